@@ -95,7 +95,10 @@ func (p *parking) fold(t *route.Table, c *change.Change) (*change.Change, error)
 		return c, nil //nolint:nilerr // There is no such delete.
 	}
 	parked, err := p.spool.Take(at)
-	if err = errors.Join(err, p.deletes.Put(name, "")); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := p.deletes.Put(name, ""); err != nil {
 		return nil, err
 	}
 	if old := parked[parkedHead:]; !old.Matches(c.New) {

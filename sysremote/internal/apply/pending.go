@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"errors"
 	"slices"
 
 	"example.org/dbremote/offsets"
@@ -49,7 +48,10 @@ func (s *Session) Pending(streams []*store.User, had offsets.Vector) (*Pending, 
 			if c.Op > change.Delete || !wellFormed(t, c) {
 				return nil
 			}
-			return errors.Join(p.changes.Add(packed(c)), undone.Add(packed(c)))
+			if err := p.changes.Add(packed(c)); err != nil {
+				return err
+			}
+			return undone.Add(packed(c))
 		})
 		if err != nil {
 			return nil, err
@@ -115,8 +117,10 @@ func (p *Pending) edit(v *route.View, one change.Row, edit func(row change.Row, 
 	name := v.RowName(one)
 	row, count, known, err := p.get(name)
 	if err == nil && !known {
-		row, count, err = v.Find(v.Identity(one))
-		row, err = slices.Clone(v.Project(row)), errors.Join(err, p.names[v.ID].Add(change.Row{change.BlobOf(name)}))
+		if row, count, err = v.Find(v.Identity(one)); err != nil {
+			return err
+		}
+		row, err = slices.Clone(v.Project(row)), p.names[v.ID].Add(change.Row{change.BlobOf(name)})
 	}
 	if err != nil {
 		return err

@@ -169,12 +169,16 @@ func (r *fromRemote) untangle() error {
 			return r.parked.add(t, c)
 		}
 		stored, _, err := t.Find(t.Identity(c.Old))
-		if stored == nil {
-			return errors.Join(err, r.parked.add(t, c))
+		if err != nil {
+			return err
+		} else if stored == nil {
+			return r.parked.add(t, c)
 		}
 		stored = slices.Clone(stored)
-		if caught, err := tangled.entangles(t, stored, stored.With(c.New)); !caught {
-			return errors.Join(err, r.parked.add(t, c))
+		if caught, err := tangled.entangles(t, stored, stored.With(c.New)); err != nil {
+			return err
+		} else if !caught {
+			return r.parked.add(t, c)
 		}
 		if err := r.delete(t, stored); err != nil {
 			return err

@@ -57,19 +57,25 @@ func (u *updating) beginReview(t *route.Table) (*review, error) {
 		return r, u.beginReclaiming()
 	}
 	swept, err := u.unseen.touched(sweepOf(t), u.seen)
+	if err != nil {
+		return nil, err
+	}
 	_, owed := u.whole[t.ID]
 	if r.doubtful = swept || owed || u.blind || r.view == nil || len(r.view.Digest().Stopped) > 0; r.doubtful && r.view != nil {
 		u.whole[t.ID] = 0
 	}
-	return r, errors.Join(err, u.flush())
+	return r, u.flush()
 }
 
 // count returns how many rows of a name are left after a step.
 func (r *review) count(row change.Row, step int64) (int64, error) {
 	name := r.view.RowName(row)
 	text, err := r.counts.Get(name)
+	if err != nil {
+		return 0, err
+	}
 	n, _ := strconv.ParseInt(text, 10, 64)
-	return n + step, errors.Join(err, r.counts.Put(name, strconv.FormatInt(n+step, 10)))
+	return n + step, r.counts.Put(name, strconv.FormatInt(n+step, 10))
 }
 
 // behind reports whether the remote may not have had a row as this site left it. It is then restated.

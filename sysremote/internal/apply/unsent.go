@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"errors"
 	"slices"
 
 	"example.org/dbremote/offsets"
@@ -97,7 +96,10 @@ func (u Unsent) OfferSince(c *change.Change, columns []catalog.Column) error {
 func (u Unsent) AskMigrated(id change.TableID) error {
 	p := u.parent
 	err := p.eachRefused(p.unseen.peer, id, func(e *store.Exception) error {
-		return errors.Join(p.AskAgain(e), p.Store.DropException(e.ID))
+		if err := p.AskAgain(e); err != nil {
+			return err
+		}
+		return p.Store.DropException(e.ID)
 	})
 	if err != nil {
 		return err
