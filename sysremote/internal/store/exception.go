@@ -87,8 +87,11 @@ func readCells(v change.Value) (cells Cells, err error) {
 	return cells, err
 }
 
+// Exceptions stores the changes that were held and the values that lost a conflict.
+type Exceptions struct{ conn }
+
 // AddException stores an exception under an id that was never used.
-func (s *Store) AddException(e Exception) error {
+func (s Exceptions) AddException(e Exception) error {
 	if err := s.exec("UPDATE sysremotecounter SET exception = exception + 1"); err != nil {
 		return err
 	}
@@ -98,7 +101,7 @@ func (s *Store) AddException(e Exception) error {
 }
 
 // ExceptionFrom returns the first exception whose id is at least the given one, or nil.
-func (s *Store) ExceptionFrom(id int64) (*Exception, error) {
+func (s Exceptions) ExceptionFrom(id int64) (*Exception, error) {
 	r, err := s.one("SELECT * FROM sysremoteexception WHERE id >= ? ORDER BY id LIMIT 1", change.Int(id))
 	if r == nil {
 		return nil, err
@@ -116,15 +119,24 @@ func (s *Store) ExceptionFrom(id int64) (*Exception, error) {
 }
 
 // DropException removes an exception.
-func (s *Store) DropException(id int64) error {
+func (s Exceptions) DropException(id int64) error {
 	return s.exec("DELETE FROM sysremoteexception WHERE id = ?", change.Int(id))
 }
 
 // CountExceptions returns how many there are of a kind.
-func (s *Store) CountExceptions(kind string) (int64, error) {
+func (s Exceptions) CountExceptions(kind string) (int64, error) {
 	row, err := s.one("SELECT count(*) FROM sysremoteexception WHERE kind = ?", change.String(kind))
 	if err != nil {
 		return 0, err
 	}
 	return row[0].Int(), nil
+}
+
+// ExceptionCounts counts the exceptions of a kind, by the site that the value came from.
+func (s Exceptions) ExceptionCounts(kind string) (map[string]int64, error) {
+	counts := map[string]int64{}
+	return counts, s.db.Query("SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site", []change.Value{change.String(kind)}, func(r change.Row) error {
+		counts[r[0].Bytes()] = r[1].Int()
+		return nil
+	})
 }

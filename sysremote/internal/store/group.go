@@ -36,15 +36,18 @@ type Parms struct {
 	Mode           offsets.Mode
 }
 
+// Groups stores the settings, members and progress of multiple consistency groups.
+type Groups struct{ conn }
+
 // Parms returns those of every group.
-func (s *Store) Parms() ([]Parms, error) {
-	return list(s, func(r change.Row) Parms {
+func (s Groups) Parms() ([]Parms, error) {
+	return list(s.conn, func(r change.Row) Parms {
 		return Parms{Group: r[0].Bytes(), Interval: r[1].Int(), Step: r[2].Int(), Mode: offsets.Mode(r[3].Bytes())}
 	}, "SELECT * FROM sysremotemcgparms")
 }
 
 // SetParms replaces all settings, and drops what was recorded of other groups.
-func (s *Store) SetParms(all []Parms) error {
+func (s Groups) SetParms(all []Parms) error {
 	if err := s.exec("DELETE FROM sysremotemcgparms"); err != nil {
 		return err
 	}
@@ -74,7 +77,7 @@ type Seat struct {
 }
 
 // Seats returns those of all streams that have one.
-func (s *Store) Seats() (map[Stream]Seat, error) {
+func (s Groups) Seats() (map[Stream]Seat, error) {
 	seats := map[Stream]Seat{}
 	return seats, s.db.Query("SELECT user_name, channel, mcgname, state FROM sysremotemcgsync", nil, func(r change.Row) error {
 		seats[Stream{Peer: r[0].Bytes(), Channel: r[1].Bytes()}] = Seat{Group: r[2].Bytes(), State: MemberState(r[3].Bytes())}
@@ -83,7 +86,7 @@ func (s *Store) Seats() (map[Stream]Seat, error) {
 }
 
 // SetSeat gives a stream a seat or, with the zero Seat, takes it away.
-func (s *Store) SetSeat(stream Stream, seat Seat, now time.Time) error {
+func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
 	if seat == (Seat{}) {
 		return s.exec("DELETE FROM sysremotemcgsync WHERE user_name = ? AND channel = ?", stream.args()...)
 	}
@@ -94,7 +97,7 @@ func (s *Store) SetSeat(stream Stream, seat Seat, now time.Time) error {
 }
 
 // ShareProgress writes a stream's progress beside its seat. upTo is the commit time to which it may apply.
-func (s *Store) ShareProgress(u *User, upTo int64, now time.Time) error {
+func (s Groups) ShareProgress(u *User, upTo int64, now time.Time) error {
 	return s.exec(`UPDATE sysremotemcgsync SET update_time = ?, max_cmt_seq_read = ?, max_cmt_time_read = ?, oldest_trans = ?,
 		next_applyupto_time = ?, num_trans = ?, num_msgs = ? WHERE user_name = ? AND channel = ?`,
 		timeValue(now), change.Int(u.Received()), millisValue(u.StoredTime), millisValue(u.CommitTime), millisValue(upTo),
@@ -122,7 +125,7 @@ type Interval struct {
 const intervalsKept = 1000
 
 // Monitor adds to an interval's row, and prunes the oldest.
-func (s *Store) Monitor(i Interval) error {
+func (s Groups) Monitor(i Interval) error {
 	group, channel := change.String(i.Group), change.String(i.Channel)
 	err := s.exec(`INSERT INTO sysremotemcgmon VALUES(?, ?, ?, ?, ?, ?) ON CONFLICT(mcgname, channel, monitor_time) DO UPDATE SET
 		num_trans = sysremotemcgmon.num_trans + excluded.num_trans,

@@ -36,8 +36,11 @@ type Sample struct {
 // NoLatency is that of a sample for which nothing was applied.
 const NoLatency = -1
 
+// History stores each stream's recent backlog and latency.
+type History struct{ conn }
+
 // AddSample records a stream's backlog, and a latency or NoLatency.
-func (s *Store) AddSample(u *User, latency int64, now time.Time) error {
+func (s History) AddSample(u *User, latency int64, now time.Time) error {
 	row, err := s.one("SELECT confirmed, counted, samples FROM sysremotehistory WHERE user_name = ? AND channel = ?", u.args()...)
 	if err != nil {
 		return err
@@ -129,6 +132,6 @@ func decodeSamples(encoded string) (samples []Sample) {
 }
 
 // Histories returns each stream's samples, oldest first.
-func (s *Store) Histories() (map[Stream][]Sample, error) {
-	return byStream(s, "SELECT user_name, channel, samples FROM sysremotehistory", func(r change.Row) []Sample { return decodeSamples(r[0].Bytes()) })
+func (s History) Histories() (map[Stream][]Sample, error) {
+	return byStream(s.conn, "SELECT user_name, channel, samples FROM sysremotehistory", func(r change.Row) []Sample { return decodeSamples(r[0].Bytes()) })
 }

@@ -17,19 +17,22 @@ var holdTable = engine.ControlTable{
 // unanswered stands for the offset of an answer that is not yet logged.
 const unanswered = int64(math.MaxInt64)
 
-// Hold puts a hold on a name, until [Store.Answer] says how long.
-func (s *Store) Hold(stream Stream, name string) error {
+// Holds stores the rows to which a remote's changes are held until it has seen the answer to an earlier one.
+type Holds struct{ conn }
+
+// Hold puts a hold on a name, until [Holds.Answer] says how long.
+func (s Holds) Hold(stream Stream, name string) error {
 	return s.exec("INSERT INTO sysremotehold VALUES(?, ?, ?, ?) ON CONFLICT(user_name, name, channel) DO UPDATE SET answer = excluded.answer",
 		stream.args(change.BlobOf(name), change.Int(unanswered))...)
 }
 
 // Answer gives a remote's new holds the offset of their answers.
-func (s *Store) Answer(remote string, offset offsets.Offset) error {
+func (s Holds) Answer(remote string, offset offsets.Offset) error {
 	return s.exec("UPDATE sysremotehold SET answer = ? WHERE user_name = ? AND answer = ?", change.Int(offset), change.String(remote), change.Int(unanswered))
 }
 
 // IsHeld reports whether a name is held for a change that was made having seen so much.
-func (s *Store) IsHeld(remote, name string, seen offsets.Vector) (held bool, err error) {
+func (s Holds) IsHeld(remote, name string, seen offsets.Vector) (held bool, err error) {
 	err = s.db.Query("SELECT channel, answer FROM sysremotehold WHERE user_name = ? AND name = ?",
 		[]change.Value{change.String(remote), change.BlobOf(name)}, func(r change.Row) error {
 			held = held || offsets.Offset(r[1].Int()) > seen[r[0].Bytes()]
@@ -39,12 +42,12 @@ func (s *Store) IsHeld(remote, name string, seen offsets.Vector) (held bool, err
 }
 
 // HasHolds reports whether a remote has any hold.
-func (s *Store) HasHolds(remote string) (bool, error) {
+func (s Holds) HasHolds(remote string) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremotehold WHERE user_name = ? LIMIT 1", change.String(remote))
 	return row != nil, err
 }
 
 // Lift removes the holds whose answers every change still to come has seen.
-func (s *Store) Lift(stream Stream, seen offsets.Offset) error {
+func (s Holds) Lift(stream Stream, seen offsets.Offset) error {
 	return s.exec("DELETE FROM sysremotehold WHERE user_name = ? AND channel = ? AND answer <= ?", stream.args(change.Int(seen))...)
 }

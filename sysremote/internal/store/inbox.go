@@ -36,8 +36,11 @@ func (r Range) args(more ...change.Value) []change.Value {
 		change.Int(r.PartSize), change.Int(r.Parts)), more...)
 }
 
+// Inbox stores the payloads of authentic messages until they are applied.
+type Inbox struct{ conn }
+
 // Keep stores a message's payload, unless it is there.
-func (s *Store) Keep(m *message.Message, now time.Time) error {
+func (s Inbox) Keep(m *message.Message, now time.Time) error {
 	stream, r := Stream{Peer: m.Sender, Channel: m.Channel}, m.Report
 	span := Range{Stream: stream, From: r.From, To: r.To, PartSize: r.Part.Size, Parts: r.Part.Count}
 	return s.exec("INSERT INTO sysremoteinbox VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -45,7 +48,7 @@ func (s *Store) Keep(m *message.Message, now time.Time) error {
 }
 
 // NextRange returns a range that continues the offset and has all its parts, or nil.
-func (s *Store) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
+func (s Inbox) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
 	row, err := s.one(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received) FROM sysremoteinbox
 		WHERE user_name = ? AND channel = ? AND from_offset <= ? AND to_offset > ?
 		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts HAVING count(*) = parts
@@ -63,10 +66,10 @@ func (s *Store) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
 }
 
 // Payload returns a reader of the range's parts, which holds one of them at a time.
-func (s *Store) Payload(r Range) io.Reader { return &payloadReader{store: s, span: r} }
+func (s Inbox) Payload(r Range) io.Reader { return &payloadReader{store: s, span: r} }
 
 type payloadReader struct {
-	store *Store
+	store Inbox
 	span  Range
 	next  int64
 	part  strings.Reader
@@ -88,20 +91,25 @@ func (p *payloadReader) Read(b []byte) (int, error) {
 }
 
 // DropApplied removes the messages that end at or before the offset.
-func (s *Store) DropApplied(stream Stream, upTo offsets.Offset) error {
+func (s Inbox) DropApplied(stream Stream, upTo offsets.Offset) error {
 	return s.exec("DELETE FROM sysremoteinbox WHERE user_name = ? AND channel = ? AND from_offset < ? AND to_offset <= ?",
 		stream.args(change.Int(upTo), change.Int(upTo))...)
 }
 
 // Waiting returns how many of the stream's messages are stored, and their bytes.
-func (s *Store) Waiting(stream Stream) (messages, size int64, err error) { return s.Early(stream, -1) }
+func (s Inbox) Waiting(stream Stream) (messages, size int64, err error) { return s.Early(stream, -1) }
 
 // Early is like Waiting, for those that start after an offset.
-func (s *Store) Early(stream Stream, after offsets.Offset) (messages, size int64, err error) {
+func (s Inbox) Early(stream Stream, after offsets.Offset) (messages, size int64, err error) {
 	row, err := s.one("SELECT count(*), coalesce(sum(length(payload)), 0) FROM sysremoteinbox WHERE user_name = ? AND channel = ? AND from_offset > ?",
 		stream.args(change.Int(after))...)
 	if err != nil {
 		return 0, 0, err
 	}
 	return row[0].Int(), row[1].Int(), nil
+}
+
+// Inboxes counts each stream's stored messages.
+func (s Inbox) Inboxes() (map[Stream]int64, error) {
+	return byStream(s.conn, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel", func(r change.Row) int64 { return r[0].Int() })
 }

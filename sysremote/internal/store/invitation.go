@@ -23,8 +23,11 @@ type Invitation struct {
 	Refused int64
 }
 
+// Invitations stores how far each invited peer has come in joining.
+type Invitations struct{ conn }
+
 // Invitation returns the one that made a peer known, or nil if extraction did.
-func (s *Store) Invitation(peer string) (*Invitation, error) {
+func (s Invitations) Invitation(peer string) (*Invitation, error) {
 	row, err := s.one("SELECT loaded, secret, accepted, refused FROM sysremoteinvitation WHERE user_name = ?", change.String(peer))
 	if row == nil {
 		return nil, err
@@ -33,10 +36,19 @@ func (s *Store) Invitation(peer string) (*Invitation, error) {
 }
 
 // SetInvitation adds or replaces a peer's invitation.
-func (s *Store) SetInvitation(peer string, i *Invitation) error {
+func (s Invitations) SetInvitation(peer string, i *Invitation) error {
 	if err := s.exec("DELETE FROM sysremoteinvitation WHERE user_name = ?", change.String(peer)); err != nil {
 		return err
 	}
 	return s.exec("INSERT INTO sysremoteinvitation VALUES(?, ?, ?, ?, ?)",
 		change.String(peer), change.Int(i.Loaded), change.Bytes(i.Secret), change.Bool(i.Accepted), change.Int(i.Refused))
+}
+
+// Invited returns the peers that are known through an invitation.
+func (s Invitations) Invited() (map[string]bool, error) {
+	invited := map[string]bool{}
+	return invited, s.db.Query("SELECT user_name FROM sysremoteinvitation", nil, func(r change.Row) error {
+		invited[r[0].Bytes()] = true
+		return nil
+	})
 }

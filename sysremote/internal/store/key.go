@@ -12,8 +12,11 @@ var keyTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{text("user_name"), blob("secret"), integer("pending")},
 }
 
+// PeerKeys stores the key that is shared with each peer.
+type PeerKeys struct{ conn }
+
 // Key returns the key shared with a peer, or nil if it has none.
-func (s *Store) Key(peer string) (*message.Key, error) {
+func (s PeerKeys) Key(peer string) (*message.Key, error) {
 	row, err := s.one("SELECT secret FROM sysremotekey WHERE user_name = ?", change.String(peer))
 	if row == nil {
 		return nil, err
@@ -24,22 +27,33 @@ func (s *Store) Key(peer string) (*message.Key, error) {
 }
 
 // AddKey stores the key of a peer that has none.
-func (s *Store) AddKey(peer string, key message.Key) error {
+func (s PeerKeys) AddKey(peer string, key message.Key) error {
 	return s.exec("INSERT INTO sysremotekey VALUES(?, ?, 0)", change.String(peer), change.Bytes(key[:]))
 }
 
 // KeyPending reports whether a remote has a key that it may never have been given.
-func (s *Store) KeyPending(peer string) (bool, error) {
+func (s PeerKeys) KeyPending(peer string) (bool, error) {
 	row, err := s.one("SELECT pending FROM sysremotekey WHERE user_name = ?", change.String(peer))
 	return row != nil && row[0].Int() != 0, err
 }
 
-// SetKeyPending sets what [Store.KeyPending] reports.
-func (s *Store) SetKeyPending(peer string, pending bool) error {
+// SetKeyPending sets what [PeerKeys.KeyPending] reports.
+func (s PeerKeys) SetKeyPending(peer string, pending bool) error {
 	return s.exec("UPDATE sysremotekey SET pending = ? WHERE user_name = ?", change.Bool(pending), change.String(peer))
 }
 
 // ReplaceKey stores another key for a peer that has one.
-func (s *Store) ReplaceKey(peer string, key message.Key) error {
+func (s PeerKeys) ReplaceKey(peer string, key message.Key) error {
 	return s.exec("UPDATE sysremotekey SET secret = ? WHERE user_name = ?", change.Bytes(key[:]), change.String(peer))
+}
+
+// Keys returns each peer's key.
+func (s PeerKeys) Keys() (map[string]*message.Key, error) {
+	keys := map[string]*message.Key{}
+	return keys, s.db.Query("SELECT user_name, secret FROM sysremotekey", nil, func(r change.Row) error {
+		key := new(message.Key)
+		copy(key[:], r[1].Bytes())
+		keys[r[0].Bytes()] = key
+		return nil
+	})
 }

@@ -12,15 +12,18 @@ var leapTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{integer("table_id"), integer("from_id"), integer("to_id")},
 }
 
+// CounterLeaps stores how global keys last moved each table's counter.
+type CounterLeaps struct{ conn }
+
 // AddLeap records a move. One that starts where the last ended extends that.
-func (s *Store) AddLeap(leap engine.Leap) error {
+func (s CounterLeaps) AddLeap(leap engine.Leap) error {
 	return s.exec(`INSERT INTO sysremoteleap AS l VALUES(?, ?, ?) ON CONFLICT(table_id) DO UPDATE
 		SET from_id = CASE WHEN l.to_id = excluded.from_id THEN l.from_id ELSE excluded.from_id END, to_id = excluded.to_id`,
 		change.Int(leap.Table.ID), change.Int(leap.From), change.Int(leap.To))
 }
 
 // Leaps returns the last of each table that the catalog knows. It does without a table that was dropped.
-func (s *Store) Leaps(c *catalog.Catalog) (leaps []engine.Leap, err error) {
+func (s CounterLeaps) Leaps(c *catalog.Catalog) (leaps []engine.Leap, err error) {
 	if there, err := s.db.HasControl(leapTable.Name); !there {
 		return nil, err
 	}

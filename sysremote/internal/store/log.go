@@ -40,8 +40,11 @@ type End struct {
 	Capture int64
 }
 
+// Log stores the blocks that are to be sent, and each stream's queue of them.
+type Log struct{ conn }
+
 // End returns the end of the log.
-func (s *Store) End() (End, error) {
+func (s Log) End() (End, error) {
 	row, err := s.one("SELECT max(log_offset), max(log_time), max(capture_position) FROM sysremotecounter")
 	if err != nil {
 		return End{}, err
@@ -50,7 +53,7 @@ func (s *Store) End() (End, error) {
 }
 
 // SetEnd moves the end of the log.
-func (s *Store) SetEnd(end End) error {
+func (s Log) SetEnd(end End) error {
 	return s.exec("UPDATE sysremotecounter SET log_offset = ?, log_time = ?, capture_position = ?",
 		change.Int(end.Offset), change.Int(end.Time), change.Int(end.Capture))
 }
@@ -77,7 +80,7 @@ func (e Entry) Origin() message.Origin {
 func (e Entry) FrameSize() int64 { return e.Origin().FrameSize(e.Size) }
 
 // Append adds a block to the log, for these peers. It fills in the entry's Block, Size and Seen.
-func (s *Store) Append(channel string, peers []string, e Entry, block []byte) error {
+func (s Log) Append(channel string, peers []string, e Entry, block []byte) error {
 	row, err := s.one("SELECT coalesce(max(id), 0) + 1 FROM sysremotelog")
 	if err != nil {
 		return err
@@ -118,9 +121,9 @@ func readSeen(text string) offsets.Vector {
 }
 
 // Queue calls each for the stream's entries after an offset, in order, while it returns true.
-func (s *Store) Queue(stream Stream, after offsets.Offset, each func(Entry) (bool, error)) error {
+func (s Log) Queue(stream Stream, after offsets.Offset, each func(Entry) (bool, error)) error {
 	for {
-		entries, err := list(s, readEntry, selectEntry+"AND log_offset > ? ORDER BY log_offset LIMIT ?", stream.args(change.Int(after), change.Int(page))...)
+		entries, err := list(s.conn, readEntry, selectEntry+"AND log_offset > ? ORDER BY log_offset LIMIT ?", stream.args(change.Int(after), change.Int(page))...)
 		if err != nil {
 			return err
 		}
@@ -137,7 +140,7 @@ func (s *Store) Queue(stream Stream, after offsets.Offset, each func(Entry) (boo
 }
 
 // entry returns the one entry that the clause picks, or the zero Entry.
-func (s *Store) entry(stream Stream, clause string, args ...change.Value) (Entry, error) {
+func (s Log) entry(stream Stream, clause string, args ...change.Value) (Entry, error) {
 	row, err := s.one(selectEntry+clause+" LIMIT 1", stream.args(args...)...)
 	if row == nil {
 		return Entry{}, err
@@ -146,30 +149,30 @@ func (s *Store) entry(stream Stream, clause string, args ...change.Value) (Entry
 }
 
 // Last returns the stream's last entry, or the zero Entry.
-func (s *Store) Last(stream Stream) (Entry, error) {
+func (s Log) Last(stream Stream) (Entry, error) {
 	return s.entry(stream, "ORDER BY log_offset DESC")
 }
 
 // Holding returns the entry that holds an offset, or the zero Entry.
-func (s *Store) Holding(stream Stream, offset offsets.Offset) (Entry, error) {
+func (s Log) Holding(stream Stream, offset offsets.Offset) (Entry, error) {
 	return s.entry(stream, "AND log_offset >= ? ORDER BY log_offset", change.Int(offset))
 }
 
 // CommitUpTo returns the last commit, not after the offset, with which one of the
 // stream's blocks ends. It is the zero Mark if there is none.
-func (s *Store) CommitUpTo(stream Stream, offset offsets.Offset) (offsets.Mark, error) {
+func (s Log) CommitUpTo(stream Stream, offset offsets.Offset) (offsets.Mark, error) {
 	e, err := s.entry(stream, "AND log_offset <= ? AND committed = 1 ORDER BY log_offset DESC", change.Int(offset))
 	return e.Mark, err
 }
 
 // CommitBefore is like CommitUpTo, for those that were also logged before a time.
-func (s *Store) CommitBefore(stream Stream, offset offsets.Offset, t time.Time) (offsets.Mark, error) {
+func (s Log) CommitBefore(stream Stream, offset offsets.Offset, t time.Time) (offsets.Mark, error) {
 	e, err := s.entry(stream, "AND log_offset <= ? AND committed = 1 AND log_time < ? ORDER BY log_offset DESC", change.Int(offset), change.Int(t.UnixMilli()))
 	return e.Mark, err
 }
 
 // Block returns the bytes of an entry's block, or "" if it was pruned.
-func (s *Store) Block(e Entry) (string, error) {
+func (s Log) Block(e Entry) (string, error) {
 	row, err := s.one("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
 	if row == nil {
 		return "", err
@@ -179,7 +182,7 @@ func (s *Store) Block(e Entry) (string, error) {
 
 // Backlog returns how many changes the stream's queue holds after an offset, and
 // when the oldest was logged, in Unix milliseconds.
-func (s *Store) Backlog(stream Stream, after offsets.Offset) (changes, oldest int64, err error) {
+func (s Log) Backlog(stream Stream, after offsets.Offset) (changes, oldest int64, err error) {
 	row, err := s.one(`SELECT coalesce(sum(changes), 0), coalesce(min(log_time), 0) FROM sysremotequeue
 		WHERE user_name = ? AND channel = ? AND log_offset > ?`, stream.args(change.Int(after))...)
 	if err != nil {
@@ -188,13 +191,35 @@ func (s *Store) Backlog(stream Stream, after offsets.Offset) (changes, oldest in
 	return row[0].Int(), row[1].Int(), nil
 }
 
-// Dequeue removes the stream's entries up to an offset. [Store.DropUnqueued] frees their blocks.
-func (s *Store) Dequeue(stream Stream, upTo offsets.Offset) (removed bool, err error) {
+// Dequeue removes the stream's entries up to an offset. [Log.DropUnqueued] frees their blocks.
+func (s Log) Dequeue(stream Stream, upTo offsets.Offset) (removed bool, err error) {
 	n, err := s.db.Exec("DELETE FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset <= ?", stream.args(change.Int(upTo))...)
 	return n > 0, err
 }
 
 // DropUnqueued removes the blocks that no peer needs any more.
-func (s *Store) DropUnqueued() error {
+func (s Log) DropUnqueued() error {
 	return s.exec("DELETE FROM sysremotelog WHERE NOT EXISTS (SELECT 1 FROM sysremotequeue q WHERE q.block = sysremotelog.id)")
+}
+
+// LogBytes returns the size of all blocks, each counted once.
+func (s Log) LogBytes() (int64, error) {
+	row, err := s.one("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
+	if err != nil {
+		return 0, err
+	}
+	return row[0].Int(), nil
+}
+
+// DropQueued removes all that is logged for a peer.
+func (s Log) DropQueued(peer string) error {
+	return s.forget(peer, []engine.ControlTable{queueTable})
+}
+
+// CaptureSalt returns that of the captured changes, or 0 if they have none.
+func (s Log) CaptureSalt() (uint32, error) {
+	if db, salted := s.db.(engine.Salted); salted {
+		return db.Salt()
+	}
+	return 0, nil
 }

@@ -30,15 +30,18 @@ func (b Bond) args(more ...change.Value) []change.Value {
 	return append([]change.Value{change.Int(b.Edge), change.BlobOf(b.Reference)}, more...)
 }
 
+// Followers stores which rows follow which through a FOLLOWS clause.
+type Followers struct{ conn }
+
 // AddMember records a follower. Its outline is its identity, and the columns that its own followers refer to.
-func (s *Store) AddMember(b Bond, name string, outline change.Row) error {
+func (s Followers) AddMember(b Bond, name string, outline change.Row) error {
 	return s.exec(`INSERT INTO sysremotemember VALUES(?, ?, ?, ?, 1)
 		ON CONFLICT(edge, reference, name) DO UPDATE SET copies = sysremotemember.copies + 1`,
 		b.args(change.BlobOf(name), change.BlobOf(outline.Encode()))...)
 }
 
 // DropMember undoes one AddMember.
-func (s *Store) DropMember(b Bond, name string) error {
+func (s Followers) DropMember(b Bond, name string) error {
 	args := b.args(change.BlobOf(name))
 	if n, err := s.db.Exec("DELETE FROM sysremotemember WHERE edge = ? AND reference = ? AND name = ? AND copies = 1", args...); err != nil || n > 0 {
 		return err
@@ -47,9 +50,9 @@ func (s *Store) DropMember(b Bond, name string) error {
 }
 
 // Members calls each with the outline of every follower. each may change the members.
-func (s *Store) Members(b Bond, each func(outline change.Row) error) error {
+func (s Followers) Members(b Bond, each func(outline change.Row) error) error {
 	for after := ""; ; {
-		members, err := list(s, func(r change.Row) [2]string { return [2]string{r[0].Bytes(), r[1].Bytes()} },
+		members, err := list(s.conn, func(r change.Row) [2]string { return [2]string{r[0].Bytes(), r[1].Bytes()} },
 			"SELECT name, outline FROM sysremotemember WHERE edge = ? AND reference = ? AND name > ? ORDER BY name LIMIT ?",
 			b.args(change.BlobOf(after), change.Int(page))...)
 		if err != nil {
@@ -72,13 +75,13 @@ func (s *Store) Members(b Bond, each func(outline change.Row) error) error {
 }
 
 // HasMembers reports whether anything follows.
-func (s *Store) HasMembers(b Bond) (bool, error) {
+func (s Followers) HasMembers(b Bond) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremotemember WHERE edge = ? AND reference = ? LIMIT 1", b.args()...)
 	return row != nil, err
 }
 
 // Lead returns the label of the row that is followed, and false if no such row is published.
-func (s *Store) Lead(b Bond) (label string, ok bool, err error) {
+func (s Followers) Lead(b Bond) (label string, ok bool, err error) {
 	row, err := s.one("SELECT label FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)
 	if row == nil {
 		return "", false, err
@@ -87,7 +90,7 @@ func (s *Store) Lead(b Bond) (label string, ok bool, err error) {
 }
 
 // SetLead records what Lead is to return.
-func (s *Store) SetLead(b Bond, label string, ok bool) error {
+func (s Followers) SetLead(b Bond, label string, ok bool) error {
 	if !ok {
 		return s.exec("DELETE FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)
 	}
@@ -96,9 +99,17 @@ func (s *Store) SetLead(b Bond, label string, ok bool) error {
 }
 
 // DropMembership forgets all members and leads.
-func (s *Store) DropMembership() error {
+func (s Followers) DropMembership() error {
 	if err := s.exec("DELETE FROM sysremotemember"); err != nil {
 		return err
 	}
 	return s.exec("DELETE FROM sysremotelead")
+}
+
+// SetMember records that there are exactly so many of a follower, whatever was recorded before.
+func (s Followers) SetMember(b Bond, name string, outline change.Row, copies int64) error {
+	if err := s.exec("DELETE FROM sysremotemember WHERE edge = ? AND reference = ? AND name = ?", b.args(change.BlobOf(name))...); err != nil || copies == 0 {
+		return err
+	}
+	return s.exec("INSERT INTO sysremotemember VALUES(?, ?, ?, ?, ?)", b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(copies))...)
 }

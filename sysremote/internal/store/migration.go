@@ -17,25 +17,14 @@ var migrationTables = []engine.ControlTable{
 	{Name: "sysremotecopy", Key: []string{"copy_id", "part"}, Large: true, Columns: []engine.ControlColumn{integer("copy_id"), integer("part"), blob("content")}},
 }
 
-// Shape returns what SetShape stored, or "".
-func (s *Store) Shape() (string, error) {
-	row, err := s.one("SELECT shape FROM sysremoteshape")
-	if row == nil {
-		return "", err
-	}
-	return row[0].Bytes(), err
-}
-
-// SetShape stores the part of a definition that the next is compared with.
-func (s *Store) SetShape(shape string) error {
-	return s.exec("INSERT INTO sysremoteshape VALUES(1, ?) ON CONFLICT(id) DO UPDATE SET shape = excluded.shape", change.String(shape))
-}
-
 // copyPart is about how many bytes of rows are compressed together.
 const copyPart = 256 << 10
 
+// TableCopies stores the rows that tables had before a migration, to compare with afterwards.
+type TableCopies struct{ conn }
+
 // Copy stores all rows that scan passes on, under an id that is not in use.
-func (s *Store) Copy(id int64, scan func(each func(change.Row) error) error) error {
+func (s TableCopies) Copy(id int64, scan func(each func(change.Row) error) error) error {
 	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return err
@@ -62,7 +51,7 @@ func (s *Store) Copy(id int64, scan func(each func(change.Row) error) error) err
 var errCopy = errors.New("the copy of a table in sysremotecopy is damaged: restore the database, or extract this site again")
 
 // Copied returns a function that gives the rows of a copy in order, and then [io.EOF].
-func (s *Store) Copied(id int64, width int) func() (change.Row, error) {
+func (s TableCopies) Copied(id int64, width int) func() (change.Row, error) {
 	var values change.Row
 	parts := 0
 	return func() (row change.Row, err error) {
@@ -100,6 +89,6 @@ func unpack(part string) (change.Row, error) {
 }
 
 // DropCopy removes a copy.
-func (s *Store) DropCopy(id int64) error {
+func (s TableCopies) DropCopy(id int64) error {
 	return s.exec("DELETE FROM sysremotecopy WHERE copy_id = ?", change.Int(id))
 }

@@ -160,12 +160,15 @@ func readUser(row change.Row) *User {
 	return u
 }
 
+// Peers is SYSREMOTEUSER: a row for each peer and channel.
+type Peers struct{ conn }
+
 // Users returns every stream's row, by peer and with main first.
-func (s *Store) Users() ([]*User, error) { return list(s, readUser, userSQL().all) }
+func (s Peers) Users() ([]*User, error) { return list(s.conn, readUser, userSQL().all) }
 
 // Streams returns the rows of one peer, with main first.
-func (s *Store) Streams(peer string) ([]*User, error) {
-	users, err := list(s, readUser, userSQL().peer, change.String(peer))
+func (s Peers) Streams(peer string) ([]*User, error) {
+	users, err := list(s.conn, readUser, userSQL().peer, change.String(peer))
 	if err == nil && (len(users) == 0 || users[0].Channel != catalog.MainChannel) {
 		err = errLostRow(peer)
 	}
@@ -177,7 +180,7 @@ func errLostRow(peer string) error {
 }
 
 // User returns one stream's row.
-func (s *Store) User(stream Stream) (*User, error) {
+func (s Peers) User(stream Stream) (*User, error) {
 	row, err := s.one(userSQL().one, stream.args()...)
 	if err != nil {
 		return nil, err
@@ -189,7 +192,7 @@ func (s *Store) User(stream Stream) (*User, error) {
 }
 
 // SetUser adds or replaces a stream's row.
-func (s *Store) SetUser(u *User) error {
+func (s Peers) SetUser(u *User) error {
 	if err := s.exec("DELETE FROM sysremoteuser WHERE user_name = ? AND channel = ?", u.args()...); err != nil {
 		return err
 	}
@@ -203,7 +206,7 @@ func (s *Store) SetUser(u *User) error {
 // Forget removes all that is kept for a peer, its key included: the rows of every table with a user_name.
 func (s *Store) Forget(peer string) error { return s.forget(peer, tables()) }
 
-func (s *Store) forget(peer string, in []engine.ControlTable) error {
+func (s conn) forget(peer string, in []engine.ControlTable) error {
 	for _, table := range in {
 		if !slices.Contains(table.Columns, text("user_name")) {
 			continue
@@ -212,5 +215,5 @@ func (s *Store) forget(peer string, in []engine.ControlTable) error {
 			return err
 		}
 	}
-	return s.DropUnqueued()
+	return Log{s}.DropUnqueued()
 }

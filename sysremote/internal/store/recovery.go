@@ -1,7 +1,6 @@
 package store
 
 import (
-	"slices"
 	"strings"
 
 	"example.org/dbremote/offsets"
@@ -63,8 +62,11 @@ type Heard struct {
 	Prints []byte
 }
 
+// AppliedTags stores the tags of each stream's latest applied commits.
+type AppliedTags struct{ conn }
+
 // AddHeard records that a stream was applied up to a commit.
-func (s *Store) AddHeard(stream Stream, h Heard) error {
+func (s AppliedTags) AddHeard(stream Stream, h Heard) error {
 	err := s.exec("INSERT INTO sysremoteheard VALUES(?, ?, ?, ?, ?, ?) ON CONFLICT(user_name, channel, tag) DO UPDATE SET log_offset = excluded.log_offset",
 		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Prints))...)
 	if err != nil || h.Tag%pruneEvery != 0 {
@@ -78,30 +80,22 @@ func (s *Store) AddHeard(stream Stream, h Heard) error {
 }
 
 // HasHeard reports whether a commit since the stream's Horizon was applied.
-func (s *Store) HasHeard(stream Stream, commit offsets.Mark) (bool, error) {
+func (s AppliedTags) HasHeard(stream Stream, commit offsets.Mark) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag = ? AND log_offset >= ?",
 		stream.args(change.Int(int64(commit.Tag)), change.Int(commit.Offset))...)
 	return row != nil, err
 }
 
 // PrintsLike returns the prints under the stream's tags that have the upper half of this one.
-func (s *Store) PrintsLike(stream Stream, tag offsets.Tag) ([]string, error) {
+func (s AppliedTags) PrintsLike(stream Stream, tag offsets.Tag) ([]string, error) {
 	const lower = 1<<32 - 1
-	return list(s, func(r change.Row) string { return strings.Clone(r[0].Bytes()) },
+	return list(s.conn, func(r change.Row) string { return strings.Clone(r[0].Bytes()) },
 		"SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag BETWEEN ? AND ?",
 		stream.args(change.Int(int64(tag&^lower)), change.Int(int64(tag|lower)))...)
 }
 
-// CaptureSalt returns that of the captured changes, or 0 if they have none.
-func (s *Store) CaptureSalt() (uint32, error) {
-	if db, salted := s.db.(engine.Salted); salted {
-		return db.Salt()
-	}
-	return 0, nil
-}
-
 // Horizon returns the time before which the stream's tags may have been pruned, or 0.
-func (s *Store) Horizon(stream Stream) (int64, error) {
+func (s AppliedTags) Horizon(stream Stream) (int64, error) {
 	row, err := s.one("SELECT log_time FROM sysremoteheard WHERE user_name = ? AND channel = ? ORDER BY log_time DESC LIMIT 1 OFFSET ?",
 		stream.args(change.Int(tagsKept-1))...)
 	if row == nil {
@@ -116,28 +110,21 @@ var unloggedTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{integer("table_id"), blob("name")},
 }
 
+// UnloggedRows stores the names of the rows that were written after a restore, while capture was broken.
+type UnloggedRows struct{ conn }
+
 // AddUnlogged records such a row.
-func (s *Store) AddUnlogged(table change.TableID, name string) error {
+func (s UnloggedRows) AddUnlogged(table change.TableID, name string) error {
 	return s.exec("INSERT INTO sysremoteunlogged VALUES(?, ?) ON CONFLICT DO NOTHING", change.Int(table), change.BlobOf(name))
 }
 
 // IsUnlogged reports whether a row was recorded.
-func (s *Store) IsUnlogged(table change.TableID, name string) (bool, error) {
+func (s UnloggedRows) IsUnlogged(table change.TableID, name string) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremoteunlogged WHERE table_id = ? AND name = ?", change.Int(table), change.BlobOf(name))
 	return row != nil, err
 }
 
 // DropUnlogged forgets a table's.
-func (s *Store) DropUnlogged(table change.TableID) error {
+func (s UnloggedRows) DropUnlogged(table change.TableID) error {
 	return s.exec("DELETE FROM sysremoteunlogged WHERE table_id = ?", change.Int(table))
-}
-
-// DropReceived removes a peer's stored messages, and the verifications that they may be part of.
-func (s *Store) DropReceived(peer string) error {
-	return s.forget(peer, slices.Concat(verifyTables, []engine.ControlTable{inboxTable}))
-}
-
-// DropQueued removes all that is logged for a peer.
-func (s *Store) DropQueued(peer string) error {
-	return s.forget(peer, []engine.ControlTable{queueTable})
 }

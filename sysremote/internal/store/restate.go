@@ -22,28 +22,31 @@ type Restatement struct {
 	Answer   bool
 }
 
+// RestateQueue stores the rows whose present values are to be sent again.
+type RestateQueue struct{ conn }
+
 // AddRestatement has a row restated to an audience, once however often it is called.
-func (s *Store) AddRestatement(audience string, r Restatement) error {
+func (s RestateQueue) AddRestatement(audience string, r Restatement) error {
 	return s.exec(`INSERT INTO sysremoterestate VALUES(?, ?, ?, ?, ?)
 		ON CONFLICT(audience, name) DO UPDATE SET answer = 1 WHERE excluded.answer = 1`,
 		change.String(audience), change.BlobOf(r.Name), change.Int(r.Table), change.BlobOf(r.Identity.Encode()), change.Bool(r.Answer))
 }
 
 // HasRestatement reports whether the row of that name waits to be restated to the audience.
-func (s *Store) HasRestatement(audience, name string) (bool, error) {
+func (s RestateQueue) HasRestatement(audience, name string) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremoterestate WHERE audience = ? AND name = ?", change.String(audience), change.BlobOf(name))
 	return row != nil, err
 }
 
 // RestateAudiences returns those that wait for a restatement.
-func (s *Store) RestateAudiences() ([]string, error) {
-	return list(s, func(r change.Row) string { return r[0].Bytes() }, "SELECT DISTINCT audience FROM sysremoterestate")
+func (s RestateQueue) RestateAudiences() ([]string, error) {
+	return list(s.conn, func(r change.Row) string { return r[0].Bytes() }, "SELECT DISTINCT audience FROM sysremoterestate")
 }
 
 // Restatements calls each for all that wait for the audience.
-func (s *Store) Restatements(audience string, each func(Restatement) error) error {
+func (s RestateQueue) Restatements(audience string, each func(Restatement) error) error {
 	for after := change.BlobOf(""); ; {
-		rows, err := list(s, slices.Clone[change.Row],
+		rows, err := list(s.conn, slices.Clone[change.Row],
 			"SELECT name, table_id, identity, answer FROM sysremoterestate WHERE audience = ? AND name > ? ORDER BY name LIMIT ?",
 			change.String(audience), after, change.Int(page))
 		if err != nil {
@@ -66,6 +69,6 @@ func (s *Store) Restatements(audience string, each func(Restatement) error) erro
 }
 
 // DropRestatements forgets those that waited for the audience.
-func (s *Store) DropRestatements(audience string) error {
+func (s RestateQueue) DropRestatements(audience string) error {
 	return s.exec("DELETE FROM sysremoterestate WHERE audience = ?", change.String(audience))
 }

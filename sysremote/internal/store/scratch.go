@@ -18,15 +18,22 @@ const scratchMemory = 4 << 20
 // A Scratch maps strings to strings while some work lasts. What does not fit in
 // memory goes to a temporary table. It is worthless after a rollback.
 type Scratch struct {
-	store  *Store
+	store  *Temp
 	memory map[string]string
 	size   int
 	// owner is not 0 once it has spilled.
 	owner int64
 }
 
+// Temp makes maps and lists that spill to a temporary table when they outgrow memory.
+type Temp struct {
+	conn
+	// scratches numbers the maps that have spilled.
+	scratches int64
+}
+
 // Scratch returns an empty one.
-func (s *Store) Scratch() *Scratch { return &Scratch{store: s, memory: map[string]string{}} }
+func (s *Temp) Scratch() *Scratch { return &Scratch{store: s, memory: map[string]string{}} }
 
 // Empty reports whether nothing was put.
 func (m *Scratch) Empty() bool { return len(m.memory) == 0 }
@@ -88,7 +95,7 @@ type Spool struct {
 }
 
 // Spool returns an empty one.
-func (s *Store) Spool() *Spool { return &Spool{scratch: s.Scratch()} }
+func (s *Temp) Spool() *Spool { return &Spool{scratch: s.Scratch()} }
 
 // Len returns how many rows were added, which is also the place of the next.
 func (p *Spool) Len() int64 { return p.length }

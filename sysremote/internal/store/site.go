@@ -15,19 +15,6 @@ var siteTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{integer("id"), integer("format"), integer("revision"), text("fingerprint"), text("catalog")},
 }
 
-// Exists reports whether the database is a site. One of a newer format is an error, and
-// nothing but its number is read, since all else may have changed.
-func (s *Store) Exists() (bool, error) {
-	if exists, err := s.db.HasControl(siteTable.Name); !exists {
-		return false, err
-	}
-	row, err := s.one("SELECT format FROM sysremotesite")
-	if row != nil && row[0].Int() > Format {
-		return false, errNewer(row[0].Int())
-	}
-	return true, err
-}
-
 func errNewer(format int64) error {
 	return fmt.Errorf("the site has format version %d, and this dbremote reads up to %d: upgrade dbremote", format, Format)
 }
@@ -39,8 +26,11 @@ type Stamp struct {
 	Fingerprint string
 }
 
+// Catalogs stores the site's catalog, which is one row.
+type Catalogs struct{ conn }
+
 // Stamp returns the catalog's present stamp.
-func (s *Store) Stamp() (Stamp, error) {
+func (s Catalogs) Stamp() (Stamp, error) {
 	row, err := s.one("SELECT format, revision, fingerprint FROM sysremotesite")
 	switch {
 	case err != nil:
@@ -54,7 +44,7 @@ func (s *Store) Stamp() (Stamp, error) {
 }
 
 // Catalog reads the catalog.
-func (s *Store) Catalog() (*catalog.Catalog, error) {
+func (s Catalogs) Catalog() (*catalog.Catalog, error) {
 	row, err := s.one("SELECT max(catalog) FROM sysremotesite")
 	if err != nil {
 		return nil, err
@@ -67,7 +57,7 @@ func (s *Store) Catalog() (*catalog.Catalog, error) {
 }
 
 // SetCatalog stores the catalog, under a new revision.
-func (s *Store) SetCatalog(c *catalog.Catalog, fingerprint string) error {
+func (s Catalogs) SetCatalog(c *catalog.Catalog, fingerprint string) error {
 	encoded, err := json.Marshal(c)
 	if err != nil {
 		return err

@@ -3,13 +3,12 @@ package store
 import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/message"
 )
 
 // The queries here answer for all peers at once, so a thousand cost no more round trips than one.
 
 // byStream runs a query whose first two columns name a stream, and gives read the others.
-func byStream[T any](s *Store, sql string, read func(change.Row) T) (map[Stream]T, error) {
+func byStream[T any](s conn, sql string, read func(change.Row) T) (map[Stream]T, error) {
 	all := map[Stream]T{}
 	return all, s.db.Query(sql, nil, func(r change.Row) error {
 		all[Stream{Peer: r[0].Bytes(), Channel: r[1].Bytes()}] = read(r[2:])
@@ -30,8 +29,8 @@ type Queued struct {
 }
 
 // Queues returns those that are not empty.
-func (s *Store) Queues() (map[Stream]Queued, error) {
-	return byStream(s, `SELECT u.user_name, u.channel,
+func (s Log) Queues() (map[Stream]Queued, error) {
+	return byStream(s.conn, `SELECT u.user_name, u.channel,
 			sum(CASE WHEN log_offset > log_sent THEN changes ELSE 0 END),
 			sum(CASE WHEN log_offset > confirm_sent AND log_offset <= log_sent THEN changes ELSE 0 END),
 			coalesce(min(CASE WHEN log_offset > confirm_sent THEN log_time END), 0), sum(size), min(log_offset), min(log_time)
@@ -42,47 +41,4 @@ func (s *Store) Queues() (map[Stream]Queued, error) {
 				Bytes: r[3].Int(), First: offsets.Offset(r[4].Int()), FirstTime: r[5].Int(),
 			}
 		})
-}
-
-// Inboxes counts each stream's stored messages.
-func (s *Store) Inboxes() (map[Stream]int64, error) {
-	return byStream(s, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel", func(r change.Row) int64 { return r[0].Int() })
-}
-
-// LogBytes returns the size of all blocks, each counted once.
-func (s *Store) LogBytes() (int64, error) {
-	row, err := s.one("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
-	if err != nil {
-		return 0, err
-	}
-	return row[0].Int(), nil
-}
-
-// Keys returns each peer's key.
-func (s *Store) Keys() (map[string]*message.Key, error) {
-	keys := map[string]*message.Key{}
-	return keys, s.db.Query("SELECT user_name, secret FROM sysremotekey", nil, func(r change.Row) error {
-		key := new(message.Key)
-		copy(key[:], r[1].Bytes())
-		keys[r[0].Bytes()] = key
-		return nil
-	})
-}
-
-// Invited returns the peers that are known through an invitation.
-func (s *Store) Invited() (map[string]bool, error) {
-	invited := map[string]bool{}
-	return invited, s.db.Query("SELECT user_name FROM sysremoteinvitation", nil, func(r change.Row) error {
-		invited[r[0].Bytes()] = true
-		return nil
-	})
-}
-
-// ExceptionCounts counts the exceptions of a kind, by the site that the value came from.
-func (s *Store) ExceptionCounts(kind string) (map[string]int64, error) {
-	counts := map[string]int64{}
-	return counts, s.db.Query("SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site", []change.Value{change.String(kind)}, func(r change.Row) error {
-		counts[r[0].Bytes()] = r[1].Int()
-		return nil
-	})
 }

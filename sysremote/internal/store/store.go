@@ -13,15 +13,65 @@ import (
 // Format is the version of the control tables that this package reads and writes.
 const Format = 1
 
-// A Store is the control tables of one database.
+// A Store is the control tables of one database, with a field for each group of them.
 type Store struct {
-	db engine.Control
-	// scratches numbers the sets that have spilled to the temporary table.
-	scratches int64
+	conn
+	Catalogs
+	Definitions
+	Peers
+	PeerKeys
+	Invitations
+	Log
+	Inbox
+	Exceptions
+	Holds
+	RestateQueue
+	Followers
+	WriteTimes
+	Groups
+	History
+	AppliedTags
+	UnloggedRows
+	CounterLeaps
+	TableCopies
+	Targets
+	Verifications
+	VerifyTasks
+	Temp
 }
 
 // New returns the store in a database, which need not have one yet.
-func New(db engine.Control) *Store { return &Store{db: db} }
+func New(db engine.Control) *Store {
+	c := conn{db}
+	return &Store{
+		conn:          c,
+		Catalogs:      Catalogs{c},
+		Definitions:   Definitions{c},
+		Peers:         Peers{c},
+		PeerKeys:      PeerKeys{c},
+		Invitations:   Invitations{c},
+		Log:           Log{c},
+		Inbox:         Inbox{c},
+		Exceptions:    Exceptions{c},
+		Holds:         Holds{c},
+		RestateQueue:  RestateQueue{c},
+		Followers:     Followers{c},
+		WriteTimes:    WriteTimes{c},
+		Groups:        Groups{c},
+		History:       History{c},
+		AppliedTags:   AppliedTags{c},
+		UnloggedRows:  UnloggedRows{c},
+		CounterLeaps:  CounterLeaps{c},
+		TableCopies:   TableCopies{c},
+		Targets:       Targets{c},
+		Verifications: Verifications{c},
+		VerifyTasks:   VerifyTasks{c},
+		Temp:          Temp{conn: c},
+	}
+}
+
+// A conn runs the SQL of the control tables.
+type conn struct{ db engine.Control }
 
 func tables() []engine.ControlTable {
 	return slices.Concat([]engine.ControlTable{
@@ -50,13 +100,13 @@ func (s *Store) Create() error {
 	return s.exec("INSERT INTO sysremotecounter SELECT 1, 0, 0, 0, coalesce(max(id), 0) FROM sysremoteexception")
 }
 
-func (s *Store) exec(sql string, args ...change.Value) error {
+func (s conn) exec(sql string, args ...change.Value) error {
 	_, err := s.db.Exec(sql, args...)
 	return err
 }
 
 // one returns the last row of a query, or nil.
-func (s *Store) one(sql string, args ...change.Value) (row change.Row, err error) {
+func (s conn) one(sql string, args ...change.Value) (row change.Row, err error) {
 	err = s.db.Query(sql, args, func(r change.Row) error {
 		row = append(row[:0], r...)
 		return nil
@@ -65,7 +115,7 @@ func (s *Store) one(sql string, args ...change.Value) (row change.Row, err error
 }
 
 // list reads all rows of a query whose result is bounded.
-func list[T any](s *Store, read func(change.Row) T, sql string, args ...change.Value) (all []T, err error) {
+func list[T any](s conn, read func(change.Row) T, sql string, args ...change.Value) (all []T, err error) {
 	err = s.db.Query(sql, args, func(r change.Row) error {
 		all = append(all, read(r))
 		return nil
@@ -102,4 +152,22 @@ func timeValue(t time.Time) change.Value {
 func readTime(v change.Value) time.Time {
 	t, _ := time.Parse(timeLayout, v.Bytes())
 	return t
+}
+
+// DropReceived removes a peer's stored messages, and the verifications that they may be part of.
+func (s *Store) DropReceived(peer string) error {
+	return s.forget(peer, slices.Concat(verifyTables, []engine.ControlTable{inboxTable}))
+}
+
+// Exists reports whether the database is a site. One of a newer format is an error, and
+// nothing but its number is read, since all else may have changed.
+func (s *Store) Exists() (bool, error) {
+	if exists, err := s.db.HasControl(siteTable.Name); !exists {
+		return false, err
+	}
+	row, err := s.one("SELECT format FROM sysremotesite")
+	if row != nil && row[0].Int() > Format {
+		return false, errNewer(row[0].Int())
+	}
+	return true, err
 }

@@ -24,15 +24,18 @@ var targetTables = []engine.ControlTable{
 // A TargetColumn is a row of SYSREMOTETARGETCOLUMN.
 type TargetColumn struct{ Table, Source, Target, Before, SourceTable string }
 
+// Targets stores the column mapping of each target, and what is known of its rows.
+type Targets struct{ conn }
+
 // TargetColumns returns them all.
-func (s *Store) TargetColumns() ([]TargetColumn, error) {
-	return list(s, func(r change.Row) TargetColumn {
+func (s Targets) TargetColumns() ([]TargetColumn, error) {
+	return list(s.conn, func(r change.Row) TargetColumn {
 		return TargetColumn{Table: r[0].Bytes(), Source: r[1].Bytes(), Target: r[2].Bytes(), Before: r[3].Bytes(), SourceTable: r[4].Bytes()}
 	}, "SELECT table_name, source_colname, target_colname, bef_targ_colname, source_table FROM sysremotetargetcolumn")
 }
 
 // SetTargetColumns replaces them all.
-func (s *Store) SetTargetColumns(columns []TargetColumn) error {
+func (s Targets) SetTargetColumns(columns []TargetColumn) error {
 	err := s.exec("DELETE FROM sysremotetargetcolumn")
 	for i := 0; err == nil && i < len(columns); i++ {
 		c, before := columns[i], change.NullValue()
@@ -47,7 +50,7 @@ func (s *Store) SetTargetColumns(columns []TargetColumn) error {
 
 // A Ledger keeps strings by name for one target. Its writes wait in memory until there are many, or until Flush.
 type Ledger struct {
-	store *Store
+	store Targets
 	// The names of its entries start with prefix, and so lie before end.
 	prefix, end string
 	waiting     map[string]string
@@ -65,14 +68,14 @@ func bookOf(table change.TableID, book byte) string {
 }
 
 // Ledger returns one of the books of the target for a table. A book is named by a letter.
-func (s *Store) Ledger(table change.TableID, book byte) *Ledger {
+func (s Targets) Ledger(table change.TableID, book byte) *Ledger {
 	return &Ledger{store: s, prefix: bookOf(table, book), end: bookOf(table, book+1), waiting: map[string]string{}}
 }
 
 const between = " FROM sysremotetargetrow WHERE name > ? AND name < ?"
 
 // DropLedgers empties all of a target's.
-func (s *Store) DropLedgers(table change.TableID) error {
+func (s Targets) DropLedgers(table change.TableID) error {
 	return s.exec("DELETE"+between, change.BlobOf(bookOf(table, 0)), change.BlobOf(bookOf(table, 0xff)))
 }
 
@@ -150,7 +153,7 @@ func (l *Ledger) Each(visit func(name string) error) error {
 		return err
 	}
 	for last := ""; ; {
-		names, err := list(l.store, func(r change.Row) string { return r[0].Bytes()[len(l.prefix):] },
+		names, err := list(l.store.conn, func(r change.Row) string { return r[0].Bytes()[len(l.prefix):] },
 			"SELECT name"+between+" ORDER BY name LIMIT ?", append(l.after(last), change.Int(page))...)
 		if err != nil || len(names) == 0 {
 			return err

@@ -34,8 +34,11 @@ type ToldTable struct {
 	Target bool `json:"target,omitempty"`
 }
 
+// Definitions stores what was last sent to each remote about its share, and at a remote what was last received.
+type Definitions struct{ conn }
+
 // Told returns what the remote was told, or nil if it is only now being extracted.
-func (s *Store) Told(peer string) (*Told, error) {
+func (s Definitions) Told(peer string) (*Told, error) {
 	row, err := s.one("SELECT digests FROM sysremotetold WHERE user_name = ?", change.String(peer))
 	if row == nil {
 		return nil, err
@@ -45,11 +48,25 @@ func (s *Store) Told(peer string) (*Told, error) {
 }
 
 // SetTold records what the remote was told.
-func (s *Store) SetTold(peer string, told *Told) error {
+func (s Definitions) SetTold(peer string, told *Told) error {
 	encoded, err := json.Marshal(told)
 	if err != nil {
 		return err
 	}
 	return s.exec("INSERT INTO sysremotetold VALUES(?, ?) ON CONFLICT(user_name) DO UPDATE SET digests = excluded.digests",
 		change.String(peer), change.String(string(encoded)))
+}
+
+// Shape returns what SetShape stored, or "".
+func (s Definitions) Shape() (string, error) {
+	row, err := s.one("SELECT shape FROM sysremoteshape")
+	if row == nil {
+		return "", err
+	}
+	return row[0].Bytes(), err
+}
+
+// SetShape stores the part of a definition that the next is compared with.
+func (s Definitions) SetShape(shape string) error {
+	return s.exec("INSERT INTO sysremoteshape VALUES(1, ?) ON CONFLICT(id) DO UPDATE SET shape = excluded.shape", change.String(shape))
 }

@@ -53,7 +53,10 @@ type Difference struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-func (s *Store) verified(clause string, args ...change.Value) (all []*Verified, err error) {
+// Verifications stores the last verification of each table at each remote.
+type Verifications struct{ conn }
+
+func (s Verifications) verified(clause string, args ...change.Value) (all []*Verified, err error) {
 	err = s.db.Query("SELECT state FROM sysremoteverify "+clause, args, func(r change.Row) error {
 		all = append(all, new(Verified))
 		return json.Unmarshal([]byte(r[0].Bytes()), all[len(all)-1])
@@ -62,10 +65,12 @@ func (s *Store) verified(clause string, args ...change.Value) (all []*Verified, 
 }
 
 // AllVerified returns every remote's tables, in order.
-func (s *Store) AllVerified() ([]*Verified, error) { return s.verified("ORDER BY user_name, table_id") }
+func (s Verifications) AllVerified() ([]*Verified, error) {
+	return s.verified("ORDER BY user_name, table_id")
+}
 
 // Verified returns one table, or nil if it was never verified.
-func (s *Store) Verified(peer string, table change.TableID) (*Verified, error) {
+func (s Verifications) Verified(peer string, table change.TableID) (*Verified, error) {
 	found, err := s.verified("WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
 	if len(found) == 0 || err != nil {
 		return nil, err
@@ -74,7 +79,7 @@ func (s *Store) Verified(peer string, table change.TableID) (*Verified, error) {
 }
 
 // SetVerified adds or replaces a table.
-func (s *Store) SetVerified(v *Verified) error {
+func (s Verifications) SetVerified(v *Verified) error {
 	encoded, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -92,8 +97,11 @@ type Task struct {
 	Step  string
 }
 
+// VerifyTasks stores the steps of verifications that wait for this site to read rows.
+type VerifyTasks struct{ conn }
+
 // AddTask stores a task: in its former place if it has an id, and else after all others.
-func (s *Store) AddTask(t Task) error {
+func (s VerifyTasks) AddTask(t Task) error {
 	if t.ID == 0 {
 		row, err := s.one("SELECT coalesce(max(id), 0) + 1 FROM sysremoteverifytask")
 		if err != nil {
@@ -106,7 +114,7 @@ func (s *Store) AddTask(t Task) error {
 }
 
 // FirstTask returns the next task, or nil.
-func (s *Store) FirstTask() (*Task, error) {
+func (s VerifyTasks) FirstTask() (*Task, error) {
 	r, err := s.one("SELECT id, user_name, channel, table_id, run, step FROM sysremoteverifytask ORDER BY id LIMIT 1")
 	if r == nil {
 		return nil, err
@@ -118,27 +126,19 @@ func (s *Store) FirstTask() (*Task, error) {
 }
 
 // TakeTask removes a task, and reports whether it was still there.
-func (s *Store) TakeTask(t *Task) (bool, error) {
+func (s VerifyTasks) TakeTask(t *Task) (bool, error) {
 	n, err := s.db.Exec("DELETE FROM sysremoteverifytask WHERE id = ? AND user_name = ? AND step = ?",
 		change.Int(t.ID), change.String(t.Peer), change.BlobOf(t.Step))
 	return n > 0, err
 }
 
 // HasTasks reports whether any task waits for a peer's table.
-func (s *Store) HasTasks(peer string, table change.TableID) (bool, error) {
+func (s VerifyTasks) HasTasks(peer string, table change.TableID) (bool, error) {
 	row, err := s.one("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? LIMIT 1", change.String(peer), change.Int(table))
 	return row != nil, err
 }
 
 // DropTasks removes those for a peer's table, up to and including a run.
-func (s *Store) DropTasks(peer string, table change.TableID, run int64) error {
+func (s VerifyTasks) DropTasks(peer string, table change.TableID, run int64) error {
 	return s.exec("DELETE FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? AND run <= ?", change.String(peer), change.Int(table), change.Int(run))
-}
-
-// SetMember records that there are exactly so many of a follower, whatever was recorded before.
-func (s *Store) SetMember(b Bond, name string, outline change.Row, copies int64) error {
-	if err := s.exec("DELETE FROM sysremotemember WHERE edge = ? AND reference = ? AND name = ?", b.args(change.BlobOf(name))...); err != nil || copies == 0 {
-		return err
-	}
-	return s.exec("INSERT INTO sysremotemember VALUES(?, ?, ?, ?, ?)", b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(copies))...)
 }

@@ -11,8 +11,11 @@ var writtenTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{blob("name"), integer("column_id"), integer("written")},
 }
 
+// WriteTimes stores when each value was written whose conflicts are resolved by LATEST.
+type WriteTimes struct{ conn }
+
 // Written returns when a column of the named row was written, or 0 if that is not known.
-func (s *Store) Written(name string, column change.ColumnID) (int64, error) {
+func (s WriteTimes) Written(name string, column change.ColumnID) (int64, error) {
 	row, err := s.one("SELECT written FROM sysremotewritten WHERE name = ? AND column_id = ?", change.BlobOf(name), change.Int(column))
 	if row == nil {
 		return 0, err
@@ -21,12 +24,12 @@ func (s *Store) Written(name string, column change.ColumnID) (int64, error) {
 }
 
 // SetWritten records what Written is to return.
-func (s *Store) SetWritten(name string, column change.ColumnID, time int64) error {
+func (s WriteTimes) SetWritten(name string, column change.ColumnID, time int64) error {
 	return s.exec("INSERT INTO sysremotewritten VALUES(?, ?, ?) ON CONFLICT(name, column_id) DO UPDATE SET written = excluded.written",
 		change.BlobOf(name), change.Int(column), change.Int(time))
 }
 
 // DropWritten forgets the times of a row that is gone.
-func (s *Store) DropWritten(name string) error {
+func (s WriteTimes) DropWritten(name string) error {
 	return s.exec("DELETE FROM sysremotewritten WHERE name = ?", change.BlobOf(name))
 }
