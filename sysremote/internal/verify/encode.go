@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	hashSize = 8
+	// Decode refuses a step that is past these limits.
 	maxColumns = 1 << 15
 	maxText    = 1000
 	maxTries   = 100
@@ -17,7 +19,7 @@ const (
 
 // Encode returns the step's bytes, which docs/verify.md lays out.
 func (s *Step) Encode() []byte {
-	var w writer
+	var w stepWriter
 	w.numbers(uint64(s.Kind), uint64(s.Run), uint64(s.Table), uint64(len(s.Columns)))
 	for _, c := range s.Columns {
 		w.numbers(uint64(c.ID), bit(c.Key), uint64(c.Form))
@@ -33,54 +35,55 @@ func (s *Step) Encode() []byte {
 	for _, hash := range s.Hashes {
 		w.hash(hash)
 	}
-	w.claims(s.Claims)
-	w.claims(s.Differing)
+	w.rows(s.Claims)
+	w.rows(s.Differing)
 	w.numbers(uint64(s.Upheld), uint64(s.Tries), bit(s.Mending), bit(s.Last))
 	w.text(s.Reason)
 	return w
 }
 
-type writer []byte
+type stepWriter []byte
 
 func bit(b bool) uint64 { return uint64(change.Bool(b).Int()) }
 
-func (w *writer) numbers(numbers ...uint64) {
+func (w *stepWriter) numbers(numbers ...uint64) {
 	for _, n := range numbers {
 		*w = binary.AppendUvarint(*w, n)
 	}
 }
 
-func (w *writer) hash(hash uint64) { *w = binary.LittleEndian.AppendUint64(*w, hash) }
+func (w *stepWriter) hash(hash uint64) { *w = binary.LittleEndian.AppendUint64(*w, hash) }
 
-func (w *writer) text(text string) {
+func (w *stepWriter) text(text string) {
 	text = text[:min(len(text), maxText)]
 	w.numbers(uint64(len(text)))
 	*w = append(*w, text...)
 }
 
-// claims keeps the rows apart from the sums, which cannot be compressed.
-func (w *writer) claims(claims []Claim) {
-	w.numbers(uint64(len(claims)))
-	for _, c := range claims {
+// rows writes all the values before all the checksums. The values compress better without random bytes between them.
+func (w *stepWriter) rows(rows []Claim) {
+	w.numbers(uint64(len(rows)))
+	for _, c := range rows {
 		*w = c.Row.Append(*w)
 		w.numbers(uint64(c.Count))
 	}
-	for _, c := range claims {
+	for _, c := range rows {
 		w.hash(c.Sum)
 	}
 }
 
-// ErrMalformed means that no site has sent these bytes as a step.
+// ErrMalformed means that some bytes are not a step that this program could have written.
 var ErrMalformed = errors.New("a step of a verification is malformed or too large")
 
-// Decode reads what [Step.Encode] wrote. It trusts nothing, and takes bounded memory beside that of data.
+// Decode reads what [Step.Encode] wrote. It checks every field, and allocates a bounded amount beyond data.
 func Decode(data string) (*Step, error) {
-	r, s := &reader{rest: data}, new(Step)
-	s.Kind, s.Run, s.Table = Kind(r.number(math.MaxUint8)), int64(r.number(math.MaxInt64)), change.TableID(r.number(math.MaxUint32))
+	r, s := &stepReader{rest: data}, new(Step)
+	s.Kind = Kind(r.number(math.MaxUint8))
+	s.Run = int64(r.number(math.MaxInt64))
+	s.Table = change.TableID(r.number(math.MaxUint32))
 	for range r.count(maxColumns) {
-		s.Columns = append(s.Columns, Column{
-			ID: change.ColumnID(r.number(math.MaxUint32)), Key: r.number(1) == 1, Form: engine.Form(r.number(math.MaxUint8)), Type: r.text(),
-		})
+		id := change.ColumnID(r.number(math.MaxUint32))
+		s.Columns = append(s.Columns, Column{ID: id, Key: r.bit(), Form: engine.Form(r.number(math.MaxUint8)), Type: r.text()})
 	}
 	s.Ranges = Ranges{Depth: int(r.number(maxDepth)), From: r.number(math.MaxUint64), To: r.number(math.MaxUint64)}
 	part := uint64(0)
@@ -92,24 +95,25 @@ func Decode(data string) (*Step, error) {
 	for range r.count(maxHashes) {
 		s.Hashes = append(s.Hashes, r.hash())
 	}
-	s.Claims = r.claims(len(s.Columns))
-	s.Differing = r.claims(len(s.Columns))
-	s.Upheld, s.Tries, s.Mending, s.Last = int64(r.number(MaxClaims)), int(r.number(maxTries)), r.number(1) == 1, r.number(1) == 1
-	if s.Reason = r.text(); r.failed || r.rest != "" || !s.sound() {
+	s.Claims = r.rows(len(s.Columns))
+	s.Differing = r.rows(len(s.Columns))
+	s.Upheld, s.Tries = int64(r.number(MaxClaims)), int(r.number(maxTries))
+	s.Mending, s.Last, s.Reason = r.bit(), r.bit(), r.text()
+	if r.failed || r.rest != "" || !s.valid() {
 		return nil, ErrMalformed
 	}
 	return s, nil
 }
 
-// A reader gives zeros once it has failed.
-type reader struct {
+// A stepReader returns zeros once it has failed, so that its caller need check only at the end.
+type stepReader struct {
 	rest   string
 	failed bool
 }
 
-func (r *reader) fail() { r.rest, r.failed = "", true }
+func (r *stepReader) fail() { r.rest, r.failed = "", true }
 
-func (r *reader) number(most uint64) uint64 {
+func (r *stepReader) number(most uint64) uint64 {
 	n, size := binary.Uvarint([]byte(r.rest[:min(len(r.rest), binary.MaxVarintLen64)]))
 	if size <= 0 || n > most {
 		r.fail()
@@ -119,10 +123,12 @@ func (r *reader) number(most uint64) uint64 {
 	return n
 }
 
-// count reads how many things follow, each of which takes at least a byte.
-func (r *reader) count(most int) int { return int(r.number(uint64(min(most, len(r.rest))))) }
+func (r *stepReader) bit() bool { return r.number(1) == 1 }
 
-func (r *reader) bytes(n int) string {
+// count reads how many things follow, each of which takes at least a byte.
+func (r *stepReader) count(most int) int { return int(r.number(uint64(min(most, len(r.rest))))) }
+
+func (r *stepReader) bytes(n int) string {
 	if n > len(r.rest) {
 		r.fail()
 		return string(make([]byte, n))
@@ -132,11 +138,11 @@ func (r *reader) bytes(n int) string {
 	return taken
 }
 
-func (r *reader) hash() uint64 { return binary.LittleEndian.Uint64([]byte(r.bytes(hashSize))) }
+func (r *stepReader) hash() uint64 { return binary.LittleEndian.Uint64([]byte(r.bytes(hashSize))) }
 
-func (r *reader) text() string { return r.bytes(r.count(maxText)) }
+func (r *stepReader) text() string { return r.bytes(r.count(maxText)) }
 
-func (r *reader) claims(width int) (claims []Claim) {
+func (r *stepReader) rows(width int) (rows []Claim) {
 	// No sender adds a row once those before it have reached StepBytes, as Row.Size counts them.
 	most := min(MaxClaims, StepBytes/max(make(change.Row, width).Size(), 1)+1)
 	for n := r.count(most); n > 0 && !r.failed; n-- {
@@ -147,10 +153,10 @@ func (r *reader) claims(width int) (claims []Claim) {
 				r.fail()
 			}
 		}
-		claims = append(claims, Claim{Row: row, Count: int64(r.number(math.MaxInt64))})
+		rows = append(rows, Claim{Row: row, Count: int64(r.number(math.MaxInt64))})
 	}
-	for i := range claims {
-		claims[i].Sum = r.hash()
+	for i := range rows {
+		rows[i].Sum = r.hash()
 	}
-	return claims
+	return rows
 }

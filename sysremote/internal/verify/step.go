@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"math"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -10,21 +11,23 @@ import (
 // Kind says what a Step asks or answers. The numbers travel in messages.
 type Kind uint8
 
-// The consolidated site asks, and the remote answers each question with one step that is Last.
+// The consolidated site asks, and the remote answers. An answer may take several steps, and ends with one marked Last.
 const (
 	// Begin asks for the sums of a whole table, and Split for those of the 2^Bits parts of some Ranges.
 	Begin Kind = iota + 1
 	Split
-	// Seek asks for Claims on the rows in some Ranges whose names are not among the Hashes.
+	// Seek asks for the rows in some Ranges whose key hashes are not among the Hashes.
 	Seek
-	// Check asks which of its Claims are untrue at the remote, and Mend asks to make them true.
+	// Check asks which of its rows are different at the remote.
 	Check
+	// Mend asks the remote to make its rows equal to those in the step.
 	Mend
 	// Sums answers Begin and Split with Hashes.
 	Sums
-	// Report answers the others. Its Claims are on the rows that the remote could not judge.
+	// Report answers the other questions. It carries the rows that the remote leaves to the
+	// consolidated site to compare: those found by a Seek, and those that the remote is writing.
 	Report
-	// Changed answers that the table is not as the question takes it to be.
+	// Changed answers that the remote's table does not have the columns that the question names.
 	Changed
 	// Failed answers that the table cannot be read, for a Reason.
 	Failed
@@ -33,7 +36,8 @@ const (
 // Asks reports whether steps of this kind come from the consolidated site.
 func (k Kind) Asks() bool { return k <= Mend }
 
-// A Step is one instruction of a verification. It holds all that is needed to answer it.
+// A Step is one question or answer in the verification of a table.
+// A question holds all that is needed to answer it, so the remote keeps no state between them.
 type Step struct {
 	Kind Kind
 	// Run tells the verifications of a table apart.
@@ -46,77 +50,80 @@ type Step struct {
 	Hashes []uint64
 
 	Claims []Claim
-	// Differing holds the identities of the claims that are untrue, and Upheld counts those that are true.
+	// In a Report, Differing holds the keys of the rows that differ.
 	Differing []Claim
-	Upheld    int64
-	// Tries counts how often both sites have found these rows too busy to judge.
+	// Upheld counts the rows that are equal.
+	Upheld int64
+	// Tries counts how often these rows could not be compared because both sites were writing them.
 	Tries int
-	// Mending is set in the answer to a Mend.
+	// Mending is set in the answer to a request for repair.
 	Mending bool
 	Last    bool
 	Reason  string
 }
 
-// A Claim says what a row is at the place of its step in the log.
+// A Claim is the state of one row at the sender, at the place in its log where the step stands.
 type Claim struct {
-	// Row is its identity, or in a Mend all of it if it is there.
+	// Row holds the key. It holds all the values if there is no key, or if the row is sent as a repair.
 	Row change.Row
-	// Sum is what [Lens.Sum] gives. In a Mend, Count says how many such rows there are.
-	Sum   uint64
+	// Sum is the checksum, or 0 if the sender has no such row.
+	Sum uint64
+	// Count says, in a repair, how many such rows there must be.
 	Count int64
 }
 
-// A step holds at most MaxClaims, and no more once their rows have reached StepBytes.
 const (
+	// MaxClaims is the most rows in a step.
 	MaxClaims = 2000
+	// StepBytes is the size of a step's rows at which no more are added.
 	StepBytes = 4 << 20
+	// maxHashes is the most sums or key hashes in a step.
+	maxHashes = 1 << 18
 )
 
-// Next returns a step of the same verification, with nothing in it.
+// First returns the Begin step of a table, to which the caller adds the columns.
+// It asks for the finest sums. The remote merges them to suit the number of its rows.
+func First(run int64, table change.TableID) *Step {
+	everything := Ranges{Parts: []uint64{0}, To: math.MaxUint64}
+	return &Step{Kind: Begin, Run: run, Table: table, Ranges: everything, Bits: maxBits}
+}
+
+// Next returns an empty step of the same verification.
 func (s *Step) Next(kind Kind) *Step {
 	return &Step{Kind: kind, Run: s.Run, Table: s.Table, Columns: s.Columns}
 }
 
-// sound reports whether a step can be worked on.
-func (s *Step) sound() bool {
-	r := s.Ranges
-	if s.Kind < Begin || s.Kind > Failed || r.Depth+s.Bits > maxDepth || r.From > r.To || !rising(r.Parts) {
-		return false
-	}
-	if n := len(r.Parts); n > 0 && r.Parts[n-1]>>r.Depth != 0 {
+// valid reports whether a decoded step is consistent, so that working on it cannot go out of bounds.
+func (s *Step) valid() bool {
+	if s.Kind < Begin || s.Kind > Failed || s.Ranges.Depth+s.Bits > maxDepth || !s.Ranges.valid() {
 		return false
 	}
 	if slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Form > engine.AsUnknown }) {
 		return false
 	}
-	switch sums := len(r.Parts) << s.Bits; s.Kind {
+	switch sums := len(s.Ranges.Parts) << s.Bits; s.Kind {
 	case Begin, Split:
 		return sums <= maxHashes
 	case Sums:
 		return sums == len(s.Hashes) && sums > 0 && s.Last
 	case Seek:
-		return rising(s.Hashes)
+		return strictlyAscending(s.Hashes)
 	}
-	return !slices.ContainsFunc(s.Claims, s.unsound) && !slices.ContainsFunc(s.Differing, s.unsound)
+	return !slices.ContainsFunc(s.Claims, s.invalidRow) && !slices.ContainsFunc(s.Differing, s.invalidRow)
 }
 
-func rising(numbers []uint64) bool {
-	for i := 1; i < len(numbers); i++ {
-		if numbers[i] <= numbers[i-1] {
-			return false
-		}
-	}
-	return true
-}
-
-// unsound reports whether a claim's row is neither whole nor a key.
-func (s *Step) unsound(c Claim) bool {
-	keyed := false
+// invalidRow reports whether a row lacks values that it needs, or is counted more often than its key allows.
+func (s *Step) invalidRow(c Claim) bool {
+	hasKey := false
 	for i, column := range s.Columns {
 		if column.Key && c.Row[i].Kind() <= change.Null {
-			return !c.Row.Whole()
+			return !c.Row.Whole() // A key with NULL in it identifies nothing, so all the values must.
 		}
-		keyed = keyed || column.Key
+		hasKey = hasKey || column.Key
 	}
-	return keyed && c.Count > 1 || (!keyed || c.Count > 0) && !c.Row.Whole()
+	if hasKey && c.Count > 1 {
+		return true
+	}
+	needsAllValues := !hasKey || c.Count > 0
+	return needsAllValues && !c.Row.Whole()
 }

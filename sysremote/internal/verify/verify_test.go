@@ -14,13 +14,13 @@ import (
 )
 
 var (
-	table   = &catalog.Table{ID: 1, Columns: []catalog.Column{{ID: 1}, {ID: 2}}, Key: []int{0}}
-	columns = []Column{{ID: 1, Key: true}, {ID: 2}}
+	testTable   = &catalog.Table{ID: 1, Columns: []catalog.Column{{ID: 1}, {ID: 2}}, Key: []int{0}}
+	testColumns = []Column{{ID: 1, Key: true}, {ID: 2}}
 )
 
-func first() *Step {
-	step := First(7, table.ID)
-	step.Columns = columns
+func beginStep() *Step {
+	step := First(7, testTable.ID)
+	step.Columns = testColumns
 	return step
 }
 
@@ -49,13 +49,13 @@ func TestFormsJoinSpellingsAndKeepValuesApart(t *testing.T) {
 	} {
 		seen := map[change.Value]change.Value{}
 		for _, spellings := range values {
-			want := normal(form, spellings[0])
+			want := canonical(form, spellings[0])
 			if other, taken := seen[want]; taken {
 				t.Errorf("form %d takes %v for %v", form, spellings[0], other)
 			}
 			seen[want] = spellings[0]
 			for _, v := range spellings {
-				if normal(form, v) != want {
+				if canonical(form, v) != want {
 					t.Errorf("form %d tells %v from %v", form, v, spellings[0])
 				}
 			}
@@ -63,22 +63,22 @@ func TestFormsJoinSpellingsAndKeepValuesApart(t *testing.T) {
 	}
 }
 
-func TestListingLeavesWhatDoesNotFitToLaterScans(t *testing.T) {
+func TestKeyListLeavesWhatDoesNotFitToLaterScans(t *testing.T) {
 	const rows = 5000
-	lens, padding := NewLens(first(), table, everyColumn), strings.Repeat("x", 5000)
+	hasher, padding := NewLens(beginStep(), testTable, everyColumn), strings.Repeat("x", 5000)
 	row := func(i int) change.Row {
 		return change.Row{change.String(padding + change.Int(i).String()), change.Int(i)}
 	}
 	listed, scans := map[change.Value]int{}, 0
-	for ranges, left := first().Ranges, true; left; scans++ {
-		listing := NewListing(ranges, []uint64{lens.Name(row(0))})
+	for ranges, left := beginStep().Ranges, true; left; scans++ {
+		list := NewListing(ranges, []uint64{hasher.Name(row(0))})
 		for i := range rows {
-			if listing.Add(lens, row(i)); listing.size > listingBytes {
-				t.Fatalf("it holds %d bytes", listing.size)
+			if list.Add(hasher, row(i)); list.size > maxKeyListBytes {
+				t.Fatalf("it holds %d bytes", list.size)
 			}
 		}
-		err := listing.Claims(func(claims []Claim) error {
-			step := first().Next(Check)
+		err := list.Claims(func(claims []Claim) error {
+			step := beginStep().Next(Check)
 			for _, c := range claims {
 				listed[c.Row[0]]++
 			}
@@ -89,7 +89,7 @@ func TestListingLeavesWhatDoesNotFitToLaterScans(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		ranges, left = listing.Rest()
+		ranges, left = list.Rest()
 	}
 	for i := range rows {
 		if got := listed[row(i)[0]]; got != min(i, 1) {
@@ -104,16 +104,16 @@ func TestListingLeavesWhatDoesNotFitToLaterScans(t *testing.T) {
 // TestNarrowingTakesFewSteps follows one differing range, in tables far larger than a test could fill.
 func TestNarrowingTakesFewSteps(t *testing.T) {
 	for rows, want := range map[int64]int{1: 1, 1e6: 1, 1e7: 2, 1e8: 2, 1e10: 3} {
-		asked, steps := first(), 0
+		asked, steps := beginStep(), 0
 		for ; asked.Kind != Seek; steps++ {
-			tally := NewTally(asked.Ranges, asked.Bits)
-			if tally.Rows, tally.identities = rows, 17*rows; asked.Kind == Begin {
-				tally.Coarsen()
+			sums := NewTally(asked.Ranges, asked.Bits)
+			if sums.Rows, sums.keyBytes = rows, 17*rows; asked.Kind == Begin {
+				sums.Coarsen()
 			}
 			answer := asked.Next(Sums)
-			answer.Hashes = slices.Clone(tally.Sums)
+			answer.Hashes = slices.Clone(sums.Sums)
 			answer.Hashes[len(answer.Hashes)-1]++
-			if asked = tally.Narrow(answer, rows)[0]; !asked.Ranges.Has(math.MaxUint64) || asked.Ranges.Has(0) && rows > 1 {
+			if asked = sums.Narrow(answer, rows)[0]; !asked.Ranges.Has(math.MaxUint64) || asked.Ranges.Has(0) && rows > 1 {
 				t.Fatalf("%d rows: narrowed to %+v", rows, asked.Ranges)
 			}
 		}
@@ -123,16 +123,16 @@ func TestNarrowingTakesFewSteps(t *testing.T) {
 	}
 }
 
-func report() *Step {
-	step := first().Next(Report)
+func reportStep() *Step {
+	step := beginStep().Next(Report)
 	step.Claims = []Claim{{Row: change.Row{change.Int(1), {}}, Sum: math.MaxUint64}}
 	step.Differing = []Claim{{Row: change.Row{change.NullValue(), change.String("whole")}}}
 	step.Upheld, step.Tries, step.Mending, step.Last, step.Reason = 3, 2, true, true, "why"
 	return step
 }
 
-func TestDecodeRefusesUnsoundSteps(t *testing.T) {
-	sums := func(s *Step) { *s = *first(); s.Kind, s.Last, s.Hashes = Sums, true, make([]uint64, 1<<maxBits) }
+func TestDecodeRefusesInvalidSteps(t *testing.T) {
+	sums := func(s *Step) { *s = *beginStep(); s.Kind, s.Last, s.Hashes = Sums, true, make([]uint64, 1<<maxBits) }
 	for name, spoil := range map[string]func(*Step){
 		"no kind":             func(s *Step) { s.Kind = 0 },
 		"no form":             func(s *Step) { s.Columns = []Column{{ID: 1, Key: true, Form: 200}, {ID: 2}} },
@@ -143,21 +143,21 @@ func TestDecodeRefusesUnsoundSteps(t *testing.T) {
 		"too fine":            func(s *Step) { sums(s); s.Ranges.Depth = maxDepth },
 		"no such range":       func(s *Step) { sums(s); s.Ranges.Parts = []uint64{1} },
 		"too many sums": func(s *Step) {
-			*s = *first()
+			*s = *beginStep()
 			s.Ranges.Depth = 20
 			for i := range uint64(1000) {
 				s.Ranges.Parts = append(s.Ranges.Parts, i+1)
 			}
 		},
 	} {
-		step := report()
+		step := reportStep()
 		spoil(step)
 		if _, err := Decode(string(step.Encode())); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	whole := string(report().Encode())
-	if got, err := Decode(whole); err != nil || !reflect.DeepEqual(got, report()) {
+	whole := string(reportStep().Encode())
+	if got, err := Decode(whole); err != nil || !reflect.DeepEqual(got, reportStep()) {
 		t.Errorf("a sound step gives %+v, %v", got, err)
 	}
 	for n := range len(whole) {
@@ -169,9 +169,9 @@ func TestDecodeRefusesUnsoundSteps(t *testing.T) {
 
 // FuzzStep does with any step that is decoded all that a site would.
 func FuzzStep(f *testing.F) {
-	sums := first()
+	sums := beginStep()
 	sums.Kind, sums.Last, sums.Bits, sums.Hashes = Sums, true, 1, []uint64{1, 2}
-	for _, step := range []*Step{first(), report(), sums} {
+	for _, step := range []*Step{beginStep(), reportStep(), sums} {
 		f.Add(string(step.Encode()))
 	}
 	f.Fuzz(func(t *testing.T, data string) {
@@ -182,19 +182,19 @@ func FuzzStep(f *testing.F) {
 		if again, err := Decode(string(step.Encode())); err != nil || !reflect.DeepEqual(again, step) {
 			t.Fatalf("%+v comes back as %+v, %v", step, again, err)
 		}
-		lens := NewLens(step, table, everyColumn)
-		if lens == nil {
+		hasher := NewLens(step, testTable, everyColumn)
+		if hasher == nil {
 			return
 		}
 		for _, c := range slices.Concat(step.Claims, step.Differing) {
-			lens.Name(table.Identity(lens.Unpack(c.Row)))
+			hasher.Name(testTable.Identity(hasher.Unpack(c.Row)))
 		}
 		if step.Kind != Sums {
 			return
 		}
-		tally := NewTally(step.Ranges, step.Bits)
-		tally.Add(lens, change.Row{change.Int(1), change.String(data)})
-		for _, next := range tally.Narrow(step, 1e6) {
+		sums := NewTally(step.Ranges, step.Bits)
+		sums.Add(hasher, change.Row{change.Int(1), change.String(data)})
+		for _, next := range sums.Narrow(step, 1e6) {
 			if _, err := Decode(string(next.Encode())); err != nil {
 				t.Fatalf("%+v leads to %+v", step, next)
 			}

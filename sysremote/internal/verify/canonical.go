@@ -12,24 +12,25 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// Agree returns the form in which a column is compared, given what it is at the
-// consolidated site and at the remote. The remote stores what it is sent, so its type decides.
-func Agree(above, below Column) engine.Form {
-	if above.Type == below.Type && above.Form == below.Form {
+// Agree chooses how a column's values are compared, given its type at both sites.
+// The remote converts what it is sent to its own type, so that type decides.
+func Agree(consolidated, remote Column) engine.Form {
+	if consolidated.Type == remote.Type && consolidated.Form == remote.Form {
 		return engine.AsGiven
 	}
-	if below.Form != engine.AsText {
-		return below.Form
+	if remote.Form != engine.AsText {
+		return remote.Form
 	}
-	switch above.Form {
+	// A text column holds numbers as they were printed, so they are compared by value.
+	switch consolidated.Form {
 	case engine.AsGiven, engine.AsNumber, engine.AsDouble, engine.AsSingle, engine.AsBoolean:
 		return engine.AsNumber
 	}
 	return engine.AsGiven
 }
 
-// normal returns one value for all that a column of that form would store alike.
-func normal(form engine.Form, v change.Value) change.Value {
+// canonical maps all the spellings that a column would store as one value, such as 5, 5.0 and "5e0", to the same result.
+func canonical(form engine.Form, v change.Value) change.Value {
 	switch {
 	case form == engine.AsGiven:
 		return v
@@ -47,25 +48,26 @@ func normal(form engine.Form, v change.Value) change.Value {
 	case engine.AsBlob:
 		return change.BlobOf(text)
 	case engine.AsNumber:
-		return normalNumber(text)
+		return canonicalNumber(text)
 	case engine.AsDouble:
-		return normalReal(text, 64)
+		return canonicalReal(text, 64)
 	case engine.AsSingle:
-		return normalReal(text, 32)
+		return canonicalReal(text, 32)
 	case engine.AsBoolean:
-		return normalBoolean(text)
+		return canonicalBoolean(text)
 	case engine.AsTime:
-		return change.String(normalTime(text))
+		return change.String(canonicalTime(text))
 	case engine.AsUUID:
 		return change.String(strings.ToLower(uuidPunctuation.Replace(text)))
 	case engine.AsJSON:
-		return change.String(normalJSON(text))
+		return change.String(canonicalJSON(text))
 	}
 	return change.String(text)
 }
 
 var uuidPunctuation = strings.NewReplacer("-", "", "{", "", "}", "")
 
+// textOf prints a number as a text column would store it.
 func textOf(v change.Value) string {
 	switch {
 	case v.Kind() == change.Text:
@@ -78,34 +80,35 @@ func textOf(v change.Value) string {
 	return strconv.FormatFloat(v.Float(), 'f', -1, 64)
 }
 
-var decimal = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,6}))?$`)
+// decimalPattern captures a minus sign, the whole part, the fraction and the exponent.
+var decimalPattern = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,6}))?$`)
 
-// normalNumber gives an integer if the number is one, and else its digits and exponent.
-func normalNumber(text string) change.Value {
-	m := decimal.FindStringSubmatch(strings.TrimSpace(text))
+// canonicalNumber gives an integer if the number is one, and else its digits and exponent.
+func canonicalNumber(text string) change.Value {
+	m := decimalPattern.FindStringSubmatch(strings.TrimSpace(text))
 	if m == nil || m[2]+m[3] == "" {
-		if v := normalReal(text, 64); v.Kind() == change.Text || math.IsInf(v.Float(), 0) {
+		if v := canonicalReal(text, 64); v.Kind() == change.Text || math.IsInf(v.Float(), 0) {
 			return v
 		}
 		return change.String(text)
 	}
-	all := m[2] + m[3]
+	sign, fraction, all := m[1], m[3], m[2]+m[3]
 	significant := strings.TrimRight(all, "0")
 	exponent, _ := strconv.Atoi(m[4])
-	exponent += len(all) - len(significant) - len(m[3])
+	exponent += len(all) - len(significant) - len(fraction)
 	digits := strings.TrimLeft(significant, "0")
 	if digits == "" {
 		return change.Int(0)
 	}
 	if exponent >= 0 && exponent < 19 {
-		if n, err := strconv.ParseInt(m[1]+digits+strings.Repeat("0", exponent), 10, 64); err == nil {
+		if n, err := strconv.ParseInt(sign+digits+strings.Repeat("0", exponent), 10, 64); err == nil {
 			return change.Int(n)
 		}
 	}
-	return change.String(m[1] + digits + "e" + strconv.Itoa(exponent))
+	return change.String(sign + digits + "e" + strconv.Itoa(exponent))
 }
 
-func normalReal(text string, bits int) change.Value {
+func canonicalReal(text string, bits int) change.Value {
 	f, err := strconv.ParseFloat(strings.TrimSpace(text), bits)
 	switch {
 	case text == "-Zero" || err == nil && f == 0:
@@ -118,20 +121,25 @@ func normalReal(text string, bits int) change.Value {
 	return change.Float(f)
 }
 
-func normalBoolean(text string) change.Value {
+func canonicalBoolean(text string) change.Value {
 	switch strings.ToLower(text) {
 	case "t", "true":
 		return change.Int(1)
 	case "f", "false":
 		return change.Int(0)
 	}
-	return normalNumber(text)
+	return canonicalNumber(text)
 }
 
-var moment = regexp.MustCompile(`^(?:(\d{4,7})-(\d\d)-(\d\d)[ T]?)?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d*))?)?)? ?(?:Z|UTC|([+-])(\d\d?):?(\d\d)?:?(\d\d)?)?( BC)?$`)
+var timePattern = regexp.MustCompile(`^` +
+	`(?:(\d{4,7})-(\d\d)-(\d\d)[ T]?)?` + // 1 to 3: year, month, day
+	`(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d*))?)?)?` + // 4 to 7: hour, minute, second, fraction
+	` ?(?:Z|UTC|([+-])(\d\d?):?(\d\d)?:?(\d\d)?)?` + // 8 to 11: the zone's sign, hours, minutes, seconds
+	`( BC)?$`)
 
-func normalTime(text string) string {
-	m := moment.FindStringSubmatch(text)
+// canonicalTime spells a date, a time or a timestamp in UTC.
+func canonicalTime(text string) string {
+	m := timePattern.FindStringSubmatch(text)
 	if m == nil || m[1]+m[4] == "" {
 		return strings.ToLower(text)
 	}
@@ -150,32 +158,32 @@ func normalTime(text string) string {
 	return at.Format(time.DateTime) + "." + strings.TrimRight(m[7], "0")
 }
 
-// normalJSON sorts the members of objects, and spells strings and numbers in one way.
-func normalJSON(text string) string {
+// canonicalJSON sorts the members of objects, and spells strings and numbers in one way.
+func canonicalJSON(text string) string {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
 	var document any
 	if err := decoder.Decode(&document); err != nil {
 		return text
 	}
-	encoded, err := json.Marshal(normalNumbers(document))
+	encoded, err := json.Marshal(canonicalJSONNumbers(document))
 	if err != nil {
 		return text
 	}
 	return string(encoded)
 }
 
-func normalNumbers(document any) any {
+func canonicalJSONNumbers(document any) any {
 	switch d := document.(type) {
 	case json.Number:
-		return json.Number(textOf(normalNumber(string(d))))
+		return json.Number(textOf(canonicalNumber(string(d))))
 	case []any:
 		for i := range d {
-			d[i] = normalNumbers(d[i])
+			d[i] = canonicalJSONNumbers(d[i])
 		}
 	case map[string]any:
 		for name := range d {
-			d[name] = normalNumbers(d[name])
+			d[name] = canonicalJSONNumbers(d[name])
 		}
 	}
 	return document
