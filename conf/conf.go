@@ -21,6 +21,8 @@ type Config struct {
 	Links []Link
 	// MaxMessage is the most bytes that a message may take on a link.
 	MaxMessage int
+	// MaxUnpacked is the most memory that one block of a peer's changes may take when it is unpacked.
+	MaxUnpacked int64
 	// ReceivePolls is how many polls a gap may last before a resend is requested.
 	ReceivePolls int
 	// Workers is how many peers on one link are sent to at once.
@@ -115,6 +117,7 @@ func (c *Config) settings(base string) []setting {
 		{"database", "-c", database(&c.Database, base)},
 		{"link", "--link", linkURL(&c.Link, base)},
 		{"max_message", "-l", messageSize(&c.MaxMessage)},
+		{"max_unpacked", "max_unpacked", size(&c.MaxUnpacked)},
 		{"receive_polls", "-rp", count(&c.ReceivePolls, 1)},
 		{"workers", "-w", count(&c.Workers, 0)},
 		// A bare number of minutes is SQL Remote's way.

@@ -169,7 +169,7 @@ func TestSizes(t *testing.T) {
 		"50000": 50000, "050000": 50000, "50K": 51200, "50 kB": 51200, "1.5MiB": 3 << 19, "1g": 1 << 30,
 		"1,5M": 0, "50.000": 0, "-1": 0, "2G": 0, "K": 0, "": 0,
 	} {
-		if got, err := parseSize(text); got != want || (err != nil) != (want == 0) {
+		if got, err := parseSize[int](text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q: got %d, %v", text, got, err)
 		}
 	}

@@ -3,8 +3,8 @@ package conf
 import (
 	"errors"
 	"fmt"
-	"math"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -99,16 +99,16 @@ func count(field *int, least int) setter {
 	}
 }
 
-func size(field *int) setter {
+func size[N int | int64](field *N) setter {
 	return func(text string) (err error) {
-		*field, err = parseSize(text)
+		*field, err = parseSize[N](text)
 		return err
 	}
 }
 
 func messageSize(field *int) setter {
 	return func(text string) error {
-		n, err := parseSize(text)
+		n, err := parseSize[int](text)
 		if err != nil {
 			return err
 		}
@@ -121,7 +121,7 @@ func messageSize(field *int) setter {
 }
 
 // parseSize takes a fraction only before a unit: "50.000" means two things in two countries.
-func parseSize(text string) (int, error) {
+func parseSize[N int | int64](text string) (N, error) {
 	form := regexp.MustCompile(`^(?:(\d+)\s*b?|(\d+(?:\.\d{1,2})?)\s*([kmg])(?:i?b)?)$`)
 	found := form.FindStringSubmatch(strings.ToLower(strings.TrimSpace(text)))
 	if found == nil {
@@ -129,10 +129,14 @@ func parseSize(text string) (int, error) {
 	}
 	unit := map[string]float64{"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[found[3]]
 	n, err := strconv.ParseFloat(found[1]+found[2], 64)
-	if err != nil || n*unit > math.MaxInt32 {
-		return 0, fmt.Errorf("%q is too large: keep below 2G", text)
+	ceiling := 2.0 // What an int holds on every machine, in G.
+	if reflect.TypeFor[N]().Kind() == reflect.Int64 {
+		ceiling = 1024
 	}
-	return int(n * unit), nil
+	if err != nil || n*unit >= ceiling*(1<<30) {
+		return 0, fmt.Errorf("%q is too large: keep below %vG", text, ceiling)
+	}
+	return N(n * unit), nil
 }
 
 func duration(field *time.Duration, bare time.Duration) setter {

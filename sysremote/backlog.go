@@ -191,6 +191,11 @@ func (b *backlog) lastApplied() offsets.Offset {
 
 // blame turns an error in the peer's changes themselves into a stop.
 func (b *backlog) blame(err error) error {
+	if _, tooLarge := errors.AsType[*message.TooLargeError](err); tooLarge {
+		cause := fmt.Sprintf("a change after offset %d is too large for this site (%v)", b.lastApplied(), err)
+		remedy := "raise max_unpacked (DBREMOTE_MAX_UNPACKED) at " + b.catalog().Site + ", if so large a value is expected"
+		return &StoppedError{Peer: b.peer, Cause: cause, Remedy: remedy}
+	}
 	if _, unknown := errors.AsType[*message.UnknownError](err); !unknown && !errors.Is(err, message.ErrDamaged) {
 		return err
 	}

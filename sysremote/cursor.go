@@ -20,6 +20,7 @@ type cursor struct {
 	*store.User
 	store  *store.Store
 	tables message.Tables
+	limit  message.Limit
 	// read is told the bytes of each block.
 	read func(int)
 	// lenient is set if the changes will not be applied, so that their tables need not be known.
@@ -96,7 +97,7 @@ func (c *cursor) nextBlock() error {
 	}
 	// A block that is behind us may name columns which have left the share since.
 	if _, unknown := errors.AsType[*message.UnknownError](err); unknown && (c.lenient || !c.seek.Found()) {
-		err = block.Decode(block.Frame.Block, c.tables, true)
+		err = block.DecodeFrame(c.tables, true)
 	}
 	if err == nil {
 		c.block, c.rest = block, block.Transactions
@@ -114,7 +115,7 @@ func (c *cursor) nextRange() (err error) {
 	if c.seek, ok = c.Seek(c.span.From); !ok {
 		return errDiverged
 	}
-	c.next, c.stop = iter.Pull2(message.DecodeAhead(c.store.Payload(*c.span), c.tables))
+	c.next, c.stop = iter.Pull2(message.DecodeAhead(c.store.Payload(*c.span), c.tables, c.limit))
 	return nil
 }
 

@@ -104,10 +104,10 @@ func TestUnusableMessagesGetAVerdictEach(t *testing.T) {
 
 	verdicts, err := shop.Receive(t.Context(), [][]byte{[]byte("Lunch?"), good[:len(good)-1], depot.take()[0].Data, stale, newer, good})
 	n.must(err)
-	for i, want := range []string{"not a dbremote message", "damaged", "for the site depot", "earlier extraction", "upgrade"} {
+	for i, want := range []string{"not a dbremote message", "damaged", "for the site depot", "earlier extraction", "forged"} {
 		n.refused(verdicts[i], want)
 		bad, _ := errors.AsType[*sysremote.BadMessageError](verdicts[i])
-		n.equal(bad != nil && bad.Newer, want == "upgrade")
+		n.equal(bad != nil && bad.Newer, false)
 	}
 	n.must(verdicts[5])
 	shop.receive()

@@ -51,7 +51,7 @@ func (s *Site) Explain(messages [][]byte, w io.Writer) error {
 			}
 			return plan.DescribeWide(id)
 		}
-		if err := explainRange(out, first, parts, tables); err != nil {
+		if err := explainRange(out, first, parts, tables, message.Limit(s.options.MaxUnpacked)); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func sameCut(a, b *message.Message) bool {
 		a.Report.Part.Size == b.Report.Part.Size
 }
 
-func explainRange(out *bufio.Writer, m *message.Message, parts map[int64][]byte, tables message.Tables) error {
+func explainRange(out *bufio.Writer, m *message.Message, parts map[int64][]byte, tables message.Tables, limit message.Limit) error {
 	r := m.Report
 	fmt.Fprintf(out, "-- %s to %s, after offset %d; it has applied up to offset %d of %[2]s\n", m.Sender, m.Recipient, r.From.Offset, r.Received.Offset)
 	if int64(len(parts)) < r.Part.Count {
@@ -75,7 +75,7 @@ func explainRange(out *bufio.Writer, m *message.Message, parts map[int64][]byte,
 		readers = append(readers, bytes.NewReader(parts[number]))
 	}
 	begun := false
-	for block, err := range message.DecodeAhead(io.MultiReader(readers...), tables) {
+	for block, err := range message.DecodeAhead(io.MultiReader(readers...), tables, limit) {
 		if err != nil {
 			return fmt.Errorf("the message %s cannot be shown: %w", r.Header(), err)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/invitation"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -21,20 +22,28 @@ type Envelope struct {
 }
 
 // Inspect reads the start of a message. The error is [ErrNotMessage] or a [*BadMessageError].
+// A message that claims a newer format yields its envelope too: only [Site.Receive] can tell if the claim is true.
 func Inspect(start []byte) (Envelope, error) {
 	e, err := message.ReadEnvelope(start)
 	if err != nil {
 		return Envelope{}, verdictOf(err)
 	}
-	return Envelope{Version: message.Version, Sender: e.Sender, Recipient: e.Recipient, Channel: e.Channel, Header: e.Header}, nil
+	if e.Version > message.Version {
+		err = verdictOf(&message.NewerError{Version: e.Version})
+	}
+	return Envelope(e), err
 }
 
 func verdictOf(err error) error {
 	if errors.Is(err, ErrNotMessage) {
 		return err
 	}
+	return &BadMessageError{Reason: err.Error(), Newer: isNewer(err)}
+}
+
+func isNewer(err error) bool {
 	_, newer := errors.AsType[*message.NewerError](err)
-	return &BadMessageError{Reason: err.Error(), Newer: newer}
+	return newer
 }
 
 func badf(format string, args ...any) error {
@@ -46,6 +55,16 @@ func badf(format string, args ...any) error {
 // [*BadMessageError]. Messages may come in any order, and any number of times.
 func (s *Site) Receive(ctx context.Context, messages [][]byte) (verdicts []error, err error) {
 	verdicts = make([]error, len(messages))
+	var wanted bool
+	err = s.read(func() (err error) {
+		wanted, err = s.gate().screen(messages, verdicts)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	} else if !wanted {
+		return verdicts, nil
+	}
 	err = s.write(ctx, func() error {
 		in := &intake{Site: s, peerings: map[string]*peering{}, early: map[store.Stream]*amount{}}
 		for i, data := range messages {
@@ -73,11 +92,32 @@ type gate struct{ *Site }
 
 func (s *Site) gate() gate { return gate{s} }
 
+// screen fills in verdicts until it meets a message that may have to be stored, and reports whether it did.
+// It only reads, so that a stranger's file cannot make a run wait for the write lock.
+func (door gate) screen(messages [][]byte, verdicts []error) (wanted bool, err error) {
+	for i, data := range messages {
+		if _, verdicts[i], err = door.unseal(data, false); verdicts[i] == nil || err != nil {
+			return true, err
+		}
+		e, _ := Inspect(data) // One that is unreadable has no sender, and so no invitation.
+		kept, err := door.store.Invitation(e.Sender)
+		if err != nil {
+			return false, err
+		}
+		if kept != nil && len(kept.Secret) == len(invitation.Secret{}) {
+			if _, refusal := (*invitation.Secret)(kept.Secret).Open(data); refusal == nil || isNewer(refusal) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
 // unseal opens a message to this site or, if either will do, from it. It returns the message or a verdict.
 func (door gate) unseal(data []byte, either bool) (m *message.Message, verdict, err error) {
-	e, verdict := Inspect(data)
+	e, verdict := message.ReadEnvelope(data)
 	if verdict != nil {
-		return nil, verdict, nil
+		return nil, verdictOf(verdict), nil
 	}
 	here, peer := door.catalog().Site, e.Sender
 	if either && e.Sender == here {

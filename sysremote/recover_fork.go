@@ -102,7 +102,7 @@ func (b *backlog) passApplied(u *store.User) (past bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	c := &cursor{User: u, store: b.store, tables: b.plan.DescribeWide, read: b.noteRead, lenient: true}
+	c := &cursor{User: u, store: b.store, limit: message.Limit(b.options.MaxUnpacked), tables: b.plan.DescribeWide, read: b.noteRead, lenient: true}
 	defer c.close()
 	for {
 		if err := c.peek(); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -91,7 +92,7 @@ func (b *backlog) keepRepeated(u *store.User, left int64) error {
 
 // preview calls visit for a stream's next transactions while it returns true, and leaves the stream where it is.
 func (b *backlog) preview(u *store.User, visit func(*cursor) (bool, error)) error {
-	c := &cursor{User: new(*u), store: b.store, tables: b.plan.DescribeWide, read: func(int) {}, lenient: true}
+	c := &cursor{User: new(*u), store: b.store, limit: message.Limit(b.options.MaxUnpacked), tables: b.plan.DescribeWide, read: func(int) {}, lenient: true}
 	defer c.close()
 	for {
 		if err := c.peek(); err != nil || c.head == nil {

@@ -28,6 +28,10 @@ type Options struct {
 	ReadOnly bool
 	// BusyTimeout is how long to wait for a locked database. Zero means 10 seconds.
 	BusyTimeout time.Duration
+	// MaxUnpacked is the most memory, in bytes, that one block of a peer's changes may take when it is unpacked.
+	// A larger one stops that peer until the limit is raised. Zero means 256 MiB, or 16 times
+	// the block's size in the messages if that is more. Only a huge value comes near it.
+	MaxUnpacked int64
 	// Logger gets what a person should know at level Warn, and what is done at Info.
 	Logger *slog.Logger
 	// Progress is called often during long work. It must not call the Site.

@@ -37,7 +37,7 @@ func (b *backlog) sit(u bundle) *sitting {
 		tables = b.plan.DescribeAbove
 	}
 	for _, stream := range u.streams {
-		c := &cursor{User: stream, store: b.store, tables: tables, read: b.noteRead, lenient: b.discarding()}
+		c := &cursor{User: stream, store: b.store, limit: message.Limit(b.options.MaxUnpacked), tables: tables, read: b.noteRead, lenient: b.discarding()}
 		if t.cursors = append(t.cursors, c); u.serves(stream.Channel) {
 			t.active = append(t.active, c)
 		}

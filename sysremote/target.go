@@ -145,17 +145,21 @@ func (b *backlog) lastDefinition() (*definition, error) {
 }
 
 func (b *backlog) eachDefinition(span store.Range, each func(blob string)) error {
-	var block message.Block
+	var block message.Decoded
 	noTables := func(change.TableID) *catalog.Table { return nil }
 	for payload := b.store.Payload(span); ; {
-		frame, err := message.ReadFrame(payload)
+		frame, err := message.ReadFrame(payload, message.Limit(b.options.MaxUnpacked))
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 		// An instruction is a block of its own, and the only kind that names no table.
-		if block.Decode(frame.Block, noTables, false) != nil {
+		block.Frame = frame
+		err = block.DecodeFrame(noTables, false)
+		if _, tooLarge := errors.AsType[*message.TooLargeError](err); tooLarge {
+			return err
+		} else if err != nil {
 			continue
 		}
 		for _, tx := range block.Transactions {

@@ -100,7 +100,8 @@ func New(site *sysremote.Site, options Options) *Agent {
 // One link's or peer's failure does not hold up the others, so the error may
 // join several, and the Result counts what was done despite them. Among them is
 // a [*sysremote.StoppedError] for each stopped peer, and a
-// [*sysremote.BadMessageError] for each link that holds messages in a newer format.
+// [*sysremote.BadMessageError] for each link that holds authentic messages in a newer format.
+// A file that no peer has sealed is never an error.
 func (a *Agent) Run(ctx context.Context) (Result, error) {
 	claim, err := a.claim()
 	if err != nil {

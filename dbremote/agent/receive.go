@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"regexp"
 	"slices"
 	"sync"
@@ -44,7 +45,6 @@ type inbox struct {
 	batched int
 
 	stored     int64
-	failures   []error
 	unremoved  int
 	whyRemains error
 	// newer counts the messages of a later release, and firstNewer describes one.
@@ -73,9 +73,9 @@ func (l *lane) receive(ctx context.Context, why cause, served sysremote.ChannelF
 		l.agent.options.Logger.Warn(fmt.Sprintf("Messages that were read stay on %s (%d of them), where they do no harm: %v.", l, in.unremoved, in.whyRemains))
 	}
 	if in.newer > 0 {
-		in.failures = append(in.failures, fmt.Errorf("messages that cannot be read stay on %s (%d of them), such as %w", l, in.newer, in.firstNewer))
+		o.notices = []error{fmt.Errorf("messages that cannot be read stay on %s (%d of them), such as %w", l, in.newer, in.firstNewer)}
 	}
-	o.messages, o.notices, o.err, o.down, o.gaveWay = in.stored, in.failures, err, temporary(err), in.gaveWay
+	o.messages, o.err, o.down, o.gaveWay = in.stored, err, temporary(err), in.gaveWay
 	return o
 }
 
@@ -167,17 +167,28 @@ func (in *inbox) take(ctx context.Context, item transport.Item) error {
 	case errors.Is(err, sysremote.ErrNotMessage):
 		in.lane.passed[item] = !in.prompt
 	case errors.Is(err, fs.ErrNotExist):
-	case temporary(err) || ctx.Err() != nil:
+	case in.linkFailed(ctx, err):
 		return err
 	case in.prompt:
-	case messageName().MatchString(item.Name):
-		in.lane.passed[item] = true
-		in.failures = append(in.failures, fmt.Errorf("reading %s: %w", item.Name, err))
 	default:
-		in.lane.passed[item] = true
-		in.lane.agent.options.Logger.Info(fmt.Sprintf("Passed over %s, which cannot be read: %v.", item.Name, err))
+		// What cannot be read cannot be authenticated, so it is no failure, whatever its name.
+		level := slog.LevelInfo
+		if messageName().MatchString(item.Name) {
+			level = slog.LevelWarn
+		}
+		in.lane.passed[item] = !temporary(err)
+		in.lane.agent.options.Logger.Log(ctx, level, fmt.Sprintf("Passed over %s, which cannot be read: %v.", item.Name, err))
 	}
 	return nil
+}
+
+// linkFailed tells a failure of the link from that of one item, such as a file that another program has locked.
+func (in *inbox) linkFailed(ctx context.Context, err error) bool {
+	if !temporary(err) {
+		return ctx.Err() != nil
+	}
+	_, err = in.link.List(ctx, in.lane.address)
+	return err != nil
 }
 
 // fetch reads an item's envelope, and with whole the rest of a message on a served channel too.
@@ -195,6 +206,9 @@ func (in *inbox) fetch(ctx context.Context, item transport.Item, whole bool) (ar
 	got.envelope, err = sysremote.Inspect(start)
 	if errors.Is(err, sysremote.ErrNotMessage) && messageName().MatchString(item.Name) {
 		err = &sysremote.BadMessageError{Reason: "it is damaged: it does not start as a message does"}
+	}
+	if bad, isBad := errors.AsType[*sysremote.BadMessageError](err); isBad && bad.Newer && whole {
+		err = nil // Anybody can claim a newer format, so the site must authenticate the message first.
 	}
 	if err == nil && whole && in.served(got.envelope.Channel) {
 		got.data, err = readRest(reader, start, item.Size)
@@ -282,8 +296,8 @@ func (in *inbox) reject(ctx context.Context, item transport.Item, bad *sysremote
 	if shelver, ok := in.link.(transport.Shelver); ok {
 		err = shelver.SetAside(ctx, in.lane.address, item)
 	}
-	if temporary(err) || ctx.Err() != nil {
-		return cmp.Or(ctx.Err(), err)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	fate := "was set aside"
 	if err != nil {

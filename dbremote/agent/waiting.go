@@ -54,7 +54,7 @@ func (l *lane) waiting(ctx context.Context) ([]Waiting, error) {
 	var found []Waiting
 	for _, item := range items {
 		got, err := in.fetch(ctx, item, false)
-		if temporary(err) || ctx.Err() != nil {
+		if in.linkFailed(ctx, err) {
 			return found, errors.Join(err, ctx.Err())
 		}
 		if !errors.Is(err, sysremote.ErrNotMessage) && !errors.Is(err, fs.ErrNotExist) {

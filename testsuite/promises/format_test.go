@@ -100,9 +100,9 @@ func TestNewerFormatsAreRefusedByName(t *testing.T) {
 	}
 
 	message := shop.Inbox()[0]
-	rewrite(n, message, func(data []byte) []byte {
-		data[8], data[9] = 200, ^byte(200)
-		return data
+	shop.Reseal(message, func(envelope, _ []byte) []byte {
+		envelope[8], envelope[9] = 200, ^byte(200)
+		return []byte("what a later format holds")
 	})
 	refused(3, shop.Args("run")...)
 	refused(3, "inspect", message)

@@ -88,7 +88,7 @@ const (
 
 func (a *app) siteOptions(readOnly access) sysremote.Options {
 	return sysremote.Options{
-		ReadOnly: bool(readOnly), BusyTimeout: a.config.BusyTimeout,
+		ReadOnly: bool(readOnly), BusyTimeout: a.config.BusyTimeout, MaxUnpacked: a.config.MaxUnpacked,
 		Logger: a.console.logger(), Progress: a.console.progress,
 	}
 }

@@ -12,29 +12,38 @@ type Decoded struct {
 	Frame Frame
 }
 
+// DecodeFrame is [Block.Decode] for the frame's block, within the limit that the frame was read with.
+func (d *Decoded) DecodeFrame(tables Tables, lenient bool) error {
+	return d.decode(d.Frame.Block, tables, lenient, d.Frame.limit)
+}
+
 // DecodeAhead yields a payload's blocks, each valid until the next. While one is
-// in use, the next is decoded on another core.
-func DecodeAhead(payload io.Reader, tables Tables) iter.Seq2[*Decoded, error] {
+// in use, the next is decoded on another core, unless it is large.
+func DecodeAhead(payload io.Reader, tables Tables, limit Limit) iter.Seq2[*Decoded, error] {
 	return func(yield func(*Decoded, error) bool) {
-		start := func(into *Decoded) <-chan error {
-			result := make(chan error, 1)
-			if frame, err := ReadFrame(payload); err != nil {
-				result <- err
-			} else {
-				into.Frame = frame
-				go func() { result <- into.Decode(frame.Block, tables, false) }()
+		start := func(into *Decoded) (wait func() error) {
+			frame, err := ReadFrame(payload, limit)
+			if err != nil {
+				return func() error { return err }
 			}
-			return result
+			into.Frame = frame
+			if size, _ := statedSize(frame.Block); size > largeBlock {
+				return func() error { return into.DecodeFrame(tables, false) }
+			}
+			result := make(chan error, 1)
+			go func() { result <- into.DecodeFrame(tables, false) }()
+			return func() error { return <-result }
 		}
 		present, next := new(Decoded), new(Decoded)
-		for result := start(present); ; present, next = next, present {
-			err := <-result
+		for wait := start(present); ; present, next = next, present {
+			err := wait()
 			if errors.Is(err, io.EOF) {
 				return
 			}
-			if result = start(next); !yield(present, err) {
+			if wait = start(next); !yield(present, err) {
 				return
 			}
+			present.releaseLarge()
 		}
 	}
 }

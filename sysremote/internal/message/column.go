@@ -128,13 +128,14 @@ type columnDecoder struct {
 	last                             int64
 	previous                         string
 	// text holds the strings given out, so that they share a few allocations.
-	text strings.Builder
+	text   strings.Builder
+	memory *budget
 }
 
-func readColumn(c *cursor) *columnDecoder {
+func readColumn(c *cursor, memory *budget) *columnDecoder {
 	mode := c.byte()
 	d := &columnDecoder{
-		places: int(mode &^ deltaMode), delta: mode&deltaMode != 0,
+		places: int(mode &^ deltaMode), delta: mode&deltaMode != 0, memory: memory,
 		kinds: c.section(), numbers: c.section(), lengths: c.section(), content: c.section(),
 	}
 	if d.places >= len(powersOfTen) {
@@ -179,9 +180,17 @@ func (d *columnDecoder) string() string {
 		return ""
 	}
 	suffix := d.content.bytes(length - shared)
+	if shared == 0 && len(suffix) > largeBlock {
+		d.previous = change.Borrow(suffix).Bytes()
+		return d.previous
+	}
 	if size := int(shared) + len(suffix); d.text.Cap()-d.text.Len() < size {
+		room := max(int64(size), min(32<<10, int64(size)*int64(len(d.kinds.rest)+1)))
+		if !d.memory.spend(room) {
+			return ""
+		}
 		d.text.Reset()
-		d.text.Grow(max(size, min(32<<10, size*(len(d.kinds.rest)+1))))
+		d.text.Grow(int(room))
 	}
 	start := d.text.Len()
 	d.text.WriteString(d.previous[:shared])

@@ -72,7 +72,7 @@ func TestAClaimedSizeIsNotAllocated(t *testing.T) {
 	for name, read := range map[string]func() error{
 		"by a block":             func() error { return new(Block).Decode(gigabyte, known, false) },
 		"by a second zstd frame": func() error { return new(Block).Decode(afterAnother, known, false) },
-		"by a frame":             func() error { _, err := ReadFrame(bytes.NewReader(frame)); return err },
+		"by a frame":             func() error { _, err := ReadFrame(bytes.NewReader(frame), 0); return err },
 	} {
 		var err error
 		if n := allocated(func() { err = read() }); n > 8<<20 || !errors.Is(err, ErrDamaged) {
@@ -85,15 +85,15 @@ func TestFramesEndOnlyBetweenFrames(t *testing.T) {
 	payload := AppendFrame(nil, goldenOrigin, "block")
 	r := bytes.NewReader(slices.Concat(payload, payload))
 	for range 2 {
-		if f, err := ReadFrame(r); err != nil || !reflect.DeepEqual(f.Origin, goldenOrigin) || string(f.Block) != "block" {
+		if f, err := ReadFrame(r, 0); err != nil || !reflect.DeepEqual(f.Origin, goldenOrigin) || string(f.Block) != "block" {
 			t.Fatalf("got %v, %v", f, err)
 		}
 	}
-	if _, err := ReadFrame(r); !errors.Is(err, io.EOF) {
+	if _, err := ReadFrame(r, 0); !errors.Is(err, io.EOF) {
 		t.Errorf("at the end: %v", err)
 	}
 	for n := 1; n < len(payload); n++ {
-		if _, err := ReadFrame(bytes.NewReader(payload[:n])); !errors.Is(err, ErrDamaged) {
+		if _, err := ReadFrame(bytes.NewReader(payload[:n]), 0); !errors.Is(err, ErrDamaged) {
 			t.Errorf("cut to %d bytes: %v", n, err)
 		}
 	}
@@ -103,7 +103,7 @@ func TestFramesEndOnlyBetweenFrames(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	for _, block := range [][]Transaction{goldenBlock(), inserts(2, change.Row{change.Float(0.5)})} {
 		encoded := encode(block, known)
-		raw, err := decompress(encoded, nil)
+		raw, err := decompress(encoded, nil, noLimit.budget(0))
 		if err != nil {
 			f.Fatal(err)
 		}

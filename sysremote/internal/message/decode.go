@@ -1,8 +1,11 @@
 package message
 
 import (
+	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
+	"unsafe"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -15,6 +18,17 @@ const (
 	maxBlock  = 1<<31 - 1<<10
 	maxOps    = 1 << 17
 	maxValues = 1 << 25
+	// The buffer of a block above largeBlock is not used again, so values may point into it.
+	largeBlock = 4 << 20
+	// maxValueChunk is the most values that are allocated at once.
+	maxValueChunk = 1 << 19
+)
+
+// What a block's parts take in memory, in bytes.
+const (
+	valueSize  = int64(unsafe.Sizeof(change.Value{}))
+	opSize     = int64(unsafe.Sizeof(change.Change{}))
+	columnSize = int64(unsafe.Sizeof(columnDecoder{}))
 )
 
 // A Block is a stretch of one site's log: whole transactions, or a piece of one.
@@ -24,6 +38,7 @@ type Block struct {
 	changes []change.Change
 	values  []change.Value
 	raw     []byte
+	memory  *budget
 }
 
 // A Transaction is the changes of one that a block holds.
@@ -56,22 +71,38 @@ type groupDecoder struct {
 
 // Decode replaces b's content with that of an encoded block. Rows are laid out as
 // the given tables are. A lenient decoder drops the values of unknown columns.
-func (b *Block) Decode(encoded []byte, tables Tables, lenient bool) (err error) {
-	if cap(b.raw) > 4<<20 {
-		*b = Block{}
-	}
-	if b.raw, err = decompress(encoded, b.raw); err != nil {
+// It sets no [Limit], so it is for the site's own log: see [Decoded.DecodeFrame].
+func (b *Block) Decode(encoded []byte, tables Tables, lenient bool) error {
+	return b.decode(encoded, tables, lenient, noLimit)
+}
+
+func (b *Block) decode(encoded []byte, tables Tables, lenient bool, limit Limit) (err error) {
+	b.releaseLarge()
+	b.memory = limit.budget(len(encoded))
+	if b.raw, err = decompress(encoded, b.raw, b.memory); err != nil {
 		return err
 	}
+	err = b.parse(tables, lenient)
+	// Parsing fails where the budget runs out, which is no damage.
+	return cmp.Or(b.memory.err(), err)
+}
+
+func (b *Block) releaseLarge() {
+	if cap(b.raw) > largeBlock {
+		*b = Block{}
+	}
+}
+
+func (b *Block) parse(tables Tables, lenient bool) error {
 	c := &cursor{rest: b.raw}
 	tag, ops, numbers := offsets.Tag(c.word()), c.section(), c.section()
-	if len(ops.rest) > maxOps {
+	if len(ops.rest) > maxOps || !b.memory.spend(int64(len(ops.rest))*opSize) {
 		return ErrDamaged
 	}
 	var groups []*groupDecoder
 	// Each group takes an op to switch to it, so more of them are left over, and refused.
 	for len(c.rest) > 0 && len(groups) < len(ops.rest) {
-		g, err := readGroup(c, tables, lenient)
+		g, err := readGroup(c, tables, lenient, b.memory)
 		if err != nil {
 			return err
 		}
@@ -90,7 +121,7 @@ func (b *Block) Decode(encoded []byte, tables Tables, lenient bool) (err error) 
 	return nil
 }
 
-func readGroup(c *cursor, tables Tables, lenient bool) (*groupDecoder, error) {
+func readGroup(c *cursor, tables Tables, lenient bool, memory *budget) (*groupDecoder, error) {
 	id := change.TableID(c.id())
 	g := &groupDecoder{table: tables.find(id)}
 	if g.table == nil && !lenient {
@@ -100,8 +131,8 @@ func readGroup(c *cursor, tables Tables, lenient bool) (*groupDecoder, error) {
 	}
 	for side := range g.columns {
 		for n := c.id(); n != 0; n = c.id() {
-			d := readColumn(c)
-			if c.failed {
+			d := readColumn(c, memory)
+			if c.failed || !memory.spend(columnSize) {
 				return nil, ErrDamaged
 			}
 			if d.position = g.table.Position(change.ColumnID(n - 1)); d.position >= 0 {
@@ -188,19 +219,29 @@ func (b *Block) readChange(first byte, written int64, numbers *cursor, g *groupD
 			rows |= hasNew
 		}
 	}
+	if !b.memory.spend(int64(bits.OnesCount8(rows)*len(g.table.Columns)) * valueSize) {
+		return false
+	}
 	if rows&hasOld != 0 {
 		c.Old = b.readRow(len(g.table.Columns), g.columns[0])
 	}
 	if rows&hasNew != 0 {
 		c.New = b.readRow(len(g.table.Columns), g.columns[1])
 	}
+	if carriesJSON(c.Op) && !b.memory.spend(parsedJSONSize(c.New[0].Bytes())) {
+		return false
+	}
 	b.changes = append(b.changes, c)
 	return first&(hasOld|hasNew) == rows && c.Count >= 0
 }
 
+func carriesJSON(op change.Op) bool {
+	return op == change.Define || op == change.Pass || op == change.Recover
+}
+
 func (b *Block) readRow(width int, columns []*columnDecoder) change.Row {
 	if cap(b.values)-len(b.values) < width {
-		b.values = make([]change.Value, 0, max(width, 2*cap(b.values), 64))
+		b.values = make([]change.Value, 0, max(width, min(2*cap(b.values), maxValueChunk), 64))
 	}
 	start := len(b.values)
 	b.values = b.values[:start+width]

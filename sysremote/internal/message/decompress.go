@@ -1,8 +1,9 @@
 package message
 
 import (
+	"bytes"
 	"fmt"
-	"slices"
+	"io"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -13,6 +14,8 @@ const (
 	maxRatio = 128 << 10 / 4
 	// A zstd frame of up to maxUnstated bytes need not state its size.
 	maxUnstated = 255
+	// maxWindow is what RFC 8878 asks every decoder to support.
+	maxWindow = 8 << 20
 	// slack lets the decompressor copy whole words past the end, which is faster.
 	slack = 64
 )
@@ -25,25 +28,47 @@ var decompressor = sync.OnceValue(func() *zstd.Decoder {
 	return z
 })
 
-// decompress returns a block's content, in buffer if it fits. It sets aside no more
-// memory than so few bytes could fill, whatever size they claim.
-func decompress(encoded, buffer []byte) ([]byte, error) {
+// statedSize returns the size that a block claims for its content, and false if it cannot be that large.
+func statedSize(encoded []byte) (uint64, bool) {
 	var header zstd.Header
 	if header.Decode(encoded) != nil {
+		return 0, false
+	} else if !header.HasFCS {
+		return maxUnstated, true
+	}
+	return header.FrameContentSize, header.FrameContentSize <= uint64(len(encoded))*maxRatio
+}
+
+// decompress returns a block's content, in buffer if it fits.
+func decompress(encoded, buffer []byte, memory *budget) ([]byte, error) {
+	size, possible := statedSize(encoded)
+	switch {
+	case !possible:
+		return buffer, ErrDamaged
+	case size > maxBlock:
+		return buffer, fmt.Errorf("%w: a block would unpack to %d bytes, and the format allows %d", ErrDamaged, size, maxBlock)
+	case !memory.spend(int64(size)):
+		return buffer, memory.err()
+	case size > largeBlock && !unpacksTo(encoded, int64(size)):
 		return buffer, ErrDamaged
 	}
-	size := uint64(maxUnstated)
-	if header.HasFCS {
-		size = header.FrameContentSize
+	if cap(buffer) < int(size)+slack {
+		buffer = make([]byte, 0, int(size)+slack)
 	}
-	if size > uint64(len(encoded))*maxRatio {
-		return buffer, ErrDamaged
-	} else if size > maxBlock {
-		return buffer, fmt.Errorf("%w: a block would unpack to %d bytes, and the limit is %d", ErrDamaged, size, maxBlock)
-	}
-	raw, err := decompressor().DecodeAll(encoded, slices.Grow(buffer[:0], int(size)+slack))
+	raw, err := decompressor().DecodeAll(encoded, buffer[:0])
 	if err != nil || uint64(len(raw)) > size {
 		return buffer, ErrDamaged
 	}
 	return raw, nil
+}
+
+// unpacksTo checks a block's stated size in constant memory, so that a false one is never allocated.
+func unpacksTo(encoded []byte, size int64) bool {
+	z, err := zstd.NewReader(bytes.NewReader(encoded), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return false
+	}
+	defer z.Close()
+	n, err := io.Copy(io.Discard, io.LimitReader(z, size+1))
+	return err == nil && n == size
 }

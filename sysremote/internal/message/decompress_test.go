@@ -19,13 +19,13 @@ func zeros(pieces int, statesSize bool) []byte {
 }
 
 func TestABlockThatUnpacksPastTheLimitIsRefusedInLittleMemory(t *testing.T) {
-	if raw, err := decompress(zeros(8, true), nil); err != nil || len(raw) != 1<<20 {
+	if raw, err := decompress(zeros(8, true), nil, noLimit.budget(0)); err != nil || len(raw) != 1<<20 {
 		t.Fatalf("a small one gives %d bytes, and %v", len(raw), err)
 	}
-	for statesSize, want := range map[bool]string{true: "the limit is 2147482624", false: "damaged"} {
+	for statesSize, want := range map[bool]string{true: "the format allows 2147482624", false: "damaged"} {
 		block := zeros(1<<14, statesSize)
 		var err error
-		if n := allocated(func() { _, err = decompress(block, nil) }); n > 1<<20 || !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
+		if n := allocated(func() { _, err = decompress(block, nil, noLimit.budget(0)) }); n > 1<<20 || !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
 			t.Errorf("with its size stated (%v): %d bytes allocated, error %v", statesSize, n, err)
 		}
 	}

@@ -27,7 +27,7 @@ func TestTheExampleInTheManualIsWhatIsWritten(t *testing.T) {
 		change.Row{change.Int(1000), change.String("coffee, black"), change.Float(2.5)},
 		change.Row{change.Int(1001), change.String("coffee, white"), change.Float(2.75)})
 	block[0].Commit, block[0].Time = offsets.Mark{Offset: 9, Tag: 7}, 5
-	if got, err := decompress(encode(block, known), nil); err != nil || !bytes.Equal(got, want) {
+	if got, err := decompress(encode(block, known), nil, noLimit.budget(0)); err != nil || !bytes.Equal(got, want) {
 		t.Errorf("written: % x (%v)\nmanual:  % x", got, err, want)
 	}
 }

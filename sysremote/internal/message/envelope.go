@@ -23,22 +23,23 @@ var ErrForeign = errors.New("not a dbremote message")
 // ErrDamaged means that a message is cut short, or not as it was written.
 var ErrDamaged = errors.New("it is damaged or forged")
 
-// A NewerError is a message in a format of a later release.
+// A NewerError is a message in a format of a later release. [Open] returns it only for an authentic one.
 type NewerError struct{ Version int }
 
 func (e *NewerError) Error() string {
 	return fmt.Sprintf("it has format version %d, and this dbremote reads up to %d: upgrade dbremote at this site", e.Version, Version)
 }
 
-// An Envelope is the part of a message that anyone can read.
+// An Envelope is the part of a message that anyone can read. All formats lay it out alike.
 type Envelope struct {
+	Version                    int
 	Sender, Recipient, Channel string
 	Header                     offsets.Header
 }
 
 func (e Envelope) append(b []byte) []byte {
 	// The version's complement tells a newer format from a flipped bit.
-	b = append(append(b, magic...), Version, ^byte(Version))
+	b = append(append(b, magic...), byte(e.Version), ^byte(e.Version))
 	for _, name := range []string{e.Sender, e.Recipient, e.Channel} {
 		b = appendName(b, name)
 	}
@@ -70,10 +71,7 @@ func readEnvelope(data []byte) (Envelope, *cursor, error) {
 	if c.failed || version != ^complement || version == 0 {
 		return Envelope{}, nil, ErrDamaged
 	}
-	if version > Version {
-		return Envelope{}, nil, &NewerError{Version: int(version)}
-	}
-	e := Envelope{Sender: readName(c), Recipient: readName(c), Channel: readName(c)}
+	e := Envelope{Version: int(version), Sender: readName(c), Recipient: readName(c), Channel: readName(c)}
 	e.Header = offsets.Header{Resend: c.count(), From: offsets.Offset(c.count()), To: offsets.Offset(c.count()), Part: c.count()}
 	if c.failed || e.Header.From > e.Header.To {
 		return Envelope{}, nil, ErrDamaged

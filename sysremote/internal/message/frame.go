@@ -15,6 +15,7 @@ const frameHead = 8 + 8 + 2 + 4
 type Frame struct {
 	Origin
 	Block []byte
+	limit Limit
 }
 
 // An Origin says where and when a block was logged.
@@ -43,7 +44,7 @@ func AppendFrame(payload []byte, o Origin, block string) []byte {
 
 // ReadFrame reads the next frame of a range, whose payloads r gives in order.
 // At the end the error is io.EOF.
-func ReadFrame(r io.Reader) (f Frame, err error) {
+func ReadFrame(r io.Reader, limit Limit) (f Frame, err error) {
 	var head [frameHead]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return Frame{}, cutShort(err)
@@ -58,19 +59,25 @@ func ReadFrame(r io.Reader) (f Frame, err error) {
 	if f.Seen, err = ReadVector(seen); err != nil {
 		return Frame{}, err
 	}
+	if size > maxBlock {
+		return Frame{}, ErrDamaged
+	}
+	if memory := limit.budget(int(size)); !memory.spend(size) {
+		return Frame{}, memory.err()
+	}
 	// The buffer grows with what is really there, not with what the frame claims.
 	var block []byte
 	for int64(len(block)) < size {
 		have := len(block)
-		block = append(make([]byte, 0, min(size, max(1<<20, 16*int64(have)), maxBlock)), block...)
+		block = append(make([]byte, 0, min(size, max(1<<20, 4*int64(have)))), block...)
 		block = block[:cap(block)]
-		if _, err := io.ReadFull(r, block[have:]); errors.Is(err, io.EOF) || size > maxBlock {
+		if _, err := io.ReadFull(r, block[have:]); errors.Is(err, io.EOF) {
 			return Frame{}, ErrDamaged
 		} else if err != nil {
 			return Frame{}, cutShort(err)
 		}
 	}
-	f.Block = block
+	f.Block, f.limit = block, limit
 	return f, nil
 }
 

@@ -72,7 +72,7 @@ func TestVersion1StillOpens(t *testing.T) {
 		t.Errorf("opened %+v", m)
 	}
 	payload := bytes.NewReader(m.Payload)
-	frame, err := ReadFrame(payload)
+	frame, err := ReadFrame(payload, 0)
 	if err != nil || !reflect.DeepEqual(frame.Origin, goldenOrigin) || payload.Len() > 0 {
 		t.Fatalf("a frame from %v and %d bytes after it: %v", frame.Origin, payload.Len(), err)
 	}

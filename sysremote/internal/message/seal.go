@@ -74,7 +74,7 @@ type Message struct {
 }
 
 func (m *Message) envelope() Envelope {
-	return Envelope{Sender: m.Sender, Recipient: m.Recipient, Channel: m.Channel, Header: m.Report.Header()}
+	return Envelope{Version: Version, Sender: m.Sender, Recipient: m.Recipient, Channel: m.Channel, Header: m.Report.Header()}
 }
 
 // Overhead returns the bytes that sealing adds to the payload.
@@ -112,6 +112,9 @@ func Open(data []byte, key *Key) (*Message, error) {
 	body, err := key.cipher().Open(nil, nonce, c.rest, head)
 	if err != nil {
 		return nil, ErrDamaged
+	}
+	if e.Version > Version {
+		return nil, &NewerError{Version: e.Version}
 	}
 	c = &cursor{rest: body}
 	r, flags := readReport(c, e.Header)

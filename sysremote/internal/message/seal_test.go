@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,11 +53,21 @@ func TestEveryOtherLengthIsRefused(t *testing.T) {
 	refused(t, append(data, 0), "lengthened by", 1)
 }
 
-func TestANewerVersionIsRefusedByName(t *testing.T) {
-	_, err := Open(append([]byte(magic), 2, 0xfd), &goldenKey)
+func TestANewerVersionIsBelievedOnlyIfAuthentic(t *testing.T) {
+	e := goldenMessage().envelope()
+	e.Version = 2
+	head, nonce := append(e.append(nil), goldenKey.id()...), make([]byte, goldenKey.cipher().NonceSize())
+	sealed := goldenKey.cipher().Seal(slices.Concat(head, nonce), nonce, []byte("what a later format holds"), head)
+	_, err := Open(sealed, &goldenKey)
 	if newer, ok := errors.AsType[*NewerError](err); !ok || newer.Version != 2 || !strings.Contains(err.Error(), "version 2") {
 		t.Errorf("got %v", err)
 	}
+	for n := range sealed {
+		refused(t, sealed[:n], "cut to", n)
+	}
+	relabelled := goldenMessage().Seal(&goldenKey)
+	copy(relabelled, head)
+	refused(t, relabelled, "relabelled as version", 2)
 }
 
 func TestAnotherKeyIsToldFromDamage(t *testing.T) {
