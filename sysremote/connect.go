@@ -14,6 +14,11 @@ import (
 
 // connect chooses the engine. Only a file is ever created.
 func connect(database string, o Options, create bool) (*Site, error) {
+	return connectFrom("", database, o, create)
+}
+
+// connectFrom is connect for a database that is to be filled from source. A new file is no more readable than that.
+func connectFrom(source, database string, o Options, create bool) (*Site, error) {
 	o = o.withDefaults()
 	var db engine.DB
 	var err error
@@ -25,7 +30,7 @@ func connect(database string, o Options, create bool) (*Site, error) {
 	} else if scheme, _, isURL := strings.Cut(database, "://"); isURL && !strings.ContainsAny(scheme, `/\`) {
 		err = usagef("this dbremote cannot open %s:// databases: give the path of a SQLite file, or a postgres:// URL", scheme)
 	} else {
-		db, err = sqlite.Open(database, sqlite.Options{Create: create, ReadOnly: o.ReadOnly, BusyTimeout: o.BusyTimeout})
+		db, err = sqlite.Open(database, sqlite.Options{Create: create, Source: source, ReadOnly: o.ReadOnly, BusyTimeout: o.BusyTimeout})
 	}
 	if err != nil {
 		return nil, err

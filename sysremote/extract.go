@@ -39,7 +39,7 @@ const (
 
 // Extract fills a database for a remote from one snapshot, and starts its subscriptions.
 // An unknown remote is granted and subscribed, if "everything" is the only publication.
-// The target is created if need be; if Extract fails, it is left as it was.
+// The target is created if need be, no more readable than this site's database; if Extract fails, it is left as it was.
 func (s *Site) Extract(ctx context.Context, remote, target string, how Extraction) (*Report, error) {
 	name, err := siteName(remote, how.Address)
 	if err != nil {
@@ -52,7 +52,7 @@ func (s *Site) Extract(ctx context.Context, remote, target string, how Extractio
 		return nil, usagef("%s is this site's own database: name another for %s", DatabaseName(target), name)
 	}
 	created := missingFile(target)
-	to, err := connect(target, s.options, true)
+	to, err := connectFrom(s.database, target, s.options, true)
 	if err != nil {
 		return nil, err
 	}

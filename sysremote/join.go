@@ -19,6 +19,7 @@ import (
 // A Joining says how a database takes up an invitation.
 type Joining struct {
 	// Invitation is any text that holds what [Site.Invite] wrote, and Source its name in errors.
+	// If Source is a file's path, a new database takes that file's permissions. Otherwise it is private.
 	Invitation, Source string
 	// Link replaces the default link that the invitation names.
 	Link string
@@ -46,7 +47,7 @@ func Join(ctx context.Context, database string, j Joining, o Options) (*Joined, 
 		return nil, fmt.Errorf("%s: %w", cmp.Or(j.Source, "the text"), err)
 	}
 	created := missingFile(database)
-	s, err := connect(database, o, true)
+	s, err := connectFrom(j.Source, database, o, true)
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func (r remover) uninstall(ctx context.Context, how Removal) (*Report, error) {
 	case len(before.losses) > 0 && !how.Force:
 		return nil, r.refuseLosses(before)
 	}
-	plan := engine.Uninstallation{Secrets: store.SecretTables(), Approve: func() ([]engine.Leap, error) {
+	plan := engine.Uninstallation{Approve: func() ([]engine.Leap, error) {
 		if how.Force {
 			return before.leaps, ctx.Err()
 		}

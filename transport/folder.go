@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"example.org/dbremote/internal/fileperm"
 )
 
 func openFolder(path string, p *policy) (Link, error) {
@@ -84,19 +86,10 @@ func (f *folder) makeDir(dir string) error {
 		return err
 	}
 	if made, err := os.OpenFile(f.path(dir), openFlags, 0); err == nil {
-		shareLikeParent(made, inboxBits)
+		fileperm.ShareWithFolder(made, inboxBits)
 		made.Close()
 	}
 	return syncFolder(f.root)
-}
-
-// shareLikeParent opens a new file to those who may use its folder, whatever
-// our umask. Sticks and shares that have no permissions refuse, harmlessly.
-func shareLikeParent(file *os.File, bits fs.FileMode) {
-	if parent, err := os.Stat(filepath.Dir(file.Name())); err == nil {
-		copyOwner(file, parent)
-		_ = file.Chmod(parent.Mode()&bits | 0o600)
-	}
 }
 
 func (f *folder) create(name string, data []byte) error {
@@ -104,7 +97,7 @@ func (f *folder) create(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	shareLikeParent(file, itemBits)
+	fileperm.ShareWithFolder(file, itemBits)
 	if _, err = f.wire.write(file, data); err == nil {
 		err = file.Sync()
 	}

@@ -22,13 +22,6 @@ var (
 		syscall.EHOSTDOWN, syscall.EHOSTUNREACH, syscall.ETIMEDOUT}
 )
 
-// copyOwner gives f the group and the owner of model, as far as we may.
-func copyOwner(f *os.File, model fs.FileInfo) {
-	if stat, ok := model.Sys().(*syscall.Stat_t); ok && f.Chown(int(stat.Uid), int(stat.Gid)) != nil {
-		_ = f.Chown(-1, int(stat.Gid))
-	}
-}
-
 // syncFolder makes a folder's entries durable. Some shares cannot, and a
 // folder that may be written but not read cannot be opened for it.
 func syncFolder(path string) error {

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"io/fs"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -17,9 +16,6 @@ var (
 	diskAwayErrors = []error{windows.ERROR_NOT_READY, windows.ERROR_BAD_NETPATH, windows.ERROR_BAD_NET_NAME,
 		windows.ERROR_NETNAME_DELETED, windows.ERROR_UNEXP_NET_ERR, windows.ERROR_DEV_NOT_EXIST, windows.ERROR_SHARING_VIOLATION}
 )
-
-// copyOwner has nothing to do: a new file inherits its folder's access list.
-func copyOwner(*os.File, fs.FileInfo) {}
 
 // syncFolder has nothing to do: Windows cannot flush a folder opened for reading.
 func syncFolder(string) error { return nil }

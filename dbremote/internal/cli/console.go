@@ -28,6 +28,7 @@ type console struct {
 	bar           progressBar
 	shown, logged slog.Level
 	logFile       string
+	logSource     string
 	// structured writes a record to rendered, in the format asked for. It is nil for plain sentences.
 	// It serves the log file or, if there is none, errOut.
 	structured slog.Handler

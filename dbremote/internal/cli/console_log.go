@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.org/dbremote/conf"
+	"example.org/dbremote/internal/fileperm"
 )
 
 // levelSummary is for what a run did. It is shown at a terminal, but not under cron.
@@ -26,7 +27,9 @@ const (
 type logOptions struct {
 	verbose, quiet, truncate bool
 	file                     string
-	format                   conf.LogFormat
+	// database is what the log tells of, so a new log file is no more readable than that.
+	database string
+	format   conf.LogFormat
 	// typed is set if the format was given on the command line. One that is set for a service does not follow a person to a terminal.
 	typed bool
 }
@@ -54,10 +57,10 @@ func (c *console) configure(o logOptions) error {
 	if o.truncate {
 		mode = os.O_TRUNC
 	}
-	if err := writeLog(o.file, mode, ""); err != nil {
+	if err := writeLog(o.file, o.database, mode, ""); err != nil {
 		return err
 	}
-	c.logFile, c.logged = o.file, detail
+	c.logFile, c.logSource, c.logged = o.file, o.database, detail
 	return nil
 }
 
@@ -87,8 +90,8 @@ func (c *console) vet(_ []string, attr slog.Attr) slog.Attr {
 func (c *console) showsRecords() bool { return c.structured != nil && c.logFile == "" }
 
 // writeLog opens the file for each line, so that it can be rotated under a running agent.
-func writeLog(name string, mode int, text string) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|mode, 0o640)
+func writeLog(name, database string, mode int, text string) error {
+	file, err := fileperm.OpenFile(name, os.O_WRONLY|mode, database, 0o640)
 	if err == nil {
 		_, err = io.WriteString(&harmlessWriter{w: file}, text)
 		err = errors.Join(err, file.Close())
@@ -155,7 +158,7 @@ func (h logHandler) Handle(ctx context.Context, record slog.Record) error {
 		return nil
 	}
 	// Replication matters more than its log, so it goes on.
-	if err := writeLog(c.logFile, os.O_APPEND, logged); err != nil && !c.repeats(err.Error()) {
+	if err := writeLog(c.logFile, c.logSource, os.O_APPEND, logged); err != nil && !c.repeats(err.Error()) {
 		fmt.Fprintf(c.errOut, "dbremote: warning: %s\n", oneLine(err.Error()))
 	}
 	return nil

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"example.org/dbremote/conf"
+	"example.org/dbremote/internal/fileperm"
 	"example.org/dbremote/sysremote"
 )
 
@@ -56,7 +58,18 @@ func (a *app) extract(ctx context.Context, remote, target string, how sysremote.
 		if err != nil {
 			return err
 		}
+		report.Caveats = append(report.Caveats, exposureCaveat(target, a.config.Database)...)
 		a.report(report, "%s is now the remote %s, with %s in %s.", sysremote.DatabaseName(target), remote, counted(report.Rows, "row"), counted(int64(report.Tables), "table"))
 		return nil
 	})
+}
+
+// exposureCaveat tells of a database that existed before, whose permissions are its application's
+// business, and of one on a disk that has no permissions.
+func exposureCaveat(database, source string) []string {
+	if !fileperm.Exposes(database, source) {
+		return nil
+	}
+	return []string{fmt.Sprintf("More users can read %s than %s, and it now holds a key: restrict it with chmod.",
+		database, sysremote.DatabaseName(source))}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -51,7 +52,8 @@ func (a *app) join(ctx context.Context, file string, how sysremote.Joining) (err
 		if err != nil {
 			return err
 		}
-		report := &sysremote.Report{Caveats: append(spend(file, joined.Spent), a.linkCaveat(joined.Link)...)}
+		report := &sysremote.Report{Caveats: slices.Concat(
+			spend(file, joined.Spent), a.linkCaveat(joined.Link), exposureCaveat(a.config.Database, how.Source))}
 		a.report(report, "This is now the remote %s of %s. Run its agent: the first load comes as messages.", joined.Name, joined.Peers[0].Name)
 		return nil
 	})

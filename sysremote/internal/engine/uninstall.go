@@ -17,8 +17,6 @@ type Uninstallation struct {
 	// Approve is called in the transaction, once the application can write no captured table.
 	// It may read the DB. Its error ends the work.
 	Approve func() ([]Leap, error)
-	// Secrets names the control tables whose content is to be overwritten, where the engine can.
-	Secrets []string
 }
 
 // A Leap is a move of a table's counter into a key block. It is undone if the counter still stands at To.

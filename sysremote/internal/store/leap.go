@@ -35,6 +35,3 @@ func (s CounterLeaps) Leaps(c *catalog.Catalog) (leaps []engine.Leap, err error)
 	})
 	return leaps, err
 }
-
-// SecretTables names the control tables that hold keys.
-func SecretTables() []string { return []string{keyTable.Name, invitationTable.Name} }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"example.org/dbremote/internal/fileperm"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
@@ -23,6 +24,8 @@ import (
 type Options struct {
 	// Create makes the file if it is missing.
 	Create bool
+	// Source is the file that a new database's content comes from, and so its permissions. Without one it is private.
+	Source string
 	// ReadOnly refuses every write but those to temporary tables.
 	ReadOnly bool
 	// BusyTimeout is how long to wait for another program's lock. 0 means 5 seconds.
@@ -39,6 +42,7 @@ type database struct {
 	capture    capture
 	copies     copies
 	scratch    scratch
+	journals   journals
 	// building is set during Build.
 	building *builder
 
@@ -59,7 +63,12 @@ func Open(path string, o Options) (engine.DB, error) {
 	}
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
-	db.capture.db = db
+	db.capture.db, db.journals.db = db, db
+	if o.Create && !o.ReadOnly {
+		if err := fileperm.Prepare(file, o.Source); err != nil {
+			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder", errors.Unwrap(err))
+		}
+	}
 	if err := db.connect(); err != nil {
 		return nil, err
 	}
@@ -107,22 +116,18 @@ func (e missingError) Error() string { return e.path + ": no such database file;
 func (e missingError) Unwrap() error { return fs.ErrNotExist }
 
 func (db *database) connect() error {
-	switch {
-	case db.options.ReadOnly:
-		if err := db.connectAs(conn.ReadOnly); !conn.NeedsRecovery(err) {
-			return err
-		}
-		// Only a writer can undo what a killed one left.
-		if err := db.connectAs(conn.ReadWrite); err != nil {
-			return err
-		}
-		db.conn.Close()
-		return db.connectAs(conn.ReadOnly)
-	case db.options.Create:
-		return db.connectAs(conn.Create)
-	default:
+	if !db.options.ReadOnly {
 		return db.connectAs(conn.ReadWrite)
 	}
+	if err := db.connectAs(conn.ReadOnly); !conn.NeedsRecovery(err) {
+		return err
+	}
+	// Only a writer can undo what a killed one left.
+	if err := db.connectAs(conn.ReadWrite); err != nil {
+		return err
+	}
+	db.conn.Close()
+	return db.connectAs(conn.ReadOnly)
 }
 
 func (db *database) connectAs(mode conn.Mode) error {
@@ -131,9 +136,9 @@ func (db *database) connectAs(mode conn.Mode) error {
 		return err
 	}
 	// The first of these reads the schema, and so shows whether this is a database at all.
-	// secure_delete would make emptying the capture table write all of it twice.
+	// Whether the application uses secure_delete cannot be seen from here, so what the agent deletes is always overwritten.
 	err = c.Run("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA cache_size = -8192",
-		"PRAGMA temp_store = FILE", "PRAGMA secure_delete = OFF")
+		"PRAGMA temp_store = FILE", "PRAGMA main.secure_delete = ON")
 	if err != nil {
 		c.Close()
 		return err
@@ -144,6 +149,7 @@ func (db *database) connectAs(mode conn.Mode) error {
 
 func (db *database) Close() error {
 	db.scratch.close()
+	db.journals.truncateWAL()
 	db.conn.Close()
 	return nil
 }

@@ -1,14 +1,13 @@
 package sqlite
 
 import (
-	"errors"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 
 	"github.com/gofrs/flock"
 
+	"example.org/dbremote/internal/fileperm"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -23,27 +22,15 @@ func (db *database) Lock(name string) (release func(), err error) {
 	path := file + "-" + prefix + "-" + url.QueryEscape(catalog.Fold(name)) + ".lock"
 	// A read-only handle serves whoever may use the database, whichever user made the file.
 	lock, locked := flock.New(path, flock.SetFlag(os.O_RDONLY)), false
-	if err = makeLockFile(path); err == nil {
+	if err = fileperm.CreateCompanion(path, file); err == nil {
 		locked, err = lock.TryLock()
 	}
 	switch {
 	case err != nil:
-		return nil, db.errorf("its lock file cannot be used (%w); give this user write permission on the database's folder", err)
+		return nil, db.errorf("its lock file cannot be used (%w); "+
+			"give this user write permission on the database's folder, and that file the database's owner and permissions", err)
 	case !locked:
 		return nil, db.errorf("%w on it (%s); try again when that one has finished", engine.ErrTaken, name)
 	}
 	return func() { _ = lock.Close() }, nil
-}
-
-func makeLockFile(path string) error {
-	const readable = 0o644
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, readable)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	_ = file.Chmod(readable) // This undoes the umask, on file systems that have permissions.
-	return file.Close()
 }

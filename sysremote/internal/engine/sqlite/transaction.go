@@ -4,7 +4,9 @@ import "errors"
 
 func (db *database) Begin() error {
 	err := db.begin("BEGIN IMMEDIATE")
-	db.writing = db.conn.InTransaction()
+	if db.writing = db.conn.InTransaction(); db.writing {
+		db.journals.prepare()
+	}
 	return err
 }
 
@@ -22,8 +24,12 @@ func (db *database) begin(sql string) error {
 }
 
 func (db *database) Commit() error {
+	db.journals.removeUnused()
 	if _, err := db.conn.Exec("COMMIT"); err != nil {
 		return err
+	}
+	if db.writing {
+		db.journals.committed()
 	}
 	db.writing, db.altered = false, false
 	return nil
@@ -47,6 +53,7 @@ func (db *database) Snapshot() error {
 }
 
 func (db *database) Rollback() error {
+	db.journals.removeUnused()
 	// A full disk may have ended the transaction already, and what we knew of it is as stale.
 	if db.altered {
 		db.forgetSchema()
@@ -63,11 +70,15 @@ func (db *database) Rollback() error {
 	return err
 }
 
-func (db *database) Version() (int64, error) { return db.conn.Int("PRAGMA data_version") }
+// Version is what a continuous agent polls between its passes, so the WAL file is emptied here.
+func (db *database) Version() (int64, error) {
+	db.journals.truncateIfDue()
+	return db.conn.Int("PRAGMA data_version")
+}
 
 // catchUp forgets what other connections have made untrue.
 func (db *database) catchUp() error {
-	data, err := db.Version()
+	data, err := db.conn.Int("PRAGMA data_version")
 	if err != nil || data == db.dataVersion {
 		return err
 	}

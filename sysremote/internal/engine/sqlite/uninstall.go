@@ -74,7 +74,7 @@ func (db *database) takeOut(how engine.Uninstallation) (done engine.Uninstalled,
 		case o.ours() && o.kind == kindTrigger:
 			drops = slices.Insert(drops, 0, "DROP TRIGGER main."+syntax.Quote(o.name))
 		case o.ours() && o.kind != kindIndex:
-			drops = append(drops, dropSQL(o, slices.Contains(how.Secrets, o.name))...)
+			drops = append(drops, "DROP "+strings.ToUpper(o.kind)+" main."+syntax.Quote(o.name))
 		case o.ours():
 		case l.usesOurs(o):
 			return done, db.errorf("the %s %s uses a table of dbremote's, and would break without it; drop or change it first", o.kind, o.name)
@@ -89,14 +89,6 @@ func (db *database) takeOut(how engine.Uninstallation) (done engine.Uninstalled,
 		return done, err
 	}
 	return done, db.removeAutoincrements(l)
-}
-
-func dropSQL(o *object, secret bool) []string {
-	drop := "DROP " + strings.ToUpper(o.kind) + " main." + syntax.Quote(o.name)
-	if secret {
-		return []string{"PRAGMA secure_delete = ON", drop, "PRAGMA secure_delete = OFF"}
-	}
-	return []string{drop}
 }
 
 // usesOurs reports whether a view or a trigger names a table or a view of the agent's.

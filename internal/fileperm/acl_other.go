@@ -1,0 +1,5 @@
+//go:build !linux
+
+package fileperm
+
+func hasACL(string) bool { return false }
