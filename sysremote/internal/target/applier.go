@@ -7,75 +7,73 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 )
 
-// queueBytes is about how much memory the events that wait may take.
-const queueBytes = 2 << 20
+const (
+	// maxQueuedBytes is about how much memory the queued events of all targets may take.
+	maxQueuedBytes = 2 << 20
+	eventOverhead  = 128
+)
 
-// A Cache keeps bindings for as long as the schema stands. The zero Cache is empty.
+// A Cache keeps the binding of each target until the schema changes. The zero Cache is empty.
 type Cache struct {
 	plan     *route.Plan
 	bindings map[change.TableID]*binding
 }
 
-func (c *Cache) binding(session *apply.Session, in *catalog.Intake) (b *binding, err error) {
+func (c *Cache) binding(session *apply.Session, local *catalog.Intake) (b *binding, err error) {
 	if c.plan != session.Plan {
 		c.plan, c.bindings = session.Plan, map[change.TableID]*binding{}
 	}
-	if b = c.bindings[in.Source.ID]; b != nil {
-		return b, nil
+	if b = c.bindings[local.Source.ID]; b == nil {
+		b, err = bind(session.DB, &local.Feed, local.Mapping)
+		c.bindings[local.Source.ID] = b
 	}
-	if b, err = bind(session.DB, in); err != nil {
-		return nil, err
-	}
-	c.bindings[in.Source.ID] = b
-	return b, nil
+	return b, err
 }
 
-// An Applier makes the consolidated site's changes to targets, and passes on the others. It
-// sorts events by target, across transactions, but calls a procedure only after every change
-// that came before, and before every later one. Its error may be a [*Problem].
+// An Applier applies the consolidated site's changes to targets, and passes the others on. Its error may be a [*Problem].
+//
+// For speed it batches each target's events, across transactions. A procedure may read other tables,
+// so it is called only after all earlier changes have been written, and before any later one is.
 type Applier struct {
 	session *apply.Session
 	cache   *Cache
 	ahead   Lookahead
-	// plain may be nil if every change is for a target.
-	plain   apply.Applier
-	intakes map[change.TableID]*intake
-	opened  []*intake
-	// calling is the procedure whose events wait. While there is one, no others do.
-	calling *intake
-	size    int
-	// at is the stamp of the transaction's last event, or zero between transactions.
-	at stamp
-	// strict is set if the transaction may have to stop the peer.
-	strict bool
-	// retrying makes an error of what would be held.
+	// copies applies the changes to plain copies. It may be nil if there are none.
+	copies    apply.Applier
+	receivers map[change.TableID]*receiver
+	opened    []*receiver
+	// procedure is the procedure target that has events queued. While it has, no other target does.
+	procedure   *receiver
+	queuedBytes int
+	// position is that of the transaction's last event, or zero between transactions.
+	position logPosition
+	// mayStop is set if the transaction has changed a target with CONFLICT ACTION STOP.
+	mayStop bool
+	// retrying is set for a [Retrier].
 	retrying bool
 }
 
-// NewApplier returns one for a Session.
-func (c *Cache) NewApplier(session *apply.Session, plain apply.Applier, ahead Lookahead) *Applier {
-	a := &Applier{session: session, cache: c, ahead: ahead, plain: plain, intakes: map[change.TableID]*intake{}}
-	for _, in := range session.Plan.Catalog().Intakes {
-		a.intakes[in.Source.ID] = &intake{Intake: in, applier: a}
+// NewApplier returns an Applier that lasts as long as session.
+func (c *Cache) NewApplier(session *apply.Session, copies apply.Applier, ahead Lookahead) *Applier {
+	a := &Applier{session: session, cache: c, ahead: ahead, copies: copies, receivers: map[change.TableID]*receiver{}}
+	for _, local := range session.Plan.Catalog().Intakes {
+		a.receivers[local.Source.ID] = &receiver{local: local, def: &local.Feed, applier: a}
 	}
 	return a
 }
 
 // Apply implements [apply.Applier].
 func (a *Applier) Apply(changes []change.Change, from apply.Source) error {
-	// The first piece of a long transaction gives all of it its place.
-	if a.at.commit == 0 {
-		a.at = stamp{commit: int64(from.Commit), time: from.Time}
+	// A long transaction comes in pieces with rising offsets. All its events get that of the first.
+	if a.position.commit == 0 {
+		a.position = logPosition{commit: int64(from.Commit), time: from.Time}
 	}
 	for len(changes) > 0 {
-		in, n := a.intakes[changes[0].Table], 1
-		for n < len(changes) && (changes[n].Table == changes[n-1].Table || in == nil && a.intakes[changes[n].Table] == nil) {
+		r, n := a.receivers[changes[0].Table], 1
+		for n < len(changes) && (changes[n].Table == changes[n-1].Table || a.receivers[changes[n].Table] == r) {
 			n++
 		}
-		if err := a.turnTo(in); err != nil {
-			return err
-		}
-		if err := a.pass(in, changes[:n], from); err != nil {
+		if err := a.applyTo(r, changes[:n], from); err != nil {
 			return err
 		}
 		changes = changes[n:]
@@ -83,62 +81,66 @@ func (a *Applier) Apply(changes []change.Change, from apply.Source) error {
 	return nil
 }
 
-func (a *Applier) pass(in *intake, changes []change.Change, from apply.Source) error {
-	if in == nil {
-		return a.plain.Apply(changes, from)
+// applyTo gives changes to one target, or to the plain copies if r is nil.
+func (a *Applier) applyTo(r *receiver, changes []change.Change, from apply.Source) error {
+	if err := a.switchTo(r); err != nil {
+		return err
 	}
-	a.strict = a.strict || in.Target.Action == catalog.Stop
+	if r == nil {
+		return a.copies.Apply(changes, from)
+	}
+	a.mayStop = a.mayStop || r.def.Target.Action == catalog.Stop
 	for i := range changes {
-		if err := in.accept(&changes[i]); err != nil {
+		if err := r.receive(&changes[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// turnTo readies a target for changes, or the other tables if it is nil.
-func (a *Applier) turnTo(in *intake) error {
-	var calling *intake
-	if in != nil && in.Target.Kind == catalog.TargetProcedure {
-		calling = in
+// switchTo writes the events that must come before those of r, which may be nil, and opens r if it is new.
+func (a *Applier) switchTo(r *receiver) error {
+	var procedure *receiver
+	if r != nil && r.def.Target.Kind == catalog.TargetProcedure {
+		procedure = r
 	}
-	if calling != a.calling {
+	if procedure != a.procedure {
 		if err := a.flush(); err != nil {
 			return err
 		}
-		a.calling = calling
+		a.procedure = procedure
 	}
-	if in == nil || in.ledger != nil {
+	if r == nil || r.ledger != nil {
 		return nil
 	}
-	a.opened = append(a.opened, in)
-	return in.open()
+	a.opened = append(a.opened, r)
+	return r.open()
 }
 
-// enqueue gives an event its stamp.
-func (a *Applier) enqueue(in *intake, e event) error {
-	a.at.intent++
-	e.stamp = a.at
-	in.queue = append(in.queue, e)
-	if a.size += e.old.Size() + e.new.Size() + 128; a.size < queueBytes {
+// enqueue numbers an event and queues it.
+func (a *Applier) enqueue(r *receiver, e event) error {
+	a.position.intent++
+	e.position = a.position
+	r.queue = append(r.queue, e)
+	if a.queuedBytes += e.old.Size() + e.new.Size() + eventOverhead; a.queuedBytes < maxQueuedBytes {
 		return nil
 	}
 	return a.flush()
 }
 
 func (a *Applier) flush() error {
-	if a.size == 0 {
+	if a.queuedBytes == 0 {
 		return nil
 	}
-	// Expressions and procedures may read the other tables.
-	if gathering, waits := a.plain.(interface{ Flush() error }); waits {
-		if err := gathering.Flush(); err != nil {
+	// Expressions and procedures may read the plain copies, so those are written first.
+	if batching, ok := a.copies.(interface{ Flush() error }); ok {
+		if err := batching.Flush(); err != nil {
 			return err
 		}
 	}
-	a.size = 0
-	for _, in := range a.opened {
-		if err := in.flush(); err != nil {
+	a.queuedBytes = 0
+	for _, r := range a.opened {
+		if err := r.flush(); err != nil {
 			return err
 		}
 	}
@@ -147,30 +149,30 @@ func (a *Applier) flush() error {
 
 // Commit implements [apply.Applier].
 func (a *Applier) Commit() error {
-	if a.strict {
-		// A stop must be met in its own transaction, for those before it to be applied.
+	if a.mayStop {
+		// The conflict must show in its own transaction, so that the earlier ones can still be applied.
 		if err := a.flush(); err != nil {
 			return err
 		}
 	}
-	if a.at, a.strict = (stamp{}), false; a.plain == nil {
+	if a.position, a.mayStop = (logPosition{}), false; a.copies == nil {
 		return nil
 	}
-	return a.plain.Commit()
+	return a.copies.Commit()
 }
 
-// Close implements [apply.Applier]. Without another Applier, it leaves the Log open.
+// Close implements [apply.Applier]. If there is no Applier for copies, the caller must close the session's Log.
 func (a *Applier) Close() error {
 	if err := a.flush(); err != nil {
 		return err
 	}
-	for _, in := range a.opened {
-		if err := in.ledger.Flush(); err != nil {
+	for _, r := range a.opened {
+		if err := r.ledger.entries.Flush(); err != nil {
 			return err
 		}
 	}
-	if a.plain == nil {
+	if a.copies == nil {
 		return nil
 	}
-	return a.plain.Close()
+	return a.copies.Close()
 }

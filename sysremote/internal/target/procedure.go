@@ -3,25 +3,32 @@ package target
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// The parameters that every procedure starts with.
+// The parameters that every procedure has.
 var procedureParameters = []string{engine.ProcedureResult, "suppression_ind", "src_commit_lsn", "src_trans_time"}
 
-// A procedure's operations.
+// Positions in procedureParameters.
+const (
+	paramOperation = iota
+	paramSuppression
+	paramCommit
+	paramTime
+)
+
+// oldKeyPrefix starts the name of the parameter for a key column's value before the change.
+const oldKeyPrefix = "X"
+
+// The operations that a procedure is called for, and its results other than 0.
 const (
 	callInsert    = 16
 	callUpdate    = 32
 	callDelete    = 64
 	callKeyUpdate = 128
-)
 
-// Its results, other than 0.
-const (
 	rowExists = 1
 	noSuchRow = 100
 )
@@ -30,20 +37,27 @@ var expectedResults = map[int64][]int64{
 	callInsert: {rowExists}, callUpdate: {noSuchRow}, callDelete: {noSuchRow}, callKeyUpdate: {rowExists, noSuchRow},
 }
 
-func (in *intake) callAll(items []item) error {
-	b := in.bound
-	suppression := change.String(b.suppression())
+// A procedureCaller calls a target's stored procedure for each event.
+type procedureCaller struct {
+	binding   *binding
+	conflicts *conflictHandler
+}
+
+func (p *procedureCaller) write(events []event) error {
+	b, suppression := p.binding, change.String(p.suppression())
 	err := b.procedure.Calls(func(call engine.Call) error {
-		for i := range items {
-			it := &items[i]
-			it.row[b.record[1]], it.row[b.record[2]], it.row[b.record[3]] = suppression, b.sequence(b.record[2], it.commit), b.moment(b.record[3], it.time)
-			if err := in.guarded(it, func(it *item) error { return in.call(call, it) }); err != nil {
+		for i := range events {
+			e := &events[i]
+			e.row[b.metadata[paramSuppression]] = suppression
+			b.setSequence(e.row, paramCommit, e.position.commit)
+			b.setTime(e.row, paramTime, e.position.time)
+			if err := p.conflicts.writeOrHold(e, func(e *event) error { return p.callFor(call, e) }); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if ended, is := errors.AsType[*engine.Ended](err); is {
+	if ended, ok := errors.AsType[*engine.Ended](err); ok {
 		return &Problem{Cause: b.title + " cannot work: " + ended.Error(), Remedy: "take ON CONFLICT ROLLBACK out of the tables that it writes"}
 	} else if refusal := refusalOf(err); refusal != nil {
 		return &Problem{Cause: b.title + " cannot work: " + refusal.Reason, Remedy: "change the procedure"}
@@ -51,49 +65,50 @@ func (in *intake) callAll(items []item) error {
 	return err
 }
 
-// suppression has a digit for each parameter that stands for a column: 1 if that has no source any more.
-func (b *binding) suppression() string {
-	var digits strings.Builder
-	for i, slot := range b.slots {
+// suppression returns suppression_ind: for each column's parameter, 1 if it has lost its source and else 0.
+func (p *procedureCaller) suppression() (digits string) {
+	b := p.binding
+	for i, field := range b.fields {
+		isOldKey := slices.ContainsFunc(b.columns, func(c boundColumn) bool { return c.beforeField == i })
 		switch {
-		case slices.Contains(b.record[:], i) || slices.ContainsFunc(b.places, func(p place) bool { return p.before == i }):
-		case slices.ContainsFunc(b.filled, among(slot.Name)):
-			digits.WriteByte('0')
+		case isOldKey || slices.Contains(b.metadata[:], i):
+		case hasName(b.filled, field.Name):
+			digits += "0"
 		default:
-			digits.WriteByte('1')
+			digits += "1"
 		}
 	}
-	return digits.String()
+	return digits
 }
 
-func (in *intake) call(call engine.Call, it *item) error {
-	operation := [...]int64{change.Insert: callInsert, change.Update: callUpdate, change.Delete: callDelete}[it.op]
-	if it.op == change.Update && moved(in.Source, it.old, it.new) {
+func (p *procedureCaller) callFor(call engine.Call, e *event) error {
+	operation := [...]int64{change.Insert: callInsert, change.Update: callUpdate, change.Delete: callDelete}[e.op]
+	if e.op == change.Update && keyChanged(p.binding.def.Source, e.old, e.new) {
 		operation = callKeyUpdate
 	}
-	it.row[in.bound.record[0]] = change.Int(operation)
-	result, err := call(it.row, expectedResults[operation]...)
+	e.row[p.binding.metadata[paramOperation]] = change.Int(operation)
+	result, err := call(e.row, expectedResults[operation]...)
 	switch {
 	case err != nil || result == 0:
 		return err
 	case result == rowExists:
-		return in.conflict(it, hasRow, func() error { return in.callAgain(call, it, callUpdate) })
+		return p.conflicts.resolve(e, hasRow, func() error { return p.callAgain(call, e, callUpdate) })
 	case operation == callDelete:
-		return in.conflict(it, lacksRow, func() error { return nil })
+		return p.conflicts.resolve(e, lacksRow, doNothing)
 	}
-	return in.conflict(it, lacksRow, func() error { return in.callAgain(call, it, callInsert) })
+	return p.conflicts.resolve(e, lacksRow, func() error { return p.callAgain(call, e, callInsert) })
 }
 
-// callAgain calls for an insert, or for an update of the item's new key.
-func (in *intake) callAgain(call engine.Call, it *item, operation int64) error {
-	it.row[in.bound.record[0]] = change.Int(operation)
-	for _, p := range in.bound.places {
-		if p.before >= 0 && operation == callInsert {
-			it.row[p.before] = change.NullValue()
-		} else if p.before >= 0 {
-			it.row[p.before] = it.row[p.to]
+// callAgain forces an event through, as an insert or as an update of the row with its new key.
+func (p *procedureCaller) callAgain(call engine.Call, e *event, operation int64) error {
+	e.row[p.binding.metadata[paramOperation]] = change.Int(operation)
+	for _, c := range p.binding.columns {
+		if c.beforeField >= 0 && operation == callInsert {
+			e.row[c.beforeField] = change.NullValue()
+		} else if c.beforeField >= 0 {
+			e.row[c.beforeField] = e.row[c.field]
 		}
 	}
-	_, err := call(it.row)
+	_, err := call(e.row)
 	return err
 }

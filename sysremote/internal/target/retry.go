@@ -2,10 +2,8 @@ package target
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -13,159 +11,135 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// cells returns the stamp as an exception keeps it: in cells that belong to no column.
-func (s stamp) cells() store.Cells {
-	return store.Cells{{Value: change.Int(s.commit)}, {Value: change.Int(s.intent)}, {Value: change.Int(s.time)}}
-}
-
-// Stamped reports whether an exception is an event of a target's. If so, its Kept is no row.
-func Stamped(e *store.Exception) bool { return len(e.Kept) == 3 && e.Kept[0].Column == 0 }
-
-// describe names an event's row for a person.
-func (in *intake) describe(e *event) string {
-	row := e.old
-	if row == nil {
-		row = e.new
-	}
-	parts := each(store.CellsOf(in.Source, in.Source.Identity(row)), func(c store.Cell) string { return fmt.Sprintf("%s = %.100s", c.Name, c.Value) })
-	return [...]string{change.Insert: "an insert", change.Update: "an update", change.Delete: "a delete"}[e.op] + " of " + strings.Join(parts, ", ")
-}
-
-// A Retrier makes held events, oldest first, as under FORCE. No row is left older than the source last had it.
+// A Retrier writes held events, oldest first, as under FORCE. It never leaves a row older than the source last had it.
 type Retrier struct {
 	applier *Applier
-	// told holds, for each row that a procedure was called for, the last such event.
-	told map[*intake]map[string]event
+	// called holds, for each procedure and each row that it was called for, the last such event.
+	called map[*receiver]map[string]event
 }
 
-// NewRetrier returns one for a Session whose Log has no origin.
+// NewRetrier returns a Retrier for a session whose Log has no origin, so that what it writes counts as this site's own.
 func (c *Cache) NewRetrier(session *apply.Session) *Retrier {
-	r := &Retrier{applier: c.NewApplier(session, nil, nil), told: map[*intake]map[string]event{}}
-	r.applier.retrying = true
-	return r
+	t := &Retrier{applier: c.NewApplier(session, nil, nil), called: map[*receiver]map[string]event{}}
+	t.applier.retrying = true
+	return t
 }
 
-// Retry takes an exception from the consolidated site, for whose table this site has a target.
-func (r *Retrier) Retry(held *store.Exception) error {
-	in := r.applier.intakes[held.TableID]
-	if err := r.applier.turnTo(in); err != nil {
+// Retry writes an exception that came from the consolidated site, for a table that has a target here.
+func (t *Retrier) Retry(held *store.Exception) (err error) {
+	r := t.applier.receivers[held.TableID]
+	if err := t.applier.switchTo(r); err != nil {
 		return err
 	}
-	if in.bound == nil {
-		return errors.New(in.problem)
+	if r.binding == nil {
+		return errors.New(r.problem)
 	}
 	if !Stamped(held) {
 		return nil // It is from when the table was a copy, and the target has had every row since.
 	}
-	e := event{op: held.Op, old: in.revive(held.Old), new: in.revive(held.New), count: 1}
-	e.stamp = stamp{held.Kept[0].Value.Int(), held.Kept[1].Value.Int(), held.Kept[2].Value.Int()}
-	var err error
+	e := event{op: held.Op, old: rowOf(r.def, held.Old), new: rowOf(r.def, held.New), count: 1}
+	e.position = logPosition{held.Kept[0].Value.Int(), held.Kept[1].Value.Int(), held.Kept[2].Value.Int()}
 	switch {
-	case in.isTable():
-		err = in.queueOwed(e)
-	case in.Target.Condensed:
-		err = in.queueIfLast(e)
+	case r.isTable():
+		err = r.queuePending(&e)
+	case r.def.Target.Condensed:
+		var current change.Row
+		if current, _, err = r.ledger.get(r.ledger.keyOf(e.sourceRow())); err == nil && r.isUpToDate(&e, current) {
+			r.queue = append(r.queue, e)
+		}
 	case e.op != change.Restate:
-		in.queue = append(in.queue, e)
-		r.tell(in, e)
+		if r.queue = append(r.queue, e); r.def.Target.Kind == catalog.TargetProcedure {
+			t.noteCall(r, e)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	return in.flush()
+	return r.flush()
 }
 
-// revive lays out held values as the source is now.
-func (in *intake) revive(cells store.Cells) change.Row {
+// rowOf returns an exception's values as a row with the columns that the source has now.
+func rowOf(def *catalog.Feed, cells store.Cells) change.Row {
 	if len(cells) == 0 {
 		return nil
 	}
-	row := in.blank()
+	row := defaultRow(def)
 	for _, c := range cells {
-		if at := in.Source.Position(c.Column); at >= 0 {
-			row[at] = c.Value
+		if i := def.Source.Position(c.Column); i >= 0 {
+			row[i] = c.Value
 		}
 	}
 	return row
 }
 
-// queueOwed queues what a table still lacks of an event's rows, which may be nothing by now.
-func (in *intake) queueOwed(e event) error {
-	for _, end := range []change.Row{e.old, e.new} {
-		if end == nil || e.op == change.Restate && e.new != nil && !slices.Equal(end, e.new) {
+// queuePending queues what a table still lacks of an event's rows, which may be nothing by now.
+func (r *receiver) queuePending(e *event) error {
+	rows := []change.Row{e.old, e.new}
+	if e.op == change.Restate && e.new != nil {
+		rows = rows[1:] // The old row of a Restate is only the key of the new one.
+	}
+	for _, held := range rows {
+		if held == nil {
 			continue
 		}
-		name := in.name(end)
-		row, owed, err := in.recall(name)
-		if err != nil {
+		key := r.ledger.keyOf(held)
+		row, count, err := r.ledger.get(key)
+		switch {
+		case err != nil:
 			return err
+		case count > 0 && r.def.Source.Keyed(held):
+			r.queue = append(r.queue, event{op: change.Restate, old: r.def.Source.Identity(row), new: row, count: 1})
+		case count > 0:
+			r.queue = append(r.queue, slices.Repeat([]event{{op: change.Insert, new: row}}, int(count))...)
+		case count < 0:
+			r.queue = append(r.queue, slices.Repeat([]event{{op: change.Delete, old: row}}, int(-count))...)
 		}
-		switch keyed := in.Source.Keyed(end); {
-		case keyed && owed > 0:
-			in.queue = append(in.queue, event{op: change.Restate, old: in.Source.Identity(row), new: row, count: 1})
-		case owed > 0:
-			in.queue = append(in.queue, slices.Repeat([]event{{op: change.Insert, new: row}}, int(owed))...)
-		case owed < 0:
-			in.queue = append(in.queue, slices.Repeat([]event{{op: change.Delete, old: row}}, int(-owed))...)
-		}
-		if err := in.note(name, nil, 0); err != nil {
+		if err := r.ledger.put(key, nil, 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// queueIfLast queues an event unless its row has changed since.
-func (in *intake) queueIfLast(e event) error {
-	row, _, err := in.recall(in.name(e.subject()))
-	if err == nil && in.leaves(e, row) {
-		in.queue = append(in.queue, e)
-	}
-	return err
+// isUpToDate reports whether an event leaves its row as the source has it now. current is nil if the row is gone.
+func (r *receiver) isUpToDate(e *event, current change.Row) bool {
+	return (e.new == nil) == (current == nil) && (current == nil || r.sameForTarget(e.new, current))
 }
 
-// leaves reports whether an event leaves its subject as row, which is nil if that is gone.
-func (in *intake) leaves(e event, row change.Row) bool {
-	return (e.new == nil) == (row == nil) && (row == nil || in.same(e.new, row))
-}
-
-func (r *Retrier) tell(in *intake, e event) {
-	if in.Target.Kind != catalog.TargetProcedure {
-		return
-	}
-	if r.told[in] == nil {
-		r.told[in] = map[string]event{}
+func (t *Retrier) noteCall(r *receiver, e event) {
+	if t.called[r] == nil {
+		t.called[r] = map[string]event{}
 	}
 	if e.old != nil {
-		r.told[in][in.name(e.old)] = event{op: change.Delete, old: e.old, stamp: e.stamp}
+		t.called[r][r.ledger.keyOf(e.old)] = event{op: change.Delete, old: e.old, position: e.position}
 	}
-	r.told[in][in.name(e.subject())] = e
+	t.called[r][r.ledger.keyOf(e.sourceRow())] = e
 }
 
-// Close calls each procedure once more for the rows that have changed since the events that it has now had.
-func (r *Retrier) Close() error {
-	for _, in := range r.applier.opened {
-		for _, name := range slices.Sorted(maps.Keys(r.told[in])) {
-			e := r.told[in][name]
-			row, _, err := in.recall(name)
+// Close calls each procedure once more for the rows that have changed since the events that were retried.
+func (t *Retrier) Close() error {
+	for _, r := range t.applier.opened {
+		for _, key := range slices.Sorted(maps.Keys(t.called[r])) {
+			e := t.called[r][key]
+			current, _, err := r.ledger.get(key)
 			switch {
 			case err != nil:
 				return err
-			case in.leaves(e, row):
+			case r.isUpToDate(&e, current):
 				continue
-			case row == nil:
+			case current == nil:
 				e.op = change.Delete
 			case e.new == nil:
 				e.op = change.Insert
 			default:
 				e.op = change.Update
 			}
-			e.old, e.new = e.new, row
-			in.queue = append(in.queue, e)
+			e.old, e.new = e.new, current
+			r.queue = append(r.queue, e)
 		}
-		if err := in.flush(); err != nil {
+		if err := r.flush(); err != nil {
 			return err
 		}
 	}
-	return r.applier.Close()
+	return t.applier.Close()
 }

@@ -6,87 +6,91 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A sweep is under way while every row of the source is restated. Restatements of equal rows add up.
+// A sweep is the source sending all its rows, between a BeginSweep and an EndSweep. It notes which
+// rows it has seen, so that at the end the others can be removed.
 type sweep struct {
-	// first is set if the target has had none before, and sameRows if the last was of the same share.
-	first, sameRows bool
-	// repair is set if it was asked for in order to put right what is here.
+	// first is set for a target's first load. sameFilter is set if the last sweep was of the same rows of the source.
+	first, sameFilter bool
+	// repair is set if the sweep was asked for in order to correct the rows here.
 	repair bool
-	// empty is set if a table had no rows, so that none need be looked for or removed.
-	empty bool
-	seen  *store.Scratch
-	// blocked holds rows that may clash only with those that are about to be removed.
+	// seen holds how many rows have come under each key.
+	seen *store.Scratch
+
+	// The rest is for a target of the kind table.
+	table *tableWriter
+	// wasEmpty is set if the table had no rows, so that none need be looked up or removed.
+	wasEmpty bool
+	// blocked holds rows that have violated a unique constraint, each with its count as a last value.
+	// They are tried again at the end, since the row in their way may be one that is removed.
 	blocked *store.Spool
 }
 
-// keyedRow is the count of a name that has been seen, and that only one row can have.
-const keyedRow = -1
+// seenKeyedRow stands in place of a count for a row that has a primary key.
+const seenKeyedRow = -1
 
-// see notes that some rows were restated, and returns how many of that name have been.
-func (w *sweep) see(name string, count int64, keyed bool) (int64, error) {
+// markSeen notes that count rows have come under a key, and returns how many have in all.
+func (s *sweep) markSeen(key string, count int64, keyed bool) (int64, error) {
 	if keyed {
-		return 1, w.seen.Put(name, strconv.Itoa(keyedRow))
+		return 1, s.seen.Put(key, strconv.Itoa(seenKeyedRow))
 	}
-	before, err := w.count(name)
+	before, err := s.timesSeen(key)
 	if err != nil {
 		return 0, err
 	}
-	return before + count, w.seen.Put(name, strconv.FormatInt(before+count, 10))
+	return before + count, s.seen.Put(key, strconv.FormatInt(before+count, 10))
 }
 
-func (w *sweep) count(name string) (int64, error) {
-	text, err := w.seen.Get(name)
-	n, _ := strconv.ParseInt(text, 10, 64) // No text is 0.
+func (s *sweep) timesSeen(key string) (int64, error) {
+	text, err := s.seen.Get(key)
+	n, _ := strconv.ParseInt(text, 10, 64) // A missing entry gives 0.
 	return n, err
 }
 
-func (in *intake) beginSweep(repair bool) error {
-	if err := in.applier.flush(); err != nil {
+func (r *receiver) beginSweep(repair bool) error {
+	if err := r.applier.flush(); err != nil {
 		return err
 	}
-	st := in.applier.session.Store
-	filter, err := in.book(bookMarks).Get(markFilter)
-	w := &sweep{first: filter == "", sameRows: filter == in.Filter, repair: repair, seen: st.Scratch(), blocked: st.Spool()}
-	if in.sweep = w; err != nil || in.bound == nil {
+	st := r.applier.session.Store
+	filter, err := st.Ledger(r.def.Source.ID, settingsLedger).Get(lastFilterKey)
+	s := &sweep{first: filter == "", sameFilter: filter == r.def.Filter, repair: repair, seen: st.Scratch()}
+	if r.sweep = s; err != nil || r.binding == nil {
 		return err
 	}
-	if in.isTable() {
-		if w.empty, err = in.writer.empty(); err != nil {
+	if r.isTable() {
+		empty, err := r.table.rows.isEmpty()
+		if err != nil {
 			return err
 		}
-		// Only an index would tell of a row that is restated twice, as it may be in a later sweep.
-		w.empty, in.owing = w.empty && (w.first || in.writer.unique), false
+		// A later sweep may send a row twice. Without a lookup, only a unique index would notice.
+		s.wasEmpty = empty && (s.first || r.binding.table.unique)
+		s.table, s.blocked, r.table.hasPending = r.table, st.Spool(), false
 	}
-	if w.first || in.isTable() {
-		return in.ledger.Clear()
+	if s.first || r.isTable() {
+		return r.ledger.entries.Clear()
 	}
 	return nil
 }
 
-func (in *intake) endSweep() (err error) {
-	w := in.sweep
-	if w == nil || in.bound == nil {
-		in.sweep = nil
+func (r *receiver) endSweep() (err error) {
+	s := r.sweep
+	if s == nil || r.binding == nil {
+		r.sweep = nil
 		return nil
 	}
-	if err := in.applier.flush(); err != nil {
+	if err := r.applier.flush(); err != nil {
 		return err
 	}
-	switch in.sweep = nil; {
-	case in.isTable():
-		err = in.removeUnseen(w)
-	case !w.first:
-		err = in.forgetUnseen(w)
+	switch r.sweep = nil; {
+	case r.isTable():
+		err = s.finishTable(r.restate)
+	case !s.first:
+		err = r.queueUnseenDeletes(s)
 	}
 	if err != nil {
 		return err
 	}
-	marks := in.book(bookMarks)
-	if err := marks.Put(markFilter, in.Filter); err != nil {
+	if err := setLastFilter(r.applier.session.Store, r.def.Source.ID, r.def.Filter); err != nil {
 		return err
 	}
-	if err := marks.Flush(); err != nil {
-		return err
-	}
-	return w.seen.Clear()
+	return s.seen.Clear()
 }
