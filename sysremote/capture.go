@@ -56,7 +56,7 @@ func (w *shift) turnIsOver() bool { return !w.now().Before(w.deadline) }
 func (w *shift) caughtUp(work func() error) error {
 	for done := false; !done; {
 		if !w.deadline.IsZero() && w.turnIsOver() {
-			if !w.served() {
+			if !w.db.Facts().ConcurrentWrites {
 				w.options.Clock.Sleep(turnPause)
 			}
 			w.deadline = time.Time{}
@@ -70,7 +70,7 @@ func (w *shift) caughtUp(work func() error) error {
 			if done, err = w.catchUp(); err != nil || !done {
 				return err
 			}
-			if now := w.now(); w.served() {
+			if now := w.now(); w.db.Facts().LogCapture {
 				// A server reads some seconds of its log again for each turn, which must not use up the turn.
 				w.deadline = now.Add(min(max(4*now.Sub(start), turnLength), longestTurn))
 			}
@@ -98,7 +98,7 @@ func (w *shift) catchUp() (done bool, err error) {
 	if done, err = w.logCaptured(found); err != nil || !done {
 		return false, err
 	}
-	if w.served() && w.fed {
+	if w.db.Facts().LogCapture && w.fed {
 		// A server's log may itself show that writes were missed.
 		if found, err = w.surveyor().surveyAs(w.tolerant); err != nil {
 			return false, err
@@ -182,7 +182,7 @@ func unspool(plan *route.Plan, entry change.Row) (*catalog.Table, change.Change)
 
 // behind reports whether caughtUp may have anything to do.
 func (s *Site) behind() (behind bool, err error) {
-	if s.served() {
+	if s.db.Facts().LogCapture {
 		return true, nil // To ask would be to read the server's log twice.
 	}
 	err = s.read(func() error {

@@ -174,7 +174,7 @@ func (m *mending) warn() {
 			m.warnf("Table %s was renamed to %s, and publications have followed it. The new table %[1]s is in none.", d.Table.Name, d.Now.Name)
 		}
 	}
-	if !m.served() {
+	if !m.db.Facts().SharedSchema {
 		return
 	}
 	// On a server, others than the site's keeper make tables. Each that would be replicated if it could is named once.

@@ -55,7 +55,7 @@ func (w *shift) passDown(given statement.Passthrough) (notes []string, err error
 		return nil, fmt.Errorf("nothing was changed or sent, since after this SQL %w", found.obstacle)
 	}
 	// A server shows what was written only once that is committed.
-	for done := w.served(); !done && err == nil; {
+	for done := w.db.Facts().LogCapture; !done && err == nil; {
 		done, err = w.catchUp()
 	}
 	return notes, err

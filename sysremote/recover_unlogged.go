@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
 )
 
 // noteUnlogged records which rows were written between a restore and this run, where the engine
@@ -13,8 +12,7 @@ import (
 func (m *mending) noteUnlogged() error {
 	for _, d := range m.drifts {
 		t := m.former.Table(d.Table.ID)
-		rows, dates := t.Rows.(engine.Dating)
-		if !dates || !slices.Contains(m.unsure, t.ID) {
+		if !slices.Contains(m.unsure, t.ID) {
 			continue
 		}
 		if err := m.store.DropUnlogged(t.ID); err != nil {
@@ -23,7 +21,9 @@ func (m *mending) noteUnlogged() error {
 		if !d.Same() || len(t.Key) == 0 {
 			continue
 		}
-		known, err := rows.SinceRestore(func(row change.Row) error { return m.store.AddUnlogged(t.ID, t.RowName(row)) })
+		known, err := m.db.Capture().SinceRestore(t.Table, func(row change.Row) error {
+			return m.store.AddUnlogged(t.ID, t.RowName(row))
+		})
 		if known {
 			err = errors.Join(err, m.store.AddUnlogged(t.ID, ""))
 		}

@@ -57,7 +57,7 @@ func (s *Site) Exec(ctx context.Context, statements string) (notes []string, err
 		notes = append(notes, caveats...)
 		return err
 	})
-	if err == nil && passed && s.served() {
+	if err == nil && passed && s.db.Facts().LogCapture {
 		// The statements are committed, so a failure here is only the next run's to make good.
 		_ = s.shift(ctx, 0).caughtUp(func() error { return nil })
 	}

@@ -6,7 +6,6 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
-	"example.org/dbremote/sysremote/internal/engine/postgres"
 	"example.org/dbremote/sysremote/internal/route"
 )
 
@@ -18,7 +17,7 @@ func (s *Site) read(work func() error) error {
 // write runs work with the write lock, and commits unless it fails.
 func (s *Site) write(ctx context.Context, work func() error) error {
 	err := s.transact(ctx, s.db.Begin, s.withCatalog(work))
-	if lack, ok := errors.AsType[*postgres.RightError](err); ok {
+	if lack, ok := errors.AsType[*engine.PrivilegeError](err); ok {
 		return &stopping{error: err, stop: &StoppedError{Cause: lack.Cause, Remedy: lack.Remedy}}
 	}
 	return err

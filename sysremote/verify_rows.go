@@ -46,10 +46,8 @@ func (ver verifier) carrier(peer string, table change.TableID) string {
 
 // describeColumn says what a column is at this site.
 func (ver verifier) describeColumn(v *route.View, i int) (c verify.Column, err error) {
-	c = verify.Column{ID: v.Columns[i].ID, Form: engine.AsUnknown, Type: ver.db.Schema().Engine() + " " + v.Columns[i].Type}
-	if rows, knows := v.Rows.(engine.Forming); knows {
-		c.Form, err = rows.Form(i)
-	}
+	c = verify.Column{ID: v.Columns[i].ID, Type: ver.db.Schema().Engine() + " " + v.Columns[i].Type}
+	c.Form, err = v.Rows.Form(i)
 	return c, err
 }
 
@@ -71,7 +69,7 @@ func (t *subject) look(identity change.Row) (row change.Row, count int64, err er
 
 // prime spares each row without a key a scan of its own.
 func (t *subject) prime(claims []verify.Claim) error {
-	rows, primes := t.Rows.(engine.Priming)
+	rows, primes := t.Rows.(engine.Resumable)
 	if !primes {
 		return nil
 	}

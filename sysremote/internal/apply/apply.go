@@ -60,7 +60,7 @@ func (s *Session) From(peer *catalog.Peer, unseen *Unseen) (Applier, error) {
 	server, _ := s.DB.(engine.Server)
 	if peer.Consolidated {
 		parent := &fromParent{Session: s, unseen: unseen, share: s.Plan.Share(peer.Name)}
-		if server != nil {
+		if s.DB.Facts().RoundTrips {
 			return &gathering{parent: parent}, nil
 		}
 		return parent, nil

@@ -57,22 +57,6 @@ type Misfit struct {
 
 func (m *Misfit) Error() string { return "table " + m.Table.Name + ": " + m.Reason }
 
-// Alterations change the application's side of a database, in a transaction from Begin.
-// Whatever fails leaves the database as it was, and the transaction goes on.
-type Alterations interface {
-	// Follow makes an alteration, and then all that Build makes. Rows that are there get a
-	// new column's [catalog.Column.Filling], else its default; with neither, it is added
-	// without NOT NULL. A removed column that something of the remote's own needs is only
-	// emptied. If rows are in the way, the error is a [*Misfit]. Install must come next.
-	Follow(a Alteration) (leftOut []string, err error)
-	// Run runs statements as the application would, with its triggers, and lets them drop
-	// columns. Nothing captured may be waiting. If captured is set, what they write is passed
-	// on by Capture.Read, from the next transaction at the latest. Otherwise it never is, and
-	// written lists the captured tables whose rows they may have changed. Check sees their
-	// changes to the schema at once. A statement's own failure is a [*Failure].
-	Run(statements []string, captured bool) (written []*catalog.Table, err error)
-}
-
 // A Failure is the database's answer to a statement that a person gave.
 type Failure struct {
 	// Statement counts from 0.
@@ -82,10 +66,3 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Reason }
-
-// A Suspender is a Capture that is in the way of some changes to the schema.
-type Suspender interface {
-	// Suspend captures nothing until the next Install. Check still knows renamed tables and
-	// columns, and has a Doubt of every table. Nothing captured may be waiting.
-	Suspend() error
-}

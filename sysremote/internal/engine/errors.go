@@ -32,3 +32,17 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return r.Reason }
+
+// A PrivilegeError says that a peer's changes cannot be applied until the agent's user is granted something.
+type PrivilegeError struct {
+	// Err is the whole of it in one line. Cause and Remedy are its parts, for a status.
+	Err           error
+	Cause, Remedy string
+}
+
+func (e *PrivilegeError) Error() string { return e.Err.Error() }
+
+// An AddressError says that a database's name cannot be used, so that nothing was opened. It never quotes a secret.
+type AddressError struct{ Reason string }
+
+func (e *AddressError) Error() string { return e.Reason }

@@ -5,7 +5,8 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
-// Schema reads and changes the application's side of a database.
+// Schema reads and changes the application's side of a database. Changes are part of a transaction
+// from Begin: one that fails leaves the database as it was, and the transaction goes on.
 type Schema interface {
 	// Engine names the SQL that this database exports.
 	Engine() string
@@ -31,13 +32,20 @@ type Schema interface {
 	// CopyExtras copies into another database, inside its Build's load, the content that
 	// is not replicated but that a whole copy needs, such as a spatial index.
 	CopyExtras(to DB, plan Blueprint) error
-	Alterations
-	Sequences
-}
 
-// Sequences are the counters from which a table with an AutoKey picks ids.
-type Sequences interface {
-	// OwnSequence makes the table pick ids from a counter that SetSequence can move.
+	// Follow makes an alteration, and then all that Build makes. Rows that are there get a
+	// new column's [catalog.Column.Filling], else its default; with neither, it is added
+	// without NOT NULL. A removed column that something of the remote's own needs is only
+	// emptied. If rows are in the way, the error is a [*Misfit]. Install must come next.
+	Follow(a Alteration) (leftOut []string, err error)
+	// Run runs statements as the application would, with its triggers, and lets them drop
+	// columns. Nothing captured may be waiting. If captured is set, what they write is passed
+	// on by Capture.Read, from the next transaction at the latest. Otherwise it never is, and
+	// written lists the captured tables whose rows they may have changed. Check sees their
+	// changes to the schema at once. A statement's own failure is a [*Failure].
+	Run(statements []string, captured bool) (written []*catalog.Table, err error)
+
+	// OwnSequence makes a table with an AutoKey pick ids from a counter that SetSequence can move.
 	OwnSequence(table *catalog.Table) error
 	// Sequence returns the number that the table's next id will follow, and whether
 	// it has a counter that SetSequence can move.

@@ -6,13 +6,9 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
-// A Targeter is a DB in which tables can be stored as something other than a copy.
-type Targeter interface {
-	Targets() Targets
-}
-
-// Targets work in a transaction from Begin. Where the database objects to what it is
-// given, the error is a [*Refusal] in its own words, and the transaction goes on.
+// Targets stores another site's table as something other than a copy: under another name, through
+// expressions or through a procedure. It works in a transaction from Begin. Where the database objects
+// to what it is given, the error is a [*Refusal] in its own words, and the transaction goes on.
 type Targets interface {
 	// Encoding returns the name of the one that the database keeps text in: as IANA has it, if it does.
 	Encoding() (string, error)

@@ -2,15 +2,7 @@ package engine
 
 import "example.org/dbremote/sysremote/internal/catalog"
 
-// An Uninstaller is a DB that can take out all that was ever added to it.
-type Uninstaller interface {
-	// Uninstall does so in a transaction of its own, all or nothing. It needs no whole
-	// capture, and also removes what a killed process has left. It fails if something
-	// of the application's depends on what would go.
-	Uninstall(how Uninstallation) (Uninstalled, error)
-}
-
-// An Uninstallation is the caller's part in [Uninstaller.Uninstall].
+// An Uninstallation is the caller's part in [DB.Uninstall].
 type Uninstallation struct {
 	// Locks are taken as by [DB.Lock], and held throughout.
 	Locks []string

@@ -72,7 +72,7 @@ func (p *Plan) newTag(captured bool) (_ offsets.Tag, err error) {
 	rand.Read(random[:])
 	var salt uint32
 	if captured {
-		salt, err = p.store.CaptureSalt()
+		salt, err = p.capture.Salt()
 	}
 	if salt != 0 {
 		binary.BigEndian.PutUint32(random[:], salt)

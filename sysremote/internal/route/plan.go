@@ -19,6 +19,7 @@ type Plan struct {
 	catalog *catalog.Catalog
 	logger  *slog.Logger
 	store   *store.Store
+	capture engine.Capture
 	tables  map[change.TableID]*Table
 	shares  []*Share
 	shareOf map[string]*Share
@@ -32,7 +33,7 @@ type Plan struct {
 
 // NewPlan compiles a catalog, which must not change afterwards.
 func NewPlan(c *catalog.Catalog, db engine.DB, st *store.Store, logger *slog.Logger) (*Plan, error) {
-	p := &Plan{catalog: c, store: st, logger: logger, tables: map[change.TableID]*Table{}, shareOf: map[string]*Share{}}
+	p := &Plan{catalog: c, store: st, capture: db.Capture(), logger: logger, tables: map[change.TableID]*Table{}, shareOf: map[string]*Share{}}
 	p.arrangements = map[*Share]catalog.Arrangement{}
 	for _, t := range c.Tables {
 		wide := *t

@@ -102,7 +102,7 @@ func (s Exceptions) AddException(e Exception) error {
 
 // ExceptionFrom returns the first exception whose id is at least the given one, or nil.
 func (s Exceptions) ExceptionFrom(id int64) (*Exception, error) {
-	r, err := s.one("SELECT * FROM sysremoteexception WHERE id >= ? ORDER BY id LIMIT 1", change.Int(id))
+	r, err := s.first("SELECT * FROM sysremoteexception WHERE id >= ? ORDER BY id", change.Int(id))
 	if r == nil {
 		return nil, err
 	}

@@ -90,10 +90,11 @@ func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
 	if seat == (Seat{}) {
 		return s.exec("DELETE FROM sysremotemcgsync WHERE user_name = ? AND channel = ?", stream.args()...)
 	}
-	return s.exec(`INSERT INTO sysremotemcgsync(user_name, channel, mcgname, state, state_change_time, update_time, max_cmt_seq_read, num_trans, num_msgs)
-		VALUES(?, ?, ?, ?, ?, ?, 0, 0, 0) ON CONFLICT(user_name, channel) DO UPDATE SET mcgname = excluded.mcgname, state = excluded.state,
-		state_change_time = excluded.state_change_time, update_time = excluded.update_time`,
-		stream.args(change.String(seat.Group), change.String(string(seat.State)), timeValue(now), timeValue(now))...)
+	null, zero := change.NullValue(), change.Int(0)
+	return s.upsert(syncTable, []string{"mcgname", "state", "state_change_time", "update_time"}, change.Row{
+		change.String(seat.Group), change.String(stream.Channel), change.String(string(seat.State)), timeValue(now), timeValue(now),
+		zero, null, null, null, zero, zero, change.String(stream.Peer),
+	})
 }
 
 // ShareProgress writes a stream's progress beside its seat. upTo is the commit time to which it may apply.
@@ -127,15 +128,25 @@ const intervalsKept = 1000
 // Monitor adds to an interval's row, and prunes the oldest.
 func (s Groups) Monitor(i Interval) error {
 	group, channel := change.String(i.Group), change.String(i.Channel)
-	err := s.exec(`INSERT INTO sysremotemcgmon VALUES(?, ?, ?, ?, ?, ?) ON CONFLICT(mcgname, channel, monitor_time) DO UPDATE SET
-		num_trans = sysremotemcgmon.num_trans + excluded.num_trans,
-		waiting_for = CASE WHEN sysremotemcgmon.wait_time < excluded.wait_time OR sysremotemcgmon.waiting_for = '' THEN excluded.waiting_for ELSE sysremotemcgmon.waiting_for END,
-		wait_time = CASE WHEN sysremotemcgmon.wait_time < excluded.wait_time THEN excluded.wait_time ELSE sysremotemcgmon.wait_time END`,
-		group, channel, timeValue(i.Start), change.Int(i.Transactions), change.Int(i.Waited.Milliseconds()), change.String(i.WaitingFor))
+	const ofChannel = " FROM sysremotemcgmon WHERE mcgname = ? AND channel = ?"
+	start, waited := timeValue(i.Start), i.Waited.Milliseconds()
+	known, err := s.one("SELECT num_trans, wait_time, waiting_for"+ofChannel+" AND monitor_time = ?", group, channel, start)
 	if err != nil {
 		return err
 	}
-	return s.exec(`DELETE FROM sysremotemcgmon WHERE mcgname = ? AND channel = ? AND monitor_time <=
-		(SELECT monitor_time FROM sysremotemcgmon WHERE mcgname = ? AND channel = ? ORDER BY monitor_time DESC LIMIT 1 OFFSET ?)`,
-		group, channel, group, channel, change.Int(intervalsKept))
+	if known != nil {
+		if known[1].Int() >= waited && known[2].Bytes() != "" {
+			i.WaitingFor = known[2].Bytes()
+		}
+		i.Transactions, waited = i.Transactions+known[0].Int(), max(waited, known[1].Int())
+	}
+	row := change.Row{group, channel, start, change.Int(i.Transactions), change.Int(waited), change.String(i.WaitingFor)}
+	if err := s.put(monitorTable, row); err != nil || known != nil {
+		return err
+	}
+	tooOld, err := s.nth(intervalsKept, "SELECT monitor_time"+ofChannel+" ORDER BY monitor_time DESC", group, channel)
+	if tooOld == nil {
+		return err
+	}
+	return s.exec("DELETE"+ofChannel+" AND monitor_time <= ?", group, channel, tooOld[0])
 }

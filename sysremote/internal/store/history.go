@@ -68,9 +68,8 @@ func (s History) AddSample(u *User, latency int64, now time.Time) error {
 	if latency == NoLatency && sample.Backlog == before {
 		return nil // A heartbeat, or the same changes again.
 	}
-	return s.exec(`INSERT INTO sysremotehistory VALUES(?, ?, ?, ?, ?) ON CONFLICT(user_name, channel) DO UPDATE
-		SET confirmed = excluded.confirmed, counted = excluded.counted, samples = excluded.samples`,
-		u.args(change.Int(u.floor()), change.Int(max(int64(counted), added[1].Int())), change.Bytes(encodeSamples(extend(samples, sample))))...)
+	counted = max(counted, offsets.Offset(added[1].Int()))
+	return s.put(historyTable, u.args(change.Int(u.floor()), change.Int(counted), change.Bytes(encodeSamples(extend(samples, sample)))))
 }
 
 // floor is the offset up to which the stream's queue is no backlog.

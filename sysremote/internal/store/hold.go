@@ -22,8 +22,7 @@ type Holds struct{ conn }
 
 // Hold puts a hold on a name, until [Holds.Answer] says how long.
 func (s Holds) Hold(stream Stream, name string) error {
-	return s.exec("INSERT INTO sysremotehold VALUES(?, ?, ?, ?) ON CONFLICT(user_name, name, channel) DO UPDATE SET answer = excluded.answer",
-		stream.args(change.BlobOf(name), change.Int(unanswered))...)
+	return s.put(holdTable, stream.args(change.BlobOf(name), change.Int(unanswered)))
 }
 
 // Answer gives a remote's new holds the offset of their answers.
@@ -43,8 +42,7 @@ func (s Holds) IsHeld(remote, name string, seen offsets.Vector) (held bool, err 
 
 // HasHolds reports whether a remote has any hold.
 func (s Holds) HasHolds(remote string) (bool, error) {
-	row, err := s.one("SELECT 1 FROM sysremotehold WHERE user_name = ? LIMIT 1", change.String(remote))
-	return row != nil, err
+	return s.exists("SELECT 1 FROM sysremotehold WHERE user_name = ?", change.String(remote))
 }
 
 // Lift removes the holds whose answers every change still to come has seen.

@@ -43,16 +43,16 @@ type Inbox struct{ conn }
 func (s Inbox) Keep(m *message.Message, now time.Time) error {
 	stream, r := Stream{Peer: m.Sender, Channel: m.Channel}, m.Report
 	span := Range{Stream: stream, From: r.From, To: r.To, PartSize: r.Part.Size, Parts: r.Part.Count}
-	return s.exec("INSERT INTO sysremoteinbox VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-		span.args(change.Int(r.Part.Number), change.Int(m.TimeLogged), change.Int(m.TimeSealed), change.Int(now.UnixMilli()), change.Borrow(m.Payload))...)
+	return s.upsert(inboxTable, nil, span.args(change.Int(r.Part.Number),
+		change.Int(m.TimeLogged), change.Int(m.TimeSealed), change.Int(now.UnixMilli()), change.Borrow(m.Payload)))
 }
 
 // NextRange returns a range that continues the offset and has all its parts, or nil.
 func (s Inbox) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
-	row, err := s.one(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received) FROM sysremoteinbox
+	row, err := s.first(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received) FROM sysremoteinbox
 		WHERE user_name = ? AND channel = ? AND from_offset <= ? AND to_offset > ?
 		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts HAVING count(*) = parts
-		ORDER BY to_offset DESC LIMIT 1`, stream.args(change.Int(after), change.Int(after))...)
+		ORDER BY to_offset DESC`, stream.args(change.Int(after), change.Int(after))...)
 	if row == nil {
 		return nil, err
 	}

@@ -37,11 +37,8 @@ func (s Invitations) Invitation(peer string) (*Invitation, error) {
 
 // SetInvitation adds or replaces a peer's invitation.
 func (s Invitations) SetInvitation(peer string, i *Invitation) error {
-	if err := s.exec("DELETE FROM sysremoteinvitation WHERE user_name = ?", change.String(peer)); err != nil {
-		return err
-	}
-	return s.exec("INSERT INTO sysremoteinvitation VALUES(?, ?, ?, ?, ?)",
-		change.String(peer), change.Int(i.Loaded), change.Bytes(i.Secret), change.Bool(i.Accepted), change.Int(i.Refused))
+	return s.put(invitationTable,
+		change.Row{change.String(peer), change.Int(i.Loaded), change.Bytes(i.Secret), change.Bool(i.Accepted), change.Int(i.Refused)})
 }
 
 // Invited returns the peers that are known through an invitation.

@@ -17,9 +17,14 @@ type CounterLeaps struct{ conn }
 
 // AddLeap records a move. One that starts where the last ended extends that.
 func (s CounterLeaps) AddLeap(leap engine.Leap) error {
-	return s.exec(`INSERT INTO sysremoteleap AS l VALUES(?, ?, ?) ON CONFLICT(table_id) DO UPDATE
-		SET from_id = CASE WHEN l.to_id = excluded.from_id THEN l.from_id ELSE excluded.from_id END, to_id = excluded.to_id`,
-		change.Int(leap.Table.ID), change.Int(leap.From), change.Int(leap.To))
+	last, err := s.one("SELECT from_id, to_id FROM sysremoteleap WHERE table_id = ?", change.Int(leap.Table.ID))
+	if err != nil {
+		return err
+	}
+	if last != nil && last[1].Int() == leap.From {
+		leap.From = last[0].Int()
+	}
+	return s.put(leapTable, change.Row{change.Int(leap.Table.ID), change.Int(leap.From), change.Int(leap.To)})
 }
 
 // Leaps returns the last of each table that the catalog knows. It does without a table that was dropped.

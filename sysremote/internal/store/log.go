@@ -88,16 +88,36 @@ func (s Log) Append(channel string, peers []string, e Entry, block []byte) error
 	if err := s.exec("INSERT INTO sysremotelog VALUES(?, ?)", row[0], change.Borrow(block)); err != nil {
 		return err
 	}
-	for _, peer := range peers {
-		if err := s.exec(`INSERT INTO sysremotequeue VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?,
-			(SELECT string_agg(channel || ' ' || log_received, ' ') FROM sysremoteuser WHERE user_name = ?))`,
-			change.String(peer), change.String(channel),
-			change.Int(e.Mark.Offset), change.Int(int64(e.Mark.Tag)), change.Bool(e.Committed), row[0], change.Int(len(block)),
-			change.Int(e.Changes), change.Int(e.Time), change.String(peer)); err != nil {
+	return inBatches(peers, func(peers []string) error {
+		seen, err := s.seen(peers)
+		if err != nil {
 			return err
 		}
+		var entries []change.Value
+		for _, peer := range peers {
+			entries = append(entries, Stream{Peer: peer, Channel: channel}.args(
+				change.Int(e.Mark.Offset), change.Int(int64(e.Mark.Tag)), change.Bool(e.Committed), row[0],
+				change.Int(len(block)), change.Int(e.Changes), change.Int(e.Time), change.String(seen[peer]))...)
+		}
+		// An offset that is queued twice must fail, so this is no upsert.
+		values := placeholders(len(queueTable.Columns))
+		return s.exec("INSERT INTO sysremotequeue VALUES"+values+strings.Repeat(", "+values, len(peers)-1), entries...)
+	})
+}
+
+// seen returns how far each peer's log is applied here, as the text that readSeen reads.
+func (s Log) seen(peers []string) (map[string]string, error) {
+	var names []change.Value
+	for _, peer := range peers {
+		names = append(names, change.String(peer))
 	}
-	return nil
+	seen := map[string]string{}
+	query := "SELECT user_name, channel, log_received FROM sysremoteuser WHERE user_name IN " + placeholders(len(names))
+	return seen, s.db.Query(query, names, func(r change.Row) error {
+		peer := r[0].Bytes()
+		seen[peer] = strings.TrimSpace(seen[peer] + " " + r[1].Bytes() + " " + strconv.FormatInt(r[2].Int(), 10))
+		return nil
+	})
 }
 
 const selectEntry = "SELECT log_offset, tag, committed, block, size, changes, log_time, seen FROM sysremotequeue WHERE user_name = ? AND channel = ? "
@@ -122,26 +142,13 @@ func readSeen(text string) offsets.Vector {
 
 // Queue calls each for the stream's entries after an offset, in order, while it returns true.
 func (s Log) Queue(stream Stream, after offsets.Offset, each func(Entry) (bool, error)) error {
-	for {
-		entries, err := list(s.conn, readEntry, selectEntry+"AND log_offset > ? ORDER BY log_offset LIMIT ?", stream.args(change.Int(after), change.Int(page))...)
-		if err != nil {
-			return err
-		}
-		for _, e := range entries {
-			if more, err := each(e); err != nil || !more {
-				return err
-			}
-			after = e.Mark.Offset
-		}
-		if len(entries) < page {
-			return nil
-		}
-	}
+	return s.scan(selectEntry+"AND log_offset > ? ORDER BY log_offset", stream.args(change.Int(after)),
+		func(r change.Row) (bool, error) { return each(readEntry(r)) })
 }
 
 // entry returns the one entry that the clause picks, or the zero Entry.
 func (s Log) entry(stream Stream, clause string, args ...change.Value) (Entry, error) {
-	row, err := s.one(selectEntry+clause+" LIMIT 1", stream.args(args...)...)
+	row, err := s.first(selectEntry+clause, stream.args(args...)...)
 	if row == nil {
 		return Entry{}, err
 	}
@@ -214,12 +221,4 @@ func (s Log) LogBytes() (int64, error) {
 // DropQueued removes all that is logged for a peer.
 func (s Log) DropQueued(peer string) error {
 	return s.forget(peer, []engine.ControlTable{queueTable})
-}
-
-// CaptureSalt returns that of the captured changes, or 0 if they have none.
-func (s Log) CaptureSalt() (uint32, error) {
-	if db, salted := s.db.(engine.Salted); salted {
-		return db.Salt()
-	}
-	return 0, nil
 }

@@ -35,9 +35,11 @@ type Followers struct{ conn }
 
 // AddMember records a follower. Its outline is its identity, and the columns that its own followers refer to.
 func (s Followers) AddMember(b Bond, name string, outline change.Row) error {
-	return s.exec(`INSERT INTO sysremotemember VALUES(?, ?, ?, ?, 1)
-		ON CONFLICT(edge, reference, name) DO UPDATE SET copies = sysremotemember.copies + 1`,
-		b.args(change.BlobOf(name), change.BlobOf(outline.Encode()))...)
+	inserted, err := s.db.Upsert(memberTable, nil, b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(1)))
+	if err != nil || inserted > 0 {
+		return err
+	}
+	return s.exec("UPDATE sysremotemember SET copies = copies + 1 WHERE edge = ? AND reference = ? AND name = ?", b.args(change.BlobOf(name))...)
 }
 
 // DropMember undoes one AddMember.
@@ -51,33 +53,19 @@ func (s Followers) DropMember(b Bond, name string) error {
 
 // Members calls each with the outline of every follower. each may change the members.
 func (s Followers) Members(b Bond, each func(outline change.Row) error) error {
-	for after := ""; ; {
-		members, err := list(s.conn, func(r change.Row) [2]string { return [2]string{r[0].Bytes(), r[1].Bytes()} },
-			"SELECT name, outline FROM sysremotemember WHERE edge = ? AND reference = ? AND name > ? ORDER BY name LIMIT ?",
-			b.args(change.BlobOf(after), change.Int(page))...)
+	const query = "SELECT name, outline FROM sysremotemember WHERE edge = ? AND reference = ? AND name > ? ORDER BY name"
+	return s.scan(query, b.args(change.BlobOf("")), func(r change.Row) (bool, error) {
+		outline, err := change.DecodeRow(r[1].Bytes())
 		if err != nil {
-			return err
+			return false, err
 		}
-		for _, member := range members {
-			outline, err := change.DecodeRow(member[1])
-			if err != nil {
-				return err
-			}
-			if err := each(outline); err != nil {
-				return err
-			}
-			after = member[0]
-		}
-		if len(members) < page {
-			return nil
-		}
-	}
+		return true, each(outline)
+	})
 }
 
 // HasMembers reports whether anything follows.
 func (s Followers) HasMembers(b Bond) (bool, error) {
-	row, err := s.one("SELECT 1 FROM sysremotemember WHERE edge = ? AND reference = ? LIMIT 1", b.args()...)
-	return row != nil, err
+	return s.exists("SELECT 1 FROM sysremotemember WHERE edge = ? AND reference = ?", b.args()...)
 }
 
 // Lead returns the label of the row that is followed, and false if no such row is published.
@@ -94,8 +82,7 @@ func (s Followers) SetLead(b Bond, label string, ok bool) error {
 	if !ok {
 		return s.exec("DELETE FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)
 	}
-	return s.exec("INSERT INTO sysremotelead VALUES(?, ?, ?) ON CONFLICT(edge, reference) DO UPDATE SET label = excluded.label",
-		b.args(change.BlobOf(label))...)
+	return s.put(leadTable, b.args(change.BlobOf(label)))
 }
 
 // DropMembership forgets all members and leads.

@@ -10,11 +10,10 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var migrationTables = []engine.ControlTable{
-	// A remote keeps the tables and the blueprint that it was last told of, to know what is its own.
-	{Name: "sysremoteshape", Key: []string{"id"}, Large: true, Columns: []engine.ControlColumn{integer("id"), text("shape")}},
-	// A copy is a table's rows as they once were, in compressed parts.
-	{Name: "sysremotecopy", Key: []string{"copy_id", "part"}, Large: true, Columns: []engine.ControlColumn{integer("copy_id"), integer("part"), blob("content")}},
+// A copy is a table's rows as they once were, in compressed parts.
+var copyTable = engine.ControlTable{
+	Name: "sysremotecopy", Key: []string{"copy_id", "part"}, Large: true,
+	Columns: []engine.ControlColumn{integer("copy_id"), integer("part"), blob("content")},
 }
 
 // copyPart is about how many bytes of rows are compressed together.

@@ -143,10 +143,11 @@ var userSQL = sync.OnceValue(func() userStatements {
 	for _, column := range userTable().Columns {
 		names = append(names, column.Name)
 	}
+	const mainFirst = "CASE WHEN channel = 'main' THEN 0 ELSE 1 END"
 	columns := strings.Join(names, ", ")
 	return userStatements{
-		all:    "SELECT " + columns + " FROM sysremoteuser ORDER BY user_name, channel <> 'main', channel",
-		peer:   "SELECT " + columns + " FROM sysremoteuser WHERE user_name = ? ORDER BY channel <> 'main', channel",
+		all:    "SELECT " + columns + " FROM sysremoteuser ORDER BY user_name, " + mainFirst + ", channel",
+		peer:   "SELECT " + columns + " FROM sysremoteuser WHERE user_name = ? ORDER BY " + mainFirst + ", channel",
 		one:    "SELECT " + columns + " FROM sysremoteuser WHERE user_name = ? AND channel = ?",
 		insert: "INSERT INTO sysremoteuser(" + columns + ") VALUES(?" + strings.Repeat(", ?", len(names)-1) + ")",
 	}

@@ -67,8 +67,8 @@ type AppliedTags struct{ conn }
 
 // AddHeard records that a stream was applied up to a commit.
 func (s AppliedTags) AddHeard(stream Stream, h Heard) error {
-	err := s.exec("INSERT INTO sysremoteheard VALUES(?, ?, ?, ?, ?, ?) ON CONFLICT(user_name, channel, tag) DO UPDATE SET log_offset = excluded.log_offset",
-		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Prints))...)
+	err := s.upsert(heardTable, []string{"log_offset"},
+		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Prints)))
 	if err != nil || h.Tag%pruneEvery != 0 {
 		return err
 	}
@@ -96,8 +96,8 @@ func (s AppliedTags) PrintsLike(stream Stream, tag offsets.Tag) ([]string, error
 
 // Horizon returns the time before which the stream's tags may have been pruned, or 0.
 func (s AppliedTags) Horizon(stream Stream) (int64, error) {
-	row, err := s.one("SELECT log_time FROM sysremoteheard WHERE user_name = ? AND channel = ? ORDER BY log_time DESC LIMIT 1 OFFSET ?",
-		stream.args(change.Int(tagsKept-1))...)
+	row, err := s.nth(tagsKept-1, "SELECT log_time FROM sysremoteheard WHERE user_name = ? AND channel = ? ORDER BY log_time DESC",
+		stream.args()...)
 	if row == nil {
 		return 0, err
 	}
@@ -115,7 +115,7 @@ type UnloggedRows struct{ conn }
 
 // AddUnlogged records such a row.
 func (s UnloggedRows) AddUnlogged(table change.TableID, name string) error {
-	return s.exec("INSERT INTO sysremoteunlogged VALUES(?, ?) ON CONFLICT DO NOTHING", change.Int(table), change.BlobOf(name))
+	return s.upsert(unloggedTable, nil, change.Row{change.Int(table), change.BlobOf(name)})
 }
 
 // IsUnlogged reports whether a row was recorded.

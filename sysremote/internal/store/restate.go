@@ -1,8 +1,6 @@
 package store
 
 import (
-	"slices"
-
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -27,9 +25,13 @@ type RestateQueue struct{ conn }
 
 // AddRestatement has a row restated to an audience, once however often it is called.
 func (s RestateQueue) AddRestatement(audience string, r Restatement) error {
-	return s.exec(`INSERT INTO sysremoterestate VALUES(?, ?, ?, ?, ?)
-		ON CONFLICT(audience, name) DO UPDATE SET answer = 1 WHERE excluded.answer = 1`,
-		change.String(audience), change.BlobOf(r.Name), change.Int(r.Table), change.BlobOf(r.Identity.Encode()), change.Bool(r.Answer))
+	var update []string
+	if r.Answer {
+		update = []string{"answer"}
+	}
+	return s.upsert(restateTable, update, change.Row{
+		change.String(audience), change.BlobOf(r.Name), change.Int(r.Table), change.BlobOf(r.Identity.Encode()), change.Bool(r.Answer),
+	})
 }
 
 // HasRestatement reports whether the row of that name waits to be restated to the audience.
@@ -45,27 +47,14 @@ func (s RestateQueue) RestateAudiences() ([]string, error) {
 
 // Restatements calls each for all that wait for the audience.
 func (s RestateQueue) Restatements(audience string, each func(Restatement) error) error {
-	for after := change.BlobOf(""); ; {
-		rows, err := list(s.conn, slices.Clone[change.Row],
-			"SELECT name, table_id, identity, answer FROM sysremoterestate WHERE audience = ? AND name > ? ORDER BY name LIMIT ?",
-			change.String(audience), after, change.Int(page))
+	const query = "SELECT name, table_id, identity, answer FROM sysremoterestate WHERE audience = ? AND name > ? ORDER BY name"
+	return s.scan(query, []change.Value{change.String(audience), change.BlobOf("")}, func(r change.Row) (bool, error) {
+		identity, err := change.DecodeRow(r[2].Bytes())
 		if err != nil {
-			return err
+			return false, err
 		}
-		for _, r := range rows {
-			identity, err := change.DecodeRow(r[2].Bytes())
-			if err != nil {
-				return err
-			}
-			if err := each(Restatement{Name: r[0].Bytes(), Table: change.TableID(r[1].Int()), Identity: identity, Answer: r[3].Int() != 0}); err != nil {
-				return err
-			}
-			after = r[0]
-		}
-		if len(rows) < page {
-			return nil
-		}
-	}
+		return true, each(Restatement{Name: r[0].Bytes(), Table: change.TableID(r[1].Int()), Identity: identity, Answer: r[3].Int() != 0})
+	})
 }
 
 // DropRestatements forgets those that waited for the audience.

@@ -54,8 +54,7 @@ func (m *Scratch) Put(name, content string) error {
 		m.store.scratches++
 		m.owner = m.store.scratches
 	}
-	return m.store.exec("INSERT INTO sysremotescratch VALUES(?, ?, ?) ON CONFLICT(owner, name) DO UPDATE SET content = excluded.content",
-		change.Int(m.owner), change.BlobOf(name), change.BlobOf(content))
+	return m.store.put(scratchTable, change.Row{change.Int(m.owner), change.BlobOf(name), change.BlobOf(content)})
 }
 
 // Get returns a name's content, or "".
@@ -78,11 +77,11 @@ func (m *Scratch) Clear() error {
 		return nil
 	}
 	// Emptying the table frees whole pages, while deleting millions of rows would keep the application waiting.
-	others, err := m.store.one("SELECT 1 WHERE EXISTS (SELECT 1 FROM sysremotescratch WHERE owner < ?) OR EXISTS (SELECT 1 FROM sysremotescratch WHERE owner > ?)",
-		change.Int(owner), change.Int(owner))
+	owners, err := m.store.one("SELECT (SELECT min(owner) FROM sysremotescratch), (SELECT max(owner) FROM sysremotescratch)")
 	if err != nil {
 		return err
-	} else if others == nil {
+	}
+	if owners[0].Int() == owner && owners[1].Int() == owner {
 		return m.store.exec("DELETE FROM sysremotescratch")
 	}
 	return m.store.exec("DELETE FROM sysremotescratch WHERE owner = ?", change.Int(owner))

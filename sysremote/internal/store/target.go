@@ -4,22 +4,24 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var targetTables = []engine.ControlTable{
-	{
+var (
+	targetColumnTable = engine.ControlTable{
 		Name: "sysremotetargetcolumn",
 		Columns: []engine.ControlColumn{
 			text("table_name"), text("source_colname"), text("target_colname"), text("bef_targ_colname"), text("source_table"),
 		},
-	},
+	}
 	// The table's id is part of the name. With it in a column, PostgreSQL would read all of a table's rows to find a list of names.
-	{Name: "sysremotetargetrow", Key: []string{"name"}, Columns: []engine.ControlColumn{blob("name"), blob("content")}},
-}
+	targetRowTable = engine.ControlTable{
+		Name: "sysremotetargetrow", Key: []string{"name"},
+		Columns: []engine.ControlColumn{blob("name"), blob("content")},
+	}
+)
 
 // A TargetColumn is a row of SYSREMOTETARGETCOLUMN.
 type TargetColumn struct{ Table, Source, Target, Before, SourceTable string }
@@ -57,11 +59,8 @@ type Ledger struct {
 	size        int
 }
 
-// A Ledger writes at ledgerBytes, and at most ledgerRows to a statement.
-const (
-	ledgerBytes = 2 << 20
-	ledgerRows  = 128
-)
+// ledgerBytes is how much a Ledger keeps in memory before it writes.
+const ledgerBytes = 2 << 20
 
 func bookOf(table change.TableID, book byte) string {
 	return string(append(binary.BigEndian.AppendUint32(nil, uint32(table)), book))
@@ -72,11 +71,11 @@ func (s Targets) Ledger(table change.TableID, book byte) *Ledger {
 	return &Ledger{store: s, prefix: bookOf(table, book), end: bookOf(table, book+1), waiting: map[string]string{}}
 }
 
-const between = " FROM sysremotetargetrow WHERE name > ? AND name < ?"
+const between = " FROM sysremotetargetrow WHERE name < ? AND name > ?"
 
 // DropLedgers empties all of a target's.
 func (s Targets) DropLedgers(table change.TableID) error {
-	return s.exec("DELETE"+between, change.BlobOf(bookOf(table, 0)), change.BlobOf(bookOf(table, 0xff)))
+	return s.exec("DELETE"+between, change.BlobOf(bookOf(table, 0xff)), change.BlobOf(bookOf(table, 0)))
 }
 
 // Get returns a name's content, or "".
@@ -102,49 +101,40 @@ func (l *Ledger) Put(name, content string) error {
 
 // Flush stores what waits.
 func (l *Ledger) Flush() error {
-	var puts, drops []change.Value
+	var puts []change.Row
+	var drops []change.Value
 	for _, name := range slices.Sorted(maps.Keys(l.waiting)) {
 		if content := l.waiting[name]; content == "" {
 			drops = append(drops, change.BlobOf(l.prefix+name))
 		} else {
-			puts = append(puts, change.BlobOf(l.prefix+name), change.BlobOf(content))
+			puts = append(puts, change.Row{change.BlobOf(l.prefix + name), change.BlobOf(content)})
 		}
 	}
 	clear(l.waiting)
 	l.size = 0
-	if err := l.inRuns("DELETE FROM sysremotetargetrow WHERE name IN (", "?", ")", drops); err != nil {
+	err := inBatches(drops, func(names []change.Value) error {
+		return l.store.exec("DELETE FROM sysremotetargetrow WHERE name IN "+placeholders(len(names)), names...)
+	})
+	if err != nil {
 		return err
 	}
-	return l.inRuns("INSERT INTO sysremotetargetrow VALUES", "(?, ?)", " ON CONFLICT(name) DO UPDATE SET content = excluded.content", puts)
+	return l.store.put(targetRowTable, puts...)
 }
 
-// inRuns uses up values with statements that repeat their middle part, in a few lengths.
-func (l *Ledger) inRuns(start, part, end string, values []change.Value) error {
-	for _, rows := range []int{ledgerRows, 8, 1} {
-		n := rows * strings.Count(part, "?")
-		for sql := start + part + strings.Repeat(", "+part, rows-1) + end; len(values) >= n; values = values[n:] {
-			if err := l.store.exec(sql, values[:n]...); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (l *Ledger) after(name string) []change.Value {
-	return []change.Value{change.BlobOf(l.prefix + name), change.BlobOf(l.end)}
+func (l *Ledger) bounds() []change.Value {
+	return []change.Value{change.BlobOf(l.end), change.BlobOf(l.prefix)}
 }
 
 // Empty reports whether nothing is stored.
 func (l *Ledger) Empty() (bool, error) {
-	row, err := l.store.one("SELECT 1"+between+" LIMIT 1", l.after("")...)
-	return row == nil, err
+	some, err := l.store.exists("SELECT 1"+between, l.bounds()...)
+	return !some, err
 }
 
 // Clear removes every name.
 func (l *Ledger) Clear() error {
 	clear(l.waiting)
-	return l.store.exec("DELETE"+between, l.after("")...)
+	return l.store.exec("DELETE"+between, l.bounds()...)
 }
 
 // Each calls visit for every name, which may Put that one.
@@ -152,16 +142,7 @@ func (l *Ledger) Each(visit func(name string) error) error {
 	if err := l.Flush(); err != nil {
 		return err
 	}
-	for last := ""; ; {
-		names, err := list(l.store.conn, func(r change.Row) string { return r[0].Bytes()[len(l.prefix):] },
-			"SELECT name"+between+" ORDER BY name LIMIT ?", append(l.after(last), change.Int(page))...)
-		if err != nil || len(names) == 0 {
-			return err
-		}
-		for _, last = range names {
-			if err := visit(last); err != nil {
-				return err
-			}
-		}
-	}
+	return l.store.scan("SELECT name"+between+" ORDER BY name", l.bounds(), func(r change.Row) (bool, error) {
+		return true, visit(r[0].Bytes()[len(l.prefix):])
+	})
 }

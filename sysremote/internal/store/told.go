@@ -12,6 +12,12 @@ var toldTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{text("user_name"), text("digests")},
 }
 
+// A remote keeps the tables and the schema that it was last sent, to know what is its own.
+var shapeTable = engine.ControlTable{
+	Name: "sysremoteshape", Key: []string{"id"}, Large: true,
+	Columns: []engine.ControlColumn{integer("id"), text("shape")},
+}
+
 // Told sums up what a remote was last told of its share, so that a change to the
 // catalog can be turned into what that remote still needs.
 type Told struct {
@@ -53,8 +59,7 @@ func (s Definitions) SetTold(peer string, told *Told) error {
 	if err != nil {
 		return err
 	}
-	return s.exec("INSERT INTO sysremotetold VALUES(?, ?) ON CONFLICT(user_name) DO UPDATE SET digests = excluded.digests",
-		change.String(peer), change.String(string(encoded)))
+	return s.put(toldTable, change.Row{change.String(peer), change.String(string(encoded))})
 }
 
 // Shape returns what SetShape stored, or "".
@@ -68,5 +73,5 @@ func (s Definitions) Shape() (string, error) {
 
 // SetShape stores the part of a definition that the next is compared with.
 func (s Definitions) SetShape(shape string) error {
-	return s.exec("INSERT INTO sysremoteshape VALUES(1, ?) ON CONFLICT(id) DO UPDATE SET shape = excluded.shape", change.String(shape))
+	return s.put(shapeTable, change.Row{change.Int(1), change.String(shape)})
 }

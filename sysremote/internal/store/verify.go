@@ -8,16 +8,16 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var verifyTables = []engine.ControlTable{
-	{
+var (
+	verifyTable = engine.ControlTable{
 		Name: "sysremoteverify", Key: []string{"user_name", "table_id"}, Large: true,
 		Columns: []engine.ControlColumn{text("user_name"), integer("table_id"), text("state")},
-	},
-	{
+	}
+	verifyTaskTable = engine.ControlTable{
 		Name: "sysremoteverifytask", Key: []string{"id"}, Index: []string{"user_name", "table_id"}, Large: true,
 		Columns: []engine.ControlColumn{integer("id"), text("user_name"), text("channel"), integer("table_id"), integer("run"), blob("step")},
-	},
-}
+	}
+)
 
 // Verified is what a consolidated site keeps of the last verification of one table at one remote.
 type Verified struct {
@@ -84,8 +84,7 @@ func (s Verifications) SetVerified(v *Verified) error {
 	if err != nil {
 		return err
 	}
-	return s.exec("INSERT INTO sysremoteverify VALUES(?, ?, ?) ON CONFLICT(user_name, table_id) DO UPDATE SET state = excluded.state",
-		change.String(v.Peer), change.Int(v.Table), change.String(string(encoded)))
+	return s.put(verifyTable, change.Row{change.String(v.Peer), change.Int(v.Table), change.String(string(encoded))})
 }
 
 // A Task is a step of a verification that waits for this site to read rows. Tasks are done in the order of their ids.
@@ -115,7 +114,7 @@ func (s VerifyTasks) AddTask(t Task) error {
 
 // FirstTask returns the next task, or nil.
 func (s VerifyTasks) FirstTask() (*Task, error) {
-	r, err := s.one("SELECT id, user_name, channel, table_id, run, step FROM sysremoteverifytask ORDER BY id LIMIT 1")
+	r, err := s.first("SELECT id, user_name, channel, table_id, run, step FROM sysremoteverifytask ORDER BY id")
 	if r == nil {
 		return nil, err
 	}
@@ -134,8 +133,7 @@ func (s VerifyTasks) TakeTask(t *Task) (bool, error) {
 
 // HasTasks reports whether any task waits for a peer's table.
 func (s VerifyTasks) HasTasks(peer string, table change.TableID) (bool, error) {
-	row, err := s.one("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? LIMIT 1", change.String(peer), change.Int(table))
-	return row != nil, err
+	return s.exists("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
 }
 
 // DropTasks removes those for a peer's table, up to and including a run.

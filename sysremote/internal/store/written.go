@@ -25,8 +25,7 @@ func (s WriteTimes) Written(name string, column change.ColumnID) (int64, error) 
 
 // SetWritten records what Written is to return.
 func (s WriteTimes) SetWritten(name string, column change.ColumnID, time int64) error {
-	return s.exec("INSERT INTO sysremotewritten VALUES(?, ?, ?) ON CONFLICT(name, column_id) DO UPDATE SET written = excluded.written",
-		change.BlobOf(name), change.Int(column), change.Int(time))
+	return s.put(writtenTable, change.Row{change.BlobOf(name), change.Int(column), change.Int(time)})
 }
 
 // DropWritten forgets the times of a row that is gone.

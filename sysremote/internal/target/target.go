@@ -39,4 +39,4 @@ func containsAll(all, some []int) bool {
 	return !slices.ContainsFunc(some, func(i int) bool { return !slices.Contains(all, i) })
 }
 
-func targetsOf(db engine.DB) engine.Targets { return db.(engine.Targeter).Targets() }
+func targetsOf(db engine.DB) engine.Targets { return db.Targets() }

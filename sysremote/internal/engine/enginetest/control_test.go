@@ -78,7 +78,6 @@ func TestExecCountsTheRowsChanged(t *testing.T) {
 			s.addNote(num(1), null, null)
 			s.addNote(num(2), null, null)
 			equal(s, must(s.Exec("UPDATE sysremotenote SET label = ?", text("a"))), 2)
-			equal(s, must(s.Exec("INSERT INTO sysremotenote VALUES(?, ?, ?) ON CONFLICT DO NOTHING", num(1), null, null)), 0)
 			equal(s, must(s.Exec("DELETE FROM sysremotenote WHERE id > ?", num(1))), 1)
 		})
 	})
@@ -114,5 +113,41 @@ func TestTemporaryTableBelongsToItsConnection(t *testing.T) {
 		}
 		s.reading(func() { equal(s, s.noteIDs(), "[[0]]") })
 		other.reading(func() { equal(s, other.noteIDs(), "[[1]]") })
+	})
+}
+
+func TestUpsertChangesOnlyTheNamedColumnsOfARowThatIsThere(t *testing.T) {
+	onSite(t, simple, func(s *site) {
+		s.within(func() {
+			s.check(s.CreateControl(notes))
+			equal(s, must(s.Upsert(notes, nil, row(num(1), text("a"), change.BlobOf("x")))), 1)
+			equal(s, must(s.Upsert(notes, nil, row(num(1), text("b"), null))), 0)
+			equal(s, fmt.Sprint(s.query("SELECT label FROM sysremotenote")), "[['a']]")
+			equal(s, must(s.Upsert(notes, []string{"label"}, row(num(1), text("c"), null), row(num(2), text("d"), null))), 2)
+			equal(s, fmt.Sprint(s.query("SELECT id, label, length(body) FROM sysremotenote ORDER BY id")), "[[1 'c' 1] [2 'd' NULL]]")
+			must(s.Upsert(notes, []string{"label", "body"}, row(num(1), null, null)))
+			equal(s, fmt.Sprint(s.query("SELECT label, body FROM sysremotenote WHERE id = 1")), "[[NULL NULL]]")
+		})
+	})
+}
+
+func TestQueryPageGivesOnePartOfTheResult(t *testing.T) {
+	onSite(t, simple, func(s *site) {
+		s.within(func() {
+			s.check(s.CreateControl(notes))
+			for id := range 5 {
+				s.addNote(num(id), null, null)
+			}
+			for page, want := range map[engine.Page]string{
+				{Limit: 2}: "[4 3]", {Limit: 2, Offset: 1}: "[3 2]", {Limit: 9, Offset: 3}: "[1]", {Limit: 1, Offset: 4}: "[]",
+			} {
+				var ids change.Row
+				s.check(s.QueryPage("SELECT id FROM sysremotenote WHERE id > ? ORDER BY id DESC", row(num(0)), page, func(r change.Row) error {
+					ids = append(ids, r[0])
+					return nil
+				}))
+				equal(s, fmt.Sprint(ids), want)
+			}
+		})
 	})
 }

@@ -10,8 +10,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"example.org/dbremote/sysremote/internal/engine"
-	"example.org/dbremote/sysremote/internal/engine/postgres"
-	"example.org/dbremote/sysremote/internal/engine/sqlite"
+	"example.org/dbremote/sysremote/internal/engine/engines"
 	"example.org/dbremote/testsuite/servers"
 )
 
@@ -43,12 +42,12 @@ var kinds = []kind{{
 func createSQLite(t *testing.T) (*sql.DB, func() (engine.DB, error)) {
 	path := filepath.Join(t.TempDir(), "site.db")
 	app := must(sql.Open("sqlite", path+"?_pragma=journal_mode(wal)&_pragma=foreign_keys(on)&_pragma=busy_timeout(30000)"))
-	return app, func() (engine.DB, error) { return sqlite.Open(path, sqlite.Options{Create: true}) }
+	return app, func() (engine.DB, error) { return engines.Open(path, engine.Options{Create: true}) }
 }
 
 func createPostgres(t *testing.T) (*sql.DB, func() (engine.DB, error)) {
 	url := servers.SharedPostgres(t).NewDatabase(t).AdminURL
-	return must(sql.Open("pgx", url)), func() (engine.DB, error) { return postgres.Open(url, postgres.Options{}) }
+	return must(sql.Open("pgx", url)), func() (engine.DB, error) { return engines.Open(url, engine.Options{}) }
 }
 
 // onEach runs a test on each kind of database.

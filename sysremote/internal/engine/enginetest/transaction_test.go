@@ -56,7 +56,7 @@ func TestBeginSeesNoWriteThatReadDoesNotPassOn(t *testing.T) {
 				_, err := s.app.Exec("INSERT INTO t VALUES(1, 'a')")
 				written <- err
 			}()
-			if _, concurrent := s.DB.(engine.Server); concurrent {
+			if s.Facts().ConcurrentWrites {
 				written <- <-written
 			}
 			equal(s, s.content(), "")

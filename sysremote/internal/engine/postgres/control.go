@@ -3,6 +3,7 @@ package postgres
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -232,4 +233,12 @@ func (db *database) Query(sql string, args []change.Value, each func(change.Row)
 		}
 	}
 	return nil
+}
+
+func (db *database) Upsert(table engine.ControlTable, update []string, rows ...change.Row) (int64, error) {
+	return db.Exec(table.OnConflictSQL(update, len(rows)), slices.Concat(rows...)...)
+}
+
+func (db *database) QueryPage(sql string, args []change.Value, page engine.Page, each func(change.Row) error) error {
+	return db.Query(page.LimitSQL(sql), args, each)
 }

@@ -4,7 +4,6 @@ package postgres
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -22,14 +21,6 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
-// Options say how a database is opened.
-type Options struct {
-	// ReadOnly refuses every write, and leaves the slot where it is.
-	ReadOnly bool
-	// BusyTimeout is how long to wait for a lock, and for a server that says nothing. 0 means 5 seconds.
-	BusyTimeout time.Duration
-}
-
 const defaultBusyTimeout = 5 * time.Second
 
 // home names the agent's schema and its publication, and starts the names of all else that it adds.
@@ -38,7 +29,7 @@ const home = "sysremote"
 type database struct {
 	name    string
 	config  *pgx.ConnConfig
-	options Options
+	options engine.Options
 	// main runs the transactions. side works the slot meanwhile, and frozen holds what Snapshot froze.
 	main, side, frozen *session
 
@@ -51,14 +42,8 @@ type database struct {
 	shapes map[*catalog.Table]*shape
 }
 
-// IsURL reports whether a database's name is one for this engine.
-func IsURL(database string) bool {
-	scheme, _, found := strings.Cut(database, "://")
-	return found && (strings.EqualFold(scheme, "postgres") || strings.EqualFold(scheme, "postgresql"))
-}
-
 // Open connects to the database at a URL. What that leaves out comes from libpq's variables and files.
-func Open(address string, o Options) (engine.DB, error) {
+func Open(address string, o engine.Options) (engine.DB, error) {
 	config, err := parse(address)
 	if err != nil {
 		return nil, err
@@ -72,7 +57,7 @@ func Open(address string, o Options) (engine.DB, error) {
 	return db, nil
 }
 
-func connect(config *pgx.ConnConfig, o Options) (*database, error) {
+func connect(config *pgx.ConnConfig, o engine.Options) (*database, error) {
 	db := &database{name: nameOf(config), config: config, options: o, shapes: map[*catalog.Table]*shape{}}
 	db.capture.db = db
 	db.main, db.side, db.frozen = &session{db: db}, &session{db: db}, &session{db: db}
@@ -92,27 +77,25 @@ func nameOf(c *pgx.ConnConfig) string {
 	return "postgres://" + net.JoinHostPort(c.Host, strconv.Itoa(int(c.Port))) + "/" + url.PathEscape(cmp.Or(c.Database, c.User))
 }
 
-// ErrBadURL means that no server was tried.
-var ErrBadURL = errors.New("the PostgreSQL URL cannot be read")
-
 // parse quotes nothing of a bad URL: the password may be anywhere in it.
 func parse(address string) (*pgx.ConnConfig, error) {
+	const unreadable = "the PostgreSQL URL cannot be read"
 	const form = "write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE, with %XX for a sign such as / ? # @ or % in the password"
 	scheme, rest, _ := strings.Cut(address, "://")
 	address = strings.ToLower(scheme) + "://" + rest
 	// An @ beyond the host means that part of the password would be taken for the database's name, and shown.
 	beforeQuery, _, _ := strings.Cut(rest, "?")
 	if _, path, _ := strings.Cut(beforeQuery, "/"); strings.Contains(path, "@") {
-		return nil, fmt.Errorf("%w: %s", ErrBadURL, form)
+		return nil, &engine.AddressError{Reason: unreadable + ": " + form}
 	}
 	config, err := pgx.ParseConfig(address)
 	if err != nil {
-		return nil, fmt.Errorf("%w, or names a setting or a certificate file that cannot be used: %s", ErrBadURL, form)
+		return nil, &engine.AddressError{Reason: unreadable + ", or names a setting or a certificate file that cannot be used: " + form}
 	}
 	return config, nil
 }
 
-func configure(c *pgx.ConnConfig, o Options) {
+func configure(c *pgx.ConnConfig, o engine.Options) {
 	c.ConnectTimeout = cmp.Or(c.ConnectTimeout, max(o.BusyTimeout, time.Second))
 	c.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	c.RuntimeParams["application_name"] = cmp.Or(c.RuntimeParams["application_name"], "dbremote")
@@ -142,7 +125,17 @@ func (db *database) settingsSQL() string {
 		"SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'"
 }
 
-func (db *database) Name() string            { return db.name }
+func (*database) Facts() engine.Facts {
+	return engine.Facts{RoundTrips: true, ConcurrentWrites: true, LogCapture: true, SharedSchema: true}
+}
+
+// The optional roles that this engine keeps.
+var (
+	_ engine.Server    = (*database)(nil)
+	_ engine.Forker    = (*database)(nil)
+	_ engine.Rewriting = (*rows)(nil)
+)
+
 func (db *database) Capture() engine.Capture { return &db.capture }
 
 func (db *database) Close() error {

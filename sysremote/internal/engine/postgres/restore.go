@@ -1,6 +1,9 @@
 package postgres
 
-import "example.org/dbremote/sysremote/internal/change"
+import (
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+)
 
 // restoredSQL gives the transaction with which the table's restore had ended, if that is later than the
 // agent's last capture. A copied database is made after all its rows. A dump makes the publication after
@@ -14,11 +17,12 @@ const restoredSQL = `SELECT made FROM (
 		AND (p.oid <> c.publication OR age(d.xmin) BETWEEN 0 AND age(c.xmin)))
 	ORDER BY age(made) LIMIT 1`
 
-func (r *rows) SinceRestore(each func(change.Row) error) (known bool, err error) {
-	state, err := r.db.capture.load()
+func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row) error) (known bool, err error) {
+	state, err := c.load()
 	if err != nil || state.sound || !state.exists {
 		return false, err
 	}
+	r := c.db.access(table)
 	s, err := r.bind()
 	if err != nil {
 		return false, err
@@ -29,3 +33,6 @@ func (r *rows) SinceRestore(each func(change.Row) error) (known bool, err error)
 	}
 	return true, r.scan(" WHERE age(t.xmin) BETWEEN 0 AND age('"+restored+"'::xid) - 1", each)
 }
+
+// Salt is 0: waiting changes are in the replication slot, which no backup holds.
+func (*capture) Salt() (uint32, error) { return 0, nil }

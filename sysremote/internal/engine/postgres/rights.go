@@ -126,17 +126,11 @@ func (db *database) becomeReplica() (allowed bool, err error) {
 	return db.tx.replica, err
 }
 
-// A RightError is a change that a site cannot apply until its user is given a right.
-type RightError struct {
-	error
-	Cause, Remedy string
-}
-
 func (db *database) needsReplica(table string) error {
 	cause := "table " + table + " has triggers or foreign keys, which must not act again on replicated changes, and the user may not turn them off"
 	grant := "GRANT SET ON PARAMETER session_replication_role TO " + db.user() + ";"
 	if db.tx.founding {
 		return db.needs(cause, grant)
 	}
-	return &RightError{error: db.needs(cause, grant), Cause: cause, Remedy: haveRun + grant}
+	return &engine.PrivilegeError{Err: db.needs(cause, grant), Cause: cause, Remedy: haveRun + grant}
 }

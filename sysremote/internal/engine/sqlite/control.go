@@ -63,3 +63,11 @@ func (db *database) Exec(sql string, args ...change.Value) (int64, error) {
 func (db *database) Query(sql string, args []change.Value, each func(change.Row) error) error {
 	return db.conn.Query(sql, args, each)
 }
+
+func (db *database) Upsert(table engine.ControlTable, update []string, rows ...change.Row) (int64, error) {
+	return db.Exec(table.OnConflictSQL(update, len(rows)), slices.Concat(rows...)...)
+}
+
+func (db *database) QueryPage(sql string, args []change.Value, page engine.Page, each func(change.Row) error) error {
+	return db.Query(page.LimitSQL(sql), args, each)
+}

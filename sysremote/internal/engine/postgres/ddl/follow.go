@@ -30,7 +30,7 @@ type follower struct {
 	lifted []engine.Object
 }
 
-// Follow implements [engine.Alterations], except that a failure leaves its first steps in place.
+// Follow implements that of [engine.Schema], except that a failure leaves its first steps in place.
 func (s *Schema) Follow(a engine.Alteration) (leftOut []string, err error) {
 	f := &follower{builder: s.builder(a.To), Alteration: a, removed: map[string][]string{}}
 	f.Tables = slices.DeleteFunc(slices.Clone(a.Tables), func(t engine.Altered) bool { return t.Here == nil || t.Was == nil })

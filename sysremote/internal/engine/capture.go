@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+)
+
+// Capture records what the application writes, until the agent has moved it to the log.
+type Capture interface {
+	// Use says which tables are captured, as they were last given to Install.
+	// It is called before anything else, and writes nothing.
+	Use(tables []*catalog.Table)
+	// Install sets up or repairs capture for exactly these tables, and implies Use.
+	// Nothing captured may be waiting.
+	Install(tables []*catalog.Table) error
+	// Check compares the captured tables with the database. It writes nothing.
+	Check() ([]Drift, error)
+	// Waiting returns about how many changes are captured, and 0 only if none is.
+	Waiting() (int64, error)
+	// Read passes on captured changes in order, from a position that an earlier Read
+	// returned or from 0: inserts, updates and deletes with whole rows, and a Commit
+	// wherever one is proved. It stops at the end, which is a commit that it does not pass on.
+	// Without [Facts.ConcurrentWrites], it also stops soon after each has returned false.
+	// It needs a transaction from Begin; the next Read may be in another process.
+	Read(from int64, each func(*change.Change) (more bool, err error)) (position int64, end bool, err error)
+	// Clear forgets all that was captured, in the transaction in which Read came to
+	// the end. Positions start again at 0.
+	Clear() error
+
+	// Salt is for an engine whose backups hold the waiting changes, which a restored site would log
+	// a second time. It returns a random number that was stored with the first of them, by which a
+	// peer knows them again. It returns 0 if none waits, and always in other engines.
+	Salt() (uint32, error)
+	// SinceRestore is for an engine whose capture stops at a restore. It calls each for the table's rows
+	// that were written since, and must come before Install. It reports false if it cannot tell
+	// which those are, and always in other engines.
+	SinceRestore(table *catalog.Table, each func(change.Row) error) (known bool, err error)
+}
+
+// A Drift is a way in which a captured table is no longer as Install left it.
+type Drift struct {
+	Table *catalog.Table
+	// Now is the table as Describe gives it, under whatever name, or nil if it is gone. Each
+	// column that Table has too, under whatever name, has its id, and a new one has 0. A table
+	// that was dropped and made again is the same table, and its columns go by their names.
+	Now *catalog.Table
+	// Doubt says why rows may have changed without being captured, or is empty: "its capture
+	// trigger is missing". A renamed, added or dropped column is no reason in itself.
+	Doubt string
+	// Withhold is set if waiting changes may not apply one by one to the table as it was: they were
+	// captured out of order, or after a constraint was lifted.
+	Withhold bool
+}
+
+// Same reports whether the table has the name, columns and key that it had.
+// Check leaves such a table out, unless it has a Doubt.
+func (d Drift) Same() bool {
+	if d.Now == nil || d.Now.Unfit != "" {
+		return false
+	}
+	sameColumn := func(was, now catalog.Column) bool {
+		return was.ID == now.ID && was.Name == now.Name && was.Type == now.Type && was.Collation == now.Collation
+	}
+	return d.Now.Name == d.Table.Name && slices.Equal(d.Table.Key, d.Now.Key) &&
+		slices.EqualFunc(d.Table.Columns, d.Now.Columns, sameColumn)
+}
+
+// Trace gives each column of now the id of the one in was that it used to be. names holds
+// the present name of each of was's columns, "" for one that is gone; if nil, none was renamed.
+func Trace(was, now *catalog.Table, names []string) {
+	for i, c := range was.Columns {
+		if names != nil {
+			c.Name = names[i]
+		}
+		if at := now.Column(c.Name); at >= 0 && c.Name != "" {
+			now.Columns[at].ID = c.ID
+		}
+	}
+}

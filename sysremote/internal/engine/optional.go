@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+)
+
+// The roles in this file are found by a type assertion. An engine keeps those that suit its database.
+
+// A Server is a DB that reads and writes many rows in one call, to save round trips.
+type Server interface {
+	// FindAll returns for each key the whole row, or nil. If a key does not fit its
+	// columns, the error is a [*ConstraintError].
+	FindAll(table *catalog.Table, keys []change.Row) ([]change.Row, error)
+	// ApplyExactly makes all of the changes if each leaves exactly its outcome, and otherwise none.
+	ApplyExactly(batches []Batch) (made bool, err error)
+}
+
+// A Batch is changes to one table. Each is to another row, which has a key and keeps it.
+type Batch struct {
+	Table   *catalog.Table
+	Changes []change.Change
+	// Outcomes holds the whole row that each change is to leave, or nil for a delete.
+	Outcomes []change.Row
+}
+
+// A Forker is a DB that can apply on several connections at once.
+type Forker interface {
+	// Fork opens another connection to the same database.
+	Fork() (Branch, error)
+}
+
+// A Branch is a connection that writes the application's tables without waiting for other agents'
+// transactions. It reads no captured changes.
+type Branch interface {
+	DB
+	// BeginBeside starts a transaction on the snapshot of the Forker's, which must be from Begin and
+	// commit first. So it too sees no write of anybody else's to a captured table that is not in the log.
+	BeginBeside() error
+	// Rejoin keeps other agents from writing until the transaction ends. It comes before any write to a
+	// control table. If one of the named control tables has changed since the snapshot, the error is [ErrRetry].
+	Rejoin(unchanged ...string) error
+}
+
+// A Rewriting is a Rows that may store a value in another spelling than it was given in, as 1.50 for 1.5.
+type Rewriting interface {
+	// Rewrite is Update, and returns the row as stored, or nil if there is none.
+	Rewrite(identity, set change.Row) (change.Row, error)
+}
+
+// A Resumable is a Rows whose long scans keep the application from writing, and so are cut short.
+type Resumable interface {
+	// ScanFrom is Scan, from a place that it has returned or from nil, until each returns
+	// false. It returns nil at the end. The next call may be in another transaction, as
+	// long as the schema's fingerprint is the same: a row not written meanwhile is passed on once.
+	ScanFrom(place change.Row, each func(change.Row) (more bool, err error)) (change.Row, error)
+	// Prime finds in one pass the rows that have these whole values, which all have the
+	// same columns. For the rest of the transaction, each is then found without a scan.
+	Prime(identities []change.Row) error
+}
+
+// A Suspender is a Capture that is in the way of some changes to the schema.
+type Suspender interface {
+	// Suspend captures nothing until the next Install. Check still knows renamed tables and
+	// columns, and has a Doubt of every table. Nothing captured may be waiting.
+	Suspend() error
+}
