@@ -41,7 +41,7 @@ type Exception struct {
 // read whatever becomes of the table.
 type Cells []Cell
 
-// A Cell is one of them.
+// A Cell is one value of a row.
 type Cell struct {
 	Column change.ColumnID
 	Name   string
@@ -123,20 +123,12 @@ func (s Exceptions) DropException(id int64) error {
 	return s.exec("DELETE FROM sysremoteexception WHERE id = ?", change.Int(id))
 }
 
-// CountExceptions returns how many there are of a kind.
+// CountExceptions returns the number of exceptions of a kind.
 func (s Exceptions) CountExceptions(kind string) (int64, error) {
-	row, err := s.one("SELECT count(*) FROM sysremoteexception WHERE kind = ?", change.String(kind))
-	if err != nil {
-		return 0, err
-	}
-	return row[0].Int(), nil
+	return s.number("SELECT count(*) FROM sysremoteexception WHERE kind = ?", change.String(kind))
 }
 
 // ExceptionCounts counts the exceptions of a kind, by the site that the value came from.
 func (s Exceptions) ExceptionCounts(kind string) (map[string]int64, error) {
-	counts := map[string]int64{}
-	return counts, s.db.Query("SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site", []change.Value{change.String(kind)}, func(r change.Row) error {
-		counts[r[0].Bytes()] = r[1].Int()
-		return nil
-	})
+	return byName(s.conn, change.Value.Int, "SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site", change.String(kind))
 }

@@ -39,7 +39,7 @@ type Parms struct {
 // Groups stores the settings, members and progress of multiple consistency groups.
 type Groups struct{ conn }
 
-// Parms returns those of every group.
+// Parms returns the settings of every group.
 func (s Groups) Parms() ([]Parms, error) {
 	return list(s.conn, func(r change.Row) Parms {
 		return Parms{Group: r[0].Bytes(), Interval: r[1].Int(), Step: r[2].Int(), Mode: offsets.Mode(r[3].Bytes())}
@@ -70,22 +70,20 @@ const (
 	InactiveMember MemberState = "I"
 )
 
-// A Seat is a stream's place in a group.
+// A Seat says which group a stream is in, and whether it takes part.
 type Seat struct {
 	Group string
 	State MemberState
 }
 
-// Seats returns those of all streams that have one.
+// Seats returns the membership of each stream that is in a group.
 func (s Groups) Seats() (map[Stream]Seat, error) {
-	seats := map[Stream]Seat{}
-	return seats, s.db.Query("SELECT user_name, channel, mcgname, state FROM sysremotemcgsync", nil, func(r change.Row) error {
-		seats[Stream{Peer: r[0].Bytes(), Channel: r[1].Bytes()}] = Seat{Group: r[2].Bytes(), State: MemberState(r[3].Bytes())}
-		return nil
+	return byStream(s.conn, "SELECT user_name, channel, mcgname, state FROM sysremotemcgsync", func(r change.Row) Seat {
+		return Seat{Group: r[0].Bytes(), State: MemberState(r[1].Bytes())}
 	})
 }
 
-// SetSeat gives a stream a seat or, with the zero Seat, takes it away.
+// SetSeat puts a stream in a group or, given the zero value, takes it out.
 func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
 	if seat == (Seat{}) {
 		return s.exec("DELETE FROM sysremotemcgsync WHERE user_name = ? AND channel = ?", stream.args()...)
@@ -97,7 +95,7 @@ func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
 	})
 }
 
-// ShareProgress writes a stream's progress beside its seat. upTo is the commit time to which it may apply.
+// ShareProgress writes a stream's progress to SYSREMOTEMCGSYNC. upTo is the commit time to which it may apply.
 func (s Groups) ShareProgress(u *User, upTo int64, now time.Time) error {
 	return s.exec(`UPDATE sysremotemcgsync SET update_time = ?, max_cmt_seq_read = ?, max_cmt_time_read = ?, oldest_trans = ?,
 		next_applyupto_time = ?, num_trans = ?, num_msgs = ? WHERE user_name = ? AND channel = ?`,
@@ -117,7 +115,7 @@ type Interval struct {
 	Group, Channel string
 	Start          time.Time
 	Transactions   int64
-	// Waited is how long its longest wait had lasted, and WaitingFor the channel that that was for.
+	// Waited is how long its longest wait had lasted, and WaitingFor the channel that it waited for.
 	Waited     time.Duration
 	WaitingFor string
 }

@@ -33,7 +33,7 @@ type Sample struct {
 	Latency int64
 }
 
-// NoLatency is that of a sample for which nothing was applied.
+// NoLatency marks a sample in whose time nothing was applied.
 const NoLatency = -1
 
 // History stores each stream's recent backlog and latency.
@@ -54,8 +54,8 @@ func (s History) AddSample(u *User, latency int64, now time.Time) error {
 			sample.Backlog, counted = samples[len(samples)-1].Backlog, offsets.Offset(row[1].Int())
 		}
 	}
-	added, err := s.one("SELECT coalesce(sum(changes), 0), coalesce(max(log_offset), 0) FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset > ?",
-		u.args(change.Int(counted))...)
+	added, err := s.one(`SELECT coalesce(sum(changes), 0), coalesce(max(log_offset), 0) FROM sysremotequeue
+		WHERE user_name = ? AND channel = ? AND log_offset > ?`, u.args(change.Int(counted))...)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,8 @@ func (s History) AddSample(u *User, latency int64, now time.Time) error {
 		return nil // A heartbeat, or the same changes again.
 	}
 	counted = max(counted, offsets.Offset(added[1].Int()))
-	return s.put(historyTable, u.args(change.Int(u.floor()), change.Int(counted), change.Bytes(encodeSamples(extend(samples, sample)))))
+	encoded := encodeSamples(extend(samples, sample))
+	return s.put(historyTable, u.args(change.Int(u.floor()), change.Int(counted), change.Bytes(encoded)))
 }
 
 // floor is the offset up to which the stream's queue is no backlog.
@@ -77,7 +78,7 @@ func (u *User) floor() offsets.Offset { return max(u.ConfirmSent.Offset, u.Prune
 
 // extend adds a sample, and keeps the history within its bounds.
 func extend(samples []Sample, last Sample) []Sample {
-	// A clock that was set back takes the samples from its future along.
+	// If the clock was set back, samples that now lie in the future are moved to the present.
 	for i := range samples {
 		samples[i].Time = min(samples[i].Time, last.Time)
 	}
@@ -89,7 +90,7 @@ func extend(samples []Sample, last Sample) []Sample {
 	if len(samples) <= historySamples {
 		return samples
 	}
-	// Merging where that blurs least keeps the detail even, over minutes or over days.
+	// Merge the two neighbours that together cover the least time, so that samples stay evenly spaced.
 	best, least := 0, int64(math.MaxInt64)
 	for i := 1; i < len(samples)-2; i++ {
 		if span := samples[i+1].Time - samples[i-1].Time; span < least {
@@ -112,7 +113,7 @@ func encodeSamples(samples []Sample) (encoded []byte) {
 	return encoded
 }
 
-// decodeSamples returns those that can be read: a damaged history must not stop replication.
+// decodeSamples returns the samples that can be read: a damaged history must not stop replication.
 func decodeSamples(encoded string) (samples []Sample) {
 	var before int64
 	for rest := []byte(encoded); len(rest) > 0; {
@@ -132,5 +133,7 @@ func decodeSamples(encoded string) (samples []Sample) {
 
 // Histories returns each stream's samples, oldest first.
 func (s History) Histories() (map[Stream][]Sample, error) {
-	return byStream(s.conn, "SELECT user_name, channel, samples FROM sysremotehistory", func(r change.Row) []Sample { return decodeSamples(r[0].Bytes()) })
+	return byStream(s.conn, "SELECT user_name, channel, samples FROM sysremotehistory", func(r change.Row) []Sample {
+		return decodeSamples(r[0].Bytes())
+	})
 }

@@ -11,16 +11,16 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 )
 
-// The inbox holds the payloads of authentic messages until they are applied.
 var inboxTable = engine.ControlTable{
-	Name: "sysremoteinbox", Key: []string{"user_name", "channel", "from_offset", "to_offset", "from_tag", "to_tag", "part_size", "parts", "part"}, Large: true,
+	Name: "sysremoteinbox", Large: true,
+	Key: []string{"user_name", "channel", "from_offset", "to_offset", "from_tag", "to_tag", "part_size", "parts", "part"},
 	Columns: []engine.ControlColumn{
 		text("user_name"), text("channel"), integer("from_offset"), integer("to_offset"), integer("from_tag"), integer("to_tag"),
 		integer("part_size"), integer("parts"), integer("part"), integer("logged"), integer("sealed"), integer("received"), blob("payload"),
 	},
 }
 
-// A Range is a stretch of a peer's log, in one cut.
+// A Range is a stretch of a peer's log that was sent in so many parts of one size. A resend may be cut otherwise.
 type Range struct {
 	Stream
 	From, To        offsets.Mark
@@ -29,11 +29,12 @@ type Range struct {
 	Logged, Sealed, Received int64
 }
 
-const whereRange = " WHERE user_name = ? AND channel = ? AND from_offset = ? AND to_offset = ? AND from_tag = ? AND to_tag = ? AND part_size = ? AND parts = ?"
+const whereRange = ` WHERE user_name = ? AND channel = ? AND from_offset = ? AND to_offset = ?
+	AND from_tag = ? AND to_tag = ? AND part_size = ? AND parts = ?`
 
 func (r Range) args(more ...change.Value) []change.Value {
-	return append(r.Stream.args(change.Int(r.From.Offset), change.Int(r.To.Offset), change.Int(int64(r.From.Tag)), change.Int(int64(r.To.Tag)),
-		change.Int(r.PartSize), change.Int(r.Parts)), more...)
+	return append(r.Stream.args(change.Int(r.From.Offset), change.Int(r.To.Offset),
+		change.Int(int64(r.From.Tag)), change.Int(int64(r.To.Tag)), change.Int(r.PartSize), change.Int(r.Parts)), more...)
 }
 
 // Inbox stores the payloads of authentic messages until they are applied.
@@ -49,8 +50,8 @@ func (s Inbox) Keep(m *message.Message, now time.Time) error {
 
 // NextRange returns a range that continues the offset and has all its parts, or nil.
 func (s Inbox) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
-	row, err := s.first(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received) FROM sysremoteinbox
-		WHERE user_name = ? AND channel = ? AND from_offset <= ? AND to_offset > ?
+	row, err := s.first(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received)
+		FROM sysremoteinbox WHERE user_name = ? AND channel = ? AND from_offset <= ? AND to_offset > ?
 		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts HAVING count(*) = parts
 		ORDER BY to_offset DESC`, stream.args(change.Int(after), change.Int(after))...)
 	if row == nil {
@@ -99,10 +100,10 @@ func (s Inbox) DropApplied(stream Stream, upTo offsets.Offset) error {
 // Waiting returns how many of the stream's messages are stored, and their bytes.
 func (s Inbox) Waiting(stream Stream) (messages, size int64, err error) { return s.Early(stream, -1) }
 
-// Early is like Waiting, for those that start after an offset.
+// Early is like Waiting, for the messages that start after an offset.
 func (s Inbox) Early(stream Stream, after offsets.Offset) (messages, size int64, err error) {
-	row, err := s.one("SELECT count(*), coalesce(sum(length(payload)), 0) FROM sysremoteinbox WHERE user_name = ? AND channel = ? AND from_offset > ?",
-		stream.args(change.Int(after))...)
+	row, err := s.one(`SELECT count(*), coalesce(sum(length(payload)), 0) FROM sysremoteinbox
+		WHERE user_name = ? AND channel = ? AND from_offset > ?`, stream.args(change.Int(after))...)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -111,5 +112,6 @@ func (s Inbox) Early(stream Stream, after offsets.Offset) (messages, size int64,
 
 // Inboxes counts each stream's stored messages.
 func (s Inbox) Inboxes() (map[Stream]int64, error) {
-	return byStream(s.conn, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel", func(r change.Row) int64 { return r[0].Int() })
+	return byStream(s.conn, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel",
+		func(r change.Row) int64 { return r[0].Int() })
 }

@@ -11,7 +11,7 @@ var invitationTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{text("user_name"), integer("loaded"), blob("secret"), integer("accepted"), integer("refused")},
 }
 
-// An Invitation is what a consolidated site and a remote that it invited keep of that.
+// An Invitation is the state of a join, as the consolidated site or the invited remote keeps it.
 type Invitation struct {
 	// Loaded is the commit that ends the first load, or 0 until that is all in the log.
 	Loaded offsets.Offset
@@ -26,7 +26,7 @@ type Invitation struct {
 // Invitations stores how far each invited peer has come in joining.
 type Invitations struct{ conn }
 
-// Invitation returns the one that made a peer known, or nil if extraction did.
+// Invitation returns a peer's invitation, or nil if the remote was extracted instead.
 func (s Invitations) Invitation(peer string) (*Invitation, error) {
 	row, err := s.one("SELECT loaded, secret, accepted, refused FROM sysremoteinvitation WHERE user_name = ?", change.String(peer))
 	if row == nil {
@@ -43,9 +43,5 @@ func (s Invitations) SetInvitation(peer string, i *Invitation) error {
 
 // Invited returns the peers that are known through an invitation.
 func (s Invitations) Invited() (map[string]bool, error) {
-	invited := map[string]bool{}
-	return invited, s.db.Query("SELECT user_name FROM sysremoteinvitation", nil, func(r change.Row) error {
-		invited[r[0].Bytes()] = true
-		return nil
-	})
+	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation")
 }

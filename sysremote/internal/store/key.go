@@ -21,9 +21,7 @@ func (s PeerKeys) Key(peer string) (*message.Key, error) {
 	if row == nil {
 		return nil, err
 	}
-	key := new(message.Key)
-	copy(key[:], row[0].Bytes())
-	return key, err
+	return readKey(row[0]), err
 }
 
 // AddKey stores the key of a peer that has none.
@@ -31,13 +29,13 @@ func (s PeerKeys) AddKey(peer string, key message.Key) error {
 	return s.exec("INSERT INTO sysremotekey VALUES(?, ?, 0)", change.String(peer), change.Bytes(key[:]))
 }
 
-// KeyPending reports whether a remote has a key that it may never have been given.
+// KeyPending reports whether a remote's extraction or invitation was left unfinished, so that it may never have got its key.
 func (s PeerKeys) KeyPending(peer string) (bool, error) {
 	row, err := s.one("SELECT pending FROM sysremotekey WHERE user_name = ?", change.String(peer))
 	return row != nil && row[0].Int() != 0, err
 }
 
-// SetKeyPending sets what [PeerKeys.KeyPending] reports.
+// SetKeyPending records whether the remote may lack its key.
 func (s PeerKeys) SetKeyPending(peer string, pending bool) error {
 	return s.exec("UPDATE sysremotekey SET pending = ? WHERE user_name = ?", change.Bool(pending), change.String(peer))
 }
@@ -49,11 +47,11 @@ func (s PeerKeys) ReplaceKey(peer string, key message.Key) error {
 
 // Keys returns each peer's key.
 func (s PeerKeys) Keys() (map[string]*message.Key, error) {
-	keys := map[string]*message.Key{}
-	return keys, s.db.Query("SELECT user_name, secret FROM sysremotekey", nil, func(r change.Row) error {
-		key := new(message.Key)
-		copy(key[:], r[1].Bytes())
-		keys[r[0].Bytes()] = key
-		return nil
-	})
+	return byName(s.conn, readKey, "SELECT user_name, secret FROM sysremotekey")
+}
+
+func readKey(v change.Value) *message.Key {
+	key := new(message.Key)
+	copy(key[:], v.Bytes())
+	return key
 }

@@ -71,7 +71,7 @@ type Entry struct {
 	Seen offsets.Vector
 }
 
-// Origin returns what the block's frame says of it.
+// Origin returns the place, time and Seen that a message gives with the block.
 func (e Entry) Origin() message.Origin {
 	return message.Origin{Place: e.Mark.Offset, Time: e.Time, Seen: e.Seen}
 }
@@ -120,7 +120,8 @@ func (s Log) seen(peers []string) (map[string]string, error) {
 	})
 }
 
-const selectEntry = "SELECT log_offset, tag, committed, block, size, changes, log_time, seen FROM sysremotequeue WHERE user_name = ? AND channel = ? "
+const selectEntry = `SELECT log_offset, tag, committed, block, size, changes, log_time, seen
+	FROM sysremotequeue WHERE user_name = ? AND channel = ? `
 
 func readEntry(r change.Row) Entry {
 	return Entry{
@@ -172,19 +173,16 @@ func (s Log) CommitUpTo(stream Stream, offset offsets.Offset) (offsets.Mark, err
 	return e.Mark, err
 }
 
-// CommitBefore is like CommitUpTo, for those that were also logged before a time.
+// CommitBefore is like CommitUpTo, for commits that were also logged before a time.
 func (s Log) CommitBefore(stream Stream, offset offsets.Offset, t time.Time) (offsets.Mark, error) {
-	e, err := s.entry(stream, "AND log_offset <= ? AND committed = 1 AND log_time < ? ORDER BY log_offset DESC", change.Int(offset), change.Int(t.UnixMilli()))
+	e, err := s.entry(stream, "AND log_offset <= ? AND committed = 1 AND log_time < ? ORDER BY log_offset DESC",
+		change.Int(offset), change.Int(t.UnixMilli()))
 	return e.Mark, err
 }
 
 // Block returns the bytes of an entry's block, or "" if it was pruned.
 func (s Log) Block(e Entry) (string, error) {
-	row, err := s.one("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
-	if row == nil {
-		return "", err
-	}
-	return row[0].Bytes(), err
+	return s.bytes("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
 }
 
 // Backlog returns how many changes the stream's queue holds after an offset, and
@@ -200,7 +198,8 @@ func (s Log) Backlog(stream Stream, after offsets.Offset) (changes, oldest int64
 
 // Dequeue removes the stream's entries up to an offset. [Log.DropUnqueued] frees their blocks.
 func (s Log) Dequeue(stream Stream, upTo offsets.Offset) (removed bool, err error) {
-	n, err := s.db.Exec("DELETE FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset <= ?", stream.args(change.Int(upTo))...)
+	n, err := s.db.Exec("DELETE FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset <= ?",
+		stream.args(change.Int(upTo))...)
 	return n > 0, err
 }
 
@@ -211,14 +210,38 @@ func (s Log) DropUnqueued() error {
 
 // LogBytes returns the size of all blocks, each counted once.
 func (s Log) LogBytes() (int64, error) {
-	row, err := s.one("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
-	if err != nil {
-		return 0, err
-	}
-	return row[0].Int(), nil
+	return s.number("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
 }
 
 // DropQueued removes all that is logged for a peer.
 func (s Log) DropQueued(peer string) error {
 	return s.forget(peer, []engine.ControlTable{queueTable})
+}
+
+// Queued sums up what the log holds for one stream.
+type Queued struct {
+	// Unsent and Unconfirmed count changes: not sent, and sent but not confirmed.
+	Unsent, Unconfirmed int64
+	// OldestUnconfirmed is when the oldest of either was logged, in Unix milliseconds, or 0.
+	OldestUnconfirmed int64
+	// Bytes is the size of all its blocks, of which the first ends at First and was logged at FirstTime.
+	Bytes     int64
+	First     offsets.Offset
+	FirstTime int64
+}
+
+// Queues sums up each queue that is not empty, in one query for all peers.
+func (s Log) Queues() (map[Stream]Queued, error) {
+	return byStream(s.conn, `SELECT u.user_name, u.channel,
+			sum(CASE WHEN log_offset > log_sent THEN changes ELSE 0 END),
+			sum(CASE WHEN log_offset > confirm_sent AND log_offset <= log_sent THEN changes ELSE 0 END),
+			coalesce(min(CASE WHEN log_offset > confirm_sent THEN log_time END), 0), sum(size), min(log_offset), min(log_time)
+		FROM sysremoteuser u JOIN sysremotequeue q ON q.user_name = u.user_name AND q.channel = u.channel
+		GROUP BY u.user_name, u.channel`,
+		func(r change.Row) Queued {
+			return Queued{
+				Unsent: r[0].Int(), Unconfirmed: r[1].Int(), OldestUnconfirmed: r[2].Int(),
+				Bytes: r[3].Int(), First: offsets.Offset(r[4].Int()), FirstTime: r[5].Int(),
+			}
+		})
 }

@@ -2,9 +2,7 @@ package store
 
 import (
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"example.org/dbremote/offsets"
@@ -31,7 +29,7 @@ func (st Stream) args(more ...change.Value) []change.Value {
 	return append([]change.Value{change.String(st.Peer), change.String(st.Channel)}, more...)
 }
 
-// A User is one row of SYSREMOTEUSER.
+// A User is all that this site knows of one stream: a row of SYSREMOTEUSER.
 type User struct {
 	Stream
 	Consolidate, Address string
@@ -51,11 +49,12 @@ type User struct {
 	// Transactions counts those applied, heartbeats left out.
 	Transactions int64
 	Wait         Wait
-	// Defined and Swept are the places in the peer's log of the last definition and the last sweep that were applied.
+	// Defined and Swept are places in the peer's log: of the last definition that was applied, and of the
+	// last restatement of a whole table, which deletes the rows that it does not list.
 	Defined, Swept offsets.Offset
-	// Recovery is the main channel's, but for Skip and Had.
+	// Recovery is kept on the main channel's row. Only its Skip and Had are each channel's own.
 	Recovery Recovery
-	// Next is the place of the stored change that applying last found the stream at.
+	// Next is the place of the first stored change that the last attempt to apply did not get past.
 	Next offsets.Offset
 	// A remote whose address or link was altered still looks at the former one, until
 	// it has applied MovedAt. On another channel than main, that is where the channel's link was altered.
@@ -82,76 +81,77 @@ type field struct {
 	set func(change.Value)
 }
 
-func number[T ~int64 | ~uint64](name string, p *T) field {
-	return field{integer(name), func() change.Value { return change.Int(int64(*p)) }, func(v change.Value) { *p = T(v.Int()) }}
+func intField[T ~int64 | ~uint64](name string, p *T) field {
+	return field{integer(name), func() change.Value { return change.Int(int64(*p)) },
+		func(v change.Value) { *p = T(v.Int()) }}
 }
 
-func flag(name string, p *bool) field {
-	return field{integer(name), func() change.Value { return change.Bool(*p) }, func(v change.Value) { *p = v.Int() != 0 }}
+func boolField(name string, p *bool) field {
+	return field{integer(name), func() change.Value { return change.Bool(*p) },
+		func(v change.Value) { *p = v.Int() != 0 }}
 }
 
-func words[T ~string](name string, p *T) field {
-	return field{text(name), func() change.Value { return change.String(string(*p)) }, func(v change.Value) { *p = T(v.Bytes()) }}
+func textField[T ~string](name string, p *T) field {
+	return field{text(name), func() change.Value { return change.String(string(*p)) },
+		func(v change.Value) { *p = T(v.Bytes()) }}
 }
 
-func moment(name string, p *time.Time) field {
-	return field{text(name), func() change.Value { return timeValue(*p) }, func(v change.Value) { *p = readTime(v) }}
+func timeField(name string, p *time.Time) field {
+	return field{text(name), func() change.Value { return timeValue(*p) },
+		func(v change.Value) { *p = readTime(v) }}
 }
 
 func (u *User) fields() []field {
 	return []field{
-		words("user_name", &u.Peer), words("channel", &u.Channel), words("consolidate", &u.Consolidate), words("address", &u.Address),
-		number("log_sent", &u.LogSent.Offset), number("confirm_sent", &u.ConfirmSent.Offset),
-		number("log_received", &u.LogReceived.Offset), number("confirm_received", &u.ConfirmReceived),
-		number("send_count", &u.SendCount), number("receive_count", &u.ReceiveCount),
-		moment("time_sent", &u.TimeSent), moment("time_received", &u.TimeReceived),
-		number("resend_count", &u.ResendCount), number("rereceive_count", &u.RereceiveCount),
+		// The columns that other programs may read.
+		textField("user_name", &u.Peer), textField("channel", &u.Channel), textField("consolidate", &u.Consolidate),
+		textField("address", &u.Address),
+		intField("log_sent", &u.LogSent.Offset), intField("confirm_sent", &u.ConfirmSent.Offset),
+		intField("log_received", &u.LogReceived.Offset), intField("confirm_received", &u.ConfirmReceived),
+		intField("send_count", &u.SendCount), intField("receive_count", &u.ReceiveCount),
+		timeField("time_sent", &u.TimeSent), timeField("time_received", &u.TimeReceived),
+		intField("resend_count", &u.ResendCount), intField("rereceive_count", &u.RereceiveCount),
 
-		number("log_sent_tag", &u.LogSent.Tag), number("confirm_sent_tag", &u.ConfirmSent.Tag), number("log_received_tag", &u.LogReceived.Tag),
-		number("resume_part", &u.Resume.Number), number("resume_count", &u.Resume.Count), number("resume_size", &u.Resume.Size),
-		number("pruned", &u.Pruned.Offset), number("pruned_tag", &u.Pruned.Tag), number("peer_logged", &u.PeerLogged),
-		number("release_offset", &u.Release.Offset), number("release_tag", &u.Release.Tag), number("release_after", &u.ReleaseAfter),
-		number("shown", &u.Shown), number("gap_polls", &u.GapPolls), number("silent_runs", &u.SilentRuns), number("probes", &u.Probes),
-		flag("owed", &u.Owed), flag("ordered", &u.Ordered), flag("diverged", &u.Diverged),
-		words("stop_cause", &u.Cause), words("stop_remedy", &u.Remedy),
-		number("scheduled", &u.Scheduled), moment("time_scheduled", &u.TimeScheduled),
-		number("stored_offset", &u.Stored), number("stored_time", &u.StoredTime), number("commit_time", &u.CommitTime),
-		number("latency_ms", &u.LatencyMillis), number("capture_ms", &u.CaptureMillis), number("link_ms", &u.LinkMillis),
-		number("changes_sent", &u.Outward.Changes), number("ranges_sent", &u.Outward.Messages),
-		number("changes_applied", &u.Inward.Changes), number("ranges_received", &u.Inward.Messages), number("transactions_applied", &u.Transactions),
-		words("wait_channel", &u.Wait.Channel), words("wait_reason", &u.Wait.Reason), moment("wait_since", &u.Wait.Since), number("next_offset", &u.Next),
-		number("defined", &u.Defined), number("swept", &u.Swept), flag("restored", &u.Restored), number("epoch", &u.Recovery.Epoch),
-		words("recovery_stage", &u.Recovery.Stage), number("recovery_asked", &u.Recovery.Asked), flag("recovery_wary", &u.Recovery.Wary),
-		number("recovery_as_of", &u.Recovery.AsOf), flag("recovery_leapt", &u.Recovery.Leapt),
-		number("recovery_skip", &u.Recovery.Skip), number("recovery_had", &u.Recovery.Had),
-		number("moved_at", &u.MovedAt), words("former_address", &u.FormerAddress), words("former_link", &u.FormerLink),
+		intField("log_sent_tag", &u.LogSent.Tag), intField("confirm_sent_tag", &u.ConfirmSent.Tag),
+		intField("log_received_tag", &u.LogReceived.Tag),
+		intField("resume_part", &u.Resume.Number), intField("resume_count", &u.Resume.Count),
+		intField("resume_size", &u.Resume.Size),
+		intField("pruned", &u.Pruned.Offset), intField("pruned_tag", &u.Pruned.Tag), intField("peer_logged", &u.PeerLogged),
+		intField("release_offset", &u.Release.Offset), intField("release_tag", &u.Release.Tag),
+		intField("release_after", &u.ReleaseAfter),
+		intField("shown", &u.Shown), intField("gap_polls", &u.GapPolls), intField("silent_runs", &u.SilentRuns),
+		intField("probes", &u.Probes),
+		boolField("owed", &u.Owed), boolField("ordered", &u.Ordered), boolField("diverged", &u.Diverged),
+		textField("stop_cause", &u.Cause), textField("stop_remedy", &u.Remedy),
+		intField("scheduled", &u.Scheduled), timeField("time_scheduled", &u.TimeScheduled),
+		intField("stored_offset", &u.Stored), intField("stored_time", &u.StoredTime), intField("commit_time", &u.CommitTime),
+		intField("latency_ms", &u.LatencyMillis), intField("capture_ms", &u.CaptureMillis), intField("link_ms", &u.LinkMillis),
+		intField("changes_sent", &u.Outward.Changes), intField("ranges_sent", &u.Outward.Messages),
+		intField("changes_applied", &u.Inward.Changes), intField("ranges_received", &u.Inward.Messages),
+		intField("transactions_applied", &u.Transactions),
+		textField("wait_channel", &u.Wait.Channel), textField("wait_reason", &u.Wait.Reason),
+		timeField("wait_since", &u.Wait.Since), intField("next_offset", &u.Next),
+		intField("defined", &u.Defined), intField("swept", &u.Swept), boolField("restored", &u.Restored),
+		intField("epoch", &u.Recovery.Epoch),
+		textField("recovery_stage", &u.Recovery.Stage), intField("recovery_asked", &u.Recovery.Asked),
+		boolField("recovery_wary", &u.Recovery.Wary),
+		intField("recovery_as_of", &u.Recovery.AsOf), boolField("recovery_leapt", &u.Recovery.Leapt),
+		intField("recovery_skip", &u.Recovery.Skip), intField("recovery_had", &u.Recovery.Had),
+		intField("moved_at", &u.MovedAt), textField("former_address", &u.FormerAddress),
+		textField("former_link", &u.FormerLink),
 	}
 }
 
-func userTable() engine.ControlTable {
+var userTable, selectUser = func() (engine.ControlTable, string) {
 	table := engine.ControlTable{Name: "sysremoteuser", Key: []string{"user_name", "channel"}}
-	for _, f := range new(User).fields() {
-		table.Columns = append(table.Columns, f.ControlColumn)
-	}
-	return table
-}
-
-type userStatements struct{ all, peer, one, insert string }
-
-var userSQL = sync.OnceValue(func() userStatements {
 	var names []string
-	for _, column := range userTable().Columns {
-		names = append(names, column.Name)
+	for _, f := range new(User).fields() {
+		table.Columns, names = append(table.Columns, f.ControlColumn), append(names, f.Name)
 	}
-	const mainFirst = "CASE WHEN channel = 'main' THEN 0 ELSE 1 END"
-	columns := strings.Join(names, ", ")
-	return userStatements{
-		all:    "SELECT " + columns + " FROM sysremoteuser ORDER BY user_name, " + mainFirst + ", channel",
-		peer:   "SELECT " + columns + " FROM sysremoteuser WHERE user_name = ? ORDER BY " + mainFirst + ", channel",
-		one:    "SELECT " + columns + " FROM sysremoteuser WHERE user_name = ? AND channel = ?",
-		insert: "INSERT INTO sysremoteuser(" + columns + ") VALUES(?" + strings.Repeat(", ?", len(names)-1) + ")",
-	}
-})
+	return table, "SELECT " + strings.Join(names, ", ") + " FROM sysremoteuser"
+}()
+
+const mainFirst = " ORDER BY user_name, CASE WHEN channel = 'main' THEN 0 ELSE 1 END, channel"
 
 func readUser(row change.Row) *User {
 	u := new(User)
@@ -165,11 +165,11 @@ func readUser(row change.Row) *User {
 type Peers struct{ conn }
 
 // Users returns every stream's row, by peer and with main first.
-func (s Peers) Users() ([]*User, error) { return list(s.conn, readUser, userSQL().all) }
+func (s Peers) Users() ([]*User, error) { return list(s.conn, readUser, selectUser+mainFirst) }
 
 // Streams returns the rows of one peer, with main first.
 func (s Peers) Streams(peer string) ([]*User, error) {
-	users, err := list(s.conn, readUser, userSQL().peer, change.String(peer))
+	users, err := list(s.conn, readUser, selectUser+" WHERE user_name = ?"+mainFirst, change.String(peer))
 	if err == nil && (len(users) == 0 || users[0].Channel != catalog.MainChannel) {
 		err = errLostRow(peer)
 	}
@@ -182,7 +182,7 @@ func errLostRow(peer string) error {
 
 // User returns one stream's row.
 func (s Peers) User(stream Stream) (*User, error) {
-	row, err := s.one(userSQL().one, stream.args()...)
+	row, err := s.one(selectUser+" WHERE user_name = ? AND channel = ?", stream.args()...)
 	if err != nil {
 		return nil, err
 	}
@@ -194,27 +194,9 @@ func (s Peers) User(stream Stream) (*User, error) {
 
 // SetUser adds or replaces a stream's row.
 func (s Peers) SetUser(u *User) error {
-	if err := s.exec("DELETE FROM sysremoteuser WHERE user_name = ? AND channel = ?", u.args()...); err != nil {
-		return err
-	}
 	var row change.Row
 	for _, f := range u.fields() {
 		row = append(row, f.get())
 	}
-	return s.exec(userSQL().insert, row...)
-}
-
-// Forget removes all that is kept for a peer, its key included: the rows of every table with a user_name.
-func (s *Store) Forget(peer string) error { return s.forget(peer, tables()) }
-
-func (s conn) forget(peer string, in []engine.ControlTable) error {
-	for _, table := range in {
-		if !slices.Contains(table.Columns, text("user_name")) {
-			continue
-		}
-		if err := s.exec("DELETE FROM "+table.Name+" WHERE user_name = ?", change.String(peer)); err != nil {
-			return err
-		}
-	}
-	return Log{s}.DropUnqueued()
+	return s.put(userTable, row)
 }

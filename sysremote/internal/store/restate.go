@@ -5,7 +5,8 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// A row can be read only at the end of the log, so its restatement waits here until then.
+// A row's values may be logged only when the log has all earlier changes, so a restatement waits here until then.
+// An audience names the peers that are to get it.
 var restateTable = engine.ControlTable{
 	Name: "sysremoterestate", Key: []string{"audience", "name"},
 	Columns: []engine.ControlColumn{text("audience"), blob("name"), integer("table_id"), blob("identity"), integer("answer")},
@@ -17,7 +18,8 @@ type Restatement struct {
 	Name     string
 	Table    change.TableID
 	Identity change.Row
-	Answer   bool
+	// Answer is set if it answers a held change.
+	Answer bool
 }
 
 // RestateQueue stores the rows whose present values are to be sent again.
@@ -36,16 +38,15 @@ func (s RestateQueue) AddRestatement(audience string, r Restatement) error {
 
 // HasRestatement reports whether the row of that name waits to be restated to the audience.
 func (s RestateQueue) HasRestatement(audience, name string) (bool, error) {
-	row, err := s.one("SELECT 1 FROM sysremoterestate WHERE audience = ? AND name = ?", change.String(audience), change.BlobOf(name))
-	return row != nil, err
+	return s.exists("SELECT 1 FROM sysremoterestate WHERE audience = ? AND name = ?", change.String(audience), change.BlobOf(name))
 }
 
-// RestateAudiences returns those that wait for a restatement.
+// RestateAudiences returns the audiences that wait for a restatement.
 func (s RestateQueue) RestateAudiences() ([]string, error) {
 	return list(s.conn, func(r change.Row) string { return r[0].Bytes() }, "SELECT DISTINCT audience FROM sysremoterestate")
 }
 
-// Restatements calls each for all that wait for the audience.
+// Restatements calls each for every restatement that waits for the audience.
 func (s RestateQueue) Restatements(audience string, each func(Restatement) error) error {
 	const query = "SELECT name, table_id, identity, answer FROM sysremoterestate WHERE audience = ? AND name > ? ORDER BY name"
 	return s.scan(query, []change.Value{change.String(audience), change.BlobOf("")}, func(r change.Row) (bool, error) {
@@ -57,7 +58,7 @@ func (s RestateQueue) Restatements(audience string, each func(Restatement) error
 	})
 }
 
-// DropRestatements forgets those that waited for the audience.
+// DropRestatements forgets the restatements that waited for the audience.
 func (s RestateQueue) DropRestatements(audience string) error {
 	return s.exec("DELETE FROM sysremoterestate WHERE audience = ?", change.String(audience))
 }

@@ -16,7 +16,8 @@ var (
 			text("table_name"), text("source_colname"), text("target_colname"), text("bef_targ_colname"), text("source_table"),
 		},
 	}
-	// The table's id is part of the name. With it in a column, PostgreSQL would read all of a table's rows to find a list of names.
+	// The table's id is part of the name. With it in a column of its own, a query planner
+	// may read all of a table's entries to find a list of names.
 	targetRowTable = engine.ControlTable{
 		Name: "sysremotetargetrow", Key: []string{"name"},
 		Columns: []engine.ControlColumn{blob("name"), blob("content")},
@@ -29,14 +30,14 @@ type TargetColumn struct{ Table, Source, Target, Before, SourceTable string }
 // Targets stores the column mapping of each target, and what is known of its rows.
 type Targets struct{ conn }
 
-// TargetColumns returns them all.
+// TargetColumns returns the columns of all targets.
 func (s Targets) TargetColumns() ([]TargetColumn, error) {
 	return list(s.conn, func(r change.Row) TargetColumn {
 		return TargetColumn{Table: r[0].Bytes(), Source: r[1].Bytes(), Target: r[2].Bytes(), Before: r[3].Bytes(), SourceTable: r[4].Bytes()}
 	}, "SELECT table_name, source_colname, target_colname, bef_targ_colname, source_table FROM sysremotetargetcolumn")
 }
 
-// SetTargetColumns replaces them all.
+// SetTargetColumns replaces the columns of all targets.
 func (s Targets) SetTargetColumns(columns []TargetColumn) error {
 	err := s.exec("DELETE FROM sysremotetargetcolumn")
 	for i := 0; err == nil && i < len(columns); i++ {
@@ -50,7 +51,7 @@ func (s Targets) SetTargetColumns(columns []TargetColumn) error {
 	return err
 }
 
-// A Ledger keeps strings by name for one target. Its writes wait in memory until there are many, or until Flush.
+// A Ledger is a stored map of strings for one target. Its writes wait in memory until there are many, or until Flush.
 type Ledger struct {
 	store Targets
 	// The names of its entries start with prefix, and so lie before end.
@@ -59,23 +60,23 @@ type Ledger struct {
 	size        int
 }
 
-// ledgerBytes is how much a Ledger keeps in memory before it writes.
-const ledgerBytes = 2 << 20
+// flushBytes is how much a map keeps in memory before it writes.
+const flushBytes = 2 << 20
 
-func bookOf(table change.TableID, book byte) string {
-	return string(append(binary.BigEndian.AppendUint32(nil, uint32(table)), book))
+func mapPrefix(table change.TableID, letter byte) string {
+	return string(append(binary.BigEndian.AppendUint32(nil, uint32(table)), letter))
 }
 
-// Ledger returns one of the books of the target for a table. A book is named by a letter.
-func (s Targets) Ledger(table change.TableID, book byte) *Ledger {
-	return &Ledger{store: s, prefix: bookOf(table, book), end: bookOf(table, book+1), waiting: map[string]string{}}
+// Ledger returns one of the maps of a table's target. The caller tells them apart by a letter.
+func (s Targets) Ledger(table change.TableID, letter byte) *Ledger {
+	return &Ledger{store: s, prefix: mapPrefix(table, letter), end: mapPrefix(table, letter+1), waiting: map[string]string{}}
 }
 
-const between = " FROM sysremotetargetrow WHERE name < ? AND name > ?"
+const inMap = " FROM sysremotetargetrow WHERE name < ? AND name > ?"
 
-// DropLedgers empties all of a target's.
+// DropLedgers empties all maps of a table's target.
 func (s Targets) DropLedgers(table change.TableID) error {
-	return s.exec("DELETE"+between, change.BlobOf(bookOf(table, 0xff)), change.BlobOf(bookOf(table, 0)))
+	return s.exec("DELETE"+inMap, change.BlobOf(mapPrefix(table, 0xff)), change.BlobOf(mapPrefix(table, 0)))
 }
 
 // Get returns a name's content, or "".
@@ -83,23 +84,19 @@ func (l *Ledger) Get(name string) (string, error) {
 	if content, waits := l.waiting[name]; waits {
 		return content, nil
 	}
-	row, err := l.store.one("SELECT content FROM sysremotetargetrow WHERE name = ?", change.BlobOf(l.prefix+name))
-	if row == nil {
-		return "", err
-	}
-	return row[0].Bytes(), err
+	return l.store.bytes("SELECT content FROM sysremotetargetrow WHERE name = ?", change.BlobOf(l.prefix+name))
 }
 
 // Put sets a name's content, or removes the name if that is empty.
 func (l *Ledger) Put(name, content string) error {
 	l.waiting[name] = content
-	if l.size += len(name) + len(content) + 64; l.size < ledgerBytes {
+	if l.size += len(name) + len(content) + 64; l.size < flushBytes {
 		return nil
 	}
 	return l.Flush()
 }
 
-// Flush stores what waits.
+// Flush stores the writes that wait in memory.
 func (l *Ledger) Flush() error {
 	var puts []change.Row
 	var drops []change.Value
@@ -121,20 +118,21 @@ func (l *Ledger) Flush() error {
 	return l.store.put(targetRowTable, puts...)
 }
 
+// bounds returns the arguments of inMap.
 func (l *Ledger) bounds() []change.Value {
 	return []change.Value{change.BlobOf(l.end), change.BlobOf(l.prefix)}
 }
 
 // Empty reports whether nothing is stored.
 func (l *Ledger) Empty() (bool, error) {
-	some, err := l.store.exists("SELECT 1"+between, l.bounds()...)
+	some, err := l.store.exists("SELECT 1"+inMap, l.bounds()...)
 	return !some, err
 }
 
 // Clear removes every name.
 func (l *Ledger) Clear() error {
 	clear(l.waiting)
-	return l.store.exec("DELETE"+between, l.bounds()...)
+	return l.store.exec("DELETE"+inMap, l.bounds()...)
 }
 
 // Each calls visit for every name, which may Put that one.
@@ -142,7 +140,7 @@ func (l *Ledger) Each(visit func(name string) error) error {
 	if err := l.Flush(); err != nil {
 		return err
 	}
-	return l.store.scan("SELECT name"+between+" ORDER BY name", l.bounds(), func(r change.Row) (bool, error) {
+	return l.store.scan("SELECT name"+inMap+" ORDER BY name", l.bounds(), func(r change.Row) (bool, error) {
 		return true, visit(r[0].Bytes()[len(l.prefix):])
 	})
 }

@@ -15,11 +15,13 @@ var (
 	}
 	verifyTaskTable = engine.ControlTable{
 		Name: "sysremoteverifytask", Key: []string{"id"}, Index: []string{"user_name", "table_id"}, Large: true,
-		Columns: []engine.ControlColumn{integer("id"), text("user_name"), text("channel"), integer("table_id"), integer("run"), blob("step")},
+		Columns: []engine.ControlColumn{
+			integer("id"), text("user_name"), text("channel"), integer("table_id"), integer("run"), blob("step"),
+		},
 	}
 )
 
-// Verified is what a consolidated site keeps of the last verification of one table at one remote.
+// A Verified is what a consolidated site keeps of the last verification of one table at one remote.
 type Verified struct {
 	Peer     string         `json:"peer"`
 	Table    change.TableID `json:"table"`
@@ -64,12 +66,12 @@ func (s Verifications) verified(clause string, args ...change.Value) (all []*Ver
 	return all, err
 }
 
-// AllVerified returns every remote's tables, in order.
+// AllVerified returns the verifications of all remotes, in order.
 func (s Verifications) AllVerified() ([]*Verified, error) {
 	return s.verified("ORDER BY user_name, table_id")
 }
 
-// Verified returns one table, or nil if it was never verified.
+// Verified returns that of one table, or nil if it was never verified.
 func (s Verifications) Verified(peer string, table change.TableID) (*Verified, error) {
 	found, err := s.verified("WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
 	if len(found) == 0 || err != nil {
@@ -78,7 +80,7 @@ func (s Verifications) Verified(peer string, table change.TableID) (*Verified, e
 	return found[0], nil
 }
 
-// SetVerified adds or replaces a table.
+// SetVerified adds or replaces a table's verification.
 func (s Verifications) SetVerified(v *Verified) error {
 	encoded, err := json.Marshal(v)
 	if err != nil {
@@ -102,11 +104,11 @@ type VerifyTasks struct{ conn }
 // AddTask stores a task: in its former place if it has an id, and else after all others.
 func (s VerifyTasks) AddTask(t Task) error {
 	if t.ID == 0 {
-		row, err := s.one("SELECT coalesce(max(id), 0) + 1 FROM sysremoteverifytask")
+		last, err := s.number("SELECT max(id) FROM sysremoteverifytask")
 		if err != nil {
 			return err
 		}
-		t.ID = row[0].Int()
+		t.ID = last + 1
 	}
 	return s.exec("INSERT INTO sysremoteverifytask VALUES(?, ?, ?, ?, ?, ?)",
 		change.Int(t.ID), change.String(t.Peer), change.String(t.Channel), change.Int(t.Table), change.Int(t.Run), change.BlobOf(t.Step))
@@ -133,10 +135,12 @@ func (s VerifyTasks) TakeTask(t *Task) (bool, error) {
 
 // HasTasks reports whether any task waits for a peer's table.
 func (s VerifyTasks) HasTasks(peer string, table change.TableID) (bool, error) {
-	return s.exists("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
+	return s.exists("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ?",
+		change.String(peer), change.Int(table))
 }
 
-// DropTasks removes those for a peer's table, up to and including a run.
+// DropTasks removes the tasks for a peer's table, up to and including a run.
 func (s VerifyTasks) DropTasks(peer string, table change.TableID, run int64) error {
-	return s.exec("DELETE FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? AND run <= ?", change.String(peer), change.Int(table), change.Int(run))
+	return s.exec("DELETE FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? AND run <= ?",
+		change.String(peer), change.Int(table), change.Int(run))
 }

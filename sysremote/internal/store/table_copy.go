@@ -10,33 +10,32 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// A copy is a table's rows as they once were, in compressed parts.
 var copyTable = engine.ControlTable{
 	Name: "sysremotecopy", Key: []string{"copy_id", "part"}, Large: true,
 	Columns: []engine.ControlColumn{integer("copy_id"), integer("part"), blob("content")},
 }
 
-// copyPart is about how many bytes of rows are compressed together.
-const copyPart = 256 << 10
+// copyPartBytes is about how many bytes of rows are compressed together.
+const copyPartBytes = 256 << 10
 
 // TableCopies stores the rows that tables had before a migration, to compare with afterwards.
 type TableCopies struct{ conn }
 
 // Copy stores all rows that scan passes on, under an id that is not in use.
 func (s TableCopies) Copy(id int64, scan func(each func(change.Row) error) error) error {
-	packer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return err
 	}
 	var rows []byte
 	parts := 0
 	flush := func() error {
-		content := packer.EncodeAll(rows, nil)
+		content := encoder.EncodeAll(rows, nil)
 		rows, parts = rows[:0], parts+1
 		return s.exec("INSERT INTO sysremotecopy VALUES(?, ?, ?)", change.Int(id), change.Int(parts), change.Borrow(content))
 	}
 	err = scan(func(row change.Row) error {
-		if rows = row.Append(rows); len(rows) < copyPart {
+		if rows = row.Append(rows); len(rows) < copyPartBytes {
 			return nil
 		}
 		return flush()
@@ -47,7 +46,7 @@ func (s TableCopies) Copy(id int64, scan func(each func(change.Row) error) error
 	return flush()
 }
 
-var errCopy = errors.New("the copy of a table in sysremotecopy is damaged: restore the database, or extract this site again")
+var errDamagedCopy = errors.New("the copy of a table in sysremotecopy is damaged: restore the database, or extract this site again")
 
 // Copied returns a function that gives the rows of a copy in order, and then [io.EOF].
 func (s TableCopies) Copied(id int64, width int) func() (change.Row, error) {
@@ -62,25 +61,25 @@ func (s TableCopies) Copied(id int64, width int) func() (change.Row, error) {
 			} else if part == nil {
 				return nil, io.EOF
 			}
-			if values, err = unpack(part[0].Bytes()); err != nil {
-				return nil, errCopy
+			if values, err = decompress(part[0].Bytes()); err != nil {
+				return nil, errDamagedCopy
 			}
 		}
 		if len(values) < width {
-			return nil, errCopy
+			return nil, errDamagedCopy
 		}
 		row, values = values[:width:width], values[width:]
 		return row, nil
 	}
 }
 
-func unpack(part string) (change.Row, error) {
-	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
+func decompress(part string) (change.Row, error) {
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
-	defer unpacker.Close()
-	rows, err := unpacker.DecodeAll([]byte(part), nil)
+	defer decoder.Close()
+	rows, err := decoder.DecodeAll([]byte(part), nil)
 	if err != nil {
 		return nil, err
 	}

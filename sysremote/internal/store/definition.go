@@ -12,14 +12,14 @@ var toldTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{text("user_name"), text("digests")},
 }
 
-// A remote keeps the tables and the schema that it was last sent, to know what is its own.
+// A remote keeps the tables and the schema that it was last sent. Whatever else its database has is its own.
 var shapeTable = engine.ControlTable{
 	Name: "sysremoteshape", Key: []string{"id"}, Large: true,
 	Columns: []engine.ControlColumn{integer("id"), text("shape")},
 }
 
-// Told sums up what a remote was last told of its share, so that a change to the
-// catalog can be turned into what that remote still needs.
+// A Told holds digests of the last definition that was sent to a remote. Comparing them
+// with a changed catalog shows what that remote must be sent next.
 type Told struct {
 	Definition string                       `json:"definition"`
 	Address    string                       `json:"address"`
@@ -36,14 +36,14 @@ type Told struct {
 type ToldTable struct {
 	Share   string   `json:"share"`
 	Stopped []string `json:"stopped,omitempty"`
-	// Target is set if the remote has the table as one. It is not emptied when it leaves the share.
+	// Target is set if the remote stores the table as a target. It is then not emptied when it leaves the share.
 	Target bool `json:"target,omitempty"`
 }
 
 // Definitions stores what was last sent to each remote about its share, and at a remote what was last received.
 type Definitions struct{ conn }
 
-// Told returns what the remote was told, or nil if it is only now being extracted.
+// Told returns the digests of a remote's last definition, or nil if it is only now being extracted.
 func (s Definitions) Told(peer string) (*Told, error) {
 	row, err := s.one("SELECT digests FROM sysremotetold WHERE user_name = ?", change.String(peer))
 	if row == nil {
@@ -53,7 +53,7 @@ func (s Definitions) Told(peer string) (*Told, error) {
 	return told, json.Unmarshal([]byte(row[0].Bytes()), told)
 }
 
-// SetTold records what the remote was told.
+// SetTold records the digests of a remote's last definition.
 func (s Definitions) SetTold(peer string, told *Told) error {
 	encoded, err := json.Marshal(told)
 	if err != nil {
@@ -62,16 +62,12 @@ func (s Definitions) SetTold(peer string, told *Told) error {
 	return s.put(toldTable, change.Row{change.String(peer), change.String(string(encoded))})
 }
 
-// Shape returns what SetShape stored, or "".
+// Shape returns the schema in the last definition that this remote received, or "".
 func (s Definitions) Shape() (string, error) {
-	row, err := s.one("SELECT shape FROM sysremoteshape")
-	if row == nil {
-		return "", err
-	}
-	return row[0].Bytes(), err
+	return s.bytes("SELECT shape FROM sysremoteshape")
 }
 
-// SetShape stores the part of a definition that the next is compared with.
+// SetShape stores the schema of a received definition, for the next to be compared with.
 func (s Definitions) SetShape(shape string) error {
 	return s.put(shapeTable, change.Row{change.Int(1), change.String(shape)})
 }

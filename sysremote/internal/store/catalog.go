@@ -19,9 +19,9 @@ func errNewer(format int64) error {
 	return fmt.Errorf("the site has format version %d, and this dbremote reads up to %d: upgrade dbremote", format, Format)
 }
 
-// A Stamp tells whether the catalog is still the one in memory, and whether the
-// schema is still the one that the catalog describes.
+// A Stamp identifies one version of the catalog.
 type Stamp struct {
+	// Revision grows with each change, and Fingerprint is that of the schema which the catalog describes.
 	Revision    int64
 	Fingerprint string
 }
@@ -65,3 +65,6 @@ func (s Catalogs) SetCatalog(c *catalog.Catalog, fingerprint string) error {
 	return s.exec("UPDATE sysremotesite SET revision = revision + 1, fingerprint = ?, catalog = ?",
 		change.String(fingerprint), change.String(string(encoded)))
 }
+
+// CatalogTable names the table that changes whenever the catalog does.
+const CatalogTable = "sysremotesite"

@@ -5,7 +5,6 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// When each value that goes by LATEST was written, in Unix milliseconds.
 var writtenTable = engine.ControlTable{
 	Name: "sysremotewritten", Key: []string{"name", "column_id"},
 	Columns: []engine.ControlColumn{blob("name"), integer("column_id"), integer("written")},
@@ -14,16 +13,12 @@ var writtenTable = engine.ControlTable{
 // WriteTimes stores when each value was written whose conflicts are resolved by LATEST.
 type WriteTimes struct{ conn }
 
-// Written returns when a column of the named row was written, or 0 if that is not known.
+// Written returns when a column of the named row was written, in Unix milliseconds, or 0 if that is not known.
 func (s WriteTimes) Written(name string, column change.ColumnID) (int64, error) {
-	row, err := s.one("SELECT written FROM sysremotewritten WHERE name = ? AND column_id = ?", change.BlobOf(name), change.Int(column))
-	if row == nil {
-		return 0, err
-	}
-	return row[0].Int(), err
+	return s.number("SELECT written FROM sysremotewritten WHERE name = ? AND column_id = ?", change.BlobOf(name), change.Int(column))
 }
 
-// SetWritten records what Written is to return.
+// SetWritten records when a column of the named row was written.
 func (s WriteTimes) SetWritten(name string, column change.ColumnID, time int64) error {
 	return s.put(writtenTable, change.Row{change.BlobOf(name), change.Int(column), change.Int(time)})
 }

@@ -16,12 +16,12 @@ var scratchTable = engine.ControlTable{
 const scratchMemory = 4 << 20
 
 // A Scratch maps strings to strings while some work lasts. What does not fit in
-// memory goes to a temporary table. It is worthless after a rollback.
+// memory goes to a temporary table. It must not be used after a rollback.
 type Scratch struct {
 	store  *Temp
 	memory map[string]string
 	size   int
-	// owner is not 0 once it has spilled.
+	// owner marks its rows in the temporary table. It is 0 until it has any.
 	owner int64
 }
 
@@ -32,7 +32,7 @@ type Temp struct {
 	scratches int64
 }
 
-// Scratch returns an empty one.
+// Scratch returns an empty map.
 func (s *Temp) Scratch() *Scratch { return &Scratch{store: s, memory: map[string]string{}} }
 
 // Empty reports whether nothing was put.
@@ -62,11 +62,7 @@ func (m *Scratch) Get(name string) (string, error) {
 	if content, there := m.memory[name]; there || m.owner == 0 {
 		return content, nil
 	}
-	row, err := m.store.one("SELECT content FROM sysremotescratch WHERE owner = ? AND name = ?", change.Int(m.owner), change.BlobOf(name))
-	if row == nil {
-		return "", err
-	}
-	return row[0].Bytes(), err
+	return m.store.bytes("SELECT content FROM sysremotescratch WHERE owner = ? AND name = ?", change.Int(m.owner), change.BlobOf(name))
 }
 
 // Clear empties it.
@@ -87,13 +83,13 @@ func (m *Scratch) Clear() error {
 	return m.store.exec("DELETE FROM sysremotescratch WHERE owner = ?", change.Int(owner))
 }
 
-// A Spool is a list of rows of any length, built on a Scratch.
+// A Spool is a list of rows of any length, which spills to disk.
 type Spool struct {
 	scratch *Scratch
 	length  int64
 }
 
-// Spool returns an empty one.
+// Spool returns an empty list.
 func (s *Temp) Spool() *Spool { return &Spool{scratch: s.Scratch()} }
 
 // Len returns how many rows were added, which is also the place of the next.

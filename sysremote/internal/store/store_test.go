@@ -1,0 +1,319 @@
+package store
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/engines"
+	"example.org/dbremote/sysremote/internal/message"
+)
+
+var (
+	shop, depot = MainStream("shop"), MainStream("depot")
+	noon        = time.Date(2024, 2, 29, 12, 0, 0, 0, time.UTC)
+)
+
+// newStore returns the store of a new SQLite database, in a transaction.
+func newStore(t *testing.T) *Store {
+	db := must(engines.Open(filepath.Join(t.TempDir(), "site.db"), engine.Options{Create: true}))
+	t.Cleanup(func() { db.Close() })
+	check(db.Begin())
+	s := New(db)
+	check(s.Create())
+	return s
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func want[T any](t *testing.T, got, wanted T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, wanted) {
+		t.Errorf("got %+v, want %+v", got, wanted)
+	}
+}
+
+func commitAt(offset offsets.Offset) Entry {
+	return Entry{Mark: offsets.Mark{Offset: offset, Tag: 7}, Committed: true, Changes: 1, Time: int64(offset)}
+}
+
+func TestAStreamsRowComesBackWhole(t *testing.T) {
+	s, u := newStore(t), new(User)
+	for i, f := range u.fields() {
+		switch {
+		case strings.HasPrefix(f.Name, "time_") || f.Name == "wait_since":
+			f.set(timeValue(noon.Add(time.Duration(i) * time.Millisecond)))
+		case f.Kind == change.Text:
+			f.set(change.String(f.Name))
+		default:
+			f.set(change.Int(i))
+		}
+	}
+	check(s.SetUser(&User{Stream: u.Stream}))
+	check(s.SetUser(u))
+	want(t, must(s.Users()), []*User{u})
+}
+
+func TestTheMainChannelComesFirstAndMustBeThere(t *testing.T) {
+	s, bulk := newStore(t), Stream{Peer: "shop", Channel: "bulk"}
+	check(s.SetUser(&User{Stream: bulk}))
+	if _, err := s.Streams("shop"); err == nil || !strings.Contains(err.Error(), "lost its row for shop") {
+		t.Errorf("without its main channel: %v", err)
+	}
+	check(s.SetUser(&User{Stream: shop}))
+	want(t, must(s.Streams("shop")), []*User{{Stream: shop}, {Stream: bulk}})
+}
+
+func TestABlockStaysUntilItsLastPeerIsDoneWithIt(t *testing.T) {
+	s := newStore(t)
+	check(s.Append("main", []string{"shop", "depot"}, commitAt(5), []byte("block")))
+	want(t, must(s.Dequeue(shop, 5)), true)
+	check(s.DropUnqueued())
+	want(t, must(s.Block(must(s.Last(depot)))), "block")
+	check(s.Forget("depot"))
+	want(t, must(s.LogBytes()), 0)
+}
+
+func TestEachPeersEntryHasHowFarItsOwnLogWasApplied(t *testing.T) {
+	s := newStore(t)
+	var peers []string
+	for i := range 139 {
+		peers = append(peers, fmt.Sprint("shop", i))
+		for channel, offset := range map[string]int{"main": i + 1, "bulk": 1000 + i, "idle": 0} {
+			u := &User{Stream: Stream{Peer: peers[i], Channel: channel}}
+			u.LogReceived.Offset = offsets.Offset(offset)
+			check(s.SetUser(u))
+		}
+	}
+	check(s.Append("main", peers, commitAt(5), []byte("block")))
+	for i, peer := range peers {
+		want(t, must(s.Last(MainStream(peer))).Seen, offsets.Vector{"main": offsets.Offset(i + 1), "bulk": offsets.Offset(1000 + i)})
+	}
+	if s.Append("main", peers[:1], commitAt(5), []byte("other")) == nil {
+		t.Error("an offset was queued twice")
+	}
+}
+
+func TestALongQueueIsReadInOrderFromAnyOffset(t *testing.T) {
+	s := newStore(t)
+	const last = 2*pageRows + 10
+	for offset := range offsets.Offset(last) {
+		check(s.Append("main", []string{"shop"}, commitAt(offset+1), []byte("b")))
+	}
+	for _, stop := range []offsets.Offset{11, pageRows + 10, last} {
+		at := offsets.Offset(10)
+		check(s.Queue(shop, at, func(e Entry) (bool, error) {
+			at++
+			want(t, e.Mark.Offset, at)
+			return at < stop, nil
+		}))
+		want(t, at, stop)
+	}
+	want(t, must(s.CommitBefore(shop, 100, time.UnixMilli(50))).Offset, 49)
+}
+
+func TestARangeIsReadOnlyOnceAllItsPartsAreThere(t *testing.T) {
+	s := newStore(t)
+	receive := func(part int64, payload string) {
+		m := &message.Message{Payload: []byte(payload)}
+		m.Sender, m.Channel, m.Report.To.Offset = "shop", "main", 9
+		m.Report.Part.Number, m.Report.Part.Count, m.Report.Part.Size = part, 2, 3
+		check(s.Keep(m, noon))
+	}
+	receive(1, "def")
+	receive(1, "xxx")
+	want(t, must(s.NextRange(shop, 0)), nil)
+	receive(0, "abc")
+	want(t, string(must(io.ReadAll(s.Payload(*must(s.NextRange(shop, 4)))))), "abcdef")
+	check(s.DropApplied(shop, 9))
+	want(t, len(must(s.Inboxes())), 0)
+}
+
+func TestAHoldLastsUntilTheRemoteHasSeenItsAnswer(t *testing.T) {
+	s := newStore(t)
+	held := func(seen offsets.Vector) bool { return must(s.IsHeld("shop", "row", seen)) }
+	check(s.Hold(shop, "row"))
+	want(t, held(offsets.Vector{"main": 1000}), true)
+	check(s.Answer("shop", 20))
+	want(t, held(offsets.Vector{"main": 19, "bulk": 30}), true)
+	want(t, held(offsets.Vector{"main": 20}), false)
+	check(s.Lift(shop, 19))
+	want(t, must(s.HasHolds("shop")), true)
+	check(s.Lift(shop, 20))
+	want(t, must(s.HasHolds("shop")), false)
+}
+
+func TestARowIsRestatedOnceAndAsAnAnswerIfEitherRequestWasOne(t *testing.T) {
+	s := newStore(t)
+	for name, answers := range map[string][]bool{"a": {false, true}, "b": {true, false}, "c": {false, false}} {
+		for _, answer := range answers {
+			check(s.AddRestatement("shop", Restatement{Name: name, Identity: change.Row{change.Int(1)}, Answer: answer}))
+		}
+	}
+	var got []string
+	check(s.Restatements("shop", func(r Restatement) error {
+		got = append(got, fmt.Sprint(r.Name, r.Answer))
+		return nil
+	}))
+	want(t, got, []string{"atrue", "btrue", "cfalse"})
+}
+
+func TestEqualChildRowsAreCounted(t *testing.T) {
+	s, order := newStore(t), Bond{Edge: 1, Reference: "order 7"}
+	for range 2 {
+		check(s.AddMember(order, "line", change.Row{change.Int(1)}))
+	}
+	for _, left := range []bool{true, false} {
+		check(s.DropMember(order, "line"))
+		want(t, must(s.HasMembers(order)), left)
+	}
+}
+
+func TestChildrenMayBeDroppedWhileTheyAreListed(t *testing.T) {
+	s, order := newStore(t), Bond{Edge: 1, Reference: "order 7"}
+	for i := range pageRows + 1 {
+		check(s.AddMember(order, fmt.Sprint(i), change.Row{change.Int(i)}))
+	}
+	check(s.Members(order, func(child change.Row) error { return s.DropMember(order, fmt.Sprint(child[0].Int())) }))
+	want(t, must(s.HasMembers(order)), false)
+}
+
+func TestExceptionsOutliveANewExtractionAndTheirIdsNeverRepeat(t *testing.T) {
+	s := newStore(t)
+	e := Exception{ID: 1, Time: noon, Kind: Held, Site: "shop", New: Cells{{Column: 2, Name: "price", Value: change.Float(1.5)}}}
+	check(s.AddException(e))
+	check(s.Create())
+	want(t, must(s.ExceptionFrom(0)), &e)
+	check(s.DropException(1))
+	check(s.AddException(e))
+	want(t, must(s.ExceptionFrom(0)).ID, 2)
+}
+
+func TestAnIntervalAddsUpAndKeepsItsLongestWait(t *testing.T) {
+	s := newStore(t)
+	for _, i := range []Interval{{}, {Waited: 5 * time.Second, WaitingFor: "bulk"}, {Waited: time.Second, WaitingFor: "other"}} {
+		i.Group, i.Channel, i.Start, i.Transactions = "sales", "main", noon, 2
+		check(s.Monitor(i))
+	}
+	want(t, fmt.Sprint(must(s.one("SELECT num_trans, wait_time, waiting_for FROM sysremotemcgmon"))), "[6 5000 'bulk']")
+	for i := range intervalsKept {
+		check(s.Monitor(Interval{Group: "sales", Channel: "main", Start: noon.Add(time.Duration(i+1) * time.Second)}))
+	}
+	want(t, fmt.Sprint(must(s.one("SELECT count(*), min(monitor_time) FROM sysremotemcgmon"))), "[1000 '2024-02-29 12:00:01.000']")
+}
+
+func TestAStreamKeepsItsProgressWhenItIsSwitchedOff(t *testing.T) {
+	s, off := newStore(t), Seat{Group: "sales", State: InactiveMember}
+	check(s.SetSeat(shop, Seat{Group: "sales", State: ActiveMember}, noon))
+	check(s.ShareProgress(&User{Stream: shop, Transactions: 3}, 0, noon))
+	check(s.SetSeat(shop, off, noon))
+	want(t, must(s.Seats()), map[Stream]Seat{shop: off})
+	want(t, must(s.number("SELECT num_trans FROM sysremotemcgsync")), 3)
+}
+
+func TestALeapExtendsTheLastOnlyIfNoIdWasUsedInBetween(t *testing.T) {
+	s, table := newStore(t), &catalog.Table{ID: 1}
+	for _, step := range []struct{ from, to, wantFrom int64 }{{3, 100, 3}, {100, 200, 3}, {205, 300, 205}} {
+		check(s.AddLeap(engine.Leap{Table: table, From: step.from, To: step.to}))
+		leaps := must(s.Leaps(&catalog.Catalog{Tables: []*catalog.Table{table}}))
+		want(t, leaps, []engine.Leap{{Table: table, From: step.wantFrom, To: step.to}})
+	}
+}
+
+func TestOldTagsArePrunedAndTheHorizonSaysHowFar(t *testing.T) {
+	s := newStore(t)
+	mark := func(n int64) offsets.Mark { return offsets.Mark{Offset: offsets.Offset(10 * n), Tag: offsets.Tag(n)} }
+	const last = 32 * pruneEvery
+	for n := int64(1); n <= last; n++ {
+		check(s.AddHeard(shop, Heard{Mark: mark(n), Time: n}))
+	}
+	const oldest = last - tagsKept + 1
+	want(t, must(s.Horizon(shop)), oldest)
+	want(t, must(s.HasHeard(shop, mark(oldest))), true)
+	want(t, must(s.HasHeard(shop, mark(oldest-1))), false)
+	want(t, must(s.HasHeard(shop, offsets.Mark{Offset: 10*last + 1, Tag: last})), false)
+}
+
+func TestMapsThatHaveSpilledStayApart(t *testing.T) {
+	s, large := newStore(t), strings.Repeat("x", scratchMemory)
+	maps := []*Scratch{s.Scratch(), s.Scratch()}
+	for i, m := range maps {
+		check(m.Put("large", large))
+		check(m.Put("name", "first"))
+		check(m.Put("name", fmt.Sprint(i)))
+	}
+	want(t, must(s.number("SELECT count(*) FROM sysremotescratch")), 2)
+	check(maps[0].Clear())
+	want(t, must(maps[0].Get("name")), "")
+	want(t, must(maps[1].Get("name")), "1")
+	check(maps[1].Clear())
+	want(t, must(s.number("SELECT count(*) FROM sysremotescratch")), 0)
+}
+
+func TestATargetsMapListsItsOwnNamesOnly(t *testing.T) {
+	s := newStore(t)
+	m, neighbour := s.Ledger(1, 'a'), s.Ledger(1, 'b')
+	check(neighbour.Put("other", "x"))
+	check(neighbour.Flush())
+	var names, listed []string
+	for i := range pageRows + 11 {
+		names = append(names, fmt.Sprintf("%03d", i))
+		check(m.Put(names[i], "x"))
+	}
+	check(m.Each(func(name string) error {
+		listed = append(listed, name)
+		return m.Put(name, "")
+	}))
+	check(m.Flush())
+	want(t, listed, names)
+	want(t, must(m.Empty()), true)
+	want(t, must(neighbour.Empty()), false)
+	check(s.DropLedgers(1))
+	want(t, must(neighbour.Empty()), true)
+}
+
+func TestATableCopyGivesItsRowsBackAcrossParts(t *testing.T) {
+	s := newStore(t)
+	row := func(i int) change.Row {
+		return change.Row{change.Int(i), change.String(strings.Repeat("x", copyPartBytes/2))}
+	}
+	check(s.Copy(1, func(each func(change.Row) error) error {
+		for i := range 5 {
+			check(each(row(i)))
+		}
+		return nil
+	}))
+	next := s.Copied(1, 2)
+	for i := range 5 {
+		want(t, slices.Equal(must(next()), row(i)), true)
+	}
+	_, err := next()
+	want(t, err, io.EOF)
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	s := newStore(t)
+	want(t, must(s.Exists()), true)
+	check(s.exec("UPDATE sysremotesite SET format = format + 1"))
+	if _, err := s.Exists(); err == nil || !strings.Contains(err.Error(), "upgrade dbremote") {
+		t.Error(err)
+	}
+}
