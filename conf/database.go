@@ -2,9 +2,13 @@ package conf
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+
+	"example.org/dbremote/sysremote"
 )
 
 const (
@@ -28,14 +32,16 @@ func database(field *string, base string) setter {
 }
 
 func parseDatabase(text, base string) (string, error) {
-	switch trimmed := strings.TrimSpace(text); {
+	trimmed := strings.TrimSpace(text)
+	scheme, _, hasColon := strings.Cut(strings.ToLower(trimmed), ":")
+	switch {
 	case trimmed == "":
 		return "", errEmpty
 	case isURL(trimmed):
 		return trimmed, nil
 	case exists(resolve(text, base)):
-	case regexp.MustCompile(`^(?i:postgres(ql)?):`).MatchString(trimmed):
-		return "", errors.New("a PostgreSQL URL starts with postgres:// and both its slashes")
+	case hasColon && slices.Contains(sysremote.DatabaseSchemes(), scheme):
+		return "", fmt.Errorf("a database's URL starts with %s:// and both its slashes", scheme)
 	case IsConnectionString(text):
 		file, err := databaseFile(text)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/engines"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/statement"
@@ -48,10 +49,10 @@ func (s *Site) Extract(ctx context.Context, remote, target string, how Extractio
 	if !slices.Contains([]Existing{"", ReplaceExisting, KeepExisting}, how.Existing) {
 		return nil, usagef("existing rows cannot be %q: choose %s or %s", how.Existing, ReplaceExisting, KeepExisting)
 	}
-	if s.is(target) {
+	if engines.Same(s.database, target) {
 		return nil, usagef("%s is this site's own database: name another for %s", DatabaseName(target), name)
 	}
-	created := missingFile(target)
+	created := engines.MissingFile(target)
 	to, err := connectFrom(s.database, target, s.options, true)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/engines"
 	"example.org/dbremote/sysremote/internal/invitation"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/store"
@@ -46,7 +47,7 @@ func Join(ctx context.Context, database string, j Joining, o Options) (*Joined, 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cmp.Or(j.Source, "the text"), err)
 	}
-	created := missingFile(database)
+	created := engines.MissingFile(database)
 	s, err := connectFrom(j.Source, database, o, true)
 	if err != nil {
 		return nil, err

@@ -167,7 +167,7 @@ func (t *sitting) admit(next apply.Source) bool {
 // transaction the application could not be given a turn.
 func (t *sitting) prepare(c *cursor) (ready bool, err error) {
 	judged := len(c.head.Changes) > 0 && (!t.peering.Consolidated || slices.ContainsFunc(c.head.Changes, restates))
-	if !judged || t.applier != nil || t.discarding() || t.shift.served() {
+	if !judged || t.applier != nil || t.discarding() || t.db.Facts().ConcurrentWrites {
 		return true, nil
 	}
 	done, err := t.unseen.Prepare(t.plan, c.source().Seen, t.turnIsOver)

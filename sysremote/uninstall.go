@@ -60,7 +60,7 @@ func (r remover) uninstall(ctx context.Context, how Removal) (*Report, error) {
 	if before.site {
 		plan.Locks = before.catalog.ChannelNames()
 	}
-	done, err := r.db.(engine.Uninstaller).Uninstall(plan)
+	done, err := r.db.Uninstall(plan)
 	if err != nil {
 		return nil, err
 	} else if !done.Found {

@@ -91,6 +91,7 @@ func TestTheRulesRefuseWhatTheyShould(t *testing.T) {
 		{"dbremote/agent", "conf"}, {"internal/home", "conf"}, {"conf", "testsuite/rig"}, {"unheard/of", "offsets"},
 		{inner + "store", inner + "route"}, {inner + "store", "sysremote"}, {inner + "apply", inner + "engine/sqlite"},
 		{inner + "engine/sqlite", inner + "engine/postgres/values"}, {inner + "route", "/modernc.org/sqlite/lib"},
+		{"sysremote", inner + "engine/postgres"},
 	} {
 		if objection(pair[0], pair[1], order) == "" {
 			t.Errorf("%s may import %s", pair[0], pair[1])
@@ -100,7 +101,7 @@ func TestTheRulesRefuseWhatTheyShould(t *testing.T) {
 
 // objection returns the rule that an import breaks, or "".
 func objection(importer, path string, order []string) string {
-	const sqlite, postgres = inner + "engine/sqlite", inner + "engine/postgres"
+	const sqlite, postgres, engines = inner + "engine/sqlite", inner + "engine/postgres", inner + "engine/engines"
 	rank := func(path string) int {
 		return slices.IndexFunc(order, func(folder string) bool { return within(path, folder) })
 	}
@@ -112,9 +113,9 @@ func objection(importer, path string, order []string) string {
 		return "only its engine knows a database's driver"
 	case !ours, within(path, "internal"), importer == "dbremote" && path == "dbremote/internal/cli":
 		return ""
-	case within(path, sqlite) && !within(importer, sqlite) && importer != "sysremote",
-		within(path, postgres) && !within(importer, postgres) && importer != "sysremote":
-		return "rules are written once, above the engines, and only sysremote chooses one"
+	case within(path, sqlite) && !within(importer, sqlite) && importer != engines,
+		within(path, postgres) && !within(importer, postgres) && importer != engines:
+		return "rules are written once, above the engines, and only engine/engines chooses one"
 	case rank(importer) >= 0 && (path == "sysremote" || rank(path) > rank(importer)):
 		return "it may import only those above it in docs/architecture.md"
 	}

@@ -60,7 +60,7 @@ func Open(database string, o engine.Options) (engine.DB, error) {
 	}
 	scheme, isURL := schemeOf(database)
 	if !isURL {
-		return sqlite.Open(database, sqlite.Options(o))
+		return sqlite.Open(database, o)
 	}
 	var known []string
 	for _, s := range servers {
@@ -78,15 +78,15 @@ func Name(database string) string {
 	return database
 }
 
-// IsFile reports whether a database's name is a path.
-func IsFile(database string) bool {
+// isFile reports whether a database's name is a path.
+func isFile(database string) bool {
 	_, isURL := schemeOf(database)
 	return !isURL
 }
 
 // MissingFile reports whether Open would have to create the database.
 func MissingFile(database string) bool {
-	if !IsFile(database) {
+	if !isFile(database) {
 		return false
 	}
 	_, err := os.Stat(database)
@@ -95,7 +95,7 @@ func MissingFile(database string) bool {
 
 // Same reports whether two names are of one database.
 func Same(a, b string) bool {
-	if !IsFile(a) || !IsFile(b) {
+	if !isFile(a) || !isFile(b) {
 		return Name(a) == Name(b)
 	}
 	first, firstErr := os.Stat(a)

@@ -21,16 +21,7 @@ import (
 )
 
 // Options say how a database is opened.
-type Options struct {
-	// Create makes the file if it is missing.
-	Create bool
-	// Source is the file that a new database's content comes from, and so its permissions. Without one it is private.
-	Source string
-	// ReadOnly refuses every write but those to temporary tables.
-	ReadOnly bool
-	// BusyTimeout is how long to wait for another program's lock. 0 means 5 seconds.
-	BusyTimeout time.Duration
-}
+type Options = engine.Options
 
 const defaultBusyTimeout = 5 * time.Second
 
