@@ -37,12 +37,12 @@ func (m *mailbox) reportBounces() error {
 	}
 	for _, uid := range uids {
 		text, err := m.fetch(uid, &imap.SectionPartial{Size: bounceStart})
-		if unlessGone(err) != nil {
+		if unlessRefused(err) != nil {
 			return err
 		}
 		if notice, ok := describeBounce(text); ok {
 			m.notify(notice)
-			if err := m.flag(uid, m.keptFlag); err != nil {
+			if err := m.flag(uid, m.keptFlag); unlessRefused(err) != nil {
 				return err
 			}
 		}

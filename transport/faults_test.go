@@ -263,10 +263,10 @@ func TestPasswordInTheURLWorksAndIsNotShown(t *testing.T) {
 
 func TestServersWordsAreMadeSafe(t *testing.T) {
 	at := serve(t, func(conn net.Conn) {
-		_, _ = io.WriteString(conn, "220 hello\r\n331 go on\r\n530-\x1b[2Jno\u202e\r\n530 hunter2 is wrong\r\n")
+		_, _ = io.WriteString(conn, "220 hello\r\n502 no\r\n331 go on\r\n530-\x1b[2Jno\u202e\r\n530 hunter2 is wrong\r\n")
 		_, _ = io.Copy(io.Discard, conn)
 	})
-	_, err := open(t, transport.Settings{URL: "ftp://hq@" + at, Password: "hunter2"}).List(t.Context(), "shop")
+	_, err := open(t, transport.Settings{URL: "ftp://hq@" + at, Password: "hunter2", AllowCleartext: true}).List(t.Context(), "shop")
 	wantKind(t, err, transport.Refused, "is wrong")
 	if strings.ContainsAny(err.Error(), "\x1b\r\n\u202e") || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %q", err)

@@ -8,44 +8,34 @@ import (
 	"net"
 	"net/textproto"
 	"path"
+	"strings"
 
 	"github.com/jlaffaye/ftp"
 )
 
 func openFTP(at endpoint, s Settings, p *policy) (Link, error) {
-	var config *tls.Config
-	if at.scheme == "ftps" {
-		var err error
-		if config, err = newTLS(at.host, s.CAFile); err != nil {
-			return nil, err
-		}
+	acct, err := newAccount(at, s)
+	if err != nil {
+		return nil, err
 	}
 	return newFileLink(s.URL, p, func(w *wire) (fileSystem, error) {
 		server := &ftpServer{root: at.folder()}
-		return server, server.explain(server.login(w, at, config))
+		return server, server.explain(server.login(w, acct))
 	}), nil
 }
 
-func (s *ftpServer) login(w *wire, at endpoint, config *tls.Config) (err error) {
-	dialer := &ftpDialer{wire: w}
-	options := []ftp.DialOption{ftp.DialWithDialFunc(dialer.dial)}
-	if config != nil {
-		// Servers demand that data connections resume the login's TLS session.
-		dialer.tls = config.Clone()
-		dialer.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-		options = append(options, ftp.DialWithExplicitTLS(dialer.tls))
-	}
-	s.conn, err = ftp.Dial(at.hostPort(), options...)
+func (s *ftpServer) login(w *wire, acct account) error {
+	dialer, err := connectFTP(w, acct)
 	if _, garbled := errors.AsType[textproto.ProtocolError](err); garbled {
 		return errProtocol(err)
-	}
-	if config != nil && ftpStatus(err) >= ftp.StatusBadCommand {
-		return errNoTLS(err, "turn it on there, or use ftp:, which sends the password in clear")
-	}
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
-	if err := s.conn.Login(cmp.Or(at.user, "anonymous"), at.password); err != nil {
+	// Given a TLS configuration, the client asks the server to protect the data connections too.
+	if s.conn, err = ftp.Dial(acct.hostPort(), ftp.DialWithDialFunc(dialer.dial), ftp.DialWithTLS(dialer.tls)); err != nil {
+		return err
+	}
+	if err := s.conn.Login(cmp.Or(acct.user, "anonymous"), acct.password); err != nil {
 		if classify(err).Kind != Other || ftpStatus(err)/100 == 4 {
 			return err
 		}
@@ -59,24 +49,55 @@ func (s *ftpServer) login(w *wire, at endpoint, config *tls.Config) (err error) 
 	return err
 }
 
-// An ftpDialer makes a session's control connection, and then its data connections.
+// connectFTP opens the control connection, with TLS if the server offers it.
+// The client cannot do this itself: it hangs up on a server that does not.
+func connectFTP(w *wire, acct account) (*ftpDialer, error) {
+	conn, err := w.dial("tcp", acct.hostPort())
+	if err != nil {
+		return nil, err
+	}
+	text := textproto.NewConn(conn)
+	if _, _, err := text.ReadResponse(ftp.StatusReady); err != nil {
+		return nil, err
+	}
+	if err := text.PrintfLine("AUTH TLS"); err != nil {
+		return nil, err
+	}
+	_, _, err = text.ReadResponse(ftp.StatusAuthOK)
+	switch status := ftpStatus(err); {
+	case err == nil:
+		// Servers demand that data connections resume the login's TLS session.
+		config := acct.tls.Clone()
+		config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+		secure := tls.Client(conn, config)
+		return &ftpDialer{wire: w, control: secure, tls: config}, secure.Handshake()
+	case status == 0 || status == ftp.StatusNotAvailable:
+		return nil, err
+	case acct.scheme == "ftps":
+		return nil, errNoTLS(err, "turn it on there, or use ftp: and set allow_cleartext: true to send the password unprotected")
+	}
+	return &ftpDialer{wire: w, control: replay(text.R, conn)}, acct.checkCleartext(err)
+}
+
+// An ftpDialer hands the client the control connection, and then makes its data connections.
 type ftpDialer struct {
 	wire    *wire
+	control net.Conn    // nil once the client has it
 	tls     *tls.Config // nil for plain FTP
-	started bool
 }
 
 func (d *ftpDialer) dial(network, address string) (net.Conn, error) {
+	if control := d.control; control != nil {
+		d.control = nil
+		return replay(strings.NewReader("220 ready\r\n"), control), nil
+	}
 	conn, err := d.wire.dial(network, address)
-	switch {
-	case err != nil && d.started:
+	if err != nil {
 		return nil, failure(Unreachable, "cannot open a data connection",
 			"let the server's passive ports through the firewall").because(errors.New(classify(err).detail)).affecting(thisConnection)
-	case err != nil:
-		return nil, err
 	}
-	conn.brief, d.started = d.started, true
-	if !conn.brief || d.tls == nil {
+	conn.brief = true
+	if d.tls == nil {
 		return conn, nil
 	}
 	return &ftpsData{Conn: tls.Client(conn, d.tls)}, nil

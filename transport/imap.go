@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
+	"github.com/emersion/go-message"
 )
 
 const (
@@ -17,6 +19,8 @@ const (
 	maxLetter = 96 << 20
 	// fetchBatch keeps a command within what servers take on one line.
 	fetchBatch = 500
+	// attachmentWithin is how far into a letter our attachment must start, whatever relays put before it.
+	attachmentWithin = 1 << 20
 )
 
 // mailbox is the receiving half of a mail link. It may be a person's, so it
@@ -105,19 +109,21 @@ func (m *mailbox) identify(uids []imap.UID, address string) ([]Item, error) {
 	return items, nil
 }
 
+// hasAttachment parses the start of the letter. The server's own outline of a stranger's
+// letter may be more than the client can read, which would end the connection.
 func (m *mailbox) hasAttachment(uid imap.UID) (bool, error) {
-	letters, err := m.client.Fetch(imap.UIDSetNum(uid), &imap.FetchOptions{BodyStructure: &imap.FetchItemBodyStructure{Extended: true}}).Collect()
-	return slices.ContainsFunc(letters, func(l *imapclient.FetchMessageBuffer) bool { return holdsAttachment(l.BodyStructure) }), err
+	text, err := m.fetch(uid, &imap.SectionPartial{Size: attachmentWithin})
+	entity, _ := message.Read(bytes.NewReader(text))
+	_, found := findAttachment(entity, maxNesting)
+	return found, unlessRefused(err)
 }
 
-func holdsAttachment(structure imap.BodyStructure) bool {
-	switch part := structure.(type) {
-	case *imap.BodyStructureMultiPart:
-		return slices.ContainsFunc(part.Children, holdsAttachment)
-	case *imap.BodyStructureSinglePart:
-		return isAttachment(part.Filename()) || part.MessageRFC822 != nil && holdsAttachment(part.MessageRFC822.BodyStructure)
+// unlessRefused drops a failure that concerns one letter, which anybody may have sent.
+func unlessRefused(err error) error {
+	if refusal, ok := errors.AsType[*imap.Error](err); ok && refusal.Type != imap.StatusResponseTypeBye {
+		return nil
 	}
-	return false
+	return unlessGone(err)
 }
 
 // uid refuses an item from before the mailbox was renumbered: its number may

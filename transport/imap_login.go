@@ -17,7 +17,7 @@ import (
 // keptKeyword marks our letters that were set aside, and bounces that were reported.
 const keptKeyword imap.Flag = "$DbremoteKept"
 
-func openMailbox(w *wire, login mailLogin, notify func(string)) (*mailbox, error) {
+func openMailbox(w *wire, login account, notify func(string)) (*mailbox, error) {
 	m := &mailbox{notify: notify, news: make(chan struct{}, 1)}
 	err := m.greet(w, login)
 	if err == nil {
@@ -29,7 +29,7 @@ func openMailbox(w *wire, login mailLogin, notify func(string)) (*mailbox, error
 	return m, m.explain(err)
 }
 
-func (m *mailbox) greet(w *wire, login mailLogin) error {
+func (m *mailbox) greet(w *wire, login account) error {
 	options := &imapclient.Options{TLSConfig: login.tls, UnilateralDataHandler: &imapclient.UnilateralDataHandler{Mailbox: m.hear}}
 	conn, err := login.dial(w)
 	if err != nil {
@@ -40,7 +40,7 @@ func (m *mailbox) greet(w *wire, login mailLogin) error {
 		if refusal, ok := errors.AsType[*imap.Error](err); !ok || refusal.Type == imap.StatusResponseTypeBye {
 			return unlessGarbled(w, err)
 		}
-		if err := login.withoutTLS(err); err != nil {
+		if err := login.checkCleartext(err); err != nil {
 			return err
 		}
 		if conn, err = login.dial(w); err != nil {
@@ -59,7 +59,7 @@ func unlessGarbled(w *wire, err error) error {
 	return err
 }
 
-func (m *mailbox) logIn(login mailLogin) error {
+func (m *mailbox) logIn(login account) error {
 	if m.client.State() == imap.ConnStateAuthenticated {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -84,7 +85,8 @@ func serverPlace(t *testing.T, server, path string) place {
 		u := servers.URL(t, server, user)
 		u.Path = path
 		return transport.Settings{URL: u.String(), Timeout: 30 * time.Second,
-			Password: servers.Setting(t, strings.ToUpper(user)+"_PASSWORD"), CAFile: servers.Setting(t, "CA_FILE")}
+			Password: servers.Setting(t, strings.ToUpper(user)+"_PASSWORD"), CAFile: servers.Setting(t, "CA_FILE"),
+			AllowCleartext: slices.Contains([]string{"FTP", "NATS", "NATS_NODE1"}, server)}
 	}
 	return place{hq: login("hq"), shop: login("shop"), address: "shop", other: "depot"}
 }

@@ -72,7 +72,7 @@ type Settings struct {
 	KnownHosts string
 	// CAFile holds certificates to trust in place of the system's.
 	CAFile string
-	// AllowCleartext lets a mail link log in to a server that offers no TLS.
+	// AllowCleartext lets the password go to an FTP, mail or NATS server that offers no TLS.
 	AllowCleartext bool
 	// Timeout bounds each wait for the server. Zero means a minute.
 	Timeout time.Duration

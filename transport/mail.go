@@ -10,15 +10,8 @@ import (
 	"strings"
 )
 
-// A mailLogin is what it takes to log in to an SMTP or IMAP server.
-type mailLogin struct {
-	endpoint
-	tls            *tls.Config
-	allowCleartext bool
-}
-
 func openMail(at endpoint, s Settings, p *policy) (Link, error) {
-	config, err := newTLS(at.host, s.CAFile)
+	out, err := newAccount(at, s)
 	if err != nil {
 		return nil, err
 	}
@@ -26,12 +19,14 @@ func openMail(at endpoint, s Settings, p *policy) (Link, error) {
 	if err != nil || checkText("address", from.Address) != nil {
 		return nil, failure(WrongAddress, "the sender is missing, or is no mail address", "set the link's from, as in shop@example.org")
 	}
-	out := mailLogin{at, config, s.AllowCleartext}
 	in, err := mailboxLogin(out, s)
 	if err != nil {
 		return nil, err
 	}
 	p.secrets = append(p.secrets, in.password)
+	if out.user == "" {
+		out.password = "" // It is the mailbox's alone, since the relay gets no login.
+	}
 	connect := func(w *wire) (*mailbox, error) { return openMailbox(w, in, s.Notify) }
 	return &link[*smtpServer, *mailbox]{
 		out: &lane[*smtpServer]{policy: p, url: s.URL, connect: func(w *wire) (*smtpServer, error) { return dialSMTP(w, out, from) }},
@@ -48,7 +43,7 @@ func openMail(at endpoint, s Settings, p *policy) (Link, error) {
 }
 
 // mailboxLogin takes from the sending side what the receive URL leaves out.
-func mailboxLogin(out mailLogin, s Settings) (mailLogin, error) {
+func mailboxLogin(out account, s Settings) (account, error) {
 	at, err := parseEndpoint(s.Receive)
 	if !strings.HasPrefix(strings.ToLower(s.Receive), "imap") {
 		err = failure(WrongAddress, "a mail link needs its own mailbox", "set the link's receive to imaps://USER@HOST/INBOX")
@@ -56,37 +51,28 @@ func mailboxLogin(out mailLogin, s Settings) (mailLogin, error) {
 	if err != nil {
 		refused := classify(err)
 		refused.Cause = "receive: " + refused.Cause
-		return mailLogin{}, refused
+		return account{}, refused
 	}
 	at.user = cmp.Or(at.user, out.user)
 	at.password = cmp.Or(at.password, out.password)
-	in := mailLogin{at, out.tls.Clone(), out.allowCleartext}
+	in := account{at, out.tls.Clone(), out.allowCleartext}
 	in.tls.ServerName = at.host
 	return in, nil
 }
 
 // implicitTLS reports whether TLS starts with the connection, not by STARTTLS.
-func (l mailLogin) implicitTLS() bool { return strings.HasSuffix(l.scheme, "s") }
+func (a account) implicitTLS() bool { return strings.HasSuffix(a.scheme, "s") }
 
-func (l mailLogin) dial(w *wire) (net.Conn, error) {
-	conn, err := w.dial("tcp", l.hostPort())
+func (a account) dial(w *wire) (net.Conn, error) {
+	conn, err := w.dial("tcp", a.hostPort())
 	if err != nil {
 		return nil, err
 	}
-	if !l.implicitTLS() {
+	if !a.implicitTLS() {
 		return conn, nil
 	}
-	secure := tls.Client(conn, l.tls)
+	secure := tls.Client(conn, a.tls)
 	return secure, secure.Handshake()
-}
-
-// withoutTLS says whether the session may go on although the server offers no TLS.
-func (l mailLogin) withoutTLS(why error) error {
-	// With no login there is nothing to protect: messages are sealed anyway.
-	if l.allowCleartext || l.user == "" {
-		return nil
-	}
-	return errNoTLS(why, "use a port that has it, or set allow_cleartext to send the password unprotected")
 }
 
 // checkRecipient admits only a bare mail address, which is safe in commands and headers.

@@ -31,7 +31,7 @@ const (
 
 // natsServer keeps inboxes as subjects of one JetStream stream.
 type natsServer struct {
-	ctx    context.Context // ends with the wire, or with a refusal as its cause
+	ctx    context.Context // ends with the wire, or with a refusal or a closed connection as its cause
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	name   string
@@ -62,14 +62,12 @@ func (s *natsServer) inbox(address string) string { return s.subject("inbox", ad
 func (s *natsServer) explain(err error) error {
 	if cause := context.Cause(s.ctx); errors.Is(cause, nats.ErrPermissionViolation) {
 		return errDenied(cause).affecting(wholeServer)
+	} else if errors.Is(cause, nats.ErrConnectionClosed) && errors.Is(err, context.Canceled) {
+		return errLost(cause)
 	}
 	switch {
 	case isOneOf(err, []error{nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked}):
 		return errLogin(err)
-	case errors.Is(err, nats.ErrSecureConnWanted):
-		return errNoTLS(err, "turn it on there, or remove the link's ca_file")
-	case errors.Is(err, nats.ErrNoInfoReceived):
-		return errProtocol(err)
 	case errors.Is(err, nats.ErrMaxPayload):
 		return errTooLarge(err)
 	case errors.Is(err, jetstream.ErrMsgNotFound):
@@ -127,7 +125,7 @@ func (s *natsServer) list(address string) ([]Item, error) {
 	defer c.close()
 	var items []Item
 	for {
-		batch, err := c.next(pull{Batch: 256, NoWait: true})
+		batch, err := c.next(pull{Batch: listBatch, NoWait: true})
 		if err != nil || len(batch) == 0 {
 			return items, err
 		}
@@ -167,7 +165,9 @@ func (s *natsServer) read(address string, item Item) ([]byte, error) {
 		return nil, err
 	}
 	msg, err := s.stream.GetMsg(s.ctx, sequence)
-	if err != nil {
+	if item.Size == 0 && errors.Is(err, nats.ErrNoResponders) {
+		return nil, nil // The client takes an empty item with the header "Status: 503" for the server's answer.
+	} else if err != nil {
 		return nil, err
 	}
 	return msg.Data, nil

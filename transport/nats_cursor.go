@@ -13,12 +13,17 @@ import (
 // cursorLife is how long the server keeps the cursor of a run that was killed.
 const cursorLife = 5 * time.Minute
 
+// listBatch is how many headers are asked for at once.
+const listBatch = 256
+
 // A cursor walks the headers of an inbox's items, and consumes nothing. It
 // makes its own requests: the client's give up after a second on a slow line.
 type cursor struct {
-	server  *natsServer
-	name    string
-	replies *nats.Subscription
+	server *natsServer
+	name   string
+	inbox  *nats.Subscription
+	// replies is a channel, since the client's NextMsg would take an item with the header "Status: 503" for a failure.
+	replies chan *nats.Msg
 }
 
 // A pull is JetStream's request for a consumer's next messages.
@@ -41,8 +46,9 @@ func (s *natsServer) newCursor(address string, from jetstream.DeliverPolicy) (*c
 	if err != nil {
 		return nil, err
 	}
-	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
-	return &cursor{s, consumer.CachedInfo().Name, replies}, err
+	replies := make(chan *nats.Msg, 2*listBatch)
+	inbox, err := s.conn.ChanSubscribe(s.conn.NewInbox(), replies)
+	return &cursor{s, consumer.CachedInfo().Name, inbox, replies}, err
 }
 
 func (c *cursor) next(request pull) ([]Item, error) {
@@ -51,14 +57,16 @@ func (c *cursor) next(request pull) ([]Item, error) {
 		return nil, err
 	}
 	subject := jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + c.server.name + "." + c.name
-	if err := c.server.conn.PublishRequest(subject, c.replies.Subject, body); err != nil {
+	if err := c.server.conn.PublishRequest(subject, c.inbox.Subject, body); err != nil {
 		return nil, err
 	}
 	var items []Item
 	for len(items) < request.Batch {
-		msg, err := c.replies.NextMsgWithContext(c.server.ctx)
-		if err != nil {
-			return nil, err
+		var msg *nats.Msg
+		select {
+		case msg = <-c.replies:
+		case <-c.server.ctx.Done():
+			return nil, c.server.ctx.Err()
 		}
 		if msg.Reply == "" { // a status, not an item
 			if status := msg.Header.Get("Status"); status != "404" && status != "408" {
@@ -77,7 +85,7 @@ func (c *cursor) next(request pull) ([]Item, error) {
 
 // close may fail unnoticed, since the server forgets an unused cursor.
 func (c *cursor) close() {
-	_ = c.replies.Unsubscribe()
+	_ = c.inbox.Unsubscribe()
 	_ = c.server.stream.DeleteConsumer(c.server.ctx, c.name)
 }
 

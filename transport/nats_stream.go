@@ -1,11 +1,14 @@
 package transport
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"slices"
@@ -21,16 +24,13 @@ func openNATS(at endpoint, s Settings, p *policy) (Link, error) {
 	if len(name) > maxText || strings.ContainsFunc(name, func(r rune) bool { return !isPlain(r) }) {
 		return nil, failure(WrongAddress, fmt.Sprintf("%q cannot name a stream", name), "use only letters, digits, - and _ in the URL's path")
 	}
-	var config *tls.Config // without one, TLS is used if the server demands it
-	if s.CAFile != "" {
-		var err error
-		if config, err = newTLS(at.host, s.CAFile); err != nil {
-			return nil, err
-		}
+	acct, err := newAccount(at, s)
+	if err != nil {
+		return nil, err
 	}
 	connect := func(w *wire) (*natsServer, error) {
 		server := &natsServer{name: name}
-		if err := server.login(w, at, config); err != nil {
+		if err := server.login(w, acct); err != nil {
 			return nil, server.explain(err)
 		}
 		return server, server.explain(server.findStream())
@@ -53,15 +53,14 @@ type natsDialer struct{ conn net.Conn }
 
 func (d natsDialer) Dial(string, string) (net.Conn, error) { return d.conn, nil }
 
-func (s *natsServer) login(w *wire, at endpoint, config *tls.Config) error {
+func (s *natsServer) login(w *wire, acct account) error {
 	ctx, refuse := context.WithCancelCause(w.ctx)
 	s.ctx = ctx
 	options := nats.GetDefaultOptions()
-	options.Url, options.Name = "nats://"+at.hostPort(), "dbremote"
-	options.Secure, options.TLSConfig = config != nil, config
-	options.User, options.Password = at.user, at.password
-	if at.user == "" {
-		options.Token, options.Password = at.password, ""
+	options.Url, options.Name = "nats://"+acct.hostPort(), "dbremote"
+	options.User, options.Password = acct.user, acct.password
+	if acct.user == "" {
+		options.Token, options.Password = acct.password, ""
 	}
 	// The wire times the session, and the lane replaces it.
 	options.AllowReconnect, options.SkipHostLookup, options.MaxPingsOut = false, true, math.MaxInt
@@ -72,16 +71,50 @@ func (s *natsServer) login(w *wire, at endpoint, config *tls.Config) error {
 			refuse(err)
 		}
 	}
-	conn, err := w.dial("tcp", at.hostPort())
+	options.ClosedCB = func(*nats.Conn) { refuse(nats.ErrConnectionClosed) }
+	conn, secure, err := connectNATS(w, acct)
 	if err != nil {
 		return err
 	}
-	options.CustomDialer = natsDialer{conn}
+	if options.CustomDialer = (natsDialer{conn}); secure {
+		options.Secure, options.TLSConfig = true, acct.tls
+	}
 	if s.conn, err = options.Connect(); err != nil {
 		return err
 	}
 	s.js, err = jetstream.New(s.conn, jetstream.WithDefaultTimeout(24*time.Hour))
 	return err
+}
+
+// connectNATS reads from the server's greeting whether it offers TLS. Left to itself,
+// the client would use TLS only where the server demands it.
+func connectNATS(w *wire, acct account) (_ net.Conn, secure bool, err error) {
+	conn, err := w.dial("tcp", acct.hostPort())
+	if err != nil {
+		return nil, false, err
+	}
+	const maxGreeting = 1 << 20
+	var read bytes.Buffer
+	line, err := bufio.NewReader(io.TeeReader(io.LimitReader(conn, maxGreeting), &read)).ReadString('\n')
+	if err != nil {
+		return nil, false, err
+	}
+	var info struct {
+		Required  bool `json:"tls_required"`
+		Available bool `json:"tls_available"`
+	}
+	if text, isInfo := strings.CutPrefix(line, "INFO "); !isInfo || json.Unmarshal([]byte(text), &info) != nil {
+		return nil, false, errProtocol(nats.ErrNoInfoReceived)
+	}
+	secure = info.Required || info.Available
+	switch why := errors.New("its greeting names none"); {
+	case secure:
+	case acct.tls.RootCAs != nil:
+		err = errNoTLS(why, "turn it on there, or remove the link's ca_file and set allow_cleartext: true")
+	default:
+		err = acct.checkCleartext(why)
+	}
+	return replay(&read, conn), secure, err
 }
 
 func (s *natsServer) findStream() (err error) {

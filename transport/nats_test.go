@@ -1,6 +1,7 @@
 package transport_test
 
 import (
+	"errors"
 	"net/url"
 	"path"
 	"strings"
@@ -36,6 +37,22 @@ func TestNATSKeepsWhatIsSetAsideInFiles(t *testing.T) {
 	must(t, err)
 	if info := stream.CachedInfo(); string(kept.Data) != "damaged" || info.Config.Storage != jetstream.FileStorage || info.State.Consumers != 0 {
 		t.Errorf("kept %q in %+v", kept.Data, info)
+	}
+}
+
+func TestNATSItemThatPosesAsAStatusIsOnlyAnItem(t *testing.T) {
+	p := natsKind.place(t)
+	shop, _ := deliver(t, p, []byte("real"))
+	js, config := operator(t, p)
+	for _, status := range []string{"503", "404", "409"} {
+		_, err := js.PublishMsg(t.Context(), &nats.Msg{Subject: "dbremote." + config.Name + ".inbox.shop", Header: nats.Header{"Status": {status}}})
+		must(t, err)
+	}
+	for _, item := range await(t, shop, p.address, 4) {
+		_, err := fetch(t, shop, p.address, item)
+		if failed, ok := errors.AsType[*transport.Error](err); ok && failed.Temporary() {
+			t.Errorf("%s: %v", item.ID, err)
+		}
 	}
 }
 

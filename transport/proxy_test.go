@@ -24,6 +24,7 @@ type proxy struct {
 
 	mu    sync.Mutex
 	conns []net.Conn
+	heard []byte // all that passed, in either direction
 }
 
 // serve calls handle for each connection to the address that it returns.
@@ -97,6 +98,9 @@ func (p *proxy) pass(to, from net.Conn) {
 			continue
 		}
 		data := buffer[:n]
+		p.mu.Lock()
+		p.heard = append(p.heard, data...)
+		p.mu.Unlock()
 		if port := passiveReply.FindSubmatch(data); port != nil { // FTP's data must come this way too
 			_, own, _ := net.SplitHostPort(p.front("127.0.0.1:"+string(port[1]), false))
 			data = fmt.Appendf(nil, "229 (|||%s|)\r\n", own)
@@ -109,6 +113,12 @@ func (p *proxy) pass(to, from net.Conn) {
 			return
 		}
 	}
+}
+
+func (p *proxy) overheard(text string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return strings.Contains(string(p.heard), text)
 }
 
 func (p *proxy) cut() {

@@ -20,7 +20,7 @@ type smtpServer struct {
 	from   *mail.Address
 }
 
-func dialSMTP(w *wire, login mailLogin, from *mail.Address) (*smtpServer, error) {
+func dialSMTP(w *wire, login account, from *mail.Address) (*smtpServer, error) {
 	s := &smtpServer{wire: w, from: from}
 	err := s.greet(login)
 	if err == nil && login.user != "" {
@@ -29,7 +29,7 @@ func dialSMTP(w *wire, login mailLogin, from *mail.Address) (*smtpServer, error)
 	return s, s.explain(err)
 }
 
-func (s *smtpServer) greet(login mailLogin) error {
+func (s *smtpServer) greet(login account) error {
 	conn, err := login.dial(s.wire)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (s *smtpServer) greet(login mailLogin) error {
 	if offered, _ := s.client.Extension("STARTTLS"); offered {
 		return refusal
 	}
-	return login.withoutTLS(refusal)
+	return login.checkCleartext(refusal)
 }
 
 // addressLiteral names a client that has no host name of its own, as RFC 5321 asks.
@@ -68,7 +68,7 @@ func addressLiteral(conn net.Conn) string {
 	return "[" + host + "]"
 }
 
-func (s *smtpServer) logIn(login mailLogin) error {
+func (s *smtpServer) logIn(login account) error {
 	var err error
 	switch {
 	case s.client.SupportsAuth(sasl.Plain):
