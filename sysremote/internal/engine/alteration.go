@@ -4,19 +4,19 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 )
 
-// An Alteration takes a remote from one blueprint of its consolidated site's to the next.
+// An Alteration takes a remote from one version of its consolidated site's schema to the next.
 //
 // What From has and To lacks, or has in another form, is dropped or changed: indexes,
 // views, triggers, constraints and defaults. What neither names is the remote's own, and
 // stays. Any step may have been taken already, by SQL that was run at the remote.
 type Alteration struct {
-	// From is empty if the remote has followed none.
+	// From is empty the first time.
 	From, To Blueprint
 	// Tables are those of From that are in To or were dropped. One that has only left the share stays as it is.
 	Tables []Altered
 }
 
-// Altered is one table in an Alteration. Columns with the same id are the same column.
+// An Altered is one table in an Alteration. Columns with the same id are the same column.
 type Altered struct {
 	// Here is the table as the remote has it, with the columns of its own.
 	Here *catalog.Table
@@ -49,7 +49,7 @@ func (a Altered) Renamed() map[string]string {
 // A Misfit says that a table cannot be altered with the rows that it has: one breaks a new
 // constraint, or cannot be converted to a new type. Emptied, the table can be.
 type Misfit struct {
-	// Table is the Here of an Altered.
+	// Table is the table as the remote has it.
 	Table *catalog.Table
 	// Reason is in the database's own words.
 	Reason string
@@ -57,7 +57,7 @@ type Misfit struct {
 
 func (m *Misfit) Error() string { return "table " + m.Table.Name + ": " + m.Reason }
 
-// A Failure is the database's answer to a statement that a person gave.
+// A Failure says that a statement which a person gave has failed.
 type Failure struct {
 	// Statement counts from 0.
 	Statement int

@@ -22,10 +22,10 @@ var (
 	ErrTaken = errors.New("another agent is at work")
 )
 
-// A Refusal is a table's answer to a write that breaks one of its rules.
-// The transaction goes on.
+// A Refusal says that the database has refused a row or a value, which breaks a constraint
+// or does not fit its type. The transaction goes on.
 type Refusal struct {
-	// Clash is set if a key or a unique value is taken.
+	// Clash is set if another row has the same key or unique value.
 	Clash bool
 	// Reason is in the database's own words.
 	Reason string

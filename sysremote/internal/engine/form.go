@@ -1,7 +1,7 @@
 package engine
 
-// A Form says what a column makes of a value that comes from a column of another type.
-// The numbers travel in messages.
+// A Form says how a column converts a value that comes from a column of another type, so that a
+// verification can compare the two. The numbers travel in messages.
 type Form uint8
 
 // The forms.

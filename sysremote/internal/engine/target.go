@@ -10,21 +10,21 @@ import (
 // expressions or through a procedure. It works in a transaction from Begin. Where the database objects
 // to what it is given, the error is a [*Refusal] in its own words, and the transaction goes on.
 type Targets interface {
-	// Encoding returns the name of the one that the database keeps text in: as IANA has it, if it does.
+	// Encoding names the database's text encoding, by its IANA name if it has one.
 	Encoding() (string, error)
 	// Table returns the table of that name in any letter case, or nil. A view is refused.
 	Table(name string) (*TargetTable, error)
-	// Procedures returns all of that name. They may differ in their parameters.
+	// Procedures returns the procedures of that name. They may differ in their parameters.
 	Procedures(name string) ([]Procedure, error)
-	// Formula prepares an expression. Its result is made fit for a column of the given type, unless that is empty.
+	// Formula prepares an expression. Its result is cast to the type into, unless that is empty.
 	Formula(e Expression, into string) (Formula, error)
 	// Type returns how a column that keeps another site's values is declared here.
 	Type(t Typing) (string, error)
-	// Spelling returns a name that the agent has made up as SQL takes it without quotes.
+	// Spelling returns a name that the agent has made up, in the letter case that SQL gives it without quotes.
 	Spelling(name string) string
 	// Quoted returns how SQL names a table, and how it does after RENAME TO.
 	Quoted(table string) (whole, bare string)
-	// MakeRoom makes whatever a new table of that name must stand in.
+	// MakeRoom creates the schema that a new table of that name belongs in, if there are such and it is missing.
 	MakeRoom(table string) error
 	// IndexSQL returns the statement that makes an index under a name that is free.
 	IndexSQL(table string, columns []string, unique bool) (string, error)
@@ -37,9 +37,9 @@ type Targets interface {
 // A TargetTable is a table as [Schema.Describe] gives it, and what else a mapping must know.
 type TargetTable struct {
 	*catalog.Table
-	// Types holds what each column most likely takes.
+	// Types holds the portable type that is nearest to each column's.
 	Types []portable.Type
-	// Indexes are those on all rows that start with columns, the key's too.
+	// Indexes has the key's too, but none that is partial or starts with an expression.
 	Indexes []Index
 	// Stored returns a value in the class in which a column would keep it.
 	Stored func(column int, v change.Value) change.Value
@@ -95,25 +95,25 @@ type Call func(arguments change.Row, expected ...int64) (result int64, err error
 
 // A Parameter is one of a Procedure's.
 type Parameter struct {
-	// Declared is its type in the engine's words, or empty, and Type what it most likely takes.
+	// Declared is its type in the engine's words, or empty, and Type the nearest portable type.
 	Name, Declared string
 	Type           portable.Type
 }
 
-// ProcedureResult is the name of the parameter that holds it.
+// ProcedureResult names the parameter in which a procedure gives its result.
 const ProcedureResult = "operation"
 
-// Unexpected returns the refusal of a procedure's result.
+// Unexpected returns the error for a result that a procedure must not give.
 func Unexpected(result string) *Refusal {
 	return &Refusal{Reason: "it gave the result " + result}
 }
 
-// WritesInherited returns the refusal of a procedure that writes such a table.
+// WritesInherited returns the error for a procedure that writes a table which comes from the consolidated site.
 func WritesInherited(table string) *Refusal {
 	return &Refusal{Reason: "it writes to " + table + ", which is a copy of the consolidated site's table"}
 }
 
-// Ended says that a procedure has rolled the transaction back. Nothing more may be written.
+// An Ended says that a procedure has rolled the transaction back. Nothing more may be written.
 type Ended struct{ Reason string }
 
 func (e *Ended) Error() string { return "it has ended the agent's transaction (" + e.Reason + ")" }

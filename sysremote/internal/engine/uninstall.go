@@ -11,13 +11,13 @@ type Uninstallation struct {
 	Approve func() ([]Leap, error)
 }
 
-// A Leap is a move of a table's counter into a key block. It is undone if the counter still stands at To.
+// A Leap is a move of a table's id counter into a block of global keys. Uninstall moves it back if it still stands at To.
 type Leap struct {
 	Table    *catalog.Table
 	From, To int64
 }
 
-// Uninstalled says what came of it.
+// Uninstalled says what [DB.Uninstall] did.
 type Uninstalled struct {
 	// Found is false if there was nothing to remove.
 	Found bool

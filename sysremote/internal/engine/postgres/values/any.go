@@ -11,23 +11,23 @@ import (
 // AnyType is a domain over text, for a column that holds values of any class, as one of SQLite's may.
 const AnyType = "public.sysremote_any"
 
-// anything writes a number as 5 or 5.0, a blob as x'00ff', and text that PostgreSQL cannot hold as t'00ff'.
+// anyClass writes a number as 5 or 5.0, a blob as x'00ff', and text that PostgreSQL cannot hold as t'00ff'.
 // Other text stands as it is, or in quotes if it would be read as something else. So each string means one
 // value, and each value has one string.
-type anything struct{}
+type anyClass struct{}
 
-func (anything) read(text []byte) change.Value {
+func (anyClass) read(text []byte) change.Value {
 	s := string(text)
-	if v, ok := readMarked(s); ok {
+	if v, ok := readNumberOrHex(s); ok {
 		return v
 	}
-	if misread(s) {
+	if needsQuotes(s) {
 		s = s[1 : len(s)-1]
 	}
 	return change.String(s)
 }
 
-func (anything) write(dst []byte, v change.Value) ([]byte, error) {
+func (anyClass) write(dst []byte, v change.Value) ([]byte, error) {
 	switch s := v.Bytes(); {
 	case v.Kind() == change.Blob:
 		return append(hex.AppendEncode(append(dst, "x'"...), []byte(s)), '\''), nil
@@ -35,23 +35,23 @@ func (anything) write(dst []byte, v change.Value) ([]byte, error) {
 		return appendNumber(dst, v), nil
 	case portable.Sort(v) == portable.Others:
 		return append(hex.AppendEncode(append(dst, "t'"...), []byte(s)), '\''), nil
-	case misread(s):
+	case needsQuotes(s):
 		return append(append(append(dst, '\''), s...), '\''), nil
 	default:
 		return append(dst, s...), nil
 	}
 }
 
-// misread reports whether s, inside any number of quotes, is a number or in hexadecimal.
-func misread(s string) bool {
+// needsQuotes reports whether s, inside any number of quotes, is a number or in hexadecimal.
+func needsQuotes(s string) bool {
 	for len(s) > 2 && s[0] == '\'' && s[len(s)-1] == '\'' {
 		s = s[1 : len(s)-1]
 	}
-	_, marked := readMarked(s)
+	_, marked := readNumberOrHex(s)
 	return marked
 }
 
-func readMarked(s string) (change.Value, bool) {
+func readNumberOrHex(s string) (change.Value, bool) {
 	if len(s) < 3 || s[1] != '\'' || s[len(s)-1] != '\'' {
 		return readNumber(s)
 	}

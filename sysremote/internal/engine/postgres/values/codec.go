@@ -32,14 +32,14 @@ var SessionSettings = map[string]string{
 
 // A Codec converts the values of one declared type.
 type Codec struct {
-	form
+	converter
 	declared, cast string
 	portable       portable.Type
 	size           []int
 }
 
-// A form is how one family of types is read and written.
-type form interface {
+// A converter reads and writes the text of one family of types.
+type converter interface {
 	read(text []byte) change.Value
 	write(dst []byte, v change.Value) ([]byte, error)
 }
@@ -83,7 +83,7 @@ var modifiers = regexp.MustCompile(`^(.*)\(([^()"]*)\)([^"]*)$`)
 func For(declaredType string) Codec {
 	if element, ok := strings.CutSuffix(declaredType, "[]"); ok {
 		inner := For(element)
-		return Codec{form: listOf(inner), declared: declaredType, cast: inner.cast + "[]", portable: portable.Text}
+		return Codec{converter: arrayOf(inner), declared: declaredType, cast: inner.cast + "[]", portable: portable.Text}
 	}
 	c := Codec{declared: declaredType, cast: declaredType, portable: portable.Text}
 	var size []int
@@ -95,59 +95,59 @@ func For(declaredType string) Codec {
 			}
 		}
 	}
-	c.choose(size)
+	c.setConverter(size)
 	return c
 }
 
-func (c *Codec) choose(size []int) {
+func (c *Codec) setConverter(size []int) {
 	first := func(otherwise int) int { return append(size[:len(size):len(size)], otherwise)[0] }
 	switch name := c.cast; name {
 	case "boolean":
-		c.form, c.portable = boolean{}, portable.Boolean
+		c.converter, c.portable = boolean{}, portable.Boolean
 	case "smallint":
-		c.form, c.portable = integer{math.MinInt16, math.MaxInt16}, portable.Integer
+		c.converter, c.portable = integer{math.MinInt16, math.MaxInt16}, portable.Integer
 	case "integer":
-		c.form, c.portable = integer{math.MinInt32, math.MaxInt32}, portable.Integer
+		c.converter, c.portable = integer{math.MinInt32, math.MaxInt32}, portable.Integer
 	case "bigint":
-		c.form, c.portable = integer{math.MinInt64, math.MaxInt64}, portable.Integer
+		c.converter, c.portable = integer{math.MinInt64, math.MaxInt64}, portable.Integer
 	case "oid":
-		c.form, c.portable = integer{0, math.MaxUint32}, portable.Integer
+		c.converter, c.portable = integer{0, math.MaxUint32}, portable.Integer
 	case "real":
-		c.form, c.portable = float{32}, portable.Real
+		c.converter, c.portable = float{32}, portable.Real
 	case "double precision":
-		c.form, c.portable = float{64}, portable.Real
+		c.converter, c.portable = float{64}, portable.Real
 	case "numeric":
-		c.chooseNumeric(size)
+		c.setNumeric(size)
 	case "bytea":
-		c.form, c.portable = bytea{}, portable.Blob
+		c.converter, c.portable = bytea{}, portable.Blob
 	case AnyType:
-		c.form, c.portable = anything{}, portable.Any
+		c.converter, c.portable = anyClass{}, portable.Any
 	case "character varying":
-		c.form, c.size = text{atMostCharacters(first(math.MaxInt))}, size
+		c.converter, c.size = text{atMostCharacters(first(math.MaxInt))}, size
 	case "character", "bpchar":
-		c.form, c.size, c.portable, c.cast = text{atMostCharacters(first(math.MaxInt))}, size, portable.Padded, "bpchar"
+		c.converter, c.size, c.portable, c.cast = text{atMostCharacters(first(math.MaxInt))}, size, portable.Padded, "bpchar"
 	case "name":
-		c.form = text{atMostBytes(63)}
+		c.converter = text{atMostBytes(63)}
 	case `"char"`:
-		c.form = text{oneByte}
+		c.converter = text{oneByte}
 	case "bit":
-		c.form, c.cast = text{}, `"bit"`
+		c.converter, c.cast = text{}, `"bit"`
 	case "money":
-		c.form = text{wholeCents}
+		c.converter = text{wholeCents}
 	case "date":
-		c.form = text{moment{date: true}.check}
+		c.converter = text{dateTime{date: true}.check}
 	case "time without time zone", "time with time zone":
-		c.form = text{moment{time: true, zone: name == "time with time zone", decimals: first(microseconds)}.check}
+		c.converter = text{dateTime{time: true, zone: name == "time with time zone", decimals: first(microseconds)}.check}
 	case "timestamp without time zone":
-		c.form = text{moment{date: true, time: true, decimals: first(microseconds)}.check}
+		c.converter = text{dateTime{date: true, time: true, decimals: first(microseconds)}.check}
 	case "timestamp with time zone":
-		c.form = instant{text{moment{date: true, time: true, zone: true, decimals: first(microseconds)}.check}}
+		c.converter = zonedTimestamp{text{dateTime{date: true, time: true, zone: true, decimals: first(microseconds)}.check}}
 	default:
-		c.form = text{}
+		c.converter = text{}
 		if fields, ok := strings.CutPrefix(name+" ", "interval "); ok {
-			c.form, c.cast = text{intervalOf(fields, first(microseconds)).check}, "interval"
+			c.converter, c.cast = text{intervalOf(fields, first(microseconds)).check}, "interval"
 		} else if bound, ok := rangeBounds[name]; ok {
-			c.form = rangeOf(For(bound))
+			c.converter = rangeOf(For(bound))
 		}
 	}
 }

@@ -87,7 +87,7 @@ func TestAnyTypeKeepsEveryValue(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		v := anyValue.Draw(t, "value")
 		text, err := For(AnyType).ToText([]byte{}, v)
-		if back := For(AnyType).FromText(text); err != nil || back != v || storable(string(text)) != nil {
+		if back := For(AnyType).FromText(text); err != nil || back != v || checkStorable(string(text)) != nil {
 			t.Fatalf("%v is written %q and read as %v: %v", v, text, back, err)
 		}
 	})
@@ -95,7 +95,7 @@ func TestAnyTypeKeepsEveryValue(t *testing.T) {
 
 func TestAnyTypeKeepsEveryText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text := confusable.Filter(func(s string) bool { return storable(s) == nil }).Draw(t, "text")
+		text := confusable.Filter(func(s string) bool { return checkStorable(s) == nil }).Draw(t, "text")
 		if back, err := For(AnyType).ToText(nil, For(AnyType).FromText([]byte(text))); err != nil || string(back) != text {
 			t.Fatalf("%q comes back as %q: %v", text, back, err)
 		}

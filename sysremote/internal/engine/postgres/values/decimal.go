@@ -19,7 +19,7 @@ type decimal struct {
 // maxExponent is a little above what numeric holds, and keeps a short text from growing without end.
 const maxExponent = 1 << 18
 
-// decimalOf takes a real for its shortest digits, which are those that somebody wrote.
+// decimalOf reads a real as the shortest digits that give it: 0.1, not 0.1000000000000000055.
 func decimalOf(v change.Value) (decimal, error) {
 	switch v.Kind() {
 	case change.Integer:

@@ -70,11 +70,11 @@ func (t float) read(text []byte) change.Value {
 	case f == 0 && math.Signbit(f):
 		return change.String(negativeZero)
 	}
-	return change.Float(t.asWritten(f))
+	return change.Float(t.shortest(f))
 }
 
-// asWritten returns the 64-bit number with the digits that the type shows for f: 0.1, not 0.10000000149.
-func (t float) asWritten(f float64) float64 {
+// shortest returns the 64-bit number with the digits that the type shows for f: 0.1, not 0.10000000149.
+func (t float) shortest(f float64) float64 {
 	if t.bits == 32 {
 		var buffer [32]byte
 		f, _ = strconv.ParseFloat(string(strconv.AppendFloat(buffer[:0], f, 'g', -1, 32)), 64)
@@ -90,7 +90,7 @@ func (t float) write(dst []byte, v change.Value) ([]byte, error) {
 		return append(dst, word...), nil
 	}
 	f := v.Float()
-	if v.Kind() != change.Real || t.asWritten(f) != f {
+	if v.Kind() != change.Real || t.shortest(f) != f {
 		var err error
 		if f, err = t.nearest(v); err != nil {
 			return nil, err

@@ -10,23 +10,25 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
-// Every number with so many digits survives as a real, or as an integer.
+// A real, and an integer, holds every number of up to so many digits exactly.
 const (
 	realDigits    = 15
 	integerDigits = 18
 )
 
-func (c *Codec) chooseNumeric(size []int) {
+func (c *Codec) setNumeric(size []int) {
 	if len(size) == 0 {
-		c.form, c.portable = freeNumeric{}, portable.Any
+		c.converter, c.portable = unconstrainedNumeric{}, portable.Any
 		return
 	}
 	t := numeric{precision: size[0]}
 	if len(size) > 1 {
 		t.scale = size[1]
 	}
-	t.number = t.scale <= 0 && t.precision-t.scale <= integerDigits || t.scale > 0 && max(t.precision, t.scale) <= realDigits
-	if c.form = t; t.number {
+	fitsInteger := t.scale <= 0 && t.precision-t.scale <= integerDigits
+	fitsReal := t.scale > 0 && max(t.precision, t.scale) <= realDigits
+	t.asNumber = fitsInteger || fitsReal
+	if c.converter = t; t.asNumber {
 		c.portable, c.size = portable.Number, size
 	}
 }
@@ -34,11 +36,11 @@ func (c *Codec) chooseNumeric(size []int) {
 // A numeric has a declared precision and scale. It travels as a number if all its values can.
 type numeric struct {
 	precision, scale int
-	number           bool
+	asNumber         bool
 }
 
 func (t numeric) read(text []byte) change.Value {
-	if !t.number {
+	if !t.asNumber {
 		return change.String(string(text))
 	}
 	whole, fraction, _ := bytes.Cut(text, []byte("."))
@@ -65,18 +67,18 @@ func (t numeric) write(dst []byte, v change.Value) ([]byte, error) {
 	return d.append(dst), nil
 }
 
-// A freeNumeric has no declared scale, so each value has its own: 1.50 is not written as 1.5.
+// An unconstrainedNumeric has no declared scale, so each value has its own: 1.50 is not written as 1.5.
 // A value travels as a number if that is written the same, and else as text.
-type freeNumeric struct{}
+type unconstrainedNumeric struct{}
 
-func (freeNumeric) read(text []byte) change.Value {
+func (unconstrainedNumeric) read(text []byte) change.Value {
 	if v, ok := readNumber(string(text)); ok {
 		return v
 	}
 	return change.String(string(text))
 }
 
-func (freeNumeric) write(dst []byte, v change.Value) ([]byte, error) {
+func (unconstrainedNumeric) write(dst []byte, v change.Value) ([]byte, error) {
 	if word, ok := nonFinite(v); ok {
 		return append(dst, word...), nil
 	}

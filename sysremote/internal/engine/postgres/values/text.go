@@ -36,13 +36,13 @@ func textOf(v change.Value) (string, error) {
 	case change.Real:
 		return string(appendNumber(nil, v)), nil
 	case change.Text:
-		return v.Bytes(), storable(v.Bytes())
+		return v.Bytes(), checkStorable(v.Bytes())
 	}
 	return "", errBlob
 }
 
-// storable says why PostgreSQL can hold s in no text column, if it cannot.
-func storable(s string) error {
+// checkStorable says why PostgreSQL can hold s in no text column, if it cannot.
+func checkStorable(s string) error {
 	if strings.IndexByte(s, 0) >= 0 {
 		return errNUL
 	}

@@ -13,26 +13,26 @@ import (
 // microseconds is the finest precision of a time, in decimals of a second.
 const microseconds = 6
 
-// An instant is a timestamp with time zone. SQLite's date functions need the zone's minutes.
-type instant struct{ text }
+// A zonedTimestamp is a timestamp with time zone. It travels with the zone's minutes, which SQLite's date functions need.
+type zonedTimestamp struct{ text }
 
-func (instant) read(text []byte) change.Value {
+func (zonedTimestamp) read(text []byte) change.Value {
 	if bytes.HasSuffix(text, []byte("+00")) {
 		return change.String(string(text) + ":00")
 	}
 	return change.String(string(text))
 }
 
-// A moment says which parts a type of dates and times keeps. Only ISO 8601 is taken: the
+// A dateTime says which parts a type of dates and times keeps. Only ISO 8601 is taken: the
 // server would also read 'now' and '01/02/03', and drop the parts that the type lacks.
-type moment struct {
+type dateTime struct {
 	date, time, zone bool
 	decimals         int
 }
 
 var errNotISO = errors.New("it is not written as in 2024-02-29 13:05:06")
 
-func (m moment) check(s string) error {
+func (m dateTime) check(s string) error {
 	c := cursor(s)
 	if m.date {
 		if strings.EqualFold(strings.TrimPrefix(s, "-"), "infinity") {
@@ -59,7 +59,7 @@ func (m moment) check(s string) error {
 	return m.checkZone(c)
 }
 
-func (m moment) checkClock(c *cursor) error {
+func (m dateTime) checkClock(c *cursor) error {
 	if !c.digits(1, 2) || !c.skip(":") || !c.digits(2, 2) {
 		return errNotISO
 	}
@@ -74,14 +74,14 @@ func (m moment) checkClock(c *cursor) error {
 	}
 	if c.skip(".") {
 		if m.time && decimals(string(*c)) > m.decimals {
-			return errFiner(m.decimals)
+			return errRoundedSeconds(m.decimals)
 		}
 		c.digits(1, len(*c))
 	}
 	return nil
 }
 
-func (m moment) checkZone(c cursor) error {
+func (m dateTime) checkZone(c cursor) error {
 	if c == "" {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (m moment) checkZone(c cursor) error {
 	return nil
 }
 
-func errFiner(decimals int) error {
+func errRoundedSeconds(decimals int) error {
 	return fmt.Errorf("its seconds would be rounded to %d decimals", decimals)
 }
 
@@ -138,7 +138,7 @@ func (t interval) check(s string) error {
 				return errors.New("it has a fraction of a unit other than seconds")
 			}
 			if t.finest < seconds || decimals(rest) > t.decimals {
-				return errFiner(t.decimals)
+				return errRoundedSeconds(t.decimals)
 			}
 		}
 	}

@@ -13,9 +13,9 @@ var rangeBounds = map[string]string{
 	"datemultirange": "date", "tsmultirange": "timestamp without time zone", "tstzmultirange": "timestamp with time zone",
 }
 
-// listOf returns the form of an array, whose elements are checked as a column's values are.
-func listOf(element Codec) form {
-	if plain, ok := element.form.(text); ok && plain.check == nil {
+// arrayOf returns the converter of an array, whose elements are checked as a column's values are.
+func arrayOf(element Codec) converter {
+	if plain, ok := element.converter.(text); ok && plain.check == nil {
 		return plain
 	}
 	if element.cast == "bytea" || element.cast == "boolean" {
@@ -29,7 +29,7 @@ func listOf(element Codec) form {
 	}}
 }
 
-func rangeOf(bound Codec) form {
+func rangeOf(bound Codec) converter {
 	return text{func(s string) error { return checkItems(s, "{}[](),", "empty", bound) }}
 }
 
