@@ -76,7 +76,7 @@ func (s *Site) receive(peer string, parts []part) error {
 		return err
 	}
 	if wrap := s.tree.runner.Wrap; wrap != nil {
-		applier = wrap(session, applier)
+		applier = wrap(s, session, applier)
 	}
 	for i, p := range parts {
 		if err := applier.Apply(p.changes, p.Source); err != nil {

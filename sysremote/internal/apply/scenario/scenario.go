@@ -43,7 +43,7 @@ type Runner struct {
 	// Commands adds to [Commands], or replaces some of them.
 	Commands map[string]Command
 	// Wrap, if set, returns the Applier to use in place of the one for a peer's changes.
-	Wrap func(*apply.Session, apply.Applier) apply.Applier
+	Wrap func(*Site, *apply.Session, apply.Applier) apply.Applier
 }
 
 // Run runs every scenario in the files that match a pattern.

@@ -86,6 +86,12 @@ func (tree *tree) newSite(name string) *Site {
 	return s
 }
 
+// AtParent runs work in a transaction of the site's consolidated site.
+func (s *Site) AtParent(work func(*Site) error) error {
+	parent := s.tree.site(s.Plan.Catalog().Parent().Name)
+	return parent.transact(func() error { return work(parent) })
+}
+
 // Printf adds a line to the output of the present command.
 func (s *Site) Printf(format string, args ...any) { fmt.Fprintf(s.output, format+"\n", args...) }
 
