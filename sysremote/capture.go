@@ -100,8 +100,12 @@ func (w *shift) catchUp() (done bool, err error) {
 	}
 	if w.db.Facts().LogCapture && w.fed {
 		// A server's log may itself show that writes were missed.
-		if found, err = w.surveyor().surveyAs(w.tolerant); err != nil {
+		again, err := w.surveyor().surveyAs(w.tolerant)
+		if err != nil {
 			return false, err
+		}
+		if again.changed {
+			found = again
 		}
 	}
 	switch {

@@ -167,6 +167,9 @@ func (o *obeying) adopt() error {
 	if err := o.startSequences(o.next, o.def, o.former.Keys != o.next.Keys); err != nil {
 		return err
 	}
+	if _, err := o.surveyor().screen(o.next); err != nil {
+		return err
+	}
 	for _, note := range o.next.Prune() {
 		o.options.Logger.Warn(note)
 	}
@@ -233,7 +236,7 @@ func (s *Site) inheritPairs(c *catalog.Catalog, def *definition, pairs []catalog
 		before := p.Renumbered(p.Here)
 		c.Inherit(p)
 		statement.Rename(c, before, p.Here)
-		c.KeepBack(before.Name, p.Here.Name)
+		c.NoteRename(p.Here, before.Name)
 	}
 	c.InheritArrangement(def.Arrangement)
 	c.Rules = append(slices.DeleteFunc(c.Rules, func(r catalog.Rule) bool { return c.TableByID(r.Table).Inherited }), def.Rules...)

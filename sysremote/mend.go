@@ -1,7 +1,6 @@
 package sysremote
 
 import (
-	"errors"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/apply"
@@ -48,7 +47,13 @@ func (m *mending) run() error {
 	if err := m.classify(running != nil && running.Copied); err != nil {
 		return err
 	}
-	if err := errors.Join(m.noteUnlogged(), m.noteOwnIDs(running), m.keepBaselines()); err != nil {
+	if err := m.noteUnlogged(); err != nil {
+		return err
+	}
+	if err := m.noteOwnIDs(running); err != nil {
+		return err
+	}
+	if err := m.keepBaselines(); err != nil {
 		return err
 	}
 	m.how.regroup = len(m.drifts) > 0
@@ -168,6 +173,12 @@ func (w *shift) restateBelow(all []change.TableID, former []*catalog.Table, foll
 func (m *mending) warn() {
 	for _, note := range m.notes {
 		m.options.Logger.Warn(note)
+	}
+	for _, t := range m.next.Tables {
+		was := m.former.Describe(t.ID)
+		if asked := question(m.next, t); asked != "" && (was == nil || question(m.former.Catalog(), was) == "") {
+			m.warnf("For now %s", asked)
+		}
 	}
 	for _, d := range m.drifts {
 		if t := m.next.Table(d.Table.Name); d.Now != nil && t != nil && t.ID != d.Table.ID && t.Unfit == "" && !t.Captured {

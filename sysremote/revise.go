@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/catalog/provenance"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
 )
@@ -61,7 +62,11 @@ func (w *shift) reviseCapture(r revision) error {
 		t.Captured = tables[t.ID]
 		t.Timed = slices.ContainsFunc(r.next.Rules, func(rule catalog.Rule) bool { return rule.Table == t.ID && rule.Method == catalog.ByLatest })
 	}
-	return w.db.Capture().Install(captured(r.next))
+	if err := w.db.Capture().Install(captured(r.next)); err != nil {
+		return err
+	}
+	r.next.Marked = true
+	return w.db.Schema().Mark(r.next.Tables, provenance.Traced(r.next))
 }
 
 func (w *shift) revisePlan(r revision) error {

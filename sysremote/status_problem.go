@@ -21,7 +21,8 @@ const (
 	StateStopped State = "stopped"
 	// StateDiffers means that verification found a difference.
 	StateDiffers State = "differs"
-	// StateHeld means that some of its changes could not be applied.
+	// StateHeld means that some of its changes could not be applied. As a problem of the site's own,
+	// it also stands for a table that is kept back until a person decides.
 	StateHeld State = "held"
 	// StateOverdue means that changes have been unconfirmed, or have waited, for too long.
 	StateOverdue State = "overdue"
@@ -84,6 +85,15 @@ func (c *census) addProblems() {
 	status := c.status
 	if c.found.obstacle != nil && len(status.Peers) == 0 {
 		status.add(StateStopped, "", c.found.obstacle.Error())
+	}
+	latest := c.catalog()
+	if c.found.changed {
+		latest = c.found.next
+	}
+	for _, t := range latest.Tables {
+		if asked := question(latest, t); asked != "" {
+			status.add(StateHeld, "", asked)
+		}
 	}
 	for _, row := range status.Peers {
 		if row.Stopped != nil {

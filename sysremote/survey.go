@@ -1,10 +1,10 @@
 package sysremote
 
 import (
-	"fmt"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/catalog/provenance"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/statement"
@@ -28,39 +28,64 @@ type surveyor struct{ *Site }
 
 func (s *Site) surveyor() surveyor { return surveyor{s} }
 
-func (s surveyor) survey() (survey, error) { return s.surveyAs(false) }
+func (s surveyor) survey() (survey, error) { return s.compare(false, false) }
 
-func (s surveyor) surveyAs(migrated bool) (found survey, err error) {
-	running := s.catalog().Migration
+// surveyAs is the survey that must come before captured changes are logged.
+func (s surveyor) surveyAs(migrated bool) (survey, error) { return s.compare(migrated, true) }
+
+func (s surveyor) compare(migrated, logging bool) (found survey, err error) {
+	c := s.catalog()
 	fingerprint, err := s.db.Schema().Fingerprint()
-	if err != nil || fingerprint == s.stamp.Fingerprint && running == nil {
+	if err != nil {
 		return found, err
 	}
-	found = survey{changed: true, next: s.catalog().Clone(), migrated: migrated || running != nil && running.Local}
+	if fingerprint == s.stamp.Fingerprint && c.Migration == nil {
+		if due, err := s.screeningDue(logging); err != nil || !due {
+			return found, err
+		}
+	}
+	found = survey{changed: true, next: c.Clone(), migrated: migrated || c.Migration != nil && c.Migration.Local}
 	if found.drifts, err = s.db.Capture().Check(); err != nil {
 		return found, err
 	}
 	described, err := s.db.Schema().Describe()
-	if recognizeRebuilds(found.drifts); err == nil && running != nil && running.Copied {
-		err = s.recognizeRenames(found.drifts, described)
-	}
 	if err != nil {
 		return found, err
 	}
-	found.follow()
-	found.keepBack(described)
+	recognizeRebuilds(c, found.drifts)
+	if c.Migration != nil && c.Migration.Copied {
+		if err := s.recognizeRenames(found.drifts, described); err != nil {
+			return found, err
+		}
+	}
+	found.follow(described)
 	adopt(found.next, described)
+	recalled, err := s.screen(found.next)
+	if err != nil {
+		return found, err
+	}
+	for _, id := range recalled {
+		found.withhold(c.TableByID(id))
+	}
 	s.judge(&found)
 	return found, nil
 }
 
-// recognizeRebuilds takes a table that has the name of a dropped one for that one, made anew.
-// A run between the steps of a rebuild has captured it under its passing name.
-func recognizeRebuilds(drifts []engine.Drift) {
+// recognizeRebuilds takes a table that has the name of a dropped one for that one, made anew, unless it has rows that
+// the dropped one's remotes are not to have. A run between the steps of a rebuild has seen it under its passing name.
+func recognizeRebuilds(c *catalog.Catalog, drifts []engine.Drift) {
 	for i := range drifts {
 		dropped := &drifts[i]
+		if dropped.Now != nil {
+			// The engine has gone by the name, if the table that it found is another by its identity.
+			other := provenance.Identified(c, dropped.Now.ObjectID)
+			if other != nil && other.ID != dropped.Table.ID && !provenance.MayReplace(c, other, dropped.Now, dropped.Table) {
+				dropped.Now = nil
+			}
+			continue
+		}
 		at := slices.IndexFunc(drifts, func(d engine.Drift) bool { return d.Now != nil && catalog.SameName(d.Now.Name, dropped.Table.Name) })
-		if dropped.Now != nil || at < 0 {
+		if at < 0 || !provenance.MayReplace(c, drifts[at].Table, drifts[at].Now, dropped.Table) {
 			continue
 		}
 		dropped.Now, dropped.Doubt, drifts[at].Now = drifts[at].Now, "it was made anew", nil
@@ -71,54 +96,44 @@ func recognizeRebuilds(drifts []engine.Drift) {
 	}
 }
 
-// follow has the catalog follow the captured tables, which the engine can trace through renames.
-func (f *survey) follow() {
-	for _, d := range f.drifts {
+// follow has the catalog follow its tables through renames: the captured ones by their drifts, the others by their identities.
+func (f *survey) follow(described []*catalog.Table) {
+	c, moves := f.next, slices.Concat(f.drifts, f.uncapturedRenames(described))
+	for _, d := range moves {
 		if d.Now == nil {
-			f.next.TableByID(d.Table.ID).Drop()
-		}
-	}
-	for _, d := range f.drifts {
-		if d.Now == nil {
+			c.TableByID(d.Table.ID).Drop()
 			continue
 		}
-		if other := f.next.Table(d.Now.Name); other != nil && !other.Captured {
+		// A table that had the name, and has not moved on to another, is gone.
+		other := c.Table(d.Now.Name)
+		if other != nil && !other.Captured && !slices.ContainsFunc(moves, func(m engine.Drift) bool { return m.Table.ID == other.ID }) {
 			other.Drop()
 		}
-		t := f.next.TableByID(d.Table.ID)
-		f.next.Reshape(t, d.Now)
-		statement.Rename(f.next, d.Table, t)
+	}
+	for _, d := range moves {
+		if d.Now != nil {
+			t := c.TableByID(d.Table.ID)
+			c.Reshape(t, d.Now)
+			statement.Rename(c, d.Table, t)
+			c.NoteRename(t, d.Table.Name)
+		}
 	}
 }
 
-// keepBack keeps a table unpublished that was left out by its name, and seems to have another now.
-// Nothing traces such a table, so a new one with exactly its columns is taken for it.
-func (f *survey) keepBack(described []*catalog.Table) {
-	c := f.next
-	for _, t := range c.Tables {
-		named := t.Excluded || slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return catalog.MatchAny(p.Except, t.Name) })
-		if !named || t.Unfit == catalog.Gone {
+// uncapturedRenames returns a drift for each table without capture that has another name now. Its columns go by their names.
+func (f *survey) uncapturedRenames(described []*catalog.Table) (renames []engine.Drift) {
+	for _, t := range described {
+		known := provenance.Identified(f.next, t.ObjectID)
+		rebuilt := slices.ContainsFunc(f.drifts, func(d engine.Drift) bool { return d.Now != nil && d.Now.Name == t.Name })
+		if known == nil || known.Captured || known.Name == t.Name || rebuilt {
 			continue
 		}
-		if at := slices.IndexFunc(f.drifts, func(d engine.Drift) bool { return d.Table.ID == t.ID }); at >= 0 ||
-			slices.ContainsFunc(described, func(d *catalog.Table) bool { return catalog.SameName(d.Name, t.Name) }) {
-			continue
-		}
-		at := slices.IndexFunc(described, func(d *catalog.Table) bool {
-			known := c.Table(d.Name)
-			return (known == nil || known.Dropped) && slices.EqualFunc(d.Columns, t.Columns, func(a, b catalog.Column) bool { return a.Name == b.Name })
-		})
-		if at >= 0 {
-			f.notes = append(f.notes, fmt.Sprintf("Table %s is taken to be %s under a new name, and stays out of ALL TABLES as that did.", described[at].Name, t.Name))
-			c.KeepBack(t.Name, described[at].Name)
-			t.Name = described[at].Name
-		}
+		was, now := *known, *t
+		now.Columns = slices.Clone(t.Columns)
+		engine.Trace(&was, &now, nil)
+		renames = append(renames, engine.Drift{Table: &was, Now: &now})
 	}
-	for _, d := range f.drifts {
-		if d.Now != nil {
-			c.KeepBack(d.Table.Name, d.Now.Name)
-		}
-	}
+	return renames
 }
 
 // unreadable lists the tables that cannot be read as the catalog has them.
@@ -136,6 +151,7 @@ func (s surveyor) describe(c *catalog.Catalog) error {
 	described, err := s.db.Schema().Describe()
 	if err == nil {
 		adopt(c, described)
+		provenance.LinkParts(c, c)
 	}
 	return err
 }

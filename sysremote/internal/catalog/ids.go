@@ -25,7 +25,7 @@ func (c *Catalog) Adopt(described *Table) *Table {
 	}
 	if t == nil {
 		c.LastTable = max(c.LastTable+1, change.TableID(c.firstID()))
-		t = &Table{ID: c.LastTable, Excluded: MatchAny(c.Exclude, described.Name)}
+		t = &Table{ID: c.LastTable, Excluded: described.Extension || MatchAny(c.Exclude, described.Name)}
 		c.Tables = append(c.Tables, t)
 	}
 	traced := *described
@@ -62,7 +62,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		// The consolidated site's key and unique constraints are the ones that all sites share.
 		t.Key, t.Uniques = t.rearranged(columns)
 	}
-	t.Generated = described.Generated
+	t.Generated, t.Lineage = described.Generated, described.Lineage
 	t.Name, t.Columns, t.ForeignKeys, t.AutoKey, t.Unfit = described.Name, columns, keys, described.AutoKey, described.Unfit
 	t.GlobalKeys = t.GlobalKeys && t.AutoKey
 	t.Rekeyed = t.Rekeyed || t.Captured && !SameKey(&before, t)
@@ -81,7 +81,7 @@ func (t *Table) Drop() {
 func (c *Catalog) freeName(t *Table) {
 	for _, other := range c.Tables {
 		if other != t && other.Unfit == Gone && SameName(other.Name, t.Name) {
-			other.Name += " (dropped)"
+			other.Name += droppedSuffix
 		}
 	}
 }

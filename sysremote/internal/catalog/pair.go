@@ -95,6 +95,7 @@ func (c *Catalog) Inherit(p Pair) {
 		return
 	}
 	t.LastColumn, t.Captured, t.Dropped = known.LastColumn, known.Captured, known.Dropped
+	t.Provenance = known.Provenance
 	t.Rekeyed = known.Rekeyed || known.Captured && !SameKey(p.Renumbered(known), &t)
 	for _, column := range known.Columns {
 		if at := t.Position(p.ids[column.ID]); at >= 0 {
@@ -171,5 +172,6 @@ func (c *Catalog) renumber(from, to change.TableID, columns map[change.ColumnID]
 			follow(page.Columns)
 		}
 	}
+	c.ReplaceOrigin(from, to)
 	c.Rules = slices.DeleteFunc(c.Rules, func(r Rule) bool { return r.Table == from })
 }

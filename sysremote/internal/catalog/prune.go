@@ -19,6 +19,10 @@ func (c *Catalog) Prune() (sentences []string) {
 				if !gone(a.Table) || slices.ContainsFunc(articles, func(other Article) bool { return other.Follows == a.Table }) {
 					return false
 				}
+				if !a.Whole() {
+					p.Dormant = append(p.Dormant, a)
+					c.TableByID(a.Table).Dropped = true
+				}
 				sentences = append(sentences, fmt.Sprintf("Table %s no longer exists, and has left the publication %s.", c.TableByID(a.Table).Name, p.Name))
 				return true
 			})
@@ -39,13 +43,4 @@ func (c *Catalog) Prune() (sentences []string) {
 		}
 	}
 	return sentences
-}
-
-// KeepBack has a renamed table stay out of each publication whose EXCEPT named it.
-func (c *Catalog) KeepBack(old, name string) {
-	for _, p := range c.Publications {
-		if MatchAny(p.Except, old) && !MatchAny(p.Except, name) {
-			p.Except = append(p.Except, name)
-		}
-	}
 }

@@ -14,9 +14,12 @@ const Everything = "everything"
 type Publication struct {
 	Name     string    `json:"name"`
 	Articles []Article `json:"articles,omitempty"`
-	// All adds, whole, each fit table that no article names and no pattern of Except matches.
+	// All adds, whole, each fit table that no article names and no pattern of Except matches, unless it may hold
+	// rows that are kept back: see [Catalog.Doubts].
 	All    bool     `json:"all,omitempty"`
 	Except []string `json:"except,omitempty"`
+	// Dormant are the filters and column lists of dropped tables. A rebuild may yet put another table in the place of one.
+	Dormant []Article `json:"dormant,omitempty"`
 }
 
 // An Article is one table's part in a publication.
@@ -88,8 +91,7 @@ func (c *Catalog) Articles(p *Publication) []Article {
 		return articles
 	}
 	for _, t := range c.Tables {
-		named := slices.ContainsFunc(p.Articles, func(a Article) bool { return a.Table == t.ID })
-		if !named && t.Unfit == "" && !t.Excluded && !MatchAny(p.Except, t.Name) {
+		if t.Unfit == "" && p.covers(t) && !p.Names(t) && c.Doubts(p, t) == nil {
 			articles = append(articles, Article{Table: t.ID})
 		}
 	}

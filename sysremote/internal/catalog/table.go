@@ -26,6 +26,7 @@ type Table struct {
 	AutoKey bool `json:"auto_key,omitempty"`
 	// Unfit says why the table cannot be replicated. It is empty if it can.
 	Unfit string `json:"unfit,omitempty"`
+	Lineage
 
 	// The fields above describe the database. Those below are the site's own.
 
@@ -35,7 +36,7 @@ type Table struct {
 	Was change.TableID `json:"was,omitempty"`
 	// Rekeyed is set once the table has had another key, which changes on their way may still go by.
 	Rekeyed bool `json:"rekeyed,omitempty"`
-	// Dropped is set if the table was captured until it was gone. A new one of its name is another table.
+	// Dropped is set if the table was captured or filtered until it was gone. A new one of its name is another table.
 	Dropped bool `json:"dropped,omitempty"`
 	// Ahead is set while an inherited table has been through a migration that the consolidated site's has not.
 	Ahead bool `json:"ahead,omitempty"`
@@ -43,7 +44,7 @@ type Table struct {
 	LastColumn change.ColumnID `json:"last_column,omitempty"`
 	// Captured tables have their writes recorded.
 	Captured bool `json:"captured,omitempty"`
-	// Excluded tables were named by init --exclude: ALL TABLES passes them by.
+	// Excluded tables were named by init --exclude, or belong to an extension: ALL TABLES passes them by.
 	Excluded bool `json:"excluded,omitempty"`
 	// Inherited tables come from the consolidated site, and their changes go up.
 	Inherited bool `json:"inherited,omitempty"`
@@ -51,6 +52,7 @@ type Table struct {
 	Timed bool `json:"timed,omitempty"`
 	// GlobalKeys tables take their ids from this site's key blocks.
 	GlobalKeys bool `json:"global_keys,omitempty"`
+	Provenance
 }
 
 // Gone is why a table is unfit that no longer exists.

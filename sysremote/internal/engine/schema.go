@@ -32,6 +32,7 @@ type Schema interface {
 	// CopyExtras copies into another database, inside its Build's load, the content that
 	// is not replicated but that a whole copy needs, such as a spatial index.
 	CopyExtras(to DB, plan Blueprint) error
+	Lineages
 
 	// Follow makes an alteration, and then all that Build makes. Rows that are there get a
 	// new column's [catalog.Column.Filling], else its default; with neither, it is added

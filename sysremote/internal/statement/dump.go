@@ -102,8 +102,8 @@ func dumpPublications(c *catalog.Catalog) (statements []string) {
 				parts = append(parts, "\n  "+dumpArticle(c, t, a))
 			}
 		}
-		if len(p.Except) > 0 {
-			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(each(p.Except, quoteString), ", "))
+		if except := c.Exceptions(p); len(except) > 0 {
+			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(each(except, quoteString), ", "))
 		} else if p.All {
 			parts = append(parts, "\n  ALL TABLES")
 		}

@@ -3,7 +3,6 @@ package statement
 import (
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/alecthomas/participle/v2/lexer"
 
@@ -194,14 +193,13 @@ func (d draft) dropTable(q qualified) error {
 	if err != nil {
 		return err
 	}
-	if !d.holds(t.ID) {
+	if !d.holds(t.ID) && d.catalog.Doubts(d.p, t) == nil {
 		return failf(q.name().at, "table %s is not in publication %s", show(t.Name), show(d.p.Name))
 	}
 	d.named[t.ID] = q.name().at
 	d.p.Articles = slices.DeleteFunc(d.p.Articles, func(a catalog.Article) bool { return a.Table == t.ID })
-	if d.holds(t.ID) {
-		// The name must not be read as a pattern that takes other tables with it.
-		d.p.Except = append(d.p.Except, strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(t.Name))
+	if d.holds(t.ID) || d.catalog.Doubts(d.p, t) != nil {
+		d.p.LeaveOut(t.Name)
 	}
 	return nil
 }

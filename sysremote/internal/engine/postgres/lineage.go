@@ -178,3 +178,25 @@ func (l *lineage) loosened(keyed bool) bool {
 func subset(some, all []string) bool {
 	return !slices.ContainsFunc(some, func(member string) bool { return !slices.Contains(all, member) })
 }
+
+// describeWithLineages returns the application's tables, and their oids.
+func (db *database) describeWithLineages() ([]*catalog.Table, []uint32, error) {
+	schema := ddl.New(db.main.conn)
+	tables, oids, err := schema.Identify()
+	if err != nil {
+		return nil, nil, err
+	}
+	lineages, err := schema.Lineages()
+	for i, t := range tables {
+		t.Lineage = lineages[oids[i]]
+	}
+	return tables, oids, err
+}
+
+// Mark has nothing to do, since every table has an oid.
+func (schema) Mark(_, _ []*catalog.Table) error { return nil }
+
+func (s schema) Sample(table *catalog.Table, keys []string, limit int) ([][]string, bool, error) {
+	rows, readable, err := s.Schema.Sample(table, keys, limit)
+	return rows, readable, s.db.explain(err)
+}

@@ -57,7 +57,7 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 }
 
 func (db *database) describe() (tables []*catalog.Table, oids []uint32, err error) {
-	tables, oids, err = ddl.New(db.main.conn).Identify()
+	tables, oids, err = db.describeWithLineages()
 	// A database that is being made a site is refused instead, while a person is there to read why.
 	if err != nil || db.tx.founding {
 		return tables, oids, db.explain(err)

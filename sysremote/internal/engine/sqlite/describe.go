@@ -32,6 +32,7 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 
 func (l *layout) describe(s *shape) (table *catalog.Table, err error) {
 	table = s.describe()
+	table.ObjectID = l.identity(table.Name)
 	if table.ForeignKeys, err = l.foreignKeys(table); err != nil {
 		return nil, err
 	}
