@@ -8,22 +8,22 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// Compare counts the difference between a table's former rows, which end with [io.EOF], and those
-// that scan passes on. It is quickest for rows that are near their former places. Nothing else may
-// be counted for that table.
-func (t *Tally) Compare(table *catalog.Table, former func() (change.Row, error), scan func(each func(change.Row) error) error) error {
-	c := &comparison{Tally: t, table: table, former: former, counts: map[string]int{}}
-	err := scan(c.meet)
+// Compare adds the difference between a table's former rows, which end with [io.EOF], and the present
+// ones that scan passes on. It is quickest if both come in about the same order. Nothing else may
+// be added for that table.
+func (d *Tally) Compare(table *catalog.Table, former func() (change.Row, error), scan func(func(change.Row) error) error) error {
+	c := &comparison{diff: d, table: table, former: former, counts: map[string]int{}}
+	err := scan(c.match)
 	for err == nil {
-		if err = c.fill(); err != nil || len(c.window) == 0 {
+		if err = c.fillWindow(); err != nil || len(c.window) == 0 {
 			break
 		}
-		err = t.Add(table, c.take().row, nil, 0)
+		err = d.Add(table, c.pop().row, nil, 0)
 	}
 	return err
 }
 
-// A window holds so many rows, or about so many bytes.
+// The window of former rows is full at either of these limits.
 const (
 	windowRows  = 4096
 	windowBytes = 8 << 20
@@ -31,21 +31,21 @@ const (
 
 // A comparison looks for each present row in a window of the next former ones.
 type comparison struct {
-	*Tally
+	diff   *Tally
 	table  *catalog.Table
 	former func() (change.Row, error)
-	window []identified
+	window []formerRow
 	// counts says how often each identity is in the window.
 	counts map[string]int
 	size   int
 }
 
-type identified struct {
+type formerRow struct {
 	identity string
 	row      change.Row
 }
 
-func (c *comparison) fill() error {
+func (c *comparison) fillWindow() error {
 	for c.former != nil && len(c.window) < windowRows && c.size < windowBytes {
 		row, err := c.former()
 		if errors.Is(err, io.EOF) {
@@ -54,51 +54,52 @@ func (c *comparison) fill() error {
 		} else if err != nil {
 			return err
 		}
-		next := identified{identity: c.table.Identity(row).Encode(), row: row}
+		next := formerRow{identity: c.table.Identity(row).Encode(), row: row}
 		c.window, c.size = append(c.window, next), c.size+row.Size()
 		c.counts[next.identity]++
 	}
 	return nil
 }
 
-func (c *comparison) take() identified {
+func (c *comparison) pop() formerRow {
 	first := c.window[0]
-	c.window[0], c.window, c.size = identified{}, c.window[1:], c.size-first.row.Size()
+	c.window[0], c.window, c.size = formerRow{}, c.window[1:], c.size-first.row.Size()
 	if c.counts[first.identity]--; c.counts[first.identity] == 0 {
 		delete(c.counts, first.identity)
 	}
 	return first
 }
 
-func (c *comparison) meet(row change.Row) error {
-	if err := c.fill(); err != nil {
+// match pairs a present row with its former self. Former rows before that in the window count as removed.
+func (c *comparison) match(row change.Row) error {
+	if err := c.fillWindow(); err != nil {
 		return err
 	}
 	identity := c.table.Identity(row).Encode()
 	if c.counts[identity] == 0 {
-		return c.unmatched(row)
+		return c.addUnmatched(row)
 	}
-	old := c.take()
-	for ; old.identity != identity; old = c.take() {
-		if err := c.Add(c.table, old.row, nil, 0); err != nil {
+	old := c.pop()
+	for ; old.identity != identity; old = c.pop() {
+		if err := c.diff.Add(c.table, old.row, nil, 0); err != nil {
 			return err
 		}
 	}
 	if old.row.Matches(row) {
 		return nil
 	}
-	return c.updates.add(c.table.ID, old.row, row)
+	return c.diff.updates.add(c.table.ID, old.row, row)
 }
 
-// unmatched takes a row that is new, or far from its former place.
-func (c *comparison) unmatched(row change.Row) error {
+// addUnmatched takes a present row that is not in the window: it is new, or far from its former place.
+func (c *comparison) addUnmatched(row change.Row) error {
 	if c.former == nil {
-		// Every former row is in the window or has been counted.
-		if a, err := c.account(nameOf(c.table, row)); err != nil {
+		// Every former row is in the window or has a balance, so a row that has none is new.
+		if b, err := c.diff.balance(hashKey(c.table, row)); err != nil {
 			return err
-		} else if a == nil {
-			return c.inserts.add(c.table.ID, nil, row)
+		} else if b == nil {
+			return c.diff.inserts.add(c.table.ID, nil, row)
 		}
 	}
-	return c.Add(c.table, nil, row, 0)
+	return c.diff.Add(c.table, nil, row, 0)
 }

@@ -49,8 +49,8 @@ func TestTheDifferenceLeadsFromOneStateToTheOtherAndNoFurther(t *testing.T) {
 		for i := range 9000 {
 			before = append(before, change.Row{change.Int(i % distinct), change.Int(0)})
 		}
-		after, rest, tally := edited(dice, before), before, diff.New(store.New(nil))
-		err := tally.Compare(table, func() (row change.Row, _ error) {
+		after, rest, difference := edited(dice, before), before, diff.New(store.New(nil))
+		err := difference.Compare(table, func() (row change.Row, _ error) {
 			if len(rest) == 0 {
 				return nil, io.EOF
 			}
@@ -64,7 +64,7 @@ func TestTheDifferenceLeadsFromOneStateToTheOtherAndNoFurther(t *testing.T) {
 		})
 		state, went := counted(before), map[string]bool{}
 		if err == nil {
-			err = tally.Drain(func(c *change.Change) error {
+			err = difference.Drain(func(c *change.Change) error {
 				if c.Old != nil {
 					state[c.Old.Encode()]--
 					went[table.Identity(c.Old).Encode()] = true

@@ -8,42 +8,43 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// batchBytes is about how much a queue spools at a time. To spool each change would take longer than all the rest.
+// batchBytes is about how much a changeList spools at a time. Spooling changes singly would take most of the time.
 const batchBytes = 256 << 10
 
-// A queue is a list of changes of one kind, of any length.
-type queue struct {
+// A changeList holds any number of changes of one kind.
+type changeList struct {
+	op    change.Op
 	spool *store.Spool
 	// batch has a table and two encoded rows for each change.
 	batch change.Row
 	size  int
 }
 
-func (q *queue) empty() bool { return q.batch == nil && q.spool.Len() == 0 }
+func (l *changeList) empty() bool { return l.batch == nil && l.spool.Len() == 0 }
 
-func (q *queue) add(table change.TableID, old, updated change.Row) error {
+func (l *changeList) add(table change.TableID, old, updated change.Row) error {
 	entry := change.Row{change.Int(table), change.BlobOf(old.Encode()), change.BlobOf(updated.Encode())}
-	if q.batch, q.size = append(q.batch, entry...), q.size+entry.Size(); q.size < batchBytes {
+	if l.batch, l.size = append(l.batch, entry...), l.size+entry.Size(); l.size < batchBytes {
 		return nil
 	}
-	return q.flush()
+	return l.flush()
 }
 
-func (q *queue) flush() error {
-	batch := q.batch
-	if q.batch, q.size = nil, 0; batch == nil {
+func (l *changeList) flush() error {
+	batch := l.batch
+	if l.batch, l.size = nil, 0; batch == nil {
 		return nil
 	}
-	return q.spool.Add(batch)
+	return l.spool.Add(batch)
 }
 
-func (q *queue) drain(op change.Op, each func(*change.Change) error) error {
-	if err := q.flush(); err != nil {
+func (l *changeList) drain(each func(*change.Change) error) error {
+	if err := l.flush(); err != nil {
 		return err
 	}
-	return q.spool.Drain(func(batch change.Row) error {
+	return l.spool.Drain(func(batch change.Row) error {
 		for entry := range slices.Chunk(batch, 3) {
-			c, err := decode(op, change.TableID(entry[0].Int()), entry[1].Bytes(), entry[2].Bytes())
+			c, err := decode(l.op, change.TableID(entry[0].Int()), entry[1].Bytes(), entry[2].Bytes())
 			if err == nil {
 				err = each(&c)
 			}
