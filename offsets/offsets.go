@@ -1,6 +1,12 @@
 // Package offsets is the state machine of guaranteed delivery between two peers.
 // It does no I/O and reads no clock: the caller tells a [State] what arrived, what
 // was applied and what left, and asks it what is due.
+//
+// Every message carries a [Report]. To send, a site calls [State.Due], puts the messages on the
+// link, and calls [State.Sent]. To receive, it calls [State.Hear] for each message, [State.Applied]
+// for each transaction, and then [State.Poll], which asks for what is missing. [Prune] says how
+// much of the log can go, and a [Window] keeps several channels together.
+// docs/delivery.md explains the protocol.
 package offsets
 
 import "fmt"
@@ -21,9 +27,9 @@ type Mark struct {
 	Tag    Tag
 }
 
-// A Header is what a message says of itself in clear.
+// A Header is the part of a message's [Report] that is not encrypted.
 type Header struct {
-	// Resend is how often the sender had started again.
+	// Resend is how often the sender had gone back to send its log again.
 	Resend int64
 	// From is the last commit of the previous message, and To the last of this one.
 	From, To Offset
@@ -51,14 +57,14 @@ type Report struct {
 	Logged Offset
 	// Probe asks for an answer.
 	Probe bool
-	// Waiting says that the sender has stored more than it may apply yet.
+	// Waiting says that the sender has stored changes which it may not apply yet.
 	Waiting bool
 	// Diverged says that the sender has stopped, as one of the two was restored or copied.
 	// Restored says that it was the sender.
 	Diverged, Restored bool
 }
 
-// Header returns the part of the report that travels in clear.
+// Header returns the part of the report that is not encrypted.
 func (r Report) Header() Header {
 	return Header{Resend: r.Resend, From: r.From.Offset, To: r.To.Offset, Part: r.Part.Number}
 }
@@ -66,19 +72,19 @@ func (r Report) Header() Header {
 // HasChanges reports whether the message carries a range of the log.
 func (r Report) HasChanges() bool { return r.To.Offset > r.From.Offset }
 
-// sent returns how far the sender has put whole ranges. The parts after this one may
-// not have left yet: asking for them would start the sender on part 0 again, and a
-// link that carries only a few at a time would never get to the last.
-func (r Report) sent() Offset {
+// sentInFull returns the last commit of which the sender has sent all parts. Later parts may
+// not have left yet, so they are no gap. Asking for them would start the sender on part 0
+// again, and a link that carries only a few at a time would never get to the last.
+func (r Report) sentInFull() Offset {
 	if r.Part.Last() {
 		return r.To.Offset
 	}
 	return r.From.Offset
 }
 
-// A Part places a message among those that carry one range. Parts belong together
-// when range and Size agree, so that two sendings can complete each other and two
-// cuts never mix.
+// A Part numbers a message, when one range of the log is split into several. Parts belong
+// together if their range and Size agree. So a resend can fill in for a lost part, and the
+// parts of a range that was split at two different sizes are never mixed.
 type Part struct {
 	Number, Count int64
 	// Size is the bytes in each part but the last, or 0 if Count is 1.

@@ -3,8 +3,8 @@ package offsets
 import "time"
 
 // Hear takes in the report of an authentic message, which may be old, repeated or
-// out of order. The caller looks up whether r.Received is a commit that our log
-// holds for the peer, tag and all. Hear reports whether the message's changes are
+// out of order. inLog says whether r.Received is a commit that our log holds
+// for the peer, with the same tag. Hear reports whether the message's changes are
 // still needed, and should be stored.
 func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 	s.ReceiveCount++
@@ -13,9 +13,10 @@ func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 	if s.SilentRuns = 0; !r.Waiting {
 		s.Probes = 0
 	}
-	s.Restored = s.Restored || s.forgot(r, inLog) || r.Diverged && !r.Restored
-	if s.Diverged || s.Restored || r.Diverged || contradicts(r.From, s.LogReceived) || contradicts(r.To, s.LogReceived) {
-		// A notice is not answered, or the two would tell each other for ever.
+	s.Restored = s.Restored || s.provesOurRestore(r, inLog) || r.Diverged && !r.Restored
+	offsetReused := contradicts(r.From, s.LogReceived) || contradicts(r.To, s.LogReceived)
+	if s.Diverged || s.Restored || r.Diverged || offsetReused {
+		// A report of divergence is not answered, or the two would tell each other for ever.
 		s.Diverged, s.Owed = true, s.Owed || !r.Diverged
 		return false
 	}
@@ -25,10 +26,10 @@ func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 		s.ResendCount = r.Rereceive
 		s.rewind(s.ConfirmSent)
 	}
-	// A message from before our last request shows a gap that is being mended already.
+	// A message from before our last request for a resend can only show the gap that we have asked about.
 	if r.Resend >= s.RereceiveCount {
 		s.RereceiveCount = r.Resend
-		s.Shown = max(s.Shown, r.sent())
+		s.Shown = max(s.Shown, r.sentInFull())
 	}
 	keep = r.HasChanges() && r.To.Offset > s.LogReceived.Offset
 	// Changes that come again show that our confirmation did not arrive.
@@ -36,11 +37,11 @@ func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 	return keep
 }
 
-// forgot reports whether the peer knows of something that we have logged or applied, and
-// we do not. Lower offsets prove nothing: r may be old.
-func (s *State) forgot(r Report, inLog bool) bool {
-	unknown := r.Received.Offset > s.floor().Offset && !inLog
-	return unknown || contradicts(r.Received, s.floor()) || r.Confirmed > s.LogReceived.Offset
+// provesOurRestore reports whether the peer remembers us logging or applying something that we
+// do not. If it remembers less than we do, that proves nothing: r may be old.
+func (s *State) provesOurRestore(r Report, inLog bool) bool {
+	unknown := r.Received.Offset > s.resendLimit().Offset && !inLog
+	return unknown || contradicts(r.Received, s.resendLimit()) || r.Confirmed > s.LogReceived.Offset
 }
 
 // Confirm records that the peer has applied our log up to the mark.
@@ -52,7 +53,7 @@ func (s *State) Confirm(mark Mark) {
 	}
 }
 
-// A Seek finds the place of LogReceived in a range that reaches past it.
+// A Seek skips the transactions that are applied already, in a range of the log that overlaps them.
 type Seek struct {
 	target Mark
 	found  bool
@@ -83,7 +84,7 @@ func (s *State) Applied(commit Mark) {
 	s.LogReceived, s.GapPolls = commit, 0
 }
 
-// Diverge stops delivery in both directions, and has the peer told.
+// Diverge stops delivery in both directions, and makes a message due that tells the peer so.
 func (s *State) Diverge() { s.Diverged, s.Owed = true, true }
 
 // Gap reports whether something is known to be missing that was not yet asked for.

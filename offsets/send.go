@@ -2,18 +2,18 @@ package offsets
 
 import "time"
 
-// A Policy says which messages without changes a site sends unasked.
+// A Policy says when a site sends messages that carry no changes.
 type Policy struct {
 	// Probe is the longest silence before a probe, or 0 for no probes.
 	Probe time.Duration
-	// Mute sites send no confirmations or requests, as they could not arrive.
+	// Mute is for a link that runs one way. No confirmations or requests are sent, as they could not arrive.
 	Mute bool
 }
 
-// Due is called once in each run's sending half, with the last commit logged for
-// the peer. If anything is to be sent, it returns the report of a message without
-// changes; where Logged is past To, the caller sends those changes instead, with
-// their own From, To and Part. A run that is not counted brings no probe nearer.
+// Due reports whether anything is to be sent. Call it once in each run, with the last commit logged
+// for the peer. The report is that of a message without changes. If its Logged is past its To, the
+// caller sends those changes instead, and sets From, To and Part for each message.
+// counted says whether this run counts towards the silent runs after which a probe is due.
 func (s *State) Due(logged Offset, policy Policy, counted bool, now time.Time) (Report, bool) {
 	r := Report{
 		Resend: s.ResendCount, Rereceive: s.RereceiveCount,
@@ -62,7 +62,7 @@ func (s *State) Sent(r Report, sent Mark, count int64, now time.Time) {
 		s.Owed, s.Ordered = false, false
 	}
 	if r.Resend != s.ResendCount {
-		return // We have started again meanwhile, so these do not count.
+		return // A resend has begun since these were framed, and LogSent must stay where that put it.
 	}
 	if sent.Offset > s.LogSent.Offset {
 		s.LogSent, s.Resume = sent, Part{}
@@ -72,25 +72,25 @@ func (s *State) Sent(r Report, sent Mark, count int64, now time.Time) {
 	}
 }
 
-// Resend starts again after the mark, or as soon after it as the log allows.
+// Resend goes back to send the log after the mark again, or as much of that as is still kept.
 func (s *State) Resend(after Mark) {
 	s.ResendCount++
 	s.rewind(after)
 }
 
 func (s *State) rewind(to Mark) {
-	if to = later(to, s.floor()); to.Offset < s.LogSent.Offset {
+	if to = later(to, s.resendLimit()); to.Offset < s.LogSent.Offset {
 		s.LogSent = to
 	}
 	s.Resume = Part{}
 }
 
-// floor is the commit that no resend goes back beyond.
-func (s *State) floor() Mark { return later(s.ConfirmSent, s.Pruned) }
+// resendLimit is the commit that no resend goes back beyond.
+func (s *State) resendLimit() Mark { return later(s.ConfirmSent, s.Pruned) }
 
-// Prune raises Pruned as far as is safe, given all channels of one peer. A confirmation
-// frees the log only once we have applied all that the peer had logged by then, on any
-// channel, because settling those changes looks back at what the peer had not seen.
+// Prune raises Pruned as far as is safe, given all channels of one peer. A confirmation frees the
+// log only once we have applied all that the peer had logged by then, on any channel. The reason is
+// that resolving conflicts with those changes reads the part of our log that the peer had not seen.
 func Prune(channels ...*State) {
 	released, caughtUp := true, true
 	for _, s := range channels {

@@ -18,22 +18,22 @@ type State struct {
 
 	// Stored is how far the peer's log is here without a gap, applied or not. See [State.Received].
 	Stored Offset
-	// Resume is the next part of the range after LogSent, if a sending broke off in it.
+	// Resume is the part to send next, if only some parts of the range after LogSent have been sent.
 	Resume Part
 	// Pruned is the commit up to which our log for the peer is gone.
 	Pruned Mark
-	// PeerLogged is the furthest that the peer is known to have logged. Release may
-	// be pruned once we have applied ReleaseAfter.
+	// PeerLogged is the furthest that the peer is known to have logged. Our log up to Release
+	// may be pruned once we have applied the peer's log up to ReleaseAfter. See [Prune].
 	PeerLogged, ReleaseAfter Offset
 	Release                  Mark
 
-	// Shown is the furthest that messages since our last request say the peer has
-	// sent. GapPolls counts the polls for which it has been past LogReceived.
+	// Shown is how far the peer has sent, going by its messages since our last request for a resend.
+	// If that is more than we have, there is a gap, and GapPolls counts the polls that have seen it.
 	Shown    Offset
 	GapPolls int64
-	// SilentRuns counts runs since the last message either way, and Probes those left unanswered.
+	// SilentRuns counts the runs since the last message either way, and Probes the probes that have had no answer.
 	SilentRuns, Probes int64
-	// Owed is set if the peer needs to hear from us, and Ordered if a person wants it to.
+	// Owed is set if the peer needs a message from us, and Ordered if a person has asked for one to be sent.
 	Owed, Ordered bool
 	// Diverged is set once it is proved that one of the two was restored or copied, and Restored if it was this one.
 	Diverged, Restored bool
@@ -45,7 +45,8 @@ func Start(mark Mark) (consolidated, remote State) {
 	return State{LogSent: mark, ConfirmSent: mark, Pruned: mark}, State{LogReceived: mark, ConfirmReceived: mark.Offset}
 }
 
-// Restart forgets all of the peer's log, and has ours go on after a commit that the peer is known to have.
+// Restart resumes after a recovery. It forgets all that was received, and goes on sending
+// after a commit that the peer is known to have.
 func (s *State) Restart(from Mark) {
 	*s = State{
 		LogSent: from, ConfirmSent: from, Pruned: from,
@@ -56,7 +57,7 @@ func (s *State) Restart(from Mark) {
 // Received returns the peer's commit up to which all is applied or stored.
 func (s *State) Received() Offset { return max(s.Stored, s.LogReceived.Offset) }
 
-// Waiting reports whether something is stored that continues LogReceived.
+// Waiting reports whether the changes that come after LogReceived are stored, and wait to be applied.
 func (s *State) Waiting() bool { return s.Stored > s.LogReceived.Offset }
 
 // Unconfirmed reports whether something was sent that the peer has not confirmed.

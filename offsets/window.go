@@ -22,10 +22,10 @@ type Member struct {
 	Next Offset
 }
 
-// A Window is a group's rule.
+// A Window says how far one channel of a group may get ahead of the others.
 type Window struct {
 	Mode Mode
-	// Step is the milliseconds of [InStep].
+	// Step is the span of commit time that [InStep] allows, in milliseconds.
 	Step int64
 }
 
@@ -41,7 +41,7 @@ const (
 	WaitToApply
 )
 
-// Admit judges a channel's next transaction, by its commit's offset and time. If that
+// Admit says whether a channel may apply its next transaction, given the commit's offset and time. If it
 // must wait, it also returns the member that is furthest behind. The group's oldest
 // transaction never waits to apply, so members cannot block each other. Under
 // [Atomic], the caller applies together all members whose Next is this commit.

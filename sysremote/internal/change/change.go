@@ -10,7 +10,7 @@ type ColumnID uint32
 // Op is what a change does. The numbers are part of the message format.
 type Op uint8
 
-// A row's identity, below, is its key columns, or all of it where it has no key.
+// Old identifies a row by its primary key, or by all its values if it has none.
 const (
 	// Commit ends a transaction.
 	Commit Op = iota
@@ -20,17 +20,17 @@ const (
 	Update
 	// Delete removes the row that Old identifies.
 	Delete
-	// Restate says that the row which Old identifies is now New, and that there
-	// are Count such rows. With a Count of 0, New is nil.
+	// Restate gives the present state of a row, whatever the receiver has: the row which Old
+	// identifies is New, and there are Count such rows. With a Count of 0, New is nil.
 	Restate
 	// Ask requests that the row which Old identifies be restated.
 	Ask
-	// BeginSweep says that every row of the table is about to be restated.
-	// From a remote, it asks for that.
+	// BeginSweep starts a sweep, in which every row of the table is restated.
+	// From a remote, it asks for one.
 	BeginSweep
 	// EndSweep removes the rows that were not restated since BeginSweep.
 	EndSweep
-	// Define replaces what a remote knows of its share.
+	// Define tells a remote which tables, columns and rules it has from now on.
 	Define
 	// Wait holds its channel back until others have been applied far enough.
 	Wait
@@ -42,8 +42,8 @@ const (
 	Recover
 )
 
-// Instructs reports whether the op is an instruction: it concerns no table, its New
-// holds one blob, and it is a transaction and a block of its own.
+// Instructs reports whether the op is an instruction rather than a change to rows. An instruction
+// names no table, has one blob in New, and is alone in its transaction and in its block of the log.
 func (op Op) Instructs() bool { return op >= Define && op <= Recover }
 
 // Flags qualify a change. The numbers are part of the message format.
@@ -52,18 +52,21 @@ type Flags uint8
 const (
 	// Pair marks the Delete and the Insert that stand for one key change.
 	Pair Flags = 1 << iota
-	// Answer marks a Restate that undoes a held change, and is never skipped,
-	// or a BeginSweep that the remote asked for.
+	// Answer marks a reply to a remote: a BeginSweep that it asked for, or a Restate that
+	// undoes a change of its own which was held. The remote never skips such a Restate.
 	Answer
 )
 
-// The same bits on other ops.
+// On other ops, the same bits mean other things.
 const (
-	// Reclaimed marks an Insert, Update or Delete that a restored site has taken from a remote's rows.
+	// Reclaimed marks an Insert, Update or Delete by which a site that was restored
+	// from a backup takes back a row that only a remote still had.
 	Reclaimed = Answer
-	// Unlogged marks a Restate, going up, of a row that was written after a restore and before capture was whole again.
+	// Unlogged marks a Restate, sent to the consolidated site, of a row that was
+	// written after a restore and before capture worked again.
 	Unlogged = Pair
-	// Adopting marks the BeginSweep of a table that was no copy until now, so that writes to it may not have been captured.
+	// Adopting marks the BeginSweep of a table that has only now become a copy.
+	// The remote's earlier writes to it may not have been captured.
 	Adopting = Pair
 )
 

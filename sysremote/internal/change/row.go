@@ -62,8 +62,8 @@ func (r Row) Append(b []byte) []byte {
 func (r Row) Encode() string { return string(r.Append(nil)) }
 
 // Append encodes v after b: its kind, then 8 bytes for a number, or a length
-// and the content. Numbers are big-endian, so that the names of rows with ascending
-// keys ascend too, and an index of millions of them is written in one place.
+// and the content. Numbers are big-endian, so that ascending keys stay ascending
+// when encoded. An index of millions of encoded keys then grows at one end.
 func (v Value) Append(b []byte) []byte {
 	b = append(b, byte(v.kind))
 	switch v.kind {

@@ -1,4 +1,5 @@
-// Package change holds values, rows and changes, the same for every engine.
+// Package change holds the data that is replicated, in one form for every engine. A [Value] is one
+// column of a [Row], and a [Change] is one entry of a log: a write to a row, a commit or an instruction.
 package change
 
 import (
@@ -55,7 +56,7 @@ func String(s string) Value { return Value{kind: Text, bytes: s} }
 // Bytes returns a blob that holds a copy of b.
 func Bytes(b []byte) Value { return BlobOf(string(b)) }
 
-// Borrow returns a blob that is b itself, which must never change again.
+// Borrow returns a blob that shares the memory of b. The caller must never change b again.
 func Borrow(b []byte) Value { return BlobOf(unsafe.String(unsafe.SliceData(b), len(b))) }
 
 // BlobOf returns a blob that holds the bytes of s.
@@ -117,14 +118,14 @@ func textLiteral(s string) string {
 	return b.String()
 }
 
-// longestChain is the most control characters in one chain of ||. Each adds two to
+// maxConcatenated is the most control characters that are joined in one chain of ||. Each adds two to
 // the depth of the expression, which SQLite limits to 1,000.
-const longestChain = 100
+const maxConcatenated = 100
 
-// writeText writes text with many control characters as two halves in parentheses.
+// writeText writes a text literal. If it has many control characters, it writes two halves in parentheses.
 func writeText(b *strings.Builder, s string) {
-	if !manyControls(s) {
-		writeChain(b, s)
+	if !hasManyControls(s) {
+		writeConcatenation(b, s)
 		return
 	}
 	half := len(s) / 2
@@ -138,11 +139,11 @@ func writeText(b *strings.Builder, s string) {
 	b.WriteByte(')')
 }
 
-func manyControls(s string) bool {
+func hasManyControls(s string) bool {
 	n := 0
 	for _, r := range s {
 		if isControl(r) {
-			if n++; n > longestChain {
+			if n++; n > maxConcatenated {
 				return true
 			}
 		}
@@ -152,7 +153,7 @@ func manyControls(s string) bool {
 
 func isControl(r rune) bool { return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) }
 
-func writeChain(b *strings.Builder, s string) {
+func writeConcatenation(b *strings.Builder, s string) {
 	b.WriteByte('\'')
 	for _, r := range s {
 		switch {

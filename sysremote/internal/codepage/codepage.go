@@ -1,4 +1,5 @@
-// Package codepage converts text to UTF-8, exactly or not at all.
+// Package codepage converts text to UTF-8, exactly or not at all. The tables are those of
+// golang.org/x/text, which would replace bad bytes silently, and ebcdic.go adds some that it lacks.
 package codepage
 
 import (
@@ -17,22 +18,23 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// A Page is one encoding.
+// A Page is one character encoding.
 type Page struct {
 	name     string
 	encoding encoding.Encoding
 	// national is set for an EBCDIC page that is read as IBM037, and then corrected.
 	national *strings.Replacer
-	// little reads text that starts with a little-endian byte order mark, if the encoding has those.
-	little encoding.Encoding
+	// littleEndian reads text that starts with a little-endian byte order mark, if the encoding has those.
+	littleEndian encoding.Encoding
 }
 
-// others are the IANA names that the library has a table for, but under another name. Most are its subsets.
-var others = map[string]encoding.Encoding{
+// aliases are IANA names that the library does not look up, although it has that encoding or a superset of it.
+var aliases = map[string]encoding.Encoding{
 	"GB2312": simplifiedchinese.GBK, "CSGB2312": simplifiedchinese.GBK, "BIG5-HKSCS": traditionalchinese.Big5,
 	"WINDOWS-31J": japanese.ShiftJIS, "KS_C_5601-1987": korean.EUCKR, "TIS-620": charmap.Windows874,
 	"UTF-32":   utf32.UTF32(utf32.BigEndian, utf32.UseBOM),
-	"UTF-32BE": utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), "UTF-32LE": utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
+	"UTF-32BE": utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM),
+	"UTF-32LE": utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
 }
 
 var littleEndian = map[string]encoding.Encoding{
@@ -42,7 +44,7 @@ var littleEndian = map[string]encoding.Encoding{
 // Lookup finds an encoding by its IANA name or one of its aliases, in any letter case.
 func Lookup(name string) (*Page, error) {
 	upper := strings.ToUpper(strings.TrimSpace(name))
-	p := &Page{name: name, encoding: others[upper], little: littleEndian[upper]}
+	p := &Page{name: name, encoding: aliases[upper], littleEndian: littleEndian[upper]}
 	if p.national = nationalEBCDIC(upper); p.national != nil {
 		p.encoding = charmap.CodePage037
 	}
@@ -61,11 +63,11 @@ func Lookup(name string) (*Page, error) {
 // Decode returns as UTF-8 the text that raw holds. It fails on bytes that are no character.
 func (p *Page) Decode(raw string) (string, error) {
 	e := p.encoding
-	if p.little != nil && strings.HasPrefix(raw, "\xff\xfe") {
-		e = p.little
+	if p.littleEndian != nil && strings.HasPrefix(raw, "\xff\xfe") {
+		e = p.littleEndian
 	}
 	text, err := e.NewDecoder().String(raw)
-	if err != nil || strings.ContainsRune(text, utf8.RuneError) && !spells(e, raw, text) {
+	if err != nil || strings.ContainsRune(text, utf8.RuneError) && !roundTrips(e, raw, text) {
 		return "", fmt.Errorf("it has bytes that are no character in %s", p.name)
 	}
 	if p.national != nil {
@@ -83,9 +85,9 @@ func (p *Page) Encode(text string) (string, error) {
 	return raw, nil
 }
 
-// spells tells a replacement character that raw really holds from one that the decoder put for bad bytes.
-// The encoder may add a byte order mark.
-func spells(e encoding.Encoding, raw, text string) bool {
+// roundTrips reports whether text encodes to raw again, apart from a byte order mark. That tells
+// a replacement character which raw really holds from one that the decoder has put for bad bytes.
+func roundTrips(e encoding.Encoding, raw, text string) bool {
 	again, err := e.NewEncoder().String(text)
 	return err == nil && strings.HasSuffix(again, raw)
 }

@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// nationals are the EBCDIC pages that have the characters of IBM037 in other places: where that
-// has one of from, they have the one of to. Each has two numbers. The first has ¤ where the second has €.
-var nationals = []struct {
+// nationalPages are the EBCDIC pages that differ from IBM037 only in where some characters are: the byte
+// that is from[i] in IBM037 is to[i] in them. Each has two numbers, and the plain one has ¤ in place of €.
+var nationalPages = []struct {
 	plain, euro int
 	from, to    string
 }{
@@ -24,7 +24,7 @@ var nationals = []struct {
 
 // nationalEBCDIC returns what corrects text that was read as IBM037, or nil if the name is none of these pages.
 func nationalEBCDIC(name string) *strings.Replacer {
-	for _, n := range nationals {
+	for _, n := range nationalPages {
 		to := n.to
 		switch name {
 		case fmt.Sprint("IBM", n.plain), fmt.Sprint("CP", n.plain):
