@@ -65,61 +65,59 @@ The configuration that the systemd units dbremote@NAME.timer and dbremote\-conti
 and the pages beside it.
 `
 
-type page struct{ strings.Builder }
-
 func manual(root *cobra.Command, version, date string) string {
-	var p page
-	fmt.Fprintf(&p, head, date, version)
-	p.describe(root)
-	p.WriteString(".SH OPTIONS\nThese go with every command.\n")
-	p.flags(root.PersistentFlags())
-	p.WriteString(".SH COMMANDS\n")
-	p.commands(root)
-	return p.String() + tail
+	page := new(strings.Builder)
+	fmt.Fprintf(page, head, date, version)
+	writeDescription(page, root)
+	page.WriteString(".SH OPTIONS\nThese go with every command.\n")
+	writeFlags(page, root.PersistentFlags())
+	page.WriteString(".SH COMMANDS\n")
+	writeCommands(page, root)
+	return page.String() + tail
 }
 
-func (p *page) commands(parent *cobra.Command) {
+func writeCommands(page *strings.Builder, parent *cobra.Command) {
 	for _, cmd := range parent.Commands() {
 		if !cmd.IsAvailableCommand() {
 			continue
 		}
-		fmt.Fprintf(p, ".SS %s %s\n", escape(parent.CommandPath()), escape(cmd.Use))
-		p.describe(cmd)
-		p.flags(cmd.LocalFlags())
-		p.commands(cmd)
+		fmt.Fprintf(page, ".SS %s %s\n", escape(parent.CommandPath()), escape(cmd.Use))
+		writeDescription(page, cmd)
+		writeFlags(page, cmd.LocalFlags())
+		writeCommands(page, cmd)
 	}
 }
 
-func (p *page) describe(cmd *cobra.Command) {
+func writeDescription(page *strings.Builder, cmd *cobra.Command) {
 	text := cmd.Long
 	if text == "" {
 		text = cmd.Short + "."
 	}
-	p.WriteString(strings.ReplaceAll(escape(text), "\n\n", "\n.PP\n") + "\n")
+	page.WriteString(strings.ReplaceAll(escape(text), "\n\n", "\n.PP\n") + "\n")
 	if cmd.Example != "" {
-		fmt.Fprintf(p, ".PP\n.EX\n%s\n.EE\n", escape(cmd.Example))
+		fmt.Fprintf(page, ".PP\n.EX\n%s\n.EE\n", escape(cmd.Example))
 	}
 }
 
-func (p *page) flags(flags *pflag.FlagSet) {
+func writeFlags(page *strings.Builder, flags *pflag.FlagSet) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Hidden {
 			return
 		}
-		p.WriteString(".TP\n")
+		page.WriteString(".TP\n")
 		if flag.Shorthand != "" {
-			fmt.Fprintf(p, `\fB\-%s\fR, `, flag.Shorthand)
+			fmt.Fprintf(page, `\fB\-%s\fR, `, flag.Shorthand)
 		}
-		fmt.Fprintf(p, `\fB\-\-%s\fR`, escape(flag.Name))
+		fmt.Fprintf(page, `\fB\-\-%s\fR`, escape(flag.Name))
 		value, usage := pflag.UnquoteUsage(flag)
 		if flag.NoOptDefVal == "" {
-			fmt.Fprintf(p, ` \fI%s\fR`, escape(value))
+			fmt.Fprintf(page, ` \fI%s\fR`, escape(value))
 		}
-		p.WriteString("\n" + escape(usage) + "\n")
+		page.WriteString("\n" + escape(usage) + "\n")
 	})
 }
 
-// escape keeps text from being read as requests, and examples fit to be pasted into a shell.
+// escape keeps text from being read as roff's requests, and examples fit to be pasted into a shell.
 func escape(text string) string {
 	escaped := strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, `"`, `\(dq`, "\n.", "\n\\&.").Replace("\n" + text)
 	return escaped[1:]

@@ -21,24 +21,25 @@ var pageSource string
 // The template is parsed only when a page is asked for, since every run loads this package.
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"comma": humanize.Comma, "size": size, "state": stateName, "tone": tone, "seconds": spanOf, "pieces": pieces, "counted": Counted,
+		"comma": humanize.Comma, "size": formatBytes, "state": stateName, "stateClass": stateClass,
+		"seconds": formatSeconds, "splitCommands": splitCommands, "counted": Counted,
 	}).Parse(pageSource))
 })
 
-// So many problems of a kind are spelt out, so many remotes drawn as boxes or named, and so many rows are open.
 const (
-	pageProblems = 3
-	pageBoxes    = 6
-	pageNames    = 60
-	pageRows     = 15
+	pageProblems = 3  // problems of one kind that are spelt out
+	pageBoxes    = 6  // remotes that can be drawn as boxes
+	pageNames    = 60 // remotes that can be named in the tree
+	pageRows     = 15 // rows that stay open when a long table is folded
 )
 
+// A page is what page.html is given. It embeds the status only so that the template can read its fields.
 type page struct {
 	*sysremote.Status
-	When, Verdict, MaxAge, Span string
-	Findings                    []finding
-	Remarks                     []string
-	Shares                      []share
+	When, Verdict, MaxAge, PlotPeriod string
+	ProblemLines                      []problemLine
+	Notes                             []string
+	StateCounts                       []stateCount
 
 	// Backlog is of all peers. Slowest is the row with the longest latency.
 	Backlog                  int64
@@ -59,13 +60,13 @@ type pageRow struct {
 	*sysremote.PeerStatus
 	// First is set in a peer's first row.
 	First bool
-	// Lane is its channel, if there are several.
-	Lane                      string
+	// ChannelLabel is empty unless the site has several channels.
+	ChannelLabel              string
 	Heard, Oldest, PerMessage string
 	Notes                     []string
-	// Parts are the shares of capture, link and apply in its latency, in per cent.
-	Parts [3]float64
-	Spark plot
+	// LatencyParts are the percentages of capture, link and apply.
+	LatencyParts [3]float64
+	Sparkline    plot
 }
 
 // Page writes a status as one HTML document, which has no script and fetches nothing.
@@ -73,11 +74,12 @@ type pageRow struct {
 func Page(w io.Writer, s *sysremote.Status, histories []sysremote.History, maxAge time.Duration) error {
 	peers, parent := peersOf(s), parentOf(s)
 	p := &page{
-		Status: s, When: s.Time.UTC().Format("2 January 2006, 15:04 UTC"), Verdict: verdict(s), Shares: sharesOf(peers),
-		Findings: findings(s, pageProblems), Remarks: slices.Concat(points(s, parent), waitingGroups(s, parent), remarks(s)),
+		Status: s, When: s.Time.UTC().Format("2 January 2006, 15:04 UTC"), Verdict: verdict(s),
+		StateCounts: countByState(peers), ProblemLines: problemLines(s, pageProblems),
+		Notes: slices.Concat(consistencyPoints(s, parent), waitingGroups(s, parent), siteNotes(s)),
 	}
 	if maxAge > 0 {
-		p.MaxAge = span(maxAge)
+		p.MaxAge = formatDuration(maxAge)
 	}
 	p.drawTree(peers)
 	p.addRows()
@@ -113,17 +115,17 @@ func (p *page) addRows() {
 	for i := range p.Peers {
 		status := &p.Peers[i]
 		row := &pageRow{
-			PeerStatus: status, First: i == 0 || p.Peers[i-1].Name != status.Name, Notes: notes(status),
-			Heard: ago(status.TimeReceived, p.Time), PerMessage: perMessage(bothWays(status)),
+			PeerStatus: status, First: i == 0 || p.Peers[i-1].Name != status.Name, Notes: peerNotes(status),
+			Heard: ago(status.TimeReceived, p.Time), PerMessage: perMessage(totalTraffic(status)),
 		}
 		if channels {
-			row.Lane = status.Channel
+			row.ChannelLabel = status.Channel
 		}
 		if old := status.OldestUnconfirmed; old != nil && status.Backlog() > 0 {
-			row.Oldest = span(p.Time.Sub(*old).Truncate(time.Second))
+			row.Oldest = formatAge(*old, p.Time)
 		}
 		if l := status.Latency; l != nil && l.Total > 0 {
-			row.Parts = [3]float64{percent(l.Capture / l.Total), percent(l.Link / l.Total), percent(l.Apply / l.Total)}
+			row.LatencyParts = [3]float64{percent(l.Capture / l.Total), percent(l.Link / l.Total), percent(l.Apply / l.Total)}
 			if p.Slowest == nil || l.Total > p.Slowest.Latency.Total {
 				p.Slowest = row
 			}
@@ -151,13 +153,14 @@ func (p *page) drawPlots(histories []sysremote.History) {
 		}
 		whole.addLatencies(latencies, own)
 		spark := small.backlogs(own, row.Backlog())
-		row.Spark.Area, row.Spark.Line = stairs(spark, slices.Max(spark))
+		row.Sparkline.Area, row.Sparkline.Line = stepPaths(spark, slices.Max(spark))
 	}
-	p.Span, p.BacklogPlot, p.LatencyPlot = span(whole.end.Sub(whole.start).Round(time.Minute)), backlogPlot(whole, backlogs, p.Backlog), latencyPlot(whole, latencies)
+	p.PlotPeriod = formatDuration(whole.end.Sub(whole.start).Round(time.Minute))
+	p.BacklogPlot, p.LatencyPlot = backlogPlot(whole, backlogs, p.Backlog), latencyPlot(whole, latencies)
 }
 
-// tone is the class that colours a state.
-func tone(state sysremote.State) string {
+// stateClass returns the CSS class that colours a state.
+func stateClass(state sysremote.State) string {
 	switch {
 	case state == sysremote.StateOK:
 		return "good"
@@ -169,28 +172,29 @@ func tone(state sysremote.State) string {
 	return "busy"
 }
 
-// A piece is a stretch of a sentence.
-type piece struct {
+// A fragment is part of a sentence: either prose or a command.
+type fragment struct {
 	Text    string
 	Command bool
 }
 
-// command matches a command line where it follows a word that introduces one. It runs to the end of its clause.
-var command = sync.OnceValue(func() *regexp.Regexp {
+// commandPattern matches a command line where it follows a word that introduces one. It runs to the end of its clause.
+var commandPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?:: |\brun |\bwith |")(dbremote [a-z]+(?: [^\s,;()"]*[^\s,;()".])*)`)
 })
 
-// pieces picks out the commands in a sentence, so that the page can show them as code.
-func pieces(sentence string) (all []piece) {
+// splitCommands picks out the commands in a sentence, so that the page can show them as code.
+func splitCommands(sentence string) (all []fragment) {
 	for {
-		found := command().FindStringSubmatchIndex(sentence)
+		found := commandPattern().FindStringSubmatchIndex(sentence)
 		if found == nil {
-			return append(all, piece{Text: sentence})
+			return append(all, fragment{Text: sentence})
 		}
 		line := sentence[found[2]:found[3]]
 		for _, prose := range []string{" there", " here", " at ", " and ", " to ", " which ", " or "} {
 			line, _, _ = strings.Cut(line, prose)
 		}
-		all, sentence = append(all, piece{Text: sentence[:found[2]]}, piece{Text: line, Command: true}), sentence[found[2]+len(line):]
+		all = append(all, fragment{Text: sentence[:found[2]]}, fragment{Text: line, Command: true})
+		sentence = sentence[found[2]+len(line):]
 	}
 }

@@ -175,7 +175,7 @@ func TestCommandsArePickedOut(t *testing.T) {
 	} {
 		var commands []string
 		whole := ""
-		for _, p := range pieces(sentence) {
+		for _, p := range splitCommands(sentence) {
 			if whole += p.Text; p.Command {
 				commands = append(commands, p.Text)
 			}

@@ -17,14 +17,15 @@ type Screen interface {
 	Table(rows [][]string)
 }
 
-// A brief summary has so many problems of a kind, so many rows, and so many notes.
+// The most problems of one kind, rows and notes in a brief summary.
 const (
 	briefProblems = 5
 	briefRows     = 20
 	briefNotes    = 5
 )
 
-// Summary shows what is wrong, and then a row for each peer and channel. A brief one fits a screen however many there are.
+// Summary shows what is wrong, and then a row for each peer and channel.
+// A brief summary fits one screen, however many peers there are.
 func Summary(out Screen, s *sysremote.Status, brief bool) {
 	limit := func(most, all int) int {
 		if brief {
@@ -39,19 +40,20 @@ func Summary(out Screen, s *sysremote.Status, brief bool) {
 	}
 	shown, channels := s.Peers[:limit(briefRows, len(s.Peers))], hasChannels(s)
 	out.Line("")
-	out.Table(table(s, shown, channels))
+	out.Table(peerTable(s, shown, channels))
 	if rest := len(s.Peers) - len(shown); rest > 0 {
-		out.Line(fmt.Sprintf("And %s, none of them worse: --all shows them, and dbremote status PEER shows one in full.", Counted(int64(rest), "more row")))
+		out.Line("And " + Counted(int64(rest), "more row") + ", none of them worse: " +
+			"--all shows them, and dbremote status PEER shows one in full.")
 	}
 	var ofPeers []string
 	for _, p := range shown {
-		for _, note := range notes(&p) {
+		for _, note := range peerNotes(&p) {
 			ofPeers = append(ofPeers, streamName(&p, channels)+": "+note)
 		}
 	}
 	parent := parentOf(s)
 	ofPeers = append(ofPeers, waitingGroups(s, parent)...)
-	sentences := slices.Concat(remarks(s), ofPeers[:limit(briefNotes, len(ofPeers))], points(s, parent))
+	sentences := slices.Concat(siteNotes(s), ofPeers[:limit(briefNotes, len(ofPeers))], consistencyPoints(s, parent))
 	for _, p := range s.Peers {
 		if p.Consolidated && p.ConfirmCode != "" {
 			sentences = append(sentences, fmt.Sprintf("Confirm code for %s: %s", streamName(&p, channels), p.ConfirmCode))
@@ -63,12 +65,12 @@ func Summary(out Screen, s *sysremote.Status, brief bool) {
 func heading(out Screen, s *sysremote.Status, problems int) {
 	out.Line(fmt.Sprintf("Site %s, address %s, link %s", s.Site, s.Address, cmp.Or(s.Link, "none")))
 	if peers := peersOf(s); len(peers) > 1 {
-		out.Line(verdict(s) + ". " + census(peers) + ".")
+		out.Line(verdict(s) + ". " + describeCounts(peers) + ".")
 	} else {
 		out.Line(verdict(s) + ".")
 	}
 	var lines []string
-	for _, f := range findings(s, problems) {
+	for _, f := range problemLines(s, problems) {
 		if f.More != nil {
 			lines = append(lines, "         "+f.Message)
 		} else {
@@ -87,16 +89,20 @@ func paragraph(out Screen, lines []string) {
 	}
 }
 
-func table(s *sysremote.Status, shown []sysremote.PeerStatus, channels bool) [][]string {
-	rows := [][]string{{"PEER", "CHANNEL", "ROLE", "STATE", "BACKLOG", "LAST HEARD", "LATENCY", "CAPTURE+LINK+APPLY", "ROWS/MSG", "SENT", "CONFIRMED", "RECEIVED"}}
+func peerTable(s *sysremote.Status, shown []sysremote.PeerStatus, channels bool) [][]string {
+	rows := [][]string{{
+		"PEER", "CHANNEL", "ROLE", "STATE", "BACKLOG", "LAST HEARD",
+		"LATENCY", "CAPTURE+LINK+APPLY", "ROWS/MSG", "SENT", "CONFIRMED", "RECEIVED",
+	}}
 	for _, p := range shown {
 		latency, parts := none, none
 		if l := p.Latency; l != nil {
-			latency, parts = spanOf(l.Total), spanOf(l.Capture)+"+"+spanOf(l.Link)+"+"+spanOf(l.Apply)
+			latency, parts = formatSeconds(l.Total), formatSeconds(l.Capture)+"+"+formatSeconds(l.Link)+"+"+formatSeconds(l.Apply)
 		}
 		rows = append(rows, []string{
-			p.Name, p.Channel, role(&p), stateName(p.State), humanize.Comma(p.Backlog()), ago(p.TimeReceived, s.Time), latency, parts, perMessage(bothWays(&p)),
-			fmt.Sprint(int64(p.LogSent)), fmt.Sprint(int64(p.ConfirmSent)), fmt.Sprint(int64(p.LogReceived)),
+			p.Name, p.Channel, role(&p), stateName(p.State), humanize.Comma(p.Backlog()), ago(p.TimeReceived, s.Time),
+			latency, parts, perMessage(totalTraffic(&p)),
+			fmt.Sprint(p.LogSent), fmt.Sprint(p.ConfirmSent), fmt.Sprint(p.LogReceived),
 		})
 	}
 	for i := 0; i < len(rows) && !channels; i++ {
@@ -105,7 +111,7 @@ func table(s *sysremote.Status, shown []sysremote.PeerStatus, channels bool) [][
 	return rows
 }
 
-func bothWays(p *sysremote.PeerStatus) sysremote.Traffic {
+func totalTraffic(p *sysremote.PeerStatus) sysremote.Traffic {
 	return sysremote.Traffic{Changes: p.Sent.Changes + p.Received.Changes, Messages: p.Sent.Messages + p.Received.Messages}
 }
 
@@ -116,17 +122,17 @@ func Details(out Screen, s *sysremote.Status) {
 	for i, p := range s.Peers {
 		out.Line("")
 		out.Line(fmt.Sprintf("%s, %s, address %s: %s", streamName(&p, channels), role(&p), p.Address, stateName(p.State)))
-		out.Table(facts(s, &p))
-		for _, note := range notes(&p) {
+		out.Table(peerDetails(s, &p))
+		for _, note := range peerNotes(&p) {
 			out.Line("  " + note)
 		}
 		if i == len(s.Peers)-1 || s.Peers[i+1].Name != p.Name {
-			paragraph(out, points(s, p.Name))
+			paragraph(out, consistencyPoints(s, p.Name))
 		}
 	}
 }
 
-func facts(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string) {
+func peerDetails(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string) {
 	add := func(name string, parts ...string) {
 		rows = append(rows, []string{"  " + name, strings.Join(parts, ", ")})
 	}
@@ -138,10 +144,10 @@ func facts(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string) {
 		backlog = append(backlog, "the oldest logged "+ago(p.OldestUnconfirmed, s.Time))
 	}
 	add("Backlog", backlog...)
-	add("Log kept", size(p.LogBytes))
+	add("Log kept", formatBytes(p.LogBytes))
 	add("Last contact", "heard "+ago(p.TimeReceived, s.Time), "sent "+ago(p.TimeSent, s.Time))
 	if l := p.Latency; l != nil {
-		add("Latency", spanOf(l.Total)+": capture "+spanOf(l.Capture), "link "+spanOf(l.Link), "apply "+spanOf(l.Apply))
+		add("Latency", formatSeconds(l.Total)+": capture "+formatSeconds(l.Capture), "link "+formatSeconds(l.Link), "apply "+formatSeconds(l.Apply))
 	}
 	add("Sent", traffic(p.Sent), "started again "+Counted(p.ResendCount, "time"))
 	add("Received", traffic(p.Received), "asked again "+Counted(p.RereceiveCount, "time"))
@@ -149,12 +155,12 @@ func facts(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string) {
 		add("Not yet applied", Counted(p.Waiting, "message"))
 	}
 	if p.Wait != nil {
-		add("Waiting since", moment(p.Wait.Since), ago(&p.Wait.Since, s.Time))
+		add("Waiting since", formatTime(p.Wait.Since), ago(&p.Wait.Since, s.Time))
 	}
 	if p.Held > 0 {
 		add("Held", Counted(p.Held, "change"))
 	}
-	add("Offsets", fmt.Sprint("sent ", int64(p.LogSent)), fmt.Sprint("confirmed ", int64(p.ConfirmSent)), fmt.Sprint("received ", int64(p.LogReceived)))
+	add("Offsets", fmt.Sprintf("sent %d, confirmed %d, received %d", p.LogSent, p.ConfirmSent, p.LogReceived))
 	add("Confirm code", cmp.Or(p.ConfirmCode, none))
 	return rows
 }
