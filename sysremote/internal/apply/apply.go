@@ -1,6 +1,17 @@
-// Package apply makes a peer's changes in this site's tables: it settles conflicts,
-// holds what cannot be applied, and has rows restated until the sites agree.
-// docs/conflicts.md gives the rules and their reasons.
+// Package apply makes a peer's changes in this site's tables. docs/conflicts.md gives the rules and their reasons.
+//
+// A [Session] is one database transaction, and gives an [Applier] for each direction:
+//
+//   - A remote's changes are judged (from_remote*.go). conflict.go decides who wins when both sites changed a row, and
+//     hold.go which changes are not applied at all. Whatever loses is kept as an exception (exception.go). Where the remote
+//     may now have a row otherwise than this site, the row is restated: its present value is logged for the remote.
+//   - The consolidated site's changes are obeyed (from_consolidated*.go). Where that fails, the row is asked for again.
+//
+// Both need to know what this site had logged that the peer had not seen when it made a change (unseen.go).
+//
+// The other files serve rarer events: changes made before a change of schema (old_schema.go), a remote's own rows when its
+// share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (upload.go), a
+// consolidated site that was restored (recovery_*.go), and verify --repair (repair.go).
 package apply
 
 import (
@@ -24,7 +35,7 @@ type Session struct {
 	// Log has the peer as its origin.
 	Log *route.Log
 	Now time.Time
-	// Recovery is how far the peer and this site are in one.
+	// Recovery is the state of the recovery between this site and the peer, if there is one.
 	Recovery store.Recovery
 	// Held counts the changes that were held.
 	Held int64
@@ -35,8 +46,8 @@ type Session struct {
 // A Source says where in the peer's log some changes stand.
 type Source struct {
 	Channel string
-	// Commit is their transaction's. The pieces of a long one have rising offsets
-	// before that, which are above every earlier commit.
+	// Commit is the offset of their transaction's commit. The earlier pieces of a long
+	// transaction have rising offsets between the previous commit and that one.
 	Commit offsets.Offset
 	// Time is the commit's, in Unix milliseconds.
 	Time int64
@@ -57,24 +68,19 @@ type Applier interface {
 // From returns the Applier for a peer. unseen belongs to that peer, and may have served earlier sessions.
 func (s *Session) From(peer *catalog.Peer, unseen *Unseen) (Applier, error) {
 	unseen.stale = true
-	server, _ := s.DB.(engine.Server)
-	if peer.Consolidated {
-		parent := &fromParent{Session: s, unseen: unseen, share: s.Plan.Share(peer.Name)}
-		if s.DB.Facts().RoundTrips {
-			return &gathering{parent: parent}, nil
-		}
-		return parent, nil
+	if !peer.Consolidated {
+		return newRemoteApplier(s, peer.Name, unseen)
 	}
-	holds, err := s.Store.HasHolds(peer.Name)
-	return &updating{fromRemote: &fromRemote{
-		Session: s, unseen: unseen, share: s.Plan.Share(peer.Name), holds: holds, blind: s.blindTo(unseen, nil),
-		parked: newParking(s.Store), batch: batch{server: server}, whole: map[change.TableID]change.Flags{},
-	}}, err
+	a := &consolidatedApplier{session: s, unseen: unseen, writer: newConsolidatedWriter(s, peer.Name)}
+	if s.DB.Facts().RoundTrips {
+		return &bufferedApplier{next: a, mayBuffer: func(id change.TableID) bool { return !s.Plan.Table(id).Routed() }}, nil
+	}
+	return a, nil
 }
 
-// record logs what has really happened to a row. Either row may be nil.
-func (s *Session) record(t *route.Table, old, updated change.Row, written int64) error {
-	c := change.Change{Op: change.Update, Table: t.ID, Old: old, New: updated, Time: written}
+// logWrite logs what has really happened to a row. old is nil for an insert, and updated for a delete.
+func (s *Session) logWrite(t *route.Table, old, updated change.Row, writtenAt int64) error {
+	c := change.Change{Op: change.Update, Table: t.ID, Old: old, New: updated, Time: writtenAt}
 	if old == nil {
 		c.Op = change.Insert
 	} else if updated == nil {
@@ -84,29 +90,23 @@ func (s *Session) record(t *route.Table, old, updated change.Row, written int64)
 	return s.Log.Add(&c)
 }
 
-func (s *Session) insert(t *route.Table, row change.Row, written int64) error {
-	stored, err := t.Insert(row)
+func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) error {
+	stored, err := t.Rows.Insert(row)
 	if err != nil {
 		return err
 	}
-	return s.record(t, nil, stored, written)
+	return s.logWrite(t, nil, stored, writtenAt)
 }
 
-// update gives a stored row the values of set that it does not have yet.
-func (s *Session) update(t *route.Table, stored, set change.Row, written int64) error {
-	_, err := s.rewrite(t, stored, set, written)
-	return err
-}
-
-// rewrite is update, and returns the row as the table has stored it.
-func (s *Session) rewrite(t *route.Table, stored, set change.Row, written int64) (updated change.Row, err error) {
+// update gives a stored row the values of set that it does not have yet, and returns the row as the table then has it.
+func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64) (updated change.Row, err error) {
 	if stored.Matches(set) {
 		return stored, nil
 	}
 	if rows, rewrites := t.Rows.(engine.Rewriting); rewrites {
 		updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
 	} else {
-		_, err = t.Update(t.Identity(stored), difference(stored, set))
+		_, err = t.Rows.Update(t.Identity(stored), difference(stored, set))
 	}
 	if err != nil {
 		return nil, err
@@ -114,48 +114,20 @@ func (s *Session) rewrite(t *route.Table, stored, set change.Row, written int64)
 	if updated == nil {
 		updated = stored.With(set)
 	}
-	return updated, s.record(t, stored, updated, written)
+	return updated, s.logWrite(t, stored, updated, writtenAt)
 }
 
 func (s *Session) delete(t *route.Table, stored change.Row) error {
-	if _, err := t.Delete(t.Identity(stored)); err != nil {
+	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil {
 		return err
 	}
-	return s.record(t, stored, nil, 0)
+	return s.logWrite(t, stored, nil, 0)
 }
 
-// difference returns the values of set that row does not have.
-func difference(row, set change.Row) change.Row {
-	differing := make(change.Row, len(set))
-	for i, v := range set {
-		if v != row[i] {
-			differing[i] = v
-		}
-	}
-	return differing
-}
-
-// except keeps a change that was held or has lost, beside the row that stands in its place.
-func (s *Session) except(kind, site string, t *route.Table, c *change.Change, kept change.Row, reason string) error {
-	if kind == store.Held {
-		s.Held++
-	}
-	return s.Store.AddException(store.Exception{
-		Time: s.Now, Kind: kind, Site: site, Table: t.Name, TableID: t.ID, Op: c.Op, Reason: reason,
-		Old: store.CellsOf(t.Table, c.Old), New: store.CellsOf(t.Table, c.New), Kept: store.CellsOf(t.Table, kept),
-	})
-}
+func (s *Session) siteName() string { return s.Plan.Catalog().Site }
 
 // refusalOf returns the table's refusal, or nil if err is anything else.
 func refusalOf(err error) *engine.Refusal {
 	refusal, _ := errors.AsType[*engine.Refusal](err)
 	return refusal
-}
-
-// rowOf returns the row or identity that a change starts from.
-func rowOf(c *change.Change) change.Row {
-	if c.Old != nil {
-		return c.Old
-	}
-	return c.New
 }

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"slices"
 
 	"example.org/dbremote/offsets"
@@ -16,90 +17,87 @@ func (p *Plan) arrangementOf(share *Share) catalog.Arrangement {
 	if share == nil || len(p.catalog.Channels)+len(p.catalog.Groups) == 0 {
 		return catalog.Arrangement{}
 	}
-	a, known := p.arrangements[share]
-	if known {
-		return a
+	if share.arrangement == nil {
+		if consolidated := p.catalog.Parent(); consolidated != nil && p.shareOf[consolidated.Name] == share {
+			share.arrangement = new(p.catalog.InheritedArrangement())
+		} else {
+			share.arrangement = new(p.catalog.ArrangementFor(func(id change.TableID) bool { return share.View(id) != nil }))
+		}
 	}
-	if parent := p.catalog.Parent(); parent != nil && p.shareOf[parent.Name] == share {
-		a = p.catalog.InheritedArrangement()
-	} else {
-		a = p.catalog.ArrangementFor(func(id change.TableID) bool { return share.View(id) != nil })
-	}
-	p.arrangements[share] = a
-	return a
+	return *share.arrangement
 }
 
-// A lane collects an audience's blocks for one channel.
-type lane struct {
-	channel string
+// A channelBuffer collects a destination's next block for one channel.
+type channelBuffer struct {
+	name    string
 	builder message.Builder
-	// open is set while the present transaction has something in the lane, and spilled once a block of it has been cut.
-	open, spilled bool
-	// last is the last commit that this Log made in it.
-	last offsets.Offset
+	// inTransaction is set while the present transaction has a part on the channel.
+	inTransaction bool
+	// cutAtCommit is set if the block must end with that transaction, as it is an instruction or began in an earlier block.
+	cutAtCommit bool
+	// lastCommit is the last that this Log made on the channel.
+	lastCommit offsets.Offset
 }
 
-// arrange gives an audience a lane for each channel. Tables outside the share go by main.
-func (a *audience) arrange(arrangement catalog.Arrangement) {
-	a.lanes, a.groups = []*lane{{channel: catalog.MainChannel}}, arrangement.Groups
+func (d *destination) openChannels(arrangement catalog.Arrangement) {
+	d.channels, d.groups = []*channelBuffer{{name: catalog.MainChannel}}, arrangement.Groups
 	for _, ch := range arrangement.Channels {
-		if a.laneOf == nil {
-			a.laneOf = map[change.TableID]*lane{}
+		if d.byTable == nil {
+			d.byTable = map[change.TableID]*channelBuffer{}
 		}
 		for _, id := range ch.Tables {
-			a.laneOf[id] = a.lane(ch.Name)
+			d.byTable[id] = d.channel(ch.Name)
 		}
 	}
 }
 
-func (a *audience) lane(channel string) *lane {
-	i := slices.IndexFunc(a.lanes, func(n *lane) bool { return n.channel == channel })
+// channel returns the buffer of that name, which it makes if need be.
+func (d *destination) channel(name string) *channelBuffer {
+	i := slices.IndexFunc(d.channels, func(ch *channelBuffer) bool { return ch.name == name })
 	if i < 0 {
-		i, a.lanes = len(a.lanes), append(a.lanes, &lane{channel: channel})
+		i, d.channels = len(d.channels), append(d.channels, &channelBuffer{name: name})
 	}
-	return a.lanes[i]
+	return d.channels[i]
 }
 
-func (a *audience) carrier(table change.TableID) *lane {
-	if n := a.laneOf[table]; n != nil {
-		return n
-	}
-	return a.lanes[0]
+// channelOf returns the buffer for a table's entries. Tables outside the share go by main.
+func (d *destination) channelOf(table change.TableID) *channelBuffer {
+	return cmp.Or(d.byTable[table], d.channels[0])
 }
 
-// Channel names the one that takes a table's entries to the origin.
-func (l *Log) Channel(table change.TableID) string { return l.own.carrier(table).channel }
+// Channel names the channel that takes a table's entries to the origin.
+func (l *Log) Channel(table change.TableID) string { return l.toOrigin.channelOf(table).name }
 
-// beat gives a heartbeat, which is a commit without changes, to each channel of a group that is
-// behind another. One that is inside a transaction needs none, since that will end later still.
-func (l *Log) beat(a *audience) {
-	for _, g := range a.groups {
-		var top offsets.Offset
-		for _, channel := range g.Channels {
-			top = max(top, a.lane(channel).last)
+// addHeartbeats gives a commit without changes to each channel of a group that is behind another, so that the
+// peer need not wait for it. A channel that is inside a transaction needs none, since that will end later still.
+func (d *destination) addHeartbeats() {
+	for _, g := range d.groups {
+		var latest offsets.Offset
+		for _, name := range g.Channels {
+			latest = max(latest, d.channel(name).lastCommit)
 		}
-		for _, channel := range g.Channels {
-			if n := a.lane(channel); n.last < top && !n.open {
-				n.builder.Commit(top, l.end.Time)
-				n.last = top
+		for _, name := range g.Channels {
+			if ch := d.channel(name); ch.lastCommit < latest && !ch.inTransaction {
+				ch.builder.Commit(latest, d.log.end.Time)
+				ch.lastCommit = latest
 			}
 		}
 	}
 }
 
-// Instruct logs an instruction for the origin. It is a transaction and a block of its own,
-// since what follows may be readable only after it. Every change made so far must have been added.
+// Instruct logs an instruction for the origin. It is a transaction and a block of its own, since later
+// entries may be readable only once it has been carried out. Every change made so far must have been added.
 func (l *Log) Instruct(channel string, op change.Op, blob []byte) error {
-	n := l.own.lane(channel)
-	if err := l.conclude(); err != nil {
+	ch := l.toOrigin.channel(channel)
+	if err := l.restateAndCommit(); err != nil {
 		return err
 	}
-	if err := l.flush(l.own, n); err != nil {
+	if err := l.toOrigin.flush(ch); err != nil {
 		return err
 	}
-	l.step()
-	l.open(l.own)
-	n.builder.Add(&change.Change{Op: op, New: change.Row{change.Bytes(blob)}})
-	n.open, n.spilled = true, true
+	l.advance()
+	l.toOrigin.join()
+	ch.builder.Add(&change.Change{Op: op, New: change.Row{change.Bytes(blob)}})
+	ch.inTransaction, ch.cutAtCommit = true, true
 	return l.Commit()
 }

@@ -12,38 +12,42 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Log appends changes of one origin to the log, within one database transaction.
-// Its commits share one tag.
+// A Log appends changes of one origin to the log, within one database transaction. Its commits share one tag.
 type Log struct {
 	// Leaving lists tables that cannot be read any more, and leave every share in this transaction.
 	Leaving []change.TableID
-	// Reclaiming is set while the changes that are added are [change.Reclaimed].
-	Reclaiming bool
+	// Recovering is set while a restored site takes back rows from a remote. The changes added meanwhile are marked so.
+	Recovering bool
 
 	plan *Plan
 	// origin is the peer that the changes came from, and which is not sent them; or "".
-	origin string
-	tag    offsets.Tag
-	end    store.End
-	limit  int
-	// Each peer is in one audience, so that it gets each transaction in one piece:
-	// the origin is in its own, and every other peer in that of its share.
-	audiences []*audience
-	own       *audience
-	opened    []*audience
-	blocks    blockWriter
+	origin       string
+	tag          offsets.Tag
+	end          store.End
+	messageLimit int
+	// Each peer is in one destination, so that it gets each transaction in one piece: the origin
+	// is alone in toOrigin, and every other peer is in destinations, at the index of its share.
+	destinations []*destination
+	toOrigin     *destination
+	// joined holds the destinations that the present transaction concerns.
+	joined []*destination
+	blocks blockWriter
 	// uncommitted is set if something was added since the last commit.
 	uncommitted bool
 	lastCommit  offsets.Offset
 
-	touched []*View
-	places  [][2]place
-	out     outgoing
+	// These describe the change that is being routed. They are kept so that routing allocates nothing.
+	concerned  []*View
+	partitions []partitionChange
+	entries    entryBuffer
 }
 
+// A partitionChange is where one article puts a row before a change, and after it.
+type partitionChange struct{ before, after partition }
+
 // Open starts appending at the end of the log. Blocks that hold several commits are
-// kept small enough for messages of limit bytes.
-func (p *Plan) Open(origin string, limit int, now time.Time) (*Log, error) {
+// kept small enough for messages of messageLimit bytes.
+func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*Log, error) {
 	end, err := p.store.End()
 	if err != nil {
 		return nil, err
@@ -54,11 +58,11 @@ func (p *Plan) Open(origin string, limit int, now time.Time) (*Log, error) {
 		return nil, err
 	}
 	l := &Log{
-		plan: p, origin: origin, tag: tag, end: end, limit: limit,
-		audiences: make([]*audience, len(p.shares)), blocks: blockWriter{plan: p},
+		plan: p, origin: origin, tag: tag, end: end, messageLimit: messageLimit,
+		destinations: make([]*destination, len(p.shares)), blocks: blockWriter{plan: p},
 	}
 	if origin != "" {
-		l.own = l.newAudience("peer "+origin, p.shareOf[origin], []string{origin})
+		l.toOrigin = l.newDestination("peer "+origin, p.shareOf[origin], []string{origin})
 	}
 	if end.Capture != 0 {
 		return l, l.resume()
@@ -66,12 +70,13 @@ func (p *Plan) Open(origin string, limit int, now time.Time) (*Log, error) {
 	return l, nil
 }
 
-// newTag returns a random one. For a Log that begins on captured changes, its upper half is their salt.
-func (p *Plan) newTag(captured bool) (_ offsets.Tag, err error) {
+// newTag returns a random tag. If the Log starts at the first captured change, the upper half is a random number that was
+// captured with it. A backup keeps that number, so a peer can tell when a restored site logs the same changes again.
+func (p *Plan) newTag(atFirstCaptured bool) (_ offsets.Tag, err error) {
 	var random [8]byte
 	rand.Read(random[:])
 	var salt uint32
-	if captured {
+	if atFirstCaptured {
 		salt, err = p.capture.Salt()
 	}
 	if salt != 0 {
@@ -82,23 +87,23 @@ func (p *Plan) newTag(captured bool) (_ offsets.Tag, err error) {
 
 // resume takes up a transaction that [Log.Pause] left open.
 func (l *Log) resume() error {
-	waiting, err := l.plan.store.RestateAudiences()
+	restating, err := l.plan.store.RestateAudiences()
 	if err != nil {
 		return err
 	}
 	for _, share := range l.plan.shares {
-		a := l.audienceOf(share)
-		if a.restating = slices.Contains(waiting, a.name); a.restating {
-			l.open(a)
+		d := l.destinationOf(share)
+		if d.restating = slices.Contains(restating, d.name); d.restating {
+			d.join()
 		}
-		for _, n := range a.lanes {
-			last, err := l.plan.store.Last(store.Stream{Peer: share.peers[0], Channel: n.channel})
+		for _, ch := range d.channels {
+			last, err := l.plan.store.Last(store.Stream{Peer: share.peers[0], Channel: ch.name})
 			if err != nil {
 				return err
 			}
 			if last.Block != 0 && !last.Committed {
-				n.open, n.spilled = true, true
-				l.open(a)
+				ch.inTransaction, ch.cutAtCommit = true, true
+				d.join()
 			}
 		}
 	}
@@ -115,80 +120,84 @@ func (l *Log) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offset, Ta
 // LastCommit returns the offset of the last commit that this Log made, or 0.
 func (l *Log) LastCommit() offsets.Offset { return l.lastCommit }
 
-// Add logs what has happened to a row: an insert, update or delete with whole rows.
+// Add routes what has happened to a row, to every peer that it concerns: an insert, update or delete with whole rows.
 func (l *Log) Add(c *change.Change) error {
-	l.step()
+	l.advance()
 	t := l.plan.tables[c.Table]
-	if t.up != nil && l.origin != t.up.share.peers[0] {
-		if err := l.sendUp(l.audienceOf(t.up.share), t.up, c); err != nil {
+	if up := t.consolidatedView; up != nil && l.origin != up.share.peers[0] {
+		if err := l.destinationOf(up.share).sendUp(up, c); err != nil {
 			return err
 		}
 	}
 	if t.Timed && t.Routed() {
-		if err := l.recordTimes(t, c); err != nil {
+		if err := l.recordWriteTimes(t, c); err != nil {
 			return err
 		}
 	}
-	if err := l.locate(t, c); err != nil {
+	if err := l.findConcerned(t, c); err != nil {
 		return err
 	}
-	for _, v := range l.touched {
-		if err := l.sendDown(v, c); err != nil {
+	for _, v := range l.concerned {
+		if err := l.destinationOf(v.share).sendDown(v, c); err != nil {
 			return err
 		}
 	}
 	for i, a := range t.articles {
-		if err := l.track(a, c, l.places[i][0], l.places[i][1]); err != nil {
+		if err := l.trackFollowers(a, c, l.partitions[i].before, l.partitions[i].after); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// locate finds the row's places before and after, and the views that they concern.
-func (l *Log) locate(t *Table, c *change.Change) error {
-	for _, v := range l.touched {
-		v.had, v.has = false, false
-	}
-	l.touched, l.places = l.touched[:0], l.places[:0]
+// findConcerned finds the row's partitions before and after a change, and the views that had the row or have it now.
+func (l *Log) findConcerned(t *Table, c *change.Change) error {
+	l.clearConcerned()
 	for _, a := range t.articles {
-		before, err := a.place(c.Old)
+		before, err := a.partitionOf(c.Old)
 		if err != nil {
 			return err
 		}
-		after, err := a.place(c.New)
+		after, err := a.partitionOf(c.New)
 		if err != nil {
 			return err
 		}
-		l.places = append(l.places, [2]place{before, after})
-		for _, v := range a.viewers(before) {
-			l.touch(v).had = true
+		l.partitions = append(l.partitions, partitionChange{before, after})
+		for _, v := range a.viewsOf(before) {
+			l.addConcerned(v).hadRow = true
 		}
-		for _, v := range a.viewers(after) {
-			l.touch(v).has = true
+		for _, v := range a.viewsOf(after) {
+			l.addConcerned(v).hasRow = true
 		}
 	}
 	return nil
 }
 
-func (l *Log) touch(v *View) *View {
-	if !v.had && !v.has {
-		l.touched = append(l.touched, v)
+func (l *Log) addConcerned(v *View) *View {
+	if !v.hadRow && !v.hasRow {
+		l.concerned = append(l.concerned, v)
 	}
 	return v
 }
 
-// recordTimes keeps what LATEST will need to know of this site's values.
-func (l *Log) recordTimes(t *Table, c *change.Change) error {
-	moved := c.Old == nil || c.New == nil || t.Moved(c.Old, c.New)
-	if c.Old != nil && moved {
+func (l *Log) clearConcerned() {
+	for _, v := range l.concerned {
+		v.hadRow, v.hasRow = false, false
+	}
+	l.concerned, l.partitions = l.concerned[:0], l.partitions[:0]
+}
+
+// recordWriteTimes keeps when the columns were written whose conflicts go by LATEST.
+func (l *Log) recordWriteTimes(t *Table, c *change.Change) error {
+	sameRow := c.Old != nil && c.New != nil && !t.ChangesIdentity(c.Old, c.New)
+	if c.Old != nil && !sameRow {
 		if err := l.plan.store.DropWritten(t.RowName(c.Old)); err != nil {
 			return err
 		}
 	}
 	for i, v := range c.New {
-		id := t.Columns[i].ID
-		if c.Time != 0 && (moved || v != c.Old[i]) && l.plan.catalog.Rule(t.ID, id).Method == catalog.ByLatest {
+		id, written := t.Columns[i].ID, !sameRow || v != c.Old[i]
+		if c.Time != 0 && written && l.plan.catalog.Rule(t.ID, id).Method == catalog.ByLatest {
 			if err := l.plan.store.SetWritten(t.RowName(c.New), id, c.Time); err != nil {
 				return err
 			}
@@ -199,12 +208,18 @@ func (l *Log) recordTimes(t *Table, c *change.Change) error {
 
 // Tell logs an entry for the origin alone, as it is.
 func (l *Log) Tell(c *change.Change) error {
-	l.step()
-	return l.append(l.own, c)
+	l.advance()
+	return l.toOrigin.append(c)
 }
 
-// step moves the offset on, so that no two blocks of a peer end at the same one.
-func (l *Log) step() {
+// SendUp logs a change to an inherited table for the consolidated site alone, which is the origin.
+func (l *Log) SendUp(c *change.Change) error {
+	l.advance()
+	return l.toOrigin.sendUp(l.plan.tables[c.Table].consolidatedView, c)
+}
+
+// advance moves the offset on, so that no two blocks of a peer end at the same one.
+func (l *Log) advance() {
 	l.end.Offset++
 	l.uncommitted = true
 }
@@ -217,30 +232,30 @@ func (l *Log) Commit() error {
 	}
 	l.end.Offset++
 	l.uncommitted, l.lastCommit = false, l.end.Offset
-	still := l.opened[:0]
-	for _, a := range l.opened {
-		if a.restating {
-			still, l.uncommitted = append(still, a), true
-		} else if err := l.commit(a); err != nil {
+	still := l.joined[:0]
+	for _, d := range l.joined {
+		if d.restating {
+			still, l.uncommitted = append(still, d), true
+		} else if err := d.commit(); err != nil {
 			return err
 		}
 	}
-	l.opened = still
+	l.joined = still
 	return nil
 }
 
-// Close restates the rows that wait for it, commits, and stores all. It is called
-// when every change made so far has been added, so that the tables and the log agree.
+// Close logs the pending restatements, commits, and stores all. Every change
+// made so far must have been added, so that the tables and the log agree.
 func (l *Log) Close() error {
-	if err := l.conclude(); err != nil {
+	if err := l.restateAndCommit(); err != nil {
 		return err
 	}
 	return l.Pause(0)
 }
 
-func (l *Log) conclude() error {
-	for i := 0; i < len(l.opened); i++ {
-		if err := l.restateWaiting(l.opened[i]); err != nil {
+func (l *Log) restateAndCommit() error {
+	for _, d := range l.joined {
+		if err := d.logRestatements(); err != nil {
 			return err
 		}
 	}
@@ -250,19 +265,15 @@ func (l *Log) conclude() error {
 // Pause stores all, and how far captured changes have been added. A transaction may
 // be left open, for the next Log to go on with.
 func (l *Log) Pause(capture int64) error {
-	for _, v := range l.touched {
-		v.had, v.has = false, false
-	}
+	l.clearConcerned()
 	l.end.Offset++
-	for _, a := range append(l.audiences, l.own) {
-		if a == nil {
+	for _, d := range append(l.destinations, l.toOrigin) {
+		if d == nil {
 			continue
 		}
-		l.beat(a)
-		for _, n := range a.lanes {
-			if err := l.flush(a, n); err != nil {
-				return err
-			}
+		d.addHeartbeats()
+		if err := d.flush(d.channels...); err != nil {
+			return err
 		}
 	}
 	if err := l.blocks.drain(0); err != nil {

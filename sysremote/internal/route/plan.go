@@ -1,5 +1,13 @@
-// Package route turns changes into what each peer gets, and appends that to the
-// log. Every change is routed once, in log order, whatever the number of peers.
+// Package route decides which peer gets which row, and appends that to the log.
+//
+// A [Plan] is a catalog, compiled. Each table of a publication becomes an article, which puts every row in a partition
+// or in none (filter.go, follows.go). Remotes with the same subscriptions have one [Share], with a [View] of each of its
+// tables (share.go). The consolidated site has a share too: all that came from it.
+//
+// A [Log] routes each change once, in log order, whatever the number of peers. [Log.Add] finds the views that had the row
+// or have it now, and entry.go says what each is sent. Entries are collected into blocks, for each destination
+// (destination.go) and channel (channel.go). Where a change will not do, the row is restated: its present value
+// is read at the end of the log, and sent whole (restate.go).
 package route
 
 import (
@@ -23,18 +31,22 @@ type Plan struct {
 	tables  map[change.TableID]*Table
 	shares  []*Share
 	shareOf map[string]*Share
-	// edges holds the articles that follow, each after the one that it follows.
-	edges []*article
-	// limited holds the peers that have a MAX MESSAGE.
-	limited []*catalog.Peer
-	// arrangements are worked out when first asked for.
-	arrangements map[*Share]catalog.Arrangement
+	// followers holds the articles that have a FOLLOWS, each after the one that it follows.
+	followers []*article
+	// sizeLimited holds the peers that have a MAX MESSAGE.
+	sizeLimited []*catalog.Peer
+}
+
+// A Database is the part of an [engine.DB] that routing needs.
+type Database interface {
+	Rows(*catalog.Table) engine.Rows
+	Capture() engine.Capture
 }
 
 // NewPlan compiles a catalog, which must not change afterwards.
-func NewPlan(c *catalog.Catalog, db engine.DB, st *store.Store, logger *slog.Logger) (*Plan, error) {
-	p := &Plan{catalog: c, store: st, capture: db.Capture(), logger: logger, tables: map[change.TableID]*Table{}, shareOf: map[string]*Share{}}
-	p.arrangements = map[*Share]catalog.Arrangement{}
+func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logger) (*Plan, error) {
+	p := &Plan{catalog: c, store: st, capture: db.Capture(), logger: logger}
+	p.tables, p.shareOf = map[change.TableID]*Table{}, map[string]*Share{}
 	for _, t := range c.Tables {
 		wide := *t
 		wide.Columns = slices.Concat(t.Columns, t.Former)
@@ -42,7 +54,7 @@ func NewPlan(c *catalog.Catalog, db engine.DB, st *store.Store, logger *slog.Log
 	}
 	for _, peer := range c.Peers {
 		if peer.MaxMessage > 0 {
-			p.limited = append(p.limited, peer)
+			p.sizeLimited = append(p.sizeLimited, peer)
 		}
 	}
 	p.linkReferences()
@@ -54,9 +66,9 @@ func NewPlan(c *catalog.Catalog, db engine.DB, st *store.Store, logger *slog.Log
 		}
 		publications[publication.Name] = articles
 	}
-	p.groupRemotes(publications)
-	if parent := c.Parent(); parent != nil {
-		p.addParent(parent.Name)
+	p.addRemotes(publications)
+	if consolidated := c.Parent(); consolidated != nil {
+		p.addConsolidated(consolidated.Name)
 	}
 	return p, nil
 }
@@ -67,7 +79,7 @@ func (p *Plan) Catalog() *catalog.Catalog { return p.catalog }
 // Table returns the table with that id, or nil.
 func (p *Plan) Table(id change.TableID) *Table { return p.tables[id] }
 
-// Describe is the plan's [message.Tables].
+// Describe returns the catalog's description of a table, or nil. It is the plan's [message.Tables].
 func (p *Plan) Describe(id change.TableID) *catalog.Table {
 	if t := p.tables[id]; t != nil {
 		return t.Table
@@ -75,7 +87,7 @@ func (p *Plan) Describe(id change.TableID) *catalog.Table {
 	return nil
 }
 
-// DescribeSource is like Describe, for what the consolidated site sends: a target's changes are to a table that is not here.
+// DescribeSource is like Describe, but for a target it returns the consolidated site's table, which its changes are to.
 func (p *Plan) DescribeSource(id change.TableID) *catalog.Table {
 	if intake := p.catalog.Intake(id); intake != nil {
 		return intake.Source
@@ -83,7 +95,16 @@ func (p *Plan) DescribeSource(id change.TableID) *catalog.Table {
 	return p.Describe(id)
 }
 
-// DescribeWide is like Describe, with each table's former columns.
+// DescribeAbove describes tables for decoding what the consolidated site sends. It is like
+// DescribeSource, but includes the columns that only this site's migration has dropped so far.
+func (p *Plan) DescribeAbove(id change.TableID) *catalog.Table {
+	if t := p.tables[id]; t != nil && t.Ahead && p.catalog.Intake(id) == nil {
+		return t.Wide
+	}
+	return p.DescribeSource(id)
+}
+
+// DescribeWide describes tables for decoding what a remote sends. It is like Describe, but includes dropped columns.
 func (p *Plan) DescribeWide(id change.TableID) *catalog.Table {
 	if t := p.tables[id]; t != nil {
 		return t.Wide
@@ -94,9 +115,9 @@ func (p *Plan) DescribeWide(id change.TableID) *catalog.Table {
 // Share returns the share of the consolidated site, or of a remote that was extracted.
 func (p *Plan) Share(peer string) *Share { return p.shareOf[peer] }
 
-// groupRemotes gives one share to all remotes with the same subscriptions and targets, so
+// addRemotes gives one share to all remotes with the same subscriptions and targets, so
 // that their blocks are encoded and stored once.
-func (p *Plan) groupRemotes(publications map[string][]*article) {
+func (p *Plan) addRemotes(publications map[string][]*article) {
 	inForce := map[string][]catalog.Subscription{}
 	for _, s := range p.catalog.Subscriptions {
 		if s.State != catalog.Created {
@@ -121,7 +142,7 @@ func (p *Plan) groupRemotes(publications map[string][]*article) {
 			}
 			for _, target := range targets[peer.Name] {
 				if v := share.View(target.Table); v != nil {
-					v.aim(target)
+					v.setTarget(target)
 				}
 			}
 			alike[signature] = share
@@ -152,18 +173,14 @@ func (p *Plan) addShare() *Share {
 	return share
 }
 
-// addParent makes the share of the consolidated site: all that came from it.
-func (p *Plan) addParent(name string) {
+// addConsolidated makes the share of the consolidated site: all that came from it.
+func (p *Plan) addConsolidated(name string) {
 	share := p.addShare()
 	share.peers, p.shareOf[name] = []string{name}, share
 	for _, t := range p.tables {
-		if !t.Inherited {
-			continue
+		if t.Inherited {
+			t.consolidatedView = share.addView(t)
+			t.consolidatedView.setVisible(func(i int) bool { return p.catalog.Inherits(t.Columns[i].ID) })
 		}
-		t.up = share.view(t)
-		for i, column := range t.Columns {
-			t.up.visible[i] = p.catalog.Inherits(column.ID)
-		}
-		t.up.count()
 	}
 }

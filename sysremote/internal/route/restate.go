@@ -7,43 +7,55 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Restate has a row's present value, or its absence, put in the log for the origin
-// when the Log closes. An answer undoes a held change.
+// Restate has a row's present value, or its absence, logged for the origin when the Log closes: only at the
+// end of the log can a row be read. An answer undoes a held change, so the origin may not skip it.
 func (l *Log) Restate(t *Table, row change.Row, answer bool) error {
-	return l.restateTo(l.own, t, row, answer)
+	return l.toOrigin.restate(t, row, answer)
 }
 
-func (l *Log) restateTo(a *audience, t *Table, row change.Row, answer bool) error {
-	if len(a.peers) == 0 {
+// WillRestate reports whether a row waits to be restated to the origin.
+func (l *Log) WillRestate(v *View, row change.Row) (bool, error) {
+	return l.toOrigin.willRestate(v.Table, v.Project(row))
+}
+
+func (d *destination) restate(t *Table, row change.Row, answer bool) error {
+	if len(d.peers) == 0 {
 		return nil
 	}
-	if v := a.share.View(t.ID); v != nil {
+	if v := d.share.View(t.ID); v != nil {
 		row = v.Project(row)
 	}
-	l.open(a)
-	a.restating, l.uncommitted = true, true
-	return l.plan.store.AddRestatement(a.name, store.Restatement{Name: t.spelling(row), Table: t.ID, Identity: t.Identity(row), Answer: answer})
+	d.join()
+	d.restating, d.log.uncommitted = true, true
+	r := store.Restatement{Name: t.exactName(row), Table: t.ID, Identity: t.Identity(row), Answer: answer}
+	return d.log.plan.store.AddRestatement(d.name, r)
 }
 
-// restateToShare restates a row to all peers of a view, the origin too.
+func (d *destination) willRestate(t *Table, row change.Row) (bool, error) {
+	if !d.restating {
+		return false, nil
+	}
+	return d.log.plan.store.HasRestatement(d.name, t.exactName(row))
+}
+
+// restateToShare restates a row to all peers of a view, including the origin.
 func (l *Log) restateToShare(v *View, row change.Row) error {
-	if l.own != nil && l.own.share == v.share {
-		if err := l.restateTo(l.own, v.Table, row, false); err != nil {
+	if l.toOrigin != nil && l.toOrigin.share == v.share {
+		if err := l.toOrigin.restate(v.Table, row, false); err != nil {
 			return err
 		}
 	}
-	return l.restateTo(l.audienceOf(v.share), v.Table, row, false)
+	return l.destinationOf(v.share).restate(v.Table, row, false)
 }
 
-// Mended says that a repair has left so many of a whole row. The log had missed what the
-// repair has undone, so whatever counts its entries would now be off by that: the
-// membership, and remotes that count equal rows.
-func (l *Log) Mended(t *Table, row change.Row, count int64) error {
+// Repaired says that a repair has left count copies of a whole row. The log had missed the write that the repair
+// undid, so two counts would now be wrong: the record of followers, and remotes' numbers of equal rows without a key.
+func (l *Log) Repaired(t *Table, row change.Row, count int64) error {
 	for _, a := range t.articles {
 		if a.follows != nil {
-			m, err := a.membership(row)
-			if err == nil && m.outline != nil {
-				err = l.plan.store.SetMember(a.bond(m.reference), m.name, m.outline, count)
+			f, err := a.followerOf(row)
+			if err == nil && f.keys != nil {
+				err = l.plan.store.SetMember(a.parentKey(f.parent), f.name, f.keys, count)
 			}
 			if err != nil {
 				return err
@@ -52,11 +64,11 @@ func (l *Log) Mended(t *Table, row change.Row, count int64) error {
 		if t.Keyed(row) {
 			continue
 		}
-		at, err := a.place(row)
+		at, err := a.partitionOf(row)
 		if err != nil {
 			return err
 		}
-		for _, v := range a.viewers(at) {
+		for _, v := range a.viewsOf(at) {
 			if err := l.restateToShare(v, row); err != nil {
 				return err
 			}
@@ -65,109 +77,76 @@ func (l *Log) Mended(t *Table, row change.Row, count int64) error {
 	return nil
 }
 
-// restateWaiting logs absences first, which frees unique values for the rows that are there.
-func (l *Log) restateWaiting(a *audience) error {
-	if !a.restating {
+// logRestatements logs the pending ones. Absences go first, which frees unique values for the rows that are there.
+func (d *destination) logRestatements() error {
+	if !d.restating {
 		return nil
 	}
+	l := d.log
 	for _, present := range []bool{false, true} {
-		err := l.plan.store.Restatements(a.name, func(r store.Restatement) error {
+		err := l.plan.store.Restatements(d.name, func(r store.Restatement) error {
 			if slices.Contains(l.Leaving, r.Table) {
 				return nil
 			}
-			c, err := a.share.read(r, present)
+			c, err := readRestatement(d.share.View(r.Table), r, present)
 			if c == nil {
 				return err
 			}
-			l.step()
-			return l.append(a, c)
+			l.advance()
+			return d.append(c)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	a.restating = false
-	return l.plan.store.DropRestatements(a.name)
+	d.restating = false
+	return l.plan.store.DropRestatements(d.name)
 }
 
-// read returns the restatement of a row's presence or of its absence, or nil if that is
-// not so. A row outside the share is absent. One whose key is spelt otherwise than was
-// asked for is both: absent as asked, and present as it is.
-func (s *Share) read(r store.Restatement, present bool) (*change.Change, error) {
-	row, count, err := s.find(r)
-	if err != nil {
-		return nil, err
+// readRestatement returns the entry that says that a row is present, or that it is absent; or nil if that is not so.
+// A row outside the view, which may be nil, is absent. A row whose key is spelt otherwise than was asked
+// for is both: absent as asked, and present as it is.
+func readRestatement(v *View, r store.Restatement, present bool) (_ *change.Change, err error) {
+	var row change.Row
+	var count int64
+	if v != nil {
+		if row, count, err = v.Shared(r.Identity); err != nil {
+			return nil, err
+		}
 	}
 	c := &change.Change{Op: change.Restate, Table: r.Table, Old: r.Identity}
 	if r.Answer {
 		c.Flags = change.Answer
 	}
-	switch v := s.View(r.Table); {
+	switch {
 	case present && row != nil:
 		c.New, c.Count = v.Project(row), count
-		c.Old = v.Identity(c.New)
+		c.Old = v.Table.Identity(c.New)
 	case present || row != nil && row.Matches(r.Identity):
 		return nil, nil
 	}
 	return c, nil
 }
 
-func (s *Share) find(r store.Restatement) (row change.Row, count int64, err error) {
-	v := s.View(r.Table)
-	if v == nil {
-		return nil, 0, nil
-	}
-	return v.Shared(r.Identity)
-}
-
-// Shared is Find among the rows of the share. The log must have caught up with the tables.
-func (v *View) Shared(identity change.Row) (row change.Row, count int64, err error) {
-	// Only where several rows look the same must each be tried, which takes a scan.
-	if row, count, err = v.Find(identity); count > 1 && v.narrow {
-		row, count, err = v.Locate(identity)
-	}
-	if row == nil {
-		return nil, 0, err
-	}
-	if contained, err := v.Contains(row); !contained {
-		return nil, 0, err
-	}
-	return row, count, nil
-}
-
-// Synchronize restates all that the origin has of a table, and has it remove the rest.
+// Synchronize logs a sweep: it restates all that the origin has of a table, and has it remove the rest.
 // With [change.Answer], the origin keeps what that replaces as exceptions.
 func (l *Log) Synchronize(id change.TableID, flags change.Flags) error {
 	if err := l.Tell(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}); err != nil {
 		return err
 	}
-	if v := l.own.share.View(id); v != nil {
+	if v := l.toOrigin.share.View(id); v != nil {
 		err := v.ScanShare(func(row change.Row) error {
-			if !v.Keyed(row) {
+			if !v.Table.Keyed(row) {
 				return l.Restate(v.Table, row, false) // Equal rows are counted, and restated once.
 			}
-			return l.Tell(&change.Change{Op: change.Restate, Table: id, Old: v.Identity(row), New: row, Count: 1})
+			return l.Tell(&change.Change{Op: change.Restate, Table: id, Old: v.Table.Identity(row), New: row, Count: 1})
 		})
 		if err != nil {
 			return err
 		}
-		if err := l.restateWaiting(l.own); err != nil {
+		if err := l.toOrigin.logRestatements(); err != nil {
 			return err
 		}
 	}
 	return l.Tell(&change.Change{Op: change.EndSweep, Table: id})
-}
-
-// ScanShare calls each for every row of the view, without the columns that it lacks.
-// The log must have caught up with the tables.
-func (v *View) ScanShare(each func(change.Row) error) error {
-	all := v.Unfiltered()
-	return v.Scan(func(row change.Row) error {
-		if !all {
-			if contained, err := v.Contains(row); !contained {
-				return err
-			}
-		}
-		return each(v.Project(row))
-	})
 }

@@ -1,9 +1,11 @@
 package route
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,75 +16,76 @@ import (
 
 // A Share is the tables, columns and rows that some peers have.
 type Share struct {
+	// index is its position in the plan's shares.
 	index int
 	peers []string
 	views map[change.TableID]*View
+	// arrangement is worked out when first asked for.
+	arrangement *catalog.Arrangement
 }
 
 // A View is a share's part of one table.
 type View struct {
 	*Table
-	// Target is set if the peers store the table as something other than a copy. It then goes only down.
+	// Target is set if the peers store the table as something other than a copy. Changes then only go down.
 	Target  *catalog.Target
 	share   *Share
 	visible []bool
-	narrow  bool
-	claims  []claim
+	// narrow is set if some column is not visible.
+	narrow bool
+	// The view has the rows and the columns of all its subscriptions.
+	subscriptions []subscription
 	// While a change is routed: whether the view had the row, and has it now.
-	had, has bool
+	hadRow, hasRow bool
 }
 
-// A claim is a subscription's hold on one article.
-type claim struct {
-	*article
+// A subscription is to the rows of one article that have one label.
+type subscription struct {
+	article *article
 	label   string
 	stopped bool
 }
 
-func (s *Share) view(t *Table) *View {
+// addView returns the share's view of a table, which starts without rows or columns.
+func (s *Share) addView(t *Table) *View {
 	if s.views[t.ID] == nil {
 		s.views[t.ID] = &View{Table: t, share: s, visible: make([]bool, len(t.Columns))}
 	}
 	return s.views[t.ID]
 }
 
-func (s *Share) subscribe(subscription catalog.Subscription, articles []*article) {
+func (s *Share) subscribe(declared catalog.Subscription, articles []*article) {
 	for _, a := range articles {
-		v := s.view(a.table)
-		c := claim{article: a, label: a.labelOf(subscription.Value), stopped: subscription.State == catalog.Stopped}
-		v.claims, v.claimed = append(v.claims, c), true
-		for i := range v.visible {
-			v.visible[i] = v.visible[i] || a.publishes(i)
-		}
-		v.count()
-		if !c.stopped && !slices.Contains(a.readers[c.label], v) {
-			a.readers[c.label] = append(a.readers[c.label], v)
+		v, label, stopped := s.addView(a.table), a.labelOf(declared.Value), declared.State == catalog.Stopped
+		v.subscriptions = append(v.subscriptions, subscription{article: a, label: label, stopped: stopped})
+		v.setVisible(func(i int) bool { return v.visible[i] || a.publishes(i) })
+		if a.table.subscribed = true; !stopped && !slices.Contains(a.subscribers[label], v) {
+			a.subscribers[label] = append(a.subscribers[label], v)
 		}
 	}
 }
 
-// aim makes the view a target's, with only the key and the columns that it uses.
-func (v *View) aim(target *catalog.Target) {
+// setTarget makes the view a target's, with only the key and the columns that it uses.
+func (v *View) setTarget(target *catalog.Target) {
 	v.Target = target
-	for i, column := range v.Columns {
-		v.visible[i] = v.visible[i] && (target.Uses(column.ID) || slices.Contains(v.Key, i))
-	}
-	v.count()
+	v.setVisible(func(i int) bool {
+		return v.visible[i] && (target.Uses(v.Table.Columns[i].ID) || slices.Contains(v.Table.Key, i))
+	})
 }
 
-func (v *View) count() { v.narrow = slices.Contains(v.visible, false) }
+func (v *View) setVisible(visible func(column int) bool) {
+	for i := range v.visible {
+		v.visible[i] = visible(i)
+	}
+	v.narrow = slices.Contains(v.visible, false)
+}
 
 // View returns the share's part of a table, or nil if it has none.
 func (s *Share) View(id change.TableID) *View { return s.views[id] }
 
 // Views returns the share's tables, by id.
 func (s *Share) Views() []*View {
-	views := make([]*View, 0, len(s.views))
-	for _, v := range s.views {
-		views = append(views, v)
-	}
-	slices.SortFunc(views, func(a, b *View) int { return int(a.ID) - int(b.ID) })
-	return views
+	return slices.SortedFunc(maps.Values(s.views), func(a, b *View) int { return cmp.Compare(a.Table.ID, b.Table.ID) })
 }
 
 // Visible reports whether the view has a column.
@@ -102,9 +105,22 @@ func (v *View) Project(row change.Row) change.Row {
 	return projected
 }
 
+// MatchesColumns reports whether a row has exactly the view's columns. One that a remote
+// wrote before it heard of a change to its share may not.
+func (v *View) MatchesColumns(row change.Row) bool {
+	for i, value := range row {
+		if value.Present() != v.visible[i] {
+			return false
+		}
+	}
+	return true
+}
+
 // Unfiltered reports whether the view has every row.
 func (v *View) Unfiltered() bool {
-	return slices.ContainsFunc(v.claims, func(c claim) bool { return c.where == nil && c.labeller == nil && c.follows == nil })
+	return slices.ContainsFunc(v.subscriptions, func(s subscription) bool {
+		return s.article.where == nil && s.article.labeller == nil && s.article.follows == nil
+	})
 }
 
 // Narrow reports whether the view lacks a column.
@@ -113,23 +129,53 @@ func (v *View) Narrow() bool { return v.narrow }
 // Whole reports whether the view has every row and every column.
 func (v *View) Whole() bool { return !v.narrow && v.Unfiltered() }
 
-// Follows reports whether every row of the view is there because of what it refers to.
+// Follows reports whether every row of the view is there because of a FOLLOWS by this foreign key.
 func (v *View) Follows(r *Reference) bool {
-	return !slices.ContainsFunc(v.claims, func(c claim) bool { return c.via != r })
+	return !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.via != r })
+}
+
+// ReadOnly reports whether no row of the view may be written.
+func (v *View) ReadOnly() bool {
+	return v.Target != nil || !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return !s.article.declared.ReadOnly })
 }
 
 // Contains reports whether a whole row is in the share, as of the end of the log.
 func (v *View) Contains(row change.Row) (bool, error) {
-	return v.underClaim(row, func(claim) bool { return true })
+	return v.containsThrough(row, func(*article) bool { return true })
 }
 
-// Locate is Find for an identity that a remote gave. If that lacks both a key and some
-// columns, rows outside the share may look the same, and are passed over.
-func (v *View) Locate(identity change.Row) (row change.Row, count int64, err error) {
-	if v.Keyed(identity) || !v.narrow || v.Unfiltered() {
-		return v.Find(identity)
+// MayWrite reports whether a whole row is in the share through an article that is
+// not READ ONLY, and that has the columns present in set.
+func (v *View) MayWrite(row, set change.Row) (bool, error) {
+	return v.containsThrough(row, func(a *article) bool {
+		for i, value := range set {
+			if value.Present() && !a.publishes(i) {
+				return false
+			}
+		}
+		return !a.declared.ReadOnly && v.Target == nil
+	})
+}
+
+func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bool, error) {
+	for _, s := range v.subscriptions {
+		if !eligible(s.article) {
+			continue
+		}
+		if at, err := s.article.partitionOf(row); err != nil || at.published && at.label == s.label {
+			return err == nil, err
+		}
 	}
-	err = v.Scan(func(candidate change.Row) error {
+	return false, nil
+}
+
+// FindForRemote finds the row that a remote means by an identity, in the share or not. If the
+// identity lacks both a key and some columns, rows outside the share may look the same, and are passed over.
+func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, err error) {
+	if v.Table.Keyed(identity) || !v.narrow || v.Unfiltered() {
+		return v.Table.Rows.Find(identity)
+	}
+	err = v.Table.Rows.Scan(func(candidate change.Row) error {
 		if !candidate.Matches(identity) {
 			return nil
 		}
@@ -142,83 +188,65 @@ func (v *View) Locate(identity change.Row) (row change.Row, count int64, err err
 	return row, count, err
 }
 
-// Fits reports whether a row has exactly the view's columns. One that a remote wrote
-// before it heard of a change to its share may not.
-func (v *View) Fits(row change.Row) bool {
-	for i, value := range row {
-		if value.Present() != v.visible[i] {
-			return false
-		}
+// Shared finds a row among those of the share. The log must have caught up with the tables.
+func (v *View) Shared(identity change.Row) (row change.Row, count int64, err error) {
+	// Only where several rows look the same must each be tried, which takes a scan.
+	if row, count, err = v.Table.Rows.Find(identity); count > 1 && v.narrow {
+		row, count, err = v.FindForRemote(identity)
 	}
-	return true
+	if row == nil {
+		return nil, 0, err
+	}
+	if contained, err := v.Contains(row); !contained {
+		return nil, 0, err
+	}
+	return row, count, nil
 }
 
-// MayWrite reports whether a whole row is in a part of the share that is not READ
-// ONLY, and that has the columns present in set.
-func (v *View) MayWrite(row, set change.Row) (bool, error) {
-	return v.underClaim(row, func(c claim) bool {
-		for i, value := range set {
-			if value.Present() && !c.publishes(i) {
-				return false
+// ScanShare calls each for every row of the view, without the columns that it lacks.
+// The log must have caught up with the tables.
+func (v *View) ScanShare(each func(change.Row) error) error {
+	all := v.Unfiltered()
+	return v.Table.Rows.Scan(func(row change.Row) error {
+		if !all {
+			if contained, err := v.Contains(row); !contained {
+				return err
 			}
 		}
-		return !c.ReadOnly && v.Target == nil
+		return each(v.Project(row))
 	})
 }
 
-// ReadOnly reports whether no row of the view may be written.
-func (v *View) ReadOnly() bool {
-	return v.Target != nil || !slices.ContainsFunc(v.claims, func(c claim) bool { return !c.ReadOnly })
-}
-
-func (v *View) underClaim(row change.Row, counts func(claim) bool) (bool, error) {
-	for _, c := range v.claims {
-		if !counts(c) {
-			continue
-		}
-		if at, err := c.place(row); err != nil || at == (place{label: c.label, published: true}) {
-			return err == nil, err
-		}
-	}
-	return false, nil
-}
-
-// Digest sums up which rows and columns the view has, and how they are stored. It changes when that may have.
+// Digest sums up which rows and columns the view has, and how they are stored. It changes whenever those may have.
 func (v *View) Digest() store.ToldTable {
 	told := store.ToldTable{Target: v.Target != nil}
-	for _, c := range v.claims {
-		if c.stopped {
-			told.Stopped = append(told.Stopped, c.digest())
+	for _, s := range v.subscriptions {
+		if s.stopped {
+			told.Stopped = append(told.Stopped, s.digest())
 		}
 	}
 	parts := []string{v.Filter(), v.Target.Signature()}
 	for i, visible := range v.visible {
 		if visible {
-			parts = append(parts, fmt.Sprint(v.Columns[i].ID))
+			parts = append(parts, fmt.Sprint(v.Table.Columns[i].ID))
 		}
 	}
 	told.Share = digest(strings.Join(parts, ","))
 	return told
 }
 
-// Filter sums up which rows the view has.
+// Filter returns a digest of which rows the view has.
 func (v *View) Filter() string {
 	var parts []string
-	for _, c := range v.claims {
-		parts = append(parts, c.digest())
+	for _, s := range v.subscriptions {
+		parts = append(parts, s.digest())
 	}
 	slices.Sort(parts)
 	return digest(strings.Join(slices.Compact(parts), ","))
 }
 
-func (c claim) digest() string { return digest(fmt.Sprintf("%q%s", c.label, c.filter())) }
-
-// filter spells out all that decides the place of a row.
-func (a *article) filter() string {
-	if a == nil {
-		return ""
-	}
-	return fmt.Sprintf(" %d %q %q %v%s", a.Table, a.Where, a.SubscribeBy, a.Via, a.follows.filter())
+func (s subscription) digest() string {
+	return digest(fmt.Sprintf("%q%s", s.label, s.article.filterText()))
 }
 
 func digest(text string) string {

@@ -10,29 +10,29 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// A Table is a table with its rows and its place in the plan.
+// A Table is the catalog's description of a table, with access to its rows and what the plan knows of it.
 type Table struct {
 	*catalog.Table
 	engine.Rows
 	// References are its foreign keys to tables that the site has, and ReferredBy those that lead to it.
 	References, ReferredBy []*Reference
 
-	// Wide is the table with its former columns after the others, as remotes' changes are read.
+	// Wide is the table with its dropped columns after the others. Changes on their way may still have values for those.
 	Wide *catalog.Table
 
 	plan     *Plan
 	articles []*article
-	// claimed is set if some remote has the table, though its subscription may be stopped.
-	claimed bool
-	// up is how the consolidated site sees the table, or nil.
-	up *View
+	// subscribed is set if some remote has the table, though its subscription may be stopped.
+	subscribed bool
+	// consolidatedView is how the consolidated site sees the table, or nil.
+	consolidatedView *View
 }
 
 // A Reference is a foreign key between two tables of the plan.
 type Reference struct {
 	From, To *Table
 	Key      catalog.ForeignKey
-	// Columns are positions in From, and Targets those in To that they refer to, in ascending order.
+	// Columns are positions in From. Targets are the positions in To that they refer to, in ascending order.
 	Columns, Targets []int
 }
 
@@ -67,18 +67,16 @@ func newReference(from, to *Table, key catalog.ForeignKey) *Reference {
 	return r
 }
 
-// Routed reports whether a change that came from the consolidated site concerns anything below.
-func (t *Table) Routed() bool {
-	return t.claimed || t.InFollows()
-}
+// Routed reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.
+func (t *Table) Routed() bool { return t.subscribed || t.InFollows() }
 
-// InFollows reports whether the table follows or is followed.
+// InFollows reports whether the table is at either end of a FOLLOWS.
 func (t *Table) InFollows() bool {
 	return slices.ContainsFunc(t.articles, func(a *article) bool { return a.follows != nil || len(a.followers) > 0 })
 }
 
-// RowName returns a short string that is the same for all rows and identities
-// which the table takes for one row, and differs for all others, in any table.
+// RowName returns a short string that identifies a row among those of all tables. It is the
+// same for keys that the table takes as equal, such as 'a' and 'A' under NOCASE.
 func (t *Table) RowName(row change.Row) string {
 	name := binary.AppendUvarint(make([]byte, 0, 2*sha256.Size), uint64(t.ID))
 	if !t.Keyed(row) {
@@ -91,20 +89,20 @@ func (t *Table) RowName(row change.Row) string {
 	}
 	for i := range t.Columns {
 		if slices.Contains(t.Key, i) {
-			name = t.appendNamed(name, i, row[i])
+			name = t.appendCanonical(name, i, row[i])
 		}
 	}
 	return shorten(name)
 }
 
-// spelling is like RowName, but tells apart the keys that the table takes as equal.
+// exactName is like RowName, but tells apart the keys that the table takes as equal.
 // A remote of another engine may not take them so.
-func (t *Table) spelling(row change.Row) string {
+func (t *Table) exactName(row change.Row) string {
 	return shorten(t.Identity(row).Append(binary.AppendUvarint(nil, uint64(t.ID))))
 }
 
-func (t *Table) appendNamed(name []byte, column int, v change.Value) []byte {
-	return t.Canonical(column, v).Append(binary.AppendUvarint(name, uint64(t.Columns[column].ID)))
+func (t *Table) appendCanonical(name []byte, column int, v change.Value) []byte {
+	return t.Rows.Canonical(column, v).Append(binary.AppendUvarint(name, uint64(t.Columns[column].ID)))
 }
 
 func shorten(name []byte) string {
@@ -115,12 +113,12 @@ func shorten(name []byte) string {
 	return string(name)
 }
 
-// Source returns the name of the row that a row of From refers to, or "" if it
-// refers to none. Where the reference is to the key, that is the other's RowName.
-func (r *Reference) Source(row change.Row) string { return r.name(row, r.Columns) }
+// ParentOf returns the name of the row that a row of From refers to, or "" if it refers
+// to none. Where the foreign key leads to the primary key, that is the parent's RowName.
+func (r *Reference) ParentOf(child change.Row) string { return r.name(child, r.Columns) }
 
-// Target returns the name by which rows of From refer to a row of To, or "".
-func (r *Reference) Target(row change.Row) string { return r.name(row, r.Targets) }
+// NameOf returns the name by which rows of From refer to a row of To, or "".
+func (r *Reference) NameOf(parent change.Row) string { return r.name(parent, r.Targets) }
 
 func (r *Reference) name(row change.Row, columns []int) string {
 	if row == nil {
@@ -131,7 +129,7 @@ func (r *Reference) name(row change.Row, columns []int) string {
 		if row[column].Kind() <= change.Null {
 			return ""
 		}
-		name = r.To.appendNamed(name, r.Targets[i], row[column])
+		name = r.To.appendCanonical(name, r.Targets[i], row[column])
 	}
 	return shorten(name)
 }
@@ -140,14 +138,14 @@ func (r *Reference) name(row change.Row, columns []int) string {
 func (t *Table) Names(row change.Row) []string {
 	names := []string{t.RowName(row)}
 	for _, r := range t.ReferredBy {
-		if name := r.Target(row); name != "" && !slices.Contains(names, name) {
+		if name := r.NameOf(row); name != "" && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
 	return names
 }
 
-// Moved reports whether an update gives a row another identity.
-func (t *Table) Moved(old, updated change.Row) bool {
+// ChangesIdentity reports whether an update gives a row another identity.
+func (t *Table) ChangesIdentity(old, updated change.Row) bool {
 	return !t.Keyed(old) || slices.ContainsFunc(t.Key, func(i int) bool { return old[i] != updated[i] })
 }

@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 )
 
-func TestOnlyWhatARemoteCanHaveLoggedIsWellFormed(t *testing.T) {
+func TestAChangeMustIdentifyItsRow(t *testing.T) {
 	keyed := &route.Table{Table: &catalog.Table{Columns: make([]catalog.Column, 2), Key: []int{0}}}
 	keyless := &route.Table{Table: &catalog.Table{Columns: make([]catalog.Column, 2)}}
 	key, rest := change.Row{change.Int(1), {}}, change.Row{{}, change.Int(1)}
@@ -18,14 +18,11 @@ func TestOnlyWhatARemoteCanHaveLoggedIsWellFormed(t *testing.T) {
 		want   bool
 	}{
 		"update by key":          {keyed, change.Change{Op: change.Update, Old: key, New: rest}, true},
-		"request for a table":    {keyed, change.Change{Op: change.BeginSweep}, true},
 		"delete without its key": {keyed, change.Change{Op: change.Delete, Old: rest}, false},
 		"insert without its key": {keyed, change.Change{Op: change.Insert, New: rest}, false},
 		"delete of any row":      {keyless, change.Change{Op: change.Delete, Old: make(change.Row, 2)}, false},
-		"restatement":            {keyed, change.Change{Op: change.Restate, Old: key}, false},
-		"definition":             {nil, change.Change{Op: change.Define, New: key}, false},
 	} {
-		if got := wellFormed(c.table, &c.change); got != c.want {
+		if got := identifiesRow(c.table, &c.change); got != c.want {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -1,0 +1,182 @@
+package apply
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A resolution is a remote's update with its conflicts decided.
+type resolution struct {
+	// set holds the values to store.
+	set                   change.Row
+	localLost, remoteLost lostValues
+}
+
+// lostValues are one site's values that lost, and the rules by which they did.
+type lostValues struct {
+	values change.Row
+	rules  []string
+}
+
+func (l *lostValues) add(width, column int, v change.Value, rule string) {
+	if l.values == nil {
+		l.values = make(change.Row, width)
+	}
+	if l.values[column] = v; !slices.Contains(l.rules, rule) {
+		l.rules = append(l.rules, rule)
+	}
+}
+
+// resolveUpdate decides each column that the remote changed. There is a conflict where this
+// site no longer has the value that the remote changed it from.
+func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.Row) (resolution, error) {
+	r := resolution{set: slices.Clone(c.New)}
+	for i, remote := range c.New {
+		old, local := c.Old[i], stored[i]
+		if !remote.Present() || old == local || slices.Contains(t.Key, i) {
+			continue
+		}
+		rule := s.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)
+		if rule.Method == catalog.BySum {
+			if total, ok := addDifference(t.Columns[i], local, old, remote); ok {
+				r.set[i] = total
+				continue
+			}
+		}
+		winner, why, err := s.pickWinner(rule, t, i, c, stored)
+		if err != nil {
+			return r, err
+		}
+		if r.set[i] = winner; winner != local {
+			r.localLost.add(len(stored), i, local, why)
+		}
+		if winner != remote {
+			r.remoteLost.add(len(stored), i, remote, why)
+		}
+	}
+	return r, nil
+}
+
+// pickWinner returns the value that a rule gives to a column in conflict, and the rule in words.
+func (s *Session) pickWinner(
+	rule catalog.Rule, t *route.Table, column int, c *change.Change, stored change.Row,
+) (winner change.Value, why string, err error) {
+	local, remote := stored[column], c.New[column]
+	localWins := false
+	switch rule.Method {
+	case catalog.ByConsolidated:
+		localWins, why = true, "the consolidated site's value wins"
+	case catalog.ByLatest:
+		var writtenAt int64
+		writtenAt, err = s.Store.Written(t.RowName(stored), t.Columns[column].ID)
+		localWins, why = writtenAt > c.Time, "the later write wins"
+	case catalog.ByMin:
+		localWins, why = beats(t, column, local, remote, -1), "the smaller value wins"
+	case catalog.ByMax:
+		localWins, why = beats(t, column, local, remote, +1), "the greater value wins"
+	case catalog.ByExpression:
+		winner, err = evaluate(t, rule.Expression, c.Old[column], local, remote)
+		return winner, "the expression " + rule.Expression + " decides", err
+	case catalog.BySum:
+		why = "SUM needs numbers, so the remote's value wins"
+	default:
+		why = "the remote's value wins"
+	}
+	if localWins {
+		return local, why, err
+	}
+	return remote, why, err
+}
+
+// beats reports whether a is smaller than b (sign -1) or greater (+1). As in SQL's MIN and MAX, NULL loses.
+func beats(t *route.Table, column int, a, b change.Value, sign int) bool {
+	if a.Kind() == change.Null || b.Kind() == change.Null {
+		return b.Kind() == change.Null
+	}
+	return t.Rows.Compare(column, a, b)*sign > 0
+}
+
+func evaluate(t *route.Table, expression string, old, local, remote change.Value) (result change.Value, err error) {
+	resolver, err := t.Rows.Resolver(expression)
+	if err == nil {
+		result, err = resolver(old, local, remote)
+	}
+	if err != nil {
+		return result, &holdError{reason: fmt.Sprintf("RESOLVE's expression %s fails: %v", expression, err)}
+	}
+	return result, nil
+}
+
+// decimal matches a numeric column's value, which travels as text if a real would lose digits of it.
+var decimal = regexp.MustCompile(`^-?\d+(?:\.(\d+))?$`)
+
+// addDifference returns base + to - from, and false if to is NULL or a value is no number. Otherwise NULL counts as 0.
+func addDifference(column catalog.Column, base, from, to change.Value) (change.Value, bool) {
+	var terms [3]big.Rat
+	integers, scale := true, -1
+	for i, v := range []change.Value{base, to, from} {
+		switch {
+		case v.Kind() == change.Integer:
+			terms[i].SetInt64(v.Int())
+		case v.Kind() == change.Real && !math.IsInf(v.Float(), 0) && !math.IsNaN(v.Float()):
+			// A real counts as its shortest decimal, so that 0.1 and 0.2 of money make 0.3.
+			terms[i].SetString(strconv.FormatFloat(v.Float(), 'g', -1, 64))
+			integers = false
+		case v.Kind() == change.Text && strings.HasPrefix(column.Type, "numeric") && decimal.MatchString(v.Bytes()):
+			terms[i].SetString(v.Bytes())
+			scale = max(scale, len(decimal.FindStringSubmatch(v.Bytes())[1]))
+		case v.Kind() != change.Null || to.Kind() == change.Null:
+			return change.Value{}, false
+		}
+	}
+	exact := new(big.Rat).Add(&terms[0], &terms[1])
+	exact.Sub(exact, &terms[2])
+	if scale >= 0 {
+		needed, _ := exact.FloatPrec()
+		return change.String(exact.FloatString(max(scale, needed))), true
+	}
+	if integers && exact.Num().IsInt64() {
+		return change.Int(exact.Num().Int64()), true
+	}
+	total, _ := exact.Float64()
+	return change.Float(total), true
+}
+
+// keepLosers keeps each site's values that lost, as the update that would bring them back.
+func (s *Session) keepLosers(t *route.Table, r resolution, kept change.Row, remote string) error {
+	keep := func(site string, lost lostValues) error {
+		if lost.values == nil {
+			return nil
+		}
+		rules := strings.Join(lost.rules, "; ")
+		reason := fmt.Sprintf("%s changed a value that had also been changed at %s; %s", remote, s.siteName(), rules)
+		undo := &change.Change{Op: change.Update, Old: t.Identity(kept), New: lost.values}
+		return s.addException(store.Conflict, site, t, undo, kept, reason)
+	}
+	if err := keep(s.siteName(), r.localLost); err != nil {
+		return err
+	}
+	return keep(remote, r.remoteLost)
+}
+
+// localDeleteWins keeps a remote's update of a row that is no longer here.
+func (s *Session) localDeleteWins(t *route.Table, update *change.Change, remote string) error {
+	reason := remote + " updated a row that was deleted here, or given another key; the delete wins"
+	return s.addException(store.Conflict, remote, t, update, nil, reason)
+}
+
+// remoteDeleteWins keeps a row that was changed here, and that a remote has deleted.
+func (s *Session) remoteDeleteWins(t *route.Table, stored change.Row, remote string) error {
+	reason := remote + " deleted a row that was changed here; the delete wins"
+	return s.addException(store.Conflict, s.siteName(), t, undoOf(t, stored, nil), nil, reason)
+}

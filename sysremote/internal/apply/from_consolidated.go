@@ -1,0 +1,188 @@
+package apply
+
+import (
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A consolidatedApplier applies whatever the consolidated site sends. Where it cannot
+// do so exactly, it asks for the rows to be restated.
+type consolidatedApplier struct {
+	session *Session
+	unseen  *Unseen
+	writer  consolidatedWriter
+	// A sweep restates a whole table, and ends by removing the other rows. While one
+	// is under way, restated holds the names of the rows so far, and sweepFlags its flags.
+	restated   *store.Scratch
+	sweepFlags change.Flags
+	// deleted is the row that the first half of a key change removed. The second half needs this site's own columns from it.
+	deleted change.Row
+	// migratedFirst caches whether this site has run a migration that the consolidated site has not.
+	migratedFirst *bool
+}
+
+func (a *consolidatedApplier) Apply(changes []change.Change, from Source) error {
+	changes, err := a.fitToOwnMigration(changes)
+	if err != nil {
+		return err
+	}
+	for len(changes) > 0 {
+		t := a.session.Plan.Table(changes[0].Table)
+		if t.Unfit != "" { // It left the share, and has since been dropped.
+			changes = changes[1:]
+			continue
+		}
+		n, err := a.writer.applyDirectly(t, changes)
+		if err != nil {
+			return err
+		}
+		if changes = changes[n:]; len(changes) > 0 && changes[0].Table == t.ID {
+			if err := a.applyChange(t, &changes[0], from.Seen); err != nil {
+				return err
+			}
+			changes = changes[1:]
+		}
+	}
+	return nil
+}
+
+func (a *consolidatedApplier) Commit() error { return nil }
+func (a *consolidatedApplier) Close() error  { return a.session.Log.Close() }
+
+func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen offsets.Vector) (err error) {
+	switch c.Op {
+	case change.Insert:
+		row := c.New
+		if c.Flags&change.Pair != 0 && a.deleted != nil {
+			row = a.deleted.With(row)
+		}
+		err = a.writer.insert(t, row, c.Time)
+	case change.Update, change.Delete:
+		err = a.updateOrDelete(t, c)
+	case change.Restate:
+		err = a.restate(t, c, seen)
+	case change.BeginSweep:
+		a.restated, a.sweepFlags = a.session.Store.Scratch(), c.Flags
+	case change.EndSweep:
+		err = a.endSweep(t, seen)
+		a.sweepFlags = 0
+	}
+	if refusal := refusalOf(err); refusal != nil {
+		return a.holdOrAsk(t, c, seen, refusal)
+	}
+	return err
+}
+
+// holdOrAsk holds a change that the table refuses, unless the cause may be a write of
+// this site's that the consolidated site has yet to judge. Then the row is asked for again.
+func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen offsets.Vector, refusal *engine.Refusal) error {
+	if err := a.unseen.refresh(a.session.Plan, seen); err != nil {
+		return err
+	}
+	if row := rowOf(c); row != nil && t.Inherited && a.unseen.touchedTable(t.ID, seen) {
+		return a.writer.ask(t, row)
+	}
+	return a.session.addException(store.Held, a.unseen.peer, t, c, nil, "this site's table refuses it: "+refusal.Reason)
+}
+
+func (a *consolidatedApplier) updateOrDelete(t *route.Table, c *change.Change) error {
+	stored, _, err := t.Rows.Find(c.Old)
+	a.deleted = stored
+	switch {
+	case err != nil || stored == nil && c.Op == change.Delete:
+		return err
+	case stored == nil:
+		return a.writer.ask(t, c.Old)
+	case c.Op == change.Delete:
+		return a.session.delete(t, stored)
+	}
+	return a.writer.update(t, stored, c.New, c.Time)
+}
+
+// restate makes a row as the consolidated site has it. It skips a row that this site has changed since, as that
+// site will restate it again once it has the change. The answer to a held change is never skipped.
+func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen offsets.Vector) error {
+	name, isAnswer := t.RowName(c.Old), c.Flags&change.Answer != 0
+	if a.restated != nil {
+		if err := a.restated.Put(name, "1"); err != nil {
+			return err
+		}
+	}
+	if !isAnswer {
+		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); changed || err != nil {
+			return err
+		}
+	}
+	stored, count, err := t.Rows.Find(c.Old)
+	if err == nil && count > 0 && c.Count > 0 && t.Keyed(c.Old) {
+		if isAnswer {
+			return a.writer.insert(t, c.New, 0)
+		}
+		if err := a.keepUncaptured(t, stored, c.New); err != nil {
+			return err
+		}
+		return a.writer.update(t, stored, c.New, 0)
+	}
+	for ; err == nil && count > c.Count; count-- {
+		if stored, _, err = t.Rows.Find(c.Old); err == nil {
+			err = a.remove(t, stored)
+		}
+	}
+	for ; err == nil && count < c.Count; count++ {
+		err = a.writer.insert(t, c.New, 0)
+	}
+	return err
+}
+
+// endSweep removes the rows that were not restated, except those with changes on their way up.
+func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) error {
+	v, restated := a.writer.share.View(t.ID), a.restated
+	if a.restated = nil; v == nil || restated == nil {
+		return nil
+	}
+	surplus := a.session.Store.Spool()
+	err := t.Rows.Scan(func(row change.Row) error {
+		name := t.RowName(v.Project(row))
+		if found, err := restated.Get(name); found != "" || err != nil {
+			return err
+		}
+		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); changed || err != nil {
+			return err
+		}
+		return surplus.Add(row)
+	})
+	if err != nil {
+		return err
+	}
+	if err := surplus.Drain(func(row change.Row) error { return a.remove(t, row) }); err != nil {
+		return err
+	}
+	return restated.Clear()
+}
+
+func (a *consolidatedApplier) remove(t *route.Table, stored change.Row) error {
+	if err := a.keepUncaptured(t, stored, nil); err != nil {
+		return err
+	}
+	return a.session.delete(t, stored)
+}
+
+// keepUncaptured keeps what a restatement is about to replace or, if restated is
+// nil, remove. It does so only in a sweep whose flags say that capture may have missed writes here.
+func (a *consolidatedApplier) keepUncaptured(t *route.Table, stored, restated change.Row) error {
+	if a.sweepFlags == 0 || restated != nil && stored.Matches(restated) {
+		return nil
+	}
+	undo := undoOf(t, stored, restated)
+	kind, reason := store.Held, "it was written while capture was broken, and a repair put back what "
+	if a.sweepFlags&change.Adopting != 0 {
+		if restated != nil && !hasNonNull(undo.New) {
+			return nil // The table was a target until now, which left these columns empty.
+		}
+		kind, reason = store.Conflict, "it was in the table when that became a copy of what "
+	}
+	return a.session.addException(kind, a.session.siteName(), t, undo, restated, reason+a.unseen.peer+" has")
+}

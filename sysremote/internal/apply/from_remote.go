@@ -1,0 +1,131 @@
+package apply
+
+import (
+	"maps"
+	"slices"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A remote is what this site knows of the one whose changes it applies.
+type remote struct {
+	name   string
+	share  *route.Share
+	unseen *Unseen
+	// seen is how far the remote had applied our log when it made the present changes.
+	seen offsets.Vector
+	// historyLost is set if our log no longer has all entries after seen, so that the remote may be behind on any row.
+	historyLost bool
+	// resync holds the tables to be restated whole when the session ends.
+	resync map[change.TableID]bool
+}
+
+// A remoteApplier applies a remote's changes. Each passes through these steps:
+//
+//  1. It is brought up to date if the schema has changed since (old_schema.go).
+//  2. On a server, a [remoteBatch] makes it together with others, if none of them needs a decision.
+//  3. Otherwise a [remoteWriter] makes it, under the rules of conflict.go and hold.go.
+//  4. If that fails, the [remoteTx] holds it, or defers it to the end of its transaction.
+type remoteApplier struct {
+	session *Session
+	remote  *remote
+	holds   *holdRules
+	tx      *remoteTx
+	batch   remoteBatch
+	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
+	upload   *upload
+	recovery *recoveryMerge
+}
+
+func newRemoteApplier(s *Session, name string, unseen *Unseen) (*remoteApplier, error) {
+	anyHeld, err := s.Store.HasHolds(name)
+	r := &remote{name: name, share: s.Plan.Share(name), unseen: unseen, resync: map[change.TableID]bool{}}
+	holds := &holdRules{session: s, remote: r, anyHeld: anyHeld}
+	writer := &remoteWriter{session: s, remote: r, holds: holds}
+	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: newDeferredChanges(s.Store)}
+	server, _ := s.DB.(engine.Server)
+	a := &remoteApplier{session: s, remote: r, holds: holds, tx: tx}
+	a.batch = remoteBatch{session: s, server: server, tx: tx, writer: writer}
+	a.setSeen(nil)
+	return a, err
+}
+
+func (a *remoteApplier) setSeen(seen offsets.Vector) {
+	remoteWasRestored := a.session.Recovery.Stage == store.Replaying
+	a.remote.seen, a.remote.historyLost = seen, remoteWasRestored || a.remote.unseen.prunedPast(seen)
+}
+
+func (a *remoteApplier) Apply(changes []change.Change, from Source) error {
+	if !maps.Equal(from.Seen, a.remote.seen) {
+		if err := a.batch.flush(); err != nil {
+			return err
+		}
+		a.setSeen(from.Seen)
+	}
+	err := a.remote.unseen.refresh(a.session.Plan, a.remote.seen)
+	for i := 0; err == nil && i < len(changes); i++ {
+		err = a.applyChange(&changes[i])
+	}
+	return err
+}
+
+func (a *remoteApplier) applyChange(c *change.Change) error {
+	t := a.session.Plan.Table(c.Table)
+	if t == nil {
+		return message.ErrDamaged
+	} else if isWrite(c) && !mayPredateSchema(t, c) {
+		return a.submit(t, c)
+	}
+	t = a.renumber(t, c)
+	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
+		return a.receiveUpload(t, c)
+	}
+	return a.submitOutdated(t, c)
+}
+
+// submit applies a write, or answers an Ask, that has the table's present key.
+func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
+	if !identifiesRow(t, c) {
+		return message.ErrDamaged
+	}
+	switch anyLeft, err := holdDroppedColumns(a.session, a.remote.name, t, c); {
+	case err != nil || !anyLeft:
+		return err
+	case c.Op == change.Ask:
+		return a.session.Log.Restate(t, c.Old, false)
+	case isWrite(c):
+		return a.batch.add(t, c)
+	}
+	return nil
+}
+
+func (a *remoteApplier) Commit() error {
+	if err := a.tx.end(); err != nil || a.recovery == nil {
+		return err
+	}
+	ended := a.recovery
+	a.recovery = nil
+	return ended.close()
+}
+
+func (a *remoteApplier) Close() error {
+	log := a.session.Log
+	if err := a.batch.flush(); err != nil {
+		return err
+	}
+	for _, id := range slices.Sorted(maps.Keys(a.remote.resync)) {
+		if err := log.Synchronize(id, 0); err != nil {
+			return err
+		}
+	}
+	if err := log.Close(); err != nil || !a.holds.anyHeld {
+		return err
+	}
+	// The new holds last until the remote has seen the commit that has their answers.
+	return a.session.Store.Answer(a.remote.name, log.LastCommit())
+}

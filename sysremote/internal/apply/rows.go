@@ -1,0 +1,112 @@
+package apply
+
+import (
+	"slices"
+	"strconv"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// isWrite reports whether a change is an insert, an update or a delete.
+func isWrite(c *change.Change) bool { return c.Op <= change.Delete }
+
+// rowOf returns the row or identity that a change starts from.
+func rowOf(c *change.Change) change.Row {
+	if c.Old != nil {
+		return c.Old
+	}
+	return c.New
+}
+
+// rowsOf returns the rows that a change concerns: one, or two if it gives a row another identity.
+func rowsOf(t *route.Table, c *change.Change) []change.Row {
+	if c.Op == change.Update {
+		if updated := c.Old.With(c.New); t.ChangesIdentity(c.Old, updated) {
+			return []change.Row{c.Old, updated}
+		}
+	}
+	return []change.Row{rowOf(c)}
+}
+
+// identifiesRow reports whether a change says which row it means, as all do that a site logs.
+// One that does not is damaged or forged, and would match any row.
+func identifiesRow(t *route.Table, c *change.Change) bool {
+	return hasValues(rowOf(c)) && hasKey(t, rowOf(c))
+}
+
+func hasKey(t *route.Table, row change.Row) bool {
+	return !slices.ContainsFunc(t.Key, func(i int) bool { return !row[i].Present() })
+}
+
+func hasValues(row change.Row) bool { return slices.ContainsFunc(row, change.Value.Present) }
+
+func hasNonNull(row change.Row) bool {
+	return slices.ContainsFunc(row, func(v change.Value) bool { return v.Kind() > change.Null })
+}
+
+// difference returns the values of set that row does not have.
+func difference(row, set change.Row) change.Row {
+	differing := make(change.Row, len(set))
+	for i, v := range set {
+		if v != row[i] {
+			differing[i] = v
+		}
+	}
+	return differing
+}
+
+// uniqueConflicts returns the stored rows that hold a unique value of row, except the one that it is to replace.
+func uniqueConflicts(t *route.Table, row, replaced change.Row) ([]engine.Rival, error) {
+	others, err := t.Rows.Rivals(row)
+	return slices.DeleteFunc(others, func(other engine.Rival) bool { return slices.Equal(other.Row, replaced) }), err
+}
+
+// addCount adds to the number that counts has for a name, and returns the sum.
+func addCount(counts *store.Scratch, name string, step int64) (int64, error) {
+	text, err := counts.Get(name)
+	if err != nil {
+		return 0, err
+	}
+	n, _ := strconv.ParseInt(text, 10, 64) // An unknown name counts 0.
+	return n + step, counts.Put(name, strconv.FormatInt(n+step, 10))
+}
+
+// putCounted keeps a row and a number under a name.
+func putCounted(rows *store.Scratch, name string, row change.Row, count int64) error {
+	return rows.Put(name, append(change.Row{change.Int(count)}, row...).Encode())
+}
+
+// getCounted returns what putCounted has kept.
+func getCounted(rows *store.Scratch, name string) (row change.Row, count int64, found bool, err error) {
+	encoded, err := rows.Get(name)
+	if encoded == "" {
+		return nil, 0, false, err
+	}
+	if row, err = change.DecodeRow(encoded); err != nil {
+		return nil, 0, false, err
+	}
+	return row[1:], row[0].Int(), true, nil
+}
+
+// packedHeader is how many values come before the rows of a packed change: its op, table and time.
+const packedHeader = 3
+
+// pack turns a write into one row, which a spool can keep.
+func pack(c *change.Change) change.Row {
+	return slices.Concat(change.Row{change.Int(int(c.Op)), change.Int(c.Table), change.Int(c.Time)}, c.Old, c.New)
+}
+
+func unpack(plan *route.Plan, packed change.Row) (*route.Table, *change.Change) {
+	c := &change.Change{Op: change.Op(packed[0].Int()), Table: change.TableID(packed[1].Int()), Time: packed[2].Int()}
+	t, rows := plan.Table(c.Table), packed[packedHeader:]
+	if c.Op != change.Insert {
+		c.Old, rows = rows[:len(t.Columns)], rows[len(t.Columns):]
+	}
+	if c.Op != change.Delete {
+		c.New = rows
+	}
+	return t, c
+}

@@ -1,0 +1,252 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// SendUp logs all rows of an inherited table for the consolidated site, which is the Log's origin, to compare with its own.
+func (s *Session) SendUp(id change.TableID) error {
+	knowsUnlogged, err := s.Store.IsUnlogged(id, "")
+	if err != nil {
+		return err
+	}
+	v := s.Plan.Share(s.Plan.Catalog().Parent().Name).View(id)
+	return s.logUpload(v.Table, func(send func(change.Row, change.Flags) error) error {
+		return v.Table.Rows.Scan(func(row change.Row) error {
+			if row = v.Project(row); knowsUnlogged {
+				if unlogged, err := s.Store.IsUnlogged(id, v.Table.RowName(row)); err != nil {
+					return err
+				} else if unlogged {
+					return send(row, change.Unlogged)
+				}
+			}
+			return send(row, 0)
+		})
+	})
+}
+
+// logUpload logs the rows that scan sends, as a sweep. Rows whose changes are held here are
+// asked for first, so that the consolidated site does not take their old values for writes.
+func (s *Session) logUpload(t *route.Table, scan func(send func(change.Row, change.Flags) error) error) error {
+	if err := s.eachRetriable(s.Plan.Catalog().Parent().Name, t.ID, s.AskAgain); err != nil {
+		return err
+	}
+	if err := s.Log.Tell(&change.Change{Op: change.BeginSweep, Flags: change.Answer, Table: t.ID}); err != nil {
+		return err
+	}
+	err := scan(func(row change.Row, flags change.Flags) error {
+		return s.Log.Tell(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
+	})
+	if err != nil {
+		return err
+	}
+	return s.Log.Tell(&change.Change{Op: change.EndSweep, Table: t.ID})
+}
+
+// An upload is a whole table that a remote sends up after its capture was broken, for this site to compare with its own.
+// Where the remote had seen all that this site did to a row, a difference is a write that capture missed, and is
+// applied. Elsewhere the remote may only be behind, so its values are just kept as an exception.
+type upload struct {
+	session *Session
+	remote  *remote
+	tx      *remoteTx
+	// view is nil if the table has left the remote's share.
+	view *route.View
+	// recovery is set if the cause is that this site was restored. It then decides about each row.
+	recovery *recoveryMerge
+	// mayBeBehind is set if the remote may be behind on any row.
+	mayBeBehind bool
+	// overlaps is set once the remote has sent a row that this site has too.
+	overlaps bool
+	// counts says how many rows of each name the remote has sent.
+	counts *store.Scratch
+}
+
+// receiveUpload takes one entry of an upload. A BeginSweep without the flag Answer starts none, but asks for the table.
+func (a *remoteApplier) receiveUpload(t *route.Table, c *change.Change) error {
+	switch u := a.upload; {
+	case c.Op == change.BeginSweep && c.Flags&change.Answer == 0:
+		a.remote.resync[t.ID] = true
+		return nil
+	case c.Op == change.BeginSweep:
+		return a.beginUpload(t)
+	case u == nil:
+		return message.ErrDamaged
+	case c.Op == change.EndSweep:
+		a.upload = nil
+		return errors.Join(u.findDeleted(), u.counts.Clear())
+	case c.Count != 1 || u.view != nil && u.view.Table.ID != t.ID:
+		return message.ErrDamaged
+	}
+	return a.upload.compare(t, c.New, c.Flags&change.Unlogged != 0)
+}
+
+func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
+	if err := a.batch.flush(); err != nil {
+		return err
+	}
+	s, r := a.session, a.remote
+	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Scratch()}
+	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || len(u.view.Digest().Stopped) > 0
+	if s.Recovery.Stage == store.Merging {
+		if a.recovery == nil {
+			a.recovery, err = newRecoveryMerge(s, r)
+		}
+		u.recovery = a.recovery
+		return err
+	}
+	sweepUnseen, err := r.unseen.touched(sweepName(t), r.seen)
+	if u.mayBeBehind = u.mayBeBehind || sweepUnseen || r.resync[t.ID]; u.mayBeBehind && u.view != nil {
+		r.resync[t.ID] = true
+	}
+	return err
+}
+
+// compare takes one row, which may have values of dropped columns. unlogged says that the remote is known to have written it.
+func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
+	v, row := u.view, wide[:len(t.Columns)]
+	if v == nil || t.Rekeyed && !hasKey(t, row) {
+		u.mayBeBehind = true
+		reason := fmt.Sprintf("%s had this row after %s, and the table has since left its share or got another key",
+			u.remote.name, u.cause())
+		return u.session.addException(store.Conflict, u.remote.name, t, &change.Change{Op: change.Insert, New: wide}, nil, reason)
+	}
+	row = v.Project(row)
+	if !v.MatchesColumns(row) && (u.recovery == nil || !t.Keyed(row)) {
+		u.mayBeBehind, u.remote.resync[t.ID] = true, true
+	}
+	theirs, err := addCount(u.counts, t.RowName(row), +1)
+	if err != nil {
+		return err
+	}
+	stored, ours, err := v.FindForRemote(t.Identity(row))
+	if err != nil {
+		return err
+	}
+	if u.overlaps = u.overlaps || stored != nil; u.recovery != nil {
+		return u.recovery.mergeRow(u, row, stored, theirs-ours)
+	}
+	behind, err := u.isBehind(row, unlogged)
+	if err != nil || ours >= theirs && stored.Matches(row) {
+		return err
+	}
+	if stored == nil || !t.Keyed(row) {
+		if _, err := holdDroppedColumns(u.session, u.remote.name, t, &change.Change{Op: change.Insert, New: wide}); err != nil {
+			return err
+		}
+		fillAddedColumns(t, row)
+		return u.settle(&change.Change{Op: change.Insert, Table: t.ID, New: row}, nil, behind)
+	}
+	c := &change.Change{Op: change.Update, Table: t.ID, Old: v.Project(stored), New: difference(stored, row)}
+	if !behind && onlyEmpties(t, c.New) {
+		if behind, err = true, u.session.Log.Restate(t, row, false); err != nil {
+			return err
+		}
+	}
+	return u.settle(c, stored, behind)
+}
+
+// isBehind reports whether the remote may not have had a row as this site left it, and sees to it that it gets the row.
+func (u *upload) isBehind(row change.Row, unlogged bool) (bool, error) {
+	touched, err := u.remote.unseen.touched(u.view.Table.RowName(row), u.remote.seen)
+	if err == nil && touched {
+		return true, u.session.Log.Restate(u.view.Table, row, false)
+	} else if err != nil || u.mayBeBehind && !unlogged {
+		return true, err
+	}
+	return u.session.Log.WillRestate(u.view, row)
+}
+
+// onlyEmpties reports whether an update sets nothing but NULLs and defaults. That is also how a
+// column looks which the remote has dropped and added again, so it is not taken for a write.
+func onlyEmpties(t *route.Table, set change.Row) bool {
+	for i, v := range set {
+		if v.Kind() > change.Null && v.String() != t.Columns[i].Default {
+			return false
+		}
+	}
+	return true
+}
+
+// findDeleted goes through the rows of the share that the remote did not send.
+func (u *upload) findDeleted() error {
+	if u.view == nil || u.mayBeBehind || u.recovery != nil && u.session.Recovery.Wary {
+		return nil
+	}
+	t, missing := u.view.Table, u.session.Store.Spool()
+	err := u.view.ScanShare(func(row change.Row) error {
+		left, err := addCount(u.counts, t.RowName(row), -1)
+		if err == nil && u.recovery != nil && !t.Keyed(row) {
+			var e edit
+			e, err = u.recovery.edits.logged(t, t.RowName(row))
+			left += e.added // The remote cannot have the equal rows that were added here since.
+		}
+		if left >= 0 || err != nil {
+			return err
+		}
+		return missing.Add(row)
+	})
+	if err != nil {
+		return err
+	}
+	return missing.Drain(u.settleMissing)
+}
+
+func (u *upload) settleMissing(row change.Row) error {
+	t := u.view.Table
+	stored, _, err := u.view.FindForRemote(t.Identity(row))
+	if stored == nil {
+		return err
+	}
+	// The remote is behind on such a row far more often than it has deleted it, so no exception is made of that.
+	var newer bool
+	if u.recovery != nil {
+		newer, err = u.recovery.mayBeNewer(t, row, stored)
+	} else {
+		newer, err = u.isBehind(row, false)
+	}
+	if newer || err != nil {
+		return err
+	}
+	// A table without any of its rows was more likely lost and made again than emptied on purpose.
+	tableLost := !u.overlaps && u.recovery == nil
+	if tableLost {
+		u.remote.resync[t.ID] = true
+	}
+	return u.settle(&change.Change{Op: change.Delete, Table: t.ID, Old: row}, stored, tableLost)
+}
+
+// settle applies a difference as the remote's write, and keeps what that replaces. If reject is set, it keeps the difference instead.
+func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error {
+	s, t := u.session, u.view.Table
+	if reject {
+		if c.Op == change.Update {
+			c.Old = t.Identity(stored)
+		}
+		reason := fmt.Sprintf("%s had this after %s: it is newer, or older than a change made here", u.remote.name, u.cause())
+		return s.addException(store.Conflict, u.remote.name, t, c, stored, reason)
+	}
+	heldBefore := s.Held
+	if err := u.tx.apply(t, c); err != nil || stored == nil || s.Held > heldBefore {
+		return err
+	}
+	var now change.Row
+	if c.Op == change.Update {
+		now = stored.With(c.New)
+	}
+	reason := fmt.Sprintf("it gave way to what %s had after %s", u.remote.name, u.cause())
+	return s.addException(store.Conflict, s.siteName(), t, undoOf(t, stored, now), now, reason)
+}
+
+func (u *upload) cause() string {
+	if u.recovery != nil {
+		return "this site was restored"
+	}
+	return "its capture was broken"
+}

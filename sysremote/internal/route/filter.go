@@ -1,0 +1,145 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+)
+
+// An article is one table's part in one publication, with its clauses compiled.
+type article struct {
+	declared catalog.Article
+	table    *Table
+	where    func(change.Row) (bool, error)
+	labeller engine.Labeller
+	// follows is the article that this one FOLLOWS, by the foreign key via. edge is that clause's number in the store.
+	follows   *article
+	via       *Reference
+	edge      int
+	followers []*article
+	// subscribers holds, for each label, the views of the started subscriptions to it.
+	subscribers map[string][]*View
+	warned      bool
+}
+
+// A partition is where an article puts a row: nowhere, or under a label. The label is the value of the
+// SUBSCRIBE BY of the article, or of the one that it follows. Without such a clause it is empty.
+type partition struct {
+	label     string
+	published bool
+}
+
+func (p *Plan) compile(publication *catalog.Publication) ([]*article, error) {
+	var articles []*article
+	for _, declared := range p.catalog.Articles(publication) {
+		a := &article{declared: declared, table: p.tables[declared.Table], subscribers: map[string][]*View{}}
+		if a.table == nil {
+			return nil, fmt.Errorf("its table number %d is gone", declared.Table)
+		}
+		if err := a.compileExpressions(); err != nil {
+			return nil, fmt.Errorf("table %s: %w", a.table.Name, err)
+		}
+		articles, a.table.articles = append(articles, a), append(a.table.articles, a)
+	}
+	for _, a := range articles {
+		if a.declared.Follows == 0 {
+			if err := p.attachFollowers(a, articles); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return articles, nil
+}
+
+func (a *article) compileExpressions() (err error) {
+	if a.declared.Where != "" {
+		if a.where, err = a.table.Rows.Condition(a.declared.Where); err != nil {
+			return err
+		}
+	}
+	if a.declared.SubscribeBy != "" {
+		a.labeller, err = a.table.Rows.Label(a.declared.SubscribeBy)
+	}
+	return err
+}
+
+// labelOf returns the label of the rows that a subscription with this value gets.
+func (a *article) labelOf(value *string) string {
+	for a.follows != nil {
+		a = a.follows
+	}
+	if a.labeller == nil || value == nil {
+		return ""
+	}
+	return a.labeller.Value(*value)
+}
+
+// partitionOf returns a whole row's partition as of the end of the log. row may be nil.
+func (a *article) partitionOf(row change.Row) (at partition, err error) {
+	if at.published, err = a.passesWhere(row); !at.published {
+		return at, err
+	}
+	switch {
+	case a.follows != nil:
+		at.label, at.published, err = a.table.plan.store.Lead(a.parentKey(a.via.ParentOf(row)))
+	case a.labeller != nil:
+		if at.label, at.published, err = a.labeller.Row(row); err != nil {
+			err = a.tolerate(err, "SUBSCRIBE BY "+a.declared.SubscribeBy, row)
+		}
+	}
+	return at, err
+}
+
+// passesWhere reports whether there is a row, and the article's own WHERE lets it through.
+func (a *article) passesWhere(row change.Row) (bool, error) {
+	if row == nil || a.where == nil {
+		return row != nil, nil
+	}
+	passes, err := a.where(row)
+	if err != nil {
+		return false, a.tolerate(err, "WHERE "+a.declared.Where, row)
+	}
+	return passes, nil
+}
+
+// tolerate turns an expression's failure on one row into a warning, and the row is then in no share.
+// To stop instead would block the log for good, since the row is already captured.
+func (a *article) tolerate(err error, clause string, row change.Row) error {
+	refusal, refused := errors.AsType[*engine.Refusal](err)
+	if !refused {
+		return err
+	}
+	if !a.warned {
+		a.warned = true
+		key := slices.DeleteFunc(slices.Clone(a.table.Identity(row)), func(v change.Value) bool { return !v.Present() })
+		const format = "%s fails on the row %.200s of %s (%s). Such rows are not published: mend them, or the publication."
+		a.table.plan.logger.Warn(fmt.Sprintf(format, clause, fmt.Sprint(key), a.table.Name, refusal.Reason))
+	}
+	return nil
+}
+
+// viewsOf returns the views that are sent the rows of a partition.
+func (a *article) viewsOf(at partition) []*View {
+	if !at.published {
+		return nil
+	}
+	return a.subscribers[at.label]
+}
+
+// publishes reports whether the column list holds a column.
+func (a *article) publishes(column int) bool {
+	return len(a.declared.Columns) == 0 || slices.Contains(a.declared.Columns, a.table.Columns[column].ID)
+}
+
+// filterText spells out all that decides the partition of a row. Digests of it are stored, so it must not change.
+func (a *article) filterText() string {
+	if a == nil {
+		return ""
+	}
+	d := a.declared
+	return fmt.Sprintf(" %d %q %q %v%s", d.Table, d.Where, d.SubscribeBy, d.Via, a.follows.filterText())
+}
