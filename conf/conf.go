@@ -105,7 +105,7 @@ func Load(from Sources) (*Config, error) {
 	return c, nil
 }
 
-// A setting is one key, and the way from its text into a field.
+// A setting is one key of the configuration, its flag, and the function that parses its value.
 type setting struct {
 	key, flag string
 	set       setter
@@ -118,14 +118,14 @@ func (c *Config) settings(base string) []setting {
 		{"link", "--link", linkURL(&c.Link, base)},
 		{"max_message", "-l", messageSize(&c.MaxMessage)},
 		{"max_unpacked", "max_unpacked", size(&c.MaxUnpacked)},
-		{"receive_polls", "-rp", count(&c.ReceivePolls, 1)},
-		{"workers", "-w", count(&c.Workers, 0)},
+		{"receive_polls", "-rp", wholeNumber(&c.ReceivePolls, 1)},
+		{"workers", "-w", wholeNumber(&c.Workers, 0)},
 		// A bare number of minutes is SQL Remote's way.
 		{"receive_delay", "-rd", duration(&c.ReceiveDelay, time.Minute)},
 		{"send_delay", "-sd", duration(&c.SendDelay, time.Minute)},
 		{"probe_after", "--probe-after", duration(&c.ProbeAfter, 0)},
 		{"busy_timeout", "--busy-timeout", duration(&c.BusyTimeout, time.Second)},
-		{"log_file", "-o", path(&c.LogFile, base)},
+		{"log_file", "-o", filePath(&c.LogFile, base)},
 		{"log_format", "--log-format", logFormat(&c.LogFormat)},
 		{"verbose", "-v", boolean(&c.Verbose)},
 	}

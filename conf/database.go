@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// parameter is one keyword=value of a connection string. SQL Anywhere takes "#"
+	// parameterPattern is one keyword=value of a connection string. SQL Anywhere takes "#"
 	// for "=", and quotes or braces around a value that holds a semicolon.
-	parameter = `(?:^|;)\s*(\w+)\s*[=#]\s*(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^;]*))`
-	// commonKeyword tells a connection string, SQL Anywhere's or libpq's, from a file called shop#2.db.
-	commonKeyword = `(?i:dbf|databasefile|dbn|databasename|dbname|dsn|datasourcename|filedsn|eng|server|servername|service|` +
+	parameterPattern = `(?:^|;)\s*(\w+)\s*[=#]\s*(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^;]*))`
+	// keywordPattern tells a connection string, SQL Anywhere's or libpq's, from a file called shop#2.db.
+	keywordPattern = `(?i:dbf|databasefile|dbn|databasename|dbname|dsn|datasourcename|filedsn|eng|server|servername|service|` +
 		`host|port|uid|userid|user|pwd|password)\s*[=#]`
 )
 
@@ -39,7 +39,7 @@ func parseDatabase(text, base string) (string, error) {
 		return "", errEmpty
 	case isURL(trimmed):
 		return trimmed, nil
-	case exists(resolve(text, base)):
+	case exists(resolvePath(text, base)):
 	case hasColon && slices.Contains(sysremote.DatabaseSchemes(), scheme):
 		return "", fmt.Errorf("a database's URL starts with %s:// and both its slashes", scheme)
 	case IsConnectionString(text):
@@ -49,12 +49,12 @@ func parseDatabase(text, base string) (string, error) {
 		}
 		text = file
 	}
-	return resolve(text, base), nil
+	return resolvePath(text, base), nil
 }
 
 // IsConnectionString reports whether text is a list of keyword=value, and not a path or a URL.
 func IsConnectionString(text string) bool {
-	return regexp.MustCompile(`^[\s;]*(\w+\s*[=#].*[;\s])?` + commonKeyword).MatchString(text)
+	return regexp.MustCompile(`^[\s;]*(\w+\s*[=#].*[;\s])?` + keywordPattern).MatchString(text)
 }
 
 func isURL(text string) bool {
@@ -70,7 +70,7 @@ func exists(name string) bool {
 // databaseFile returns the DBF of a connection string.
 func databaseFile(text string) (string, error) {
 	file, unquoted := "", ""
-	for _, found := range regexp.MustCompile(parameter).FindAllStringSubmatch(text, -1) {
+	for _, found := range regexp.MustCompile(parameterPattern).FindAllStringSubmatch(text, -1) {
 		if strings.EqualFold(found[1], "DBF") || strings.EqualFold(found[1], "DatabaseFile") {
 			unquoted = strings.TrimSpace(found[5])
 			file = found[2] + found[3] + found[4] + unquoted
@@ -79,7 +79,7 @@ func databaseFile(text string) (string, error) {
 	switch {
 	case file == "":
 		return "", errors.New("the connection string names no database file: add DBF=PATH, or give a path alone or a postgres:// URL")
-	case regexp.MustCompile(`[\s,]` + commonKeyword).MatchString(unquoted):
+	case regexp.MustCompile(`[\s,]` + keywordPattern).MatchString(unquoted):
 		return "", errors.New("the connection string needs a semicolon after the path of DBF")
 	}
 	return file, nil

@@ -25,20 +25,20 @@ func (c *Config) readFile(name string, getenv func(string) string) error {
 	if err != nil {
 		return &Error{"configuration file", err}
 	}
-	top, err := parse(text, filepath.Ext(name))
+	top, err := parseFile(text, filepath.Ext(name))
 	if err != nil {
 		return &Error{name, err}
 	}
 	base := filepath.Dir(name)
-	if err := fill(c.settings(base), top, "links"); err != nil {
+	if err := applySection(c.settings(base), top, "links"); err != nil {
 		return &Error{name, err}
 	}
 	c.Links, err = readLinks(top["links"], name, getenv)
 	return err
 }
 
-// parse reads JSON or TOML if the file's name says so, and else YAML.
-func parse(text, extension string) (section, error) {
+// parseFile reads JSON or TOML if the file's name says so, and else YAML.
+func parseFile(text, extension string) (section, error) {
 	format := strings.ToLower(strings.TrimPrefix(extension, "."))
 	if format != "json" && format != "toml" {
 		format = "yaml"
@@ -48,16 +48,16 @@ func parse(text, extension string) (section, error) {
 	if err := file.ReadConfig(strings.NewReader(text)); err != nil {
 		reason := syntaxError(err)
 		if format == "yaml" {
-			reason = cmp.Or(pastedCharacter(text), reason)
+			reason = cmp.Or(findPasteMistake(text), reason)
 		}
 		return nil, fmt.Errorf("it is not valid %s: %s", strings.ToUpper(format), reason)
 	}
 	return file.AllSettings(), nil
 }
 
-// pastedCharacter names what an editor or a web page put in a file that does not
+// findPasteMistake names what an editor or a web page put in a file that does not
 // parse, since the parser's own words do not, and the eye cannot see it.
-func pastedCharacter(text string) string {
+func findPasteMistake(text string) string {
 	for i, line := range strings.Split(text, "\n") {
 		switch content := strings.TrimLeft(line, " "); {
 		case strings.HasPrefix(content, "#"):
@@ -89,17 +89,17 @@ func syntaxError(err error) string {
 	return strings.NewReplacer("yaml: ", "", "toml: ", "", "unmarshal errors: ", "").Replace(strings.Join(strings.Fields(reason), " "))
 }
 
-// fill sets the fields that a section has values for. The caller reads the key own itself.
-func fill(settings []setting, values section, own string) error {
+// applySection sets the fields that a section has values for. It skips callersKey, which the caller reads.
+func applySection(settings []setting, values section, callersKey string) error {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if key == own {
+		if key == callersKey {
 			continue
 		}
 		i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key })
 		if i < 0 {
-			return unknownKey(key, append(keys(settings), own))
+			return unknownKey(key, append(keys(settings), callersKey))
 		}
-		text, err := scalar(values[key])
+		text, err := scalarText(values[key])
 		if err == nil && text != "" {
 			err = settings[i].set(text)
 		}
@@ -135,8 +135,8 @@ func unknownKey(key string, known []string) error {
 	return fmt.Errorf("unknown key %q: the keys are %s", key, strings.Join(known, ", "))
 }
 
-// scalar returns a value as the text that a flag would have given.
-func scalar(value any) (string, error) {
+// scalarText returns a value as the text that a flag would have given.
+func scalarText(value any) (string, error) {
 	switch v := value.(type) {
 	case nil:
 		return "", nil

@@ -26,24 +26,24 @@ type Link struct {
 	// then the site's stored one is meant.
 	Settings transport.Settings
 
-	// secret is a function, so that printing a Link cannot show it.
-	secret func() (string, error)
+	// readPassword is a function, so that printing a Link cannot show it.
+	readPassword func() (string, error)
 }
 
 // Password reads the link's password, if it has one. It is read only when the
 // link is opened, so a secret that is out of reach stops no other link or command.
 func (l Link) Password() (string, error) {
-	if l.secret == nil {
+	if l.readPassword == nil {
 		return "", nil
 	}
-	return l.secret()
+	return l.readPassword()
 }
 
-// Default returns the default link. If c.Link replaces a URL of the file, that
-// server's credentials stay behind.
+// Default returns the default link. If c.Link replaces a URL of the file, the
+// credentials for that URL are not used.
 func (c *Config) Default() Link {
 	link := newLink()
-	if i := indexOf(c.Links, DefaultLink); i >= 0 {
+	if i := indexOfLink(c.Links, DefaultLink); i >= 0 {
 		url := c.Links[i].Settings.URL
 		if c.Link == "" || url == "" || url == c.Link {
 			link = c.Links[i]
@@ -59,31 +59,31 @@ func newLink() Link {
 	return Link{Name: DefaultLink, Settings: transport.Settings{Retries: defaultRetries}}
 }
 
-func indexOf(links []Link, name string) int {
+func indexOfLink(links []Link, name string) int {
 	return slices.IndexFunc(links, func(l Link) bool { return l.Name == name })
 }
 
-func (l *Link) settings(base string, from *secretSource) []setting {
+func (l *Link) settings(base string, from *passwordSource) []setting {
 	s := &l.Settings
 	return []setting{
-		{key: "name", set: plain(&l.Name)},
+		{key: "name", set: trimmed(&l.Name)},
 		{key: "url", set: linkURL(&s.URL, base)},
-		{key: "receive", set: plain(&s.Receive)},
-		{key: "from", set: plain(&s.From)},
-		{key: "password_file", set: path(&from.file, base)},
-		{key: "password_env", set: plain(&from.variable)},
-		{key: "key_file", set: path(&s.KeyFile, base)},
-		{key: "known_hosts", set: path(&s.KnownHosts, base)},
-		{key: "ca_file", set: path(&s.CAFile, base)},
+		{key: "receive", set: trimmed(&s.Receive)},
+		{key: "from", set: trimmed(&s.From)},
+		{key: "password_file", set: filePath(&from.file, base)},
+		{key: "password_env", set: trimmed(&from.variable)},
+		{key: "key_file", set: filePath(&s.KeyFile, base)},
+		{key: "known_hosts", set: filePath(&s.KnownHosts, base)},
+		{key: "ca_file", set: filePath(&s.CAFile, base)},
 		{key: "allow_cleartext", set: boolean(&s.AllowCleartext)},
 		{key: "timeout", set: duration(&s.Timeout, time.Second)},
-		{key: "retries", set: count(&s.Retries, 0)},
+		{key: "retries", set: wholeNumber(&s.Retries, 0)},
 		{key: "rate_limit", set: size(&s.RateLimit)},
 	}
 }
 
 func (l *Link) keys() []string {
-	return append(keys(l.settings("", new(secretSource))), "password")
+	return append(keys(l.settings("", new(passwordSource))), "password")
 }
 
 func readLinks(value any, file string, getenv func(string) string) ([]Link, error) {
@@ -102,7 +102,7 @@ func readLinks(value any, file string, getenv func(string) string) ([]Link, erro
 		if err != nil {
 			return nil, &Error{source, err}
 		}
-		if indexOf(links, link.Name) >= 0 {
+		if indexOfLink(links, link.Name) >= 0 {
 			return nil, errorf(source, "an earlier link is also called %q: give each its own name", link.Name)
 		}
 		links = append(links, link)
@@ -111,8 +111,8 @@ func readLinks(value any, file string, getenv func(string) string) ([]Link, erro
 }
 
 func readLink(values section, base string, getenv func(string) string) (Link, error) {
-	link, from := newLink(), secretSource{getenv: getenv}
-	if err := fill(link.settings(base, &from), values, "password"); err != nil {
+	link, from := newLink(), passwordSource{getenv: getenv}
+	if err := applySection(link.settings(base, &from), values, "password"); err != nil {
 		return Link{}, err
 	}
 	link.Name = strings.ToLower(link.Name)
@@ -129,17 +129,17 @@ func readLink(values section, base string, getenv func(string) string) (Link, er
 	if len(given) > 1 {
 		return Link{}, errors.New("give only one of password, password_file and password_env")
 	}
-	link.secret = from.read
+	link.readPassword = from.read
 	return link, nil
 }
 
-// A secretSource has at most one of literal, file and variable.
-type secretSource struct {
+// A passwordSource has at most one of literal, file and variable.
+type passwordSource struct {
 	literal, file, variable string
 	getenv                  func(string) string
 }
 
-func (s secretSource) read() (string, error) {
+func (s passwordSource) read() (string, error) {
 	switch {
 	case s.file != "":
 		text, err := textfile.Read(s.file)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,25 +21,25 @@ type setter func(text string) error
 
 var errEmpty = errors.New("it is empty: give a value, or leave it out")
 
-func plain(field *string) setter {
+func trimmed(field *string) setter {
 	return func(text string) error {
 		*field = strings.TrimSpace(text)
 		return nil
 	}
 }
 
-func path(field *string, base string) setter {
+func filePath(field *string, base string) setter {
 	return func(text string) error {
 		if text == "" {
 			return errEmpty
 		}
-		*field = resolve(text, base)
+		*field = resolvePath(text, base)
 		return nil
 	}
 }
 
-// resolve leaves "~/" alone if there is no home folder, so that opening the file fails by that name.
-func resolve(name, base string) string {
+// resolvePath leaves "~/" alone if there is no home folder, so that opening the file fails by that name.
+func resolvePath(name, base string) string {
 	if expanded, err := home.Expand(name); err == nil {
 		name = expanded
 	}
@@ -66,12 +67,9 @@ func linkURL(field *string, base string) setter {
 
 func boolean(field *bool) setter {
 	return func(text string) error {
-		switch strings.ToLower(strings.TrimSpace(text)) {
-		case "true", "yes", "on", "1":
-			*field = true
-		case "false", "no", "off", "0":
-			*field = false
-		default:
+		word := strings.ToLower(strings.TrimSpace(text))
+		*field = slices.Contains([]string{"true", "yes", "on", "1"}, word)
+		if !*field && !slices.Contains([]string{"false", "no", "off", "0"}, word) {
 			return fmt.Errorf("%q is neither true nor false", text)
 		}
 		return nil
@@ -88,7 +86,7 @@ func logFormat(field *LogFormat) setter {
 	}
 }
 
-func count(field *int, least int) setter {
+func wholeNumber(field *int, least int) setter {
 	return func(text string) error {
 		n, err := strconv.Atoi(strings.TrimSpace(text))
 		if err != nil || n < least {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"strings"
 )
 
 // An account is what it takes to log in to a server that may or may not offer TLS: any but SFTP's.
@@ -27,7 +28,8 @@ func (a account) checkCleartext(why error) error {
 	if !hasSecret || a.allowCleartext {
 		return nil
 	}
-	return errNoTLS(why, "turn TLS on there, or set allow_cleartext: true for this link in the configuration file to send the password unprotected")
+	return errNoTLS(why, "turn TLS on there, or set allow_cleartext: true for this link in the configuration file "+
+		"to send the password unprotected")
 }
 
 // A replayedConn gives a client the greeting that was read before the client took over.
@@ -41,3 +43,18 @@ func replay(greeting io.Reader, conn net.Conn) net.Conn {
 }
 
 func (c replayedConn) Read(p []byte) (int, error) { return c.from.Read(p) }
+
+// implicitTLS reports whether a mail server's TLS starts with the connection, not by STARTTLS.
+func (a account) implicitTLS() bool { return strings.HasSuffix(a.scheme, "s") }
+
+func (a account) dialMail(mon *ioMonitor) (net.Conn, error) {
+	conn, err := mon.dial("tcp", a.hostPort())
+	if err != nil {
+		return nil, err
+	}
+	if !a.implicitTLS() {
+		return conn, nil
+	}
+	secure := tls.Client(conn, a.tls)
+	return secure, secure.Handshake()
+}

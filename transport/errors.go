@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -42,17 +43,17 @@ type Error struct {
 	Cause, Remedy string
 
 	detail string // what the server or the system said
-	reach  reach
+	scope  errorScope
 }
 
-// reach says how much a failure tells about the steps that follow.
-type reach int
+// errorScope says how much a failure tells about the operations that follow.
+type errorScope int
 
 const (
-	thisStep       reach = iota // the next step may well succeed
-	itemGone                    // the item is no longer in the inbox
-	thisConnection              // a new connection may succeed
-	wholeServer                 // every step would fail alike
+	scopeOperation  errorScope = iota // the next operation may well succeed
+	scopeItemGone                     // the item is no longer in the inbox
+	scopeConnection                   // a new connection may succeed
+	scopeServer                       // every operation would fail alike
 )
 
 func (e *Error) Error() string {
@@ -74,57 +75,62 @@ func (e *Error) Temporary() bool { return e.Kind == Unreachable || e.Kind == Ful
 
 // Is matches [fs.ErrNotExist] only for an item that is gone, so that a missing
 // key file or an unmounted stick is never taken for one.
-func (e *Error) Is(target error) bool { return target == fs.ErrNotExist && e.reach == itemGone }
+func (e *Error) Is(target error) bool { return target == fs.ErrNotExist && e.scope == scopeItemGone }
 
-func failure(kind Kind, cause, remedy string) *Error {
+func newError(kind Kind, cause, remedy string) *Error {
 	return &Error{Kind: kind, Cause: cause, Remedy: remedy}
 }
 
-func (e *Error) because(err error) *Error {
+// newServerError is for a failure that every operation on the server would meet.
+func newServerError(kind Kind, cause, remedy string) *Error {
+	return newError(kind, cause, remedy).withScope(scopeServer)
+}
+
+func (e *Error) withDetail(err error) *Error {
 	e.detail = err.Error()
 	return e
 }
 
-func (e *Error) affecting(r reach) *Error {
-	e.reach = r
+func (e *Error) withScope(r errorScope) *Error {
+	e.scope = r
 	return e
 }
 
 func errGone() *Error {
-	return failure(Other, "the item is no longer in the inbox", "").affecting(itemGone)
+	return newError(Other, "the item is no longer in the inbox", "").withScope(scopeItemGone)
 }
 
 func errLost(err error) *Error {
-	return failure(Unreachable, "the connection was lost", "try again later").because(err).affecting(thisConnection)
+	return newError(Unreachable, "the connection was lost", "try again later").withDetail(err).withScope(scopeConnection)
 }
 
 func errBusy(err error) *Error {
-	return failure(Unreachable, "the server cannot do this now", "try again later").because(err)
+	return newError(Unreachable, "the server cannot do this now", "try again later").withDetail(err)
 }
 
 func errLogin(err error) *Error {
-	return failure(Refused, "the server refused the login",
-		"check the user name in the URL, and the link's password or key").because(err).affecting(wholeServer)
+	return newServerError(Refused, "the server refused the login",
+		"check the user name in the URL, and the link's password or key").withDetail(err)
 }
 
 func errDenied(err error) *Error {
-	return failure(Refused, "permission is denied", "let this user read and write the link's inboxes").because(err)
+	return newError(Refused, "permission is denied", "let this user read and write the link's inboxes").withDetail(err)
 }
 
 func errFull(err error) *Error {
-	return failure(Full, "the link's disk or queue is full", "make room there, or let the other sites collect their messages").because(err)
+	return newError(Full, "the link's disk or queue is full", "make room there, or let the other sites collect their messages").withDetail(err)
 }
 
 func errTooLarge(err error) *Error {
-	return failure(TooLarge, "the message is larger than the server takes", "choose a smaller message size with -l").because(err)
+	return newError(TooLarge, "the message is larger than the server takes", "choose a smaller message size with -l").withDetail(err)
 }
 
 func errNoTLS(err error, remedy string) *Error {
-	return failure(Refused, "the server offers no TLS", remedy).because(err).affecting(wholeServer)
+	return newServerError(Refused, "the server offers no TLS", remedy).withDetail(err)
 }
 
 func errProtocol(err error) *Error {
-	return failure(WrongAddress, "the server speaks another protocol", "check the URL's scheme and port").because(err).affecting(wholeServer)
+	return newServerError(WrongAddress, "the server speaks another protocol", "check the URL's scheme and port").withDetail(err)
 }
 
 // classify names the failures that all kinds of link share.
@@ -134,8 +140,8 @@ func classify(err error) *Error {
 		return &own
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return failure(Refused, "the server's certificate is not trusted",
-			"check the host name, or set ca_file to the certificate of its issuer").because(err).affecting(wholeServer)
+		return newServerError(Refused, "the server's certificate is not trusted",
+			"check the host name, or set ca_file to the certificate of its issuer").withDetail(err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return errProtocol(err)
@@ -146,11 +152,11 @@ func classify(err error) *Error {
 	case isOneOf(err, diskFullErrors):
 		return errFull(err)
 	case isOneOf(err, diskAwayErrors):
-		return failure(Unreachable, "the disk or share does not work", "check that it is connected").because(err)
+		return newError(Unreachable, "the disk or share does not work", "check that it is connected").withDetail(err)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, errReadOnlyDisk):
 		return errDenied(err)
 	}
-	return failure(Other, "the step failed", "`dbremote link test` tries each step").because(err)
+	return newError(Other, "the step failed", "`dbremote link test` tries each step").withDetail(err)
 }
 
 func isLost(err error) bool {
@@ -159,21 +165,16 @@ func isLost(err error) bool {
 }
 
 func isOneOf(err error, targets []error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func dialFailure(err error) *Error {
 	// Windows and macOS also say "no such host" when they are merely offline.
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound && runtime.GOOS == "linux" {
-		return failure(WrongAddress, "no host has the name "+dns.Name, "check the URL").affecting(wholeServer)
+		return newServerError(WrongAddress, "no host has the name "+dns.Name, "check the URL")
 	}
-	return failure(Unreachable, "cannot connect",
-		"check the network and the URL's host and port, or try again later").because(err).affecting(wholeServer)
+	return newServerError(Unreachable, "cannot connect",
+		"check the network and the URL's host and port, or try again later").withDetail(err)
 }
 
 // printable makes text one line that cannot steer a terminal.
@@ -189,12 +190,33 @@ func printable(text string) string {
 	}, text)
 }
 
-// brief shortens what a server said.
-func brief(text string) string {
+// shorten shortens what a server said.
+func shorten(text string) string {
 	const most = 300
 	text = strings.Join(strings.Fields(text), " ")
 	if len(text) > most {
 		return strings.ToValidUTF8(text[:most], "") + "..."
 	}
 	return text
+}
+
+// linkError turns err into an Error of the given link, with its secrets left out.
+func linkError(err error, link string, secrets ...string) *Error {
+	e := classify(err)
+	e.Link = Redact(link)
+	for _, secret := range secrets {
+		// Blanking out a very short password would give it away and garble the rest.
+		if len(secret) > 3 {
+			e.detail = strings.ReplaceAll(e.detail, secret, "***")
+		}
+	}
+	e.detail = shorten(e.detail)
+	return e
+}
+
+func ignoreGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }

@@ -13,41 +13,43 @@ import (
 	"example.org/dbremote/internal/fileperm"
 )
 
-func openFolder(path string, p *policy) (Link, error) {
+func openFolder(path string, opts *sessionOptions) (Link, error) {
 	root, err := absolute(path, "")
 	if err != nil {
 		return nil, err
 	}
-	l := newFileLink(root, p, func(w *wire) (fileSystem, error) { return &folder{root, w}, nil })
-	l.watch = func(ctx context.Context, w *wire, address string, arrived func()) error {
-		return (&folder{root, w}).watch(ctx, address, arrived)
+	l := newFileLink(root, opts, func(mon *ioMonitor) (fileSystem, error) { return &localFolder{root, mon}, nil })
+	l.watch = func(ctx context.Context, _ *fileInboxes, mon *ioMonitor, address string, arrived func()) error {
+		return (&localFolder{root, mon}).watch(ctx, address, arrived)
 	}
 	return l, nil
 }
 
-// folder is a fileSystem on this machine: a disk, a stick or a mounted share.
-type folder struct {
-	root string
-	wire *wire
+// localFolder is a fileSystem on this machine: a disk, a stick or a mounted share.
+type localFolder struct {
+	root    string
+	monitor *ioMonitor
 }
 
-func (f *folder) path(name string) string { return filepath.Join(f.root, filepath.FromSlash(name)) }
+func (f *localFolder) path(name string) string {
+	return filepath.Join(f.root, filepath.FromSlash(name))
+}
 
-func (f *folder) explain(err error) error {
+func (f *localFolder) translateError(err error) error {
 	if errors.Is(err, syscall.ENOTDIR) {
-		return failure(WrongAddress, "a file is where a folder should be", "move it away, or correct the link").because(err)
+		return newError(WrongAddress, "a file is where a folder should be", "move it away, or correct the link").withDetail(err)
 	}
 	return err
 }
 
-func (f *folder) goodbye() {}
+func (f *localFolder) logout() {}
 
-func (f *folder) readDir(dir string) ([]entry, error) {
+func (f *localFolder) readDir(dir string) ([]dirEntry, error) {
 	found, err := os.ReadDir(f.path(dir))
 	if err != nil {
 		return nil, err
 	}
-	entries := make([]entry, 0, len(found))
+	entries := make([]dirEntry, 0, len(found))
 	for _, e := range found {
 		info, err := e.Info()
 		if errors.Is(err, fs.ErrNotExist) {
@@ -56,32 +58,32 @@ func (f *folder) readDir(dir string) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.wire.touch()
-		entries = append(entries, entryOf(info))
+		f.monitor.markActive()
+		entries = append(entries, dirEntryOf(info))
 	}
 	return entries, nil
 }
 
-func entryOf(info fs.FileInfo) entry {
+func dirEntryOf(info fs.FileInfo) dirEntry {
 	// Windows calls the placeholders of cloud drives irregular, yet they read as files.
-	return entry{info.Name(), info.Mode().Type()&^fs.ModeIrregular == 0, info.Size(), info.ModTime()}
+	return dirEntry{info.Name(), info.Mode().Type()&^fs.ModeIrregular == 0, info.Size(), info.ModTime()}
 }
 
-func (f *folder) findDir(dir string) error {
+func (f *localFolder) findDir(dir string) error {
 	if !filepath.IsLocal(dir) { // NUL or C:, on Windows
-		return failure(WrongAddress, fmt.Sprintf("%q cannot name a folder on this system", dir), "choose another address")
+		return newError(WrongAddress, fmt.Sprintf("%q cannot name a folder on this system", dir), "choose another address")
 	}
-	return asDir(os.Stat(f.path(dir)))
+	return requireDir(os.Stat(f.path(dir)))
 }
 
-func asDir(info fs.FileInfo, err error) error {
+func requireDir(info fs.FileInfo, err error) error {
 	if err == nil && !info.IsDir() {
 		return errNotFolder(info.Name())
 	}
 	return err
 }
 
-func (f *folder) makeDir(dir string) error {
+func (f *localFolder) makeDir(dir string) error {
 	if err := os.Mkdir(f.path(dir), 0o777); err != nil {
 		return err
 	}
@@ -92,13 +94,13 @@ func (f *folder) makeDir(dir string) error {
 	return syncFolder(f.root)
 }
 
-func (f *folder) create(name string, data []byte) error {
+func (f *localFolder) create(name string, data []byte) error {
 	file, err := os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err
 	}
 	fileperm.ShareWithFolder(file, itemBits)
-	if _, err = f.wire.write(file, data); err == nil {
+	if _, err = f.monitor.write(file, data); err == nil {
 		err = file.Sync()
 	}
 	if isOneOf(err, []error{errors.ErrUnsupported, syscall.EINVAL}) {
@@ -107,17 +109,17 @@ func (f *folder) create(name string, data []byte) error {
 		}
 	}
 	// A put that was given up must not appear later.
-	return errors.Join(err, file.Close(), f.wire.ctx.Err())
+	return errors.Join(err, file.Close(), f.monitor.ctx.Err())
 }
 
-func (f *folder) rename(from, to string) error {
+func (f *localFolder) rename(from, to string) error {
 	if err := os.Rename(f.path(from), f.path(to)); err != nil {
 		return err
 	}
 	return syncFolder(filepath.Dir(f.path(to)))
 }
 
-func (f *folder) open(name string) (io.ReadCloser, error) {
+func (f *localFolder) open(name string) (io.ReadCloser, error) {
 	file, err := os.OpenFile(f.path(name), openFlags, 0)
 	if errors.Is(err, syscall.ELOOP) {
 		return nil, fs.ErrNotExist
@@ -126,20 +128,20 @@ func (f *folder) open(name string) (io.ReadCloser, error) {
 		return nil, err
 	}
 	info, err := file.Stat()
-	if err == nil && !entryOf(info).regular {
+	if err == nil && !dirEntryOf(info).regular {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return pacedFile{file, f.wire}, nil
+	return throttledFile{file, f.monitor}, nil
 }
 
-func (f *folder) unlink(name string) error { return os.Remove(f.path(name)) }
+func (f *localFolder) unlink(name string) error { return os.Remove(f.path(name)) }
 
-type pacedFile struct {
+type throttledFile struct {
 	io.ReadCloser
-	wire *wire
+	monitor *ioMonitor
 }
 
-func (p pacedFile) Read(into []byte) (int, error) { return p.wire.read(p.ReadCloser, into) }
+func (p throttledFile) Read(into []byte) (int, error) { return p.monitor.read(p.ReadCloser, into) }

@@ -11,16 +11,16 @@ import (
 )
 
 // watch follows the root as well as the inbox, which may come and go.
-func (f *folder) watch(ctx context.Context, address string, arrived func()) error {
+func (f *localFolder) watch(ctx context.Context, address string, arrived func()) error {
 	events, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
 	}
 	defer events.Close()
-	follow := func() error {
-		return f.wire.check(ctx, func() error { return f.follow(events, address) })
+	addWatches := func() error {
+		return f.monitor.run(ctx, func() error { return f.addWatches(events, address) })
 	}
-	if err := follow(); err != nil {
+	if err := addWatches(); err != nil {
 		return err
 	}
 	arrived()
@@ -37,7 +37,7 @@ func (f *folder) watch(ctx context.Context, address string, arrived func()) erro
 			name, inRoot := filepath.Base(event.Name), filepath.Dir(event.Name) == f.root
 			switch {
 			case event.Name == f.root, inRoot && strings.EqualFold(name, address):
-				if err := follow(); err != nil {
+				if err := addWatches(); err != nil {
 					return err
 				}
 				arrived()
@@ -48,7 +48,7 @@ func (f *folder) watch(ctx context.Context, address string, arrived func()) erro
 	}
 }
 
-func (f *folder) follow(events *fsnotify.Watcher, address string) error {
+func (f *localFolder) addWatches(events *fsnotify.Watcher, address string) error {
 	err := events.Add(f.root)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoRoot()
@@ -56,9 +56,9 @@ func (f *folder) follow(events *fsnotify.Watcher, address string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := (&files{fileSystem: f}).inbox(address)
+	dir, err := (&fileInboxes{fileSystem: f}).inbox(address)
 	if err == nil {
 		err = events.Add(f.path(dir))
 	}
-	return unlessGone(err)
+	return ignoreGone(err)
 }

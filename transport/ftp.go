@@ -13,13 +13,13 @@ import (
 	"github.com/jlaffaye/ftp"
 )
 
-// ftpServer is a fileSystem reached by FTP.
-type ftpServer struct {
+// ftpSession is a fileSystem reached by FTP.
+type ftpSession struct {
 	conn *ftp.ServerConn
 	root string // absolute, since listing changes the working folder
 }
 
-func (s *ftpServer) path(name string) string { return path.Join(s.root, name) }
+func (s *ftpSession) path(name string) string { return path.Join(s.root, name) }
 
 // ftpStatus returns the code of the server's refusal, or 0.
 func ftpStatus(err error) int {
@@ -29,7 +29,7 @@ func ftpStatus(err error) int {
 	return 0
 }
 
-func (s *ftpServer) explain(err error) error {
+func (s *ftpSession) translateError(err error) error {
 	if _, known := errors.AsType[*Error](err); known {
 		return err
 	}
@@ -48,23 +48,23 @@ func (s *ftpServer) explain(err error) error {
 	return err
 }
 
-func (s *ftpServer) goodbye() { _ = s.conn.Quit() }
+func (s *ftpSession) logout() { _ = s.conn.Quit() }
 
 // readDir enters the folder first: some servers list a missing one as empty,
 // and take a path for a pattern.
-func (s *ftpServer) readDir(dir string) ([]entry, error) {
+func (s *ftpSession) readDir(dir string) ([]dirEntry, error) {
 	if err := s.findDir(dir); err != nil {
 		return nil, err
 	}
 	found, err := s.conn.List("")
-	entries := make([]entry, len(found))
+	entries := make([]dirEntry, len(found))
 	for i, e := range found {
-		entries[i] = entry{e.Name, e.Type == ftp.EntryTypeFile, int64(e.Size), e.Time}
+		entries[i] = dirEntry{e.Name, e.Type == ftp.EntryTypeFile, int64(e.Size), e.Time}
 	}
 	return entries, err
 }
 
-func (s *ftpServer) findDir(dir string) error {
+func (s *ftpSession) findDir(dir string) error {
 	err := s.conn.ChangeDir(s.path(dir))
 	if ftpStatus(err) == ftp.StatusFileUnavailable {
 		return fs.ErrNotExist
@@ -72,9 +72,9 @@ func (s *ftpServer) findDir(dir string) error {
 	return err
 }
 
-func (s *ftpServer) makeDir(dir string) error { return s.conn.MakeDir(s.path(dir)) }
+func (s *ftpSession) makeDir(dir string) error { return s.conn.MakeDir(s.path(dir)) }
 
-func (s *ftpServer) create(name string, data []byte) error {
+func (s *ftpSession) create(name string, data []byte) error {
 	err := s.conn.Stor(s.path(name), bytes.NewReader(data))
 	if ftpStatus(err) == ftp.StatusActionAborted { // how vsftpd reports a full disk
 		return errFull(err)
@@ -90,53 +90,53 @@ func (s *ftpServer) create(name string, data []byte) error {
 	return err
 }
 
-func (s *ftpServer) size(name string) (int64, error) {
+func (s *ftpSession) size(name string) (int64, error) {
 	size, err := s.conn.FileSize(s.path(name))
 	if ftpStatus(err) >= ftp.StatusBadCommand { // the file is missing, or the command
-		e, err := s.listed(name)
+		e, err := s.findInListing(name)
 		return e.size, err
 	}
 	return size, err
 }
 
-func (s *ftpServer) listed(name string) (entry, error) {
+func (s *ftpSession) findInListing(name string) (dirEntry, error) {
 	entries, err := s.readDir(path.Dir(name))
 	if err != nil {
-		return entry{}, err
+		return dirEntry{}, err
 	}
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.name == path.Base(name) })
+	i := slices.IndexFunc(entries, func(e dirEntry) bool { return e.name == path.Base(name) })
 	if i < 0 {
-		return entry{}, fs.ErrNotExist
+		return dirEntry{}, fs.ErrNotExist
 	}
 	return entries[i], nil
 }
 
-// unlessMissing tells a missing file from a forbidden one, which FTP does not.
-func (s *ftpServer) unlessMissing(name string, err error) error {
+// detectMissing tells a missing file from a forbidden one, which FTP does not.
+func (s *ftpSession) detectMissing(name string, err error) error {
 	if status := ftpStatus(err); status == ftp.StatusFileUnavailable || status == ftp.StatusFileActionIgnored {
-		if _, err := s.listed(name); err != nil {
+		if _, err := s.findInListing(name); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (s *ftpServer) rename(from, to string) error {
-	return s.unlessMissing(from, s.conn.Rename(s.path(from), s.path(to)))
+func (s *ftpSession) rename(from, to string) error {
+	return s.detectMissing(from, s.conn.Rename(s.path(from), s.path(to)))
 }
 
-func (s *ftpServer) unlink(name string) error {
-	return s.unlessMissing(name, s.conn.Delete(s.path(name)))
+func (s *ftpSession) unlink(name string) error {
+	return s.detectMissing(name, s.conn.Delete(s.path(name)))
 }
 
-func (s *ftpServer) open(name string) (io.ReadCloser, error) {
+func (s *ftpSession) open(name string) (io.ReadCloser, error) {
 	size, err := s.size(name)
 	if err != nil {
 		return nil, err
 	}
 	body, err := s.conn.Retr(s.path(name))
 	if err != nil {
-		return nil, s.unlessMissing(name, err)
+		return nil, s.detectMissing(name, err)
 	}
 	return &sizedBody{body, size}, nil
 }

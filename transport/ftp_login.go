@@ -13,19 +13,19 @@ import (
 	"github.com/jlaffaye/ftp"
 )
 
-func openFTP(at endpoint, s Settings, p *policy) (Link, error) {
+func openFTP(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 	acct, err := newAccount(at, s)
 	if err != nil {
 		return nil, err
 	}
-	return newFileLink(s.URL, p, func(w *wire) (fileSystem, error) {
-		server := &ftpServer{root: at.folder()}
-		return server, server.explain(server.login(w, acct))
+	return newFileLink(s.URL, opts, func(mon *ioMonitor) (fileSystem, error) {
+		server := &ftpSession{root: at.folder()}
+		return server, server.translateError(server.login(mon, acct))
 	}), nil
 }
 
-func (s *ftpServer) login(w *wire, acct account) error {
-	dialer, err := connectFTP(w, acct)
+func (s *ftpSession) login(mon *ioMonitor, acct account) error {
+	dialer, err := connectFTP(mon, acct)
 	if _, garbled := errors.AsType[textproto.ProtocolError](err); garbled {
 		return errProtocol(err)
 	} else if err != nil {
@@ -51,8 +51,8 @@ func (s *ftpServer) login(w *wire, acct account) error {
 
 // connectFTP opens the control connection, with TLS if the server offers it.
 // The client cannot do this itself: it hangs up on a server that does not.
-func connectFTP(w *wire, acct account) (*ftpDialer, error) {
-	conn, err := w.dial("tcp", acct.hostPort())
+func connectFTP(mon *ioMonitor, acct account) (*ftpDialer, error) {
+	conn, err := mon.dial("tcp", acct.hostPort())
 	if err != nil {
 		return nil, err
 	}
@@ -70,18 +70,18 @@ func connectFTP(w *wire, acct account) (*ftpDialer, error) {
 		config := acct.tls.Clone()
 		config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
 		secure := tls.Client(conn, config)
-		return &ftpDialer{wire: w, control: secure, tls: config}, secure.Handshake()
+		return &ftpDialer{monitor: mon, control: secure, tls: config}, secure.Handshake()
 	case status == 0 || status == ftp.StatusNotAvailable:
 		return nil, err
 	case acct.scheme == "ftps":
 		return nil, errNoTLS(err, "turn it on there, or use ftp: and set allow_cleartext: true to send the password unprotected")
 	}
-	return &ftpDialer{wire: w, control: replay(text.R, conn)}, acct.checkCleartext(err)
+	return &ftpDialer{monitor: mon, control: replay(text.R, conn)}, acct.checkCleartext(err)
 }
 
 // An ftpDialer hands the client the control connection, and then makes its data connections.
 type ftpDialer struct {
-	wire    *wire
+	monitor *ioMonitor
 	control net.Conn    // nil once the client has it
 	tls     *tls.Config // nil for plain FTP
 }
@@ -91,32 +91,32 @@ func (d *ftpDialer) dial(network, address string) (net.Conn, error) {
 		d.control = nil
 		return replay(strings.NewReader("220 ready\r\n"), control), nil
 	}
-	conn, err := d.wire.dial(network, address)
+	conn, err := d.monitor.dial(network, address)
 	if err != nil {
-		return nil, failure(Unreachable, "cannot open a data connection",
-			"let the server's passive ports through the firewall").because(errors.New(classify(err).detail)).affecting(thisConnection)
+		return nil, newError(Unreachable, "cannot open a data connection",
+			"let the server's passive ports through the firewall").withDetail(errors.New(classify(err).detail)).withScope(scopeConnection)
 	}
-	conn.brief = true
+	conn.auxiliary = true
 	if d.tls == nil {
 		return conn, nil
 	}
-	return &ftpsData{Conn: tls.Client(conn, d.tls)}, nil
+	return &ftpsDataConn{Conn: tls.Client(conn, d.tls)}, nil
 }
 
-// ftpsData is a data connection under TLS.
-type ftpsData struct {
+// ftpsDataConn is a data connection under TLS.
+type ftpsDataConn struct {
 	*tls.Conn
 	download bool
 }
 
-func (c *ftpsData) Read(p []byte) (int, error) {
+func (c *ftpsDataConn) Read(p []byte) (int, error) {
 	c.download = true
 	return c.Conn.Read(p)
 }
 
 // Close ends an upload gently. Under TLS 1.3 the server sends tickets, and
 // closing with those unread resets the connection and cuts the file short.
-func (c *ftpsData) Close() error {
+func (c *ftpsDataConn) Close() error {
 	if !c.download && c.ConnectionState().HandshakeComplete && c.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}

@@ -62,7 +62,7 @@ type Settings struct {
 	URL string
 	// Receive is the imap: or imaps: URL of a mail link's own mailbox.
 	Receive string
-	// From is the sender of a mail link's letters.
+	// From is the sender of a mail link's emails.
 	From string
 	// Password logs in, or unlocks KeyFile.
 	Password string
@@ -76,11 +76,11 @@ type Settings struct {
 	AllowCleartext bool
 	// Timeout bounds each wait for the server. Zero means a minute.
 	Timeout time.Duration
-	// Retries is how often a step is tried again after a lost connection.
+	// Retries is how often an operation is tried again after a lost connection.
 	Retries int
 	// RateLimit is in bytes a second. Zero means none.
 	RateLimit int
-	// Notify, if set, is told of what a person should know but fails no step,
-	// such as a letter that bounced.
+	// Notify, if set, is told of what a person should know but fails no operation,
+	// such as an email that bounced.
 	Notify func(notice string)
 }

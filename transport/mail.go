@@ -2,51 +2,43 @@ package transport
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
 	"fmt"
-	"net"
 	"net/mail"
 	"strings"
 )
 
-func openMail(at endpoint, s Settings, p *policy) (Link, error) {
+func openMail(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 	out, err := newAccount(at, s)
 	if err != nil {
 		return nil, err
 	}
 	from, err := mail.ParseAddress(cmp.Or(s.From, at.user))
-	if err != nil || checkText("address", from.Address) != nil {
-		return nil, failure(WrongAddress, "the sender is missing, or is no mail address", "set the link's from, as in shop@example.org")
+	if err != nil || checkName("address", from.Address) != nil {
+		return nil, newError(WrongAddress, "the sender is missing, or is no mail address", "set the link's from, as in shop@example.org")
 	}
-	in, err := mailboxLogin(out, s)
+	in, err := imapAccount(out, s)
 	if err != nil {
 		return nil, err
 	}
-	p.secrets = append(p.secrets, in.password)
+	opts.secrets = append(opts.secrets, in.password)
 	if out.user == "" {
 		out.password = "" // It is the mailbox's alone, since the relay gets no login.
 	}
-	connect := func(w *wire) (*mailbox, error) { return openMailbox(w, in, s.Notify) }
-	return &link[*smtpServer, *mailbox]{
-		out: &lane[*smtpServer]{policy: p, url: s.URL, connect: func(w *wire) (*smtpServer, error) { return dialSMTP(w, out, from) }},
-		in:  &lane[*mailbox]{policy: p, url: s.Receive, connect: connect},
-		fit: (*smtpServer).fit,
-		watch: func(ctx context.Context, w *wire, _ string, arrived func()) error {
-			box, err := guard(ctx, w, func() (*mailbox, error) { return connect(w) })
-			if err != nil {
-				return err
-			}
-			return box.explain(box.watch(ctx, w, arrived))
-		},
+	connectOut := func(mon *ioMonitor) (*smtpSession, error) { return dialSMTP(mon, out, from) }
+	connectIn := func(mon *ioMonitor) (*imapSession, error) { return dialIMAP(mon, in, s.Notify) }
+	return &sessionLink[*smtpSession, *imapSession]{
+		out:   &reconnector[*smtpSession]{sessionOptions: opts, url: s.URL, connect: connectOut},
+		in:    &reconnector[*imapSession]{sessionOptions: opts, url: s.Receive, connect: connectIn},
+		fit:   (*smtpSession).fit,
+		watch: watchIMAP,
 	}, nil
 }
 
-// mailboxLogin takes from the sending side what the receive URL leaves out.
-func mailboxLogin(out account, s Settings) (account, error) {
+// imapAccount takes from the sending side what the receive URL leaves out.
+func imapAccount(out account, s Settings) (account, error) {
 	at, err := parseEndpoint(s.Receive)
 	if !strings.HasPrefix(strings.ToLower(s.Receive), "imap") {
-		err = failure(WrongAddress, "a mail link needs its own mailbox", "set the link's receive to imaps://USER@HOST/INBOX")
+		err = newError(WrongAddress, "a mail link needs its own mailbox", "set the link's receive to imaps://USER@HOST/INBOX")
 	}
 	if err != nil {
 		refused := classify(err)
@@ -60,25 +52,10 @@ func mailboxLogin(out account, s Settings) (account, error) {
 	return in, nil
 }
 
-// implicitTLS reports whether TLS starts with the connection, not by STARTTLS.
-func (a account) implicitTLS() bool { return strings.HasSuffix(a.scheme, "s") }
-
-func (a account) dial(w *wire) (net.Conn, error) {
-	conn, err := w.dial("tcp", a.hostPort())
-	if err != nil {
-		return nil, err
-	}
-	if !a.implicitTLS() {
-		return conn, nil
-	}
-	secure := tls.Client(conn, a.tls)
-	return secure, secure.Handshake()
-}
-
 // checkRecipient admits only a bare mail address, which is safe in commands and headers.
 func checkRecipient(address string) error {
 	if parsed, err := mail.ParseAddress(address); err != nil || parsed.Address != address {
-		return failure(WrongAddress, fmt.Sprintf("%q is not a mail address", address), "give the site an address such as shop@example.org")
+		return newError(WrongAddress, fmt.Sprintf("%q is not a mail address", address), "give the site an address such as shop@example.org")
 	}
 	return nil
 }

@@ -24,10 +24,10 @@ import (
 	"example.org/dbremote/transport"
 )
 
-// A relay is a mail server without TLS that hands the test each letter.
+// A relay is a mail server without TLS that hands the test each email.
 type relay struct {
 	refusal error
-	letters chan string
+	emails  chan string
 	logins  atomic.Int64
 }
 
@@ -44,7 +44,7 @@ func (r *relay) Auth(string) (sasl.Server, error) {
 
 func (r *relay) Data(body io.Reader) error {
 	text, err := io.ReadAll(body)
-	r.letters <- string(text)
+	r.emails <- string(text)
 	return err
 }
 
@@ -61,7 +61,7 @@ func listen(t *testing.T, server interface {
 
 // plainMail starts a relay, and an IMAP server with neither TLS nor UID EXPUNGE.
 func plainMail(t *testing.T, refusal error) (*relay, transport.Settings) {
-	r := &relay{refusal: refusal, letters: make(chan string, 1)}
+	r := &relay{refusal: refusal, emails: make(chan string, 1)}
 	out := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return r, nil }))
 	out.AllowInsecureAuth = true
 	boxes, user := imapmemserver.New(), imapmemserver.NewUser("hq", "secret")
@@ -75,10 +75,10 @@ func plainMail(t *testing.T, refusal error) (*relay, transport.Settings) {
 		From: "Head Office <hq@links.test>", Password: "secret", AllowCleartext: true}
 }
 
-func letterOf(t *testing.T, address string, data []byte) string {
+func emailOf(t *testing.T, address string, data []byte) string {
 	r, s := plainMail(t, nil)
 	must(t, open(t, s).Put(t.Context(), address, "a.msg", data))
-	return <-r.letters
+	return <-r.emails
 }
 
 // A person reads one mailbox with a mail program.
@@ -104,23 +104,23 @@ func ownMailbox(t *testing.T) (place, person) {
 	return p, owner
 }
 
-func (p person) file(t *testing.T, letter string, flags ...imap.Flag) {
-	command := p.Append(p.box, int64(len(letter)), &imap.AppendOptions{Flags: flags})
-	_, err := io.WriteString(command, letter)
+func (p person) file(t *testing.T, email string, flags ...imap.Flag) {
+	command := p.Append(p.box, int64(len(email)), &imap.AppendOptions{Flags: flags})
+	_, err := io.WriteString(command, email)
 	must(t, errors.Join(err, command.Close()))
 	_, err = command.Wait()
 	must(t, err)
 }
 
-// flags returns those of each letter, as one word.
+// flags returns those of each email, as one word.
 func (p person) flags(t *testing.T) (all []string) {
 	_, err := p.Select(p.box, &imap.SelectOptions{ReadOnly: true}).Wait()
 	must(t, err)
-	letters, err := p.Fetch(imap.SeqSet{{Start: 1}}, &imap.FetchOptions{Flags: true}).Collect()
+	emails, err := p.Fetch(imap.SeqSet{{Start: 1}}, &imap.FetchOptions{Flags: true}).Collect()
 	must(t, err)
-	for _, letter := range letters {
+	for _, email := range emails {
 		word := ""
-		for _, flag := range letter.Flags {
+		for _, flag := range email.Flags {
 			word += strings.TrimPrefix(string(flag), `\Recent`)
 		}
 		all = append(all, word)
@@ -128,16 +128,16 @@ func (p person) flags(t *testing.T) (all []string) {
 	return all
 }
 
-func without(letter string, headers ...string) string {
+func without(email string, headers ...string) string {
 	for _, header := range headers {
-		letter = regexp.MustCompile(`(?im)^`+header+`:.*\r\n([ \t].*\r\n)*`).ReplaceAllString(letter, "")
+		email = regexp.MustCompile(`(?im)^`+header+`:.*\r\n([ \t].*\r\n)*`).ReplaceAllString(email, "")
 	}
-	return letter
+	return email
 }
 
-func enclosing(header, letter string) string {
+func enclosing(header, email string) string {
 	return header + "Content-Type: multipart/mixed; boundary=outer\r\n\r\n--outer\r\nContent-Type: text/plain; charset=x-odd\r\n\r\nSee below.\r\n" +
-		"--outer\r\nContent-Type: message/rfc822\r\n\r\n" + letter + "\r\n--outer--\r\n"
+		"--outer\r\nContent-Type: message/rfc822\r\n\r\n" + email + "\r\n--outer--\r\n"
 }
 
 func TestMailSurvivesRelays(t *testing.T) {
@@ -162,17 +162,17 @@ func TestMailSurvivesRelays(t *testing.T) {
 			return without(strings.Replace(l, "Subject: ", "Subject: EXTERNAL: ", 1), "X-[a-z-]*")
 		},
 		"subject and Message-ID replaced": func(l string) string { return "Subject: mail\r\n" + without(l, "Subject", "Message-ID") },
-		"wrapped in a new letter": func(l string) string {
+		"wrapped in a new email": func(l string) string {
 			return enclosing("Subject: =?utf-8?q?=5BPr=C3=BCfung=5D_dbremote_message_a.msg?=\r\n", l)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, owner := ownMailbox(t)
-			letter := letterOf(t, p.address, data)
-			if alter(letter) == letter {
+			email := emailOf(t, p.address, data)
+			if alter(email) == email {
 				t.Fatal("the relay changed nothing")
 			}
-			owner.file(t, alter(letter))
+			owner.file(t, alter(email))
 			shop := open(t, p.shop)
 			item := await(t, shop, p.address, 1)[0]
 			if item.Name != "a.msg" {
@@ -185,7 +185,7 @@ func TestMailSurvivesRelays(t *testing.T) {
 
 func TestMailOfAPersonIsLeftAlone(t *testing.T) {
 	p, owner := ownMailbox(t)
-	ours := letterOf(t, p.address, []byte("x"))
+	ours := emailOf(t, p.address, []byte("x"))
 	owner.file(t, "Subject: Re: dbremote\r\n\r\nLunch?\r\n", imap.FlagDeleted)
 	theirs := []string{
 		"Subject: dbremote message sizes\r\n\r\nHow large?\r\n",
@@ -193,8 +193,8 @@ func TestMailOfAPersonIsLeftAlone(t *testing.T) {
 		enclosing("Subject: WG: dbremote message a.msg\r\n", ours),
 		"From: MAILER-DAEMON@links.test\r\nSubject: Undelivered\r\n\r\nSubject: Lunch\r\n",
 	}
-	for _, letter := range append(theirs, ours, ours) {
-		owner.file(t, letter)
+	for _, email := range append(theirs, ours, ours) {
+		owner.file(t, email)
 	}
 	p.shop.Notify = func(notice string) { t.Errorf("told %q", notice) }
 	shop := open(t, p.shop)
@@ -209,7 +209,7 @@ func TestMailOfAPersonIsLeftAlone(t *testing.T) {
 
 func TestMailboxRenumberedSinceTheListing(t *testing.T) {
 	p, owner := ownMailbox(t)
-	owner.file(t, letterOf(t, p.address, nil))
+	owner.file(t, emailOf(t, p.address, nil))
 	item := await(t, open(t, p.shop), p.address, 1)[0]
 	must(t, errors.Join(owner.Delete(owner.box).Wait(), owner.Create(owner.box, nil).Wait()))
 	owner.file(t, "Subject: Lunch\r\n\r\nToday?\r\n")
@@ -223,7 +223,7 @@ func TestMailServerWithoutUIDExpunge(t *testing.T) {
 	_, s := plainMail(t, nil)
 	owner := signIn(t, strings.TrimPrefix(s.Receive, "imap://"), "hq", "secret", "INBOX")
 	owner.file(t, "Subject: Lunch\r\n\r\nToday?\r\n", imap.FlagDeleted)
-	owner.file(t, letterOf(t, "hq@links.test", nil))
+	owner.file(t, emailOf(t, "hq@links.test", nil))
 	hq := open(t, s)
 	must(t, hq.Delete(t.Context(), "hq@links.test", await(t, hq, "hq@links.test", 1)[0]))
 	await(t, hq, "hq@links.test", 0)
@@ -246,6 +246,29 @@ func TestMailBounceIsReportedOnce(t *testing.T) {
 	eventually(t, "a bounce", func() bool { return await(t, hq, "hq", 0) == nil && notices != nil })
 	await(t, open(t, p.hq), "hq", 0)
 	if len(notices) != 1 || !strings.Contains(notices[0], gone+" bounced") || !strings.Contains(notices[0], "550") {
+		t.Errorf("told %q", notices)
+	}
+}
+
+func TestMailOfStrangersFailsNoListing(t *testing.T) {
+	p, owner := ownMailbox(t)
+	for _, rest := range []string{
+		strings.Repeat("Content-Type: message/rfc822\r\n\r\n", 2000),
+		"Content-Type: multipart/mixed; boundary=\r\n\r\n--\xff\r\n",
+		"Content-Type: message/global\r\n\r\nx",
+		"Content-Type: message/rfc822\r\nContent-Transfer-Encoding: base64\r\n\r\nx",
+		"Content-Type: text/plain; a=\"\"; \"\"=b\r\nContent-Disposition: ;\r\nContent-Language: ,\r\n\r\n",
+		"Content-Type: multipart/digest; boundary=b\r\n\r\n--b\r\n\r\n--b--",
+		"Content-Type: text\r\n\r\n",
+	} {
+		owner.file(t, "Subject: dbremote message odd.msg\r\n"+rest)
+	}
+	owner.file(t, "From: mailer-daemon@links.test\r\n\r\nX-Dbremote-Name: forged\x1b[2J.msg\r\n")
+	owner.file(t, emailOf(t, p.address, nil))
+	var notices []string
+	p.shop.Notify = func(notice string) { notices = append(notices, notice) }
+	await(t, open(t, p.shop), p.address, 1)
+	if len(notices) != 1 || strings.Contains(notices[0], "\x1b") {
 		t.Errorf("told %q", notices)
 	}
 }
@@ -293,7 +316,7 @@ func TestMailPasswordNeedsTLS(t *testing.T) {
 	}
 }
 
-func TestLetterKeepsWithinTheLimit(t *testing.T) {
+func TestEmailKeepsWithinTheLimit(t *testing.T) {
 	r, s := plainMail(t, nil)
 	long := strings.Repeat("a", 64) + "@" + strings.Repeat("links.", 30) + "test"
 	s.From = "Hovedkontoret i Tromsø <" + long + ">"
@@ -302,8 +325,8 @@ func TestLetterKeepsWithinTheLimit(t *testing.T) {
 		size, err := hq.Fit(t.Context(), limit)
 		must(t, err)
 		must(t, hq.Put(t.Context(), long, strings.Repeat("ø", 127), random(size)))
-		if got := len(<-r.letters); got > limit || got < limit-2000 {
-			t.Errorf("a letter of %d bytes for a limit of %d", got, limit)
+		if got := len(<-r.emails); got > limit || got < limit-2000 {
+			t.Errorf("an email of %d bytes for a limit of %d", got, limit)
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 const (
 	natsNameHeader = "Dbremote-Name"
 	// natsOverhead holds the headers, with the longest name fully escaped.
-	natsOverhead = 3*maxText + 64
+	natsOverhead = 3*maxNameSize + 64
 )
 
 // JetStream's error codes for want of room, which its client does not name.
@@ -29,39 +29,40 @@ const (
 	jsStoreFailed      jetstream.ErrorCode = 10077
 )
 
-// natsServer keeps inboxes as subjects of one JetStream stream.
-type natsServer struct {
-	ctx    context.Context // ends with the wire, or with a refusal or a closed connection as its cause
-	conn   *nats.Conn
-	js     jetstream.JetStream
-	name   string
-	stream jetstream.Stream
+// natsSession keeps inboxes as subjects of one JetStream stream.
+type natsSession struct {
+	ctx        context.Context // ends with the session, and its cause says why
+	conn       *nats.Conn
+	js         jetstream.JetStream
+	streamName string
+	stream     jetstream.Stream
 }
 
-func (s *natsServer) subjects() string { return "dbremote." + s.name + ".>" }
+// subjects is the pattern of all the stream's subjects.
+func (s *natsSession) subjects() string { return "dbremote." + s.streamName + ".>" }
 
 // subject escapes the address into a single token with no wildcard.
-func (s *natsServer) subject(shelf, address string) string {
+func (s *natsSession) subject(area, address string) string {
 	var token strings.Builder
 	for _, b := range []byte(strings.ToLower(address)) {
-		if isPlain(rune(b)) {
+		if isNATSNameChar(rune(b)) {
 			token.WriteByte(b)
 		} else {
 			fmt.Fprintf(&token, "%%%02X", b)
 		}
 	}
-	return "dbremote." + s.name + "." + shelf + "." + token.String()
+	return "dbremote." + s.streamName + "." + area + "." + token.String()
 }
 
-func isPlain(r rune) bool {
+func isNATSNameChar(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '-' || r == '_'
 }
 
-func (s *natsServer) inbox(address string) string { return s.subject("inbox", address) }
+func (s *natsSession) inbox(address string) string { return s.subject("inbox", address) }
 
-func (s *natsServer) explain(err error) error {
+func (s *natsSession) translateError(err error) error {
 	if cause := context.Cause(s.ctx); errors.Is(cause, nats.ErrPermissionViolation) {
-		return errDenied(cause).affecting(wholeServer)
+		return errDenied(cause).withScope(scopeServer)
 	} else if errors.Is(cause, nats.ErrConnectionClosed) && errors.Is(err, context.Canceled) {
 		return errLost(cause)
 	}
@@ -78,12 +79,12 @@ func (s *natsServer) explain(err error) error {
 		return errLost(err)
 	}
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return explainJetStream(refusal)
+		return translateJetStreamError(refusal)
 	}
 	return err
 }
 
-func explainJetStream(err *jetstream.APIError) error {
+func translateJetStreamError(err *jetstream.APIError) error {
 	switch err.ErrorCode {
 	case jsAccountExhausted, jsServerExhausted, jsStorageExhausted, jsStoreFailed:
 		return errFull(err)
@@ -96,9 +97,9 @@ func explainJetStream(err *jetstream.APIError) error {
 	return err
 }
 
-func (s *natsServer) goodbye() { s.conn.Close() }
+func (s *natsSession) logout() { s.conn.Close() }
 
-func (s *natsServer) fit(limit int) (int, error) {
+func (s *natsSession) fit(limit int) (int, error) {
 	most := min(int64(limit), s.conn.MaxPayload())
 	if own := s.stream.CachedInfo().Config.MaxMsgSize; own > 0 {
 		most = min(most, int64(own))
@@ -106,26 +107,26 @@ func (s *natsServer) fit(limit int) (int, error) {
 	return int(most) - natsOverhead, nil
 }
 
-func (s *natsServer) put(address, name string, data []byte) error {
+func (s *natsSession) put(address, name string, data []byte) error {
 	return s.publish(s.inbox(address), name, data)
 }
 
 // publish returns once the stream has stored the item.
-func (s *natsServer) publish(subject, name string, data []byte) error {
+func (s *natsSession) publish(subject, name string, data []byte) error {
 	header := nats.Header{natsNameHeader: {url.PathEscape(name)}}
 	_, err := s.js.PublishMsg(s.ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
 	return err
 }
 
-func (s *natsServer) list(address string) ([]Item, error) {
-	c, err := s.newCursor(address, jetstream.DeliverAllPolicy)
+func (s *natsSession) list(address string) ([]Item, error) {
+	c, err := s.newConsumer(address, jetstream.DeliverAllPolicy)
 	if err != nil {
 		return nil, err
 	}
 	defer c.close()
 	var items []Item
 	for {
-		batch, err := c.next(pull{Batch: listBatch, NoWait: true})
+		batch, err := c.next(pullRequest{Batch: listBatch, NoWait: true})
 		if err != nil || len(batch) == 0 {
 			return items, err
 		}
@@ -143,14 +144,7 @@ func natsItem(msg *nats.Msg) (Item, error) {
 	return Item{ID: fmt.Sprint(msg.Subject, " ", meta.Sequence.Stream), Name: unescape(msg.Header.Get(natsNameHeader)), Size: size}, nil
 }
 
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
-}
-
-func (s *natsServer) sequence(address string, item Item) (uint64, error) {
+func (s *natsSession) sequence(address string, item Item) (uint64, error) {
 	subject, number, _ := strings.Cut(item.ID, " ")
 	sequence, err := strconv.ParseUint(number, 10, 64)
 	if err != nil || subject != s.inbox(address) {
@@ -159,7 +153,7 @@ func (s *natsServer) sequence(address string, item Item) (uint64, error) {
 	return sequence, nil
 }
 
-func (s *natsServer) read(address string, item Item) ([]byte, error) {
+func (s *natsSession) read(address string, item Item) ([]byte, error) {
 	sequence, err := s.sequence(address, item)
 	if err != nil {
 		return nil, err
@@ -173,12 +167,12 @@ func (s *natsServer) read(address string, item Item) ([]byte, error) {
 	return msg.Data, nil
 }
 
-func (s *natsServer) get(address string, item Item) (io.ReadCloser, error) {
+func (s *natsSession) get(address string, item Item) (io.ReadCloser, error) {
 	data, err := s.read(address, item)
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-func (s *natsServer) remove(address string, item Item) error {
+func (s *natsSession) remove(address string, item Item) error {
 	sequence, err := s.sequence(address, item)
 	if err != nil {
 		return err
@@ -193,7 +187,7 @@ func (s *natsServer) remove(address string, item Item) error {
 	return err
 }
 
-func (s *natsServer) setAside(address string, item Item) error {
+func (s *natsSession) setAside(address string, item Item) error {
 	data, err := s.read(address, item)
 	if err != nil {
 		return err

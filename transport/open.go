@@ -10,37 +10,37 @@ import (
 // also a [Shelver], a [Sizer] and a [Watcher]; where the server cannot tell of
 // arrivals, Watch returns [errors.ErrUnsupported].
 //
-// A step fails with an [*Error], or with its context's error. After a failure
-// that all steps would share, they fail at once for up to half a minute.
+// An operation fails with an [*Error], or with its context's error. After a failure
+// that all operations would share, they fail at once for up to half a minute.
 func Open(s Settings) (Link, error) {
 	l, err := open(s)
 	if err != nil {
-		return nil, named(err, s.URL, s.Password)
+		return nil, linkError(err, s.URL, s.Password)
 	}
 	return l, nil
 }
 
 func open(s Settings) (Link, error) {
 	if s.Timeout < 0 || s.Retries < 0 || s.RateLimit < 0 {
-		return nil, failure(WrongAddress, "the timeout, retries or rate limit is negative", "correct the link's settings")
+		return nil, newError(WrongAddress, "the timeout, retries or rate limit is negative", "correct the link's settings")
 	}
-	p := &policy{cmp.Or(s.Timeout, time.Minute), s.Retries, newLimiter(s.RateLimit), []string{s.Password}}
+	opts := &sessionOptions{cmp.Or(s.Timeout, time.Minute), s.Retries, newLimiter(s.RateLimit), []string{s.Password}}
 	if root, ok := Folder(s.URL); ok {
-		return openFolder(root, p)
+		return openFolder(root, opts)
 	}
 	at, err := parseLink(s.URL)
 	if err != nil {
 		return nil, err
 	}
 	at.password = cmp.Or(s.Password, at.password)
-	p.secrets = append(p.secrets, at.password)
+	opts.secrets = append(opts.secrets, at.password)
 	switch at.scheme {
 	case "sftp":
-		return openSFTP(at, s, p)
+		return openSFTP(at, s, opts)
 	case "ftp", "ftps":
-		return openFTP(at, s, p)
+		return openFTP(at, s, opts)
 	case "nats":
-		return openNATS(at, s, p)
+		return openNATS(at, s, opts)
 	}
-	return openMail(at, s, p)
+	return openMail(at, s, opts)
 }

@@ -10,27 +10,27 @@ import (
 	"github.com/pkg/sftp"
 )
 
-func openSFTP(at endpoint, s Settings, p *policy) (Link, error) {
+func openSFTP(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 	login, err := newSSHLogin(at, s)
 	if err != nil {
 		return nil, err
 	}
-	return newFileLink(s.URL, p, func(w *wire) (fileSystem, error) {
-		conn, err := login.connect(w)
+	return newFileLink(s.URL, opts, func(mon *ioMonitor) (fileSystem, error) {
+		conn, err := login.connect(mon)
 		if err != nil {
 			return nil, err
 		}
 		// Writes may overtake each other, since only a whole file is renamed.
 		client, err := sftp.NewClient(conn, sftp.UseConcurrentWrites(true))
-		if err != nil && !w.broken.Load() {
-			err = failure(Refused, "the server offers this user no SFTP", "ask its owner to allow it").because(err).affecting(wholeServer)
+		if err != nil && !mon.connectionLost.Load() {
+			err = newServerError(Refused, "the server offers this user no SFTP", "ask its owner to allow it").withDetail(err)
 		}
-		return &sftpServer{client: client, root: at.folder(), modes: map[string]fs.FileMode{}}, err
+		return &sftpSession{client: client, root: at.folder(), modes: map[string]fs.FileMode{}}, err
 	}), nil
 }
 
-// sftpServer is a fileSystem reached by SFTP.
-type sftpServer struct {
+// sftpSession is a fileSystem reached by SFTP.
+type sftpSession struct {
 	client *sftp.Client
 	root   string
 	modes  map[string]fs.FileMode // of the folders seen so far
@@ -39,9 +39,9 @@ type sftpServer struct {
 // Status codes of later protocol versions, which some servers use anyway.
 const sftpNoSuchPath, sftpNoSpace, sftpOverQuota = 10, 14, 15
 
-func (s *sftpServer) path(name string) string { return path.Join(s.root, name) }
+func (s *sftpSession) path(name string) string { return path.Join(s.root, name) }
 
-func (s *sftpServer) explain(err error) error {
+func (s *sftpSession) translateError(err error) error {
 	switch {
 	case errors.Is(err, sftp.ErrSSHFxConnectionLost), errors.Is(err, sftp.ErrSSHFxNoConnection):
 		return errLost(io.ErrUnexpectedEOF)
@@ -56,21 +56,21 @@ func hasStatus(err error, code uint32) bool {
 	return ok && status.Code == code
 }
 
-func (s *sftpServer) goodbye() { s.client.Close() }
+func (s *sftpSession) logout() { s.client.Close() }
 
-func (s *sftpServer) readDir(dir string) ([]entry, error) {
+func (s *sftpSession) readDir(dir string) ([]dirEntry, error) {
 	found, err := s.client.ReadDir(s.path(dir))
 	if hasStatus(err, sftpNoSuchPath) {
 		return nil, fs.ErrNotExist
 	}
-	entries := make([]entry, len(found))
+	entries := make([]dirEntry, len(found))
 	for i, info := range found {
-		entries[i] = entryOf(info)
+		entries[i] = dirEntryOf(info)
 	}
 	return entries, err
 }
 
-func (s *sftpServer) findDir(dir string) error {
+func (s *sftpSession) findDir(dir string) error {
 	info, err := s.client.Stat(s.path(dir))
 	if hasStatus(err, sftpNoSuchPath) {
 		return fs.ErrNotExist
@@ -78,12 +78,12 @@ func (s *sftpServer) findDir(dir string) error {
 	if err == nil {
 		s.modes[dir] = info.Mode()
 	}
-	return asDir(info, err)
+	return requireDir(info, err)
 }
 
-func (s *sftpServer) makeDir(dir string) error {
+func (s *sftpSession) makeDir(dir string) error {
 	if err := s.client.Mkdir(s.path(dir)); err != nil {
-		return s.unlessFull(err)
+		return s.detectFullDisk(err)
 	}
 	// The recipient may log in as another user. Not every server has permissions.
 	if s.findDir(".") == nil {
@@ -93,10 +93,10 @@ func (s *sftpServer) makeDir(dir string) error {
 	return nil
 }
 
-func (s *sftpServer) create(name string, data []byte) error {
+func (s *sftpSession) create(name string, data []byte) error {
 	file, err := s.client.OpenFile(s.path(name), os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
-		return s.unlessFull(err)
+		return s.detectFullDisk(err)
 	}
 	if mode, ok := s.modes[path.Dir(name)]; ok {
 		_ = file.Chmod(mode&itemBits | 0o600)
@@ -106,15 +106,15 @@ func (s *sftpServer) create(name string, data []byte) error {
 			err = nil
 		}
 	}
-	// OpenSSH has only this one word for a write that finds no room or quota.
+	// OpenSSH reports only a general failure for a write that finds no room or quota.
 	if hasStatus(err, uint32(sftp.ErrSSHFxFailure)) {
 		err = errFull(err)
 	}
 	return errors.Join(err, file.Close())
 }
 
-// unlessFull asks whether a full disk is behind a failure that names no cause.
-func (s *sftpServer) unlessFull(err error) error {
+// detectFullDisk asks whether a full disk is behind a failure that names no cause.
+func (s *sftpSession) detectFullDisk(err error) error {
 	if hasStatus(err, uint32(sftp.ErrSSHFxFailure)) {
 		if disk, unknown := s.client.StatVFS(s.root); unknown == nil && (disk.Bavail == 0 || disk.Files > 0 && disk.Favail == 0) {
 			return errFull(err)
@@ -123,7 +123,7 @@ func (s *sftpServer) unlessFull(err error) error {
 	return err
 }
 
-func (s *sftpServer) rename(from, to string) error {
+func (s *sftpSession) rename(from, to string) error {
 	if _, ok := s.client.HasExtension("posix-rename@openssh.com"); ok {
 		// A server may announce the extension, and yet forbid it.
 		err := s.client.PosixRename(s.path(from), s.path(to))
@@ -134,6 +134,6 @@ func (s *sftpServer) rename(from, to string) error {
 	return s.client.Rename(s.path(from), s.path(to))
 }
 
-func (s *sftpServer) open(name string) (io.ReadCloser, error) { return s.client.Open(s.path(name)) }
+func (s *sftpSession) open(name string) (io.ReadCloser, error) { return s.client.Open(s.path(name)) }
 
-func (s *sftpServer) unlink(name string) error { return s.client.Remove(s.path(name)) }
+func (s *sftpSession) unlink(name string) error { return s.client.Remove(s.path(name)) }

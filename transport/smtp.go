@@ -13,40 +13,40 @@ import (
 	"github.com/emersion/go-smtp"
 )
 
-// smtpServer is the sending half of a mail link.
-type smtpServer struct {
-	client *smtp.Client
-	wire   *wire
-	from   *mail.Address
+// smtpSession is the sending half of a mail link.
+type smtpSession struct {
+	client  *smtp.Client
+	monitor *ioMonitor
+	from    *mail.Address
 }
 
-func dialSMTP(w *wire, login account, from *mail.Address) (*smtpServer, error) {
-	s := &smtpServer{wire: w, from: from}
-	err := s.greet(login)
-	if err == nil && login.user != "" {
-		err = s.logIn(login)
+func dialSMTP(mon *ioMonitor, acct account, from *mail.Address) (*smtpSession, error) {
+	s := &smtpSession{monitor: mon, from: from}
+	err := s.greet(acct)
+	if err == nil && acct.user != "" {
+		err = s.logIn(acct)
 	}
-	return s, s.explain(err)
+	return s, s.translateError(err)
 }
 
-func (s *smtpServer) greet(login account) error {
-	conn, err := login.dial(s.wire)
+func (s *smtpSession) greet(acct account) error {
+	conn, err := acct.dialMail(s.monitor)
 	if err != nil {
 		return err
 	}
-	if login.implicitTLS() {
+	if acct.implicitTLS() {
 		s.client = smtp.NewClient(conn)
 		return s.client.Hello(addressLiteral(conn))
 	}
 	var refusal error
-	if s.client, refusal = smtp.NewClientStartTLS(conn, login.tls); refusal == nil {
+	if s.client, refusal = smtp.NewClientStartTLS(conn, acct.tls); refusal == nil {
 		return s.client.Hello(addressLiteral(conn))
 	}
-	if classify(s.explain(refusal)).Kind != Other {
+	if classify(s.translateError(refusal)).Kind != Other {
 		return refusal
 	}
 	// The client has hung up, and has no type for "not offered": ask again.
-	if conn, err = login.dial(s.wire); err != nil {
+	if conn, err = acct.dialMail(s.monitor); err != nil {
 		return err
 	}
 	s.client = smtp.NewClient(conn)
@@ -56,7 +56,7 @@ func (s *smtpServer) greet(login account) error {
 	if offered, _ := s.client.Extension("STARTTLS"); offered {
 		return refusal
 	}
-	return login.checkCleartext(refusal)
+	return acct.checkCleartext(refusal)
 }
 
 // addressLiteral names a client that has no host name of its own, as RFC 5321 asks.
@@ -68,15 +68,15 @@ func addressLiteral(conn net.Conn) string {
 	return "[" + host + "]"
 }
 
-func (s *smtpServer) logIn(login account) error {
+func (s *smtpSession) logIn(acct account) error {
 	var err error
 	switch {
 	case s.client.SupportsAuth(sasl.Plain):
-		err = s.client.Auth(sasl.NewPlainClient("", login.user, login.password))
+		err = s.client.Auth(sasl.NewPlainClient("", acct.user, acct.password))
 	case s.client.SupportsAuth(sasl.Login):
-		err = s.client.Auth(sasl.NewLoginClient(login.user, login.password))
+		err = s.client.Auth(sasl.NewLoginClient(acct.user, acct.password))
 	default:
-		return failure(Refused, "the server takes no password", "use its submission port, or leave the user out of the URL").affecting(wholeServer)
+		return newServerError(Refused, "the server takes no password", "use its submission port, or leave the user out of the URL")
 	}
 	if refusal, ok := errors.AsType[*smtp.SMTPError](err); ok && !refusal.Temporary() {
 		return errLogin(err)
@@ -84,7 +84,7 @@ func (s *smtpServer) logIn(login account) error {
 	return err
 }
 
-func (s *smtpServer) explain(err error) error {
+func (s *smtpSession) translateError(err error) error {
 	if _, garbled := errors.AsType[textproto.ProtocolError](err); garbled {
 		return errProtocol(err)
 	}
@@ -103,52 +103,52 @@ func (s *smtpServer) explain(err error) error {
 	case refusal.Code == 530:
 		return errLogin(err)
 	case status[0] == 7:
-		return failure(Refused, "the server will not carry the letter", "check the link's user and from, and the site's address").because(err)
+		return newError(Refused, "the server will not carry the email", "check the link's user and from, and the site's address").withDetail(err)
 	case status == [2]int{2, 3}, status == [2]int{3, 4}, refusal.Code == 552:
 		return errTooLarge(err)
 	case status[0] == 1, refusal.Code == 550, refusal.Code == 551, refusal.Code == 553:
-		return failure(WrongAddress, "the server refused a mail address", "check the site's address and the link's from").because(err)
+		return newError(WrongAddress, "the server refused a mail address", "check the site's address and the link's from").withDetail(err)
 	}
 	return err
 }
 
-func (s *smtpServer) goodbye() { _ = s.client.Quit() }
+func (s *smtpSession) logout() { _ = s.client.Quit() }
 
-func (s *smtpServer) fit(limit int) (int, error) {
+func (s *smtpSession) fit(limit int) (int, error) {
 	if most, _ := s.client.MaxMessageSize(); most > 0 {
 		// Relays add headers and footers, and may have the same limit.
 		limit = min(limit, most-min(most/8, 32<<10))
 	}
-	return letterCapacity(limit), nil
+	return emailCapacity(limit), nil
 }
 
-func (s *smtpServer) put(address, name string, data []byte) error {
+func (s *smtpSession) put(address, name string, data []byte) error {
 	if err := checkRecipient(address); err != nil {
 		return err
 	}
-	text, err := writeLetter(s.from, address, name, data)
+	text, err := composeEmail(s.from, address, name, data)
 	if err != nil {
 		return err
 	}
 	if most, _ := s.client.MaxMessageSize(); most > 0 && len(text) > most {
-		return errTooLarge(fmt.Errorf("%d bytes as a letter, where %d are allowed", len(text), most))
+		return errTooLarge(fmt.Errorf("%d bytes as an email, where %d are allowed", len(text), most))
 	}
-	body, err := s.begin(address, len(text))
+	body, err := s.beginData(address, len(text))
 	if err != nil {
 		if s.client.Reset() != nil {
-			s.wire.cut()
+			s.monitor.abort()
 		}
 		return err
 	}
 	if _, err := body.Write(text); err != nil {
-		// Any further command would end the letter, and deliver a part of it.
-		s.wire.cut()
+		// Any further command would end the email, and deliver a part of it.
+		s.monitor.abort()
 		return err
 	}
 	return body.Close()
 }
 
-func (s *smtpServer) begin(to string, size int) (*smtp.DataCommand, error) {
+func (s *smtpSession) beginData(to string, size int) (*smtp.DataCommand, error) {
 	err := s.client.Mail(s.from.Address, &smtp.MailOptions{
 		Size:   int64(size),
 		UTF8:   strings.ContainsFunc(s.from.Address+to, func(r rune) bool { return r > unicode.MaxASCII }),

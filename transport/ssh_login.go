@@ -7,13 +7,14 @@ import (
 	"net"
 	"os"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"example.org/dbremote/internal/home"
 )
 
 // An sshLogin is what it takes to log in to one SSH server.
@@ -26,12 +27,12 @@ type sshLogin struct {
 func newSSHLogin(at endpoint, s Settings) (*sshLogin, error) {
 	l := &sshLogin{endpoint: at, knownHosts: cmp.Or(s.KnownHosts, inSSHFolder("known_hosts"))}
 	if l.knownHosts == "" {
-		return nil, failure(WrongAddress, "there is no home folder to find known_hosts in", "set the link's known_hosts")
+		return nil, newError(WrongAddress, "there is no home folder to find known_hosts in", "set the link's known_hosts")
 	}
 	if l.user == "" {
 		me, err := user.Current()
 		if err != nil {
-			return nil, failure(WrongAddress, "the URL names no user", "write it as sftp://USER@HOST/PATH")
+			return nil, newError(WrongAddress, "the URL names no user", "write it as sftp://USER@HOST/PATH")
 		}
 		l.user = me.Username[strings.LastIndex(me.Username, `\`)+1:]
 	}
@@ -41,16 +42,14 @@ func newSSHLogin(at endpoint, s Settings) (*sshLogin, error) {
 	return l, l.readKey(s.KeyFile)
 }
 
+// inSSHFolder returns "" if there is no home folder.
 func inSSHFolder(name string) string {
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return ""
-	}
-	return filepath.Join(home, ".ssh", name)
+	path, _ := home.Expand("~/.ssh/" + name)
+	return path
 }
 
 func (l *sshLogin) readKey(path string) error {
-	text, err := readSetting("key_file", path)
+	text, err := readSettingFile("key_file", path)
 	if err != nil {
 		return err
 	}
@@ -67,7 +66,7 @@ func (l *sshLogin) readKey(path string) error {
 		}
 	}
 	if errors.Is(err, x509.IncorrectPasswordError) {
-		return failure(Refused, "the key "+path+" is locked", "give its passphrase as the link's password, or add it to ssh-agent")
+		return newError(Refused, "the key "+path+" is locked", "give its passphrase as the link's password, or add it to ssh-agent")
 	}
 	if err != nil {
 		return errSetting("key_file, which must be a private key in OpenSSH or PEM form", path, err)
@@ -75,19 +74,19 @@ func (l *sshLogin) readKey(path string) error {
 	return nil
 }
 
-func (l *sshLogin) connect(w *wire) (*ssh.Client, error) {
+func (l *sshLogin) connect(mon *ioMonitor) (*ssh.Client, error) {
 	hosts, err := readKnownHosts(l.knownHosts)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := w.dial("tcp", l.hostPort())
+	conn, err := mon.dial("tcp", l.hostPort())
 	if err != nil {
 		return nil, err
 	}
 	var trusted atomic.Bool
 	client, channels, requests, err := ssh.NewClientConn(conn, l.hostPort(), &ssh.ClientConfig{
 		User:              l.user,
-		Auth:              l.methods(w),
+		Auth:              l.methods(mon),
 		HostKeyAlgorithms: hosts.algorithms(l.hostPort(), conn.RemoteAddr()),
 		HostKeyCallback: func(host string, remote net.Addr, key ssh.PublicKey) error {
 			err := hosts.verify(host, remote, key)
@@ -116,7 +115,7 @@ func (l *sshLogin) credentials() string {
 	return "any keys of ssh-agent and ~/.ssh"
 }
 
-func (l *sshLogin) methods(w *wire) []ssh.AuthMethod {
+func (l *sshLogin) methods(mon *ioMonitor) []ssh.AuthMethod {
 	var methods []ssh.AuthMethod
 	if l.key != nil {
 		methods = append(methods, ssh.PublicKeys(l.key))
@@ -125,7 +124,7 @@ func (l *sshLogin) methods(w *wire) []ssh.AuthMethod {
 		methods = append(methods, ssh.Password(l.password), ssh.KeyboardInteractive(l.answer))
 	}
 	if methods == nil {
-		methods = append(methods, ssh.PublicKeys(slices.Concat(agentKeys(w), usualKeys())...))
+		methods = append(methods, ssh.PublicKeys(slices.Concat(agentKeys(mon), defaultKeys())...))
 	}
 	return methods
 }
@@ -142,22 +141,22 @@ func (l *sshLogin) answer(_, _ string, questions []string, shown []bool) ([]stri
 }
 
 // agentKeys yields none if there is no agent: cron often inherits a dead socket.
-func agentKeys(w *wire) []ssh.Signer {
+func agentKeys(mon *ioMonitor) []ssh.Signer {
 	path := os.Getenv("SSH_AUTH_SOCK")
 	if path == "" {
 		return nil
 	}
-	conn, err := w.dial("unix", path)
+	conn, err := mon.dial("unix", path)
 	if err != nil {
 		return nil
 	}
-	conn.brief = true
+	conn.auxiliary = true
 	keys, _ := agent.NewClient(conn).Signers()
 	return keys
 }
 
-// usualKeys are those that ssh would try, unless they are locked.
-func usualKeys() []ssh.Signer {
+// defaultKeys are those that ssh would try, unless they are locked.
+func defaultKeys() []ssh.Signer {
 	var keys []ssh.Signer
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
 		text, _ := os.ReadFile(inSSHFolder(name))

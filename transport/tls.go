@@ -9,22 +9,17 @@ import (
 	"example.org/dbremote/internal/textfile"
 )
 
-// readSetting reads the text file that a setting names.
-func readSetting(setting, path string) ([]byte, error) {
-	file, err := os.Open(path)
+// readSettingFile reads the text file that a setting names.
+func readSettingFile(setting, path string) ([]byte, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, errSetting(setting, path, errors.Unwrap(err))
-	}
-	defer file.Close()
-	text, err := textfile.Decode(file)
-	if err != nil {
-		return nil, errSetting(setting, path, err)
 	}
 	return []byte(text), nil
 }
 
 func errSetting(setting, path string, err error) *Error {
-	return failure(WrongAddress, "cannot use "+path, "correct the link's "+setting).because(err).affecting(wholeServer)
+	return newServerError(WrongAddress, "cannot use "+path, "correct the link's "+setting).withDetail(err)
 }
 
 // newTLS trusts the certificates in caFile, or else the system's.
@@ -40,7 +35,7 @@ func newTLS(host, caFile string) (*tls.Config, error) {
 			return config, nil
 		}
 	}
-	text, err := readSetting("ca_file", caFile)
+	text, err := readSettingFile("ca_file", caFile)
 	if err != nil {
 		return nil, err
 	}

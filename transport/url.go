@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"example.org/dbremote/internal/home"
 )
@@ -21,10 +22,10 @@ func Normalize(link, base string) (string, error) {
 	}
 	at, err := parseLink(link)
 	if err != nil {
-		return "", named(err, link)
+		return "", linkError(err, link)
 	}
 	if at.password != "" {
-		return "", named(failure(WrongAddress, "a password is never stored in the database",
+		return "", linkError(newError(WrongAddress, "a password is never stored in the database",
 			"take it out of the URL, and set password_file or password_env in the configuration file"), link)
 	}
 	return at.scheme + link[len(at.scheme):], nil
@@ -42,7 +43,7 @@ func Folder(link string) (path string, ok bool) {
 		return link, true
 	case scheme == "file":
 		return fileURLPath(rest)
-	case defaultPort(scheme) != "", strings.HasPrefix(rest, "//"), strings.Contains(link, "@"):
+	case defaultPorts[scheme] != "", strings.HasPrefix(rest, "//"), strings.Contains(link, "@"):
 		return "", false // a server's URL, well formed or not
 	}
 	return link, true
@@ -67,9 +68,7 @@ func Redact(link string) string {
 }
 
 func fileURLPath(rest string) (string, bool) {
-	if unescaped, err := url.PathUnescape(rest); err == nil {
-		rest = unescaped
-	}
+	rest = unescape(rest)
 	if after, ok := strings.CutPrefix(rest, "//"); ok {
 		host, path, _ := strings.Cut(after, "/")
 		switch {
@@ -87,9 +86,11 @@ func fileURLPath(rest string) (string, bool) {
 	return filepath.FromSlash(rest), rest != ""
 }
 
+// hasDrive reports whether a path starts with a Windows drive, as C:\ does.
 func hasDrive(path string) bool {
-	return len(path) >= 2 && path[1] == ':' && 'a' <= path[0]|0x20 && path[0]|0x20 <= 'z' &&
-		(len(path) == 2 || path[2] == '/' || path[2] == '\\')
+	drive, rest, found := strings.Cut(strings.ToLower(path), ":")
+	isLetter := len(drive) == 1 && path[0] < utf8.RuneSelf && 'a' <= drive[0] && drive[0] <= 'z'
+	return found && isLetter && (rest == "" || rest[0] == '/' || rest[0] == '\\')
 }
 
 func absolute(path, base string) (string, error) {
@@ -99,14 +100,14 @@ func absolute(path, base string) (string, error) {
 	}
 	whole, err := home.Expand(path)
 	if err != nil {
-		return "", named(failure(WrongAddress, "the home folder is unknown", "give the whole path").because(err), path)
+		return "", linkError(newError(WrongAddress, "the home folder is unknown", "give the whole path").withDetail(err), path)
 	}
 	if !filepath.IsAbs(whole) {
 		whole = filepath.Join(base, whole)
 	}
 	whole, err = filepath.Abs(whole)
 	if err != nil {
-		return "", named(err, path)
+		return "", linkError(err, path)
 	}
 	return whole, nil
 }
@@ -126,31 +127,16 @@ func (e endpoint) folder() string {
 	return e.path
 }
 
-func defaultPort(scheme string) string {
-	switch scheme {
-	case "sftp":
-		return "22"
-	case "ftp", "ftps":
-		return "21"
-	case "smtp":
-		return "587"
-	case "smtps":
-		return "465"
-	case "imap":
-		return "143"
-	case "imaps":
-		return "993"
-	case "nats":
-		return "4222"
-	}
-	return ""
+// defaultPorts has every scheme of a server's URL.
+var defaultPorts = map[string]string{
+	"sftp": "22", "ftp": "21", "ftps": "21", "smtp": "587", "smtps": "465", "imap": "143", "imaps": "993", "nats": "4222",
 }
 
 // parseLink takes apart the URL of a link that is not a folder.
 func parseLink(link string) (endpoint, error) {
 	at, err := parseEndpoint(link)
 	if err == nil && strings.HasPrefix(at.scheme, "imap") {
-		err = failure(WrongAddress, "an IMAP URL only receives", "give the smtp: or smtps: URL, and set receive to this one")
+		err = newError(WrongAddress, "an IMAP URL only receives", "give the smtp: or smtps: URL, and set receive to this one")
 	}
 	return at, err
 }
@@ -159,39 +145,32 @@ func parseEndpoint(link string) (endpoint, error) {
 	const form = "write it as SCHEME://USER@HOST:PORT/PATH, with %-escapes for special characters"
 	scheme, _, _ := strings.Cut(strings.ToLower(link), ":")
 	if scheme == "file" {
-		return endpoint{}, failure(WrongAddress, "a file: URL needs a path on this machine", "write it as file:///PATH")
+		return endpoint{}, newError(WrongAddress, "a file: URL needs a path on this machine", "write it as file:///PATH")
 	}
-	if defaultPort(scheme) == "" {
-		return endpoint{}, failure(WrongAddress, "this is no kind of link",
+	if defaultPorts[scheme] == "" {
+		return endpoint{}, newError(WrongAddress, "this is no kind of link",
 			"give a folder's path, or a URL that starts with sftp://, ftp://, ftps://, smtp://, smtps:// or nats://")
 	}
 	// The parser's own error is dropped, since it quotes the password.
 	u, err := url.Parse(link)
 	if err != nil || u.Hostname() == "" || strings.ContainsAny(link, "?#") {
-		return endpoint{}, failure(WrongAddress, "the URL is malformed", form)
+		return endpoint{}, newError(WrongAddress, "the URL is malformed", form)
 	}
 	password, _ := u.User.Password()
-	at := endpoint{scheme, u.User.Username(), password, u.Hostname(), cmp.Or(u.Port(), defaultPort(scheme)), u.Path}
+	at := endpoint{scheme, u.User.Username(), password, u.Hostname(), cmp.Or(u.Port(), defaultPorts[scheme]), u.Path}
 	if port, err := strconv.ParseUint(at.port, 10, 16); err != nil || port == 0 {
-		return endpoint{}, failure(WrongAddress, "the port is not between 1 and 65535", form)
+		return endpoint{}, newError(WrongAddress, "the port is not between 1 and 65535", form)
 	}
 	cutShort := password == "" && Redact(link) != link // as in user:12/34@host
 	if cutShort || strings.ContainsFunc(at.user+at.path, unicode.IsControl) {
-		return endpoint{}, failure(WrongAddress, "the URL is malformed", form)
+		return endpoint{}, newError(WrongAddress, "the URL is malformed", form)
 	}
 	return at, nil
 }
 
-// named turns err into an Error of the given link, with its secrets left out.
-func named(err error, link string, secrets ...string) *Error {
-	e := classify(err)
-	e.Link = Redact(link)
-	for _, secret := range secrets {
-		// Blanking out a very short password would give it away and garble the rest.
-		if len(secret) > 3 {
-			e.detail = strings.ReplaceAll(e.detail, secret, "***")
-		}
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
 	}
-	e.detail = brief(e.detail)
-	return e
+	return text
 }

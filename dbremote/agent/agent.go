@@ -103,17 +103,17 @@ func New(site *sysremote.Site, options Options) *Agent {
 // [*sysremote.BadMessageError] for each link that holds authentic messages in a newer format.
 // A file that no peer has sealed is never an error.
 func (a *Agent) Run(ctx context.Context) (Result, error) {
-	claim, err := a.claim()
+	locks, err := a.lockChannels()
 	if err != nil {
 		return Result{}, err
 	}
-	defer claim.release()
+	defer locks.release()
 
 	var failures []error
-	s := a.newSchedule(claim, func(err error) { failures = append(failures, err) })
+	s := a.newScheduler(locks, func(err error) { failures = append(failures, err) })
 	defer s.close()
-	for s.step(ctx); s.working > 0; s.step(ctx) {
-		s.finish(ctx, <-s.outcomes)
+	for s.startDueJobs(ctx); s.running > 0; s.startDueJobs(ctx) {
+		s.handleNext()
 	}
 	s.reportStopped(ctx)
 	return s.result, errors.Join(append(failures, ctx.Err())...)

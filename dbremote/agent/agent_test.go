@@ -129,6 +129,26 @@ func TestWriteProtectedStickIsStillRead(t *testing.T) {
 	}
 }
 
+func TestItemThatCannotBeReadFailsNoRun(t *testing.T) {
+	for _, kind := range []transport.Kind{transport.Refused, transport.Unreachable} {
+		hq, shop, drop := pair(t)
+		hq.write("INSERT INTO t VALUES(1, 1)")
+		hq.run(agent.Options{})
+		must(t, os.WriteFile(filepath.Join(drop, "shop", "hq.main.0-0000000000-0000000000-0.a.msg"), nil, 0o600))
+		first := true
+		locked := withFault(agent.Link{}, func(_ context.Context, step, _ string) error {
+			if step != "get" || !first {
+				return nil
+			}
+			first = false
+			return &transport.Error{Kind: kind, Cause: "another program has the file"}
+		})
+		if shop.run(over(locked)); shop.rows() != 1 || first {
+			t.Errorf("kind %d: the message behind the unreadable file was not applied", kind)
+		}
+	}
+}
+
 func TestServeGoesOnBesideALinkThatHangs(t *testing.T) {
 	hq, shop, _ := pair(t)
 	van := hq.depot()

@@ -14,41 +14,41 @@ import (
 )
 
 const (
-	// A commit becomes visible some time after its last write, once that is on
-	// the disk. So each file event is followed by looks at doubling intervals,
-	// from firstLook up to idleLook, which goes on as a net for lost events.
-	firstLook = 500 * time.Microsecond
-	idleLook  = 5 * time.Second
-	// blindLook is the interval where there are no file events.
-	blindLook = 200 * time.Millisecond
-	// gather lets a busy application's commits share a message.
-	gather = 20 * time.Millisecond
+	// A commit becomes visible some time after its last write to the file. So after each file event
+	// the database is checked at intervals that double from firstCheckDelay to idleCheckDelay.
+	// The checks go on at that interval, in case an event is lost.
+	firstCheckDelay = 500 * time.Microsecond
+	idleCheckDelay  = 5 * time.Second
+	// unwatchedCheckDelay is the interval where there are no file events.
+	unwatchedCheckDelay = 200 * time.Millisecond
+	// commitBatchDelay lets a busy application's commits share a message.
+	commitBatchDelay = 20 * time.Millisecond
 )
 
 // watchCommits signals whenever another connection has committed, until ctx ends.
 func (a *Agent) watchCommits(ctx context.Context, commits chan<- struct{}) {
-	written, slowest := make(chan struct{}, 1), idleLook
+	written, slowest := make(chan struct{}, 1), idleCheckDelay
 	if stop, err := watchFiles(a.options.Database, written); err == nil {
 		defer stop()
 	} else {
-		slowest = blindLook
+		slowest = unwatchedCheckDelay
 		if !errors.Is(err, errors.ErrUnsupported) {
 			a.options.Logger.Info(fmt.Sprintf("Polling the database, which cannot be watched: %v.", err))
 		}
 	}
-	for wait := firstLook; ; {
+	for wait := firstCheckDelay; ; {
 		longest := slowest
 		if changed, err := a.site.Changed(); err != nil {
-			// The next pass reports a fault that lasts. A server that is down is not to be dialled at every look.
-			longest = idleLook
+			// The next pass reports a fault that lasts. A server that is down is not to be dialled at every check.
+			longest = idleCheckDelay
 		} else if changed {
 			signal(commits)
-			pause(ctx, gather)
+			sleep(ctx, commitBatchDelay)
 		}
 		select {
 		case <-written:
-			wait = firstLook
-			pause(ctx, firstLook)
+			wait = firstCheckDelay
+			sleep(ctx, firstCheckDelay)
 		case <-time.After(wait):
 			wait = min(2*wait, longest)
 		case <-ctx.Done():
@@ -80,7 +80,7 @@ func watchFiles(database string, written chan<- struct{}) (stop func(), err erro
 	}()
 	go func() {
 		for event := range watcher.Events {
-			if partOf(database, filepath.Base(event.Name)) && event.Op != fsnotify.Chmod {
+			if isDatabaseFile(database, filepath.Base(event.Name)) && event.Op != fsnotify.Chmod {
 				signal(written)
 			}
 		}
@@ -88,8 +88,8 @@ func watchFiles(database string, written chan<- struct{}) (stop func(), err erro
 	return func() { _ = watcher.Close() }, nil
 }
 
-// partOf reports whether name is that of a database's file, or of one that SQLite keeps beside it.
-func partOf(database, name string) bool {
+// isDatabaseFile reports whether name is that of a database's file, or of one that SQLite keeps beside it.
+func isDatabaseFile(database, name string) bool {
 	suffix, ok := strings.CutPrefix(name, filepath.Base(database))
 	return ok && database != "" && slices.Contains([]string{"", "-wal", "-shm", "-journal"}, suffix)
 }

@@ -18,7 +18,7 @@ import (
 	"example.org/dbremote/transport"
 )
 
-// A batch is stored in one transaction. These bound its memory, and the work that a crash repeats.
+// A batch of messages is stored in one transaction. These bound its memory, and the work that a crash repeats.
 const (
 	batchBytes    = 4 << 20
 	batchMessages = 500
@@ -28,173 +28,187 @@ var messageName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[a-z0-9_-]+\.[^.]+\.\d+-\d{10,}-\d{10,}-\d+\.[0-9A-Za-z_-]+\.msg$`)
 })
 
-// An inbox is one reading of this site's inbox on a link.
-type inbox struct {
-	lane *lane
-	link transport.Link
-	// prompt is set if an event woke the agent, when a file may be half copied.
-	prompt bool
-	served sysremote.ChannelFilter
-	// ready is called when what is stored should be applied before the rest is read.
-	ready func()
-	// gaveWay is set if some is left for the next reading.
-	gaveWay  bool
-	progress sysremote.Progress
+// An inboxReader reads this site's inbox on one link, once.
+type inboxReader struct {
+	worker *linkWorker
+	// byEvent is set if an arrival woke the agent. A file may then be half copied, so none is judged bad yet.
+	byEvent bool
+	served  sysremote.ChannelFilter
+	// applyNow is called when what is stored should be applied before the rest is read.
+	applyNow func()
 
-	batch   []arrival
-	batched int
+	link      transport.Link
+	progress  sysremote.Progress
+	batch     []fetchedItem
+	batchSize int
 
-	stored     int64
-	unremoved  int
-	whyRemains error
-	// newer counts the messages of a later release, and firstNewer describes one.
-	newer      int
-	firstNewer error
+	listed  bool
+	stored  int64
+	yielded bool
+	// undeleted are stored but still on the link, and newer are in a later release's format.
+	undeleted, newer errorCount
 }
 
-// An arrival is an item that is, or claims to be, a message.
-type arrival struct {
+// An errorCount stands for any number of errors of one kind, so that they are reported in one line.
+type errorCount struct {
+	n     int
+	first error
+}
+
+func (c *errorCount) add(err error) { c.n, c.first = c.n+1, cmp.Or(c.first, err) }
+
+// A fetchedItem is, or claims to be, a message.
+type fetchedItem struct {
 	item     transport.Item
 	envelope sysremote.Envelope
 	data     []byte
 }
 
 // receive moves the inbox's messages into the site.
-func (l *lane) receive(ctx context.Context, why cause, served sysremote.ChannelFilter, ready func()) outcome {
-	o := outcome{lane: l, received: why}
-	in, items, err := l.list(ctx)
+func (r *inboxReader) receive(ctx context.Context) error {
+	items, err := r.list(ctx)
+	if r.listed = err == nil; r.listed {
+		err = r.read(ctx, items)
+	}
 	if err != nil {
-		o.err, o.down = err, true
-		return o
+		r.worker.disconnect()
 	}
-	in.prompt, in.served, in.ready = why == prompted, served, ready
-	err = in.read(ctx, items)
-	if in.unremoved > 0 {
-		l.agent.options.Logger.Warn(fmt.Sprintf("Messages that were read stay on %s (%d of them), where they do no harm: %v.", l, in.unremoved, in.whyRemains))
+	if r.undeleted.n > 0 {
+		r.worker.logger().Warn(fmt.Sprintf("Messages that were read stay on %s (%d of them), where they do no harm: %v.",
+			r.worker, r.undeleted.n, r.undeleted.first))
 	}
-	if in.newer > 0 {
-		o.notices = []error{fmt.Errorf("messages that cannot be read stay on %s (%d of them), such as %w", l, in.newer, in.firstNewer)}
-	}
-	o.messages, o.err, o.down, o.gaveWay = in.stored, err, temporary(err), in.gaveWay
-	return o
+	return err
 }
 
-// list returns the items that are worth reading. Names put a sender's messages
-// in order, so that a half-read inbox seldom shows a gap.
-func (l *lane) list(ctx context.Context) (*inbox, []transport.Item, error) {
-	connections, err := l.connect(1)
+func (r *inboxReader) newerFormatError() error {
+	if r.newer.n == 0 {
+		return nil
+	}
+	return fmt.Errorf("messages that cannot be read stay on %s (%d of them), such as %w", r.worker, r.newer.n, r.newer.first)
+}
+
+// list connects, and returns the items that are worth reading. Sorting by name puts
+// a sender's messages in order, so that a half-read inbox seldom shows a gap.
+func (r *inboxReader) list(ctx context.Context) ([]transport.Item, error) {
+	w := r.worker
+	connections, err := w.connect(1)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	r.link = connections[0]
 	started := time.Now()
-	items, err := connections[0].List(ctx, l.address)
-	if l.listing = time.Since(started); err != nil {
-		return nil, nil, err
+	items, err := r.link.List(ctx, w.address)
+	if w.listTime = time.Since(started); err != nil {
+		return nil, err
 	}
-	passed, left := make(map[transport.Item]bool), make(map[transport.Item]string)
+	w.ignored, w.otherChannels = keepListed(w.ignored, items), keepListed(w.otherChannels, items)
 	items = slices.DeleteFunc(items, func(item transport.Item) bool {
-		if l.passed[item] {
-			passed[item] = true
-		}
-		if channel, known := l.left[item]; known {
-			left[item] = channel
-		}
 		// To open and close the site's own file would drop SQLite's locks on it.
-		return passed[item] || partOf(l.agent.options.Database, item.Name)
+		return w.ignored[item] || isDatabaseFile(w.agent.options.Database, item.Name)
 	})
-	l.passed, l.left = passed, left
 	slices.SortFunc(items, func(a, b transport.Item) int { return cmp.Compare(a.Name, b.Name) })
-	return &inbox{lane: l, link: connections[0]}, items, nil
+	return items, nil
 }
 
-func (in *inbox) read(ctx context.Context, items []transport.Item) error {
-	in.progress = sysremote.Progress{Task: "receiving", Total: int64(len(items))}
-	piles := pilesOf(items)
-	for i, p := range piles {
-		if i > 0 && p.dwarfs(piles[i-1]) {
-			if err := in.store(ctx); err != nil {
+// keepListed forgets the items that have left the inbox.
+func keepListed[V comparable](known map[transport.Item]V, items []transport.Item) map[transport.Item]V {
+	kept := make(map[transport.Item]V)
+	for _, item := range items {
+		if value, ok := known[item]; ok {
+			kept[item] = value
+		}
+	}
+	return kept
+}
+
+func (r *inboxReader) read(ctx context.Context, items []transport.Item) error {
+	r.progress = sysremote.Progress{Task: "receiving", Total: int64(len(items))}
+	backlogs := backlogsByChannel(items)
+	for i, backlog := range backlogs {
+		if i > 0 && backlog.muchLargerThan(backlogs[i-1]) {
+			if err := r.store(ctx); err != nil {
 				return err
-			} else if in.stored > 0 {
-				in.ready()
+			} else if r.stored > 0 {
+				r.applyNow()
 			}
 		}
-		if err := in.readPile(ctx, p); err != nil {
+		if err := r.readBacklog(ctx, backlog); err != nil {
 			return err
-		} else if in.gaveWay {
+		} else if r.yielded {
 			break
 		}
 	}
-	return in.store(ctx)
+	return r.store(ctx)
 }
 
-func (in *inbox) readPile(ctx context.Context, p *pile) error {
+func (r *inboxReader) readBacklog(ctx context.Context, backlog *channelBacklog) error {
 	started := time.Now()
-	for _, item := range p.items {
-		if in.gaveWay = in.lane.givesWay(started); in.gaveWay {
+	for _, item := range backlog.items {
+		if r.yielded = r.worker.shouldYield(started); r.yielded {
 			break
 		}
-		if err := in.take(ctx, item); err != nil {
+		if err := r.addToBatch(ctx, item); err != nil {
 			// What was fetched over a failing link need not be fetched again.
-			return cmp.Or(in.store(ctx), err)
+			return cmp.Or(r.store(ctx), err)
 		}
-		if in.batched >= batchBytes || len(in.batch) >= batchMessages {
-			if err := in.store(ctx); err != nil {
+		if r.batchSize >= batchBytes || len(r.batch) >= batchMessages {
+			if err := r.store(ctx); err != nil {
 				return err
 			}
 		}
-		if in.progress.Done++; in.lane.agent.options.Progress != nil {
-			in.lane.agent.options.Progress(in.progress)
+		if r.progress.Done++; r.worker.agent.options.Progress != nil {
+			r.worker.agent.options.Progress(r.progress)
 		}
 	}
 	return nil
 }
 
-// take adds an item to the batch if it is a message. It fails only if the link does.
-func (in *inbox) take(ctx context.Context, item transport.Item) error {
-	if channel, known := in.lane.left[item]; known && !in.served(channel) {
+// addToBatch adds an item to the batch if it is a message. It fails only if the link does.
+func (r *inboxReader) addToBatch(ctx context.Context, item transport.Item) error {
+	if channel, known := r.worker.otherChannels[item]; known && !r.served(channel) {
 		return nil
 	}
-	got, err := in.fetch(ctx, item, true)
+	got, err := r.fetch(ctx, item, true)
 	bad, isBad := errors.AsType[*sysremote.BadMessageError](err)
 	switch {
 	case err == nil && got.data == nil: // It is for the agent of another channel.
-		in.lane.left[item] = got.envelope.Channel
+		r.worker.otherChannels[item] = got.envelope.Channel
 	case err == nil:
-		in.batch = append(in.batch, got)
-		in.batched += len(got.data)
+		r.batch = append(r.batch, got)
+		r.batchSize += len(got.data)
 	case isBad:
-		return in.reject(ctx, item, bad)
+		return r.reject(ctx, item, bad)
 	case errors.Is(err, sysremote.ErrNotMessage):
-		in.lane.passed[item] = !in.prompt
+		r.worker.ignored[item] = !r.byEvent
 	case errors.Is(err, fs.ErrNotExist):
-	case in.linkFailed(ctx, err):
+	case r.linkFailed(ctx, err):
 		return err
-	case in.prompt:
+	case r.byEvent:
 	default:
 		// What cannot be read cannot be authenticated, so it is no failure, whatever its name.
 		level := slog.LevelInfo
 		if messageName().MatchString(item.Name) {
 			level = slog.LevelWarn
 		}
-		in.lane.passed[item] = !temporary(err)
-		in.lane.agent.options.Logger.Log(ctx, level, fmt.Sprintf("Passed over %s, which cannot be read: %v.", item.Name, err))
+		r.worker.ignored[item] = !isTemporary(err)
+		r.worker.logger().Log(ctx, level, fmt.Sprintf("Passed over %s, which cannot be read: %v.", item.Name, err))
 	}
 	return nil
 }
 
 // linkFailed tells a failure of the link from that of one item, such as a file that another program has locked.
-func (in *inbox) linkFailed(ctx context.Context, err error) bool {
-	if !temporary(err) {
+func (r *inboxReader) linkFailed(ctx context.Context, err error) bool {
+	if !isTemporary(err) {
 		return ctx.Err() != nil
 	}
-	_, err = in.link.List(ctx, in.lane.address)
+	_, err = r.link.List(ctx, r.worker.address)
 	return err != nil
 }
 
-// fetch reads an item's envelope, and with whole the rest of a message on a served channel too.
-func (in *inbox) fetch(ctx context.Context, item transport.Item, whole bool) (arrival, error) {
-	got := arrival{item: item}
-	reader, err := in.link.Get(ctx, in.lane.address, item)
+// fetch reads an item's envelope, and if whole is set and its channel is served, the rest too.
+func (r *inboxReader) fetch(ctx context.Context, item transport.Item, whole bool) (fetchedItem, error) {
+	got := fetchedItem{item: item}
+	reader, err := r.link.Get(ctx, r.worker.address, item)
 	if err != nil {
 		return got, err
 	}
@@ -210,7 +224,7 @@ func (in *inbox) fetch(ctx context.Context, item transport.Item, whole bool) (ar
 	if bad, isBad := errors.AsType[*sysremote.BadMessageError](err); isBad && bad.Newer && whole {
 		err = nil // Anybody can claim a newer format, so the site must authenticate the message first.
 	}
-	if err == nil && whole && in.served(got.envelope.Channel) {
+	if err == nil && whole && r.served(got.envelope.Channel) {
 		got.data, err = readRest(reader, start, item.Size)
 	}
 	return got, err
@@ -233,33 +247,33 @@ func readRest(reader io.Reader, start []byte, size int64) ([]byte, error) {
 
 // store hands the batch to the site, and only then deletes it from the link:
 // a crash in between repeats messages, where the other order would lose them.
-func (in *inbox) store(ctx context.Context) error {
-	batch := in.batch
+func (r *inboxReader) store(ctx context.Context) error {
+	batch := r.batch
 	if len(batch) == 0 {
 		return nil
 	}
-	in.batch, in.batched = nil, 0
+	r.batch, r.batchSize = nil, 0
 	messages := make([][]byte, len(batch))
 	for i, got := range batch {
 		messages[i] = got.data
 	}
-	verdicts, err := in.lane.agent.site.Receive(ctx, messages)
+	verdicts, err := r.worker.agent.site.Receive(ctx, messages)
 	if err != nil {
 		return err
 	}
+	// They are counted first, since the link may fail before all are deleted.
 	for _, verdict := range verdicts {
 		if verdict == nil {
-			in.stored++
+			r.stored++
 		}
 	}
 	for i, got := range batch {
 		if bad, isBad := errors.AsType[*sysremote.BadMessageError](verdicts[i]); isBad {
-			err = in.reject(ctx, got.item, bad)
+			err = r.reject(ctx, got.item, bad)
 		} else if verdicts[i] == nil {
 			e := got.envelope
-			in.lane.agent.options.Logger.Info(fmt.Sprintf("Received %s from %s, %d bytes.", e.Header, streamName(e.Sender, e.Channel), len(got.data)),
-				"peer", e.Sender, "channel", e.Channel, "header", e.Header.String(), "offset", int64(e.Header.To), "bytes", len(got.data))
-			err = in.remove(ctx, got.item)
+			r.worker.logMessage("Received %s from %s, %d bytes.", e.Sender, e.Channel, e.Header, len(got.data))
+			err = r.delete(ctx, got.item)
 		}
 		if err != nil {
 			return err
@@ -268,41 +282,39 @@ func (in *inbox) store(ctx context.Context) error {
 	return nil
 }
 
-// remove tolerates a link that may not be written, such as a write-protected stick.
-func (in *inbox) remove(ctx context.Context, item transport.Item) error {
-	err := in.link.Delete(ctx, in.lane.address, item)
-	if err == nil || temporary(err) || ctx.Err() != nil {
+// delete tolerates a link that may not be written, such as a write-protected stick.
+func (r *inboxReader) delete(ctx context.Context, item transport.Item) error {
+	err := r.link.Delete(ctx, r.worker.address, item)
+	if err == nil || isTemporary(err) || ctx.Err() != nil {
 		return err
 	}
-	in.lane.passed[item] = true
-	in.unremoved++
-	in.whyRemains = cmp.Or(in.whyRemains, err)
+	r.worker.ignored[item] = true
+	r.undeleted.add(err)
 	return nil
 }
 
 // reject sets a bad message aside, which is what keeps it from being reported twice.
-func (in *inbox) reject(ctx context.Context, item transport.Item, bad *sysremote.BadMessageError) error {
+func (r *inboxReader) reject(ctx context.Context, item transport.Item, bad *sysremote.BadMessageError) error {
 	if bad.Newer {
 		// It stays for the upgraded agent: on a link that runs one way, nothing would send it again.
-		in.lane.passed[item] = true
-		in.newer++
-		in.firstNewer = cmp.Or(in.firstNewer, fmt.Errorf("%s: %w", item.Name, bad))
+		r.worker.ignored[item] = true
+		r.newer.add(fmt.Errorf("%s: %w", item.Name, bad))
 		return nil
 	}
-	if in.prompt {
-		return nil // If it is not being copied just now, the next poll finds it as bad.
+	if r.byEvent {
+		return nil // It may be half copied. If not, the next poll rejects it.
 	}
 	err := errors.ErrUnsupported
-	if shelver, ok := in.link.(transport.Shelver); ok {
-		err = shelver.SetAside(ctx, in.lane.address, item)
+	if shelver, ok := r.link.(transport.Shelver); ok {
+		err = shelver.SetAside(ctx, r.worker.address, item)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	fate := "was set aside"
 	if err != nil {
-		fate, in.lane.passed[item] = "was passed over", true
+		fate, r.worker.ignored[item] = "was passed over", true
 	}
-	in.lane.agent.options.Logger.Warn(fmt.Sprintf("%s %s: %s.", item.Name, fate, bad.Reason), "file", item.Name)
+	r.worker.logger().Warn(fmt.Sprintf("%s %s: %s.", item.Name, fate, bad.Reason), "file", item.Name)
 	return nil
 }

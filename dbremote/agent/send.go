@@ -14,14 +14,21 @@ import (
 // recordEvery bounds how much of a long sending is repeated after a crash.
 const recordEvery = 5 * time.Second
 
+type sendResult struct {
+	messages int64
+	yielded  bool
+	// streams has an entry for each peer and channel that was tried, nil if all went well.
+	streams map[string]error
+}
+
 // send puts the sendings' messages on the link and records them as sent. It tries
 // every peer, since a failure may be one inbox's; a link that is down fails at once.
-func (l *lane) send(ctx context.Context, sendings []*sysremote.Sending) outcome {
-	o := outcome{lane: l, peers: make(map[string]error)}
-	connections, err := l.connect(l.width(len(sendings)))
+func (w *linkWorker) send(ctx context.Context, sendings []*sysremote.Sending) (sendResult, error) {
+	result := sendResult{streams: make(map[string]error)}
+	connections, err := w.connect(w.connectionCount(len(sendings)))
 	if err != nil {
-		o.err = err
-		return o
+		w.disconnect()
+		return result, err
 	}
 	queue := make(chan *sysremote.Sending, len(sendings))
 	for _, sending := range sendings {
@@ -29,57 +36,59 @@ func (l *lane) send(ctx context.Context, sendings []*sysremote.Sending) outcome 
 	}
 	close(queue)
 
-	var workers sync.WaitGroup
+	var senders sync.WaitGroup
 	var mu sync.Mutex
 	for _, connection := range connections {
-		workers.Go(func() {
+		senders.Go(func() {
 			for sending := range queue {
 				if ctx.Err() != nil {
 					return
 				}
-				n, gaveWay, err := l.sendTo(ctx, connection, sending)
+				n, yielded, err := w.sendTo(ctx, connection, sending)
 				mu.Lock()
-				o.messages, o.gaveWay = o.messages+n, o.gaveWay || gaveWay
+				result.messages, result.yielded = result.messages+n, result.yielded || yielded
 				name := streamName(sending.Peer.Name, sending.Channel)
-				o.peers[name] = blame(name, err)
+				result.streams[name] = withPeerName(name, err)
 				mu.Unlock()
-				if gaveWay {
+				if yielded {
 					return
 				}
 			}
 		})
 	}
-	workers.Wait()
+	senders.Wait()
 	// The messages are already on the link, so a crash before this only repeats them.
-	o.err = l.agent.site.Sent(context.WithoutCancel(ctx), sendings...)
-	return o
+	if err = w.agent.site.Sent(context.WithoutCancel(ctx), sendings...); err != nil {
+		w.disconnect()
+	}
+	return result, err
 }
 
-// width is how many connections serve so many peers. Each put on a folder waits for
-// the disk, and the waits overlap; a server may count logins, so it gets one unless
-// more are asked for. Each connection would have the whole of a rate limit.
-func (l *lane) width(peers int) int {
-	workers := l.agent.options.Workers
-	if _, isFolder := transport.Folder(l.link.Settings.URL); isFolder && workers == 0 {
+// connectionCount is how many connections to send on. On a folder, several overlap their waits for the disk.
+// A server may limit logins, so it gets one unless more are asked for. A rate limit holds
+// for each connection, so a link that has one gets only one.
+func (w *linkWorker) connectionCount(peers int) int {
+	workers := w.agent.options.Workers
+	if _, isFolder := transport.Folder(w.link.Settings.URL); isFolder && workers == 0 {
 		workers = folderWorkers
 	}
-	if l.link.Settings.RateLimit > 0 {
+	if w.link.Settings.RateLimit > 0 {
 		return 1
 	}
 	return max(min(peers, workers), 1)
 }
 
-// blame names the peer in a failure, unless it is one that all peers on the link may share.
-func blame(peer string, err error) error {
+// withPeerName names the peer in a failure, unless it is one that all peers on the link may share.
+func withPeerName(peer string, err error) error {
 	if failure, ok := errors.AsType[*transport.Error](err); err == nil || ok && failure.Kind == transport.Unreachable {
 		return err
 	}
 	return fmt.Errorf("sending to %s: %w", peer, err)
 }
 
-// sendTo makes each message while the one before is being put, and returns how many were.
-func (l *lane) sendTo(ctx context.Context, link transport.Link, sending *sysremote.Sending) (sent int64, gaveWay bool, err error) {
-	limit, err := fit(ctx, link, sending.Limit)
+// sendTo makes each message while the one before is being put, and returns how many were put.
+func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *sysremote.Sending) (sent int64, yielded bool, err error) {
+	limit, err := messageLimit(ctx, link, sending.Limit)
 	if err != nil {
 		return 0, false, err
 	}
@@ -88,7 +97,7 @@ func (l *lane) sendTo(ctx context.Context, link transport.Link, sending *sysremo
 	put := make(chan error)
 	next, err := sending.Next(limit)
 	for next != nil && err == nil {
-		if sent > 0 && l.givesWay(started) {
+		if sent > 0 && w.shouldYield(started) {
 			return sent, true, nil
 		}
 		message := next
@@ -99,16 +108,15 @@ func (l *lane) sendTo(ctx context.Context, link transport.Link, sending *sysremo
 		}
 		sending.Put()
 		sent++
-		l.agent.options.Logger.Info(fmt.Sprintf("Sent %s to %s, %d bytes.", message.Header, streamName(sending.Peer.Name, sending.Channel), len(message.Data)),
-			"peer", sending.Peer.Name, "channel", sending.Channel, "header", message.Header.String(), "offset", int64(message.Header.To), "bytes", len(message.Data))
+		w.logMessage("Sent %s to %s, %d bytes.", sending.Peer.Name, sending.Channel, message.Header, len(message.Data))
 		if err == nil && next != nil && time.Since(recorded) > recordEvery {
-			err, recorded = l.agent.site.Sent(ctx, sending), time.Now()
+			err, recorded = w.agent.site.Sent(ctx, sending), time.Now()
 		}
 	}
 	return sent, false, err
 }
 
-func fit(ctx context.Context, link transport.Link, limit int) (int, error) {
+func messageLimit(ctx context.Context, link transport.Link, limit int) (int, error) {
 	sizer, ok := link.(transport.Sizer)
 	if !ok {
 		return limit, nil

@@ -12,112 +12,112 @@ import (
 
 // Serve works until ctx ends, and then returns nil. It wakes when a message
 // arrives and when the application commits, and polls besides. It logs a failure
-// once, and tries again after ever longer rests. Its only errors are those of
-// getting no channel's lock.
+// once, and tries again with a growing back-off. It fails only if it can
+// lock no channel.
 func (a *Agent) Serve(ctx context.Context) error {
-	claim, err := a.claim()
+	locks, err := a.lockChannels()
 	if err != nil {
 		return err
 	}
-	defer claim.release()
+	defer locks.release()
 
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	commits, arrivals := make(chan struct{}, 1), make(chan *lane)
+	commits, arrivals := make(chan struct{}, 1), make(chan *linkWorker)
 	watching.Go(func() { a.watchCommits(ctx, commits) })
-	s := a.newSchedule(claim, func(err error) { a.options.Logger.Error(err.Error()) })
+	s := a.newScheduler(locks, func(err error) { a.options.Logger.Error(err.Error()) })
 	defer s.close()
 	if !a.options.NoReceive {
-		s.watch = func(l *lane) {
+		s.watch = func(w *linkWorker) {
 			ctx, stop := context.WithCancel(ctx)
-			l.stopWatch = stop
-			watching.Go(func() { l.watch(ctx, arrivals) })
+			w.stopWatch = stop
+			watching.Go(func() { w.watch(ctx, arrivals) })
 		}
 	}
 	s.serve(ctx, commits, arrivals)
 	return nil
 }
 
-func (s *schedule) serve(ctx context.Context, commits <-chan struct{}, arrivals <-chan *lane) {
+func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals <-chan *linkWorker) {
 	receivePoll, sendPoll := time.NewTicker(s.agent.options.ReceiveDelay), time.NewTicker(s.agent.options.SendDelay)
 	defer receivePoll.Stop()
 	defer sendPoll.Stop()
 	for ctx.Err() == nil {
-		s.step(ctx)
+		s.startDueJobs(ctx)
 		s.reportStopped(ctx)
 		s.reportHeld()
 		select {
-		case o := <-s.outcomes:
-			s.finish(ctx, o)
-		case l := <-arrivals:
-			l.receiveDue = max(l.receiveDue, prompted)
-			s.hurry()
+		case callback := <-s.callbacks:
+			callback()
+		case w := <-arrivals:
+			w.receiveDue = max(w.receiveDue, byEvent)
+			s.requestYield()
 		case <-commits:
-			s.hurry()
+			s.requestYield()
 			s.topologyDue = true
 			s.wantSending()
-			if s.waiting || s.applying {
-				s.applyDue = max(s.applyDue, prompted) // It may be the agent of the channel that is waited for.
+			if s.applyBlocked || s.applying {
+				s.wantApplying() // The commit may be that of the agent whose channel the changes wait for.
 			}
 		case <-receivePoll.C:
-			for _, l := range s.lanes {
-				l.receiveDue = polled
+			for _, w := range s.workers {
+				w.receiveDue = byPoll
 			}
-			s.hurry()
+			s.requestYield()
 		case <-sendPoll.C:
-			s.silence = true
+			s.sendPollDue = true
 			s.wantSending()
-		case <-time.After(s.troubles.next()):
-			s.troubles.wake()
+		case <-time.After(s.failures.untilNextRetry()):
+			s.failures.retryDue()
 		case <-ctx.Done():
 		}
 	}
-	for s.working > 0 {
-		s.finish(ctx, <-s.outcomes)
+	for s.running > 0 {
+		s.handleNext()
 	}
 }
 
-func (s *schedule) reportHeld() {
+func (s *scheduler) reportHeld() {
 	if s.result.Held > 0 {
 		s.agent.options.Logger.Warn(fmt.Sprintf(`Changes held: %d. "dbremote exceptions" lists them.`, s.result.Held), "held", s.result.Held)
 		s.result.Held = 0
 	}
 }
 
-// watch passes on the link's news of arrivals. Polls go on regardless and
-// report what is wrong with the link, so a failure here is only a detail.
-func (l *lane) watch(ctx context.Context, arrivals chan<- *lane) {
-	if l.absent != nil {
+// watch reports arrivals on the link. Polls go on regardless, and report
+// what is wrong with the link, so a failure here is only logged as information.
+func (w *linkWorker) watch(ctx context.Context, arrivals chan<- *linkWorker) {
+	if w.configErr != nil {
 		return
 	}
 	arrived := func() {
 		select {
-		case arrivals <- l:
+		case arrivals <- w:
 		case <-ctx.Done():
 		}
 	}
-	for rest := time.Duration(0); ; {
+	for backoff := time.Duration(0); ; {
 		started := time.Now()
-		err := l.watchOnce(ctx, arrived)
+		err := w.watchOnce(ctx, arrived)
 		if ctx.Err() != nil || errors.Is(err, errors.ErrUnsupported) {
 			return
 		}
-		if time.Since(started) > longestRest {
-			rest = 0
+		if time.Since(started) > maxBackoff {
+			backoff = 0
 		}
-		if rest == 0 {
-			l.agent.options.Logger.Info(fmt.Sprintf("Polling %s until it can be watched again: %v.", l, err))
+		if backoff == 0 {
+			w.logger().Info(fmt.Sprintf("Polling %s until it can be watched again: %v.", w, err))
 		}
-		rest = longer(rest)
-		if !pause(ctx, rest) {
+		backoff = nextBackoff(backoff)
+		if !sleep(ctx, backoff) {
 			return
 		}
 	}
 }
 
-// watchOnce has a connection of its own, since the lane's are closed after a failure.
-func (l *lane) watchOnce(ctx context.Context, arrived func()) error {
-	link, err := l.link.open()
+// watchOnce has a connection of its own, since the worker's are closed after a failure.
+func (w *linkWorker) watchOnce(ctx context.Context, arrived func()) error {
+	link, err := w.link.open()
 	if err != nil {
 		return err
 	}
@@ -126,11 +126,11 @@ func (l *lane) watchOnce(ctx context.Context, arrived func()) error {
 	if !ok {
 		return errors.ErrUnsupported
 	}
-	return watcher.Watch(ctx, l.address, arrived)
+	return watcher.Watch(ctx, w.address, arrived)
 }
 
-// pause reports whether ctx outlasted d.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true

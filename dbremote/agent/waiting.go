@@ -32,32 +32,32 @@ func (a *Agent) Waiting(ctx context.Context) ([]Waiting, error) {
 	var failures []error
 	served := func(string) bool { return true }
 	if a.options.Channel != "" {
-		served = picking(topology, []string{strings.ToLower(a.options.Channel)})
+		served = filterByName(topology, []string{strings.ToLower(a.options.Channel)})
 	}
-	lanes := a.lanes(topology, served)
-	for _, name := range slices.Sorted(maps.Keys(lanes)) {
-		found, err := lanes[name].waiting(ctx)
-		found = slices.DeleteFunc(found, func(w Waiting) bool {
-			return w.Err == nil && !a.takes(topology, served, lanes[name])(w.Envelope.Channel)
-		})
+	workers := a.workersFor(topology, served)
+	for _, name := range slices.Sorted(maps.Keys(workers)) {
+		r := &inboxReader{worker: workers[name], served: a.channelsReadBy(workers[name], topology, served)}
+		found, err := r.peek(ctx)
 		all, failures = append(all, found...), append(failures, err)
 	}
 	return all, errors.Join(failures...)
 }
 
-func (l *lane) waiting(ctx context.Context) ([]Waiting, error) {
-	defer l.close()
-	in, items, err := l.list(ctx)
+// peek reads only the envelopes, and leaves the inbox as it is.
+func (r *inboxReader) peek(ctx context.Context) ([]Waiting, error) {
+	defer r.worker.close()
+	items, err := r.list(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var found []Waiting
 	for _, item := range items {
-		got, err := in.fetch(ctx, item, false)
-		if in.linkFailed(ctx, err) {
+		got, err := r.fetch(ctx, item, false)
+		if r.linkFailed(ctx, err) {
 			return found, errors.Join(err, ctx.Err())
 		}
-		if !errors.Is(err, sysremote.ErrNotMessage) && !errors.Is(err, fs.ErrNotExist) {
+		unreadable := err != nil && !errors.Is(err, sysremote.ErrNotMessage) && !errors.Is(err, fs.ErrNotExist)
+		if unreadable || err == nil && r.served(got.envelope.Channel) {
 			found = append(found, Waiting{item, got.envelope, err})
 		}
 	}

@@ -1,5 +1,5 @@
-// Package invitation is the text that lets a database join, and the message with which
-// that accepts. docs/joining.md lays both out.
+// Package invitation encodes the text that invites a database to become a remote, and the
+// message with which it accepts. docs/joining.md lays both out.
 package invitation
 
 import (
@@ -31,8 +31,8 @@ const (
 
 	checksumSize = 6
 	lineLength   = 64
-	// deepest is far beyond any real tree, and keeps sums of depths small.
-	deepest = 1 << 10
+	// maxDepth is far beyond any real tree, and keeps sums of depths small.
+	maxDepth = 1 << 10
 )
 
 // What [Parse] may find instead of an invitation.
@@ -50,7 +50,7 @@ func (e *NewerError) Error() string {
 	return fmt.Sprintf("the invitation has format version %d, and this dbremote reads up to %d: upgrade dbremote at this site", e.Version, Version)
 }
 
-// An Invitation is all that a remote needs in order to be sent the rest.
+// An Invitation holds what a database needs to become a remote, and to be sent its rows.
 type Invitation struct {
 	Remote       Party `json:"remote"`
 	Consolidated Party `json:"consolidated"`
@@ -62,11 +62,11 @@ type Invitation struct {
 	Start  offsets.Offset `json:"start"`
 	Tag    offsets.Tag    `json:"tag"`
 	Loaded offsets.Offset `json:"loaded"`
-	// Settings, in the words of Engine, are those that a database can take only while it is created.
+	// Settings are those of Engine that can only be chosen when a database is created.
 	Engine   string            `json:"engine"`
 	Settings map[string]string `json:"settings,omitempty"`
-	// Key seals the acceptance, and Public hides the remote's own key in that. A remote
-	// that cannot answer has no Public, and Key is the key of its messages.
+	// Key seals the acceptance, in which the remote's new key is encrypted to Public. A remote
+	// that cannot answer has no Public, and uses Key for all its messages.
 	Key    []byte `json:"key"`
 	Public []byte `json:"public,omitempty"`
 }
@@ -86,9 +86,10 @@ func (p Party) valid() bool {
 func (i *Invitation) OneWay() bool { return len(i.Public) == 0 }
 
 func (i *Invitation) valid() bool {
-	return i.Remote.valid() && i.Consolidated.valid() && i.Remote.Name != i.Consolidated.Name &&
-		i.Depth > 0 && i.Depth < deepest && i.Start >= 0 && i.Loaded > i.Start &&
-		len(i.Key) == keySize && (i.OneWay() || len(i.Public) == keySize)
+	sites := i.Remote.valid() && i.Consolidated.valid() && i.Remote.Name != i.Consolidated.Name
+	numbers := i.Depth > 0 && i.Depth < maxDepth && i.Start >= 0 && i.Loaded > i.Start
+	keys := len(i.Key) == keySize && (i.OneWay() || len(i.Public) == keySize)
+	return sites && numbers && keys
 }
 
 // Text returns the invitation in short lines of characters that no mail or chat program changes.
@@ -110,16 +111,16 @@ func checksum(body []byte) []byte {
 	return sum[:checksumSize]
 }
 
-// filler is what wrapping and quoting put between characters.
-const filler = `[\s\pZ\p{Cf}>|]`
+// fillerPattern is what wrapping and quoting put between characters.
+const fillerPattern = `[\s\pZ\p{Cf}>|]`
 
-// loosely matches a mark with filler anywhere in it.
-func loosely(mark string) string {
-	return strings.Join(strings.Split(strings.ReplaceAll(mark, " ", ""), ""), filler+"*")
+// markPattern matches a mark with filler anywhere in it.
+func markPattern(mark string) string {
+	return strings.Join(strings.Split(strings.ReplaceAll(mark, " ", ""), ""), fillerPattern+"*")
 }
 
-var block = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile("(?s)" + loosely(beginMark) + "(.*?)" + loosely(endMark))
+var armourPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile("(?s)" + markPattern(beginMark) + "(.*?)" + markPattern(endMark))
 })
 
 // Parse reads the first invitation in a text, such as a saved mail.
@@ -141,9 +142,9 @@ func Parse(text string) (*Invitation, error) {
 	return i, nil
 }
 
-// unarmour returns at least one byte. It is the same in every version, which tells a newer one from damage.
+// unarmour returns at least one byte. Every version has the same armour and checksum, so a newer one is not taken for damage.
 func unarmour(text string) ([]byte, error) {
-	match := block().FindStringSubmatch(text)
+	match := armourPattern().FindStringSubmatch(text)
 	switch {
 	case match != nil:
 	case strings.Contains(text, usedMark):
@@ -153,7 +154,7 @@ func unarmour(text string) ([]byte, error) {
 	default:
 		return nil, ErrForeign
 	}
-	data, err := base64.RawStdEncoding.DecodeString(regexp.MustCompile(filler).ReplaceAllString(match[1], ""))
+	data, err := base64.RawStdEncoding.DecodeString(regexp.MustCompile(fillerPattern).ReplaceAllString(match[1], ""))
 	size := len(data) - checksumSize
 	if err != nil || size < 1 || !bytes.Equal(data[size:], checksum(data[:size])) {
 		return nil, ErrDamaged
@@ -161,9 +162,9 @@ func unarmour(text string) ([]byte, error) {
 	return data[:size], nil
 }
 
-// Spend returns the text with a line that [Parse] answers with [ErrUsed] in place of its first invitation.
+// Spend replaces the first invitation in the text with a line for which [Parse] returns [ErrUsed].
 func Spend(text string) string {
-	if first := block().FindString(text); first != "" {
+	if first := armourPattern().FindString(text); first != "" {
 		return strings.ReplaceAll(text, first, usedMark)
 	}
 	return text

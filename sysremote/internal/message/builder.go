@@ -15,8 +15,8 @@ const (
 	hasOld    = 0x40
 	hasNew    = 0x80
 
-	// stagedHead is the op byte, the table and two numbers.
-	stagedHead = 1 + 4 + 8 + 8
+	// stagedHeaderSize is the op byte, the table and two numbers.
+	stagedHeaderSize = 1 + 4 + 8 + 8
 )
 
 // A Builder collects the changes of a block, row by row and at little cost.
@@ -39,18 +39,18 @@ func (b *Builder) Add(c *change.Change) {
 	if c.New != nil {
 		op |= hasNew
 	}
-	b.head(op, c.Table, c.Time, c.Count)
+	b.appendHeader(op, c.Table, c.Time, c.Count)
 	b.staged = c.New.Append(c.Old.Append(b.staged))
 	b.changes++
 }
 
 // Commit ends a transaction. The time is in Unix milliseconds.
 func (b *Builder) Commit(offset offsets.Offset, time int64) {
-	b.head(byte(change.Commit), 0, time, int64(offset))
+	b.appendHeader(byte(change.Commit), 0, time, int64(offset))
 	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
 }
 
-func (b *Builder) head(op byte, table change.TableID, time, number int64) {
+func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64) {
 	b.staged = binary.BigEndian.AppendUint32(append(b.staged, op), uint32(table))
 	b.staged = binary.BigEndian.AppendUint64(b.staged, uint64(time))
 	b.staged = binary.BigEndian.AppendUint64(b.staged, uint64(number))
@@ -71,7 +71,7 @@ func (b *Builder) Take() Draft {
 	d := Draft{Commit: b.commit, Changes: changes}
 	var rest []byte
 	if cap(b.staged) > 1<<20 {
-		// A huge value takes its buffer along, rather than being copied and leaving it behind.
+		// The draft takes over a huge buffer, so that it is neither copied nor kept by the builder.
 		d.staged = change.Borrow(b.staged[:size]).Bytes()
 	} else {
 		d.staged, rest = string(b.staged[:size]), b.staged[:0]

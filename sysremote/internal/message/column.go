@@ -18,25 +18,25 @@ const (
 
 var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7}
 
-// A columnEncoder writes one column's values as separate streams, because like
-// compresses well beside like.
+// A columnEncoder writes one column's values as separate streams, because similar
+// bytes compress better side by side.
 type columnEncoder struct {
 	kinds, numbers, lengths, content []byte
-	whole                            []int64
+	integers                         []int64
 }
 
 func (e *columnEncoder) append(raw []byte, values []change.Value) []byte {
-	e.kinds, e.lengths, e.content, e.whole = e.kinds[:0], e.lengths[:0], e.content[:0], e.whole[:0]
+	e.kinds, e.lengths, e.content, e.integers = e.kinds[:0], e.lengths[:0], e.content[:0], e.integers[:0]
 	places := decimalPlaces(values)
 	previous := ""
 	for _, v := range values {
 		kind := byte(v.Kind())
 		switch v.Kind() {
 		case change.Integer:
-			e.whole = append(e.whole, v.Int())
+			e.integers = append(e.integers, v.Int())
 		case change.Real:
-			if n, ok := decimal(v.Float(), places); ok {
-				kind, e.whole = decimalKind, append(e.whole, n)
+			if n, ok := toDecimal(v.Float(), places); ok {
+				kind, e.integers = decimalKind, append(e.integers, n)
 			} else {
 				e.content = binary.BigEndian.AppendUint64(e.content, math.Float64bits(v.Float()))
 			}
@@ -60,12 +60,12 @@ func (e *columnEncoder) append(raw []byte, values []change.Value) []byte {
 func (e *columnEncoder) encodeNumbers() (mode byte) {
 	var gain int
 	var last int64
-	for _, n := range e.whole {
+	for _, n := range e.integers {
 		gain += bits.Len64(uint64(n^n>>63)) - bits.Len64(uint64((n-last)^(n-last)>>63))
 		last = n
 	}
 	e.numbers, last = e.numbers[:0], 0
-	for _, n := range e.whole {
+	for _, n := range e.integers {
 		e.numbers = binary.AppendVarint(e.numbers, n-last)
 		if gain > 0 {
 			last, mode = n, deltaMode
@@ -74,7 +74,7 @@ func (e *columnEncoder) encodeNumbers() (mode byte) {
 	return mode
 }
 
-// decimalPlaces returns the places that the first few reals need, where any will do.
+// decimalPlaces returns the decimal places that the first few reals need, ignoring those that need too many.
 func decimalPlaces(values []change.Value) (places int) {
 	looked := 0
 	for _, v := range values {
@@ -82,7 +82,7 @@ func decimalPlaces(values []change.Value) (places int) {
 			continue
 		}
 		for p := places; p < len(powersOfTen); p++ {
-			if _, ok := decimal(v.Float(), p); ok {
+			if _, ok := toDecimal(v.Float(), p); ok {
 				places = p
 				break
 			}
@@ -94,19 +94,19 @@ func decimalPlaces(values []change.Value) (places int) {
 	return places
 }
 
-// decimal returns the whole number from which undecimal gives back every bit of f.
-func decimal(f float64, places int) (int64, bool) {
+// toDecimal returns the whole number from which fromDecimal gives back every bit of f.
+func toDecimal(f float64, places int) (int64, bool) {
 	scaled := math.RoundToEven(f * powersOfTen[places])
 	if !(math.Abs(scaled) < 1<<53) {
 		return 0, false
 	}
 	n := int64(scaled)
-	return n, math.Float64bits(undecimal(n, places)) == math.Float64bits(f)
+	return n, math.Float64bits(fromDecimal(n, places)) == math.Float64bits(f)
 }
 
-func undecimal(n int64, places int) float64 { return float64(n) / powersOfTen[places] }
+func fromDecimal(n int64, places int) float64 { return float64(n) / powersOfTen[places] }
 
-// sharedPrefix ignores a short one, which is mostly chance and costs more than it saves.
+// sharedPrefix returns the length of the common prefix. It ignores a short one, which is mostly chance and costs more than it saves.
 func sharedPrefix(a, b string) int {
 	n := 0
 	for limit := min(len(a), len(b), maxPrefix); n < limit && a[n] == b[n]; {
@@ -124,7 +124,7 @@ type columnDecoder struct {
 	position                         int
 	places                           int
 	delta                            bool
-	kinds, numbers, lengths, content cursor
+	kinds, numbers, lengths, content byteReader
 	last                             int64
 	previous                         string
 	// text holds the strings given out, so that they share a few allocations.
@@ -132,7 +132,7 @@ type columnDecoder struct {
 	memory *budget
 }
 
-func readColumn(c *cursor, memory *budget) *columnDecoder {
+func readColumn(c *byteReader, memory *budget) *columnDecoder {
 	mode := c.byte()
 	d := &columnDecoder{
 		places: int(mode &^ deltaMode), delta: mode&deltaMode != 0, memory: memory,
@@ -152,9 +152,9 @@ func (d *columnDecoder) next() change.Value {
 	case change.Integer:
 		return change.Int(d.number())
 	case decimalKind:
-		return change.Float(undecimal(d.number(), d.places))
+		return change.Float(fromDecimal(d.number(), d.places))
 	case change.Real:
-		return change.Float(math.Float64frombits(d.content.word()))
+		return change.Float(math.Float64frombits(d.content.uint64()))
 	case change.Text:
 		return change.String(d.string())
 	case change.Blob:
@@ -201,10 +201,5 @@ func (d *columnDecoder) string() string {
 
 // finished reports whether the streams held exactly the values that were read.
 func (d *columnDecoder) finished() bool {
-	for _, c := range []cursor{d.kinds, d.numbers, d.lengths, d.content} {
-		if c.failed || len(c.rest) > 0 {
-			return false
-		}
-	}
-	return true
+	return d.kinds.done() && d.numbers.done() && d.lengths.done() && d.content.done()
 }

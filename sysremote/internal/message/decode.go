@@ -41,7 +41,7 @@ type Block struct {
 	memory  *budget
 }
 
-// A Transaction is the changes of one that a block holds.
+// A Transaction is a transaction, or as much of it as one block holds.
 type Transaction struct {
 	Changes []change.Change
 	// Commit is zero if the transaction goes on in the next block.
@@ -94,13 +94,13 @@ func (b *Block) releaseLarge() {
 }
 
 func (b *Block) parse(tables Tables, lenient bool) error {
-	c := &cursor{rest: b.raw}
-	tag, ops, numbers := offsets.Tag(c.word()), c.section(), c.section()
+	c := &byteReader{rest: b.raw}
+	tag, ops, numbers := offsets.Tag(c.uint64()), c.section(), c.section()
 	if len(ops.rest) > maxOps || !b.memory.spend(int64(len(ops.rest))*opSize) {
 		return ErrDamaged
 	}
 	var groups []*groupDecoder
-	// Each group takes an op to switch to it, so more of them are left over, and refused.
+	// Each group needs an op that selects it, so a block with more groups than ops is damaged.
 	for len(c.rest) > 0 && len(groups) < len(ops.rest) {
 		g, err := readGroup(c, tables, lenient, b.memory)
 		if err != nil {
@@ -108,7 +108,7 @@ func (b *Block) parse(tables Tables, lenient bool) error {
 		}
 		groups = append(groups, g)
 	}
-	if c.failed || len(c.rest) > 0 || !b.read(tag, ops.rest, &numbers, groups) {
+	if !c.done() || !b.readOps(tag, ops.rest, &numbers, groups) {
 		return ErrDamaged
 	}
 	for _, g := range groups {
@@ -121,7 +121,7 @@ func (b *Block) parse(tables Tables, lenient bool) error {
 	return nil
 }
 
-func readGroup(c *cursor, tables Tables, lenient bool, memory *budget) (*groupDecoder, error) {
+func readGroup(c *byteReader, tables Tables, lenient bool, memory *budget) (*groupDecoder, error) {
 	id := change.TableID(c.id())
 	g := &groupDecoder{table: tables.find(id)}
 	if g.table == nil && !lenient {
@@ -144,16 +144,16 @@ func readGroup(c *cursor, tables Tables, lenient bool, memory *budget) (*groupDe
 				return nil, ErrDamaged
 			}
 		}
-		if repeats(g.columns[side]) {
+		if hasDuplicateColumn(g.columns[side]) {
 			return nil, ErrDamaged
 		}
 	}
 	return g, nil
 }
 
-// repeats reports whether a column is there twice. Its twin would pass for one that
-// is missing, and rows would keep that column's values from the block before.
-func repeats(columns []*columnDecoder) bool {
+// hasDuplicateColumn reports whether a column is there twice. readRow goes by the number of columns,
+// so it would not notice that another is missing, and would leave the previous block's value there.
+func hasDuplicateColumn(columns []*columnDecoder) bool {
 	slices.SortFunc(columns, func(a, b *columnDecoder) int { return a.position - b.position })
 	for i := 1; i < len(columns); i++ {
 		if columns[i].position == columns[i-1].position {
@@ -170,13 +170,13 @@ var rowsOf = [...]byte{
 	change.Define: hasNew, change.Wait: hasNew, change.Pass: hasNew, change.Compare: hasNew, change.Recover: hasNew,
 }
 
-func (b *Block) read(tag offsets.Tag, ops []byte, numbers *cursor, groups []*groupDecoder) bool {
+func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups []*groupDecoder) bool {
 	b.Transactions, b.changes, b.values = b.Transactions[:0], slices.Grow(b.changes[:0], len(ops)), b.values[:0]
 	var g *groupDecoder
 	var time, written, commit int64
 	start, values := 0, 0
-	for _, first := range ops {
-		switch op := change.Op(first & opMask); {
+	for _, opByte := range ops {
+		switch op := change.Op(opByte & opMask); {
 		case op == change.Commit:
 			step := numbers.varint()
 			commit, time = commit+step, time+numbers.varint()
@@ -195,10 +195,10 @@ func (b *Block) read(tag offsets.Tag, ops []byte, numbers *cursor, groups []*gro
 				return false
 			}
 			g = groups[i]
-		case int(op) >= len(rowsOf) || g == nil || op.Instructs() != (g.table == instruction):
+		case int(op) >= len(rowsOf) || g == nil || op.Instructs() != (g.table == instructionTable):
 			return false
 		default:
-			if values += 2 * len(g.table.Columns); values > maxValues || !b.readChange(first, written, numbers, g) {
+			if values += 2 * len(g.table.Columns); values > maxValues || !b.readChange(opByte, written, numbers, g) {
 				return false
 			}
 			written = 0
@@ -207,12 +207,13 @@ func (b *Block) read(tag offsets.Tag, ops []byte, numbers *cursor, groups []*gro
 	if start < len(b.changes) {
 		b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:]})
 	}
-	// A block never goes on into a transaction after a commit.
-	return !numbers.failed && len(numbers.rest) == 0 && (start == len(b.changes) || len(b.Transactions) == 1)
+	changesFollowLastCommit := start < len(b.changes) && len(b.Transactions) > 1
+	return numbers.done() && !changesFollowLastCommit
 }
 
-func (b *Block) readChange(first byte, written int64, numbers *cursor, g *groupDecoder) bool {
-	c := change.Change{Op: change.Op(first & opMask), Flags: change.Flags(first >> flagShift & flagMask), Table: g.table.ID, Time: written}
+func (b *Block) readChange(opByte byte, written int64, numbers *byteReader, g *groupDecoder) bool {
+	flags := change.Flags(opByte >> flagShift & flagMask)
+	c := change.Change{Op: change.Op(opByte & opMask), Flags: flags, Table: g.table.ID, Time: written}
 	rows := rowsOf[c.Op]
 	if c.Op == change.Restate {
 		if c.Count = int64(numbers.uvarint()); c.Count != 0 {
@@ -232,7 +233,7 @@ func (b *Block) readChange(first byte, written int64, numbers *cursor, g *groupD
 		return false
 	}
 	b.changes = append(b.changes, c)
-	return first&(hasOld|hasNew) == rows && c.Count >= 0
+	return opByte&(hasOld|hasNew) == rows && c.Count >= 0
 }
 
 func carriesJSON(op change.Op) bool {

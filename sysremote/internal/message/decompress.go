@@ -12,12 +12,12 @@ import (
 const (
 	// maxRatio is zstd's best: 4 bytes that stand for 128 KiB of one byte.
 	maxRatio = 128 << 10 / 4
-	// A zstd frame of up to maxUnstated bytes need not state its size.
-	maxUnstated = 255
+	// A zstd frame of up to maxUnstatedSize bytes need not state its size.
+	maxUnstatedSize = 255
 	// maxWindow is what RFC 8878 asks every decoder to support.
 	maxWindow = 8 << 20
-	// slack lets the decompressor copy whole words past the end, which is faster.
-	slack = 64
+	// copySlack lets the decompressor copy whole words past the end, which is faster.
+	copySlack = 64
 )
 
 var decompressor = sync.OnceValue(func() *zstd.Decoder {
@@ -34,7 +34,7 @@ func statedSize(encoded []byte) (uint64, bool) {
 	if header.Decode(encoded) != nil {
 		return 0, false
 	} else if !header.HasFCS {
-		return maxUnstated, true
+		return maxUnstatedSize, true
 	}
 	return header.FrameContentSize, header.FrameContentSize <= uint64(len(encoded))*maxRatio
 }
@@ -52,8 +52,8 @@ func decompress(encoded, buffer []byte, memory *budget) ([]byte, error) {
 	case size > largeBlock && !unpacksTo(encoded, int64(size)):
 		return buffer, ErrDamaged
 	}
-	if cap(buffer) < int(size)+slack {
-		buffer = make([]byte, 0, int(size)+slack)
+	if cap(buffer) < int(size)+copySlack {
+		buffer = make([]byte, 0, int(size)+copySlack)
 	}
 	raw, err := decompressor().DecodeAll(encoded, buffer[:0])
 	if err != nil || uint64(len(raw)) > size {

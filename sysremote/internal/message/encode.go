@@ -15,29 +15,29 @@ import (
 // Tables finds a table by its id, and returns nil for an unknown one.
 type Tables func(change.TableID) *catalog.Table
 
-// instruction stands for the table of an instruction, which has one blob and table id 0.
-var instruction = &catalog.Table{Columns: []catalog.Column{{}}}
+// instructionTable has the id 0 and one column. An instruction is encoded as a row of it.
+var instructionTable = &catalog.Table{Columns: []catalog.Column{{}}}
 
 func (tables Tables) find(id change.TableID) *catalog.Table {
 	if id == 0 {
-		return instruction
+		return instructionTable
 	}
 	return tables(id)
 }
 
 // An encoder regroups a draft by column. It is pooled for the sake of its buffers.
 type encoder struct {
-	zstd    *zstd.Encoder
-	ops     []byte
-	numbers []byte
-	raw     []byte
-	groups  []*group
-	spare   [][]change.Value
-	column  columnEncoder
+	zstd         *zstd.Encoder
+	ops          []byte
+	numbers      []byte
+	raw          []byte
+	groups       []*groupEncoder
+	spareColumns [][]change.Value
+	column       columnEncoder
 }
 
-// A group is one table's values: of the old rows, then of the new, a list for each column.
-type group struct {
+// A groupEncoder is one table's values: of the old rows, then of the new, a list for each column.
+type groupEncoder struct {
 	table  *catalog.Table
 	values [2][][]change.Value
 }
@@ -56,7 +56,7 @@ func (d Draft) Encode(tag offsets.Tag, tables Tables) []byte {
 	e.ops, e.numbers = e.ops[:0], e.numbers[:0]
 	e.regroup(d.staged, tables)
 
-	raw := appendSection(appendSection(appendWords(e.raw[:0], int64(tag)), e.ops), e.numbers)
+	raw := appendSection(appendSection(appendInt64s(e.raw[:0], int64(tag)), e.ops), e.numbers)
 	for _, g := range e.groups {
 		raw = e.appendGroup(raw, g)
 	}
@@ -68,12 +68,12 @@ func (d Draft) Encode(tag offsets.Tag, tables Tables) []byte {
 }
 
 func (e *encoder) regroup(staged string, tables Tables) {
-	var g *group
+	var g *groupEncoder
 	var lastTime, lastCommit int64
 	for staged != "" {
 		op, id := staged[0], change.TableID(binary.BigEndian.Uint32([]byte(staged[1:5])))
 		time, number := int64(binary.BigEndian.Uint64([]byte(staged[5:13]))), int64(binary.BigEndian.Uint64([]byte(staged[13:21])))
-		staged = staged[stagedHead:]
+		staged = staged[stagedHeaderSize:]
 		if change.Op(op&opMask) == change.Commit {
 			e.ops = append(e.ops, op)
 			e.numbers = binary.AppendVarint(binary.AppendVarint(e.numbers, number-lastCommit), time-lastTime)
@@ -91,27 +91,27 @@ func (e *encoder) regroup(staged string, tables Tables) {
 			e.numbers = binary.AppendUvarint(e.numbers, uint64(number))
 		}
 		if op&hasOld != 0 {
-			staged = scatter(staged, g.values[0])
+			staged = splitIntoColumns(staged, g.values[0])
 		}
 		if op&hasNew != 0 {
-			staged = scatter(staged, g.values[1])
+			staged = splitIntoColumns(staged, g.values[1])
 		}
 	}
 }
 
-// Two ops are no changes: they say what holds for the changes after them.
+// These two ops set the time and the table of the changes that follow.
 const (
 	timeOp  = 14
 	tableOp = 15
 )
 
-func (e *encoder) switchTo(id change.TableID, tables Tables) *group {
-	i := slices.IndexFunc(e.groups, func(g *group) bool { return g.table.ID == id })
+func (e *encoder) switchTo(id change.TableID, tables Tables) *groupEncoder {
+	i := slices.IndexFunc(e.groups, func(g *groupEncoder) bool { return g.table.ID == id })
 	if i < 0 {
-		g := &group{table: tables.find(id)}
+		g := &groupEncoder{table: tables.find(id)}
 		for side := range g.values {
 			for range g.table.Columns {
-				g.values[side] = append(g.values[side], e.list())
+				g.values[side] = append(g.values[side], e.emptyColumn())
 			}
 		}
 		i, e.groups = len(e.groups), append(e.groups, g)
@@ -120,14 +120,14 @@ func (e *encoder) switchTo(id change.TableID, tables Tables) *group {
 	return e.groups[i]
 }
 
-func (e *encoder) list() (values []change.Value) {
-	if n := len(e.spare); n > 0 {
-		values, e.spare = e.spare[n-1], e.spare[:n-1]
+func (e *encoder) emptyColumn() (values []change.Value) {
+	if n := len(e.spareColumns); n > 0 {
+		values, e.spareColumns = e.spareColumns[n-1], e.spareColumns[:n-1]
 	}
 	return values
 }
 
-func scatter(staged string, columns [][]change.Value) string {
+func splitIntoColumns(staged string, columns [][]change.Value) string {
 	for i := range columns {
 		var v change.Value
 		v, staged, _ = change.CutValue(staged)
@@ -138,15 +138,15 @@ func scatter(staged string, columns [][]change.Value) string {
 
 // appendGroup leaves out the columns in which no value is present, so that a
 // column outside a share leaves no trace.
-func (e *encoder) appendGroup(raw []byte, g *group) []byte {
+func (e *encoder) appendGroup(raw []byte, g *groupEncoder) []byte {
 	raw = binary.AppendUvarint(raw, uint64(g.table.ID))
 	for _, columns := range g.values {
 		for i, values := range columns {
 			if slices.ContainsFunc(values, change.Value.Present) {
 				raw = e.column.append(binary.AppendUvarint(raw, uint64(g.table.Columns[i].ID)+1), values)
 			}
-			if clear(values); cap(values) > 0 && len(e.spare) < 32 {
-				e.spare = append(e.spare, values[:0])
+			if clear(values); cap(values) > 0 && len(e.spareColumns) < 32 {
+				e.spareColumns = append(e.spareColumns, values[:0])
 			}
 		}
 		raw = append(raw, 0)

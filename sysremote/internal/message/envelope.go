@@ -43,13 +43,13 @@ func (e Envelope) append(b []byte) []byte {
 	for _, name := range []string{e.Sender, e.Recipient, e.Channel} {
 		b = appendName(b, name)
 	}
-	return appendWords(b, e.Header.Resend, int64(e.Header.From), int64(e.Header.To), e.Header.Part)
+	return appendInt64s(b, e.Header.Resend, int64(e.Header.From), int64(e.Header.To), e.Header.Part)
 }
 
 func appendName(b []byte, name string) []byte { return append(append(b, byte(len(name))), name...) }
 
-func appendWords(b []byte, words ...int64) []byte {
-	for _, w := range words {
+func appendInt64s(b []byte, values ...int64) []byte {
+	for _, w := range values {
 		b = binary.BigEndian.AppendUint64(b, uint64(w))
 	}
 	return b
@@ -62,11 +62,11 @@ func ReadEnvelope(data []byte) (Envelope, error) {
 	return e, err
 }
 
-func readEnvelope(data []byte) (Envelope, *cursor, error) {
+func readEnvelope(data []byte) (Envelope, *byteReader, error) {
 	if !bytes.HasPrefix(data, []byte(magic)) {
 		return Envelope{}, nil, ErrForeign
 	}
-	c := &cursor{rest: data[len(magic):]}
+	c := &byteReader{rest: data[len(magic):]}
 	version, complement := c.byte(), c.byte()
 	if c.failed || version != ^complement || version == 0 {
 		return Envelope{}, nil, ErrDamaged
@@ -79,7 +79,7 @@ func readEnvelope(data []byte) (Envelope, *cursor, error) {
 	return e, c, nil
 }
 
-func readName(c *cursor) string {
+func readName(c *byteReader) string {
 	name := string(c.bytes(uint64(c.byte())))
 	if proper, _ := catalog.SiteName(name); name == "" || proper != name {
 		c.fail()

@@ -116,15 +116,16 @@ func Open(data []byte, key *Key) (*Message, error) {
 	if e.Version > Version {
 		return nil, &NewerError{Version: e.Version}
 	}
-	c = &cursor{rest: body}
+	c = &byteReader{rest: body}
 	r, flags := readReport(c, e.Header)
 	m := &Message{Sender: e.Sender, Recipient: e.Recipient, Channel: e.Channel, Report: r, Detour: flags&detourFlag != 0}
-	m.TimeLogged, m.TimeSealed = int64(c.word()), int64(c.word())
+	m.TimeLogged, m.TimeSealed = int64(c.uint64()), int64(c.uint64())
 	m.Epoch, m.Others = c.count(), readVector(c)
 	if flags&restartFlag != 0 {
-		m.Restart = &offsets.Mark{Offset: r.Confirmed, Tag: offsets.Tag(c.word())}
+		m.Restart = &offsets.Mark{Offset: r.Confirmed, Tag: offsets.Tag(c.uint64())}
 	}
-	if c.failed || r.Part.Number >= r.Part.Count || r.HasChanges() != (len(c.rest) > 0) {
+	hasPayload := len(c.rest) > 0
+	if c.failed || r.Part.Number >= r.Part.Count || r.HasChanges() != hasPayload {
 		return nil, ErrDamaged
 	}
 	m.Payload = c.rest
@@ -139,22 +140,22 @@ func (m *Message) appendReport(b []byte) []byte {
 			flags |= 1 << bit
 		}
 	}
-	b = append(appendWords(b, int64(r.From.Tag), int64(r.To.Tag), r.Part.Count, r.Part.Size,
+	b = append(appendInt64s(b, int64(r.From.Tag), int64(r.To.Tag), r.Part.Count, r.Part.Size,
 		int64(r.Received.Offset), int64(r.Received.Tag), int64(r.Confirmed), r.Rereceive, int64(r.Logged)), flags)
-	b = AppendVector(appendWords(b, m.TimeLogged, m.TimeSealed, m.Epoch), m.Others)
+	b = AppendVector(appendInt64s(b, m.TimeLogged, m.TimeSealed, m.Epoch), m.Others)
 	if m.Restart != nil {
-		b = appendWords(b, int64(m.Restart.Tag))
+		b = appendInt64s(b, int64(m.Restart.Tag))
 	}
 	return b
 }
 
-func readReport(c *cursor, h offsets.Header) (_ offsets.Report, flags byte) {
+func readReport(c *byteReader, h offsets.Header) (_ offsets.Report, flags byte) {
 	r := offsets.Report{
 		Resend:    h.Resend,
-		From:      offsets.Mark{Offset: h.From, Tag: offsets.Tag(c.word())},
-		To:        offsets.Mark{Offset: h.To, Tag: offsets.Tag(c.word())},
+		From:      offsets.Mark{Offset: h.From, Tag: offsets.Tag(c.uint64())},
+		To:        offsets.Mark{Offset: h.To, Tag: offsets.Tag(c.uint64())},
 		Part:      offsets.Part{Number: h.Part, Count: c.count(), Size: c.count()},
-		Received:  offsets.Mark{Offset: offsets.Offset(c.count()), Tag: offsets.Tag(c.word())},
+		Received:  offsets.Mark{Offset: offsets.Offset(c.count()), Tag: offsets.Tag(c.uint64())},
 		Confirmed: offsets.Offset(c.count()),
 		Rereceive: c.count(),
 		Logged:    offsets.Offset(c.count()),

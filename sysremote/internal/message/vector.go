@@ -20,8 +20,8 @@ func AppendVector(b []byte, v offsets.Vector) []byte {
 
 // ReadVector reads all of what [AppendVector] wrote.
 func ReadVector(b []byte) (offsets.Vector, error) {
-	c := &cursor{rest: b}
-	if v := readVector(c); !c.failed && len(c.rest) == 0 {
+	c := &byteReader{rest: b}
+	if v := readVector(c); c.done() {
 		return v, nil
 	}
 	return nil, ErrDamaged
@@ -30,7 +30,7 @@ func ReadVector(b []byte) (offsets.Vector, error) {
 // maxVector is far more channels than two sites will ever have had between them.
 const maxVector = 1000
 
-func readVector(c *cursor) (v offsets.Vector) {
+func readVector(c *byteReader) (v offsets.Vector) {
 	n := c.uvarint()
 	if n > maxVector {
 		c.fail()

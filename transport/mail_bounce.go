@@ -13,36 +13,36 @@ import (
 	"github.com/emersion/go-message/textproto"
 )
 
-// bounceStart is how much of a bounce is read: the returned letter's header
+// bounceReadLimit is how much of a bounce is read: the returned email's header
 // comes early, and its body may be large.
-const bounceStart = 64 << 10
+const bounceReadLimit = 64 << 10
 
-// isBounce reports whether a mail server wrote the letter, about another one.
+// isBounce reports whether a mail server wrote the email, about another one.
 func isBounce(header mail.Header) bool {
 	kind, _, _ := header.ContentType()
 	return kind == "multipart/report" || strings.Contains(strings.ToLower(header.Get("From")), "mailer-daemon")
 }
 
-// reportBounces tells of each of our letters that came back, once. The server
-// does the searching, so that bounces of a person's letters are not read.
-func (m *mailbox) reportBounces() error {
+// reportBounces tells of each of our emails that came back, once. The server
+// does the searching, so that bounces of a person's emails are not read.
+func (m *imapSession) reportBounces() error {
 	if m.notify == nil {
 		return nil
 	}
 	criteria := anyHeader("Content-Type", "multipart/report", "From", "mailer-daemon")
-	criteria.Text, criteria.NotFlag = []string{nameHeader}, []imap.Flag{m.keptFlag, imap.FlagDeleted}
+	criteria.Text, criteria.NotFlag = []string{nameHeader}, []imap.Flag{m.handledFlag, imap.FlagDeleted}
 	uids, err := m.search(criteria)
 	if err != nil {
 		return err
 	}
 	for _, uid := range uids {
-		text, err := m.fetch(uid, &imap.SectionPartial{Size: bounceStart})
-		if unlessRefused(err) != nil {
+		text, err := m.fetch(uid, &imap.SectionPartial{Size: bounceReadLimit})
+		if ignoreRefusal(err) != nil {
 			return err
 		}
 		if notice, ok := describeBounce(text); ok {
 			m.notify(notice)
-			if err := m.flag(uid, m.keptFlag); unlessRefused(err) != nil {
+			if err := m.flag(uid, m.handledFlag); ignoreRefusal(err) != nil {
 				return err
 			}
 		}
@@ -51,7 +51,7 @@ func (m *mailbox) reportBounces() error {
 }
 
 // describeBounce reads lines rather than MIME parts: older servers return a
-// letter as plain text, and the text here may be cut short.
+// email as plain text, and the text here may be cut short.
 func describeBounce(text []byte) (string, bool) {
 	if !isBounce(parseHeader(text)) {
 		return "", false
@@ -74,12 +74,12 @@ func describeBounce(text []byte) (string, bool) {
 	case "delivered", "relayed", "expanded":
 		return "", false
 	}
-	return printable(fmt.Sprintf("the letter %s to %s %s (%s); check that address and its mailbox",
-		brief(unescape(name)), brief(fields[strings.ToLower(toHeader)]), fate,
-		brief(cmp.Or(fields["diagnostic-code"], fields["status"], "see the bounce in the mailbox")))), true
+	return printable(fmt.Sprintf("the email %s to %s %s (%s); check that address and its mailbox",
+		shorten(unescape(name)), shorten(fields[strings.ToLower(toHeader)]), fate,
+		shorten(cmp.Or(fields["diagnostic-code"], fields["status"], "see the bounce in the mailbox")))), true
 }
 
-// parseHeader returns as much of a letter's header as is well formed.
+// parseHeader returns as much of an email's header as is well formed.
 func parseHeader(text []byte) mail.Header {
 	header, _ := textproto.ReadHeader(bufio.NewReader(bytes.NewReader(text)))
 	return mail.Header{Header: message.Header{Header: header}}

@@ -28,7 +28,7 @@ func readKnownHosts(path string) (*knownHosts, error) {
 		k.lookUp, err = knownhosts.New()
 		return k, err
 	}
-	text, err := readSetting("known_hosts", path)
+	text, err := readSettingFile("known_hosts", path)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +67,15 @@ func (k *knownHosts) verify(hostPort string, remote net.Addr, key ssh.PublicKey)
 	mismatch, ok := errors.AsType[*knownhosts.KeyError](err)
 	switch {
 	case !ok:
-		return failure(Refused, "the host key "+shown+" is not trusted", "ask the server's owner, and correct "+k.path).
-			because(err).affecting(wholeServer)
+		return newServerError(Refused, "the host key "+shown+" is not trusted", "ask the server's owner, and correct "+k.path).
+			withDetail(err)
 	case len(mismatch.Want) > 0:
-		return failure(Refused, "the host key has changed to "+shown+", so this may be an impostor",
-			fmt.Sprintf("if the server's owner confirms it, replace line %d of %s", mismatch.Want[0].Line, k.path)).affecting(wholeServer)
+		return newServerError(Refused, "the host key has changed to "+shown+", so this may be an impostor",
+			fmt.Sprintf("if the server's owner confirms it, replace line %d of %s", mismatch.Want[0].Line, k.path))
 	}
 	host, port, _ := net.SplitHostPort(hostPort)
-	return failure(Refused, "the host key "+shown+" is unknown",
-		fmt.Sprintf("if the server's owner confirms it, add the output of `ssh-keyscan -p %s %s` to %s", port, host, k.path)).affecting(wholeServer)
+	return newServerError(Refused, "the host key "+shown+" is unknown",
+		fmt.Sprintf("if the server's owner confirms it, add the output of `ssh-keyscan -p %s %s` to %s", port, host, k.path))
 }
 
 // algorithms puts first those for which the host's key is known. A server has

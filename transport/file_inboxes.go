@@ -9,15 +9,15 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	// Unfinished files are not dot-files, which some FTP servers would hide
-	// from the sweep.
+	// from the listing that deletes stale ones.
 	tempPrefix, tempSuffix = "dbremote-", ".tmp"
-	tempLetters            = 16
+	tempNameLength         = 16
 	asideSuffix            = ".aside"
 	// staleAfter allows for slow uploads, and for servers that list local times.
 	staleAfter = 24 * time.Hour
@@ -30,7 +30,7 @@ const (
 // relative to the root, with slashes. What is missing is [fs.ErrNotExist].
 type fileSystem interface {
 	session
-	readDir(dir string) ([]entry, error)
+	readDir(dir string) ([]dirEntry, error)
 	// findDir returns nil if there is such a folder.
 	findDir(dir string) error
 	makeDir(dir string) error
@@ -42,44 +42,31 @@ type fileSystem interface {
 	unlink(file string) error
 }
 
-type entry struct {
+type dirEntry struct {
 	name     string
 	regular  bool
 	size     int64
 	modified time.Time
 }
 
-// files keeps inboxes as ROOT/ADDRESS/NAME on any fileSystem.
-type files struct {
+// fileInboxes keeps inboxes as ROOT/ADDRESS/NAME on any fileSystem.
+type fileInboxes struct {
 	fileSystem
-	litter *litter
+	// leftover is the unfinished file of a put that failed. All sessions of a link share it, so that the next can delete it.
+	leftover *atomic.Pointer[string]
 }
 
-// litter is the unfinished files that a link's lost sessions left behind.
-type litter struct {
-	sync.Mutex
-	paths []string
-}
-
-// exchange returns the paths, and keeps the given ones instead.
-func (l *litter) exchange(paths ...string) []string {
-	l.Lock()
-	defer l.Unlock()
-	paths, l.paths = l.paths, paths
-	return paths
-}
-
-func newFileLink(url string, p *policy, connect func(*wire) (fileSystem, error)) *link[*files, *files] {
-	left := new(litter)
-	return newLink(url, p, func(w *wire) (*files, error) {
-		system, err := connect(w)
-		return &files{system, left}, err
+func newFileLink(url string, opts *sessionOptions, connect func(*ioMonitor) (fileSystem, error)) *sessionLink[*fileInboxes, *fileInboxes] {
+	left := new(atomic.Pointer[string])
+	return newSessionLink(url, opts, func(mon *ioMonitor) (*fileInboxes, error) {
+		system, err := connect(mon)
+		return &fileInboxes{system, left}, err
 	})
 }
 
 // inbox returns the folder of an address, whose letter case a stick or a
 // person may have changed. The error is fs.ErrNotExist if there is none yet.
-func (f *files) inbox(address string) (string, error) {
+func (f *fileInboxes) inbox(address string) (string, error) {
 	err := f.findDir(address)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return address, err
@@ -107,16 +94,16 @@ func (f *files) inbox(address string) (string, error) {
 }
 
 func errNoRoot() *Error {
-	return failure(Unreachable, "the link's folder is not there", "mount or create it, or correct the link")
+	return newError(Unreachable, "the link's folder is not there", "mount or create it, or correct the link")
 }
 
 func errNotFolder(name string) *Error {
-	return failure(WrongAddress, fmt.Sprintf("%q is a file, where a folder should be", name), "move it away, or correct the address")
+	return newError(WrongAddress, fmt.Sprintf("%q is a file, where a folder should be", name), "move it away, or correct the address")
 }
 
-func (f *files) put(address, name string, data []byte) error {
+func (f *fileInboxes) put(address, name string, data []byte) error {
 	if isTemp(name) || isAside(name) {
-		return failure(WrongAddress, fmt.Sprintf("the name %q would never be listed", name), "choose another")
+		return newError(WrongAddress, fmt.Sprintf("the name %q would never be listed", name), "choose another")
 	}
 	dir, err := f.inbox(address)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -128,25 +115,25 @@ func (f *files) put(address, name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	temp := path.Join(dir, tempPrefix+rand.Text()[:tempLetters]+tempSuffix)
-	for _, left := range f.litter.exchange(temp) {
-		_ = f.unlink(left) // or else the sweep gets it
+	temp := path.Join(dir, tempPrefix+rand.Text()[:tempNameLength]+tempSuffix)
+	if left := f.leftover.Swap(&temp); left != nil {
+		_ = f.unlink(*left) // If this fails, a later listing deletes it.
 	}
 	if err = f.create(temp, data); err == nil {
 		err = f.replace(temp, path.Join(dir, name))
 	}
 	if err == nil || f.unlink(temp) == nil {
-		f.litter.exchange()
+		f.leftover.Store(nil)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return failure(Unreachable, "the inbox went away during the transfer", "check that it is mounted, and try again").because(err)
+		return newError(Unreachable, "the inbox went away during the transfer", "check that it is mounted, and try again").withDetail(err)
 	}
 	return err
 }
 
 // replace renames over a file even where the server will not, as when a put is
 // repeated because its answer was lost.
-func (f *files) replace(from, to string) error {
+func (f *fileInboxes) replace(from, to string) error {
 	err := f.rename(from, to)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && f.unlink(to) == nil {
 		return f.rename(from, to)
@@ -154,14 +141,14 @@ func (f *files) replace(from, to string) error {
 	return err
 }
 
-func (f *files) list(address string) ([]Item, error) {
-	var entries []entry
+func (f *fileInboxes) list(address string) ([]Item, error) {
+	var entries []dirEntry
 	dir, err := f.inbox(address)
 	if err == nil {
 		entries, err = f.readDir(dir)
 	}
 	if err != nil {
-		return nil, unlessGone(err)
+		return nil, ignoreGone(err)
 	}
 	var items []Item
 	for _, e := range entries {
@@ -178,7 +165,7 @@ func (f *files) list(address string) ([]Item, error) {
 	return items, nil
 }
 
-func (f *files) get(address string, item Item) (body io.ReadCloser, err error) {
+func (f *fileInboxes) get(address string, item Item) (body io.ReadCloser, err error) {
 	err = onItem(address, item, func(file string) error {
 		body, err = f.open(file)
 		return err
@@ -186,23 +173,23 @@ func (f *files) get(address string, item Item) (body io.ReadCloser, err error) {
 	return body, err
 }
 
-func (f *files) remove(address string, item Item) error { return onItem(address, item, f.unlink) }
+func (f *fileInboxes) remove(address string, item Item) error { return onItem(address, item, f.unlink) }
 
-func (f *files) setAside(address string, item Item) error {
+func (f *fileInboxes) setAside(address string, item Item) error {
 	return onItem(address, item, func(file string) error {
 		// The random part keeps an earlier item of the same name.
 		suffix := "." + rand.Text()[:6] + asideSuffix
 		dir, name := path.Split(file)
-		name = strings.ToValidUTF8(name[:min(len(name), maxText-len(suffix))], "")
+		name = strings.ToValidUTF8(name[:min(len(name), maxNameSize-len(suffix))], "")
 		return f.rename(file, dir+name+suffix)
 	})
 }
 
-func onItem(address string, item Item, step func(file string) error) error {
+func onItem(address string, item Item, op func(file string) error) error {
 	if !inInbox(address, item.ID) {
 		return errGone()
 	}
-	err := step(item.ID)
+	err := op(item.ID)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errGone()
 	}
@@ -211,7 +198,7 @@ func onItem(address string, item Item, step func(file string) error) error {
 
 func inInbox(address, file string) bool {
 	dir, name, _ := strings.Cut(file, "/")
-	return checkText("address", dir) == nil && strings.EqualFold(dir, address) &&
+	return checkName("address", dir) == nil && strings.EqualFold(dir, address) &&
 		strings.Trim(name, ".") != "" && !strings.Contains(name, "/")
 }
 
@@ -219,8 +206,8 @@ func isAside(name string) bool { return strings.EqualFold(path.Ext(name), asideS
 
 func isTemp(name string) bool {
 	rest, prefixed := strings.CutPrefix(strings.ToLower(name), tempPrefix)
-	letters, suffixed := strings.CutSuffix(rest, tempSuffix)
-	return prefixed && suffixed && isRandomText(letters, tempLetters)
+	emails, suffixed := strings.CutSuffix(rest, tempSuffix)
+	return prefixed && suffixed && isRandomText(emails, tempNameLength)
 }
 
 // isRandomText reports whether text could be the start of a [rand.Text], in either letter case.

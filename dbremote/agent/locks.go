@@ -1,0 +1,71 @@
+package agent
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"example.org/dbremote/sysremote"
+)
+
+// channelLocks keep other agents off the channels that this one serves.
+type channelLocks struct {
+	site *sysremote.Site
+	// only is the one channel that it was told to serve, or empty for all.
+	only string
+	// held has the function that releases each lock.
+	held map[string]func()
+}
+
+// lockChannels fails only if it gets no channel at all.
+func (a *Agent) lockChannels() (*channelLocks, error) {
+	c := &channelLocks{site: a.site, only: strings.ToLower(a.options.Channel), held: map[string]func(){}}
+	channels := []sysremote.Channel{{Name: c.only}}
+	if c.only == "" {
+		topology, err := a.site.Topology()
+		if err != nil {
+			return nil, err
+		}
+		channels = topology.Channels
+	}
+	if err := c.acquire(channels); len(c.held) == 0 {
+		return nil, err
+	}
+	return c, nil
+}
+
+// acquire locks the channels that it should serve and does not yet. It returns the first failure.
+func (c *channelLocks) acquire(channels []sysremote.Channel) (failure error) {
+	for _, channel := range channels {
+		wanted := c.only == "" || c.only == channel.Name
+		if !wanted || c.held[channel.Name] != nil {
+			continue
+		}
+		release, err := c.site.Lock(channel.Name)
+		if failure = cmp.Or(failure, err); err == nil {
+			c.held[channel.Name] = release
+		}
+	}
+	return failure
+}
+
+// filter picks what is locked now. It may be used by any goroutine.
+func (c *channelLocks) filter(topology sysremote.Topology) sysremote.ChannelFilter {
+	return filterByName(topology, slices.Collect(maps.Keys(c.held)))
+}
+
+// filterByName picks the named channels. If main is among them, it also picks any channel that the site
+// does not have: messages of a new or a dropped one may arrive, and no other agent would read them.
+func filterByName(topology sysremote.Topology, names []string) sysremote.ChannelFilter {
+	return func(name string) bool {
+		exists := slices.ContainsFunc(topology.Channels, func(c sysremote.Channel) bool { return c.Name == name })
+		return slices.Contains(names, name) || !exists && slices.Contains(names, sysremote.MainChannel)
+	}
+}
+
+func (c *channelLocks) release() {
+	for _, release := range c.held {
+		release()
+	}
+}
