@@ -1,10 +1,10 @@
 package sysremote
 
 import (
-	"fmt"
-
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/inbox"
 	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/site"
 )
 
 var (
@@ -16,32 +16,35 @@ var (
 	ErrNotMessage = message.ErrForeign
 )
 
-// A UsageError is a request that cannot be right, whatever the database holds.
-type UsageError struct{ Reason string }
+type (
+	// A UsageError is a request that cannot be right, whatever the database holds.
+	UsageError = site.UsageError
+	// A BadMessageError is a message that this site cannot use, and that may be set aside.
+	BadMessageError = inbox.BadMessageError
+	// A StoppedError says why a peer's changes are not applied until a person acts.
+	StoppedError = site.StoppedError
+	// A RefusedError is a request that changed nothing, and that other options or another database would let through.
+	RefusedError = site.RefusedError
+	// A Refusal is the kind of a [RefusedError]. Later releases may add others.
+	Refusal = site.Refusal
+)
 
-func (e *UsageError) Error() string { return e.Reason }
-
-func usagef(format string, args ...any) error {
-	return &UsageError{Reason: fmt.Sprintf(format, args...)}
-}
-
-// A BadMessageError is a message that this site cannot use. Its sender keeps the
-// changes until they are confirmed, so it may be set aside.
-type BadMessageError struct {
-	Reason string
-	// Newer is set if it comes from a later release, so that sending it again will not help.
-	Newer bool
-}
-
-func (e *BadMessageError) Error() string { return e.Reason }
-
-// A StoppedError says why a peer's changes are not applied until a person acts.
-type StoppedError struct {
-	Peer   string `json:"peer"`
-	Cause  string `json:"cause"`
-	Remedy string `json:"remedy"`
-}
-
-func (e *StoppedError) Error() string {
-	return fmt.Sprintf("replication with %s is stopped: %s. To mend it, %s", e.Peer, e.Cause, e.Remedy)
-}
+// The kinds of refusal.
+const (
+	// NotASite comes from [Open].
+	NotASite = site.NotASite
+	// NothingToUninstall and WouldLoseData come from [Uninstall].
+	NothingToUninstall = site.NothingToUninstall
+	WouldLoseData      = site.WouldLoseData
+	// AlreadyExtracted, AlreadyInvited and AddressTaken are about the remote that is named.
+	AlreadyExtracted = site.AlreadyExtracted
+	AlreadyInvited   = site.AlreadyInvited
+	AddressTaken     = site.AddressTaken
+	// AlreadyThisRemote, RowsInCopy and RowsInTarget are about the database that [Site.Extract] is to fill.
+	AlreadyThisRemote = site.AlreadyThisRemote
+	RowsInCopy        = site.RowsInCopy
+	RowsInTarget      = site.RowsInTarget
+	// NeedsNewDatabase and RowsAtJoin come from [Join].
+	NeedsNewDatabase = site.NeedsNewDatabase
+	RowsAtJoin       = site.RowsAtJoin
+)

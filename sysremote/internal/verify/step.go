@@ -1,129 +1,43 @@
 package verify
 
 import (
-	"math"
-	"slices"
-
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/backlog"
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/verify/protocol"
 )
 
-// Kind says what a Step asks or answers. The numbers travel in messages.
-type Kind uint8
-
-// The consolidated site asks, and the remote answers. An answer may take several steps, and ends with one marked Last.
-const (
-	// Begin asks for the sums of a whole table, and Split for those of the 2^Bits parts of some Ranges.
-	Begin Kind = iota + 1
-	Split
-	// Seek asks for the rows in some Ranges whose key hashes are not among the Hashes.
-	Seek
-	// Check asks which of its rows are different at the remote.
-	Check
-	// Mend asks the remote to make its rows equal to those in the step.
-	Mend
-	// Sums answers Begin and Split with Hashes.
-	Sums
-	// Report answers the other questions. It carries the rows that the remote leaves to the
-	// consolidated site to compare: those found by a Seek, and those that the remote is writing.
-	Report
-	// Changed answers that the remote's table does not have the columns that the question names.
-	Changed
-	// Failed answers that the table cannot be read, for a Reason.
-	Failed
-)
-
-// Asks reports whether steps of this kind come from the consolidated site.
-func (k Kind) Asks() bool { return k <= Mend }
-
-// A Step is one question or answer in the verification of a table.
-// A question holds all that is needed to answer it, so the remote keeps no state between them.
-type Step struct {
-	Kind Kind
-	// Run tells the verifications of a table apart.
-	Run     int64
-	Table   change.TableID
-	Columns []Column
-
-	Ranges Ranges
-	Bits   int
-	Hashes []uint64
-
-	Claims []Claim
-	// In a Report, Differing holds the keys of the rows that differ.
-	Differing []Claim
-	// Upheld counts the rows that are equal.
-	Upheld int64
-	// Tries counts how often these rows could not be compared because both sites were writing them.
-	Tries int
-	// Mending is set in the answer to a request for repair.
-	Mending bool
-	Last    bool
-	Reason  string
+// A received step is one from a peer, at its place in that peer's log.
+type received struct {
+	*protocol.Step
+	stream store.Stream
+	// unseen is this site's log beyond seen, which is how far the peer had applied it.
+	unseen *apply.Unseen
+	seen   offsets.Vector
 }
 
-// A Claim is the state of one row at the sender, at the place in its log where the step stands.
-type Claim struct {
-	// Row holds the key. It holds all the values if there is no key, or if the row is sent as a repair.
-	Row change.Row
-	// Sum is the checksum, or 0 if the sender has no such row.
-	Sum uint64
-	// Count says, in a repair, how many such rows there must be.
-	Count int64
+// HandleStep carries out a peer's Compare instruction. The rows that it names are compared at once,
+// since this is their place in the peer's log. dangling is told of the rows that a repair writes.
+func HandleStep(tx *site.Tx, peer *catalog.Peer, in backlog.Instruction, unseen *apply.Unseen, dangling *apply.Dangling) error {
+	step, err := protocol.Decode(in.Blob)
+	if err != nil || step.Kind.Asks() != peer.Consolidated {
+		// No row is at stake, so replication goes on.
+		tx.Logger.Warnf("%s has sent a step of a verification that is malformed or too large, and it is ignored. "+
+			"Check that both sites run the same release.", peer.Name)
+		return abandon(tx, peer.Name)
+	}
+	r := received{Step: step, stream: store.Stream{Peer: peer.Name, Channel: in.Channel}, unseen: unseen, seen: in.Seen}
+	if peer.Consolidated {
+		return answer(tx, r, dangling)
+	}
+	return withAsker(tx, r.stream, step, func(a *asker) error { return a.takeAnswer(r) })
 }
 
-const (
-	// MaxClaims is the most rows in a step.
-	MaxClaims = 2000
-	// StepBytes is the size of a step's rows at which no more are added.
-	StepBytes = 4 << 20
-	// maxHashes is the most sums or key hashes in a step.
-	maxHashes = 1 << 18
-)
-
-// First returns the Begin step of a table, to which the caller adds the columns.
-// It asks for the finest sums. The remote merges them to suit the number of its rows.
-func First(run int64, table change.TableID) *Step {
-	everything := Ranges{Parts: []uint64{0}, To: math.MaxUint64}
-	return &Step{Kind: Begin, Run: run, Table: table, Ranges: everything, Bits: maxBits}
-}
-
-// Next returns an empty step of the same verification.
-func (s *Step) Next(kind Kind) *Step {
-	return &Step{Kind: kind, Run: s.Run, Table: s.Table, Columns: s.Columns}
-}
-
-// valid reports whether a decoded step is consistent, so that working on it cannot go out of bounds.
-func (s *Step) valid() bool {
-	if s.Kind < Begin || s.Kind > Failed || s.Ranges.Depth+s.Bits > maxDepth || !s.Ranges.valid() {
-		return false
-	}
-	if slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Form > engine.AsUnknown }) {
-		return false
-	}
-	switch sums := len(s.Ranges.Parts) << s.Bits; s.Kind {
-	case Begin, Split:
-		return sums <= maxHashes
-	case Sums:
-		return sums == len(s.Hashes) && sums > 0 && s.Last
-	case Seek:
-		return strictlyAscending(s.Hashes)
-	}
-	return !slices.ContainsFunc(s.Claims, s.invalidRow) && !slices.ContainsFunc(s.Differing, s.invalidRow)
-}
-
-// invalidRow reports whether a row lacks values that it needs, or is counted more often than its key allows.
-func (s *Step) invalidRow(c Claim) bool {
-	hasKey := false
-	for i, column := range s.Columns {
-		if column.Key && c.Row[i].Kind() <= change.Null {
-			return !c.Row.Whole() // A key with NULL in it identifies nothing, so all the values must.
-		}
-		hasKey = hasKey || column.Key
-	}
-	if hasKey && c.Count > 1 {
-		return true
-	}
-	needsAllValues := !hasKey || c.Count > 0
-	return needsAllValues && !c.Row.Whole()
+func logStep(tx *site.Tx, stream store.Stream, step *protocol.Step) error {
+	return tx.Log(stream.Peer, func(log *route.Log) error { return log.Instruct(stream.Channel, change.Compare, step.Encode()) })
 }

@@ -1,0 +1,29 @@
+package admin
+
+import (
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine"
+)
+
+// A checker has the database check the expressions in statements, and the caller their links.
+type checker struct {
+	db      engine.DB
+	hasLink func(name string) bool
+}
+
+func (c checker) HasLink(name string) bool { return c.hasLink == nil || c.hasLink(name) }
+
+func (c checker) Condition(t *catalog.Table, sql string) error {
+	_, err := c.db.Rows(t).Condition(sql)
+	return err
+}
+
+func (c checker) Label(t *catalog.Table, sql string) error {
+	_, err := c.db.Rows(t).Label(sql)
+	return err
+}
+
+func (c checker) Resolver(t *catalog.Table, sql string) error {
+	_, err := c.db.Rows(t).Resolver(sql)
+	return err
+}

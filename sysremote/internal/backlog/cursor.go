@@ -1,0 +1,209 @@
+// Package backlog reads a peer's stored messages back as transactions, in the order of its log.
+package backlog
+
+import (
+	"errors"
+	"iter"
+	"slices"
+	"time"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// ErrDiverged means that a stored range spans the last applied commit without holding it: one of the two sites was restored.
+var ErrDiverged = errors.New("the logs have diverged")
+
+// A Cursor reads the transactions of one stream that are not applied yet. It lasts for one database transaction.
+type Cursor struct {
+	// Stream is moved on by [Cursor.Advance]. The caller saves it.
+	Stream *store.User
+	// Head is the next transaction, or a piece of it, once [Cursor.Peek] has found one.
+	Head *message.Transaction
+
+	store   *store.Store
+	options Options
+	limit   message.Limit
+	// applied holds the last commit under each tag, and the checksums of its first changes, for a later recovery.
+	applied []store.Heard
+	// checksums are those of the present transaction, and skipped counts the changes taken off the front of Head.
+	checksums []byte
+	skipped   int64
+
+	// span is the stored range being read, block its present block, and rest the transactions left in that.
+	span  *store.Range
+	seek  offsets.Seek
+	next  func() (*message.Decoded, error, bool)
+	stop  func()
+	block *message.Decoded
+	rest  []message.Transaction
+}
+
+// Options say how a [Cursor] reads.
+type Options struct {
+	Tables message.Tables
+	// Skipping is set if the changes will not be applied, so that their tables need not be known.
+	Skipping bool
+	// OnRead, if set, is told the bytes of each block.
+	OnRead func(bytes int)
+}
+
+// NewCursor returns a cursor at the stream's LogReceived. It must be closed.
+func NewCursor(tx *site.ControlTx, stream *store.User, o Options) *Cursor {
+	return &Cursor{Stream: stream, store: tx.Store, options: o, limit: message.Limit(tx.Site().Options.MaxUnpacked)}
+}
+
+// Close stops decoding ahead.
+func (c *Cursor) Close() {
+	if c.stop != nil {
+		c.stop()
+	}
+}
+
+// Peek sets Head, if anything is stored that continues the stream.
+func (c *Cursor) Peek() error {
+	for c.Head == nil && c.Stream.Waiting() {
+		if len(c.rest) == 0 {
+			if err := c.nextBlock(); err != nil {
+				return err
+			}
+			continue
+		}
+		t := &c.rest[0]
+		isNew, ok := c.seek.Found(), true
+		if c.rest = c.rest[1:]; t.Commit.Offset != 0 {
+			isNew, ok = c.seek.Pass(t.Commit)
+		}
+		if !ok {
+			return ErrDiverged
+		}
+		// An instruction is always a whole transaction by itself.
+		if slices.ContainsFunc(t.Changes, isInstruction) && (len(t.Changes) > 1 || t.Commit.Offset == 0) {
+			return message.ErrDamaged
+		}
+		if isNew {
+			c.setHead(t)
+		}
+	}
+	return nil
+}
+
+// setHead leaves out the changes that a restored peer repeats. Applying may alter changes, so their checksums are taken now.
+func (c *Cursor) setHead(t *message.Transaction) {
+	if c.Head = t; c.options.Skipping {
+		return
+	}
+	if last := c.appliedUnder(t.Commit.Tag); last == nil || len(last.Prints) < MaxChecksumBytes {
+		c.checksums = AppendChecksums(c.checksums, t.Changes)
+	}
+	c.skipped = min(c.Stream.Recovery.Skip, int64(len(t.Changes)))
+	t.Changes = t.Changes[c.skipped:]
+}
+
+// appliedUnder returns the newest entry of c.applied if it has that tag, or nil.
+func (c *Cursor) appliedUnder(tag offsets.Tag) *store.Heard {
+	if n := len(c.applied); n > 0 && c.applied[n-1].Tag == tag {
+		return &c.applied[n-1]
+	}
+	return nil
+}
+
+func (c *Cursor) nextBlock() error {
+	if c.span == nil {
+		return c.nextRange()
+	}
+	block, err, more := c.next()
+	if !more {
+		c.Close()
+		if c.Stream.LogReceived != c.span.To {
+			return message.ErrDamaged
+		}
+		c.span = nil
+		return nil
+	}
+	// A block that was applied already may name columns which have left the share since.
+	if _, unknown := errors.AsType[*message.UnknownError](err); unknown && (c.options.Skipping || !c.seek.Found()) {
+		err = block.DecodeFrame(c.options.Tables, true)
+	}
+	if err != nil {
+		return err
+	}
+	if c.block, c.rest = block, block.Transactions; c.options.OnRead != nil {
+		c.options.OnRead(len(block.Frame.Block))
+	}
+	return nil
+}
+
+func (c *Cursor) nextRange() (err error) {
+	st := c.Stream
+	if c.span, err = c.store.NextRange(st.Stream, st.LogReceived.Offset); c.span == nil {
+		st.Stored = st.LogReceived.Offset // Somebody has deleted it, so it is a gap again.
+		return err
+	}
+	var ok bool
+	if c.seek, ok = st.Seek(c.span.From); !ok {
+		return ErrDiverged
+	}
+	c.next, c.stop = iter.Pull2(message.DecodeAhead(c.store.Payload(*c.span), c.options.Tables, c.limit))
+	return nil
+}
+
+// Source says where Head stands in the peer's log, and what the peer had seen of ours.
+func (c *Cursor) Source() apply.Source {
+	from := apply.Source{Channel: c.Stream.Channel, Commit: c.Head.Commit.Offset, Time: c.Head.Time, Seen: c.block.Frame.Seen}
+	if from.Commit == 0 {
+		from.Commit, from.Time = c.block.Frame.Place, c.block.Frame.Time
+	}
+	return from
+}
+
+// Offset returns the place of Head in the peer's log, or 0 if there is none.
+func (c *Cursor) Offset() offsets.Offset {
+	if c.Head == nil {
+		return 0
+	}
+	return c.Source().Commit
+}
+
+// Advance moves the stream past Head, which was applied at the given time.
+func (c *Cursor) Advance(now time.Time) {
+	st, t := c.Stream, c.Head
+	for i := 0; i < len(t.Changes) && !c.options.Skipping; i++ {
+		if op := t.Changes[i].Op; op == change.Define {
+			st.Defined = c.Offset()
+		} else if op == change.BeginSweep {
+			st.Swept = c.Offset()
+		}
+	}
+	st.Recovery.Skip -= c.skipped
+	if c.Head = nil; t.Commit.Offset == 0 {
+		return
+	}
+	st.Applied(t.Commit)
+	if last := c.appliedUnder(t.Commit.Tag); last != nil {
+		room := min(len(c.checksums), MaxChecksumBytes-len(last.Prints))
+		last.Mark, last.Prints = t.Commit, append(last.Prints, c.checksums[:room]...)
+	} else if !c.options.Skipping {
+		c.applied = append(c.applied, store.Heard{Mark: t.Commit, Time: t.Time, Prints: slices.Clone(c.checksums)})
+	}
+	c.checksums = c.checksums[:0]
+	st.CommitTime, st.LatencyMillis = t.Time, max(now.UnixMilli()-t.Time, 0)
+	// The two sites' clocks may differ, so the parts are kept within the whole.
+	st.CaptureMillis = min(max(c.span.Sealed-t.Time, 0), st.LatencyMillis)
+	st.LinkMillis = min(max(c.span.Received-c.span.Sealed, 0), st.LatencyMillis-st.CaptureMillis)
+}
+
+// Flush stores the tags that were applied, and deletes the messages that are applied whole.
+func (c *Cursor) Flush() error {
+	for _, commit := range c.applied {
+		if err := c.store.AddHeard(c.Stream.Stream, commit); err != nil {
+			return err
+		}
+	}
+	c.applied = nil
+	return c.store.DropApplied(c.Stream.Stream, c.Stream.LogReceived.Offset)
+}

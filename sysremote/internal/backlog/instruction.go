@@ -1,0 +1,73 @@
+package backlog
+
+import (
+	"errors"
+	"io"
+
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// An Instruction is an entry of a peer's log that is not a row: a definition, a PASSTHROUGH, a wait, or a step of
+// a verification or a recovery. Each but a wait is carried out in a database transaction of its own, in
+// which its stream has been saved as applied already.
+type Instruction struct {
+	Op   change.Op
+	Blob string
+	apply.Source
+}
+
+func isInstruction(c change.Change) bool { return c.Op.Instructs() }
+
+// Instruction returns Head, if that is one.
+func (c *Cursor) Instruction() (in Instruction, is bool) {
+	if changes := c.Head.Changes; len(changes) == 1 && isInstruction(changes[0]) {
+		return Instruction{Op: changes[0].Op, Blob: changes[0].New[0].Bytes(), Source: c.Source()}, true
+	}
+	return in, false
+}
+
+// LastDefinition looks ahead through the stored messages that continue a stream, and returns their newest definition, or "".
+func LastDefinition(tx *site.ControlTx, st *store.User) (blob string, err error) {
+	limit := message.Limit(tx.Site().Options.MaxUnpacked)
+	for after := st.LogReceived.Offset; ; {
+		span, err := tx.Store.NextRange(st.Stream, after)
+		if span == nil {
+			return blob, err
+		}
+		if err := eachDefinition(tx.Store.Payload(*span), limit, func(found string) { blob = found }); err != nil {
+			return "", err
+		}
+		after = span.To.Offset
+	}
+}
+
+func eachDefinition(payload io.Reader, limit message.Limit, each func(blob string)) error {
+	var block message.Decoded
+	noTables := func(change.TableID) *catalog.Table { return nil }
+	for {
+		frame, err := message.ReadFrame(payload, limit)
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		// An instruction is a block of its own, and the only kind that names no table.
+		block.Frame = frame
+		err = block.DecodeFrame(noTables, false)
+		if _, tooLarge := errors.AsType[*message.TooLargeError](err); tooLarge {
+			return err
+		} else if err != nil {
+			continue
+		}
+		for _, t := range block.Transactions {
+			if len(t.Changes) == 1 && t.Changes[0].Op == change.Define {
+				each(t.Changes[0].New[0].Bytes())
+			}
+		}
+	}
+}

@@ -1,0 +1,90 @@
+// Package exceptions lists, retries and discards the changes that were held and the values that lost a conflict.
+package exceptions
+
+import (
+	"slices"
+	"time"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/target"
+)
+
+// An Exception is a change that was held, or a value that lost a conflict.
+type Exception struct {
+	ID   int64     `json:"id"`
+	Time time.Time `json:"time"`
+	// Site is where the lost values were written.
+	Site  string `json:"site"`
+	Table string `json:"table"`
+	// Kind is "held" or "conflict".
+	Kind string `json:"kind"`
+	// Operation is what a retry does: "insert", "update" or "delete"; or "sql" for statements that failed under PASSTHROUGH.
+	Operation string `json:"operation"`
+	Reason    string `json:"reason"`
+	// Row identifies the row, Lost is what is not in the table, and Kept what was there instead.
+	Row  Values `json:"row"`
+	Lost Values `json:"lost"`
+	Kept Values `json:"kept"`
+}
+
+var operations = map[change.Op]string{
+	change.Insert: "insert", change.Update: "update", change.Delete: "delete", change.Restate: "insert", change.Pass: "sql",
+}
+
+// pageSize is how many exceptions are read in one transaction.
+const pageSize = 64
+
+// Each visits every exception, oldest first. No transaction is open meanwhile, so a slow visit holds no lock.
+func Each(s *site.Site, visit func(Exception) error) error {
+	for next := int64(0); ; {
+		page, err := site.Get(s, func(tx *site.ControlTx) ([]Exception, error) { return readPage(tx, next) })
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		for _, e := range page {
+			if err := visit(e); err != nil {
+				return err
+			}
+			next = e.ID + 1
+		}
+	}
+}
+
+func readPage(tx *site.ControlTx, from int64) (page []Exception, err error) {
+	for len(page) < pageSize {
+		e, err := tx.Store.ExceptionFrom(from)
+		if e == nil {
+			return page, err
+		}
+		page, from = append(page, describe(tx.Plan, e)), e.ID+1
+	}
+	return page, nil
+}
+
+func describe(plan *route.Plan, e *store.Exception) Exception {
+	row, kept := e.Old, e.Kept
+	if len(row) == 0 {
+		row = e.New
+	}
+	t := plan.Describe(e.TableID)
+	if target.Stamped(e) {
+		t, kept = plan.DescribeSource(e.TableID), nil
+	}
+	if t != nil {
+		if values, gone := row.Row(t); gone == "" {
+			row = store.CellsOf(t, t.Identity(values))
+		}
+	}
+	if e.Kind == store.Conflict && e.Op == change.Update {
+		kept = slices.DeleteFunc(kept, func(k store.Cell) bool {
+			return !slices.ContainsFunc(e.New, func(lost store.Cell) bool { return lost.Column == k.Column })
+		})
+	}
+	return Exception{
+		ID: e.ID, Time: e.Time, Site: e.Site, Table: e.Table, Kind: e.Kind, Operation: operations[e.Op], Reason: e.Reason,
+		Row: ValuesOf(row), Lost: ValuesOf(e.New), Kept: ValuesOf(kept),
+	}
+}

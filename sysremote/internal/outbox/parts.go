@@ -1,0 +1,93 @@
+package outbox
+
+import (
+	"cmp"
+	"fmt"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+func errLogLost(peer string) error {
+	return fmt.Errorf("the log for %s is incomplete, as rows of sysremotelog or sysremotequeue were deleted: "+
+		"restore the database, or extract the remote again", peer)
+}
+
+// parts cuts the frames of one range of the log into payloads. The same range and size always give the same bytes.
+type parts struct {
+	stream store.Stream
+	// to is the commit that ends the range, time is that commit's, and changes counts those of the range.
+	to            offsets.Mark
+	time, changes int64
+	next          offsets.Part
+	// The queue has been read up to read, and carry is what has not been taken of that.
+	read  offsets.Offset
+	carry []byte
+	// Of the bytes after those, skip were sent by an earlier run. left counts all that are still to go.
+	skip, left int64
+}
+
+// nextRange finds the furthest commit up to which the log fits in room, or else the first.
+func nextRange(control *store.Store, stream store.Stream, after, upTo offsets.Offset, room int64) (*parts, error) {
+	p := &parts{stream: stream, read: after, next: offsets.Part{Count: 1}}
+	var size, changes int64
+	err := control.Queue(stream, after, func(e store.Entry) (bool, error) {
+		if size, changes = size+e.FrameSize(), changes+e.Changes; p.left > 0 && size > room {
+			return false, nil
+		}
+		if e.Committed {
+			p.to, p.time, p.left, p.changes = e.Mark, e.Time, size, changes
+		}
+		return p.to.Offset < upTo, nil
+	})
+	if err != nil || p.left == 0 {
+		return nil, cmp.Or(err, errLogLost(stream.Peer))
+	}
+	return p, nil
+}
+
+// cut sets the size of the parts, and goes on where an earlier sending broke off if that was cut alike.
+func (p *parts) cut(size int64, resume offsets.Part) {
+	p.next = offsets.Part{Count: (p.left + size - 1) / size, Size: size}
+	if resume.Size == size && resume.Count == p.next.Count {
+		p.next, p.skip = resume, resume.Number*size
+		p.left -= p.skip
+	}
+}
+
+// take returns the payload of the next part.
+func (p *parts) take(control *store.Store) ([]byte, error) {
+	size := p.left
+	if !p.next.Last() {
+		size = p.next.Size
+	}
+	if int64(len(p.carry)) < size {
+		p.carry = append(make([]byte, 0, size), p.carry...)
+		err := control.Queue(p.stream, p.read, func(e store.Entry) (bool, error) {
+			err := p.load(control, e)
+			return int64(len(p.carry)) < size, err
+		})
+		if err != nil || int64(len(p.carry)) < size {
+			return nil, cmp.Or(err, errLogLost(p.stream.Peer))
+		}
+	}
+	payload := p.carry[:size]
+	p.carry, p.left = p.carry[size:], p.left-size
+	p.next.Number++
+	return payload, nil
+}
+
+func (p *parts) load(control *store.Store, e store.Entry) error {
+	p.read = e.Mark.Offset
+	if size := e.FrameSize(); p.skip >= size {
+		p.skip -= size
+		return nil
+	}
+	block, err := control.Block(e)
+	if err != nil || int64(len(block)) != e.Size {
+		return cmp.Or(err, errLogLost(p.stream.Peer))
+	}
+	p.carry, p.skip = message.AppendFrame(p.carry, e.Origin(), block)[p.skip:], 0
+	return nil
+}

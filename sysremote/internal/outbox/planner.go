@@ -1,0 +1,183 @@
+// Package outbox decides what is due to each peer, and frames and seals it as messages.
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Options tune what is sent.
+type Options struct {
+	// Limit is the most bytes in a message. Zero means DefaultMessage.
+	Limit int
+	// Prompt is set if this call was made early, on an event, and so brings no probe nearer.
+	Prompt bool
+	// ProbeAfter is the longest silence before a peer that owes a confirmation is probed. Zero means a day.
+	ProbeAfter time.Duration
+	// Only names one peer to send to, whatever its SEND EVERY or SEND AT.
+	Only string
+	// Channels picks those to send.
+	Channels peers.ChannelFilter
+}
+
+func (o Options) probeAfter() time.Duration { return cmp.Or(o.ProbeAfter, 24*time.Hour) }
+
+// Due logs what was captured, and returns a Sending for each peer and channel that has something due, the smallest first.
+func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
+	behind, err := schema.Behind(s)
+	if behind {
+		err = schema.NewWriter(ctx, s, o.Limit).CatchUp()
+	}
+	// What was logged before an obstacle still goes out.
+	if err != nil && !schema.IsObstacle(err) {
+		return nil, err
+	}
+	hasGroups := false
+	sendings, err := peers.UpdateAll(ctx, s, func(tx *site.ControlTx, p *peers.State) ([]*Sending, error) {
+		if hasGroups = len(tx.Catalog().Groups) > 0; o.Only != "" && !catalog.SameName(o.Only, p.Name) {
+			return nil, nil
+		}
+		return planner{tx: tx, peer: p, options: o}.due()
+	})
+	if err == nil && hasGroups && !o.Prompt {
+		err = startGroups(ctx, s) // This run may be one that applies nothing.
+	}
+	slices.SortStableFunc(sendings, func(a, b *Sending) int { return cmp.Compare(a.priority, b.priority) })
+	return sendings, err
+}
+
+func startGroups(ctx context.Context, s *site.Site) error {
+	if started, err := site.Get(s, channels.GroupsStarted); err != nil || started {
+		return err
+	}
+	return s.Write(ctx, channels.StartGroups)
+}
+
+// A planner decides what is due to one peer. It changes the peer's state, which its caller saves.
+type planner struct {
+	tx      *site.ControlTx
+	peer    *peers.State
+	options Options
+}
+
+func (p planner) due() (sendings []*Sending, err error) {
+	stage, invited, err := p.peer.JoinStage(p.tx)
+	if err != nil {
+		return nil, err
+	} else if stage == peers.Invited {
+		return p.acceptanceDue(invited)
+	}
+	logged, err := peers.Unconfirmed(p.tx, p.peer.Streams)
+	if err != nil {
+		return nil, err
+	}
+	if recovery.SeekingFork(p.peer) {
+		clear(logged) // That log is about to be dropped.
+	}
+	for _, st := range p.peer.Streams {
+		if !peers.Picks(p.options.Channels, st.Channel) {
+			continue
+		}
+		if sending, err := p.dueOn(st, logged); err != nil {
+			return nil, err
+		} else if sending != nil {
+			sendings = append(sendings, sending)
+		}
+	}
+	return sendings, nil
+}
+
+// acceptanceDue returns the only message that passes between two sites until an invitation is accepted.
+// It is repeated as a probe is, since its loss leaves no gap either.
+func (p planner) acceptanceDue(invited *store.Invitation) ([]*Sending, error) {
+	if !p.peer.Consolidated || !peers.Picks(p.options.Channels, catalog.MainChannel) {
+		return nil, nil
+	}
+	// To the rules of delivery, it is as if something had been sent and not confirmed.
+	main := p.peer.Main()
+	unconfirmed := main.State
+	unconfirmed.LogSent.Offset++
+	_, due := unconfirmed.Due(0, offsets.Policy{Probe: p.options.probeAfter()}, !p.options.Prompt, p.tx.Now())
+	if main.SilentRuns = unconfirmed.SilentRuns; !due {
+		return nil, nil
+	}
+	sending, err := p.newSending(RecipientOf(p.peer.Peer), catalog.MainChannel, offsets.Report{
+		Resend: main.ResendCount, Rereceive: main.RereceiveCount, Part: offsets.Part{Count: 1}, Probe: main.SendCount > 0,
+	})
+	if err != nil {
+		return nil, err
+	}
+	sending.acceptance = invited.Secret
+	return []*Sending{sending}, nil
+}
+
+// dueOn returns what is due on one stream, or nil. logged has the last unconfirmed commit of each channel.
+func (p planner) dueOn(st *store.User, logged offsets.Vector) (*Sending, error) {
+	if err := p.expire(st); err != nil {
+		return nil, err
+	}
+	detour, upTo, err := p.detour(st, p.scheduled(st, logged[st.Channel]))
+	if err != nil {
+		return nil, err
+	}
+	policy := offsets.Policy{Probe: p.options.probeAfter(), Mute: peers.Unreachable(p.peer.Peer)}
+	if p.peer.KeepDays > 0 {
+		policy.Probe = 0
+	}
+	report, due := st.Due(upTo, policy, !p.options.Prompt, p.tx.Now())
+	if !due {
+		return nil, nil
+	}
+	s, err := p.newSending(p.recipient(st, report.Probe, detour), st.Channel, report)
+	if err != nil {
+		return nil, err
+	}
+	s.after, s.upTo, s.resume, s.channels = st.LogSent, report.Logged, st.Resume, p.tx.Plan.Arrangement(p.peer.Name).Names()
+	m := &s.template
+	m.Report.Logged, m.Others = max(report.Logged, logged[st.Channel]), maps.Clone(logged)
+	m.Epoch, m.Restart, m.Detour = recovery.Epoch(p.peer), recovery.RestartMark(p.peer, st), detour && !p.peer.Consolidated
+	delete(m.Others, st.Channel)
+	if p.peer.MaxMessage > 0 {
+		s.Limit = min(site.MessageLimit(cmp.Or(p.options.Limit, site.MaxMessage)), p.peer.MaxMessage)
+	}
+	if len(p.peer.Streams) > 1 {
+		err = s.setPriority(p.tx.Store)
+	}
+	return s, err
+}
+
+func (p planner) newSending(to Recipient, channel string, report offsets.Report) (*Sending, error) {
+	key, err := peers.Key(p.tx, to.Name)
+	if err != nil {
+		return nil, err
+	}
+	return &Sending{
+		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), key: *key,
+		template: message.Message{Sender: p.tx.Catalog().Site, Recipient: to.Name, Channel: channel, Report: report},
+	}, nil
+}
+
+// expire lets go of the log that a ONE WAY remote was sent long enough ago to have it resent.
+func (p planner) expire(st *store.User) error {
+	if !peers.Silent(p.peer.Peer) {
+		return nil
+	}
+	old, err := p.tx.Store.CommitBefore(st.Stream, st.LogSent.Offset, p.tx.Now().AddDate(0, 0, -p.peer.KeepDays))
+	if old.Offset > st.Pruned.Offset {
+		st.Pruned = old
+	}
+	return err
+}

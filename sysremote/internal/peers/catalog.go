@@ -1,0 +1,77 @@
+package peers
+
+import (
+	"maps"
+	"slices"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// SyncWithCatalog forgets the peers that were revoked, and gives each other peer a stream for each of its channels.
+func SyncWithCatalog(tx *site.ControlTx) error {
+	streams, err := tx.Store.Users()
+	if err != nil {
+		return err
+	}
+	known := map[string][]*store.User{}
+	for _, st := range streams {
+		known[st.Peer] = append(known[st.Peer], st)
+	}
+	for _, p := range tx.Catalog().Peers {
+		if err := openStreams(tx, p, known[p.Name]); err != nil {
+			return err
+		}
+		delete(known, p.Name)
+	}
+	for _, revoked := range slices.Sorted(maps.Keys(known)) {
+		if err := tx.Store.Forget(revoked); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func openStreams(tx *site.ControlTx, peer *catalog.Peer, streams []*store.User) error {
+	if !peer.Extracted {
+		// A remote that has a key and is not extracted was revoked, and granted anew.
+		key, err := tx.Store.Key(peer.Name)
+		if key != nil {
+			streams, err = nil, tx.Store.Forget(peer.Name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p := newState(peer, streams)
+	for _, channel := range tx.Plan.Arrangement(peer.Name).Names() {
+		p.Open(channel)
+	}
+	for _, st := range p.Streams {
+		st.Address = peer.Address
+	}
+	return Save(tx, p)
+}
+
+// Start gives a new peer its key, and has its channels start at the commit that the remote's database holds.
+func Start(tx *site.ControlTx, peer *catalog.Peer, start offsets.Mark, key message.Key) error {
+	err := Edit(tx, peer, func(p *State) {
+		for _, st := range p.Streams {
+			if above, below := offsets.Start(start); peer.Consolidated {
+				st.State = below
+			} else {
+				st.State = above
+			}
+			if peer.SendAt != nil {
+				st.TimeScheduled = tx.Now()
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return tx.Store.AddKey(peer.Name, key)
+}

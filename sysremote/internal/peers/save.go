@@ -1,0 +1,121 @@
+package peers
+
+import (
+	"context"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Save stores the streams that have changed, and prunes what the peers no longer need of the log.
+func Save(tx *site.ControlTx, states ...*State) error {
+	pruned := false
+	for _, p := range states {
+		// A restore that shows on one channel concerns them all.
+		diverged := p.Any(func(st *store.User) bool { return st.Diverged })
+		restored := p.Any(func(st *store.User) bool { return st.Restored })
+		delivery := make([]*offsets.State, len(p.Streams))
+		for i, st := range p.Streams {
+			st.Diverged, st.Restored, delivery[i] = diverged, restored, &st.State
+		}
+		offsets.Prune(delivery...)
+		for i, st := range p.Streams {
+			dequeued, err := SaveStream(tx, st, &p.stored[i])
+			if err != nil {
+				return err
+			}
+			pruned, p.stored[i] = pruned || dequeued, *st
+		}
+	}
+	if !pruned {
+		return nil
+	}
+	return tx.Store.DropUnqueued()
+}
+
+// SaveStream stores one stream if it differs from before, and reports whether that took anything off its queue.
+func SaveStream(tx *site.ControlTx, st, before *store.User) (dequeued bool, err error) {
+	if *st == *before {
+		return false, nil
+	}
+	if err := tx.Store.SetUser(st); err != nil {
+		return false, err
+	}
+	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned {
+		return false, err
+	}
+	// Every change still to come from the peer has seen the log up to Pruned, so the holds that were answered by then can go.
+	if err := tx.Store.Lift(st.Stream, st.Pruned.Offset); err != nil {
+		return false, err
+	}
+	return tx.Store.Dequeue(st.Stream, st.Pruned.Offset)
+}
+
+func recordHistory(tx *site.ControlTx, st, before *store.User) error {
+	switch {
+	case st.Inward.Changes != before.Inward.Changes:
+		return tx.Store.AddSample(st, st.LatencyMillis, tx.Now())
+	case st.LogSent != before.LogSent, st.ConfirmSent != before.ConfirmSent:
+		return tx.Store.AddSample(st, store.NoLatency, tx.Now())
+	}
+	return nil
+}
+
+// Edit loads a peer's state, lets edit change it, and saves it.
+func Edit(tx *site.ControlTx, peer *catalog.Peer, edit func(*State)) error {
+	p, err := Load(tx, peer)
+	if err != nil {
+		return err
+	}
+	edit(p)
+	return Save(tx, p)
+}
+
+// Update is [Edit] in a transaction of its own, for a name that a person may have typed.
+func Update(ctx context.Context, s *site.Site, name string, edit func(*site.ControlTx, *State) error) error {
+	return s.Write(ctx, func(tx *site.ControlTx) error {
+		p, err := Find(tx, name)
+		if err != nil {
+			return err
+		}
+		if err := edit(tx, p); err != nil {
+			return err
+		}
+		return Save(tx, p)
+	})
+}
+
+// UpdateAll lets edit change each extracted peer, and returns its results. It first tries without the write lock,
+// so that a run with nothing to do writes nothing. Only the results of the try that counts are returned.
+func UpdateAll[T any](ctx context.Context, s *site.Site, edit func(*site.ControlTx, *State) ([]T, error)) (results []T, err error) {
+	var changed []*State
+	try := func(tx *site.ControlTx) error {
+		results, changed = nil, nil
+		all, err := Extracted(tx)
+		if err != nil {
+			return err
+		}
+		for _, p := range all {
+			more, err := edit(tx, p)
+			if err != nil {
+				return err
+			}
+			if results = append(results, more...); p.Changed() {
+				changed = append(changed, p)
+			}
+		}
+		return nil
+	}
+	if err := s.Read(try); err != nil || len(changed) == 0 {
+		return results, err
+	}
+	err = s.Write(ctx, func(tx *site.ControlTx) error {
+		if err := try(tx); err != nil {
+			return err
+		}
+		return Save(tx, changed...)
+	})
+	return results, err
+}

@@ -1,0 +1,205 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/backlog"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/inherit"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/passthrough"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/verify"
+)
+
+// A peerApplier applies one peer's stored messages, in as many database transactions as that takes.
+type peerApplier struct {
+	writer  *site.Writer
+	peer    string
+	options Options
+	result  *Result
+
+	// unseen indexes our log beyond what the peer had seen, which is what its changes can conflict with.
+	unseen *apply.Unseen
+	// unseenStreams is how many streams unseen was made for, or 0 if it cannot serve another transaction.
+	unseenStreams int
+	dangling      *apply.Dangling
+	passthrough   passthrough.Runner
+	// progress is in the bytes of the messages.
+	progress site.Progress
+	// halted holds the channel sets that have met a stop or must wait, by name, and how many transactions lie before that.
+	halted map[string]int64
+	// current is the work of the present database transaction, once that has begun.
+	current *applyTx
+}
+
+func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
+	return &peerApplier{writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.Dangling), halted: map[string]int64{}}
+}
+
+func (a *peerApplier) run() (err error) {
+	pool := newWorkerPool(a)
+	defer func() { err = cmp.Or(err, pool.close(err == nil)) }()
+	for more := true; more; {
+		if err := pool.run(); err != nil {
+			return err
+		}
+		a.current = nil
+		err := a.writer.InTx(func(tx *site.Tx) (err error) {
+			more, err = a.applySome(tx)
+			return err
+		})
+		if err == nil {
+			a.committed()
+		} else if more, err = a.halt(err); err != nil {
+			return err
+		}
+	}
+	return warnOfDangling(a.writer.Site(), a.peer, a.dangling)
+}
+
+// applySome applies whole transactions of the first channel set that has any to apply, and saves
+// LogReceived with them: a crash loses both or neither.
+func (a *peerApplier) applySome(tx *site.Tx) (more bool, err error) {
+	peer := tx.Catalog().Peer(a.peer)
+	if a.current = nil; peer == nil || !peer.Extracted {
+		return false, nil // It was revoked meanwhile.
+	}
+	p, err := peers.Load(tx.ControlTx, peer)
+	if err != nil {
+		return false, err
+	}
+	if err := a.prepareUnseen(tx, p); err != nil {
+		return false, err
+	}
+	if recovery.SeekingFork(p) {
+		more, err = recovery.FindFork(tx, p, a.countRead)
+		return more, stopIfUnreadable(tx, p, p.Streams[:1], err)
+	}
+	sets, err := a.setsDue(tx, p)
+	if err != nil {
+		return false, err
+	}
+	for _, set := range sets {
+		paused, err := a.applySet(tx, p, set)
+		if err != nil {
+			return false, stopIfUnreadable(tx, p, set.Streams, err)
+		}
+		if a.current.transactions > 0 || paused {
+			more = paused || len(sets) > 1
+			break
+		}
+	}
+	if !more {
+		err = a.unseen.Close()
+	}
+	return more, err
+}
+
+// applySet reports whether it left off before the end of what it may apply.
+func (a *peerApplier) applySet(tx *site.Tx, p *peers.State, set channels.Set) (paused bool, err error) {
+	t := newApplyTx(tx, p, set, a.countRead)
+	a.current, t.unseen, t.dangling, t.prompt = t, a.unseen, a.dangling, a.options.Prompt
+	defer t.close()
+	left, halted := a.halted[set.Name()]
+	next := goOn
+	for next == goOn && (!halted || t.transactions < left) {
+		if next, err = t.step(); err != nil {
+			return false, err
+		}
+	}
+	if err := t.finish(halted); err != nil || t.instruction == nil {
+		return next == pause, err
+	}
+	t.held, err = a.carryOut(tx, p, *t.instruction)
+	return true, err
+}
+
+// carryOut hands an instruction to the package that knows it, and returns how many changes that has held.
+func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instruction) (held int64, err error) {
+	switch {
+	case in.Op == change.Recover:
+		return 0, recovery.HandleStep(tx, p, in)
+	case recovery.Discarding(p):
+		return 0, nil
+	case in.Op == change.Compare:
+		return 0, verify.HandleStep(tx, p.Peer, in, a.unseen, a.dangling)
+	case in.Op == change.Define && !p.Consolidated:
+		return 0, schema.CheckMigrationReport(tx.Catalog(), p.Name, in)
+	case in.Op == change.Define:
+		a.dangling = new(apply.Dangling) // The foreign keys that it knows may be about to go.
+		return inherit.Apply(tx, p, in, a.unseen)
+	case in.Op == change.Pass && p.Consolidated:
+		a.dangling = new(apply.Dangling)
+		return a.passthrough.Run(tx, in)
+	}
+	return 0, message.ErrDamaged
+}
+
+// setsDue returns the channel sets that have something to apply, the smallest backlog first so that it overtakes.
+func (a *peerApplier) setsDue(tx *site.Tx, p *peers.State) ([]channels.Set, error) {
+	sets := channels.Sets(tx.ControlTx, p, a.options.Channels)
+	// What is applied here is logged for the other peers, to whom half a transaction would be a whole one.
+	relays := slices.ContainsFunc(tx.Catalog().Peers, func(other *catalog.Peer) bool { return other.Extracted && other.Name != a.peer })
+	for i, set := range sets {
+		if relays && len(set.Picked) > 0 {
+			sets[i].Picked = set.Streams
+		}
+	}
+	sets = slices.DeleteFunc(sets, func(set channels.Set) bool {
+		left, halted := a.halted[set.Name()]
+		return !set.HasWork() || halted && left == 0
+	})
+	if len(sets) < 2 {
+		return sets, nil
+	}
+	priority := map[string]int{}
+	for _, set := range sets {
+		bytes, err := storedBytes(tx.ControlTx, set.Picked...)
+		if err != nil {
+			return nil, err
+		}
+		priority[set.Name()] = channels.Priority(bytes)
+	}
+	slices.SortStableFunc(sets, func(x, y channels.Set) int { return cmp.Compare(priority[x.Name()], priority[y.Name()]) })
+	return sets, nil
+}
+
+// prepareUnseen keeps the index of the last transaction if that has committed, and starts a new one otherwise.
+func (a *peerApplier) prepareUnseen(tx *site.Tx, p *peers.State) (err error) {
+	reusable := a.unseenStreams == len(p.Streams)
+	if a.unseenStreams = 0; reusable {
+		return nil
+	}
+	a.unseen, a.progress = apply.NewUnseen(tx.Store, p.Streams), site.Progress{Task: "Applying changes from " + a.peer}
+	a.progress.Total, err = storedBytes(tx.ControlTx, p.Streams...)
+	return err
+}
+
+func (a *peerApplier) countRead(bytes int) {
+	a.progress.Done = min(a.progress.Done+int64(bytes), a.progress.Total)
+	a.writer.Site().Options.Progress(a.progress)
+}
+
+// committed counts the work of a transaction, now that it cannot be run again.
+func (a *peerApplier) committed() {
+	t := a.current
+	if a.unseenStreams = 0; t == nil {
+		return
+	}
+	a.unseenStreams = len(t.peer.Streams)
+	a.result.Changes += t.changes
+	a.result.Held += t.held
+	a.result.Waiting = a.result.Waiting || t.peer.Any(func(st *store.User) bool { return st.Wait.Channel != "" })
+	if _, halted := a.halted[t.set.Name()]; halted {
+		a.halted[t.set.Name()] -= t.transactions
+	}
+}

@@ -1,0 +1,95 @@
+// Package replay applies the peers' stored changes, in the order of their logs.
+//
+// [Apply] goes through the peers. For each, a peerApplier (peer.go) runs one transaction after another. In each of
+// those an applyTx (tx.go) merges a set of channels and hands their changes to package apply, which decides conflicts.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/verify"
+)
+
+// Options tune what is applied.
+type Options struct {
+	// Polls is how many calls must see a gap before a resend is asked for. Zero means 1.
+	Polls int
+	// Prompt is set if this call was made early, on an event, and so is not a poll.
+	Prompt bool
+	// Limit is the size that messages will be sent with. Zero means DefaultMessage.
+	Limit int
+	// Channels picks those to apply. An ATOMIC group is applied whole if one of its channels is picked.
+	Channels peers.ChannelFilter
+	// Workers is how many of the consolidated site's channels a PostgreSQL site applies at once. Zero means 1.
+	Workers int
+}
+
+// A Result counts the changes that were applied and, among them, those that were held.
+type Result struct {
+	Changes, Held int64
+	// Waiting is set if stored changes have to wait, as for another channel of their group, or for a row that the application keeps locked.
+	Waiting bool
+}
+
+// Apply applies the stored messages that continue each peer's log, and notices gaps.
+// A peer whose changes cannot be applied is stopped, and the others go on.
+func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err error) {
+	work, err := site.Get(s, func(tx *site.ControlTx) (workList, error) { return findWork(tx, o) })
+	if err == nil && work.startGroups {
+		err = s.Write(ctx, channels.StartGroups)
+	}
+	if err != nil {
+		return result, err
+	}
+	w := schema.NewWriter(ctx, s, o.Limit)
+	// The cause of a failure may lie in one peer's changes, which must not hold up the others'.
+	var failure error
+	for _, peer := range work.recoveries {
+		failure = cmp.Or(failure, w.InTx(func(tx *site.Tx) error { return recovery.Continue(tx, peer) }))
+	}
+	for _, job := range work.jobs {
+		err := newPeerApplier(w, job, &result).run()
+		if schema.IsObstacle(err) {
+			return result, failure
+		}
+		rowLocked := errors.Is(err, engine.ErrRowLocked)
+		result.Waiting, failure = result.Waiting || rowLocked, cmp.Or(failure, err)
+		if databaseLocked := errors.Is(err, engine.ErrBusy) && !rowLocked; databaseLocked || err != nil && ctx.Err() != nil {
+			break
+		}
+	}
+	if failure == nil {
+		failure = verify.RunTasks(w)
+	}
+	if o.Prompt || failure != nil {
+		return result, failure
+	}
+	return result, poll(ctx, s, o)
+}
+
+// poll asks for resends where gaps have lasted.
+func poll(ctx context.Context, s *site.Site, o Options) error {
+	asked, err := peers.UpdateAll(ctx, s, func(_ *site.ControlTx, p *peers.State) (asked []*store.User, _ error) {
+		for _, st := range p.Streams {
+			// What waits behind a stop is no gap, and on a link that runs one way a request cannot arrive.
+			if peers.Picks(o.Channels, st.Channel) && st.Cause == "" && !peers.Unreachable(p.Peer) && st.Poll(int64(o.Polls)) {
+				asked = append(asked, st)
+			}
+		}
+		return asked, nil
+	})
+	for _, st := range asked {
+		s.Logger.InfoAt(st.Stream, st.Received(),
+			"A message from %s is missing after offset %d, and is asked for again.", st.Stream, st.Received())
+	}
+	return err
+}

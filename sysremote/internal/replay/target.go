@@ -1,0 +1,21 @@
+package replay
+
+import (
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/inherit"
+	"example.org/dbremote/sysremote/internal/target"
+)
+
+// A targetApplier applies changes to targets as well as to plain copies, and stops the peer for a target's problem.
+type targetApplier struct {
+	applier *target.Applier
+	peer    string
+}
+
+func (t targetApplier) Apply(changes []change.Change, from apply.Source) error {
+	return inherit.StopForTarget(t.peer, t.applier.Apply(changes, from))
+}
+
+func (t targetApplier) Commit() error { return inherit.StopForTarget(t.peer, t.applier.Commit()) }
+func (t targetApplier) Close() error  { return inherit.StopForTarget(t.peer, t.applier.Close()) }

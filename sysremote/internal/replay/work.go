@@ -1,0 +1,87 @@
+package replay
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A workList is what one call of [Apply] has to do. It is found without the write lock, so that an idle run writes nothing.
+type workList struct {
+	startGroups bool
+	// recoveries names the peers with which a recovery can go on.
+	recoveries []string
+	jobs       []job
+}
+
+// A job is to apply some of one peer's channels.
+type job struct {
+	peer    string
+	options Options
+}
+
+func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
+	if !o.Prompt {
+		started, err := channels.GroupsStarted(tx)
+		if work.startGroups = !started; err != nil {
+			return work, err
+		}
+	}
+	all, err := peers.Extracted(tx)
+	if err != nil {
+		return work, err
+	}
+	var ready []*peers.State
+	for _, p := range all {
+		if p.Any(func(st *store.User) bool { return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel) }) {
+			ready = append(ready, p)
+		}
+		if recovery.CanContinue(tx, p) {
+			work.recoveries = append(work.recoveries, p.Name)
+		}
+	}
+	work.jobs, err = orderJobs(tx, ready, o)
+	return work, err
+}
+
+// bulkyBytes is the smallest backlog of one peer's channel that other peers do not wait for.
+const bulkyBytes = 256 << 10
+
+// orderJobs leaves bulky channels until all peers have had their other channels applied.
+func orderJobs(tx *site.ControlTx, ready []*peers.State, o Options) ([]job, error) {
+	var first, last []job
+	canOvertake := len(ready) > 1 && len(tx.Catalog().Channels) > 0
+	for _, p := range ready {
+		var bulky []string
+		for i := 0; canOvertake && i < len(p.Streams); i++ {
+			if bytes, err := storedBytes(tx, p.Streams[i]); err != nil {
+				return nil, err
+			} else if bytes >= bulkyBytes {
+				bulky = append(bulky, p.Streams[i].Channel)
+			}
+		}
+		light := o
+		if len(bulky) > 0 {
+			light.Channels = func(channel string) bool { return peers.Picks(o.Channels, channel) && !slices.Contains(bulky, channel) }
+			last = append(last, job{p.Name, o})
+		}
+		first = append(first, job{p.Name, light})
+	}
+	return append(first, last...), nil
+}
+
+// storedBytes returns the size of some streams' stored messages.
+func storedBytes(tx *site.ControlTx, streams ...*store.User) (sum int64, err error) {
+	for _, st := range streams {
+		_, size, err := tx.Store.Waiting(st.Stream)
+		if err != nil {
+			return 0, err
+		}
+		sum += size
+	}
+	return sum, nil
+}

@@ -1,0 +1,70 @@
+package replay
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
+)
+
+// A worker applies some of the consolidated site's channels on a connection of its own.
+type worker struct {
+	branch   *site.Branch
+	prompt   bool
+	dangling *apply.Dangling
+
+	// The rest is about its present transaction.
+	channels []string
+	last     *applyTx
+	// interrupted is set if it has stopped short of a change that only the main connection can apply.
+	interrupted bool
+	err         error
+}
+
+// apply applies the worker's channels for one time slice, or up to the first change that is not plain.
+func (w *worker) apply(tx *site.Tx) error {
+	p, err := peers.Load(tx.ControlTx, tx.Catalog().Parent())
+	if err != nil {
+		return err
+	}
+	sets := channels.Sets(tx.ControlTx, p, func(channel string) bool { return slices.Contains(w.channels, channel) })
+	at := slices.IndexFunc(sets, func(set channels.Set) bool { return set.Picks(w.channels[0]) })
+	if at < 0 {
+		return apply.ErrNotPlain
+	}
+	t, session := newApplyTx(tx, p, sets[at], nil), tx.NewSession(nil)
+	defer t.close()
+	storedOtherwise := func(table change.TableID) bool {
+		return tx.Catalog().Intake(table) != nil || tx.Plan.Table(table).Ahead
+	}
+	w.last, t.prompt, session.Dangling = t, w.prompt, w.dangling
+	t.applier = session.Plain(p.Peer, storedOtherwise)
+	for next := goOn; next == goOn; {
+		c, err := t.oldest(0)
+		if err != nil {
+			return err
+		}
+		if w.interrupted = c != nil && !isPlain(c.Head); c == nil || w.interrupted {
+			break
+		}
+		if next, err = t.step(); err != nil {
+			return err
+		}
+	}
+	if err := t.applier.Close(); err != nil {
+		return err
+	}
+	if err := w.branch.Serialize(); err != nil {
+		return err
+	}
+	return t.finish(false)
+}
+
+// isPlain reports whether a transaction starts with nothing but inserts, updates and deletes, or is a wait.
+func isPlain(t *message.Transaction) bool {
+	return !slices.ContainsFunc(t.Changes, func(c change.Change) bool { return c.Op > change.Delete && c.Op != change.Wait })
+}

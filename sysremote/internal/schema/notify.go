@@ -1,0 +1,174 @@
+package schema
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/definition"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// notifyRemotes logs, for each remote, the difference between what it was last sent and its share now.
+func notifyRemotes(tx *site.Tx, r Revision) error {
+	builder := definition.NewBuilder(tx.ControlTx)
+	for _, remote := range tx.Catalog().Peers {
+		if remote.Consolidated || !remote.Extracted {
+			continue
+		}
+		if err := notify(tx, builder, remote, r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Revision) error {
+	def, err := builder.Build(remote)
+	if err != nil {
+		return err
+	}
+	now, err := builder.Digests(remote, def)
+	if err != nil {
+		return err
+	}
+	before, err := tx.Store.Told(remote.Name)
+	if err != nil {
+		return err
+	} else if before == nil {
+		return tx.Store.SetTold(remote.Name, now) // It is being extracted or invited, which gives it all this.
+	}
+	if before.Definition != now.Definition {
+		def.Local = r.Local
+		if err := logDefinition(tx, builder, remote, def, before, now); err != nil {
+			return err
+		}
+	}
+	stale := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Tables)), func(id change.TableID) bool {
+		was, is := before.Tables[id], now.Tables[id]
+		restarted := slices.ContainsFunc(was.Stopped, func(part string) bool { return !slices.Contains(is.Stopped, part) })
+		return r.keepsRows(was.Share, is.Share) && !restarted && !slices.Contains(r.Restate[remote.Name], id)
+	})
+	if len(stale) > 0 {
+		if err := tx.Log(remote.Name, func(log *route.Log) error { return logWholeTables(log, stale, before) }); err != nil {
+			return err
+		}
+	}
+	if reflect.DeepEqual(before, now) {
+		return nil
+	}
+	return tx.Store.SetTold(remote.Name, now)
+}
+
+func logWholeTables(log *route.Log, tables []change.TableID, before *store.Told) error {
+	for _, id := range tables {
+		var flags change.Flags
+		if was, had := before.Tables[id]; !had || was.Target {
+			flags = change.Adopting
+		}
+		if err := log.Synchronize(id, flags); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// logDefinition logs a definition, after emptying the tables that it no longer has. It waits
+// for the channels that it changes, and all channels wait for it.
+func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.Told) error {
+	if err := builder.AddSequences(def); err != nil {
+		return err
+	}
+	shareChanged := func(t *catalog.Table) bool { return before.Tables[t.ID].Share != now.Tables[t.ID].Share }
+	if err := builder.AddValueKinds(def, shareChanged); err != nil {
+		return err
+	}
+	var emptied []change.TableID
+	for _, id := range slices.Sorted(maps.Keys(before.Tables)) {
+		if _, stays := now.Tables[id]; stays || before.Tables[id].Target {
+			continue
+		}
+		if t := tx.Plan.Describe(id); t == nil || t.Unfit == catalog.Gone {
+			def.Dropped = append(def.Dropped, id)
+		} else {
+			emptied = append(emptied, id)
+		}
+	}
+	encoded, err := json.Marshal(def)
+	if err != nil {
+		return err
+	}
+	var defined offsets.Offset
+	changed := changedChannels(before, now)
+	err = peers.WithBarrier(tx, remote.Name, func(b *peers.Barrier) error {
+		if err := b.WaitForChannels(catalog.MainChannel, changed); err != nil {
+			return err
+		}
+		if err := logWholeTables(b.Log, emptied, before); err != nil {
+			return err
+		}
+		if err := b.Log.Instruct(catalog.MainChannel, change.Define, encoded); err != nil {
+			return err
+		}
+		defined = b.Log.LastCommit()
+		return b.WaitForMain(defined, changed)
+	})
+	if err != nil {
+		return err
+	}
+	return peers.Edit(tx.ControlTx, remote, func(p *peers.State) { p.RecordMoves(defined, before, now) })
+}
+
+// changedChannels returns the channels of a whose digests are not the same in b.
+func changedChannels(a, b *store.Told) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.Channels)), func(name string) bool { return a.Channels[name] == b.Channels[name] })
+}
+
+// ResendDefinition logs a remote's definition, whatever it was last sent.
+func ResendDefinition(tx *site.Tx, remote *catalog.Peer) error {
+	sent, err := tx.Store.Told(remote.Name)
+	if sent == nil {
+		return err
+	}
+	sent.Definition = ""
+	for _, t := range tx.Catalog().Tables {
+		if t.Unfit == catalog.Gone {
+			sent.Tables[t.ID] = store.ToldTable{} // The remote may have forgotten that it was dropped.
+		}
+	}
+	if err := tx.Store.SetTold(remote.Name, sent); err != nil {
+		return err
+	}
+	return notify(tx, definition.NewBuilder(tx.ControlTx), remote, Revision{})
+}
+
+// orderChannelsUpward keeps the order of what goes up, when the consolidated site has moved tables between channels.
+func orderChannelsUpward(tx *site.Tx) error {
+	parent := tx.Catalog().Parent()
+	if parent == nil {
+		return nil
+	}
+	now := &store.Told{Channels: definition.ChannelDigests(tx.Plan.Arrangement(parent.Name))}
+	before, err := tx.Store.Told(parent.Name)
+	if err != nil || before != nil && maps.Equal(before.Channels, now.Channels) {
+		return err
+	}
+	if err := tx.Store.SetTold(parent.Name, now); err != nil || before == nil {
+		return err
+	}
+	return peers.WithBarrier(tx, parent.Name, func(b *peers.Barrier) error {
+		for _, channel := range changedChannels(now, before) {
+			if err := b.WaitForChannels(channel, changedChannels(before, now)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,78 @@
+package schema
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/catalog/provenance"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A Revision is a change of catalog. Statements, extraction, a changed schema and
+// a definition from the consolidated site all come to one.
+type Revision struct {
+	Next *catalog.Catalog
+	// Restate lists, by remote, tables to send whole even if its share is the same.
+	Restate map[string][]change.TableID
+	// SchemaOnly is set if no share was edited: a remote keeps the rows that it has, though its filters may be spelt otherwise.
+	SchemaOnly bool
+	// Local is set if each site makes the change by itself, to new tables too.
+	Local bool
+	// RebuildMembership is set if it must be worked out anew which row follows which.
+	RebuildMembership bool
+}
+
+// keepsRows reports whether a remote's rows of a table stay valid, given the digests of its share before and after.
+func (r Revision) keepsRows(before, after string) bool {
+	return before == after || r.SchemaOnly && (before != "" || r.Local)
+}
+
+// Revise stores the next catalog, makes capture and the peers' streams agree with it, and logs what each peer needs to follow it.
+func Revise(tx *site.Tx, r Revision) error {
+	if err := globalkey.Deal(tx, r.Next); err != nil {
+		return err
+	}
+	if err := installCapture(tx, r.Next); err != nil {
+		return err
+	}
+	former := tx.Plan
+	if err := tx.SetCatalog(r.Next); err != nil {
+		return err
+	}
+	if former == nil || former.Structure() != tx.Plan.Structure() || r.RebuildMembership {
+		if err := tx.Plan.RebuildMembership(); err != nil {
+			return err
+		}
+	}
+	if err := peers.SyncWithCatalog(tx.ControlTx); err != nil {
+		return err
+	}
+	if err := channels.SyncGroupTables(tx.ControlTx, store.NewMember); err != nil {
+		return err
+	}
+	if err := notifyRemotes(tx, r); err != nil {
+		return err
+	}
+	if err := orderChannelsUpward(tx); err != nil {
+		return err
+	}
+	return globalkey.Advance(tx)
+}
+
+func installCapture(tx *site.Tx, c *catalog.Catalog) error {
+	wanted := catalog.TablesToCapture(c)
+	for _, t := range c.Tables {
+		t.Captured = wanted[t.ID]
+		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
+	}
+	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {
+		return err
+	}
+	c.Marked = true
+	return tx.DB.Schema().Mark(c.Tables, provenance.Traced(c))
+}

@@ -1,0 +1,231 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/site"
+)
+
+// SyncOptions tune [Sync].
+type SyncOptions struct {
+	// Unsent is set if what became of the rows is not to be sent, since every site makes the change by itself.
+	Unsent bool
+	// SharesEdited is set if statements have edited the next catalog, so that remotes may need other rows.
+	SharesEdited bool
+	// Restate is [Revision.Restate].
+	Restate map[string][]change.TableID
+}
+
+// Sync makes the catalog follow the schema, and logs what became of the rows meanwhile. Peers are
+// sent the new schema first, then the rows that are known to differ, and last whole tables.
+func Sync(tx *site.Tx, drift *Drift, o SyncOptions) error {
+	migration := tx.Catalog().Migration
+	s := &syncer{
+		tx: tx, drift: drift, former: tx.Plan, next: drift.Next, migration: migration,
+		local: migration != nil && migration.Local, unsent: o.Unsent, schemaOnly: !o.SharesEdited, restate: o.Restate,
+	}
+	for _, step := range []func() error{
+		s.endMigration, s.extendGlobalKeys, s.classify, s.recordUnlogged, s.warnOfMigrationIDs, s.keepBaselines,
+		s.revise, s.reportMigration, s.logDifferences, s.restateTables, s.dropCopies,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	s.warn()
+	return nil
+}
+
+// A syncer holds what the steps of one [Sync] share.
+type syncer struct {
+	tx     *site.Tx
+	drift  *Drift
+	former *route.Plan
+	next   *catalog.Catalog
+	// migration is the one that has made the change, or nil. local is set if each site runs that by itself.
+	migration          *catalog.Migration
+	local              bool
+	unsent, schemaOnly bool
+	restate            map[string][]change.TableID
+	// copied lists the tables whose copies show how their rows have changed, and unsure those of which nothing does.
+	copied, unsure []change.TableID
+	// followersMoved is set if rows under FOLLOWS may have moved between shares unseen.
+	followersMoved bool
+}
+
+func (s *syncer) endMigration() error {
+	if s.next.Migration = nil; !s.local {
+		return nil
+	}
+	end, err := s.tx.Store.End()
+	s.next.Migrated = end.Offset
+	return err
+}
+
+func (s *syncer) extendGlobalKeys() error {
+	globalkey.Extend(s.tx, s.former.Catalog(), s.next, s.local)
+	return nil
+}
+
+// classify decides for each changed table how its rows are to be brought in step.
+func (s *syncer) classify() error {
+	stays, copied := catalog.TablesToCapture(s.next), s.migration != nil && s.migration.Copied
+	for _, d := range s.drift.Tables {
+		t := s.next.TableByID(d.Table.ID)
+		if !stays[t.ID] {
+			continue
+		}
+		if err := findFillings(s.tx.DB.Rows(t), d.Table, t); err != nil {
+			return err
+		}
+		switch {
+		case s.unsent:
+		case copied && s.schemaOnly && SameIdentity(d.Table, t):
+			s.copied = append(s.copied, t.ID)
+		case d.Doubt != "":
+			s.unsure = append(s.unsure, t.ID)
+			s.tx.Logger.Infof("Table %s is compared anew with each peer: %s.", t.Name, d.Doubt)
+		}
+	}
+	return nil
+}
+
+// SameIdentity reports whether each row of a changed table can still be recognized, by its key or by its whole value.
+func SameIdentity(was, now *catalog.Table) bool {
+	added, removed := now.Beyond(was), was.Beyond(now)
+	if len(now.Key) == 0 && len(added)+len(removed) > 0 || !catalog.SameKey(was, now) {
+		return false
+	}
+	// A filter on a column that was replaced by one of its name means something else.
+	return !slices.ContainsFunc(added, func(c catalog.Column) bool {
+		return slices.ContainsFunc(removed, func(gone catalog.Column) bool { return catalog.SameName(gone.Name, c.Name) })
+	})
+}
+
+// recordUnlogged records which rows were written between a restore and this run, where the engine can tell.
+// The other rows of an unsure table are the backup's, and may be older than a peer's.
+func (s *syncer) recordUnlogged() error {
+	for _, d := range s.drift.Tables {
+		t := s.former.Table(d.Table.ID)
+		if !slices.Contains(s.unsure, t.ID) {
+			continue
+		}
+		if err := s.tx.Store.DropUnlogged(t.ID); err != nil {
+			return err
+		}
+		if !d.Same() || len(t.Key) == 0 {
+			continue
+		}
+		known, err := s.tx.DB.Capture().SinceRestore(t.Table, func(row change.Row) error {
+			return s.tx.Store.AddUnlogged(t.ID, t.RowName(row))
+		})
+		if err == nil && known {
+			err = s.tx.Store.AddUnlogged(t.ID, "") // The empty name says that the list is complete.
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *syncer) revise() error {
+	return Revise(s.tx, Revision{
+		Next: s.next, Restate: s.restate, SchemaOnly: s.schemaOnly, Local: s.local, RebuildMembership: len(s.drift.Tables) > 0,
+	})
+}
+
+// restateTables has whole tables restated to remotes, and sent up to the consolidated site.
+func (s *syncer) restateTables() error {
+	r := Restating{Tables: slices.Clone(s.unsure)}
+	for _, t := range catalog.CapturedTables(s.next) {
+		// A remote's own migration cannot give it what the application wrote to a new table meanwhile.
+		if was := s.former.Describe(t.ID); s.local && !s.unsent && (was == nil || !was.Captured) {
+			r.Tables = append(r.Tables, t.ID)
+		}
+	}
+	for _, d := range s.drift.Tables {
+		t := s.tx.Plan.Table(d.Table.ID)
+		if s.unsent || slices.Contains(s.copied, t.ID) {
+			continue
+		}
+		if r.IfWider = append(r.IfWider, d.Table); !SameIdentity(d.Table, t.Table) {
+			r.Tables = append(r.Tables, t.ID)
+		}
+		// Its followers could not be restated while the table could not be read.
+		s.followersMoved = s.followersMoved || t.InFollows() && (s.tx.Captured.Any || d.Doubt != "")
+	}
+	r.Followers = s.followersMoved
+	if err := RestateToRemotes(s.tx, r); err != nil {
+		return err
+	}
+	for _, id := range s.unsure {
+		if !s.tx.Plan.Table(id).Inherited {
+			continue
+		}
+		if err := s.tx.InSession(s.next.Parent().Name, func(session *apply.Session) error { return session.SendUp(id) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropCopies removes the copies of tables that nothing will be compared with any more.
+func (s *syncer) dropCopies() error {
+	if err := DropBaselines(s.tx, s.former.Catalog()); err != nil || s.migration == nil {
+		return err
+	}
+	for _, t := range catalog.CapturedTables(s.former.Catalog()) {
+		if err := s.tx.Store.DropCopy(int64(t.ID)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *syncer) warn() {
+	logger := s.tx.Logger
+	logger.WarnAll(s.drift.notes)
+	for _, t := range s.next.Tables {
+		was := s.former.Describe(t.ID)
+		if question := Question(s.next, t); question != "" && (was == nil || Question(s.former.Catalog(), was) == "") {
+			logger.Warnf("For now %s", question)
+		}
+	}
+	for _, d := range s.drift.Tables {
+		t := s.next.Table(d.Table.Name)
+		if nameReused := d.Now != nil && t != nil && t.ID != d.Table.ID; nameReused && t.Unfit == "" && !t.Captured {
+			logger.Warnf("Table %s was renamed to %s, and publications have followed it. The new table %[1]s is in none.", d.Table.Name, d.Now.Name)
+		}
+	}
+	if !s.tx.DB.Facts().SharedSchema {
+		return
+	}
+	// On a shared server, people who do not run dbremote make tables too. Each that would be replicated if it could is named once.
+	ideal := s.next.Clone()
+	for _, t := range ideal.Tables {
+		t.Unfit = ""
+	}
+	wanted := catalog.TablesToCapture(ideal)
+	for _, t := range s.next.Tables {
+		known := s.former.Describe(t.ID)
+		if sentence := UnfitWarning(t); sentence != "" && wanted[t.ID] && (known == nil || known.Unfit != t.Unfit) {
+			logger.Warn(sentence)
+		}
+	}
+}
+
+// UnfitWarning says why a table cannot be replicated, if it is there and nobody has excluded it. Otherwise it is "".
+func UnfitWarning(t *catalog.Table) string {
+	if t.Unfit == "" || t.Unfit == catalog.Gone || t.Excluded {
+		return ""
+	}
+	return fmt.Sprintf("Table %s is not replicated: %s.", t.Name, strings.TrimRight(t.Unfit, ".;"))
+}

@@ -1,0 +1,202 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/definition"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/engines"
+	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/inherit"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/statement"
+)
+
+// ExtractOptions say how a remote's database is made.
+type ExtractOptions struct {
+	// Link is the remote's default link, by default this site's. Address replaces that of its grant.
+	Link, Address string
+	// Existing says what becomes of rows that the database has. Without it they are refused.
+	Existing Existing
+	// Replace allows a remote that was extracted before. Its former database stops replicating.
+	Replace bool
+}
+
+// Existing is what extraction does with the rows that it finds in the remote's tables.
+type Existing string
+
+const (
+	// ReplaceExisting deletes them.
+	ReplaceExisting Existing = "replace"
+	// KeepExisting sends them up. Where this site has a row of the same key, that
+	// wins, and the remote's is kept there as an exception.
+	KeepExisting Existing = "keep"
+)
+
+// Extract fills a database for a remote from one snapshot of s. If it fails, that database is left as it was.
+func Extract(ctx context.Context, s *site.Site, remote, database string, how ExtractOptions) (*Report, error) {
+	e, err := newEnrollment(remote, how.Address, how.Replace)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains([]Existing{"", ReplaceExisting, KeepExisting}, how.Existing) {
+		return nil, site.Usagef("existing rows cannot be %q: choose %s or %s", how.Existing, ReplaceExisting, KeepExisting)
+	}
+	if engines.Same(s.Database, database) {
+		return nil, site.Usagef("%s is this site's own database: name another for %s", engines.Name(database), e.remote)
+	}
+	err = inNewSite(database, s.Database, s.Options, func(target *site.Site) error {
+		return target.InstallOnce(ctx, func(to *site.Tx) error {
+			return schema.NewWriter(ctx, s, 0).InTx(func(from *site.Tx) error {
+				return (&extraction{enrollment: e, options: how, from: from, to: to}).run()
+			})
+		})
+	})
+	if err != nil {
+		return nil, e.abandon(ctx, s, err)
+	}
+	return &e.report, e.handOver(ctx, s)
+}
+
+// inNewSite calls install with a database that is created if need be, as private as source, and removed again if install fails.
+func inNewSite(database, source string, o site.Options, install func(*site.Site) error) error {
+	created := engines.MissingFile(database)
+	s, err := site.Create(database, source, o)
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(install(s), s.Close()); err != nil && created {
+		_ = os.Remove(database) // It is empty, if it is there at all.
+	}
+	return err
+}
+
+// An extraction is under way in a transaction on each of the two databases.
+type extraction struct {
+	enrollment *enrollment
+	options    ExtractOptions
+	from, to   *site.Tx
+	// formerTargets are those of the site that is replaced. Their names depend on the renames that they have been through.
+	formerTargets []*catalog.Intake
+}
+
+func (x *extraction) run() error {
+	if err := x.clearFormerSite(); err != nil {
+		return withoutRetry(err)
+	}
+	if err := x.enrollment.replaceUnfinished(x.from); err != nil {
+		return err
+	}
+	def, err := x.enrollment.enroll(x.from)
+	if err != nil {
+		return err
+	}
+	return withoutRetry(x.fill(def))
+}
+
+// withoutRetry keeps this site's transaction from being run again once the remote's has gone too far for that.
+func withoutRetry(err error) error {
+	if errors.Is(err, engine.ErrRetry) {
+		return busyError(err.Error())
+	}
+	return err
+}
+
+type busyError string
+
+func (e busyError) Error() string { return string(e) }
+func (e busyError) Unwrap() error { return engine.ErrBusy }
+
+// clearFormerSite refuses a database that is a site, unless that is to be replaced. Then it removes its capture.
+func (x *extraction) clearFormerSite() error {
+	e, database := x.enrollment, x.to.Site().Database
+	former, err := storedCatalog(x.to.Store)
+	switch {
+	case former == nil:
+		return err
+	case former.Site != e.remote:
+		return fmt.Errorf("%s is already the site %s: name another file for %s", database, former.Site, e.remote)
+	case !e.replace:
+		return site.Refusef(site.AlreadyThisRemote, "%s is already the site %s", database, former.Site)
+	}
+	if err := x.recallTargets(former); err != nil {
+		return err
+	}
+	if len(former.Peers) > 1 {
+		e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("%s had remotes of its own, which are now cut off. "+
+			"Extract each again with --replace --existing keep, after giving %[1]s its statements again:\n%s", former.Site, statement.Dump(former)))
+	}
+	if err := x.to.DB.Capture().Clear(); err != nil {
+		return err
+	}
+	return x.to.DB.Capture().Install(nil)
+}
+
+// fill makes the remote's database a site that holds the definition's share.
+func (x *extraction) fill(def *definition.Definition) error {
+	e, here, to := x.enrollment, x.from.Catalog(), x.to
+	c := &catalog.Catalog{
+		Site: e.remote, Link: cmp.Or(x.options.Link, here.Link), LinkType: def.Terms.LinkName, Depth: here.Depth + 1, Publications: everything(),
+		Peers: []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true}},
+	}
+	if x.from.DB.Schema().Engine() != to.DB.Schema().Engine() {
+		if err := definition.NewBuilder(x.from.ControlTx).AddValueKinds(def, everyTable); err != nil {
+			return err
+		}
+	}
+	var toMerge []*route.View
+	leftOut, err := to.DB.Schema().Build(def.Blueprint, func() (err error) {
+		if err := to.Store.Create(); err != nil {
+			return err
+		}
+		if err := inherit.First(to, c, def); err != nil {
+			return err
+		}
+		if err := x.createTargets(c, def); err != nil {
+			return err
+		}
+		toMerge, err = x.copyTables(c, def)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := x.startRemote(c, def); err != nil {
+		return err
+	}
+	for _, v := range toMerge {
+		if err := x.mergeTable(v); err != nil {
+			return err
+		}
+	}
+	if err := x.fillTargets(); err != nil {
+		return err
+	}
+	e.report.Tables = len(def.Tables) + len(def.Feeds)
+	e.report.Caveats = slices.Concat(e.report.Caveats, def.Blueprint.LeftOut, leftOut, e.collisionCaveat(x.from))
+	return globalkey.Advance(to)
+}
+
+// startRemote stores the remote's catalog, and starts its capture and its streams.
+func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition) error {
+	// Building the schema may have added foreign keys and unique indexes since the catalog was made.
+	if err := inherit.First(x.to, c, def); err != nil {
+		return err
+	}
+	if err := inherit.StartSequences(x.to, c, def, true); err != nil {
+		return err
+	}
+	if err := schema.Revise(x.to, schema.Revision{Next: c}); err != nil {
+		return err
+	}
+	return peers.Start(x.to.ControlTx, c.Parent(), x.enrollment.start, x.enrollment.key)
+}

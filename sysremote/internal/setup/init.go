@@ -1,0 +1,144 @@
+// Package setup makes a database a site, and takes that back: init at the top of a tree, extract or
+// invite and join for a remote, and uninstall.
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// InitOptions say what site a database is to be.
+type InitOptions struct {
+	Name string
+	// Link is the URL of the default link, without any secret. Address is the site's inbox, by default its name.
+	Link, Address string
+	// Empty leaves out the publication "everything".
+	Empty bool
+	// Exclude holds patterns of tables that ALL TABLES, and so "everything", passes by.
+	Exclude []string
+	// GlobalKeys keeps sites from picking the same id.
+	GlobalKeys bool
+	// KeyBlockSize is the ids in a block (0: 10,000), and KeySites how many sites the blocks go round (0: 1,000).
+	KeyBlockSize, KeySites int64
+}
+
+// A Report says what was published or copied.
+type Report struct {
+	Tables int
+	Rows   int64
+	// Caveats are sentences on what will not be replicated, or may go wrong.
+	Caveats []string
+}
+
+// Init makes an existing database a site, at the top of a tree. If it fails, the database is unchanged.
+func Init(ctx context.Context, database string, how InitOptions, o site.Options) (report *Report, err error) {
+	c, err := how.catalog()
+	if err != nil {
+		return nil, err
+	}
+	s, err := site.Connect(database, o)
+	if err != nil {
+		return nil, err
+	}
+	err = s.Install(ctx, func(tx *site.Tx) error {
+		if existing, err := storedCatalog(tx.Store); err != nil {
+			return err
+		} else if existing != nil {
+			return fmt.Errorf("%s is already the site %s: dbremote status shows it, and dbremote link set changes its link", s.Database, existing.Site)
+		}
+		if err := tx.Store.Create(); err != nil {
+			return err
+		}
+		if err := schema.Describe(tx.ControlTx, c); err != nil {
+			return err
+		}
+		for _, t := range c.Tables {
+			t.GlobalKeys = globalkey.Wanted(c, t)
+		}
+		if err := schema.Revise(tx, schema.Revision{Next: c}); err != nil {
+			return err
+		}
+		report, err = initReport(tx)
+		return err
+	})
+	return report, errors.Join(err, s.Close())
+}
+
+// storedCatalog returns the catalog of the site that a database is, or nil. It needs no schema that fits the catalog.
+func storedCatalog(control *store.Store) (*catalog.Catalog, error) {
+	if exists, err := control.Exists(); !exists {
+		return nil, err
+	}
+	if _, err := control.Stamp(); err != nil {
+		return nil, err
+	}
+	return control.Catalog()
+}
+
+func (how InitOptions) catalog() (*catalog.Catalog, error) {
+	name, err := siteName(how.Name, how.Address)
+	if err != nil {
+		return nil, err
+	}
+	c := &catalog.Catalog{Site: name, Address: cmp.Or(how.Address, name), Link: how.Link, Exclude: how.Exclude, GlobalKeys: how.GlobalKeys}
+	for _, pattern := range how.Exclude {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return nil, site.Usagef("%q is not a pattern of table names: close its [, or put \\ before it", pattern)
+		}
+	}
+	if !how.Empty {
+		c.Publications = everything()
+	}
+	if err := c.SetBlocks(cmp.Or(how.KeyBlockSize, catalog.DefaultBlockSize), cmp.Or(how.KeySites, catalog.DefaultSites)); err != nil {
+		return nil, &site.UsageError{Reason: err.Error()}
+	}
+	return c, nil
+}
+
+func everything() []*catalog.Publication {
+	return []*catalog.Publication{{Name: catalog.Everything, All: true}}
+}
+
+// siteName checks a site's name and address, which may be empty, and returns the name in lower case.
+func siteName(name, address string) (string, error) {
+	name, err := catalog.SiteName(name)
+	if err != nil {
+		return "", &site.UsageError{Reason: err.Error()}
+	}
+	leavesLink := strings.Contains(address, "://") || slices.Contains(strings.Split(strings.ReplaceAll(address, `\`, "/"), "/"), "..")
+	if leavesLink || strings.ContainsFunc(address, unicode.IsControl) {
+		return "", site.Usagef("%q cannot be an address: give the name of an inbox on the link, such as a folder's or a mail address", address)
+	}
+	return name, nil
+}
+
+func initReport(tx *site.Tx) (*Report, error) {
+	c := tx.Catalog()
+	captured := catalog.CapturedTables(c)
+	report := &Report{Tables: len(captured)}
+	for _, t := range c.Tables {
+		if sentence := schema.UnfitWarning(t); sentence != "" {
+			report.Caveats = append(report.Caveats, sentence)
+		}
+	}
+	for _, pattern := range c.Exclude {
+		if !slices.ContainsFunc(c.Tables, func(t *catalog.Table) bool { return catalog.MatchAny([]string{pattern}, t.Name) }) {
+			report.Caveats = append(report.Caveats, fmt.Sprintf("No table matches %q so far, which is excluded.", pattern))
+		}
+	}
+	caveats, err := tx.DB.Schema().Caveats(captured)
+	report.Caveats = append(report.Caveats, caveats...)
+	return report, err
+}

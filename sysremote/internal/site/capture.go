@@ -1,0 +1,98 @@
+package site
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Captured says what [Tx.LogCaptured] found.
+type Captured struct {
+	// Any is set if there were captured changes.
+	Any bool
+	// withheld holds those that are to be logged only after the catalog has followed the schema, or is nil.
+	withheld *store.Spool
+}
+
+// CaptureOptions tune [Tx.LogCaptured] for a schema that has changed.
+type CaptureOptions struct {
+	// Unreadable lists the tables that cannot be read as the catalog describes them.
+	Unreadable []change.TableID
+	// Withhold keeps the changes for [Captured.DrainWithheld], and Discard drops them.
+	Withhold, Discard bool
+}
+
+// progressEvery is how many changes are logged between two looks at the clock.
+const progressEvery = 1024
+
+// LogCaptured moves captured changes to the log for one time slice, and reports whether it came to their end.
+func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
+	capture := tx.DB.Capture()
+	waiting, err := capture.Waiting()
+	if tx.Captured = (Captured{Any: waiting > 0}); err != nil || waiting <= 0 {
+		return true, err
+	}
+	log, err := tx.OpenLog("")
+	if err != nil {
+		return false, err
+	}
+	log.Leaving = o.Unreadable
+	if o.Withhold {
+		tx.Captured.withheld = tx.Store.Spool()
+	}
+	w := tx.writer
+	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {
+		switch {
+		case o.Discard:
+			return true, nil
+		case o.Withhold:
+			return true, tx.Captured.withhold(c)
+		case c.Op == change.Commit:
+			return !w.timeIsUp(), log.Commit()
+		}
+		if w.logged++; w.logged%progressEvery != 0 {
+			return true, log.Add(c)
+		}
+		tx.Progress(Progress{Task: "Reading changes", Done: w.logged, Total: max(waiting, w.logged)})
+		return !w.timeIsUp(), log.Add(c)
+	})
+	if err != nil {
+		return false, err
+	}
+	if !done {
+		return false, log.Pause(position)
+	}
+	if err := log.Close(); err != nil {
+		return false, err
+	}
+	return true, capture.Clear()
+}
+
+// withhold stores a change as one row: its op, table and time, and then its old and new values.
+func (found *Captured) withhold(c *change.Change) error {
+	if c.Op == change.Commit {
+		return nil
+	}
+	head := change.Row{change.Int(int(c.Op)), change.Int(c.Table), change.Int(c.Time)}
+	return found.withheld.Add(slices.Concat(head, c.Old, c.New))
+}
+
+// DrainWithheld passes on the withheld changes, once. plan is the one that they were captured under.
+func (found *Captured) DrainWithheld(plan *route.Plan, each func(change.Change) error) error {
+	withheld := found.withheld
+	if found.withheld = nil; withheld == nil {
+		return nil
+	}
+	return withheld.Drain(func(row change.Row) error {
+		c, values := change.Change{Op: change.Op(row[0].Int()), Table: change.TableID(row[1].Int()), Time: row[2].Int()}, row[3:]
+		if width := len(plan.Describe(c.Table).Columns); c.Op != change.Insert {
+			c.Old, values = values[:width], values[width:]
+		}
+		if c.Op != change.Delete {
+			c.New = values
+		}
+		return each(c)
+	})
+}

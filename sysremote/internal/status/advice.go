@@ -1,0 +1,60 @@
+package status
+
+import (
+	"fmt"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// messageMissing reports whether one is known to have been sent and is not here, or what is stored does not continue the log.
+func messageMissing(st *store.User, stored int64) bool {
+	return st.Gap() || stored > 0 && !st.Waiting()
+}
+
+// advice is a sentence on what a person might do about a stream that has so many stored messages, or "".
+func advice(here string, p *peers.State, st *store.User, stored int64) string {
+	switch isMain := st == p.Main(); {
+	case isMain && !p.Extracted:
+		return fmt.Sprintf("It has no database yet: make one with dbremote extract %s FILE.", p.Name)
+	case messageMissing(st, stored) && peers.Unreachable(p.Peer):
+		advice := fmt.Sprintf("A message is missing. At %s, run: dbremote resend %s --from %d", p.Name, here, st.Received())
+		if len(p.Streams) > 1 {
+			advice += " --channel " + st.Channel
+		}
+		return advice
+	case messageMissing(st, stored):
+		return fmt.Sprintf("A message is missing after offset %d; it is asked for again, and what came early is kept.", st.Received())
+	case p.Wait(st).Reason != "":
+		return fmt.Sprintf("Its changes wait because %s.", st.Wait.Reason)
+	case isMain && recovery.InProgress(p) && !st.Diverged:
+		return recovery.Advice(p)
+	case isMain && p.Moving(st):
+		return fmt.Sprintf("Messages go to its former address %s until it has heard of the new one; dbremote resend %s switches now.",
+			st.FormerAddress, p.Name)
+	}
+	return ""
+}
+
+// joinAdvice is a sentence on an invited peer, or "".
+func joinAdvice(p *catalog.Peer, stage peers.JoinStage, invited *store.Invitation) string {
+	switch {
+	case invited == nil:
+	case p.Consolidated && stage == peers.Invited:
+		return fmt.Sprintf("This site is waiting for its first load, which %s sends once it has received the acceptance: "+
+			"run the agent here, there, and here again.", p.Name)
+	case p.Consolidated && stage == peers.Loading:
+		return "This site is waiting for its first load, which is applied when all of it has arrived."
+	case invited.Loaded == 0:
+		return fmt.Sprintf("Its invitation is not finished. Unless that is under way, run: dbremote invite %s FILE --replace", p.Name)
+	case invited.Refused > 0:
+		return "Note that " + peers.SecondJoin(p)
+	case stage == peers.Invited:
+		return "It has not accepted its invitation yet: run dbremote join there, and then its agent."
+	case stage == peers.Loading:
+		return "It has not confirmed its first load yet."
+	}
+	return ""
+}

@@ -1,0 +1,163 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/verify"
+)
+
+// Read returns the site's state. No peer is overdue before [Status.MarkOverdue].
+func Read(tx *site.ControlTx) (*Status, error) {
+	c := tx.Catalog()
+	b := &builder{tx: tx, status: &Status{
+		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth,
+		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{},
+	}}
+	if err := b.load(); err != nil {
+		return nil, err
+	}
+	for _, p := range b.peers {
+		if err := b.addPeer(p); err != nil {
+			return nil, err
+		}
+	}
+	for _, count := range b.conflicts {
+		b.status.Conflicts += count
+	}
+	b.addProblems()
+	b.findWhoKeepsTheLog()
+	b.status.sort()
+	return b.status, nil
+}
+
+// A builder fills a Status, from what it has read for all peers at once.
+type builder struct {
+	tx     *site.ControlTx
+	status *Status
+
+	drift           *schema.Drift
+	peers           []*peers.State
+	queues          map[store.Stream]store.Queued
+	inboxes         map[store.Stream]int64
+	keys            map[string]*message.Key
+	invited         map[string]bool
+	held, conflicts map[string]int64
+	verifications   map[string]*verify.Outcome
+}
+
+func (b *builder) load() error {
+	tx, control := b.tx, b.tx.Store
+	var errs [11]error // These only read, so one that fails does the others no harm.
+	b.drift, errs[0] = schema.DetectDrift(tx)
+	b.status.Captured, errs[1] = tx.DB.Capture().Waiting()
+	b.status.Log.Bytes, errs[2] = control.LogBytes()
+	b.peers, errs[3] = peers.All(tx)
+	b.queues, errs[4] = control.Queues()
+	b.inboxes, errs[5] = control.Inboxes()
+	b.keys, errs[6] = control.Keys()
+	b.invited, errs[7] = control.Invited()
+	b.verifications, errs[8] = verify.Outcomes(tx)
+	b.held, errs[9] = control.ExceptionCounts(store.Held)
+	b.conflicts, errs[10] = control.ExceptionCounts(store.Conflict)
+	return cmp.Or(errs[:]...)
+}
+
+func (b *builder) addPeer(p *peers.State) (err error) {
+	var stage peers.JoinStage
+	var invited *store.Invitation
+	if b.invited[p.Name] {
+		if stage, invited, err = p.JoinStage(b.tx); err != nil {
+			return err
+		}
+	}
+	declared := b.tx.Plan.Arrangement(p.Name).Names()
+	for _, st := range p.Streams {
+		row := b.rowOf(p, st)
+		drained := row.OldestUnconfirmed == nil && row.Waiting == 0 && !st.Gap() && st.Cause == ""
+		if drained && !slices.Contains(declared, st.Channel) {
+			continue
+		}
+		row.Joining, row.Advice = stage, advice(b.status.Site, p, st, row.Waiting)
+		if st == p.Main() {
+			row.Held, row.Verification = b.held[p.Name], b.verifications[p.Name]
+			row.Advice = strings.TrimSpace(joinAdvice(p.Peer, stage, invited) + " " + row.Advice)
+		}
+		row.State = stateOf(&row, messageMissing(st, row.Waiting), recovery.InProgress(p))
+		b.status.Peers = append(b.status.Peers, row)
+	}
+	if p.Extracted {
+		b.status.Groups = append(b.status.Groups, groupStatuses(b.tx, p)...)
+	}
+	return nil
+}
+
+func (b *builder) rowOf(p *peers.State, st *store.User) PeerStatus {
+	queued := b.queues[st.Stream]
+	row := PeerStatus{
+		Name: p.Name, Channel: st.Channel, Address: p.Address, LinkName: cmp.Or(b.tx.Plan.Arrangement(p.Name).LinkOf(st.Channel), p.LinkName),
+		Consolidated: p.Consolidated, Extracted: p.Extracted, OneWay: p.KeepDays > 0,
+		LogSent: st.LogSent.Offset, ConfirmSent: st.ConfirmSent.Offset, LogReceived: st.LogReceived.Offset, ConfirmReceived: st.ConfirmReceived,
+		SendCount: st.SendCount, ReceiveCount: st.ReceiveCount, ResendCount: st.ResendCount, RereceiveCount: st.RereceiveCount,
+		TimeSent: timeOrNil(st.TimeSent), TimeReceived: timeOrNil(st.TimeReceived), TimeCommitted: timeOfMillis(st.CommitTime),
+		Unsent: queued.Unsent, Unconfirmed: queued.Unconfirmed, OldestUnconfirmed: timeOfMillis(queued.OldestUnconfirmed),
+		LogBytes: queued.Bytes, Waiting: b.inboxes[st.Stream], Sent: Traffic(st.Outward), Received: Traffic(st.Inward),
+		Stopped: whyStopped(b.tx.Catalog(), p.Peer, st, b.drift),
+	}
+	if wait := p.Wait(st); wait.Reason != "" {
+		row.Wait = (*Wait)(&wait)
+	}
+	if st.CommitTime != 0 {
+		row.Latency = &Latency{
+			Total: seconds(st.LatencyMillis), Capture: seconds(st.CaptureMillis), Link: seconds(st.LinkMillis),
+			Apply: seconds(st.LatencyMillis - st.CaptureMillis - st.LinkMillis),
+		}
+	}
+	if key := b.keys[p.Name]; key != nil {
+		row.ConfirmCode = peers.ConfirmCode(key, b.status.Site, st.Channel, st.LogReceived)
+	}
+	return row
+}
+
+// findWhoKeepsTheLog picks, among the peers that need the oldest block, the one that needs most.
+func (b *builder) findWhoKeepsTheLog() {
+	log, oldest := &b.status.Log, offsets.Offset(0)
+	for _, p := range b.peers {
+		var first store.Queued
+		var bytes int64
+		for _, st := range p.Streams {
+			if queued, keeps := b.queues[st.Stream]; keeps && (bytes == 0 || queued.First < first.First) {
+				first = queued
+			}
+			bytes += b.queues[st.Stream].Bytes
+		}
+		if bytes > 0 && (log.KeptFor == "" || first.First < oldest || first.First == oldest && bytes > log.KeptBytes) {
+			log.KeptFor, log.KeptBytes, log.Oldest, oldest = p.Name, bytes, timeOfMillis(first.FirstTime), first.First
+		}
+	}
+}
+
+func seconds(millis int64) float64 { return float64(millis) / 1000 }
+
+func timeOfMillis(millis int64) *time.Time {
+	if millis == 0 {
+		return nil
+	}
+	return new(time.UnixMilli(millis).UTC())
+}
+
+func timeOrNil(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}

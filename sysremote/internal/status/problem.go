@@ -1,0 +1,153 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/words"
+)
+
+// A State sums up one peer on one channel. Later releases may add others.
+type State string
+
+// The states, the worst first. The first four are problems.
+const (
+	// StateStopped means that the peer's changes are not applied until a person acts.
+	StateStopped State = "stopped"
+	// StateDiffers means that verification found a difference.
+	StateDiffers State = "differs"
+	// StateHeld means that some of its changes could not be applied. As a problem of the site's own,
+	// it also stands for a table that is kept back until a person decides.
+	StateHeld State = "held"
+	// StateOverdue means that changes have been unconfirmed, or have waited, for too long.
+	StateOverdue State = "overdue"
+	// StateGap means that a message is missing.
+	StateGap State = "gap"
+	// StateWaiting means that its changes wait for another channel, or for a change of schema.
+	StateWaiting State = "waiting"
+	// StateRecovering means that one of the two sites was restored, and they are resuming.
+	StateRecovering State = "recovering"
+	// StateNotExtracted, StateInvited and StateLoading are those of a remote that lacks its rows.
+	StateNotExtracted State = "not_extracted"
+	StateInvited      State = State(peers.Invited)
+	StateLoading      State = State(peers.Loading)
+	// StateOK means that the agents will see to the rest.
+	StateOK State = "ok"
+)
+
+var worstFirst = []State{
+	StateStopped, StateDiffers, StateHeld, StateOverdue, StateGap, StateWaiting, StateRecovering,
+	StateNotExtracted, StateInvited, StateLoading, StateOK,
+}
+
+func (s State) rank() int { return slices.Index(worstFirst, s) }
+
+// Worse reports whether s is worse than other.
+func (s State) Worse(other State) bool { return s.rank() < other.rank() }
+
+// NeedsPerson reports whether the state is that of a [Problem].
+func (s State) NeedsPerson() bool { return s.Worse(StateGap) }
+
+// A Problem is something that needs a person.
+type Problem struct {
+	Kind State `json:"kind"`
+	// Peer is empty for a problem of the site's own.
+	Peer string `json:"peer"`
+	// Message names the cause and the remedy.
+	Message string `json:"message"`
+}
+
+func stateOf(row *PeerStatus, gap, recovers bool) State {
+	switch {
+	case row.Stopped != nil:
+		return StateStopped
+	case row.Verification != nil && len(row.Verification.Problems) > 0:
+		return StateDiffers
+	case row.Held > 0:
+		return StateHeld
+	case !row.Extracted:
+		return StateNotExtracted
+	case row.Joining != "":
+		return State(row.Joining)
+	case gap:
+		return StateGap
+	case row.Wait != nil:
+		return StateWaiting
+	case recovers:
+		return StateRecovering
+	}
+	return StateOK
+}
+
+func (b *builder) addProblems() {
+	status := b.status
+	if b.drift.Obstacle != nil && len(status.Peers) == 0 {
+		status.add(StateStopped, "", b.drift.Obstacle.Error())
+	}
+	latest := b.tx.Catalog()
+	if b.drift.Changed {
+		latest = b.drift.Next
+	}
+	for _, t := range latest.Tables {
+		if asked := schema.Question(latest, t); asked != "" {
+			status.add(StateHeld, "", asked)
+		}
+	}
+	for _, row := range status.Peers {
+		if row.Stopped != nil {
+			status.add(StateStopped, row.Name, row.Stopped.Error())
+		}
+		if row.Verification != nil {
+			for _, sentence := range row.Verification.Problems {
+				status.add(StateDiffers, row.Name, sentence)
+			}
+		}
+	}
+	for origin, count := range b.held {
+		peer := origin
+		if _, known := b.keys[origin]; !known {
+			peer = ""
+		}
+		status.Held += count
+		status.add(StateHeld, peer, fmt.Sprintf("%s from %s could not be applied. "+
+			"To see why, and to retry or discard, run: dbremote exceptions", words.Count(count, "change"), origin))
+	}
+}
+
+// add passes over a problem that the peer's last channel had too.
+func (s *Status) add(kind State, peer, message string) {
+	if problem := (Problem{Kind: kind, Peer: peer, Message: message}); len(s.Problems) == 0 || s.Problems[len(s.Problems)-1] != problem {
+		s.Problems = append(s.Problems, problem)
+	}
+}
+
+// sort goes by each peer's worst state, and then by its oldest unconfirmed change.
+func (s *Status) sort() {
+	type standing struct {
+		rank   int
+		oldest time.Time
+	}
+	byPeer := map[string]standing{}
+	for _, row := range s.Peers {
+		at, seen := byPeer[row.Name]
+		if !seen {
+			at = standing{rank: row.State.rank(), oldest: s.Time.Add(time.Hour)}
+		}
+		if old := row.OldestUnconfirmed; old != nil && !row.OneWay && old.Before(at.oldest) {
+			at.oldest = *old
+		}
+		byPeer[row.Name] = standing{rank: min(at.rank, row.State.rank()), oldest: at.oldest}
+	}
+	compare := func(a, b string) int {
+		return cmp.Or(cmp.Compare(byPeer[a].rank, byPeer[b].rank), byPeer[a].oldest.Compare(byPeer[b].oldest), cmp.Compare(a, b))
+	}
+	slices.SortStableFunc(s.Peers, func(a, b PeerStatus) int { return compare(a.Name, b.Name) })
+	slices.SortStableFunc(s.Groups, func(a, b GroupStatus) int { return compare(a.Peer, b.Peer) })
+	slices.SortStableFunc(s.Problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind.rank(), b.Kind.rank()), compare(a.Peer, b.Peer), cmp.Compare(a.Message, b.Message))
+	})
+}

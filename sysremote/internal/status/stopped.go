@@ -1,0 +1,40 @@
+package status
+
+import (
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Stopped returns why each stopped peer is.
+func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
+	drift, err := schema.DetectDrift(tx)
+	if err != nil {
+		return nil, err
+	}
+	all, err := peers.Extracted(tx)
+	for _, p := range all {
+		for _, st := range p.Streams {
+			if why := whyStopped(tx.Catalog(), p.Peer, st, drift); why != nil {
+				stopped = append(stopped, why)
+				break
+			}
+		}
+	}
+	return stopped, err
+}
+
+func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.User, drift *schema.Drift) *site.StoppedError {
+	switch {
+	case st.Diverged:
+		return recovery.Stop(c, p, st)
+	case drift.Obstacle != nil:
+		return drift.Obstacle.Stop(p.Name)
+	case st.Cause != "":
+		return &site.StoppedError{Peer: p.Name, Cause: st.Cause, Remedy: st.Remedy}
+	}
+	return nil
+}

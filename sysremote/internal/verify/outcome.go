@@ -1,0 +1,134 @@
+package verify
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/words"
+)
+
+// An Outcome sums up the last comparison of each of a remote's tables with its share.
+type Outcome struct {
+	// Repair and Started are those of the latest verification.
+	Repair  bool      `json:"repair"`
+	Started time.Time `json:"started"`
+	// Finished is nil while any table is being compared.
+	Finished *time.Time `json:"finished"`
+	// Tables and Rows count what has been compared.
+	Tables int   `json:"tables"`
+	Rows   int64 `json:"rows"`
+	// Differing counts the rows that are known to differ, and Repaired those that no longer do.
+	Differing int64 `json:"differing"`
+	Repaired  int64 `json:"repaired"`
+	// Problems are sentences on the tables that differ or cannot be read, and Notes on what was left out.
+	Problems []string `json:"problems"`
+	Notes    []string `json:"notes"`
+}
+
+// String returns one sentence.
+func (v *Outcome) String() string {
+	const minutes = "2006-01-02 15:04 UTC"
+	if v.Finished == nil {
+		return fmt.Sprintf("A verification has been under way since %s.", v.Started.Format(minutes))
+	}
+	outcome := "no difference"
+	switch {
+	case v.Differing > 0 && v.Repaired > 0:
+		outcome = fmt.Sprintf("%d repaired, %d not", v.Repaired, v.Differing)
+	case v.Differing > 0:
+		outcome = fmt.Sprintf("%d differing", v.Differing)
+	case v.Repaired > 0:
+		outcome = fmt.Sprintf("%d repaired", v.Repaired)
+	}
+	return fmt.Sprintf("Verified %s in %s by %s: %s.", words.Count(v.Rows, "row"), words.Count(int64(v.Tables), "table"),
+		v.Finished.Format(minutes), outcome)
+}
+
+// Outcomes returns one for each remote that has been verified.
+func Outcomes(tx *site.ControlTx) (map[string]*Outcome, error) {
+	states, err := tx.Store.AllVerified()
+	all := map[string]*Outcome{}
+	for _, state := range states {
+		share := tx.Plan.Share(state.Peer)
+		if share == nil || share.View(state.Table) == nil {
+			continue
+		}
+		if all[state.Peer] == nil {
+			all[state.Peer] = &Outcome{Finished: new(time.Time), Problems: []string{}, Notes: []string{}}
+		}
+		all[state.Peer].add(share.View(state.Table).Name, state)
+	}
+	return all, err
+}
+
+func (v *Outcome) add(table string, state *store.Verified) {
+	if !state.Started.Before(v.Started) {
+		v.Started, v.Repair = state.Started, state.Repair
+	}
+	switch {
+	case state.Finished.IsZero():
+		v.Finished = nil
+	case v.Finished != nil && state.Finished.After(*v.Finished):
+		v.Finished = &state.Finished
+	}
+	if compared(state) {
+		v.Tables, v.Rows = v.Tables+1, v.Rows+state.Rows
+	}
+	v.Differing, v.Repaired = v.Differing+knownDifference(state).Rows, v.Repaired+state.Repaired
+	v.Problems = append(v.Problems, problemsOf(table, state)...)
+	if state.Skipped != "" {
+		v.Notes = append(v.Notes, skippedSentence(table, state))
+	} else if len(state.Unread) > 0 {
+		v.Notes = append(v.Notes, fmt.Sprintf("Table %s is compared without %s, since %s has another type that may respell the values.",
+			table, strings.Join(state.Unread, ", "), state.Peer))
+	}
+	if state.Busy > 0 {
+		v.Notes = append(v.Notes, fmt.Sprintf("Table %s is compared without %s that both sites kept writing.",
+			table, words.Count(state.Busy, "row")))
+	}
+}
+
+// compared reports whether a verification has gone through the whole table.
+func compared(state *store.Verified) bool {
+	return !state.Finished.IsZero() && state.Skipped == "" && state.Failure == ""
+}
+
+// knownDifference returns the difference that nothing has cleared yet.
+func knownDifference(state *store.Verified) store.Difference {
+	if state.Found.Rows > 0 || compared(state) {
+		return state.Found
+	}
+	return state.Earlier
+}
+
+func skippedSentence(table string, state *store.Verified) string {
+	return fmt.Sprintf("Table %s is not compared: %s.", table, state.Skipped)
+}
+
+func problemsOf(table string, state *store.Verified) (sentences []string) {
+	if state.Failure != "" {
+		sentences = append(sentences, fmt.Sprintf("Table %s could not be compared with %s: %s. Mend that, and run: dbremote verify %[2]s",
+			table, state.Peer, state.Failure))
+	}
+	d := knownDifference(state)
+	if d.Rows == 0 {
+		return sentences
+	}
+	sentence := fmt.Sprintf("Table %s differs at %s in %s", table, state.Peer, words.Count(d.Rows, "row"))
+	if keys := strings.Join(d.Keys, "; "); d.Rows > int64(len(d.Keys)) && keys != "" {
+		sentence += " (" + keys + "; ...)"
+	} else if keys != "" {
+		sentence += " (" + keys + ")"
+	}
+	remedy := "To give it this site's rows, run: dbremote verify " + state.Peer + " --repair"
+	if state.Repair && state.Finished.IsZero() {
+		remedy = "A repair is under way."
+	} else if d.Refusal != "" {
+		remedy = fmt.Sprintf("Its table refuses the repair (%s). Remove the cause there, and run: dbremote verify %s --repair",
+			d.Refusal, state.Peer)
+	}
+	return append(sentences, sentence+". "+remedy)
+}

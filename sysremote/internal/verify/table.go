@@ -1,0 +1,167 @@
+package verify
+
+import (
+	"errors"
+
+	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/verify/protocol"
+)
+
+// A table is the rows that a step is about, at either site. It lasts as long as the plan.
+type table struct {
+	*route.View
+	hasher *protocol.Lens
+	// filtered is set if the table has rows that the peer is not meant to have.
+	filtered bool
+}
+
+// tableOf returns nil unless the table is as the step takes it to be. That includes its
+// channel, since a step is in order only with the changes on its own.
+func tableOf(plan *route.Plan, stream store.Stream, step *protocol.Step) *table {
+	share := plan.Share(stream.Peer)
+	if share == nil {
+		return nil
+	}
+	v := share.View(step.Table)
+	if v == nil || v.Unfit != "" || v.Ahead || channelOf(plan, stream.Peer, v.ID) != stream.Channel {
+		return nil
+	}
+	hasher := protocol.NewLens(step, v.Table.Table, v.Visible)
+	if hasher == nil {
+		return nil
+	}
+	return &table{View: v, hasher: hasher, filtered: !plan.Catalog().Peer(stream.Peer).Consolidated && !v.Unfiltered()}
+}
+
+// channelOf names the channel by which a table travels to and from a peer.
+func channelOf(plan *route.Plan, peer string, id change.TableID) string {
+	return (&catalog.Catalog{Channels: plan.Arrangement(peer).Channels}).ChannelOf(id)
+}
+
+// describeColumn says how a column's values can be compared at this site.
+func describeColumn(db engine.DB, v *route.View, i int) (c protocol.Column, err error) {
+	c = protocol.Column{ID: v.Columns[i].ID, Type: db.Schema().Engine() + " " + v.Columns[i].Type}
+	c.Form, err = v.Rows.Form(i)
+	return c, err
+}
+
+func (t *table) identity(r protocol.Claim) change.Row { return t.Identity(t.hasher.Unpack(r.Row)) }
+
+// lookUp returns the row of the share that has an identity, and how many there are.
+func (t *table) lookUp(identity change.Row) (row change.Row, count int64, err error) {
+	if t.filtered {
+		row, count, err = t.Shared(identity)
+	} else {
+		row, count, err = t.Find(identity)
+	}
+	// A key that only this site's collation takes as equal is another row.
+	if row == nil || t.hasher.Name(row) != t.hasher.Name(identity) {
+		return nil, 0, err
+	}
+	return row, count, err
+}
+
+// prefetch spares each row without a key a scan of its own.
+func (t *table) prefetch(rows []protocol.Claim) error {
+	primer, can := t.Rows.(engine.Resumable)
+	if !can {
+		return nil
+	}
+	var identities []change.Row
+	for _, r := range rows {
+		if identity := t.identity(r); !t.Keyed(identity) {
+			identities = append(identities, identity)
+		}
+	}
+	return primer.Prime(identities)
+}
+
+// A comparison sorts a peer's rows. Those that are not equal are given as they are at this site.
+type comparison struct {
+	equal int64
+	// busy holds the rows that this site has written since the peer looked, and differing the others.
+	differing, busy []protocol.Claim
+}
+
+func (t *table) compare(j *apply.Judge, rows []protocol.Claim) (c comparison, err error) {
+	for _, theirs := range rows {
+		identity := t.identity(theirs)
+		row, count, err := t.lookUp(identity)
+		if err != nil {
+			return c, err
+		}
+		ours := protocol.Claim{Row: t.hasher.Pack(identity), Sum: t.hasher.Sum(row, count)}
+		if ours.Sum == theirs.Sum {
+			c.equal++
+			continue
+		}
+		if busy, err := j.Busy(identity); err != nil {
+			return c, err
+		} else if busy {
+			c.busy = append(c.busy, ours)
+		} else {
+			c.differing = append(c.differing, ours)
+		}
+	}
+	return c, nil
+}
+
+// repair removes rows first, which frees their unique values. It returns why the table has refused a row, if it has.
+func (t *table) repair(j *apply.Judge, rows []protocol.Claim) (reason string, err error) {
+	for _, present := range []bool{false, true} {
+		for _, r := range rows {
+			if present != (r.Count > 0) {
+				continue
+			}
+			identity := t.identity(r)
+			// The row may have been repaired under another spelling of its key.
+			if _, count, err := t.lookUp(identity); err != nil {
+				return "", err
+			} else if count == 0 && !present {
+				continue
+			}
+			err := j.Mend(identity, t.hasher.Unpack(r.Row), r.Count, t.hasher.Difference)
+			if refusal, refused := errors.AsType[*engine.Refusal](err); refused {
+				reason = refusal.Reason
+			} else if err != nil {
+				return "", err
+			}
+		}
+	}
+	return reason, nil
+}
+
+// rowsPerClockCheck is how many rows are looked up between two looks at the clock.
+const rowsPerClockCheck = 4
+
+// fill makes a step say what its rows are now, as far as one step and half a time slice allow.
+// It returns a step with the other rows, or nil.
+func (t *table) fill(tx *site.Tx, step *protocol.Step) (rest *protocol.Step, err error) {
+	if err := t.prefetch(step.Claims); err != nil {
+		return nil, err
+	}
+	size, deadline := 0, tx.Now().Add(site.TimeSlice/2)
+	for i := range step.Claims {
+		if i > 0 && (size >= protocol.StepBytes || i%rowsPerClockCheck == 0 && !tx.Now().Before(deadline)) {
+			later := *step
+			later.Claims, step.Claims, step.Last = step.Claims[i:], step.Claims[:i], false
+			return &later, nil
+		}
+		r := &step.Claims[i]
+		row, count, err := t.lookUp(t.identity(*r))
+		if err != nil {
+			return nil, err
+		}
+		if r.Sum = t.hasher.Sum(row, count); step.Kind == protocol.Mend && row != nil {
+			r.Row, r.Count = t.hasher.Pack(row), count
+		}
+		size += max(row.Size(), r.Row.Size())
+	}
+	return nil, nil
+}

@@ -1,0 +1,61 @@
+package sysremote
+
+import (
+	"context"
+
+	"example.org/dbremote/sysremote/internal/outbox"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
+)
+
+// The bounds of a message's size in bytes, and its default. A transaction of any size travels in parts.
+const (
+	MinMessage     = site.MinMessage
+	DefaultMessage = site.DefaultMessage
+	MaxMessage     = site.MaxMessage
+)
+
+type (
+	// SendOptions tune [Site.Outgoing].
+	SendOptions = outbox.Options
+	// A Sending gives out the messages that are due to one peer on one channel. Its method Next
+	// returns one, and Put says that one is durable on the link.
+	Sending = outbox.Sending
+	// A Message is sealed, and ready for any link.
+	Message = outbox.Message
+	// A Resending says what [Site.Resend] sends again. The zero value is all that the peer has not confirmed.
+	Resending = outbox.Resending
+)
+
+// Outgoing moves what was captured to the log, and returns a Sending for each peer and channel that has
+// changes, a confirmation, a request or a probe due. What is due stays so until [Site.Sent] is told
+// otherwise. The smallest come first, so that they overtake on a link that channels share.
+func (s *Site) Outgoing(ctx context.Context, o SendOptions) ([]*Sending, error) {
+	return outbox.Due(ctx, s.site, o)
+}
+
+// Sent records what the sendings have put, in one transaction. It may be called again as they go on.
+// The messages are on the link already, so a crash before this only repeats them.
+func (s *Site) Sent(ctx context.Context, sendings ...*Sending) error {
+	return outbox.RecordSent(ctx, s.site, sendings)
+}
+
+// Resend makes changes due again. They go to the peer's present address, even if the peer has not heard of that.
+func (s *Site) Resend(ctx context.Context, peer string, what Resending) error {
+	return peers.Update(ctx, s.site, peer, func(tx *site.ControlTx, p *peers.State) error { return outbox.Resend(tx, p, what) })
+}
+
+// RequestResend makes a request due, that the peer send again all that we have not confirmed.
+func (s *Site) RequestResend(ctx context.Context, peer string) error {
+	return peers.Update(ctx, s.site, peer, outbox.RequestResend)
+}
+
+// Confirm makes a confirmation to the peer due, on each channel.
+func (s *Site) Confirm(ctx context.Context, peer string) error {
+	return peers.Update(ctx, s.site, peer, outbox.Confirm)
+}
+
+// ConfirmByCode records a confirmation that was read out from the ConfirmCode in the peer's [PeerStatus].
+func (s *Site) ConfirmByCode(ctx context.Context, peer, code string) error {
+	return peers.ConfirmByCode(ctx, s.site, peer, code)
+}
