@@ -17,12 +17,12 @@ func TestExtractionRefusalsLeaveBothDatabasesAlone(t *testing.T) {
 	typed := n.database("typed", "CREATE TABLE t(id INTEGER PRIMARY KEY, v INT)")
 	fresh := filepath.Join(n.dir, "fresh.db")
 	for _, c := range []struct{ remote, target, want string }{
-		{"shop", fresh, "--replace"},
+		{"shop", fresh, "set Replace"},
 		{"hq", fresh, "cannot be a remote"},
 		{"no good", fresh, "cannot name a site"},
 		{"depot", hq.path, "own database"},
 		{"depot", shop.path, "already the site shop"},
-		{"depot", filled.path, "--existing"},
+		{"depot", filled.path, "set Existing"},
 		{"depot", typed.path, "would alter values"},
 	} {
 		before := bytes.Join([][]byte{hq.file(), shop.file(), filled.file()}, nil)

@@ -106,7 +106,7 @@ func TestTargetThatCannotWorkIsRefusedByName(t *testing.T) {
 			"NAME narrow":               "the target narrow for table t cannot work: it has no column b",
 			"NAME strict":               "its column owner is NOT NULL",
 			"NAME seen":                 "not of a table",
-			"NAME used":                 "has rows: add --existing",
+			"NAME used":                 "has rows: set Existing",
 			"NAME used TYPE CCD":        "it has no column IBMSNAP_COMMITSEQ",
 			"NAME used TYPE STOREDPROC": "(operation, suppression_ind, src_commit_lsn, src_trans_time, Xid, id, a, b)",
 			"EXPRESSION ('nothing_such(:a)' TARGET c)": n.pick("no such function: nothing_such", "function nothing_such(text) does not exist"),

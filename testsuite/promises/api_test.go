@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,15 +20,17 @@ const module = "example.org/dbremote/"
 
 func TestExportedAPI(t *testing.T) {
 	var lines []string
-	for _, pkg := range importable(t) {
-		d := &describer{pkg: pkg}
+	packages := importable(t)
+	aliases := aliasesIn(packages)
+	for _, pkg := range packages {
+		d := &describer{pkg: pkg, aliases: aliases}
 		for _, name := range pkg.Scope().Names() {
 			if object := pkg.Scope().Lookup(name); object.Exported() {
 				d.object(object)
 			}
 		}
 		for _, leak := range slices.Compact(d.leaks) {
-			t.Errorf("%s exports something with a type from %s, which its users cannot name", pkg.Path(), leak)
+			t.Errorf("%s exports something with the type %s, which its users cannot name", pkg.Path(), leak)
 		}
 		lines = append(lines, d.lines...)
 	}
@@ -66,9 +69,23 @@ func importable(t *testing.T) (packages []*types.Package) {
 
 func internal(path string) bool { return strings.Contains(path, "/internal/") }
 
+// aliasesIn returns the aliases by which users name internal types, under the full names of those types.
+func aliasesIn(packages []*types.Package) map[string]types.Object {
+	aliases := map[string]types.Object{}
+	for _, pkg := range packages {
+		for _, name := range pkg.Scope().Names() {
+			if object, ok := pkg.Scope().Lookup(name).(*types.TypeName); ok && object.Exported() && object.IsAlias() {
+				aliases[types.Unalias(object.Type()).String()] = object
+			}
+		}
+	}
+	return aliases
+}
+
 // A describer writes a line for each thing that a program could depend on.
 type describer struct {
 	pkg          *types.Package
+	aliases      map[string]types.Object
 	lines, leaks []string
 }
 
@@ -127,15 +144,27 @@ func (d *describer) typ(t types.Type) string {
 	if f, ok := t.(*types.Signature); ok && f.TypeParams() == nil {
 		t = types.NewSignatureType(nil, nil, nil, unnamed(f.Params()), unnamed(f.Results()), f.Variadic())
 	}
-	return types.TypeString(t, func(pkg *types.Package) string {
-		if internal(pkg.Path()) {
-			d.leaks = append(d.leaks, pkg.Path())
+	return internalType.ReplaceAllStringFunc(types.TypeString(t, d.qualifier), func(name string) string {
+		alias := d.aliases[name]
+		if alias == nil {
+			d.leaks = append(d.leaks, name)
+			return name
 		}
-		if pkg == d.pkg {
-			return ""
-		}
-		return pkg.Name()
+		return types.TypeString(alias.Type(), d.qualifier)
 	})
+}
+
+var internalType = regexp.MustCompile(regexp.QuoteMeta(module) + `[\w/]+\.\w+`)
+
+// qualifier gives an internal package its whole path, by which internalType finds it.
+func (d *describer) qualifier(pkg *types.Package) string {
+	switch {
+	case internal(pkg.Path()):
+		return pkg.Path()
+	case pkg == d.pkg:
+		return ""
+	}
+	return pkg.Name()
 }
 
 func unnamed(tuple *types.Tuple) *types.Tuple {

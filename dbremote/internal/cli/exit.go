@@ -36,7 +36,7 @@ func usagef(format string, args ...any) error {
 func (a *app) exit(err error) int {
 	rank := len(precedence) - 1
 	for _, err := range split(errors.Join(err, a.console.finish())) {
-		text := err.Error()
+		text := errorText(err)
 		if errors.Is(err, context.Canceled) {
 			text = "interrupted: nothing is lost, and the command can be run again"
 		}
