@@ -158,6 +158,28 @@ func TestARebuildEndsAsItBegan(t *testing.T) {
 	}
 }
 
+func TestACopyThatTakesAnExcludedNameIsExcluded(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.restricted("sqlite", ledger, restrictions["excluded"])
+	hq.step("CREATE TABLE x AS SELECT * FROM payroll", shop)
+	hq.step("ALTER TABLE payroll RENAME TO y; ALTER TABLE x RENAME TO payroll", shop)
+	n.equal(hq.questions(), "")
+}
+
+func TestACopyOfLargeValuesIsFound(t *testing.T) {
+	for engine, value := range map[string]string{
+		"sqlite":   "'secret' || hex(randomblob(9000))",
+		"postgres": "(SELECT 'secret' || string_agg(md5(i::text), '') FROM generate_series(1, 900) i)",
+	} {
+		t.Run(engine, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.restricted(engine, ledger+"DELETE FROM payroll WHERE id = 2; UPDATE payroll SET v = "+value, restrictions["excluded"])
+			hq.step("CREATE TABLE x AS SELECT v AS w FROM payroll", shop)
+			hq.asksAbout("x")
+		})
+	}
+}
+
 func TestACopyIsKeptBackUntilItIsDropped(t *testing.T) {
 	for name, steps := range map[string][]string{
 		"renamed columns": {"CREATE TABLE x AS SELECT id AS a, v AS b FROM payroll"},

@@ -15,6 +15,7 @@ type Lineage struct {
 	Partitions []string `json:"partitions,omitempty"`
 	Ancestors  []string `json:"ancestors,omitempty"`
 	// Extension is set if the table is in a schema that belongs to an extension of the database.
+	// One that inherits from another table does not count, since it holds rows of that one.
 	Extension bool `json:"extension,omitempty"`
 }
 

@@ -14,5 +14,9 @@ type Lineages interface {
 	Sample(table *catalog.Table, keys []string, limit int) (rows [][]string, readable bool, err error)
 }
 
-// SampledLength is how much of a value a sample has.
-const SampledLength = 200
+const (
+	// SampledLength is how much of a value a sample has.
+	SampledLength = 200
+	// LargestSampled is the most bytes that a value may take and still be read for a sample. Its size stands in for a larger one.
+	LargestSampled = 4096
+)

@@ -96,6 +96,16 @@ func (c Change) passOnRestrictions(db Database) (heirs []*catalog.Table) {
 	return heirs
 }
 
+// excludeByName excludes a table in doubt that has been renamed to a name which init --exclude was given,
+// as when a rebuild keeps the original for a backup. That has answered the question.
+func (c Change) excludeByName() {
+	for _, t := range c.Next.Tables {
+		if len(t.Origins) > 0 && !t.Excluded && KeptBack(c.Next, t) && catalog.MatchAny(c.Next.Exclude, t.Name) {
+			t.Excluded, t.GlobalKeys = true, false
+		}
+	}
+}
+
 // heir returns the table that has taken a dropped one's place, or nil.
 func (c Change) heir(dropped *catalog.Table) *catalog.Table {
 	if dropped.Unfit != catalog.Gone {

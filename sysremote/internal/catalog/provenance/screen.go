@@ -43,6 +43,7 @@ func (c Change) Screen(db Database) (recalled []change.TableID, err error) {
 	if err := c.screenTables(tables, db); err != nil {
 		return nil, err
 	}
+	c.excludeByName()
 	heirs := c.passOnRestrictions(db)
 	for _, t := range c.Next.Tables {
 		if was := c.was(t); was != nil && was.Captured && (slices.Contains(heirs, t) || c.turnedDoubtful(was, t)) {

@@ -65,8 +65,12 @@ func (s schema) Sample(table *catalog.Table, keys []string, limit int) (rows [][
 	if err := r.bind(); err != nil {
 		return nil, false, err
 	}
+	values := mapped(r.names, func(name string) string {
+		return fmt.Sprintf("iif(octet_length(%[1]s) > %d, 'bytes: ' || octet_length(%[1]s), %[1]s)", name, engine.LargestSampled)
+	})
+	query := "SELECT " + commas(values) + " FROM " + r.shape.sql()
 	read := func(clause string, args []change.Value) error {
-		return s.conn.Query(r.selectAll()+clause+" LIMIT "+strconv.Itoa(limit), args, func(row change.Row) error {
+		return s.conn.Query(query+clause+" LIMIT "+strconv.Itoa(limit), args, func(row change.Row) error {
 			rows = append(rows, mapped(row, sampled))
 			return nil
 		})

@@ -18,6 +18,7 @@ const lineagesSQL = `
 	ancestors AS (SELECT child AS oid, array_agg(prefix || ancestor ORDER BY ancestor) AS ancestors FROM ancestry, home GROUP BY 1),
 	descendants AS (SELECT ancestor AS oid, array_agg(prefix || child ORDER BY child) AS partitions FROM ancestry, home GROUP BY 1)
 	SELECT c.oid::int8, prefix || c.oid AS object_id, ancestors, CASE WHEN c.relkind = 'p' THEN partitions END AS partitions,
+		ancestors IS NULL AND
 		EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = c.relnamespace AND deptype = 'e') AS extension
 	FROM home, pg_class c LEFT JOIN ancestors USING (oid) LEFT JOIN descendants USING (oid)
 	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.oid >= 16384`
@@ -66,10 +67,13 @@ func (s *Schema) Sample(table *catalog.Table, keys []string, limit int) (rows []
 	return rows, true, nil
 }
 
+const sampledSQL = `CASE WHEN pg_column_size(t.%[1]s) > %[2]d THEN 'bytes: ' || pg_column_size(t.%[1]s)
+	ELSE coalesce(left(t.%[1]s::text, %[3]d), '') COLLATE "C" END`
+
 func sampleSQL(table *catalog.Table) string {
 	var values []string
 	for _, c := range table.Columns {
-		values = append(values, fmt.Sprintf(`coalesce(left(t.%s::text, %d), '') COLLATE "C"`, portable.Quote(c.Name), engine.SampledLength))
+		values = append(values, fmt.Sprintf(sampledSQL, portable.Quote(c.Name), engine.LargestSampled, engine.SampledLength))
 	}
 	only := "ONLY "
 	if len(table.Partitions) > 0 {
