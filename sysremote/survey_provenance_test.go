@@ -381,3 +381,15 @@ func TestPostgresPartsOfATableStayBack(t *testing.T) {
 		}
 	}
 }
+
+func TestPostgresAnExcludedTableThatTheAgentMayNotReadHoldsNothingUp(t *testing.T) {
+	n := newNet(t)
+	hq, admin := n.owned(plainTable)
+	admin.write("CREATE TABLE payroll" + payrollColumns + "; INSERT INTO payroll VALUES(1, 'a', 'secret')")
+	n.must(hq.initialize(restrictions["excluded"].setup))
+	shop := hq.open().extract("shop")
+	admin.write("CREATE TABLE x AS SELECT v FROM payroll; ALTER TABLE x OWNER TO " + hq.query("SELECT quote_ident(current_user)"))
+	hq.step("CREATE TABLE pet(k text PRIMARY KEY); INSERT INTO pet VALUES('Rex')", shop)
+	shop.has("pet", "Rex")
+	hq.asksAbout("x")
+}
