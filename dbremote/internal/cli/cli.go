@@ -116,7 +116,7 @@ func useSite(database string, options sysremote.Options, work func(*sysremote.Si
 // readText reads a file, or standard input for "-". source names either in a sentence.
 func (a *app) readText(file string) (source, text string, err error) {
 	if file != "-" {
-		text, err = textfile.Read(file)
+		text, err = textfile.ReadVerbatim(file)
 		return file, text, err
 	}
 	if text, err = textfile.Decode(a.stdin); err != nil {
