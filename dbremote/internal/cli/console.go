@@ -74,6 +74,16 @@ func (c *console) answer() io.Writer {
 	return c.out
 }
 
+// script prints text that is meant to be run again. A file or a pipe gets it exactly, since
+// to spell out a control character would change the string that holds it.
+func (c *console) script(text string) {
+	if out := c.answer(); c.watched {
+		fmt.Fprint(out, text)
+	} else if c.out.err == nil {
+		_, c.out.err = io.WriteString(c.out.w, text)
+	}
+}
+
 func (c *console) table(rows [][]string) {
 	columns := tabwriter.NewWriter(c.answer(), 0, 0, 2, ' ', 0)
 	for _, row := range rows {

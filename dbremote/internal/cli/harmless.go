@@ -9,7 +9,7 @@ import (
 )
 
 // A harmlessWriter spells out what a terminal would obey, since names, values and
-// file names come from users and from the link. All output passes through one.
+// file names come from users and from the link. All output passes through one, except a redirected dump.
 // It leaves JSON valid, and means the same there.
 type harmlessWriter struct {
 	w io.Writer

@@ -44,7 +44,7 @@ PASSTHROUGH and PASSTHROUGH STOP. A FILE of - is standard input.`,
 
 func (a *app) dump(site *sysremote.Site) error {
 	statements, err := site.Dump()
-	fmt.Fprint(a.console.answer(), statements)
+	a.console.script(statements)
 	return err
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A checker has the database check the expressions in statements, and the caller their links.
@@ -10,6 +11,8 @@ type checker struct {
 	db      engine.DB
 	hasLink func(name string) bool
 }
+
+func (c checker) Dialect() sqltoken.Dialect { return c.db.Schema().Dialect() }
 
 func (c checker) HasLink(name string) bool { return c.hasLink == nil || c.hasLink(name) }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // Schema reads and changes the application's side of a database. Changes are part of a transaction
@@ -10,6 +11,8 @@ import (
 type Schema interface {
 	// Engine names the SQL that this database exports.
 	Engine() string
+	// Dialect says how this database reads SQL: its quotes, comments and parameters.
+	Dialect() sqltoken.Dialect
 	// Fingerprint changes whenever a table, index, view or trigger does. It is cheap.
 	Fingerprint() (string, error)
 	// Describe returns the application's tables, without ids or any of the site's own fields.

@@ -33,7 +33,7 @@ func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, p
 		}
 		before := p.Renumbered(p.Here)
 		c.Inherit(p)
-		statement.Rename(c, before, p.Here)
+		statement.Rename(c, tx.DB.Schema().Dialect(), before, p.Here)
 		c.NoteRename(p.Here, before.Name)
 	}
 	c.InheritArrangement(def.Arrangement)

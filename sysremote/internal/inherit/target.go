@@ -15,7 +15,7 @@ import (
 
 // NewTargetFollower returns what creates and alters a remote's targets, and records them in next.
 func NewTargetFollower(tx *site.Tx, former, next *catalog.Catalog) *target.Follower {
-	renamed := func(before, after *catalog.Table) { statement.Rename(next, before, after) }
+	renamed := func(before, after *catalog.Table) { statement.Rename(next, tx.DB.Schema().Dialect(), before, after) }
 	return &target.Follower{DB: tx.DB, Store: tx.Store, Former: former, Next: next, Renamed: renamed}
 }
 

@@ -60,7 +60,7 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 			return nil, err
 		}
 	}
-	d.traceTables(described)
+	d.traceTables(described, tx.DB.Schema().Dialect())
 	adopt(d.Next, described)
 	recalled, err := Screen(tx, d.Next)
 	if err != nil {

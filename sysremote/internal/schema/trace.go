@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/catalog/provenance"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
@@ -38,7 +39,7 @@ func findRebuilds(c *catalog.Catalog, drifts []engine.Drift) {
 }
 
 // traceTables takes the next catalog's tables through renames: the captured ones by their drifts, the others by their identities.
-func (d *Drift) traceTables(described []*catalog.Table) {
+func (d *Drift) traceTables(described []*catalog.Table, dialect sqltoken.Dialect) {
 	c, moves := d.Next, slices.Concat(d.Tables, d.uncapturedRenames(described))
 	for _, moved := range moves {
 		if moved.Now == nil {
@@ -55,7 +56,7 @@ func (d *Drift) traceTables(described []*catalog.Table) {
 		if moved.Now != nil {
 			t := c.TableByID(moved.Table.ID)
 			c.Reshape(t, moved.Now)
-			statement.Rename(c, moved.Table, t)
+			statement.Rename(c, dialect, moved.Table, t)
 			c.NoteRename(t, moved.Table.Name)
 		}
 	}

@@ -17,10 +17,10 @@ type article struct {
 
 type articleClause struct {
 	Pos         lexer.Position
-	Where       *expression `parser:"  'WHERE' @@"`
-	SubscribeBy *expression `parser:"| 'SUBSCRIBE' 'BY' @@"`
-	Follows     *follows    `parser:"| 'FOLLOWS' @@"`
-	ReadOnly    bool        `parser:"| @'READ' 'ONLY'"`
+	Where       *filter  `parser:"  'WHERE' @@"`
+	SubscribeBy *filter  `parser:"| 'SUBSCRIBE' 'BY' @@"`
+	Follows     *follows `parser:"| 'FOLLOWS' @@"`
+	ReadOnly    bool     `parser:"| @'READ' 'ONLY'"`
 }
 
 // article checks all that can be checked without the publication's other articles.
@@ -45,9 +45,9 @@ func (d draft) article(source *article) (catalog.Article, error) {
 func (d draft) setClause(a *catalog.Article, t *catalog.Table, c articleClause) (err error) {
 	switch {
 	case c.Where != nil && a.Where == "":
-		a.Where, err = c.Where.checked("WHERE", t, d.check.Condition)
+		a.Where, err = d.checkedFilter(c.Where, "WHERE", t, d.check.Condition)
 	case c.SubscribeBy != nil && a.SubscribeBy == "":
-		a.SubscribeBy, err = c.SubscribeBy.checked("SUBSCRIBE BY", t, d.check.Label)
+		a.SubscribeBy, err = d.checkedFilter(c.SubscribeBy, "SUBSCRIBE BY", t, d.check.Label)
 	case c.Follows != nil && a.Follows == 0:
 		err = d.setFollows(a, t, c.Follows)
 	case c.ReadOnly && !a.ReadOnly:

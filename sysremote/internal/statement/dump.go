@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // Dump returns the statements that rebuild c's topology on a site that has the
@@ -52,7 +53,7 @@ func dumpRules(c *catalog.Catalog) (statements []string) {
 			of = " OF " + quoteName(t.Columns[t.Position(r.Column)].Name)
 		}
 		if r.Method == catalog.ByExpression {
-			by = quoteString(r.Expression)
+			by = sqltoken.QuoteString(r.Expression)
 		}
 		statements = append(statements, "RESOLVE UPDATE"+of+" ON "+quoteName(t.Name)+" BY "+by)
 	}
@@ -103,7 +104,7 @@ func dumpPublications(c *catalog.Catalog) (statements []string) {
 			}
 		}
 		if except := c.Exceptions(p); len(except) > 0 {
-			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(each(except, quoteString), ", "))
+			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(each(except, sqltoken.QuoteString), ", "))
 		} else if p.All {
 			parts = append(parts, "\n  ALL TABLES")
 		}
@@ -121,15 +122,23 @@ func dumpArticle(c *catalog.Catalog, t *catalog.Table, a catalog.Article) string
 		}
 	}
 	if a.Where != "" {
-		text += " WHERE " + a.Where
+		text += " WHERE " + dumpFilter(a.Where)
 	}
 	if a.SubscribeBy != "" {
-		text += " SUBSCRIBE BY " + a.SubscribeBy
+		text += " SUBSCRIBE BY " + dumpFilter(a.SubscribeBy)
 	}
 	if a.ReadOnly {
 		text += " READ ONLY"
 	}
 	return text
+}
+
+// dumpFilter keeps a comment at the end of a stored filter from swallowing the clauses after it.
+func dumpFilter(sql string) string {
+	if strings.Contains(sql[strings.LastIndexByte(sql, '\n')+1:], "--") {
+		return sql + "\n"
+	}
+	return sql
 }
 
 func dumpRemote(p *catalog.Peer) string {
@@ -138,7 +147,7 @@ func dumpRemote(p *catalog.Peer) string {
 		text += " TYPE " + quoteName(p.LinkName)
 	}
 	if p.Address != p.Name {
-		text += " ADDRESS " + quoteString(p.Address)
+		text += " ADDRESS " + sqltoken.QuoteString(p.Address)
 	}
 	if p.SendAt != nil {
 		text += " SEND AT " + clock(*p.SendAt)
@@ -180,7 +189,7 @@ func publicationAndValue(sub catalog.Subscription) string {
 	if sub.Value == nil {
 		return quoteName(sub.Publication)
 	}
-	return quoteName(sub.Publication) + " (" + quoteString(*sub.Value) + ")"
+	return quoteName(sub.Publication) + " (" + sqltoken.QuoteString(*sub.Value) + ")"
 }
 
 // columnList returns a space and the columns in parentheses, or nothing if there are none.
@@ -204,12 +213,8 @@ func clock(d time.Duration) string {
 
 // quoteName leaves keywords bare: wherever a name may stand, any word is one.
 func quoteName(name string) string {
-	if name != "" && span(name, inWord) == len(name) {
+	if name != "" && strings.TrimFunc(name, inWord) == "" {
 		return name
 	}
-	return doubleQuote(name)
+	return sqltoken.QuoteName(name)
 }
-
-func doubleQuote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
-
-func quoteString(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -103,8 +103,15 @@ func FuzzRun(f *testing.F) {
 	for _, sql := range wholeSQL {
 		f.Add(passing + sql + "; PASSTHROUGH STOP")
 	}
+	for _, sql := range slices.Concat(sqliteFilters, postgresFilters) {
+		f.Add("CREATE PUBLICATION p (TABLE product WHERE " + sql + " READ ONLY)")
+	}
 	f.Fuzz(func(t *testing.T, script string) {
 		c := newSite()
+		if _, err := statement.Run(script, c, postgres{}); err == nil {
+			rebuildsOn(t, c, postgres{})
+		}
+		c = newSite()
 		effects, err := statement.Run(script, c, lenient{})
 		said := strings.Join(effects.Notes, "")
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 func dumpTargets(c *catalog.Catalog) (statements []string) {
@@ -24,22 +25,22 @@ func dumpTarget(t *catalog.Table, target *catalog.Target) string {
 	}
 	name := quoteName(target.Name)
 	if strings.EqualFold(name, "DEFAULT") {
-		name = doubleQuote(name)
+		name = sqltoken.QuoteName(name)
 	}
 	add(target.Name != "", " NAME "+name)
 	add(target.Kind != catalog.TargetTable, " TYPE "+string(target.Kind))
 	add(target.Condensed, " CONDENSED")
 	add(target.Complete, " COMPLETE")
-	add(target.BeforePrefix != "", " BEFORE IMAGE PREFIX "+quoteString(target.BeforePrefix))
+	add(target.BeforePrefix != "", " BEFORE IMAGE PREFIX "+sqltoken.QuoteString(target.BeforePrefix))
 	columns := dumpTargetColumns(t, target.Columns)
 	add(columns != "", "\n  COLUMNS ("+columns+")")
 	for _, e := range target.Expressions {
-		sql, whole := formulaText(t, e.Parts)
-		add(whole, "\n  EXPRESSION ("+quoteString(sql)+" TARGET "+quoteName(e.Name)+")")
+		sql, whole := targetExpressionText(t, e.Parts)
+		add(whole, "\n  EXPRESSION ("+sqltoken.QuoteString(sql)+" TARGET "+quoteName(e.Name)+")")
 	}
 	for _, page := range target.CodePages {
 		columns := columnList(t, page.Columns)
-		add(columns != "", "\n  CODEPAGE "+quoteString(page.Name)+columns)
+		add(columns != "", "\n  CODEPAGE "+sqltoken.QuoteString(page.Name)+columns)
 	}
 	add(target.KeepNames, "\n  RENAME COLUMN OFF")
 	add(target.Action != catalog.Force, "\n  CONFLICT ACTION "+string(target.Action))

@@ -76,7 +76,7 @@ var forms = sync.OnceValue(func() []form {
 // shared counts the words of the head with which tokens start.
 func (f form) shared(tokens []lexer.Token) int {
 	n := 0
-	for n < min(len(f.head), len(tokens)) && is(tokens[n], f.head[n]) {
+	for n < min(len(f.head), len(tokens)) && strings.EqualFold(tokens[n].Value, f.head[n]) {
 		n++
 	}
 	return n

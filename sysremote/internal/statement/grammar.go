@@ -53,11 +53,7 @@ func (g grammar[G]) expected(before []lexer.Token) []string {
 		_, stop, _ := g.try(append(slices.Clip(before), lexer.Token{Type: kind, Value: value}, eof))
 		return stop > len(before)
 	}
-	// Only an expression takes any sign. One that has begun may also end.
-	if takes(symbolToken, "~") {
-		if takes(symbolToken, ")") {
-			return []string{show(","), show(")")}
-		}
+	if takes(filterToken, "1") {
 		return []string{"an expression"}
 	}
 	var expected []string

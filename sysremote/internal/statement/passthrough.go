@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A Passthrough is SQL for the databases of some remotes.
@@ -38,7 +39,7 @@ func (s *script) passThrough(p *passthrough) error {
 	if err != nil {
 		return err
 	}
-	statements, err := s.readSQL()
+	statements, err := s.readSQL(p.Only)
 	if err != nil {
 		return err
 	}
@@ -73,29 +74,36 @@ func (s *script) recipients(p *passthrough) ([]string, error) {
 	return slices.Compact(remotes), nil
 }
 
-// readSQL takes over the script's scanner, up to and including PASSTHROUGH STOP.
-func (s *script) readSQL() ([]SQL, error) {
+// readSQL reads the script up to and including PASSTHROUGH STOP.
+func (s *script) readSQL(onlyForRemotes bool) ([]SQL, error) {
+	dialect := inScript(s.check.Dialect())
+	if onlyForRemotes {
+		dialect = s.remoteDialect
+	}
 	var statements []SQL
-	for scanner := (&sqlScanner{text: s.scanner.text, at: s.scanner.at, flat: s.flatComments}); ; {
-		raw, err := scanner.statement()
+	for scanner := newScanner(dialect, s.scanner.Source, s.scanner.Offset); ; {
+		q, err := readSQLStatement(scanner)
+		if onlyForRemotes {
+			s.remoteDialect = scanner.Dialect
+		}
 		switch {
 		case err != nil:
 			return nil, err
-		case raw.isStop():
-			s.scanner.at, s.flatComments = scanner.at, scanner.flat
+		case q.isStop():
+			s.scanner.Offset = scanner.Offset
 			return statements, nil
-		case raw.head == nil:
+		case q.head == nil:
 			return nil, failf(s.at, "this PASSTHROUGH never ends: put PASSTHROUGH STOP after its SQL")
 		}
-		if err := raw.check(); err != nil {
+		if err := q.check(); err != nil {
 			return nil, err
 		}
-		start := raw.head[0].Pos.Offset
+		start := q.head[0].Offset
 		if err := s.count(start); err != nil {
 			return nil, err
 		}
-		s.place.advance(scanner.text, start)
-		statements = append(statements, SQL{scanner.text[start:raw.end], s.place.line, s.place.column})
+		s.place.advance(scanner.Source, start)
+		statements = append(statements, SQL{forDatabase(scanner.Dialect, scanner.Source[start:q.last.End()]), s.place.line, s.place.column})
 	}
 }
 
@@ -110,20 +118,21 @@ var unfitSQL = slices.Concat(
 	refuse("a PASSTHROUGH is open already: end it with PASSTHROUGH STOP and a semicolon first", "PASSTHROUGH"),
 )
 
-func (r rawStatement) check() error {
+func (q *sqlStatement) check() error {
+	first, head := q.head[0], each(q.head, grammarToken)
 	for _, f := range unfitSQL {
-		if f.starts(r.head) {
-			return failf(r.head[0].Pos.Offset, "%s", f.refusal)
+		if f.starts(head) {
+			return failf(first.Offset, "%s", f.refusal)
 		}
 	}
-	if first := r.head[0]; first.Type != wordToken && first.Value != "(" {
-		return failf(first.Pos.Offset, "this is not SQL: a PASSTHROUGH takes no commands of a database's shell, and its comments start with -- or /*")
+	if first.Kind != sqltoken.Word && !first.Is("(") {
+		return failf(first.Offset, "this is not SQL: a PASSTHROUGH takes no commands of a database's shell, and its comments start with -- or /*")
 	}
 	return nil
 }
 
-func (r rawStatement) isStop() bool {
-	return len(r.head) == 2 && is(r.head[0], "PASSTHROUGH") && is(r.head[1], "STOP")
+func (q *sqlStatement) isStop() bool {
+	return len(q.head) == 2 && q.head[0].Is("PASSTHROUGH") && q.head[1].Is("STOP")
 }
 
 // forgetPassthrough takes a revoked remote out of what the script has passed through so far.

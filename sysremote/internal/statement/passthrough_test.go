@@ -6,10 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
-const passing = granted + "PASSTHROUGH FOR shop; "
+const passing = granted + "PASSTHROUGH ONLY FOR shop; "
 
 // Each of these is one statement.
 var wholeSQL = []string{
@@ -45,6 +46,33 @@ func TestPassthroughKeepsAStatementWhole(t *testing.T) {
 				t.Errorf("got %q, want %q and a remote b", got, want)
 			}
 		}
+	}
+}
+
+func TestPassthroughThatRunsHereIsReadAsThisEngineDoes(t *testing.T) {
+	for check, statements := range map[statement.Checker][]string{
+		sqlite{}:   {"SELECT[a;'] FROM t", "SELECT 1 /* a/* */ + 1", `SELECT e'\'`, "SELECT '*/', $$"},
+		postgres{}: {"SELECT tags [1], tags [']']", "SELECT E'a'\n -- ;\n '\\';'", "SELECT a ` b", `SELECT U&'\0061;', U&";"`},
+	} {
+		effects, err := statement.Run(granted+"PASSTHROUGH FOR shop;"+strings.Join(statements, ";")+"; PASSTHROUGH STOP", newSite(), check)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, sql := range effects.Passthrough[0].Statements {
+			got = append(got, sql.Text)
+		}
+		if !reflect.DeepEqual(got, statements) {
+			t.Errorf("\n got: %q\nwant: %q", got, statements)
+		}
+	}
+}
+
+// SQLite ends a comment only at a line feed, and would delete every row.
+func TestPassthroughCommentEndsWhereTheScriptsLineDoes(t *testing.T) {
+	got := run(t, newSite(), passing+"DELETE FROM t -- one\rWHERE id = 1;\rPASSTHROUGH STOP").Passthrough[0].Statements[0].Text
+	if !syntax.Scan(got).Has("WHERE") {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -127,7 +155,8 @@ func passesAgain(t *testing.T, passed []statement.Passthrough) {
 			if strings.Count(sql.Text, "/*") > 1 {
 				continue // Whether comments nest depends on the rest of the script.
 			}
-			again, err := statement.Run(passing+sql.Text+"; PASSTHROUGH STOP", newSite(), lenient{})
+			start := map[bool]string{true: passing, false: granted + "PASSTHROUGH FOR shop; "}[p.Only]
+			again, err := statement.Run(start+sql.Text+"; PASSTHROUGH STOP", newSite(), lenient{})
 			if err != nil || len(again.Passthrough) != 1 || again.Passthrough[0].Statements[0].Text != sql.Text {
 				t.Fatalf("%q became %+v, %v", sql.Text, again.Passthrough, err)
 			}

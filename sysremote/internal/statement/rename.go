@@ -6,74 +6,86 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/alecthomas/participle/v2/lexer"
-
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
-// Renames are the new names of one table and its columns. All apply at once, so two columns may swap names.
-type Renames struct {
-	// NewTable may be empty, or the same as Table, if the table keeps its name.
-	Table, NewTable string
-	// Columns holds new names by old ones.
-	Columns map[string]string
-}
-
 // Rename rewrites the filters and rules that c has for a table, whose columns before and after are paired by id.
-func Rename(c *catalog.Catalog, before, after *catalog.Table) {
-	r := Renames{Table: before.Name, NewTable: after.Name, Columns: map[string]string{}}
+// They are in the SQL of the site's engine. Nothing changes in them but the names themselves.
+func Rename(c *catalog.Catalog, engine sqltoken.Dialect, before, after *catalog.Table) {
+	r := renames{table: before.Name, newTable: after.Name, columns: map[string]string{}}
 	for _, column := range before.Columns {
 		if i := after.Position(column.ID); i >= 0 {
-			r.Columns[column.Name] = after.Columns[i].Name
+			r.columns[column.Name] = after.Columns[i].Name
 		}
 	}
 	for _, p := range c.Publications {
 		if i := indexOf(p.Articles, after.ID); i >= 0 {
 			a := &p.Articles[i]
-			a.Where, a.SubscribeBy = r.Rewrite(a.Where), r.Rewrite(a.SubscribeBy)
+			a.Where, a.SubscribeBy = r.rewrite(engine, a.Where), r.rewrite(engine, a.SubscribeBy)
 		}
 	}
 	for i, rule := range c.Rules {
 		if rule.Table == after.ID {
-			c.Rules[i].Expression = r.Rewrite(rule.Expression)
+			c.Rules[i].Expression = r.rewrite(engine.WithColonParameters(), rule.Expression)
 		}
 	}
 }
 
-// Rewrite returns an expression on the table with the new names. All else stays as it is, as does text that is not SQL.
-func (r Renames) Rewrite(sql string) string {
+// renames are the new names of one table and its columns. All apply at once, so two columns may swap names.
+type renames struct {
+	table, newTable string
+	// columns holds new names by old ones.
+	columns map[string]string
+}
+
+// rewrite returns an expression on the table with the new names. Text that is not SQL stays as it is.
+func (r renames) rewrite(d sqltoken.Dialect, sql string) string {
+	tokens := d.Scan(sql)
+	if tokens.At(len(tokens)-1).Kind == sqltoken.Unclosed {
+		return sql
+	}
+	rewritten := r.replaceNames(sql, tokens, "")
+	if len(d.Scan(rewritten)) != len(tokens) {
+		// A new name has run into its neighbour, as "A" does in u&a.
+		return r.replaceNames(sql, tokens, " ")
+	}
+	return rewritten
+}
+
+func (r renames) replaceNames(sql string, tokens sqltoken.Tokens, padding string) string {
 	var text strings.Builder
 	done := 0
-	replace := func(t lexer.Token, old, name string) {
-		if name != "" && name != old {
-			text.WriteString(sql[done:t.Pos.Offset] + spell(name, t))
-			done = end(t)
+	replace := func(t sqltoken.Token, old, name string) {
+		if name != old {
+			text.WriteString(sql[done:t.Offset] + padding + spell(name, t) + padding)
+			done = t.End()
 		}
 	}
-	for _, ref := range references(sql) {
-		if ref.table != nil {
-			if !catalog.SameName(nameOf(ref.table.Value), r.Table) {
+	for _, ref := range tokens.References() {
+		if ref.Qualifier.IsName() {
+			if !catalog.SameName(ref.Qualifier.Name(), r.table) {
 				continue
 			}
-			replace(*ref.table, r.Table, r.NewTable)
+			replace(ref.Qualifier, r.table, r.newTable)
 		}
-		if old, ok := r.column(ref.column); ok {
-			replace(ref.column, old, r.Columns[old])
+		if old, ok := r.column(ref.Token); ok && !ref.Is("TRUE", "FALSE") {
+			replace(ref.Token, old, r.columns[old])
 		}
 	}
 	return text.String() + sql[done:]
 }
 
 // column returns the old name that t spells. In PostgreSQL two may differ only in letter case, and a bare word is in lower case.
-func (r Renames) column(t lexer.Token) (string, bool) {
-	name := nameOf(t.Value)
-	if t.Type == wordToken {
+func (r renames) column(t sqltoken.Token) (string, bool) {
+	name := t.Name()
+	if t.Kind == sqltoken.Word {
 		name = catalog.Fold(name)
 	}
-	if _, ok := r.Columns[name]; ok {
+	if _, ok := r.columns[name]; ok {
 		return name, true
 	}
-	for _, old := range slices.Sorted(maps.Keys(r.Columns)) {
+	for _, old := range slices.Sorted(maps.Keys(r.columns)) {
 		if catalog.SameName(old, name) {
 			return old, true
 		}
@@ -83,12 +95,12 @@ func (r Renames) column(t lexer.Token) (string, bool) {
 
 var plainName = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
 
-// spell returns a name as it may take the place of old in either engine.
-func spell(name string, old lexer.Token) string {
-	if old.Type == wordToken && plainName.MatchString(name) && !isOneOf(lexer.Token{Type: wordToken, Value: name}, reserved) {
+// spell returns a name as it may take the place of old in any engine.
+func spell(name string, old sqltoken.Token) string {
+	if old.Kind == sqltoken.Word && plainName.MatchString(name) && !slices.Contains(strings.Fields(reserved), name) {
 		return name
 	}
-	return doubleQuote(name)
+	return sqltoken.QuoteName(name)
 }
 
 // reserved are the words that SQLite, PostgreSQL or the administration language may not take for a bare column.

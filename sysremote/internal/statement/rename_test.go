@@ -5,6 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
@@ -27,22 +30,26 @@ func TestRewriteTellsColumnsFromOtherWords(t *testing.T) {
 		"«tags»[«i»] = ANY (ARRAY[«a», «b»]) AND («point»).x > 1.e5 + .5 * «e5»",
 		":local + :remote - :old + «old» * «local»",
 		"«end»",
+		"«tags» [«i»:«n»]  =\r\n $q$ tags  $$ $q$ /* i /* n */ n */ || E'i'\n'\\' n' || U&'n' -- i\n|| «n»->>'n'",
 		"true OR «a» IS NULL OR current_date > «b»",
 	} {
-		r := statement.Renames{Table: "t", Columns: map[string]string{}}
+		columns := map[string]string{}
 		for _, word := range regexp.MustCompile(`\w+`).FindAllString(sql, -1) {
-			r.Columns[word] = "renamed"
+			columns[word] = "renamed"
 		}
-		if got, want := r.Rewrite(marked.ReplaceAllString(sql, "$1")), marked.ReplaceAllString(sql, "renamed"); got != want {
+		dialect := ddl.Dialect()
+		dialect.ColonParameters = sql[0] == ':'
+		got := statement.Rewrite(dialect, marked.ReplaceAllString(sql, "$1"), "t", columns)
+		if want := marked.ReplaceAllString(sql, "renamed"); got != want {
 			t.Errorf("\n got: %s\nwant: %s", got, want)
 		}
 	}
 }
 
 func TestRewriteSpellsNames(t *testing.T) {
-	r := statement.Renames{Table: "t", NewTable: "New T", Columns: map[string]string{
+	columns := map[string]string{
 		"a": "b", "b": "a", "t": "u", "Unit Price": `net "price"`, "k": "order", "m": "Mixed", "Twin": "upper", "twin": "twin",
-	}}
+	}
 	for sql, want := range map[string]string{
 		"a < B AND b < A":                "b < a AND a < b",
 		"\"a\" + [A] + `b`":              `"b" + "b" + "a"`,
@@ -53,7 +60,18 @@ func TestRewriteSpellsNames(t *testing.T) {
 		"a = 'never closed":              "a = 'never closed",
 		"":                               "",
 	} {
-		if got := r.Rewrite(sql); got != want {
+		if got := statement.Rewrite(syntax.Dialect(), sql, "New T", columns); got != want {
+			t.Errorf("%s\n got: %s\nwant: %s", sql, got, want)
+		}
+	}
+}
+
+func TestRewriteReadsAndAvoidsUnicodeNames(t *testing.T) {
+	for sql, want := range map[string]string{
+		`U&"\0061" = u&"!0061" UESCAPE '!'`: `"A" = "A"`,
+		`u&a`:                               `u& "A" `,
+	} {
+		if got := statement.Rewrite(ddl.Dialect(), sql, "t", map[string]string{"a": "A"}); got != want {
 			t.Errorf("%s\n got: %s\nwant: %s", sql, got, want)
 		}
 	}
@@ -67,7 +85,7 @@ func TestRenameRewritesOneTablesFiltersAndRules(t *testing.T) {
 	before := *after
 	before.Columns = slices.Clone(after.Columns)
 	after.Columns[1].Name = "follows"
-	statement.Rename(c, &before, after)
+	statement.Rename(c, syntax.Dialect(), &before, after)
 	dumps(t, c, `RESOLVE UPDATE OF cost ON product BY ':remote || "follows"';
 		CREATE PUBLICATION p (TABLE product WHERE "follows" <> 'name' SUBSCRIBE BY "follows", TABLE customer WHERE name <> '');`)
 }
@@ -75,13 +93,14 @@ func TestRenameRewritesOneTablesFiltersAndRules(t *testing.T) {
 func FuzzRewrite(f *testing.F) {
 	f.Add("CAST(t.a AS a) IN (SELECT [a] FROM a) || a(:a, $$a$$)::a[1]")
 	f.Fuzz(func(t *testing.T, sql string) {
-		same := statement.Renames{Table: "t", NewTable: "t", Columns: map[string]string{"a": "a"}}
-		if got := same.Rewrite(sql); got != sql {
-			t.Fatalf("no name changed, yet got %q", got)
-		}
-		once := statement.Renames{Columns: map[string]string{"a": "b c"}}
-		if first := once.Rewrite(sql); once.Rewrite(first) != first {
-			t.Fatalf("%q still has the old name", first)
+		for _, d := range []sqltoken.Dialect{syntax.Dialect(), ddl.Dialect()} {
+			if got := statement.Rewrite(d, sql, "t", map[string]string{"a": "a"}); got != sql {
+				t.Fatalf("no name changed, yet got %q", got)
+			}
+			renamed := map[string]string{"a": "b c"}
+			if first := statement.Rewrite(d, sql, "t", renamed); statement.Rewrite(d, first, "t", renamed) != first {
+				t.Fatalf("%q still has the old name", first)
+			}
 		}
 	})
 }

@@ -77,12 +77,14 @@ func (s *script) method(t *catalog.Table, r *resolution) (catalog.Method, string
 	if r.Expression == nil {
 		return catalog.Method(strings.ToUpper(r.Method)), "", nil
 	}
-	e, err := r.Expression.expression()
+	sql, err := r.Expression.ruleExpression(s.check.Dialect())
 	if err != nil {
 		return "", "", err
 	}
-	sql, err := e.checked("expression", t, s.check.Resolver)
-	return catalog.ByExpression, sql, err
+	if cause := s.check.Resolver(t, sql); cause != nil {
+		return "", "", s.refusedExpression(r.Expression.at, "expression", t, sql, cause)
+	}
+	return catalog.ByExpression, sql, nil
 }
 
 // rules returns a rule without a method for each thing in the scope.

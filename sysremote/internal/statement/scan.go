@@ -6,6 +6,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/alecthomas/participle/v2/lexer"
+
+	"example.org/dbremote/internal/textfile"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // Limits on a script, far above what a topology of thousands of remotes needs.
@@ -16,16 +19,52 @@ const (
 	maxNesting    = 100
 )
 
-// The kinds of token. A token's value is its source text, quotes included, so
-// that a quoted name or a string is never taken for a keyword.
+// The kinds of token in the grammars. A token's value is its source text, quotes
+// included, so that a quoted name or a string is never taken for a keyword.
 const (
-	wordToken lexer.TokenType = iota + 1
-	quotedToken
-	stringToken
-	symbolToken
-	// parameterToken is the :name of a value, in a database's own SQL.
-	parameterToken
+	wordToken   = lexer.TokenType(sqltoken.Word)
+	quotedToken = lexer.TokenType(sqltoken.Quoted)
+	stringToken = lexer.TokenType(sqltoken.String)
+	symbolToken = lexer.TokenType(sqltoken.Symbol)
+	// filterToken is the whole expression after WHERE or SUBSCRIBE BY.
+	filterToken lexer.TokenType = 1 << 8
 )
+
+// scriptDialect is that of the administration language itself, whatever the engine.
+var scriptDialect = inScript(sqltoken.Dialect{
+	BracketNames: true, BacktickNames: true, FlatComments: true, SlashComments: true, DigitsStartNames: true,
+})
+
+// inScript returns how a database's SQL is read inside a script, which any editor may have saved.
+func inScript(d sqltoken.Dialect) sqltoken.Dialect {
+	d.InvisibleSpaces, d.ReturnEndsComment = true, true
+	return d
+}
+
+// forDatabase returns SQL that was read from a script as it was typed, but for the spaces, line ends and comments
+// that only a script knows. A database would take those for names and operators, or for a comment that goes on.
+func forDatabase(d sqltoken.Dialect, sql string) string {
+	var text strings.Builder
+	text.Grow(len(sql))
+	for t := range d.All(sql) {
+		switch {
+		case t.Kind == sqltoken.Space:
+			text.WriteString(strings.Map(plainSpace, textfile.UnixLines(t.Text)))
+		case t.Kind != sqltoken.Comment:
+			text.WriteString(t.Text)
+		case !strings.HasPrefix(t.Text, "//"):
+			text.WriteString(textfile.UnixLines(t.Text))
+		}
+	}
+	return text.String()
+}
+
+func plainSpace(r rune) rune {
+	if r == '\t' || r == '\n' {
+		return r
+	}
+	return ' '
+}
 
 func checkText(text string) error {
 	if len(text) > maxBytes {
@@ -39,154 +78,108 @@ func checkText(text string) error {
 	return nil
 }
 
-type scanner struct {
-	text string
-	at   int
-	// midLine is set once the present line has had a token.
-	midLine bool
+// A scanner adds a script's errors and statement ends to the tokenizer.
+type scanner struct{ sqltoken.Scanner }
+
+func newScanner(d sqltoken.Dialect, source string, offset int) *scanner {
+	return &scanner{sqltoken.Scanner{Dialect: d, Source: source, Offset: offset}}
 }
 
-// statement returns the tokens up to a semicolon, a line that says go, or the end.
-func (s *scanner) statement() ([]lexer.Token, error) {
-	var tokens []lexer.Token
-	for depth := 0; ; {
-		if err := s.skipSpace(); err != nil {
-			return nil, err
-		}
-		startsLine := !s.midLine
-		t, err := s.token()
-		switch {
-		case err != nil:
-			return nil, err
-		case t.EOF(), t.Value == ";", is(t, "GO") && (len(tokens) == 0 || startsLine && depth == 0) && s.atLineEnd():
-			if len(tokens) > 0 {
-				t.Pos.Offset = end(tokens[len(tokens)-1])
-			}
-			return append(tokens, lexer.EOFToken(t.Pos)), nil
-		case len(tokens) == maxTokens:
-			return nil, failf(tokens[0].Pos.Offset, "a statement may hold %d words and signs: split it", maxTokens)
-		}
-		if depth += nesting(t); depth > maxNesting {
-			return nil, tooDeep(t.Pos.Offset)
-		}
-		tokens = append(tokens, t)
+func (s *scanner) next() (sqltoken.Token, error) {
+	t := s.Next()
+	if i := strings.IndexAny(t.Text, "‘’‚‛“”„‟«»´"); t.Kind == sqltoken.Word && i >= 0 {
+		quote, _ := utf8.DecodeRuneInString(t.Text[i:])
+		return t, failf(t.Offset+i, `%c is a word processor's quote: type ' around a string, and " around a name`, quote)
+	}
+	if t.Kind != sqltoken.Unclosed {
+		return t, nil
+	}
+	switch opening, closing := t.Delimiters(); opening[0] {
+	case '/':
+		return t, failf(t.Offset, "this comment never ends: close it with */")
+	case '$':
+		return t, failf(t.Offset, "this %.80s is never closed: add another", opening)
+	default:
+		return t, failf(t.Offset, "this %s is never closed: add a plain %s", opening, closing)
 	}
 }
 
-func tooDeep(at int) error {
-	return failf(at, "parentheses may be nested %d deep: simplify the expression", maxNesting)
+// endsStatement reports whether t, which was just read after previous, is a semicolon, a line that says go, or the end.
+// A go inside parentheses is a name.
+func (s *scanner) endsStatement(previous, t sqltoken.Token, depth int) bool {
+	if !t.Is("GO") {
+		return t.Kind == sqltoken.End || t.Is(";")
+	}
+	startsLine := previous.Kind == sqltoken.End || hasLineBreak(s.Source[previous.End():t.Offset])
+	return depth == 0 && startsLine && s.atLineEnd()
 }
 
 // atLineEnd reports whether at most a semicolon is left of the present line.
 func (s *scanner) atLineEnd() bool {
-	ahead := *s
-	return ahead.skipSpace() == nil && (!ahead.midLine || ahead.at == len(s.text) || s.text[ahead.at] == ';')
+	t := s.Peek()
+	return t.Kind == sqltoken.End || t.Is(";") || hasLineBreak(s.Source[s.Offset:t.Offset])
 }
 
-// skipSpace passes over spaces and comments.
-func (s *scanner) skipSpace() error {
-	for {
-		rest := s.text[s.at:]
-		n := span(rest, isSpace)
-		switch {
-		case strings.HasPrefix(rest, "--"), strings.HasPrefix(rest, "//"):
-			n = span(rest, inLine)
-		case strings.HasPrefix(rest, "/*"):
-			inside, _, closed := strings.Cut(rest[2:], "*/")
-			if !closed {
-				return failf(s.at, "this comment never ends: close it with */")
+func hasLineBreak(text string) bool { return strings.ContainsAny(text, "\r\n") }
+
+// A statementReader collects the tokens of one administration statement.
+type statementReader struct {
+	*scanner
+	// engine is the dialect of the statement's filters.
+	engine sqltoken.Dialect
+	tokens []lexer.Token
+	// last is the latest token, and count says how many there were, those inside filters too.
+	last         sqltoken.Token
+	count, depth int
+}
+
+// readStatement returns the tokens of the next statement, and an EOF token after them.
+func readStatement(s *scanner, engine sqltoken.Dialect) ([]lexer.Token, error) {
+	r := statementReader{scanner: s, engine: engine}
+	for clauses := (clauseFinder{}); ; {
+		t, err := r.next()
+		if err != nil {
+			return nil, err
+		}
+		if r.endsStatement(r.last, t, r.depth) {
+			return append(r.tokens, lexer.EOFToken(lexer.Position{Offset: r.last.End()})), nil
+		}
+		r.tokens = append(r.tokens, grammarToken(t))
+		if err := r.accept(t); err != nil {
+			return nil, err
+		}
+		if clauses.startsFilter(t) {
+			if err := r.readFilter(); err != nil {
+				return nil, err
 			}
-			n = len(inside) + len("/**/")
-		case n == 0:
-			return nil
-		}
-		s.midLine = s.midLine && !strings.ContainsAny(rest[:n], "\r\n")
-		s.at += n
-	}
-}
-
-func (s *scanner) token() (lexer.Token, error) {
-	t := lexer.EOFToken(lexer.Position{Offset: s.at})
-	rest := s.text[s.at:]
-	r, n := utf8.DecodeRuneInString(rest)
-	switch {
-	case rest == "":
-		return t, nil
-	case inWord(r):
-		t.Type, n = wordToken, span(rest, inWord)
-	case r == '\'':
-		t.Type, n = stringToken, quotedLength(rest)
-	case r == '"', r == '`', r == '[':
-		t.Type, n = quotedToken, quotedLength(rest)
-	case strings.ContainsRune("‘’‚‛“”„‟«»´", r):
-		return t, failf(s.at, `%c is a word processor's quote: type ' around a string, and " around a name`, r)
-	default:
-		t.Type = symbolToken
-	}
-	if n == 0 {
-		return t, failf(s.at, "this %c is never closed: add a plain %s", r, closer(rest))
-	}
-	t.Value = rest[:n]
-	s.at += n
-	s.midLine = true
-	return t, nil
-}
-
-// closer returns the sign that ends the quotation with which text starts.
-func closer(text string) string {
-	if text[0] == '[' {
-		return "]"
-	}
-	return text[:1]
-}
-
-// quotedLength measures the quotation with which text starts, or returns 0 if it
-// never ends. A doubled quote stands for itself, except in brackets.
-func quotedLength(text string) int {
-	quote := closer(text)
-	for n := 1; ; n++ {
-		i := strings.Index(text[n:], quote)
-		if i < 0 {
-			return 0
-		}
-		if n += i + 1; quote == "]" || !strings.HasPrefix(text[n:], quote) {
-			return n
 		}
 	}
 }
 
-func unquote(text string) string {
-	quote := closer(text)
-	return strings.ReplaceAll(text[1:len(text)-1], quote+quote, quote)
+// accept counts a token against the limits.
+func (r *statementReader) accept(t sqltoken.Token) error {
+	r.last, r.count, r.depth = t, r.count+1, r.depth+t.Nesting()
+	if r.count > maxTokens {
+		return failf(r.tokens[0].Pos.Offset, "a statement may hold %d words and signs: split it", maxTokens)
+	}
+	return checkDepth(r.depth, t)
 }
 
-// span measures the start of text in which every character is wanted.
-func span(text string, wanted func(rune) bool) int {
-	return len(text) - len(strings.TrimLeftFunc(text, wanted))
+func checkDepth(depth int, t sqltoken.Token) error {
+	if depth > maxNesting {
+		return failf(t.Offset, "parentheses may be nested %d deep: simplify the expression", maxNesting)
+	}
+	return nil
 }
 
+func grammarToken(t sqltoken.Token) lexer.Token {
+	return lexer.Token{Type: lexer.TokenType(t.Kind), Value: t.Text, Pos: lexer.Position{Offset: t.Offset}}
+}
+
+// unquote returns what is inside a quoted name or a string.
+func unquote(text string) string { return sqltoken.Token{Kind: sqltoken.Quoted, Text: text}.Name() }
+
+// inWord reports whether r may be shown in a name without quotes.
 func inWord(r rune) bool {
 	return r == '_' || r == '$' || unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsMark(r)
-}
-
-func inLine(r rune) bool { return r != '\n' && r != '\r' }
-
-// isSpace also takes what editors leave unseen: zero-width spaces, the BOM of a
-// file that was appended, and the Ctrl-Z with which DOS ends one.
-func isSpace(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) || r == '\x1a' }
-
-func is(t lexer.Token, keyword string) bool { return strings.EqualFold(t.Value, keyword) }
-
-// end returns the offset just after t.
-func end(t lexer.Token) int { return t.Pos.Offset + len(t.Value) }
-
-// nesting returns what t adds to the depth of parentheses.
-func nesting(t lexer.Token) int {
-	switch t.Value {
-	case "(":
-		return 1
-	case ")":
-		return -1
-	}
-	return 0
 }

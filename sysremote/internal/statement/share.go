@@ -100,7 +100,7 @@ func (s *script) checkOverlaps(share []catalog.Subscription) error {
 		p := s.catalog.Publication(sub.Publication)
 		articles := byTable(s.catalog.Articles(p))
 		for id, a := range articles {
-			tables[id] = append(tables[id], slice{a, p, filterOf(a, articles, sub)})
+			tables[id] = append(tables[id], slice{a, p, s.filterOf(a, articles, sub)})
 		}
 	}
 	for _, t := range s.catalog.Tables {
@@ -140,16 +140,17 @@ func (s *script) checkColumn(remote string, t *catalog.Table, column change.Colu
 }
 
 // filterOf spells out all that decides which rows of the article the subscription gets.
-func filterOf(a catalog.Article, articles map[change.TableID]catalog.Article, sub catalog.Subscription) string {
-	filter := ""
+// Spacing and comments decide nothing, so they are left out.
+func (s *script) filterOf(a catalog.Article, articles map[change.TableID]catalog.Article, sub catalog.Subscription) string {
+	filter, engine := "", s.check.Dialect()
 	if a.Where != "" {
-		filter = fmt.Sprintf("where %q ", a.Where)
+		filter = fmt.Sprintf("where %q ", engine.Scan(a.Where))
 	}
 	if a.SubscribeBy != "" {
-		filter += fmt.Sprintf("by %q = %q", a.SubscribeBy, *sub.Value)
+		filter += fmt.Sprintf("by %q = %q", engine.Scan(a.SubscribeBy), *sub.Value)
 	}
 	if a.Follows != 0 {
-		filter += fmt.Sprintf("via %d to %d (%s)", a.Via, a.Follows, filterOf(articles[a.Follows], articles, sub))
+		filter += fmt.Sprintf("via %d to %d (%s)", a.Via, a.Follows, s.filterOf(articles[a.Follows], articles, sub))
 	}
 	return filter
 }

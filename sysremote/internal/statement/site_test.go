@@ -13,6 +13,9 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
@@ -70,6 +73,8 @@ func newMiddleSite() *catalog.Catalog {
 // sqlite has a real database judge expressions.
 type sqlite struct{}
 
+func (sqlite) Dialect() sqltoken.Dialect { return syntax.Dialect() }
+
 func (sqlite) Label(t *catalog.Table, expression string) error {
 	db, err := sql.Open("sqlite", ":memory:")
 	if err != nil {
@@ -95,11 +100,18 @@ func (sqlite) HasLink(name string) bool { return name == "mail" || name == "ftp"
 // lenient takes any expression, which leaves the most to the language itself.
 type lenient struct{}
 
+func (lenient) Dialect() sqltoken.Dialect { return syntax.Dialect() }
+
 func (lenient) Condition(*catalog.Table, string) error { return nil }
 func (lenient) Label(*catalog.Table, string) error     { return nil }
 func (lenient) Resolver(*catalog.Table, string) error  { return nil }
 
 func (lenient) HasLink(string) bool { return true }
+
+// postgres takes any expression, and has it read as PostgreSQL does.
+type postgres struct{ lenient }
+
+func (postgres) Dialect() sqltoken.Dialect { return ddl.Dialect() }
 
 func run(t *testing.T, c *catalog.Catalog, script string) statement.Effects {
 	t.Helper()
@@ -146,9 +158,11 @@ func stored(t failer, c *catalog.Catalog) string {
 	return string(text)
 }
 
-func rebuilds(t failer, c *catalog.Catalog) {
+func rebuilds(t failer, c *catalog.Catalog) { rebuildsOn(t, c, lenient{}) }
+
+func rebuildsOn(t failer, c *catalog.Catalog, check statement.Checker) {
 	dump, fresh := statement.Dump(c), newSite()
-	if _, err := statement.Run(dump, fresh, lenient{}); err != nil {
+	if _, err := statement.Run(dump, fresh, check); err != nil {
 		t.Fatalf("the dump fails: %v\n%s", err, dump)
 	}
 	if got, want := stored(t, fresh), stored(t, c); got != want {

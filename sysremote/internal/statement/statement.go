@@ -8,10 +8,13 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A Checker judges what a catalog cannot: expressions, which are in the database's own SQL, and links.
 type Checker interface {
+	// Dialect says how the database reads SQL.
+	Dialect() sqltoken.Dialect
 	// Condition checks a WHERE clause on t.
 	Condition(t *catalog.Table, sql string) error
 	// Label checks a SUBSCRIBE BY expression on t.
@@ -53,13 +56,14 @@ type script struct {
 	catalog *catalog.Catalog
 	check   Checker
 	effects Effects
-	scanner scanner
+	scanner *scanner
 	// statements counts those read so far, and copied the bytes that they gave to targets.
 	statements int
 	copied     int64
-	// place is where the last SQL of a PASSTHROUGH starts, and flatComments what its scanner had learnt.
-	place        place
-	flatComments bool
+	// place is where the last SQL of a PASSTHROUGH starts.
+	place place
+	// remoteDialect is that of PASSTHROUGH ONLY. It remembers if a comment has shown that comments do not nest.
+	remoteDialect sqltoken.Dialect
 	// at is where the running statement starts.
 	at int
 	// peers indexes the catalog's, since a script may name thousands.
@@ -78,12 +82,13 @@ type script struct {
 
 func newScript(c *catalog.Catalog, check Checker) *script {
 	s := &script{
-		catalog: c,
-		check:   check,
-		peers:   map[string]*catalog.Peer{},
-		changed: map[string]map[*catalog.Publication]int{},
-		mapped:  map[*catalog.Target]int{},
-		noted:   map[string]bool{},
+		catalog:       c,
+		check:         check,
+		remoteDialect: inScript(sqltoken.Mixed()),
+		peers:         map[string]*catalog.Peer{},
+		changed:       map[string]map[*catalog.Publication]int{},
+		mapped:        map[*catalog.Target]int{},
+		noted:         map[string]bool{},
 	}
 	for _, p := range c.Peers {
 		s.peers[p.Name] = p
@@ -96,7 +101,7 @@ func (s *script) run(text string) error {
 		return err
 	}
 	s.watchFollowers(beforeScript)
-	for s.scanner = (scanner{text: text}); s.scanner.at < len(text); {
+	for s.scanner = newScanner(scriptDialect, text, 0); s.scanner.Offset < len(text); {
 		if err := s.runStatement(); err != nil {
 			return err
 		}
@@ -113,7 +118,7 @@ func (s *script) run(text string) error {
 }
 
 func (s *script) runStatement() error {
-	tokens, err := s.scanner.statement()
+	tokens, err := readStatement(s.scanner, s.check.Dialect())
 	if err != nil || tokens[0].EOF() {
 		return err
 	}

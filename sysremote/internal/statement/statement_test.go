@@ -48,7 +48,7 @@ var accepted = []struct{ name, script, dump string }{
 	{"revoke takes subscriptions", onPlain + "REVOKE REMOTE FROM shop; " + shop, plain + shop},
 
 	{"expressions", "CREATE PUBLICATION p (TABLE product READ ONLY WHERE name IN ('a,  b)', '--;') /* ) */ AND 1-/**/-1 -- x\n SUBSCRIBE BY substr(name, 1, 2), TABLE cache)",
-		"CREATE PUBLICATION p (TABLE product WHERE name IN ('a,  b)', '--;') AND 1- -1 SUBSCRIBE BY substr(name, 1, 2) READ ONLY, TABLE cache);"},
+		"CREATE PUBLICATION p (TABLE product WHERE name IN ('a,  b)', '--;') /* ) */ AND 1-/**/-1 SUBSCRIBE BY substr(name, 1, 2) READ ONLY, TABLE cache);"},
 	{"follower before its leader", "CREATE PUBLICATION p (TABLE invoice WHERE total > 0 FOLLOWS customer, TABLE customer)",
 		"CREATE PUBLICATION p (TABLE invoice FOLLOWS customer WHERE total > 0, TABLE customer);"},
 	{"one of two foreign keys", "CREATE PUBLICATION p (TABLE customer (id), TABLE shipment FOLLOWS customer (sender));", ""},

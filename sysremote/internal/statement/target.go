@@ -111,7 +111,7 @@ func (s *script) eachTarget(n targetName, do func(name, *catalog.Table, *catalog
 		return err
 	}
 	// Each remote gets its own copy, so a short script could otherwise fill the memory.
-	if s.copied += int64(len(remotes)) * int64(s.scanner.at-n.Table.name().at); s.copied > maxBytes {
+	if s.copied += int64(len(remotes)) * int64(s.scanner.Offset-n.Table.name().at); s.copied > maxBytes {
 		return failf(s.at, "a script may hold %d MiB of targets, counting each once for every remote that it names: split it", maxBytes>>20)
 	}
 	for i, r := range remotes {
@@ -237,7 +237,7 @@ func (m mapping) setExpression(f *formula) error {
 	if err := checkName(f.Column, "name a column"); err != nil {
 		return err
 	}
-	parts, err := f.SQL.parts(m.source)
+	parts, err := f.SQL.targetExpression(m.source)
 	if err != nil {
 		return err
 	}

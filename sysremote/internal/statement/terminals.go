@@ -100,6 +100,6 @@ func joined(lex *lexer.PeekingLexer, signs string) string {
 			return text.String()
 		}
 		text.WriteString(lex.Next().Value)
-		next = end(t)
+		next += len(t.Value)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 const (
@@ -154,7 +155,7 @@ func (a address) of(p *catalog.Peer) (string, error) {
 
 // plainText reports whether text is fit to name something that people must type again.
 func plainText(text string) bool {
-	return text != "" && len(text) <= maxText && text == strings.TrimFunc(text, isSpace) && !strings.ContainsFunc(text, unicode.IsControl)
+	return text != "" && len(text) <= maxText && text == strings.TrimFunc(text, sqltoken.IsInvisible) && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
 // checkName refuses a name that is not plain text.

@@ -70,7 +70,7 @@ func define(s *scenario.Site, how string) error {
 		}
 	}
 	u := &target.Follower{DB: s.DB, Store: s.Store, Former: s.Plan.Catalog(), Next: next}
-	u.Renamed = func(before, after *catalog.Table) { statement.Rename(next, before, after) }
+	u.Renamed = func(before, after *catalog.Table) { statement.Rename(next, u.DB.Schema().Dialect(), before, after) }
 	if how == "anew" {
 		u.Former, next.Intakes = nil, nil
 		err = u.Recall(s.Plan.Catalog().Intakes)

@@ -9,6 +9,7 @@ import (
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 	"example.org/dbremote/sysremote/internal/statement"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -42,6 +43,8 @@ func (s *Site) admin(statements string) error {
 
 // acceptAll leaves it to the plan to refuse a bad expression.
 type acceptAll struct{}
+
+func (acceptAll) Dialect() sqltoken.Dialect { return sqltoken.Mixed() }
 
 func (acceptAll) Condition(*catalog.Table, string) error { return nil }
 func (acceptAll) Label(*catalog.Table, string) error     { return nil }

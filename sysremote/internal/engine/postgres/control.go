@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // control remembers how portable statements read in PostgreSQL.
@@ -93,9 +94,6 @@ func (db *database) HasControl(name string) (bool, error) {
 	return there != "", err
 }
 
-// words matches what a translation may replace, and the quotes within which it must not.
-var words = regexp.MustCompile(`'[^']*'|"[^"]*"|\?|::|:\w+|\.?\w+\.?`)
-
 // translate numbers the parameters and gives the agent's tables their schema, so
 // that the search path stays the application's.
 func (c *control) translate(sql string) translation {
@@ -103,21 +101,24 @@ func (c *control) translate(sql string) translation {
 	if known {
 		return t
 	}
-	count := 0
-	t.sql = words.ReplaceAllStringFunc(sql, func(word string) string {
-		switch name := catalog.Fold(word); {
-		case word == "?":
+	var text strings.Builder
+	count, tokens := 0, sqltoken.Tokens(slices.Collect(ddl.Dialect().All(sql)))
+	for i, token := range tokens {
+		name := catalog.Fold(token.Text)
+		isDotted := tokens.At(i-1).Is(".") || tokens.At(i+1).Is(".")
+		switch {
+		case token.Is("?"):
 			count++
-			return "$" + strconv.Itoa(count)
-		case !strings.HasPrefix(name, home) || strings.HasSuffix(name, "."):
-			return word
+			token.Text = "$" + strconv.Itoa(count)
+		case token.Kind != sqltoken.Word || !strings.HasPrefix(name, home) || isDotted:
 		case c.temporary[name]:
-			t.ours = true
-			return "pg_temp." + word
+			t.ours, token.Text = true, "pg_temp."+token.Text
+		default:
+			t.ours, token.Text = true, home+"."+token.Text
 		}
-		t.ours = true
-		return home + "." + word
-	})
+		text.WriteString(token.Text)
+	}
+	t.sql = text.String()
 	if c.translated == nil || len(c.translated) >= maxPrepared {
 		c.translated = map[string]translation{}
 	}

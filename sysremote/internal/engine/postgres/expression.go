@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A memo keeps the server's latest answers, each of which costs a round trip.
@@ -39,27 +39,39 @@ func (m *memo[T]) get(question []byte, ask func() (T, error)) (T, error) {
 	return answer, nil
 }
 
-// mentions reports whether sql may name something. It errs towards yes.
-func mentions(sql, name string) bool {
-	name = regexp.QuoteMeta(strings.ReplaceAll(name, `"`, `""`))
-	return regexp.MustCompile(`(?i)(^|\W)` + name + `($|\W)`).MatchString(sql)
+// mentions reports whether an expression may name something. It errs towards yes, since a keyword may be spelt the same.
+func mentions(expression sqltoken.Tokens, name string) bool {
+	return slices.ContainsFunc(expression, func(t sqltoken.Token) bool { return t.IsName() && strings.EqualFold(t.Name(), name) })
 }
 
 // mentioned returns the positions of the columns that sql may name.
 func (l layout) mentioned(sql string) (positions []int) {
+	expression := ddl.Dialect().Scan(sql)
 	for i, c := range l.table.Columns {
-		if mentions(sql, c.Name) {
+		if mentions(expression, c.Name) {
 			positions = append(positions, i)
 		}
 	}
 	return positions
 }
 
+// usesWholeRow reports whether an expression has the table's name without a column's after it.
+func (f *formula) usesWholeRow(expression sqltoken.Tokens) bool {
+	table := ddl.Dialect().Scan(f.alias())[0].Name()
+	for i := range expression {
+		namesColumn := expression.At(i+1).Is(".") && expression.At(i+2).IsName()
+		if mentions(expression[i:i+1], table) && !namesColumn {
+			return true
+		}
+	}
+	return false
+}
+
 // source returns a query for some columns of a row, with the generated columns that those are enough for.
 func (d *draft) source(row change.Row, generated []ddl.Generated, columns []int) string {
 	list := each(columns, func(i int) string {
 		// To work out a default must not draw an id.
-		if c := d.table.Columns[i]; !row[i].Present() && c.Default != "" && !strings.Contains(c.Default, "nextval(") {
+		if c := d.table.Columns[i]; !row[i].Present() && c.Default != "" && !ddl.Dialect().Scan(c.Default).Calls("nextval") {
 			return declared(c.Default, c) + " AS " + d.names[i]
 		}
 		return d.stored(i, row[i]) + " AS " + d.names[i]
@@ -106,14 +118,14 @@ func (r *rows) compile(written, sql string) (*formula, error) {
 	if err := r.forgoLostTypes(); err != nil {
 		return nil, err
 	}
-	uses := written
+	expression := ddl.Dialect().Scan(written)
+	uses := expression.String()
 	for _, g := range f.generated {
-		if mentions(written, g.Name) {
+		if mentions(expression, g.Name) {
 			uses += " " + g.Expression
 		}
 	}
-	// The table's name, unless a column's follows, stands for the whole row.
-	if regexp.MustCompile(`(?i)(^|\W)` + regexp.QuoteMeta(strings.Trim(f.alias(), `"`)) + `"?\s*($|[^\w\s."]|\s\w|\.\s*\*)`).MatchString(written) {
+	if f.usesWholeRow(expression) {
 		uses = r.all()
 	}
 	f.columns = r.mentioned(uses)
@@ -162,11 +174,8 @@ func (r *rows) forgoLostTypes() error {
 	return nil
 }
 
-// alias is the table's name without its schema.
-func (f *formula) alias() string {
-	_, name, _ := strings.Cut(f.name, `"."`)
-	return `"` + name
-}
+// alias is the table's quoted name without its schema.
+func (f *formula) alias() string { return ddl.BareName(f.table.Name) }
 
 func (f *formula) query(d *draft, row change.Row) string {
 	return "SELECT " + f.sql + " FROM (" + d.source(row, f.generated, f.columns) + ") " + f.alias()

@@ -3,11 +3,12 @@ package postgres
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A labeller's labels are canonical values of the expression's type.
@@ -20,8 +21,14 @@ type labeller struct {
 }
 
 func (r *rows) Label(sql string) (engine.Labeller, error) {
-	bare := strings.TrimSpace(sql)
-	l := &labeller{column: slices.IndexFunc(r.table.Columns, func(c catalog.Column) bool { return bare == quote(c.Name) || catalog.Fold(bare) == c.Name })}
+	l := &labeller{column: -1}
+	if tokens := ddl.Dialect().Scan(sql); len(tokens) == 1 && tokens[0].IsName() {
+		name := tokens[0].Name()
+		if tokens[0].Kind == sqltoken.Word {
+			name = catalog.Fold(name)
+		}
+		l.column = slices.IndexFunc(r.table.Columns, func(c catalog.Column) bool { return c.Name == name })
+	}
 	var column catalog.Column
 	var err error
 	if l.column >= 0 {

@@ -12,7 +12,9 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 var resolverParameters = []string{":old", ":local", ":remote"}
@@ -26,19 +28,30 @@ var resolverTypes = map[change.Kind][]string{
 	change.Blob:    {"bytea"},
 }
 
-func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (change.Value, error), error) {
-	var failed error
-	expression := words.ReplaceAllStringFunc(sql, func(word string) string {
-		switch name := catalog.Fold(word); {
-		case slices.Contains(resolverParameters, name):
-			return quote(name)
-		case name == "select" || name == "table":
-			failed = errors.New("it has a subquery, and may use only " + commas(resolverParameters))
-		case name[0] == ':' && name != "::":
-			failed = fmt.Errorf("it names %s, and may use only %s", word, commas(resolverParameters))
+// resolverSQL turns each of the three values into the name of a column, which resolveAs supplies.
+func resolverSQL(sql string) (string, error) {
+	tokens := ddl.Dialect().WithColonParameters().Scan(sql)
+	if tokens.Has("SELECT", "TABLE") {
+		return "", errors.New("it has a subquery, and may use only " + commas(resolverParameters))
+	}
+	var text strings.Builder
+	done := 0
+	for _, t := range tokens {
+		if t.Kind != sqltoken.Parameter {
+			continue
 		}
-		return word
-	})
+		name := catalog.Fold(t.Text)
+		if !slices.Contains(resolverParameters, name) {
+			return "", fmt.Errorf("it names %s, and may use only %s", t.Text, commas(resolverParameters))
+		}
+		text.WriteString(sql[done:t.Offset] + " " + quote(name))
+		done = t.End()
+	}
+	return text.String() + sql[done:], nil
+}
+
+func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (change.Value, error), error) {
+	expression, failed := resolverSQL(sql)
 	if failed == nil {
 		null := change.NullValue()
 		_, failed = r.resolve(expression, slices.Concat(resolverTypes[change.Integer], resolverTypes[change.Text], resolverTypes[change.Blob]), null, null, null)

@@ -9,12 +9,15 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // engineName marks a blueprint as written in SQLite's SQL.
 const engineName = "sqlite"
 
 func (schema) Engine() string { return engineName }
+
+func (schema) Dialect() sqltoken.Dialect { return syntax.Dialect() }
 
 // An exporter works out which parts of the schema a share can have.
 type exporter struct {

@@ -61,13 +61,13 @@ func (s *shape) parse(sql string) (syntax.Tokens, error) {
 	if err != nil {
 		return nil, err
 	}
-	if tokens.ReadsClock() {
+	if syntax.ReadsClock(tokens) {
 		return nil, errors.New("it depends on the time or the time zone; keep what it needs in a column")
 	}
 	for _, ref := range tokens.References() {
 		switch {
-		case ref.Table != "" && !catalog.SameName(ref.Table, s.name):
-			return nil, fmt.Errorf("it reads table %s, and may use only the row's own values", ref.Table)
+		case ref.Qualifier.IsName() && !catalog.SameName(ref.Qualifier.Name(), s.name):
+			return nil, fmt.Errorf("it reads table %s, and may use only the row's own values", ref.Qualifier.Name())
 		case s.resolve(ref.Name()) >= 0 || ref.Is("TRUE", "FALSE"):
 		case ref.Kind == syntax.Quoted:
 			return nil, fmt.Errorf("there is no column %s; text goes in single quotes", ref.Name())

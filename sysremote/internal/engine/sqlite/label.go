@@ -27,7 +27,7 @@ func (r *rows) Label(sql string) (engine.Labeller, error) {
 	if n := len(tokens); tokens.At(n - 2).Is("COLLATE") {
 		l.collation, tokens = tokens[n-1].Name(), tokens[:n-2]
 	}
-	if refs := tokens.References(); len(refs) == 1 && (len(tokens) == 1 || len(tokens) == 3 && refs[0].Table != "") {
+	if refs := tokens.References(); len(refs) == 1 && (len(tokens) == 1 || len(tokens) == 3 && refs[0].Qualifier.IsName()) {
 		if at := s.resolve(refs[0].Name()); at >= 0 {
 			c := s.columns[at]
 			l.affinity, l.collation, l.column = c.affinity, cmp.Or(l.collation, c.collation), r.table.Column(c.name)

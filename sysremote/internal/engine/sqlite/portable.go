@@ -120,8 +120,11 @@ func madeDefault(tokens syntax.Tokens) portable.Made {
 			return made
 		}
 	}
-	calls := map[string]portable.Made{"date('now')": portable.Date, "time('now')": portable.Time, "datetime('now')": portable.Timestamp}
-	return calls[catalog.Fold(strings.ReplaceAll(tokens.String(), " ", ""))]
+	if len(tokens) != 4 || !tokens.Calls() || catalog.Fold(tokens[2].Text) != "'now'" {
+		return ""
+	}
+	calls := map[string]portable.Made{"date": portable.Date, "time": portable.Time, "datetime": portable.Timestamp}
+	return calls[catalog.Fold(tokens[0].Text)]
 }
 
 // portableType is what a column so declared most likely holds. Survey finds out.

@@ -179,7 +179,7 @@ func (s *shape) rewrite(expression syntax.Tokens, with func(column int) string) 
 		if slices.Contains(rowidNames, catalog.Fold(r.Name())) {
 			return "NULL" // Sites do not share a hidden rowid.
 		}
-		return r.Constant()
+		return syntax.Constant(r.Token)
 	}) + ")"
 }
 
@@ -253,5 +253,5 @@ func (c column) fallbackSQL() string {
 	if sql, ok := map[string]string{"": "NULL", "true": "1", "false": "0"}[catalog.Fold(c.fallback)]; ok {
 		return sql
 	}
-	return "(" + syntax.Scan(c.fallback).Rewrite(func(r syntax.Reference) string { return r.Constant() }) + ")"
+	return "(" + syntax.Scan(c.fallback).Rewrite(func(r syntax.Reference) string { return syntax.Constant(r.Token) }) + ")"
 }

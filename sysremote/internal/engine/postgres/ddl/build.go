@@ -8,6 +8,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A builder is one Build under way.
@@ -175,7 +176,7 @@ func (b *builder) addLabel(o engine.Object) error {
 	if lacks != "true" {
 		return err
 	}
-	add := "ALTER TYPE " + o.Table + " ADD VALUE " + literal(o.Name)
+	add := "ALTER TYPE " + o.Table + " ADD VALUE " + sqltoken.QuoteString(o.Name)
 	if refusal, err := b.s.attempt(add + o.SQL); refusal == "" {
 		return err
 	}
@@ -247,7 +248,7 @@ func (b *builder) startSequences() error {
 			err := b.optional(engine.Object{Kind: "position of the sequence", Name: a.Sequence}, fmt.Sprintf(
 				`SELECT setval(%[1]s, highest) FROM (SELECT max(%[2]s)::int8 AS highest FROM %[3]s) loaded, pg_sequence
 				WHERE seqrelid = %[1]s::regclass AND seqincrement > 0 AND highest BETWEEN (SELECT last_value FROM %[4]s) AND seqmax`,
-				literal(a.Sequence), portable.Quote(a.Name), r.sql(), a.Sequence))
+				sqltoken.QuoteString(a.Sequence), portable.Quote(a.Name), r.sql(), a.Sequence))
 			if err != nil {
 				return err
 			}

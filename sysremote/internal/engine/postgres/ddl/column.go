@@ -3,13 +3,13 @@ package ddl
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A declaration is what follows a column's name in a blueprint.
@@ -19,12 +19,11 @@ type declaration struct {
 	notNull                 bool
 }
 
-var declarationPattern = regexp.MustCompile(`(?s)^((?:"[^"]*"|[^"])*?)( COLLATE (?:"[^"]*"|[^" ])*)?(?: ((?:DEFAULT|GENERATED) .*?))?( NOT NULL)?$`)
-
 func declarationOf(o engine.Object) (d declaration) {
-	if m := declarationPattern.FindStringSubmatch(o.SQL); m != nil {
-		d = declaration{kind: m[1], collation: m[2], source: m[3], notNull: m[4] != ""}
-	}
+	sql, required := strings.CutSuffix(o.SQL, notNull)
+	sql, d.source = cutAt(sql, "DEFAULT", "GENERATED")
+	d.kind, _ = cutAt(sql, "COLLATE")
+	d.collation, d.notNull = sql[len(d.kind):], required
 	return d
 }
 
@@ -115,7 +114,7 @@ func (c alteredColumn) dropSource() error {
 // clearWay lifts what the server does not carry over to another type by itself.
 func (c alteredColumn) clearWay() error {
 	for _, t := range c.r.Triggers {
-		if condition, _, _ := strings.Cut(t.SQL, " EXECUTE FUNCTION "); namedIn(condition)(c.a.Name) {
+		if condition, _ := cutAt(t.SQL, "EXECUTE"); namedIn(condition)(c.a.Name) {
 			c.lifted = append(c.lifted, engine.Object{Kind: kindTrigger, Name: t.Name, Table: c.o.Table, SQL: t.SQL})
 			if err := c.drop(c.r, kindTrigger, t.Name); err != nil {
 				return err
@@ -195,7 +194,7 @@ func (f *follower) filling(o engine.Object) string {
 	if at := t.Column(o.Name); at >= 0 && d.source == "" {
 		if v, ok := t.Columns[at].Filling(); ok {
 			if text, err := values.For(d.kind).ToText(nil, v); err == nil {
-				return literal(string(text))
+				return sqltoken.QuoteString(string(text))
 			}
 		}
 	}

@@ -67,7 +67,7 @@ func (r *relation) hasLike(o engine.Object) bool {
 
 // unnamed returns an index's statement without its name and its table's.
 func unnamed(sql string) string {
-	kind, _, _ := strings.Cut(sql, " INDEX ")
-	_, method, _ := strings.Cut(sql, " USING ")
+	kind, _ := cutAt(sql, "INDEX")
+	_, method := cutAt(sql, "USING")
 	return kind + method
 }

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // Describe implements [engine.Schema]. A partitioned table stands for its partitions. A column's
@@ -70,7 +71,7 @@ func (l layout) target(r *relation, c constraint) *relation {
 
 func (a attribute) fallback() string {
 	if a.Identity != "" && a.Sequence != "" {
-		return "nextval(" + literal(a.Sequence) + "::regclass)"
+		return "nextval(" + sqltoken.QuoteString(a.Sequence) + "::regclass)"
 	}
 	return cmp.Or(a.Expression, a.DomainDefault)
 }

@@ -186,10 +186,10 @@ func (e *exporter) addDependants(r *relation) {
 		}
 	}
 	for _, t := range r.Triggers {
-		switch _, arguments, _ := strings.Cut(t.SQL, " EXECUTE FUNCTION "); {
+		switch _, call := cutAt(t.SQL, "EXECUTE"); {
 		case t.Enabled == "D" || t.Enabled == "R":
 			e.leaveOut("The trigger %s of %s is left out: the application's writes do not fire it.", t.Name, r.catalogName())
-		case e.namesHidden(r, namedIn(arguments)):
+		case e.namesHidden(r, namedIn(strings.TrimPrefix(call, "EXECUTE FUNCTION"))):
 			e.outside(kindTrigger, t.Name, r)
 		default:
 			add(kindTrigger, t.Name, t.SQL, e.needs[node{Class: classTrigger, OID: t.OID}])
@@ -201,7 +201,10 @@ func (e *exporter) addDependants(r *relation) {
 }
 
 // whole returns the statement that makes the index, on a table's partitions too.
-func (x index) whole() string { return strings.Replace(x.SQL, " ON ONLY ", " ON ", 1) }
+func (x index) whole() string {
+	before, only := cutAt(x.SQL, "ONLY")
+	return before + strings.TrimPrefix(only, "ONLY")
+}
 
 func (e *exporter) addViews() {
 	for _, r := range e.layout {

@@ -7,6 +7,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // lineagesSQL makes object ids of oids. A restore from a dump numbers everything anew, so each also names its database.
@@ -85,7 +86,7 @@ func sampleSQL(table *catalog.Table) string {
 func literals(texts []string) string {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
-		quoted[i] = literal(text)
+		quoted[i] = sqltoken.QuoteString(text)
 	}
 	return strings.Join(quoted, ", ")
 }

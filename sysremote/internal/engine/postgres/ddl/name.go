@@ -28,6 +28,3 @@ func join(schema, name string) string {
 	}
 	return schema + "." + name
 }
-
-// literal returns a string constant.
-func literal(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }

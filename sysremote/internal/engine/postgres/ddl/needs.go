@@ -1,11 +1,11 @@
 package ddl
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // A graph says what each object of the database needs.
@@ -71,9 +71,9 @@ func (e *exporter) addPart(p *part) {
 	for i, label := range p.Labels {
 		place := ""
 		if i > 0 {
-			place = " AFTER " + literal(p.Labels[i-1])
+			place = " AFTER " + sqltoken.QuoteString(p.Labels[i-1])
 		} else if len(p.Labels) > 1 {
-			place = " BEFORE " + literal(p.Labels[1])
+			place = " BEFORE " + sqltoken.QuoteString(p.Labels[1])
 		}
 		e.add(engine.Object{Kind: kindLabel, Name: label, Table: p.Name, SQL: place})
 	}
@@ -112,21 +112,6 @@ func (s *search) visit(n node) bool {
 	}
 	s.found = append(s.found, p)
 	return true
-}
-
-var wordPattern = regexp.MustCompile(`[\pL_][\pL\pN_$]*`)
-
-// namedIn returns a test of whether a text may name something.
-func namedIn(text string) func(name string) bool {
-	text = strings.ToLower(text)
-	words := map[string]bool{}
-	for _, word := range wordPattern.FindAllString(text, -1) {
-		words[word] = true
-	}
-	return func(name string) bool {
-		name = strings.ToLower(name)
-		return words[name] || wordPattern.FindString(name) != name && strings.Contains(text, strings.ReplaceAll(name, `"`, `""`))
-	}
 }
 
 // allNamedIn goes by names alone, since the server does not record what a function's

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -94,40 +93,4 @@ func (e *exporter) portableConstraints(r *relation, t *portable.Table) {
 	if slices.ContainsFunc(e.partitions(r), func(p *relation) bool { return e.shares(p.OID, 0) }) {
 		e.plan.Portable.Lack("The partitioning of %s", t.Name)
 	}
-}
-
-var (
-	// constant matches a constant as the server writes it, with its casts.
-	constant = regexp.MustCompile(`^\(*(-?[0-9.]+|true|false|'([^']|'')*')(\)*::[\w ."]+(\([0-9,]+\)[a-z ]*)?(\[\])?)*$`)
-	present  = regexp.MustCompile(`^\(*((now|(clock|statement|transaction)_timestamp)\(\)|(CURRENT_|LOCAL)(DATE|TIME|TIMESTAMP)(\(\d\))?|` +
-		`timezone\('(utc|UTC)'::text, now\(\)\)|now\(\) AT TIME ZONE '(utc|UTC)'::text)\)*(::(date|timestamp with(out)? time zone))?$`)
-	randomUUID = regexp.MustCompile(`^(\w+\.)?(gen_random_uuid|uuid_generate_v4|uuidv4)\(\)$`)
-
-	presents = map[string]portable.Made{
-		"date": portable.Date, "time without time zone": portable.Time,
-		"timestamp without time zone": portable.Timestamp, "timestamp with time zone": portable.Instant,
-	}
-)
-
-// portableDefault returns none if the column's default does not translate.
-func (s *Schema) portableDefault(a attribute) (portable.Default, error) {
-	codec := values.For(a.Type)
-	switch expression := a.fallback(); {
-	case constant.MatchString(expression):
-		// The server spells the value as a row would hold it. A default may be one that its own column refuses.
-		var text string
-		refusal, err := s.guarded(func() (err error) {
-			text, err = s.text("SELECT format('%s', (" + expression + ")::" + a.Type + ")")
-			return err
-		})
-		if err != nil || refusal != "" {
-			return portable.Default{}, err
-		}
-		return portable.Constant(codec.FromText([]byte(text))), nil
-	case present.MatchString(expression):
-		return portable.Default{Made: presents[codec.Cast()]}, nil
-	case randomUUID.MatchString(expression):
-		return portable.Default{Made: portable.UUID}, nil
-	}
-	return portable.Default{}, nil
 }

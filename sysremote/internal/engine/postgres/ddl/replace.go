@@ -2,9 +2,9 @@ package ddl
 
 import (
 	"slices"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // replaceTypes has each type that cannot be altered in place give up its name. The builder makes the new one, and the columns are converted.
@@ -36,7 +36,7 @@ func (f *follower) replaceTypes() error {
 }
 
 func (f *follower) usesReplaced(sql string) bool {
-	return slices.ContainsFunc(f.replaced, func(name string) bool { return strings.Contains(sql, name) })
+	return slices.ContainsFunc(f.replaced, func(name string) bool { return containsSQL(sql, name) })
 }
 
 func labelsOf(objects []engine.Object, enum string) (labels []string) {
@@ -67,14 +67,14 @@ func (f *follower) relabel(enum string, oid uint32) (done bool, err error) {
 	if len(lost) == 0 {
 		// The server lets no transaction use a value that it has added to an older type.
 		return !slices.ContainsFunc(f.objects, func(o engine.Object) bool {
-			return o.Kind != kindLabel && o.Kind != kindType && slices.ContainsFunc(gained, func(label string) bool { return strings.Contains(o.SQL, label) })
+			return o.Kind != kindLabel && o.Kind != kindType && slices.ContainsFunc(gained, func(label string) bool { return anyStringContains(o.SQL, label) })
 		}), nil
 	}
 	if !slices.EqualFunc(was, now, func(a, b string) bool { return a == b || slices.Contains(lost, a) && slices.Contains(gained, b) }) {
 		return false, nil
 	}
 	for i, label := range lost {
-		if err := f.do("", "ALTER TYPE "+enum+" RENAME VALUE "+literal(label)+" TO "+literal(gained[i])); err != nil {
+		if err := f.do("", "ALTER TYPE "+enum+" RENAME VALUE "+sqltoken.QuoteString(label)+" TO "+sqltoken.QuoteString(gained[i])); err != nil {
 			return false, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // typeNames have no sizes, since the other engine enforces none.
@@ -80,7 +81,7 @@ func (b *builder) translateColumn(t portable.Table, c portable.Column) string {
 func translateDefault(d portable.Default, typeName string) (sql string, ok bool) {
 	if v, constant := d.Value(); constant {
 		text, err := values.For(typeName).ToText(nil, v)
-		return literal(string(text)), err == nil
+		return sqltoken.QuoteString(string(text)), err == nil
 	}
 	return madeDefaults[d.Made], d.Made == "" || typeName == "text" || typeName == values.AnyType
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // An Index is a CREATE INDEX in parts.
@@ -21,7 +22,7 @@ func ParseIndex(sql string) Index {
 	inside, rest := ts.Group()
 	index := Index{Unique: ts.At(1).Is("UNIQUE"), Table: ts.At(ts.Index("ON") + 1).Name(), Where: rest.From(1)}
 	for _, term := range inside.Split(",") {
-		if last := len(term) - 1; last > 0 && term[last].Is("ASC", "DESC") && (term[last-1].Kind != Symbol || term[last-1].Is(")")) {
+		if last := len(term) - 1; last > 0 && term[last].Is("ASC", "DESC") && (term[last-1].Kind != sqltoken.Symbol || term[last-1].Is(")")) {
 			term = term[:last]
 		}
 		index.Terms = append(index.Terms, term)

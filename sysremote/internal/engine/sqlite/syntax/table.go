@@ -45,18 +45,6 @@ func (c Constraint) Parent() (table string, columns []string) {
 	return rest.At(0).Name(), inside.Heads()
 }
 
-// Heads returns the name that each item of a list starts with.
-func (ts Tokens) Heads() []string {
-	var names []string
-	for _, item := range ts.Split(",") {
-		for len(item) > 1 && item[0].Is("(") {
-			item = item[1:]
-		}
-		names = append(names, item[0].Name())
-	}
-	return names
-}
-
 func (c Constraint) String() string {
 	return strings.TrimSpace(c.Label.String() + " " + c.Body.String())
 }
@@ -102,10 +90,9 @@ func startsColumnConstraint(ts Tokens, i int) bool {
 // cutConstraints returns what comes before the first constraint, and each of them.
 func cutConstraints(ts Tokens, starts func(Tokens, int) bool) (before Tokens, constraints []Constraint) {
 	var cuts []int
-	for i := 0; i < len(ts); i++ {
-		if ts[i].Is("(") {
-			i = ts.closing(i)
-		} else if starts(ts, i) {
+	depth := 0
+	for i, t := range ts {
+		if depth += t.Nesting(); depth == 0 && starts(ts, i) {
 			cuts = append(cuts, i)
 		}
 	}

@@ -1,0 +1,79 @@
+package ddl
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+	"example.org/dbremote/sysremote/internal/sqltoken"
+)
+
+// clockDefaults says, by a column's type, what a default that reads the clock is in another engine.
+var clockDefaults = map[string]portable.Made{
+	"date": portable.Date, "time without time zone": portable.Time,
+	"timestamp without time zone": portable.Timestamp, "timestamp with time zone": portable.Instant,
+}
+
+// portableDefault returns none if the column's default does not translate.
+func (s *Schema) portableDefault(a attribute) (portable.Default, error) {
+	codec := values.For(a.Type)
+	switch value := withoutCasts(Dialect().Scan(a.fallback())); {
+	case isConstant(value):
+		// The server spells the value as a row would hold it. A default may be one that its own column refuses.
+		var text string
+		refusal, err := s.guarded(func() (err error) {
+			text, err = s.text("SELECT format('%s', (" + a.fallback() + ")::" + a.Type + ")")
+			return err
+		})
+		if err != nil || refusal != "" {
+			return portable.Default{}, err
+		}
+		return portable.Constant(codec.FromText([]byte(text))), nil
+	case isClock(value):
+		return portable.Default{Made: clockDefaults[codec.Cast()]}, nil
+	case isRandomUUID(value):
+		return portable.Default{Made: portable.UUID}, nil
+	}
+	return portable.Default{}, nil
+}
+
+// withoutCasts strips the outer parentheses and the casts from an expression as the server writes it.
+func withoutCasts(value sqltoken.Tokens) sqltoken.Tokens {
+	endsType := func(t sqltoken.Token) bool {
+		isPunctuation := t.Is("::", ".", ",", "(", ")", "[", "]")
+		return t.Is("AND", "OR", "IS", "AT", "COLLATE") || !t.IsName() && t.Kind != sqltoken.Number && !isPunctuation
+	}
+	if cast := value.Index("::"); !slices.ContainsFunc(value[cast:], endsType) {
+		value = value[:cast]
+	}
+	if inside, rest := value.Group(); value.At(0).Is("(") && len(rest) == 0 {
+		return withoutCasts(inside)
+	}
+	return value
+}
+
+func isConstant(value sqltoken.Tokens) bool {
+	if value.At(0).Is("-") {
+		return len(value) == 2 && value[1].Kind == sqltoken.Number
+	}
+	first := value.At(0)
+	return len(value) == 1 && (first.Kind == sqltoken.Number || first.Kind == sqltoken.String || first.Is("TRUE", "FALSE"))
+}
+
+func isClock(value sqltoken.Tokens) bool {
+	switch value.String() {
+	case "timezone('utc'::text, now())", "timezone('UTC'::text, now())", "now() AT TIME ZONE 'utc'", "now() AT TIME ZONE 'UTC'":
+		return true
+	}
+	_, afterArguments := value.Group()
+	isAlone := len(value) == 1 || value.At(1).Is("(") && len(afterArguments) == 0
+	return isAlone && value[0].Is("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp",
+		"CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP")
+}
+
+func isRandomUUID(value sqltoken.Tokens) bool {
+	if value.At(1).Is(".") {
+		value = value[2:]
+	}
+	return len(value) == len("f()") && value.Calls("gen_random_uuid", "uuid_generate_v4", "uuidv4")
+}
