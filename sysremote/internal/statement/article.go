@@ -9,74 +9,76 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-type article struct {
-	Table   qualified       `parser:"'TABLE' @@"`
+type tablePart struct {
+	Table   qualifiedName   `parser:"'TABLE' @@"`
 	Columns []name          `parser:"('(' @@ (',' @@)* ')')?"`
 	Clauses []articleClause `parser:"@@*"`
 }
 
 type articleClause struct {
 	Pos         lexer.Position
-	Where       *filter  `parser:"  'WHERE' @@"`
-	SubscribeBy *filter  `parser:"| 'SUBSCRIBE' 'BY' @@"`
-	Follows     *follows `parser:"| 'FOLLOWS' @@"`
-	ReadOnly    bool     `parser:"| @'READ' 'ONLY'"`
+	Where       *filter        `parser:"  'WHERE' @@"`
+	SubscribeBy *filter        `parser:"| 'SUBSCRIBE' 'BY' @@"`
+	Follows     *followsClause `parser:"| 'FOLLOWS' @@"`
+	ReadOnly    bool           `parser:"| @'READ' 'ONLY'"`
 }
 
-// article checks all that can be checked without the publication's other articles.
-func (d draft) article(source *article) (catalog.Article, error) {
-	t, err := d.fitTable(source.Table)
+// buildArticle checks all that can be checked without the publication's other articles.
+func (ed publicationEditor) buildArticle(source *tablePart) (catalog.Article, error) {
+	t, err := ed.replicableTable(source.Table)
 	if err != nil {
 		return catalog.Article{}, err
 	}
-	d.named[t.ID] = source.Table.name().at
+	ed.tableOffsets[t.ID] = source.Table.name().offset
 	a := catalog.Article{Table: t.ID}
 	for _, c := range source.Clauses {
-		if err := d.setClause(&a, t, c); err != nil {
+		if err := ed.setClause(&a, t, c); err != nil {
 			return a, err
 		}
 	}
 	if source.Columns != nil {
-		err = d.setColumns(&a, t, source.Columns)
+		err = ed.setColumns(&a, t, source.Columns)
 	}
 	return a, err
 }
 
-func (d draft) setClause(a *catalog.Article, t *catalog.Table, c articleClause) (err error) {
+func (ed publicationEditor) setClause(a *catalog.Article, t *catalog.Table, c articleClause) (err error) {
 	switch {
 	case c.Where != nil && a.Where == "":
-		a.Where, err = d.checkedFilter(c.Where, "WHERE", t, d.check.Condition)
+		a.Where, err = checkedFilter(ed.script, c.Where, "WHERE", t, ed.check.Condition)
 	case c.SubscribeBy != nil && a.SubscribeBy == "":
-		a.SubscribeBy, err = d.checkedFilter(c.SubscribeBy, "SUBSCRIBE BY", t, d.check.Label)
+		a.SubscribeBy, err = checkedFilter(ed.script, c.SubscribeBy, "SUBSCRIBE BY", t, ed.check.Label)
 	case c.Follows != nil && a.Follows == 0:
-		err = d.setFollows(a, t, c.Follows)
+		err = ed.setFollows(a, t, c.Follows)
 	case c.ReadOnly && !a.ReadOnly:
 		a.ReadOnly = true
 	default:
 		return failf(c.Pos.Offset, "table %s has this clause twice: keep one", show(t.Name))
 	}
 	if err == nil && a.SubscribeBy != "" && a.Follows != 0 {
-		return failf(c.Pos.Offset, "table %s cannot have both FOLLOWS and SUBSCRIBE BY, since each picks a row's remotes: keep one", show(t.Name))
+		return failf(c.Pos.Offset,
+			"table %s cannot have both FOLLOWS and SUBSCRIBE BY, since each picks a row's remotes: keep one", show(t.Name))
 	}
 	return err
 }
 
-func (d draft) setColumns(a *catalog.Article, t *catalog.Table, names []name) error {
-	at := names[0].at
+func (ed publicationEditor) setColumns(a *catalog.Article, t *catalog.Table, names []name) error {
+	at := names[0].offset
 	if len(t.Key) == 0 {
-		return failf(at, "table %s has no key, so only all of its columns tell its rows apart: leave the column list out", show(t.Name))
+		return failf(at, "table %s has no key, so only all of its columns tell its rows apart: leave the column list out",
+			show(t.Name))
 	}
-	positions, err := columns(t, names)
+	positions, err := columnPositions(t, names)
 	if err != nil {
 		return err
 	}
 	// In the table's order, so that the same columns always make the same article.
 	slices.Sort(positions)
 	a.Columns = columnIDs(t, positions)
-	if missing := lacking(*a, t, columnIDs(t, t.Key)); missing != "" {
+	if missing := missingColumns(*a, t, columnIDs(t, t.Key)); missing != "" {
 		return failf(at, "the column list of %s must hold its whole key: add %s", show(t.Name), missing)
 	}
-	if missing := lacking(*a, t, a.Via); missing != "" {
+	if missing := missingColumns(*a, t, a.Via); missing != "" {
 		return failf(at, "the column list of %s must hold the foreign key that FOLLOWS goes by: add %s", show(t.Name), missing)
 	}
 	var required []change.ColumnID
@@ -85,8 +87,8 @@ func (d draft) setColumns(a *catalog.Article, t *catalog.Table, names []name) er
 			required = append(required, c.ID)
 		}
 	}
-	if missing := lacking(*a, t, required); missing != "" && !a.ReadOnly {
-		d.notef("Rows that a remote inserts into %s will be held, since the column list lacks %s (NOT NULL, with no default). "+
+	if missing := missingColumns(*a, t, required); missing != "" && !a.ReadOnly {
+		ed.notef("Rows that a remote inserts into %s will be held, since the column list lacks %s (NOT NULL, with no default). "+
 			"Publish what it lacks, declare a default, or make the table READ ONLY.", show(t.Name), missing)
 	}
 	return nil
@@ -97,13 +99,13 @@ func publishes(a catalog.Article, column change.ColumnID) bool {
 	return len(a.Columns) == 0 || slices.Contains(a.Columns, column)
 }
 
-// lacking names those of the columns that are not in the article, or returns "".
-func lacking(a catalog.Article, t *catalog.Table, ids []change.ColumnID) string {
+// missingColumns names those of the columns that are not in the article, or returns "".
+func missingColumns(a catalog.Article, t *catalog.Table, ids []change.ColumnID) string {
 	var missing []string
 	for _, c := range t.Columns {
 		if slices.Contains(ids, c.ID) && !publishes(a, c.ID) {
 			missing = append(missing, show(c.Name))
 		}
 	}
-	return list(missing, "and")
+	return joinWords(missing, "and")
 }

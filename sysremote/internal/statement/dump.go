@@ -18,7 +18,7 @@ func Dump(c *catalog.Catalog) string {
 	var groups []string
 	for _, group := range [][]string{
 		dumpKeys(c), dumpRules(c), dumpChannels(c), dumpGroups(c), dumpPublications(c),
-		each(remotesOf(c), dumpRemote), dumpSubscriptions(c), dumpTargets(c),
+		mapSlice(remotesOf(c), dumpRemote), dumpSubscriptions(c), dumpTargets(c),
 	} {
 		if len(group) > 0 {
 			groups = append(groups, strings.Join(group, ";\n")+";\n")
@@ -27,7 +27,7 @@ func Dump(c *catalog.Catalog) string {
 	text := strings.Join(groups, "\n")
 	if len(c.Exclude) > 0 {
 		// No statement sets these, and without them ALL TABLES would take in more.
-		flags := each(c.Exclude, func(pattern string) string { return fmt.Sprintf(" --exclude %q", pattern) })
+		flags := mapSlice(c.Exclude, func(pattern string) string { return fmt.Sprintf(" --exclude %q", pattern) })
 		text = "-- For a site made with: dbremote init --empty" + strings.Join(flags, "") + "\n" + text
 	}
 	return text
@@ -85,8 +85,9 @@ func dumpGroups(c *catalog.Catalog) (statements []string) {
 		if g.Inherited {
 			continue
 		}
-		channels := each(g.Channels, func(name string) string { return "CHANNEL " + quoteName(name) })
-		text := fmt.Sprintf("CREATE MCG NAME %s (%s) SYNCHINTERVAL %d SYNCHMODE %s", quoteName(g.Name), strings.Join(channels, ", "), g.Interval, g.Mode)
+		channels := mapSlice(g.Channels, func(name string) string { return "CHANNEL " + quoteName(name) })
+		text := fmt.Sprintf("CREATE MCG NAME %s (%s) SYNCHINTERVAL %d SYNCHMODE %s",
+			quoteName(g.Name), strings.Join(channels, ", "), g.Interval, g.Mode)
 		if g.Mode == offsets.InStep {
 			text += fmt.Sprintf(" %d", g.Step)
 		}
@@ -104,7 +105,7 @@ func dumpPublications(c *catalog.Catalog) (statements []string) {
 			}
 		}
 		if except := c.Exceptions(p); len(except) > 0 {
-			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(each(except, sqltoken.QuoteString), ", "))
+			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(mapSlice(except, sqltoken.QuoteString), ", "))
 		} else if p.All {
 			parts = append(parts, "\n  ALL TABLES")
 		}
@@ -117,7 +118,7 @@ func dumpArticle(c *catalog.Catalog, t *catalog.Table, a catalog.Article) string
 	text := "TABLE " + quoteName(t.Name) + columnList(t, a.Columns)
 	if followed := c.TableByID(a.Follows); a.Follows != 0 && followed != nil {
 		text += " FOLLOWS " + quoteName(followed.Name)
-		if len(keysTo(t, followed)) > 1 {
+		if len(foreignKeysTo(t, followed)) > 1 {
 			text += columnList(t, a.Via)
 		}
 	}
@@ -150,9 +151,9 @@ func dumpRemote(p *catalog.Peer) string {
 		text += " ADDRESS " + sqltoken.QuoteString(p.Address)
 	}
 	if p.SendAt != nil {
-		text += " SEND AT " + clock(*p.SendAt)
+		text += " SEND AT " + formatClock(*p.SendAt)
 	} else if p.SendEvery != 0 {
-		text += " SEND EVERY " + clock(p.SendEvery)
+		text += " SEND EVERY " + formatClock(p.SendEvery)
 	}
 	if p.MaxMessage != 0 {
 		text += fmt.Sprintf(" MAX MESSAGE %d", p.MaxMessage)
@@ -174,14 +175,14 @@ func dumpSubscriptions(c *catalog.Catalog) (statements []string) {
 	}
 	for _, sub := range c.Subscriptions {
 		for _, verb := range verbs[sub.State] {
-			statements = append(statements, verb+" SUBSCRIPTION "+describe(sub))
+			statements = append(statements, verb+" SUBSCRIPTION "+subscriptionText(sub))
 		}
 	}
 	return statements
 }
 
-// describe names a subscription as statements do.
-func describe(sub catalog.Subscription) string {
+// subscriptionText names a subscription as statements do.
+func subscriptionText(sub catalog.Subscription) string {
 	return "TO " + publicationAndValue(sub) + " FOR " + quoteName(sub.Remote)
 }
 
@@ -206,12 +207,12 @@ func columnList(t *catalog.Table, ids []change.ColumnID) string {
 	return " (" + strings.Join(names, ", ") + ")"
 }
 
-func clock(d time.Duration) string {
+func formatClock(d time.Duration) string {
 	seconds := int64(d / time.Second)
 	return fmt.Sprintf("'%02d:%02d:%02d'", seconds/3600, seconds/60%60, seconds%60)
 }
 
-// quoteName leaves keywords bare: wherever a name may stand, any word is one.
+// quoteName quotes a name only if it is not one word. The grammars accept a keyword wherever they expect a name.
 func quoteName(name string) string {
 	if name != "" && strings.TrimFunc(name, inWord) == "" {
 		return name

@@ -47,16 +47,16 @@ func (e *Error) suggesting(word string, known []string) *Error {
 
 // locate sets the line and column.
 func (e *Error) locate(text string) {
-	var p place
+	var p position
 	p.advance(text, e.offset)
 	e.Line, e.Column = p.line, p.column
 }
 
-// A place is a byte of a script, with its line and column.
-type place struct{ offset, line, column int }
+// A position is a byte of a script, with its line and column.
+type position struct{ offset, line, column int }
 
 // advance moves on to a later byte. A line may end in LF, CRLF or CR.
-func (p *place) advance(text string, offset int) {
+func (p *position) advance(text string, offset int) {
 	passed := text[p.offset:offset]
 	ends := strings.Count(passed, "\n") + strings.Count(passed, "\r") - strings.Count(passed, "\r\n")
 	if ends > 0 || p.offset == 0 {
@@ -88,8 +88,8 @@ func show(name string) string {
 	return name
 }
 
-// list joins items as a sentence does, with a word before the last.
-func list(items []string, last string) string {
+// joinWords joins items as a sentence does, with a word before the last.
+func joinWords(items []string, last string) string {
 	const most = 12
 	if len(items) > most {
 		items = append(items[:most-1:most-1], fmt.Sprintf("%d more", len(items)-most+1))
@@ -100,8 +100,8 @@ func list(items []string, last string) string {
 	return strings.Join(items[:len(items)-1], ", ") + " " + last + " " + items[len(items)-1]
 }
 
-// each returns what f makes of each item.
-func each[T, U any](items []T, f func(T) U) []U {
+// mapSlice returns what f makes of each item.
+func mapSlice[T, U any](items []T, f func(T) U) []U {
 	var results []U
 	for _, item := range items {
 		results = append(results, f(item))

@@ -64,7 +64,8 @@ func (r *statementReader) readFilter() error {
 		case r.depth > outside:
 			return failf(start, "this expression opens a parenthesis that it never closes")
 		case last.Kind != sqltoken.End:
-			r.tokens = append(r.tokens, lexer.Token{Type: filterToken, Value: r.Source[start:last.End()], Pos: lexer.Position{Offset: start}})
+			r.tokens = append(r.tokens,
+				lexer.Token{Type: filterToken, Value: r.Source[start:last.End()], Pos: lexer.Position{Offset: start}})
 		}
 		r.Offset = t.Offset
 		return nil
@@ -86,7 +87,7 @@ func endsFilter(last, t sqltoken.Token, s *scanner) bool {
 
 // A filter is the expression after WHERE or SUBSCRIBE BY, from its first token to its last.
 type filter struct {
-	at     int
+	offset int
 	source string
 }
 
@@ -99,14 +100,17 @@ func (f *filter) Parse(lex *lexer.PeekingLexer) error {
 	return nil
 }
 
+// A checkFunc is one of the methods of a [Checker].
+type checkFunc func(t *catalog.Table, sql string) error
+
 // checkedFilter returns a filter's SQL if the database takes it.
-func (s *script) checkedFilter(f *filter, clause string, t *catalog.Table, check func(*catalog.Table, string) error) (string, error) {
+func checkedFilter(s *script, f *filter, clause string, t *catalog.Table, check checkFunc) (string, error) {
 	sql := forDatabase(filterDialect(s.check.Dialect()), f.source)
 	cause := check(t, sql)
 	if cause == nil {
 		return sql, nil
 	}
-	err := s.refusedExpression(f.at, clause, t, sql, cause)
+	err := refusedExpression(s, f.offset, clause, t, sql, cause)
 	if s.check.Dialect().Scan(sql).Has("SELECT") {
 		err.Cause += "; to send rows with those that they refer to, use FOLLOWS"
 	}
@@ -114,7 +118,7 @@ func (s *script) checkedFilter(f *filter, clause string, t *catalog.Table, check
 }
 
 // refusedExpression reports the database's complaint, with the column or clause that was probably meant.
-func (s *script) refusedExpression(at int, clause string, t *catalog.Table, sql string, cause error) *Error {
+func refusedExpression(s *script, at int, clause string, t *catalog.Table, sql string, cause error) *Error {
 	err := failf(at, "the database refuses this %s on %s: %.300s", clause, show(t.Name), cause)
 	err.err = cause
 	// Only the database knows its functions and keywords, so a word is taken for

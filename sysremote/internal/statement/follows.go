@@ -8,44 +8,44 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-type follows struct {
-	Table qualified `parser:"@@"`
-	Via   []name    `parser:"('(' @@ (',' @@)* ')')?"`
+type followsClause struct {
+	Table qualifiedName `parser:"@@"`
+	Via   []name        `parser:"('(' @@ (',' @@)* ')')?"`
 }
 
-func (d draft) setFollows(a *catalog.Article, t *catalog.Table, f *follows) error {
-	followed, err := d.fitTable(f.Table)
+func (ed publicationEditor) setFollows(a *catalog.Article, t *catalog.Table, f *followsClause) error {
+	followed, err := ed.replicableTable(f.Table)
 	if err != nil {
 		return err
 	}
-	at, from, to := f.Table.name().at, show(t.Name), show(followed.Name)
+	at, from, to := f.Table.name().offset, show(t.Name), show(followed.Name)
 	if followed == t {
 		return failf(at, "table %s cannot follow itself: use SUBSCRIBE BY, or follow another table", from)
 	}
-	via, err := columns(t, f.Via)
+	via, err := columnPositions(t, f.Via)
 	if err != nil {
 		return err
 	}
-	keys := keysTo(t, followed)
+	keys := foreignKeysTo(t, followed)
 	if len(keys) == 0 {
 		return failf(at, "table %s declares no foreign key to %s: declare one, or use SUBSCRIBE BY", from, to)
 	}
-	key, ok := pickKey(keys, via)
+	key, ok := pickForeignKey(keys, via)
 	if !ok {
-		choices := list(each(keys, func(k catalog.ForeignKey) string {
+		choices := joinWords(mapSlice(keys, func(k catalog.ForeignKey) string {
 			return "FOLLOWS " + quoteName(followed.Name) + columnList(t, columnIDs(t, k.Columns))
 		}), "or")
 		if via == nil {
 			return failf(at, "table %s has %d foreign keys to %s: write %s", from, len(keys), to, choices)
 		}
-		return failf(f.Via[0].at, "these columns are no foreign key from %s to %s: write %s", from, to, choices)
+		return failf(f.Via[0].offset, "these columns are no foreign key from %s to %s: write %s", from, to, choices)
 	}
 	a.Follows, a.Via = followed.ID, columnIDs(t, key.Columns)
 	return nil
 }
 
-// keysTo returns the foreign keys from t to followed. One that is declared twice counts once.
-func keysTo(t, followed *catalog.Table) []catalog.ForeignKey {
+// foreignKeysTo returns the foreign keys from t to followed. One that is declared twice counts once.
+func foreignKeysTo(t, followed *catalog.Table) []catalog.ForeignKey {
 	var keys []catalog.ForeignKey
 	for _, k := range t.ForeignKeys {
 		twin := func(other catalog.ForeignKey) bool { return slices.Equal(other.Columns, k.Columns) }
@@ -56,9 +56,9 @@ func keysTo(t, followed *catalog.Table) []catalog.ForeignKey {
 	return keys
 }
 
-// pickKey returns the key on the given columns, in any order unless only the
+// pickForeignKey returns the key on the given columns, in any order unless only the
 // order tells two apart. Given no columns, it returns the only key.
-func pickKey(keys []catalog.ForeignKey, via []int) (catalog.ForeignKey, bool) {
+func pickForeignKey(keys []catalog.ForeignKey, via []int) (catalog.ForeignKey, bool) {
 	if via == nil {
 		return keys[0], len(keys) == 1
 	}
@@ -70,45 +70,48 @@ func pickKey(keys []catalog.ForeignKey, via []int) (catalog.ForeignKey, bool) {
 	return keys[max(i, 0)], i >= 0
 }
 
-// checkFollowers judges the publication whole, so that its tables may come in any order.
-func (d draft) checkFollowers() error {
-	articles := byTable(d.catalog.Articles(d.p))
-	for _, a := range d.p.Articles {
-		t, followed := d.catalog.TableByID(a.Table), d.catalog.TableByID(a.Follows)
+// checkFollowers checks the whole publication at once, so that its tables may come in any order.
+func (ed publicationEditor) checkFollowers() error {
+	articles := byTable(ed.catalog.Articles(ed.publication))
+	for _, a := range ed.publication.Articles {
+		t, followed := ed.catalog.TableByID(a.Table), ed.catalog.TableByID(a.Follows)
 		if a.Follows == 0 || t == nil || followed == nil {
 			continue
 		}
 		leader, ok := articles[a.Follows]
 		if !ok {
-			return failf(d.place(a.Follows, a.Table), "table %s follows %s, which must then be in publication %s too",
-				show(t.Name), show(followed.Name), show(d.p.Name))
+			return failf(ed.tableOffset(a.Follows, a.Table), "table %s follows %s, which must then be in publication %s too",
+				show(t.Name), show(followed.Name), show(ed.publication.Name))
 		}
-		if missing := lacking(leader, followed, referred(a, t, followed)); missing != "" {
-			return failf(d.place(a.Follows, a.Table), "the column list of %s must hold what its follower %s refers to: add %s",
+		if missing := missingColumns(leader, followed, referencedColumns(a, t, followed)); missing != "" {
+			return failf(ed.tableOffset(a.Follows, a.Table),
+				"the column list of %s must hold what its follower %s refers to: add %s",
 				show(followed.Name), show(t.Name), missing)
 		}
-		if circle := circleFrom(a, articles); circle != nil {
-			names := each(append(circle, a.Table), func(id change.TableID) string { return show(d.catalog.TableByID(id).Name) })
-			return failf(d.place(circle...), "FOLLOWS goes in a circle (%s): one of these tables must follow none", strings.Join(names, " follows "))
+		if cycle := cycleFrom(a, articles); cycle != nil {
+			tableName := func(id change.TableID) string { return show(ed.catalog.TableByID(id).Name) }
+			names := mapSlice(append(cycle, a.Table), tableName)
+			return failf(ed.tableOffset(cycle...), "FOLLOWS goes in a circle (%s): one of these tables must follow none",
+				strings.Join(names, " follows "))
 		}
 	}
 	return nil
 }
 
-// place returns where the statement names the first of the tables that it names.
-func (d draft) place(tables ...change.TableID) int {
+// tableOffset returns where the statement names the first of the tables that it names.
+func (ed publicationEditor) tableOffset(tables ...change.TableID) int {
 	for _, id := range tables {
-		if at, ok := d.named[id]; ok {
+		if at, ok := ed.tableOffsets[id]; ok {
 			return at
 		}
 	}
-	return d.at
+	return ed.offset
 }
 
-// referred returns the columns of followed to which the article's foreign key refers.
-func referred(a catalog.Article, t, followed *catalog.Table) []change.ColumnID {
+// referencedColumns returns the columns of followed to which the article's foreign key refers.
+func referencedColumns(a catalog.Article, t, followed *catalog.Table) []change.ColumnID {
 	var ids []change.ColumnID
-	for _, k := range keysTo(t, followed) {
+	for _, k := range foreignKeysTo(t, followed) {
 		for _, column := range k.References {
 			if i := followed.Column(column); i >= 0 && slices.Equal(columnIDs(t, k.Columns), a.Via) {
 				ids = append(ids, followed.Columns[i].ID)
@@ -118,8 +121,8 @@ func referred(a catalog.Article, t, followed *catalog.Table) []change.ColumnID {
 	return ids
 }
 
-// circleFrom returns the tables through which a comes to follow itself, or nil.
-func circleFrom(a catalog.Article, articles map[change.TableID]catalog.Article) []change.TableID {
+// cycleFrom returns the tables through which a comes to follow itself, or nil.
+func cycleFrom(a catalog.Article, articles map[change.TableID]catalog.Article) []change.TableID {
 	chain := []change.TableID{a.Table}
 	for next := a.Follows; next != 0 && len(chain) <= len(articles); next = articles[next].Follows {
 		if next == a.Table {

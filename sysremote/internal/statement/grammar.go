@@ -10,10 +10,10 @@ import (
 	"github.com/alecthomas/participle/v2/lexer"
 )
 
-// maxProbed is the most tokens that are parsed again and again to learn what may follow them.
+// maxProbed is how far into a statement an error still lists what was expected. Each candidate costs a parse of all before it.
 const maxProbed = 2000
 
-// A grammar parses the tokens of one form of statement into a G.
+// A grammar parses the tokens of one type of statement into a G.
 type grammar[G any] struct{ parser *participle.Parser[G] }
 
 func newGrammar[G any]() grammar[G] {
@@ -23,7 +23,7 @@ func newGrammar[G any]() grammar[G] {
 }
 
 func (g grammar[G]) parse(tokens []lexer.Token) (*G, error) {
-	tree, stop, err := g.try(tokens)
+	tree, stop, err := g.parsePrefix(tokens)
 	if _, explained := errors.AsType[*Error](err); explained || err == nil {
 		return tree, err
 	}
@@ -34,8 +34,8 @@ func (g grammar[G]) parse(tokens []lexer.Token) (*G, error) {
 	return nil, unexpected(tokens[stop], expected).suggesting(tokens[stop].Value, slices.DeleteFunc(expected, isNoKeyword))
 }
 
-// try also returns how many tokens the parser took.
-func (g grammar[G]) try(tokens []lexer.Token) (*G, int, error) {
+// parsePrefix also returns how many tokens the parser took.
+func (g grammar[G]) parsePrefix(tokens []lexer.Token) (*G, int, error) {
 	source := tokenList(tokens)
 	peeker, err := lexer.Upgrade(&source)
 	if err != nil {
@@ -50,7 +50,7 @@ func (g grammar[G]) try(tokens []lexer.Token) (*G, int, error) {
 func (g grammar[G]) expected(before []lexer.Token) []string {
 	eof := lexer.EOFToken(lexer.Position{})
 	takes := func(kind lexer.TokenType, value string) bool {
-		_, stop, _ := g.try(append(slices.Clip(before), lexer.Token{Type: kind, Value: value}, eof))
+		_, stop, _ := g.parsePrefix(append(slices.Clip(before), lexer.Token{Type: kind, Value: value}, eof))
 		return stop > len(before)
 	}
 	if takes(filterToken, "1") {
@@ -75,7 +75,7 @@ func (g grammar[G]) expected(before []lexer.Token) []string {
 	for _, sign := range []string{"(", ",", ")"} {
 		offer(show(sign), takes(symbolToken, sign))
 	}
-	_, _, err := g.try(append(slices.Clip(before), eof))
+	_, _, err := g.parsePrefix(append(slices.Clip(before), eof))
 	offer(show(";"), err == nil)
 	return expected
 }
@@ -83,7 +83,7 @@ func (g grammar[G]) expected(before []lexer.Token) []string {
 func (g grammar[G]) keywords() []string {
 	literals := regexp.MustCompile(`"[A-Z]+"`).FindAllString(g.parser.String(), -1)
 	slices.Sort(literals)
-	return each(slices.Compact(literals), unquote)
+	return mapSlice(slices.Compact(literals), unquote)
 }
 
 func isNoKeyword(description string) bool { return description[0] < 'A' || description[0] > 'Z' }
@@ -98,7 +98,7 @@ func unexpected(t lexer.Token, expected []string) *Error {
 	case quotedToken:
 		found = "the quoted name " + show(unquote(t.Value))
 	}
-	return failf(t.Pos.Offset, "expected %s, but found %s", list(expected, "or"), found)
+	return failf(t.Pos.Offset, "expected %s, but found %s", joinWords(expected, "or"), found)
 }
 
 // tokenKinds names the scanner's kinds of token for the grammars.

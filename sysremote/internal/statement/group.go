@@ -21,11 +21,11 @@ type groupName struct {
 	Name name `parser:"((?= 'NAME' (Word | Quoted)) 'NAME')? @@"`
 }
 
-type newGroup struct {
-	IfNew    bool           `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'NOT' 'EXISTS')?"`
-	Group    groupName      `parser:"@@"`
-	Channels []name         `parser:"('(' ('CHANNEL' @@ (',' 'CHANNEL' @@)*)? ')')?"`
-	Settings []groupSetting `parser:"@@*"`
+type createGroupStmt struct {
+	IfNotExists bool           `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'NOT' 'EXISTS')?"`
+	Group       groupName      `parser:"@@"`
+	Channels    []name         `parser:"('(' ('CHANNEL' @@ (',' 'CHANNEL' @@)*)? ')')?"`
+	Settings    []groupSetting `parser:"@@*"`
 }
 
 type groupSetting struct {
@@ -35,7 +35,7 @@ type groupSetting struct {
 	Step     *number `parser:"  | 'IN' 'STEP' @@)"`
 }
 
-type groupChange struct {
+type alterGroupStmt struct {
 	Group groupName   `parser:"@@"`
 	Edits []groupEdit `parser:"@@ (',' @@ | @@)*"`
 }
@@ -46,37 +46,37 @@ type groupEdit struct {
 	Setting *groupSetting `parser:"| @@"`
 }
 
-type oldGroup struct {
+type dropGroupStmt struct {
 	IfExists bool      `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'EXISTS')?"`
 	Group    groupName `parser:"@@"`
 }
 
-func (s *script) createGroup(c *newGroup) error {
+func createGroup(s *script, c *createGroupStmt) error {
 	n := c.Group.Name
 	group, err := catalog.ChannelName(n.text)
 	switch exists := s.catalog.Group(group) != nil; {
 	case err != nil:
-		return failf(n.at, "%.200s", err)
-	case exists && c.IfNew:
+		return failf(n.offset, "%.200s", err)
+	case exists && c.IfNotExists:
 		s.notef("MCG %s exists already, and is left as it is.", group)
 		return nil
 	case exists:
-		return failf(n.at, "MCG %s exists already: choose another name, or use ALTER MCG", group)
+		return failf(n.offset, "MCG %s exists already: choose another name, or use ALTER MCG", group)
 	case len(s.catalog.Groups) >= catalog.MaxChannels:
-		return failf(n.at, "a site may have %d MCGs, as many as channels: drop one that is empty", catalog.MaxChannels)
+		return failf(n.offset, "a site may have %d MCGs, as many as channels: drop one that is empty", catalog.MaxChannels)
 	}
 	g := &catalog.Group{Name: group, Mode: offsets.Unbridled, Interval: catalog.DefaultInterval}
 	s.catalog.Groups = append(s.catalog.Groups, g)
 	for _, channel := range c.Channels {
-		if err := s.join(g, channel); err != nil {
+		if err := addToGroup(s, g, channel); err != nil {
 			return err
 		}
 	}
-	return s.setGroup(g, c.Settings)
+	return setGroup(s, g, c.Settings)
 }
 
-func (s *script) alterGroup(c *groupChange) error {
-	g, err := s.ownGroup(c.Group.Name)
+func alterGroup(s *script, c *alterGroupStmt) error {
+	g, err := s.localGroup(c.Group.Name)
 	if err != nil {
 		return err
 	}
@@ -84,9 +84,9 @@ func (s *script) alterGroup(c *groupChange) error {
 	for _, e := range c.Edits {
 		switch {
 		case e.Add != nil:
-			err = s.join(g, *e.Add)
+			err = addToGroup(s, g, *e.Add)
 		case e.Drop != nil:
-			err = s.leave(g, *e.Drop)
+			err = removeFromGroup(s, g, *e.Drop)
 		default:
 			settings = append(settings, *e.Setting)
 		}
@@ -94,107 +94,110 @@ func (s *script) alterGroup(c *groupChange) error {
 			return err
 		}
 	}
-	return s.setGroup(g, settings)
+	return setGroup(s, g, settings)
 }
 
-func (s *script) dropGroup(o *oldGroup) error {
+func dropGroup(s *script, o *dropGroupStmt) error {
 	if o.IfExists && s.catalog.Group(o.Group.Name.text) == nil {
 		return nil
 	}
-	g, err := s.ownGroup(o.Group.Name)
+	g, err := s.localGroup(o.Group.Name)
 	if err != nil {
 		return err
 	}
 	for _, channel := range slices.Clone(g.Channels) {
-		s.release(g, channel)
+		detachChannel(s, g, channel)
 	}
 	s.catalog.Groups = without(s.catalog.Groups, g)
 	return nil
 }
 
-// ownGroup returns a group that is this site's to change.
-func (s *script) ownGroup(n name) (*catalog.Group, error) {
+// localGroup returns a group that was not inherited from the consolidated site.
+func (s *script) localGroup(n name) (*catalog.Group, error) {
 	switch g := s.catalog.Group(n.text); {
 	case g == nil:
-		return nil, failf(n.at, "there is no MCG %s (CREATE MCG makes one)", n).
-			suggesting(n.text, each(s.catalog.Groups, func(g *catalog.Group) string { return g.Name }))
+		return nil, failf(n.offset, "there is no MCG %s (CREATE MCG makes one)", n).
+			suggesting(n.text, mapSlice(s.catalog.Groups, func(g *catalog.Group) string { return g.Name }))
 	case g.Inherited:
-		return nil, failf(n.at, "MCG %s comes from the consolidated site: run this statement there", g.Name)
+		return nil, failf(n.offset, "MCG %s comes from the consolidated site: run this statement there", g.Name)
 	default:
 		return g, nil
 	}
 }
 
 // editMembers has the channel join or leave the named group.
-func (s *script) editMembers(group groupName, channel name, edit func(*catalog.Group, name) error) error {
-	g, err := s.ownGroup(group.Name)
+func editMembers(s *script, group groupName, channel name, edit func(*script, *catalog.Group, name) error) error {
+	g, err := s.localGroup(group.Name)
 	if err != nil {
 		return err
 	}
-	return edit(g, channel)
+	return edit(s, g, channel)
 }
 
-func (s *script) join(g *catalog.Group, n name) error {
-	ch, err := s.ownChannel(n)
+func addToGroup(s *script, g *catalog.Group, n name) error {
+	ch, err := s.localChannel(n)
 	if err != nil {
 		return err
 	}
 	switch present := s.catalog.GroupOf(ch.Name); {
 	case present == g:
-		return failf(n.at, "channel %s is in MCG %s already: leave it out", ch.Name, g.Name)
+		return failf(n.offset, "channel %s is in MCG %s already: leave it out", ch.Name, g.Name)
 	case present != nil && present.Inherited:
-		return failf(n.at, "channel %s is in MCG %s, which comes from the consolidated site, and cannot be in two: leave it out", ch.Name, present.Name)
+		return failf(n.offset, "channel %s is in MCG %s, which comes from the consolidated site, and cannot be in two: "+
+			"leave it out", ch.Name, present.Name)
 	case present != nil:
-		return failf(n.at, "channel %s is in MCG %s, and cannot be in two: to move it, put ALTER CHANNEL %s REMOVE FROM MCG %s before this statement",
+		return failf(n.offset, "channel %s is in MCG %s, and cannot be in two: "+
+			"to move it, put ALTER CHANNEL %s REMOVE FROM MCG %s before this statement",
 			ch.Name, present.Name, quoteName(ch.Name), quoteName(present.Name))
 	}
 	g.Channels = append(g.Channels, ch.Name)
 	return nil
 }
 
-func (s *script) leave(g *catalog.Group, n name) error {
-	ch, err := s.ownChannel(n)
+func removeFromGroup(s *script, g *catalog.Group, n name) error {
+	ch, err := s.localChannel(n)
 	if err != nil {
 		return err
 	}
 	if !slices.Contains(g.Channels, ch.Name) {
-		return failf(n.at, "channel %s is not in MCG %s: leave it out", ch.Name, g.Name)
+		return failf(n.offset, "channel %s is not in MCG %s: leave it out", ch.Name, g.Name)
 	}
-	s.release(g, ch.Name)
+	detachChannel(s, g, ch.Name)
 	return nil
 }
 
-// release takes a channel out of its group for good, so it will not be off in the next one that it joins.
-func (s *script) release(g *catalog.Group, channel string) {
+// detachChannel takes a channel out of its group. If it was switched off there, that does not carry over to its next group.
+func detachChannel(s *script, g *catalog.Group, channel string) {
 	g.Channels = without(g.Channels, channel)
 	s.catalog.Off = without(s.catalog.Off, channel)
 }
 
 // setGroup gives g what the settings name, and leaves the rest.
-func (s *script) setGroup(g *catalog.Group, settings []groupSetting) error {
-	given := clauses{}
+func setGroup(s *script, g *catalog.Group, settings []groupSetting) error {
+	given := clauseOffsets{}
 	for _, setting := range settings {
 		if err := setting.set(g, given); err != nil {
 			return err
 		}
 	}
 	if settings != nil && g.Mode == offsets.InStep && g.Step < g.Interval {
-		s.notef("The step of MCG %s, %d ms, is below its SYNCHINTERVAL of %d ms, so its channels will often wait for news of each other. "+
+		s.notef("The step of MCG %s, %d ms, is below its SYNCHINTERVAL of %d ms, so its channels will often wait for news of "+
+			"each other. "+
 			"Twice the interval is advised: SYNCHMODE IN STEP %d.", g.Name, g.Step, g.Interval, 2*g.Interval)
 	}
 	return nil
 }
 
-func (c groupSetting) set(g *catalog.Group, given clauses) error {
+func (c groupSetting) set(g *catalog.Group, given clauseOffsets) error {
 	if c.Interval != nil {
-		interval, err := c.Interval.within("SYNCHINTERVAL, in milliseconds,", 1, maxInterval)
+		interval, err := c.Interval.inRange("SYNCHINTERVAL, in milliseconds,", 1, maxInterval)
 		if err != nil {
 			return err
 		}
 		g.Interval = int64(interval)
 		return given.add("SYNCHINTERVAL", c.Pos)
 	}
-	step, err := c.Step.within("IN STEP, in milliseconds,", 1, maxStep)
+	step, err := c.Step.inRange("IN STEP, in milliseconds,", 1, maxStep)
 	if err != nil {
 		return err
 	}

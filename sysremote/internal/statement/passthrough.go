@@ -23,23 +23,23 @@ type SQL struct {
 	Line, Column int
 }
 
-type passthrough struct {
+type passthroughStmt struct {
 	Only        bool         `parser:"@'ONLY'? 'FOR'"`
 	Subscribers *subscribers `parser:"( (?= 'SUBSCRIPTION' 'TO') 'SUBSCRIPTION' 'TO' @@"`
 	Remotes     []name       `parser:"| @@ (',' @@)* )"`
 }
 
 type subscribers struct {
-	Publication qualified `parser:"@@"`
-	Value       *value    `parser:"('(' @@ ')')?"`
+	Publication qualifiedName      `parser:"@@"`
+	Value       *subscriptionValue `parser:"('(' @@ ')')?"`
 }
 
-func (s *script) passThrough(p *passthrough) error {
-	remotes, err := s.recipients(p)
+func passThrough(s *script, p *passthroughStmt) error {
+	remotes, err := passthroughRemotes(s, p)
 	if err != nil {
 		return err
 	}
-	statements, err := s.readSQL(p.Only)
+	statements, err := readSQL(s, p.Only)
 	if err != nil {
 		return err
 	}
@@ -51,10 +51,10 @@ func (s *script) passThrough(p *passthrough) error {
 	return nil
 }
 
-func (s *script) recipients(p *passthrough) ([]string, error) {
+func passthroughRemotes(s *script, p *passthroughStmt) ([]string, error) {
 	if p.Subscribers == nil {
 		remotes, err := s.remotes(p.Remotes)
-		return each(remotes, func(p *catalog.Peer) string { return p.Name }), err
+		return mapSlice(remotes, func(p *catalog.Peer) string { return p.Name }), err
 	}
 	publication, err := s.publication(p.Subscribers.Publication)
 	if err != nil {
@@ -68,14 +68,15 @@ func (s *script) recipients(p *passthrough) ([]string, error) {
 		}
 	}
 	if remotes == nil {
-		return nil, failf(p.Subscribers.Publication.name().at, "no remote subscribes to %s: name the remotes, with PASSTHROUGH FOR remote", publicationAndValue(wanted))
+		return nil, failf(p.Subscribers.Publication.name().offset,
+			"no remote subscribes to %s: name the remotes, with PASSTHROUGH FOR remote", publicationAndValue(wanted))
 	}
 	slices.Sort(remotes)
 	return slices.Compact(remotes), nil
 }
 
 // readSQL reads the script up to and including PASSTHROUGH STOP.
-func (s *script) readSQL(onlyForRemotes bool) ([]SQL, error) {
+func readSQL(s *script, onlyForRemotes bool) ([]SQL, error) {
 	dialect := inScript(s.check.Dialect())
 	if onlyForRemotes {
 		dialect = s.remoteDialect
@@ -93,25 +94,28 @@ func (s *script) readSQL(onlyForRemotes bool) ([]SQL, error) {
 			s.scanner.Offset = scanner.Offset
 			return statements, nil
 		case q.head == nil:
-			return nil, failf(s.at, "this PASSTHROUGH never ends: put PASSTHROUGH STOP after its SQL")
+			return nil, failf(s.offset, "this PASSTHROUGH never ends: put PASSTHROUGH STOP after its SQL")
 		}
 		if err := q.check(); err != nil {
 			return nil, err
 		}
 		start := q.head[0].Offset
-		if err := s.count(start); err != nil {
+		if err := s.countStatement(start); err != nil {
 			return nil, err
 		}
-		s.place.advance(scanner.Source, start)
-		statements = append(statements, SQL{forDatabase(scanner.Dialect, scanner.Source[start:q.last.End()]), s.place.line, s.place.column})
+		s.sqlPosition.advance(scanner.Source, start)
+		statements = append(statements,
+			SQL{forDatabase(scanner.Dialect, scanner.Source[start:q.last.End()]), s.sqlPosition.line, s.sqlPosition.column})
 	}
 }
 
-// unfitSQL says why SQL that starts with certain words cannot be passed through.
-var unfitSQL = slices.Concat(
+// refusedSQL says why SQL that starts with certain words cannot be passed through.
+var refusedSQL = slices.Concat(
 	refuse("the SQL of a PASSTHROUGH runs inside the agent's transaction, whole or not at all: leave this statement out",
-		"BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "RELEASE", "PREPARE TRANSACTION", "SET TRANSACTION"),
-	refuse("this cannot run inside a transaction, as the SQL of a PASSTHROUGH does: run it at each site, in the database's own shell",
+		"BEGIN", "START TRANSACTION", "COMMIT", "END", "ROLLBACK", "ABORT", "SAVEPOINT", "RELEASE", "PREPARE TRANSACTION",
+		"SET TRANSACTION"),
+	refuse("this cannot run inside a transaction, as the SQL of a PASSTHROUGH does: "+
+		"run it at each site, in the database's own shell",
 		"VACUUM", "ATTACH", "DETACH"),
 	refuse("CONCURRENTLY cannot run inside a transaction, as the SQL of a PASSTHROUGH does: leave that word out",
 		"CREATE INDEX CONCURRENTLY", "CREATE UNIQUE INDEX CONCURRENTLY", "DROP INDEX CONCURRENTLY"),
@@ -119,14 +123,15 @@ var unfitSQL = slices.Concat(
 )
 
 func (q *sqlStatement) check() error {
-	first, head := q.head[0], each(q.head, grammarToken)
-	for _, f := range unfitSQL {
-		if f.starts(head) {
+	first, head := q.head[0], mapSlice(q.head, grammarToken)
+	for _, f := range refusedSQL {
+		if f.matches(head) {
 			return failf(first.Offset, "%s", f.refusal)
 		}
 	}
 	if first.Kind != sqltoken.Word && !first.Is("(") {
-		return failf(first.Offset, "this is not SQL: a PASSTHROUGH takes no commands of a database's shell, and its comments start with -- or /*")
+		return failf(first.Offset,
+			"this is not SQL: a PASSTHROUGH takes no commands of a database's shell, and its comments start with -- or /*")
 	}
 	return nil
 }
@@ -136,7 +141,7 @@ func (q *sqlStatement) isStop() bool {
 }
 
 // forgetPassthrough takes a revoked remote out of what the script has passed through so far.
-func (s *script) forgetPassthrough(remote string) {
+func forgetPassthrough(s *script, remote string) {
 	for i := range s.effects.Passthrough {
 		p := &s.effects.Passthrough[i]
 		p.Remotes = without(p.Remotes, remote)

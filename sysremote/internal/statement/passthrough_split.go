@@ -72,7 +72,8 @@ func (q *sqlStatement) unended() error {
 	case q.depth > 0:
 		return failf(at, "this statement opens a parenthesis that it never closes")
 	case q.inBody:
-		return failf(at, "the BEGIN of this statement has no END: put a semicolon after each statement of the body, and END after the last")
+		return failf(at, "the BEGIN of this statement has no END: "+
+			"put a semicolon after each statement of the body, and END after the last")
 	}
 	return failf(q.last.Offset, "the statement before PASSTHROUGH STOP has not ended: put a semicolon after it")
 }

@@ -11,243 +11,248 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-type newPublication struct {
-	IfNew bool      `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'NOT' 'EXISTS')?"`
-	Name  qualified `parser:"@@"`
-	Parts []part    `parser:"'(' (@@ (',' @@)*)? ')'"`
+type createPublicationStmt struct {
+	IfNotExists bool              `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'NOT' 'EXISTS')?"`
+	Name        qualifiedName     `parser:"@@"`
+	Parts       []publicationPart `parser:"'(' (@@ (',' @@)*)? ')'"`
 }
 
-type part struct {
-	Article *article   `parser:"  @@"`
-	All     *allTables `parser:"| @@"`
+type publicationPart struct {
+	Article *tablePart     `parser:"  @@"`
+	All     *allTablesPart `parser:"| @@"`
 }
 
-type allTables struct {
+type allTablesPart struct {
 	Pos    lexer.Position
-	Except []literal `parser:"'ALL' 'TABLES' ('EXCEPT' @@ ((?= ',' String) ',' @@)*)?"`
+	Except []stringLiteral `parser:"'ALL' 'TABLES' ('EXCEPT' @@ ((?= ',' String) ',' @@)*)?"`
 }
 
-type publicationChange struct {
-	IfExists bool      `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'EXISTS')?"`
-	Name     qualified `parser:"@@"`
-	Edits    []edit    `parser:"@@ (',' @@)*"`
+type alterPublicationStmt struct {
+	IfExists bool              `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'EXISTS')?"`
+	Name     qualifiedName     `parser:"@@"`
+	Edits    []publicationEdit `parser:"@@ (',' @@)*"`
 }
 
-type edit struct {
+type publicationEdit struct {
 	Pos    lexer.Position
-	Add    *part      `parser:"  'ADD' @@"`
-	Alter  *part      `parser:"| ('ALTER' | 'MODIFY') @@"`
-	All    *allTables `parser:"| @@"`
-	Rename *qualified `parser:"| 'RENAME' ((?= 'TO' (Word | Quoted)) 'TO')? @@"`
-	Drop   *qualified `parser:"| ('DROP' | 'DELETE') ('TABLE' @@ | 'ALL' 'TABLES')"`
+	Add    *publicationPart `parser:"  'ADD' @@"`
+	Alter  *publicationPart `parser:"| ('ALTER' | 'MODIFY') @@"`
+	All    *allTablesPart   `parser:"| @@"`
+	Rename *qualifiedName   `parser:"| 'RENAME' ((?= 'TO' (Word | Quoted)) 'TO')? @@"`
+	Drop   *qualifiedName   `parser:"| ('DROP' | 'DELETE') ('TABLE' @@ | 'ALL' 'TABLES')"`
 }
 
-type oldPublication struct {
-	IfExists bool      `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'EXISTS')?"`
-	Name     qualified `parser:"@@"`
+type dropPublicationStmt struct {
+	IfExists bool          `parser:"((?= 'IF' ('NOT' | 'EXISTS')) @'IF' 'EXISTS')?"`
+	Name     qualifiedName `parser:"@@"`
 }
 
-// A draft is a publication that a statement is changing.
-type draft struct {
+// A publicationEditor applies one statement to a publication.
+type publicationEditor struct {
 	*script
-	p *catalog.Publication
-	// named holds where the statement names each table.
-	named map[change.TableID]int
+	publication *catalog.Publication
+	// tableOffsets holds where the statement names each table.
+	tableOffsets map[change.TableID]int
 }
 
-func (s *script) draft(p *catalog.Publication) draft {
-	return draft{s, p, map[change.TableID]int{}}
+func editPublication(s *script, p *catalog.Publication) publicationEditor {
+	return publicationEditor{s, p, map[change.TableID]int{}}
 }
 
-func (s *script) createPublication(c *newPublication) error {
+func createPublication(s *script, c *createPublicationStmt) error {
 	n := c.Name.name()
-	if c.IfNew && s.catalog.Publication(n.text) != nil {
+	if c.IfNotExists && s.catalog.Publication(n.text) != nil {
 		s.notef("Publication %s exists already, and is left as it is.", n)
 		return nil
 	}
-	d := s.draft(&catalog.Publication{})
-	if err := d.rename(n); err != nil {
+	ed := editPublication(s, &catalog.Publication{})
+	if err := ed.rename(n); err != nil {
 		return err
 	}
 	for _, part := range c.Parts {
-		if err := d.add(part, d.p.Articles); err != nil {
+		if err := ed.add(part, ed.publication.Articles); err != nil {
 			return err
 		}
 	}
-	s.catalog.Publications = append(s.catalog.Publications, d.p)
-	return d.checkFollowers()
+	s.catalog.Publications = append(s.catalog.Publications, ed.publication)
+	return ed.checkFollowers()
 }
 
-func (s *script) alterPublication(c *publicationChange) error {
-	p, err := s.publicationIf(c.IfExists, c.Name)
+func alterPublication(s *script, c *alterPublicationStmt) error {
+	p, err := publicationIf(s, c.IfExists, c.Name)
 	if p == nil {
 		return err
 	}
-	d := s.draft(p)
+	ed := editPublication(s, p)
 	for _, e := range c.Edits {
-		if err := d.edit(e); err != nil {
+		if err := ed.edit(e); err != nil {
 			return err
 		}
 	}
-	s.touchSubscribers(p)
-	return d.checkFollowers()
+	markSubscribersChanged(s, p)
+	return ed.checkFollowers()
 }
 
-func (s *script) dropPublication(o *oldPublication) error {
-	p, err := s.publicationIf(o.IfExists, o.Name)
+func dropPublication(s *script, o *dropPublicationStmt) error {
+	p, err := publicationIf(s, o.IfExists, o.Name)
 	if p == nil {
 		return err
 	}
-	s.touchSubscribers(p)
-	if n := s.dropSubscriptions(func(sub catalog.Subscription) bool { return sub.Publication == p.Name }); n > 0 {
+	markSubscribersChanged(s, p)
+	if n := dropSubscriptions(s, func(sub catalog.Subscription) bool { return sub.Publication == p.Name }); n > 0 {
 		s.notef("The subscriptions to %s, %d in all, are dropped with it.", show(p.Name), n)
 	}
 	s.catalog.Publications = slices.DeleteFunc(s.catalog.Publications, func(other *catalog.Publication) bool { return other == p })
 	return nil
 }
 
-// publicationIf returns neither a publication nor an error if IF EXISTS excuses its absence.
-func (s *script) publicationIf(ifExists bool, q qualified) (*catalog.Publication, error) {
+// publicationIf returns neither a publication nor an error if it is missing and the statement says IF EXISTS.
+func publicationIf(s *script, ifExists bool, q qualifiedName) (*catalog.Publication, error) {
 	if ifExists && s.catalog.Publication(q.name().text) == nil {
 		return nil, nil
 	}
 	return s.publication(q)
 }
 
-func (d draft) edit(e edit) error {
+func (ed publicationEditor) edit(e publicationEdit) error {
 	switch {
 	case e.Add != nil:
-		return d.add(*e.Add, d.catalog.Articles(d.p))
+		return ed.add(*e.Add, ed.catalog.Articles(ed.publication))
 	case e.Alter != nil && e.Alter.Article != nil:
-		return d.alterTable(e.Alter.Article)
+		return ed.alterTable(e.Alter.Article)
 	case e.Alter != nil:
-		return d.alterAll(e.Alter.All)
+		return ed.alterAll(e.Alter.All)
 	case e.All != nil:
-		return d.alterAll(e.All)
+		return ed.alterAll(e.All)
 	case e.Rename != nil:
-		return d.rename(e.Rename.name())
+		return ed.rename(e.Rename.name())
 	case e.Drop != nil:
-		return d.dropTable(*e.Drop)
-	case !d.p.All:
-		return failf(e.Pos.Offset, "publication %s has no ALL TABLES: drop its tables by name", show(d.p.Name))
+		return ed.dropTable(*e.Drop)
+	case !ed.publication.All:
+		return failf(e.Pos.Offset, "publication %s has no ALL TABLES: drop its tables by name", show(ed.publication.Name))
 	}
-	d.p.All, d.p.Except = false, nil
+	ed.publication.All, ed.publication.Except = false, nil
 	return nil
 }
 
-func (d draft) rename(n name) error {
+func (ed publicationEditor) rename(n name) error {
 	if err := checkName(n, "name a publication"); err != nil {
 		return err
 	}
-	if other := d.catalog.Publication(n.text); other != nil && other != d.p {
-		return failf(n.at, "publication %s exists already: choose another name, or use ALTER PUBLICATION", show(other.Name))
+	if other := ed.catalog.Publication(n.text); other != nil && other != ed.publication {
+		return failf(n.offset, "publication %s exists already: choose another name, or use ALTER PUBLICATION", show(other.Name))
 	}
-	for i, sub := range d.catalog.Subscriptions {
-		if sub.Publication == d.p.Name {
-			d.catalog.Subscriptions[i].Publication = n.text
+	for i, sub := range ed.catalog.Subscriptions {
+		if sub.Publication == ed.publication.Name {
+			ed.catalog.Subscriptions[i].Publication = n.text
 		}
 	}
-	d.p.Name = n.text
+	ed.publication.Name = n.text
 	return nil
 }
 
-// add adds a part, unless its table is among the present articles.
-func (d draft) add(part part, present []catalog.Article) error {
+// add adds a part, unless its table has one of the present articles.
+func (ed publicationEditor) add(part publicationPart, present []catalog.Article) error {
 	if part.All != nil {
-		if d.p.All {
-			return failf(part.All.Pos.Offset, "publication %s has ALL TABLES already: ALTER ALL TABLES changes its exceptions", show(d.p.Name))
+		if ed.publication.All {
+			return failf(part.All.Pos.Offset, "publication %s has ALL TABLES already: ALTER ALL TABLES changes its exceptions",
+				show(ed.publication.Name))
 		}
-		return d.setAll(part.All)
+		return ed.setAll(part.All)
 	}
-	a, err := d.article(part.Article)
+	a, err := ed.buildArticle(part.Article)
 	if err != nil {
 		return err
 	}
-	if indexOf(present, a.Table) >= 0 {
+	if articleIndex(present, a.Table) >= 0 {
 		n := part.Article.Table.name()
-		return failf(n.at, "table %s is in publication %s already: name it once, and change it with ALTER TABLE", n, show(d.p.Name))
+		return failf(n.offset, "table %s is in publication %s already: name it once, and change it with ALTER TABLE",
+			n, show(ed.publication.Name))
 	}
-	d.p.Articles = append(d.p.Articles, a)
+	ed.publication.Articles = append(ed.publication.Articles, a)
 	return nil
 }
 
-func (d draft) alterTable(source *article) error {
-	a, err := d.article(source)
+func (ed publicationEditor) alterTable(source *tablePart) error {
+	a, err := ed.buildArticle(source)
 	if err != nil {
 		return err
 	}
-	if i := indexOf(d.p.Articles, a.Table); i >= 0 {
-		d.p.Articles[i] = a
+	if i := articleIndex(ed.publication.Articles, a.Table); i >= 0 {
+		ed.publication.Articles[i] = a
 		return nil
 	}
-	if !d.holds(a.Table) {
+	if !ed.includes(a.Table) {
 		n := source.Table.name()
-		return failf(n.at, "table %s is not in publication %s: use ADD TABLE", n, show(d.p.Name))
+		return failf(n.offset, "table %s is not in publication %s: use ADD TABLE", n, show(ed.publication.Name))
 	}
-	d.p.Articles = append(d.p.Articles, a)
+	ed.publication.Articles = append(ed.publication.Articles, a)
 	return nil
 }
 
-func (d draft) dropTable(q qualified) error {
-	t, err := d.table(q)
+func (ed publicationEditor) dropTable(q qualifiedName) error {
+	t, err := ed.table(q)
 	if err != nil {
 		return err
 	}
-	if !d.holds(t.ID) && d.catalog.Doubts(d.p, t) == nil {
-		return failf(q.name().at, "table %s is not in publication %s", show(t.Name), show(d.p.Name))
+	if !ed.includes(t.ID) && ed.catalog.Doubts(ed.publication, t) == nil {
+		return failf(q.name().offset, "table %s is not in publication %s", show(t.Name), show(ed.publication.Name))
 	}
-	d.named[t.ID] = q.name().at
-	d.p.Articles = slices.DeleteFunc(d.p.Articles, func(a catalog.Article) bool { return a.Table == t.ID })
-	if d.holds(t.ID) || d.catalog.Doubts(d.p, t) != nil {
-		d.p.LeaveOut(t.Name)
+	ed.tableOffsets[t.ID] = q.name().offset
+	ed.publication.Articles = slices.DeleteFunc(ed.publication.Articles, func(a catalog.Article) bool { return a.Table == t.ID })
+	if ed.includes(t.ID) || ed.catalog.Doubts(ed.publication, t) != nil {
+		ed.publication.LeaveOut(t.Name)
 	}
 	return nil
 }
 
 // alterAll replaces the exceptions, and tells which tables that lets in.
-func (d draft) alterAll(all *allTables) error {
-	if !d.p.All {
-		return failf(all.Pos.Offset, "publication %s has no ALL TABLES: use ADD ALL TABLES", show(d.p.Name))
+func (ed publicationEditor) alterAll(all *allTablesPart) error {
+	if !ed.publication.All {
+		return failf(all.Pos.Offset, "publication %s has no ALL TABLES: use ADD ALL TABLES", show(ed.publication.Name))
 	}
-	before := d.catalog.Articles(d.p)
-	if err := d.setAll(all); err != nil {
+	before := ed.catalog.Articles(ed.publication)
+	if err := ed.setAll(all); err != nil {
 		return err
 	}
 	var entering []string
-	for _, a := range d.catalog.Articles(d.p) {
-		if indexOf(before, a.Table) < 0 {
-			entering = append(entering, show(d.catalog.TableByID(a.Table).Name))
+	for _, a := range ed.catalog.Articles(ed.publication) {
+		if articleIndex(before, a.Table) < 0 {
+			entering = append(entering, show(ed.catalog.TableByID(a.Table).Name))
 		}
 	}
 	if entering != nil {
-		d.notef("Publication %s now takes in %s.", show(d.p.Name), list(entering, "and"))
+		ed.notef("Publication %s now takes in %s.", show(ed.publication.Name), joinWords(entering, "and"))
 	}
 	return nil
 }
 
-func (d draft) setAll(all *allTables) error {
-	d.p.All, d.p.Except = true, nil
-	tables := each(d.catalog.Tables, func(t *catalog.Table) string { return t.Name })
+func (ed publicationEditor) setAll(all *allTablesPart) error {
+	ed.publication.All, ed.publication.Except = true, nil
+	tables := mapSlice(ed.catalog.Tables, func(t *catalog.Table) string { return t.Name })
 	for _, pattern := range all.Except {
-		d.p.Except = append(d.p.Except, pattern.text)
+		ed.publication.Except = append(ed.publication.Except, pattern.text)
 		if slices.ContainsFunc(tables, func(table string) bool { return catalog.MatchAny([]string{pattern.text}, table) }) {
 			continue
 		}
 		if _, err := path.Match(pattern.text, ""); err != nil {
-			return failf(pattern.at, `%s is neither a table nor a pattern: close each [, or put \ before it`, show(pattern.text))
+			return failf(pattern.offset, `%s is neither a table nor a pattern: close each [, or put \ before it`,
+				show(pattern.text))
 		}
-		// It may be meant for a later table, but a slip here publishes what was to be kept back.
+		// It may be meant for a later table, but a typo here publishes what was to be kept back.
 		hint := ""
 		if table, ok := suggest.Closest(pattern.text, tables); ok {
 			hint = " Did you mean " + show(table) + "?"
 		}
-		d.notef("EXCEPT %s matches no table at present.%s", show(pattern.text), hint)
+		ed.notef("EXCEPT %s matches no table at present.%s", show(pattern.text), hint)
 	}
 	return nil
 }
 
-func (d draft) holds(table change.TableID) bool { return indexOf(d.catalog.Articles(d.p), table) >= 0 }
+func (ed publicationEditor) includes(table change.TableID) bool {
+	return articleIndex(ed.catalog.Articles(ed.publication), table) >= 0
+}
 
-func indexOf(articles []catalog.Article, table change.TableID) int {
+func articleIndex(articles []catalog.Article, table change.TableID) int {
 	return slices.IndexFunc(articles, func(a catalog.Article) bool { return a.Table == table })
 }

@@ -21,10 +21,10 @@ func ruleDialect(engine sqltoken.Dialect) sqltoken.Dialect {
 var targetDialect = inScript(sqltoken.Mixed()).WithColonParameters()
 
 // ruleExpression reads the string as the expression of a conflict rule.
-func (l literal) ruleExpression(engine sqltoken.Dialect) (string, error) {
+func (l stringLiteral) ruleExpression(engine sqltoken.Dialect) (string, error) {
 	tokens, err := scanExpression(ruleDialect(engine), l.text, ":local + :remote - :old")
 	if e, ok := errors.AsType[*Error](err); ok {
-		return "", failf(l.at, "inside this string, %s", e.Cause)
+		return "", failf(l.offset, "inside this string, %s", e.Cause)
 	}
 	var sql strings.Builder
 	for i, t := range tokens {
@@ -34,7 +34,7 @@ func (l literal) ruleExpression(engine sqltoken.Dialect) (string, error) {
 }
 
 // targetExpression reads the string as a target's expression, and cuts it at each :column of t.
-func (l literal) targetExpression(t *catalog.Table) ([]catalog.ExpressionPart, error) {
+func (l stringLiteral) targetExpression(t *catalog.Table) ([]catalog.ExpressionPart, error) {
 	tokens, err := scanExpression(targetDialect, l.text, ":price * :qty")
 	if e, ok := errors.AsType[*Error](err); ok {
 		return nil, failf(l.offsetOf(e.offset), "inside this string, %s", e.Cause)
@@ -47,7 +47,8 @@ func (l literal) targetExpression(t *catalog.Table) ([]catalog.ExpressionPart, e
 		isPlaceholder := token.Is("?") && !tokens.At(i-1).EndsOperand()
 		switch {
 		case isPlaceholder, token.Kind == sqltoken.Parameter && token.Text[0] != ':':
-			return nil, failf(l.offsetOf(token.Offset), "an expression has no parameters but the source's columns: write :name for one")
+			return nil, failf(l.offsetOf(token.Offset),
+				"an expression has no parameters but the source's columns: write :name for one")
 		case token.Kind != sqltoken.Parameter:
 			sql.WriteString(token.Text)
 		case t.Column(token.Name()) < 0:
@@ -85,7 +86,7 @@ func scanExpression(d sqltoken.Dialect, sql, example string) (tokens sqltoken.To
 }
 
 // spaceBefore returns what was typed before the ith token of the string, or one space if that was more than plain spaces.
-func (l literal) spaceBefore(tokens sqltoken.Tokens, i int) string {
+func (l stringLiteral) spaceBefore(tokens sqltoken.Tokens, i int) string {
 	if i == 0 {
 		return ""
 	}
@@ -96,7 +97,7 @@ func (l literal) spaceBefore(tokens sqltoken.Tokens, i int) string {
 }
 
 // offsetOf returns where a byte of the string's text stands in the script, which has its quotes doubled.
-func (l literal) offsetOf(i int) int { return l.at + 1 + i + strings.Count(l.text[:i], "'") }
+func (l stringLiteral) offsetOf(i int) int { return l.offset + 1 + i + strings.Count(l.text[:i], "'") }
 
 // targetExpressionText spells an expression with the present names of t's columns. It is not ok if one of them is gone.
 func targetExpressionText(t *catalog.Table, parts []catalog.ExpressionPart) (text string, ok bool) {

@@ -20,7 +20,7 @@ func Rename(c *catalog.Catalog, engine sqltoken.Dialect, before, after *catalog.
 		}
 	}
 	for _, p := range c.Publications {
-		if i := indexOf(p.Articles, after.ID); i >= 0 {
+		if i := articleIndex(p.Articles, after.ID); i >= 0 {
 			a := &p.Articles[i]
 			a.Where, a.SubscribeBy = r.rewrite(engine, a.Where), r.rewrite(engine, a.SubscribeBy)
 		}

@@ -51,44 +51,42 @@ func Run(text string, c *catalog.Catalog, check Checker) (Effects, error) {
 	return s.effects, nil
 }
 
-// A script is one call of Run.
+// A script is the state of one call of Run. Each kind of statement is a function of it, which dispatch.go lists.
 type script struct {
 	catalog *catalog.Catalog
 	check   Checker
 	effects Effects
+	// peers indexes the catalog's by name, since a script may name thousands.
+	peers map[string]*catalog.Peer
+	noted map[string]bool
+
 	scanner *scanner
-	// statements counts those read so far, and copied the bytes that they gave to targets.
-	statements int
-	copied     int64
-	// place is where the last SQL of a PASSTHROUGH starts.
-	place place
+	// offset is where the running statement starts.
+	offset int
+	// statements and targetBytes count against the limits on a script.
+	statements  int
+	targetBytes int64
+	// sqlPosition is where the last SQL of a PASSTHROUGH starts.
+	sqlPosition position
 	// remoteDialect is that of PASSTHROUGH ONLY. It remembers if a comment has shown that comments do not nest.
 	remoteDialect sqltoken.Dialect
-	// at is where the running statement starts.
-	at int
-	// peers indexes the catalog's, since a script may name thousands.
-	peers map[string]*catalog.Peer
-	// changed holds, for each remote, where its claim on a publication last changed,
-	// and under nil where its targets did.
-	changed map[string]map[*catalog.Publication]int
-	// mapped holds where each target was last created or altered.
-	mapped map[*catalog.Target]int
-	// apart holds the followers that could arrive apart from what they follow, and since which statement.
-	apart map[following]int
+
+	// The rest is for the checks at the end of the script, whose errors point at the statement that was the cause.
+
+	// shareOffsets holds, by remote, the last statement that changed what it gets from a publication, and under nil its targets.
+	shareOffsets map[string]map[*catalog.Publication]int
+	// targetOffsets holds the last statement that created or altered each target.
+	targetOffsets map[*catalog.Target]int
+	split         splitFollowers
 	// addresses are those that the script gave to remotes.
 	addresses []string
-	noted     map[string]bool
 }
 
 func newScript(c *catalog.Catalog, check Checker) *script {
 	s := &script{
-		catalog:       c,
-		check:         check,
+		catalog: c, check: check, peers: map[string]*catalog.Peer{}, noted: map[string]bool{},
 		remoteDialect: inScript(sqltoken.Mixed()),
-		peers:         map[string]*catalog.Peer{},
-		changed:       map[string]map[*catalog.Publication]int{},
-		mapped:        map[*catalog.Target]int{},
-		noted:         map[string]bool{},
+		shareOffsets:  map[string]map[*catalog.Publication]int{}, targetOffsets: map[*catalog.Target]int{},
 	}
 	for _, p := range c.Peers {
 		s.peers[p.Name] = p
@@ -100,20 +98,20 @@ func (s *script) run(text string) error {
 	if err := checkText(text); err != nil {
 		return err
 	}
-	s.watchFollowers(beforeScript)
+	s.split = s.split.after(s.catalog, beforeScript)
 	for s.scanner = newScanner(scriptDialect, text, 0); s.scanner.Offset < len(text); {
 		if err := s.runStatement(); err != nil {
 			return err
 		}
 	}
-	if err := s.checkShares(); err != nil {
+	if err := checkShares(s); err != nil {
 		return err
 	}
-	if err := s.checkTogether(); err != nil {
+	if err := s.split.check(s.catalog); err != nil {
 		return err
 	}
-	s.settleStates()
-	s.noteSharedAddresses()
+	finishStates(s)
+	noteSharedAddresses(s)
 	return nil
 }
 
@@ -122,19 +120,19 @@ func (s *script) runStatement() error {
 	if err != nil || tokens[0].EOF() {
 		return err
 	}
-	s.at = tokens[0].Pos.Offset
-	if err := s.count(s.at); err != nil {
+	s.offset = tokens[0].Pos.Offset
+	if err := s.countStatement(s.offset); err != nil {
 		return err
 	}
-	if err := s.execute(tokens); err != nil {
+	if err := execute(s, tokens); err != nil {
 		return err
 	}
-	s.watchFollowers(s.at)
+	s.split = s.split.after(s.catalog, s.offset)
 	return nil
 }
 
-// count refuses the statement at that place if it is one too many.
-func (s *script) count(at int) error {
+// countStatement refuses the statement at that offset if it is one too many.
+func (s *script) countStatement(at int) error {
 	if s.statements++; s.statements > maxStatements {
 		return failf(at, "a script may hold %d statements: split it", maxStatements)
 	}

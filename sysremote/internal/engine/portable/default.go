@@ -6,17 +6,17 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A Default is a constant, or something made for each row. The zero Default is none.
+// A Default is a constant, or a function that is called for each row. The zero Default is none.
 type Default struct {
 	Made  Made        `json:"made,omitempty"`
 	Kind  change.Kind `json:"kind,omitempty"`
 	Bytes []byte      `json:"bytes,omitempty"`
 }
 
-// Made names a default that is not constant. Each is text, and times are in UTC.
+// Made names the function of a default that is not constant. Each gives text, and times are in UTC.
 type Made string
 
-// The defaults that are made.
+// The functions that a default may be.
 const (
 	Date      Made = "date"      // 2024-02-29
 	Time      Made = "time"      // 04:05:06

@@ -4,10 +4,10 @@ package portable
 
 import "fmt"
 
-// A Schema is what every engine can make of some tables.
+// A Schema describes some tables as far as every engine can create them.
 type Schema struct {
 	Tables []Table `json:"tables,omitempty"`
-	// Lacks names, a sentence each, what only the exporting engine can make.
+	// Lacks names, a sentence each, what only the exporting engine can create.
 	Lacks []string `json:"lacks,omitempty"`
 }
 
@@ -38,7 +38,7 @@ type Column struct {
 	Default Default `json:"default,omitzero"`
 }
 
-// An Index is on all rows, and on nothing but columns.
+// An Index has no WHERE clause and no expressions.
 type Index struct {
 	// Name is empty for a UNIQUE constraint that has none.
 	Name    string `json:"name,omitempty"`

@@ -1,9 +1,13 @@
 package portable
 
-import "strings"
+import (
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/sqltoken"
+)
 
 // Quote returns a name as standard SQL writes it.
-func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+func Quote(name string) string { return sqltoken.QuoteName(name) }
 
 // List returns names in parentheses, as standard SQL writes them.
 func List(names []string) string {

@@ -23,10 +23,10 @@ const (
 	Any     Type = "any"
 )
 
-// Holdings are a set of the sorts of value that a column has in it.
+// Holdings are a set of the classes of value that a column holds.
 type Holdings int
 
-// The sorts.
+// The classes of value.
 const (
 	Bits     Holdings = 1 << iota // 0 and 1
 	Integers                      // the other integers
@@ -37,7 +37,7 @@ const (
 	Nulls
 )
 
-// Sort returns the sort of one value.
+// Sort returns the class of one value.
 func Sort(v change.Value) Holdings {
 	switch kind := v.Kind(); {
 	case v == change.Int(0), v == change.Int(1):
@@ -56,34 +56,39 @@ func Sort(v change.Value) Holdings {
 	return Others
 }
 
-// Holding returns the table so changed that it takes what each of its columns holds.
+// Holding returns the table with types wide enough for the classes of value that each column holds.
 // A primary key that holds NULL becomes a unique index.
 func (t Table) Holding(held []Holdings) Table {
 	t.Columns = slices.Clone(t.Columns)
 	for i, c := range t.Columns {
-		t.Columns[i].Type = c.Type.holding(held[i])
+		t.Columns[i].Type = c.Type.widened(held[i])
 		if held[i]&Nulls != 0 && slices.Contains(t.Key, c.Name) {
-			x := Index{Unique: true}
-			for _, name := range t.Key {
-				x.Columns = append(x.Columns, Term{Name: name})
-			}
-			t.Key, t.Indexes = nil, append([]Index{x}, t.Indexes...)
+			t.KeyToUniqueIndex()
 		}
 	}
 	return t
 }
 
-var keeps = map[Type]Holdings{
+// KeyToUniqueIndex replaces the primary key by a unique index, which becomes the first and has no name.
+func (t *Table) KeyToUniqueIndex() {
+	x := Index{Unique: true}
+	for _, name := range t.Key {
+		x.Columns = append(x.Columns, Term{Name: name})
+	}
+	t.Key, t.Indexes = nil, append([]Index{x}, t.Indexes...)
+}
+
+var classesOf = map[Type]Holdings{
 	Boolean: Bits, Integer: Bits | Integers, Real: Reals, Number: Bits | Integers | Reals, Text: Texts, Padded: Texts, Blob: Blobs,
 }
 
-// holding returns t if it keeps all that a column holds, and else the narrowest type that does.
-func (t Type) holding(held Holdings) Type {
+// widened returns t if it keeps all that a column holds, and else the narrowest type that does.
+func (t Type) widened(held Holdings) Type {
 	if t == Any {
 		return Any
 	}
 	for _, candidate := range []Type{t, Integer, Number} {
-		if held&^(keeps[candidate]|Nulls) == 0 {
+		if held&^(classesOf[candidate]|Nulls) == 0 {
 			return candidate
 		}
 	}

@@ -35,11 +35,7 @@ func (f *follower) keepLooseKeys() {
 		}
 		was, now := portableOf(f.From, t.Was.Name), portableOf(f.To, t.Now.Name)
 		if was.Key == nil && len(was.Indexes) > 0 && was.Indexes[0].Name == "" && sameNames(namesNow(t, was.Indexes[0].Names()), now.Key) {
-			loose := portable.Index{Unique: true}
-			for _, name := range now.Key {
-				loose.Columns = append(loose.Columns, portable.Term{Name: name})
-			}
-			now.Key, now.Indexes = nil, append([]portable.Index{loose}, now.Indexes...)
+			now.KeyToUniqueIndex()
 		}
 	}
 }

@@ -22,7 +22,10 @@ func ParseIndex(sql string) Index {
 	inside, rest := ts.Group()
 	index := Index{Unique: ts.At(1).Is("UNIQUE"), Table: ts.At(ts.Index("ON") + 1).Name(), Where: rest.From(1)}
 	for _, term := range inside.Split(",") {
-		if last := len(term) - 1; last > 0 && term[last].Is("ASC", "DESC") && (term[last-1].Kind != sqltoken.Symbol || term[last-1].Is(")")) {
+		// After an operator, or alone, ASC and DESC are names of columns.
+		last := len(term) - 1
+		followsOperand := last > 0 && (term[last-1].Kind != sqltoken.Symbol || term[last-1].Is(")"))
+		if followsOperand && term[last].Is("ASC", "DESC") {
 			term = term[:last]
 		}
 		index.Terms = append(index.Terms, term)
@@ -54,27 +57,27 @@ type Trigger struct {
 	Event string
 	// Writes names the tables and views that its statements write.
 	Writes []string
-	// Skips is set if it may end a row's work early and keep what was done: RAISE(IGNORE) or RAISE(FAIL).
+	// Skips is set if it may stop early without undoing its writes: RAISE(IGNORE) or RAISE(FAIL).
 	Skips bool
-	// when runs from the timing to ON, and rest from after the table's name to the end.
-	when, rest Tokens
+	// timing is all between the trigger's name and ON, and body all after the table's name, a WHEN clause included.
+	timing, body Tokens
 }
 
 // ParseTrigger takes apart the SQL that SQLite keeps for a trigger.
 func ParseTrigger(sql string) Trigger {
 	ts := afterName(Scan(sql).From(2))
 	on := ts.Index("ON")
-	t := Trigger{After: ts.At(0).Is("AFTER"), when: ts[:on], rest: afterName(ts.From(on + 1))}
-	t.Event = catalog.Fold(t.when.At(t.when.Index("INSERT", "UPDATE", "DELETE")).Text)
-	for i, token := range t.rest {
-		switch before := t.rest.At(i - 1); {
+	t := Trigger{After: ts.At(0).Is("AFTER"), timing: ts[:on], body: afterName(ts.From(on + 1))}
+	t.Event = catalog.Fold(t.timing.At(t.timing.Index("INSERT", "UPDATE", "DELETE")).Text)
+	for i, token := range t.body {
+		switch before := t.body.At(i - 1); {
 		case token.Is("INTO"), token.Is("FROM") && before.Is("DELETE"):
-			t.Writes = append(t.Writes, t.rest.At(i+1).Name())
-		case token.Is("UPDATE") && t.rest.At(i+1).Is("OR"):
-			t.Writes = append(t.Writes, t.rest.At(i+3).Name())
+			t.Writes = append(t.Writes, t.body.At(i+1).Name())
+		case token.Is("UPDATE") && t.body.At(i+1).Is("OR"):
+			t.Writes = append(t.Writes, t.body.At(i+3).Name())
 		case token.Is("UPDATE") && !before.Is("DO"):
-			t.Writes = append(t.Writes, t.rest.At(i+1).Name())
-		case token.Is("IGNORE", "FAIL") && t.rest.At(i-2).Is("RAISE"):
+			t.Writes = append(t.Writes, t.body.At(i+1).Name())
+		case token.Is("IGNORE", "FAIL") && t.body.At(i-2).Is("RAISE"):
 			t.Skips = true
 		}
 	}
@@ -90,8 +93,8 @@ func afterName(ts Tokens) Tokens {
 
 // Ignores reports whether the trigger may drop the write that fired it.
 func (t Trigger) Ignores() bool {
-	for i, token := range t.rest {
-		if !t.After && token.Is("RAISE") && t.rest.At(i+2).Is("IGNORE") {
+	for i, token := range t.body {
+		if !t.After && token.Is("RAISE") && t.body.At(i+2).Is("IGNORE") {
 			return true
 		}
 	}
@@ -101,13 +104,14 @@ func (t Trigger) Ignores() bool {
 // Temporary returns the statement that makes a TEMP copy of the trigger. Where the
 // original would roll the transaction back or leave half a write, the copy aborts the write.
 func (t Trigger) Temporary(name, table string) string {
-	rest := slices.Clone(t.rest)
+	rest := slices.Clone(t.body)
 	for i, token := range rest {
-		if token.Is("ROLLBACK", "FAIL") && (rest.At(i-2).Is("RAISE") || rest.At(i-1).Is("OR") && rest.At(i-2).Is("INSERT", "UPDATE")) {
+		isConflictAction := rest.At(i-2).Is("RAISE") || rest.At(i-1).Is("OR") && rest.At(i-2).Is("INSERT", "UPDATE")
+		if isConflictAction && token.Is("ROLLBACK", "FAIL") {
 			rest[i].Text = "ABORT"
 		}
 	}
-	return "CREATE TEMP TRIGGER " + Quote(name) + " " + t.when.String() + " ON main." + Quote(table) + " " + rest.String()
+	return "CREATE TEMP TRIGGER " + Quote(name) + " " + t.timing.String() + " ON main." + Quote(table) + " " + rest.String()
 }
 
 // A Virtual is a CREATE VIRTUAL TABLE in parts.

@@ -54,7 +54,7 @@ func ParseTable(sql string) Table {
 	inside, options := Scan(sql).Group()
 	table := Table{Options: options}
 	for _, part := range inside.Split(",") {
-		if part[0].Is("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN") {
+		if startsTableConstraint(part, 0) {
 			_, constraints := cutConstraints(part, startsTableConstraint)
 			table.Constraints = append(table.Constraints, constraints...)
 			continue
@@ -109,7 +109,7 @@ func cutConstraints(ts Tokens, starts func(Tokens, int) bool) (before Tokens, co
 }
 
 // Find returns the last of the column's constraints that starts with one of the words.
-// It is the one that counts.
+// Of several DEFAULT or COLLATE clauses, SQLite obeys the last.
 func (c ColumnDefinition) Find(words ...string) (Constraint, bool) {
 	for _, constraint := range slices.Backward(c.Constraints) {
 		if constraint.Is(words...) {
@@ -162,7 +162,8 @@ func (t Table) SQL(name string) string {
 	for _, c := range t.Constraints {
 		lines = append(lines, c.String())
 	}
-	return strings.TrimSpace("CREATE TABLE " + Quote(name) + " (\n  " + strings.Join(lines, ",\n  ") + "\n) " + t.Options.String())
+	return strings.TrimSpace("CREATE TABLE " + Quote(name) + " (\n  " + strings.Join(lines,
+		",\n  ") + "\n) " + t.Options.String())
 }
 
 // Names returns the names in a constraint that may be columns of its own table.

@@ -20,39 +20,39 @@ const (
 	day          = 24 * time.Hour
 )
 
-// A term is one clause of GRANT REMOTE or ALTER REMOTE.
-type term struct {
+// A remoteTerm is one clause of GRANT REMOTE or ALTER REMOTE.
+type remoteTerm struct {
 	Pos       lexer.Position
-	Links     []link    `parser:"  'TYPE' @@ (',' @@)*"`
-	Addresses []address `parser:"| 'ADDRESS' @@ (',' @@)*"`
-	Send      *schedule `parser:"| 'SEND' @@"`
-	Max       *amount   `parser:"| 'MAX' 'MESSAGE' @@"`
-	Blocks    *amount   `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
-	Keep      *number   `parser:"| 'ONE' 'WAY' 'KEEP' @@ ('DAYS' | 'DAY') | 'TWO' 'WAY'"`
+	Links     []linkName       `parser:"  'TYPE' @@ (',' @@)*"`
+	Addresses []address        `parser:"| 'ADDRESS' @@ (',' @@)*"`
+	Send      *schedule        `parser:"| 'SEND' @@"`
+	Max       *numberOrDefault `parser:"| 'MAX' 'MESSAGE' @@"`
+	Blocks    *numberOrDefault `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
+	Keep      *number          `parser:"| 'ONE' 'WAY' 'KEEP' @@ ('DAYS' | 'DAY') | 'TWO' 'WAY'"`
 }
 
-type link struct {
-	Name    *name    `parser:"  @@"`
-	Literal *literal `parser:"| @@"`
+type linkName struct {
+	Name    *name          `parser:"  @@"`
+	Literal *stringLiteral `parser:"| @@"`
 }
 
 type address struct {
-	Literal *literal `parser:"@@ | 'DEFAULT'"`
+	Literal *stringLiteral `parser:"@@ | 'DEFAULT'"`
 }
 
 type schedule struct {
-	Every *literal `parser:"  'EVERY' @@"`
-	At    *literal `parser:"| 'AT' @@ | 'DEFAULT'"`
+	Every *stringLiteral `parser:"  'EVERY' @@"`
+	At    *stringLiteral `parser:"| 'AT' @@ | 'DEFAULT'"`
 }
 
-type amount struct {
+type numberOrDefault struct {
 	Number *number `parser:"@@ | 'DEFAULT'"`
 }
 
-// clauses holds where a statement gives each clause that it may give only once.
-type clauses map[string]int
+// clauseOffsets holds where a statement gives each clause that it may give only once.
+type clauseOffsets map[string]int
 
-func (c clauses) add(clause string, pos lexer.Position) error {
+func (c clauseOffsets) add(clause string, pos lexer.Position) error {
 	if _, twice := c[clause]; twice {
 		return failf(pos.Offset, "%s is given twice: keep one", clause)
 	}
@@ -61,8 +61,8 @@ func (c clauses) add(clause string, pos lexer.Position) error {
 }
 
 // setTerms gives the peers what the terms name, and leaves the rest.
-func (s *script) setTerms(peers []*catalog.Peer, terms []term) error {
-	given := clauses{}
+func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
+	given := clauseOffsets{}
 	for _, t := range terms {
 		clause := t.clause()
 		if err := given.add(clause, t.Pos); err != nil {
@@ -80,11 +80,11 @@ func (s *script) setTerms(peers []*catalog.Peer, terms []term) error {
 			s.notef("KEY BLOCKS has no effect here: a middle site deals each of its remotes the same number of ids.")
 		}
 	}
-	s.addresses = append(s.addresses, each(peers, func(p *catalog.Peer) string { return p.Address })...)
+	s.addresses = append(s.addresses, mapSlice(peers, func(p *catalog.Peer) string { return p.Address })...)
 	return nil
 }
 
-func (t term) clause() string {
+func (t remoteTerm) clause() string {
 	switch {
 	case t.Links != nil:
 		return "TYPE"
@@ -100,43 +100,43 @@ func (t term) clause() string {
 	return "ONE WAY or TWO WAY"
 }
 
-// set gives the term to p, the statement's i-th remote.
-func (t term) set(p *catalog.Peer, i int) (err error) {
+// set gives the term to p, which is the statement's ith remote.
+func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 	switch {
 	case t.Links != nil:
-		p.LinkName, err = t.Links[min(i, len(t.Links)-1)].name()
+		p.LinkName, err = t.Links[min(i, len(t.Links)-1)].catalogName()
 	case t.Addresses != nil:
 		p.Address, err = t.Addresses[i].of(p)
 	case t.Send != nil:
 		err = t.Send.set(&p.Terms)
 	case t.Max != nil:
-		p.MaxMessage, err = t.Max.Number.within("MAX MESSAGE", catalog.MinMessage, math.MaxInt32)
+		p.MaxMessage, err = t.Max.Number.inRange("MAX MESSAGE", catalog.MinMessage, math.MaxInt32)
 	case t.Blocks != nil:
 		var blocks int
-		blocks, err = t.Blocks.Number.within("KEY BLOCKS", 1, maxKeyBlocks)
+		blocks, err = t.Blocks.Number.inRange("KEY BLOCKS", 1, maxKeyBlocks)
 		p.KeyBlocks = int64(blocks)
 	default:
-		p.KeepDays, err = t.Keep.within("KEEP", 1, maxKeepDays)
+		p.KeepDays, err = t.Keep.inRange("KEEP", 1, maxKeepDays)
 	}
 	return err
 }
 
-func (l link) written() name {
+func (l linkName) typed() name {
 	if l.Name != nil {
 		return *l.Name
 	}
 	return name(*l.Literal)
 }
 
-// name returns the link's name as the catalog holds it.
-func (l link) name() (string, error) {
-	n := l.written()
+// catalogName returns the link's name as the catalog holds it.
+func (l linkName) catalogName() (string, error) {
+	n := l.typed()
 	folded := catalog.Fold(n.text)
 	switch {
 	case folded == "file", folded == "default":
 		return "", nil
-	case !plainText(folded), strings.Contains(folded, "://"):
-		return "", failf(n.at, "TYPE takes the name of a link in the configuration file, which is where its URL goes")
+	case !isPlainText(folded), strings.Contains(folded, "://"):
+		return "", failf(n.offset, "TYPE takes the name of a link in the configuration file, which is where its URL goes")
 	}
 	return folded, nil
 }
@@ -146,22 +146,26 @@ func (a address) of(p *catalog.Peer) (string, error) {
 	case a.Literal == nil:
 		return p.Name, nil
 	case strings.Contains(a.Literal.text, "://"):
-		return "", failf(a.Literal.at, "ADDRESS names an inbox on a link, not a URL: set the link with `dbremote link set` or in the configuration file")
-	case !plainText(a.Literal.text):
-		return "", failf(a.Literal.at, "an address takes 1 to %d bytes, with no control character and no space at either end", maxText)
+		return "", failf(a.Literal.offset,
+			"ADDRESS names an inbox on a link, not a URL: set the link with `dbremote link set` or in the configuration file")
+	case !isPlainText(a.Literal.text):
+		return "", failf(a.Literal.offset,
+			"an address takes 1 to %d bytes, with no control character and no space at either end", maxText)
 	}
 	return a.Literal.text, nil
 }
 
-// plainText reports whether text is fit to name something that people must type again.
-func plainText(text string) bool {
-	return text != "" && len(text) <= maxText && text == strings.TrimFunc(text, sqltoken.IsInvisible) && !strings.ContainsFunc(text, unicode.IsControl)
+// isPlainText reports whether text is fit to name something that people must type again.
+func isPlainText(text string) bool {
+	isTrimmed := text == strings.TrimFunc(text, sqltoken.IsInvisible)
+	return text != "" && len(text) <= maxText && isTrimmed && !strings.ContainsFunc(text, unicode.IsControl)
 }
 
 // checkName refuses a name that is not plain text.
 func checkName(n name, purpose string) error {
-	if !plainText(n.text) {
-		return failf(n.at, "%s cannot %s: use 1 to %d bytes, with no control character and no space at either end", n, purpose, maxText)
+	if !isPlainText(n.text) {
+		return failf(n.offset, "%s cannot %s: use 1 to %d bytes, with no control character and no space at either end",
+			n, purpose, maxText)
 	}
 	return nil
 }
@@ -172,13 +176,13 @@ func (s schedule) set(terms *catalog.Terms) error {
 	case s.Every != nil:
 		every, ok := parseClock(s.Every.text)
 		if !ok {
-			return failf(s.Every.at, "SEND EVERY takes 'hh:mm' or 'hh:mm:ss', such as '00:30' for half an hour")
+			return failf(s.Every.offset, "SEND EVERY takes 'hh:mm' or 'hh:mm:ss', such as '00:30' for half an hour")
 		}
 		terms.SendEvery = every
 	case s.At != nil:
 		at, ok := parseClock(s.At.text)
 		if !ok || at >= day {
-			return failf(s.At.at, "SEND AT takes a time of day from '00:00' to '23:59:59'")
+			return failf(s.At.offset, "SEND AT takes a time of day from '00:00' to '23:59:59'")
 		}
 		terms.SendAt = &at
 	}
