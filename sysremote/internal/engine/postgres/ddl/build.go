@@ -13,26 +13,26 @@ import (
 
 // A builder is one Build under way.
 type builder struct {
-	s *Schema
+	schema *Schema
 	// layout is the schema as it was before the present step.
-	layout
+	relationList
 	objects []engine.Object
-	// sequences are those that were made, and fresh the columns, by table.
-	sequences []engine.Object
-	fresh     map[string][]string
-	// obstacle is why the first part that could not be made was not, in case a table needs it.
-	obstacle string
-	leftOut  []string
-	// following is set if the build is the end of a Follow.
-	following *follower
+	// newSequences are those that were made, and fresh the columns, by table.
+	newSequences []engine.Object
+	newColumns   map[string][]string
+	// firstFailure is why the first part that could not be made was not, in case a table needs it.
+	firstFailure string
+	leftOut      []string
+	// alterer is set if the build is the end of a Follow.
+	alterer *alterer
 }
 
-var partKinds = []string{kindSchema, kindExtension, kindCollation, kindType, kindSequence, kindFunction}
+var prerequisiteKinds = []string{kindSchema, kindExtension, kindCollation, kindType, kindSequence, kindFunction}
 
 // Build implements [engine.Schema]. Keys too are made after the load.
 func (s *Schema) Build(plan engine.Blueprint, load func() error) (leftOut []string, err error) {
 	b := s.builder(plan)
-	if err := b.look(); err != nil {
+	if err := b.reloadRelations(); err != nil {
 		return nil, err
 	}
 	if plan.Engine != engineName {
@@ -41,7 +41,7 @@ func (s *Schema) Build(plan engine.Blueprint, load func() error) (leftOut []stri
 		}
 	}
 	// A function may name a table that is made after it.
-	if err := s.with("check_function_bodies", "off", func() error { return inTurn(b.makeParts, b.makeTables) }); err != nil {
+	if err := s.withSetting("check_function_bodies", "off", func() error { return inOrder(b.createPrerequisites, b.createTables) }); err != nil {
 		return nil, err
 	}
 	if load != nil {
@@ -49,49 +49,49 @@ func (s *Schema) Build(plan engine.Blueprint, load func() error) (leftOut []stri
 			return nil, err
 		}
 	}
-	err = s.with("check_function_bodies", "off", b.makeDependants)
+	err = s.withSetting("check_function_bodies", "off", b.createAfterLoad)
 	return b.leftOut, err
 }
 
 func (s *Schema) builder(plan engine.Blueprint) *builder {
-	return &builder{s: s, objects: plan.Objects, fresh: map[string][]string{}}
+	return &builder{schema: s, objects: plan.Objects, newColumns: map[string][]string{}}
 }
 
-func (b *builder) look() (err error) {
-	b.layout, err = b.s.layout("")
+func (b *builder) reloadRelations() (err error) {
+	b.relationList, err = b.schema.readRelations("")
 	return err
 }
 
-func (b *builder) makeParts() error {
-	if err := b.each(b.tryPart, partKinds...); err != nil {
+func (b *builder) createPrerequisites() error {
+	if err := b.eachObject(b.tryPrerequisite, prerequisiteKinds...); err != nil {
 		return err
 	}
-	return b.each(b.addLabel, kindLabel)
+	return b.eachObject(b.addEnumValue, kindEnumValue)
 }
 
-func (b *builder) makeTables() error {
-	if err := b.each(b.makeTable, kindTable); err != nil {
+func (b *builder) createTables() error {
+	if err := b.eachObject(b.createTable, kindTable); err != nil {
 		return err
 	}
-	return b.each(b.makePartition, kindPartition)
+	return b.eachObject(b.createPartition, kindPartition)
 }
 
-func (b *builder) makeDependants() error {
-	if err := b.look(); err != nil {
+func (b *builder) createAfterLoad() error {
+	if err := b.reloadRelations(); err != nil {
 		return err
 	}
-	if err := b.each(b.makePart, append([]string{kindView}, partKinds...)...); err != nil {
+	if err := b.eachObject(b.createPrerequisite, append([]string{kindView}, prerequisiteKinds...)...); err != nil {
 		return err
 	}
 	for _, kind := range []string{kindKey, kindIndex, kindConstraint, kindForeignKey, kindTrigger} {
-		if err := b.each(b.makeDependant, kind); err != nil {
+		if err := b.eachObject(b.createTableObject, kind); err != nil {
 			return err
 		}
 	}
 	return b.startSequences()
 }
 
-func (b *builder) each(do func(engine.Object) error, kinds ...string) error {
+func (b *builder) eachObject(do func(engine.Object) error, kinds ...string) error {
 	for _, o := range b.objects {
 		if slices.Contains(kinds, o.Kind) {
 			if err := do(o); err != nil {
@@ -102,85 +102,85 @@ func (b *builder) each(do func(engine.Object) error, kinds ...string) error {
 	return nil
 }
 
-// optional makes something that replication can do without.
-func (b *builder) optional(o engine.Object, sql string) error {
-	why, err := b.s.try(sql)
+// runOptional makes something that replication can do without.
+func (b *builder) runOptional(o engine.Object, sql string) error {
+	why, err := b.schema.try(sql)
 	if why.text == "" {
 		return err
 	}
-	return b.forgo(o, why)
+	return b.leaveOut(o, why)
 }
 
-// forgo leaves an object out, unless it is a new rule that the rows here have yet to meet.
-func (b *builder) forgo(o engine.Object, why refusal) error {
-	if f := b.following; f != nil && slices.Contains([]string{kindKey, kindIndex, kindConstraint, kindPartition}, o.Kind) && like(f.former, o).SQL != o.SQL {
-		if misfit := f.misfit(o.Table, why); misfit != nil {
+// leaveOut leaves an object out, unless it is a new rule that the rows here have yet to meet.
+func (b *builder) leaveOut(o engine.Object, why rejection) error {
+	if f := b.alterer; f != nil && slices.Contains([]string{kindKey, kindIndex, kindConstraint, kindPartition}, o.Kind) && findObject(f.previous, o).SQL != o.SQL {
+		if misfit := f.unfitRowsError(o.Table, why); misfit != nil {
 			return misfit
 		}
 	}
-	b.leftOut = append(b.leftOut, fmt.Sprintf("The %s is left out: %s.", title(o), why.text))
+	b.leftOut = append(b.leftOut, fmt.Sprintf("The %s is left out: %s.", objectTitle(o), why.text))
 	return nil
 }
 
-func title(o engine.Object) string {
+func objectTitle(o engine.Object) string {
 	if name := cmp.Or(o.Name, "("+o.SQL+")"); o.Table != "" {
 		return o.Kind + " " + name + " of " + o.Table
 	}
 	return o.Kind + " " + o.Name
 }
 
-var finders = map[string]string{
+var lookupSQL = map[string]string{
 	kindSchema: "to_regnamespace($1)", kindCollation: "to_regcollation($1)", kindType: "to_regtype($1)", kindSequence: "to_regclass($1)",
 	kindFunction: "to_regprocedure($1)", kindView: "to_regclass($1)", kindExtension: "(SELECT oid FROM pg_extension WHERE extname = $1)",
 }
 
-// missing reports whether a part has to be made. A column that is there keeps whatever sequence it has.
-func (b *builder) missing(o engine.Object) (bool, error) {
-	if r := b.table(o.Table); r != nil && r.has(o.Column) {
+// isMissing reports whether a part has to be made. A column that is there keeps whatever sequence it has.
+func (b *builder) isMissing(o engine.Object) (bool, error) {
+	if r := b.table(o.Table); r != nil && r.hasColumn(o.Column) {
 		return false, nil
 	}
 	found := "false"
 	// To look for a function is an error if one of its types is missing.
-	_, err := b.s.guarded(func() (err error) {
-		found, err = b.s.text("SELECT ("+finders[o.Kind]+" IS NOT NULL)::text", o.Name)
+	_, err := b.schema.guarded(func() (err error) {
+		found, err = b.schema.queryText("SELECT ("+lookupSQL[o.Kind]+" IS NOT NULL)::text", o.Name)
 		return err
 	})
 	return found != "true", err
 }
 
-// tryPart passes over a failure, since the part may need a table. It is tried again after them.
-func (b *builder) tryPart(o engine.Object) error {
-	if missing, err := b.missing(o); !missing || err != nil {
+// tryPrerequisite passes over a failure, since the part may need a table. It is tried again after them.
+func (b *builder) tryPrerequisite(o engine.Object) error {
+	if missing, err := b.isMissing(o); !missing || err != nil {
 		return err
 	}
-	refusal, err := b.s.attempt(o.SQL)
+	refusal, err := b.schema.attempt(o.SQL)
 	if refusal != "" {
-		b.obstacle = cmp.Or(b.obstacle, fmt.Sprintf(", nor the %s (%s)", title(o), refusal))
+		b.firstFailure = cmp.Or(b.firstFailure, fmt.Sprintf(", nor the %s (%s)", objectTitle(o), refusal))
 	} else if o.Kind == kindSequence {
-		b.sequences = append(b.sequences, o)
+		b.newSequences = append(b.newSequences, o)
 	}
 	return err
 }
 
-func (b *builder) makePart(o engine.Object) error {
-	if missing, err := b.missing(o); !missing || err != nil {
+func (b *builder) createPrerequisite(o engine.Object) error {
+	if missing, err := b.isMissing(o); !missing || err != nil {
 		return err
 	}
-	return b.optional(o, o.SQL)
+	return b.runOptional(o, o.SQL)
 }
 
-// addLabel gives an enum a value that it lacks, at its place if the neighbour is there.
-func (b *builder) addLabel(o engine.Object) error {
-	lacks, err := b.s.text(`SELECT EXISTS (SELECT FROM pg_type t WHERE oid = to_regtype($1) AND typtype = 'e'
+// addEnumValue gives an enum a value that it lacks, at its place if the neighbour is there.
+func (b *builder) addEnumValue(o engine.Object) error {
+	lacks, err := b.schema.queryText(`SELECT EXISTS (SELECT FROM pg_type t WHERE oid = to_regtype($1) AND typtype = 'e'
 		AND NOT EXISTS (SELECT FROM pg_enum WHERE enumtypid = t.oid AND enumlabel = $2))::text`, o.Table, o.Name)
 	if lacks != "true" {
 		return err
 	}
 	add := "ALTER TYPE " + o.Table + " ADD VALUE " + sqltoken.QuoteString(o.Name)
-	if refusal, err := b.s.attempt(add + o.SQL); refusal == "" {
+	if refusal, err := b.schema.attempt(add + o.SQL); refusal == "" {
 		return err
 	}
-	return b.optional(o, add)
+	return b.runOptional(o, add)
 }
 
 // tableSQL names a table as it is here, or as it will be.
@@ -188,17 +188,17 @@ func (b *builder) tableSQL(name string) string {
 	if r := b.table(name); r != nil {
 		return r.sql()
 	}
-	return quoted(split(name))
+	return quoteQualified(splitName(name))
 }
 
-func (b *builder) makeTable(o engine.Object) error {
+func (b *builder) createTable(o engine.Object) error {
 	r := b.table(o.Name)
 	var definitions []string
 	for _, c := range b.objects {
-		if c.Kind != kindColumn || c.Table != o.Name || r != nil && r.has(c.Name) {
+		if c.Kind != kindColumn || c.Table != o.Name || r != nil && r.hasColumn(c.Name) {
 			continue
 		}
-		b.fresh[o.Name] = append(b.fresh[o.Name], c.Name)
+		b.newColumns[o.Name] = append(b.newColumns[o.Name], c.Name)
 		if r == nil {
 			definitions = append(definitions, portable.Quote(c.Name)+" "+c.SQL)
 		} else if err := b.addColumn(r, c); err != nil {
@@ -208,44 +208,44 @@ func (b *builder) makeTable(o engine.Object) error {
 	if r != nil {
 		return nil
 	}
-	refusal, err := b.s.attempt("CREATE TABLE " + b.tableSQL(o.Name) + " (" + strings.Join(definitions, ", ") + ")" + o.SQL)
+	refusal, err := b.schema.attempt("CREATE TABLE " + b.tableSQL(o.Name) + " (" + strings.Join(definitions, ", ") + ")" + o.SQL)
 	if refusal != "" {
-		return fmt.Errorf("the table %s cannot be made (%s)%s; mend that, or create the table by hand", o.Name, refusal, b.obstacle)
+		return fmt.Errorf("the table %s cannot be made (%s)%s; mend that, or create the table by hand", o.Name, refusal, b.firstFailure)
 	}
 	return err
 }
 
 // find returns a table or a partition, or nil.
 func (b *builder) find(name string) *relation {
-	if at := slices.IndexFunc(b.layout, func(r *relation) bool { return r.Parent != 0 && r.catalogName() == name }); at >= 0 {
-		return b.layout[at]
+	if at := slices.IndexFunc(b.relationList, func(r *relation) bool { return r.Parent != 0 && r.catalogName() == name }); at >= 0 {
+		return b.relationList[at]
 	}
 	return b.table(name)
 }
 
-// makePartition leaves a table that is not partitioned here as it is.
-func (b *builder) makePartition(o engine.Object) error {
+// createPartition leaves a table that is not partitioned here as it is.
+func (b *builder) createPartition(o engine.Object) error {
 	if parent := b.find(o.Table); b.find(o.Name) != nil || parent != nil && parent.PartitionKey == "" {
 		return nil
 	}
-	return b.optional(o, "CREATE TABLE "+quoted(split(o.Name))+" PARTITION OF "+b.tableSQL(o.Table)+" "+o.SQL)
+	return b.runOptional(o, "CREATE TABLE "+quoteQualified(splitName(o.Name))+" PARTITION OF "+b.tableSQL(o.Table)+" "+o.SQL)
 }
 
 // startSequences ties new sequences to their columns, and moves them past the rows that were loaded.
 func (b *builder) startSequences() error {
-	for _, o := range b.sequences {
+	for _, o := range b.newSequences {
 		if r := b.table(o.Table); r != nil {
-			if err := b.optional(o, "ALTER SEQUENCE "+o.Name+" OWNED BY "+r.sql()+"."+portable.Quote(o.Column)); err != nil {
+			if err := b.runOptional(o, "ALTER SEQUENCE "+o.Name+" OWNED BY "+r.sql()+"."+portable.Quote(o.Column)); err != nil {
 				return err
 			}
 		}
 	}
-	for _, r := range b.layout {
+	for _, r := range b.relationList {
 		for _, a := range r.Columns {
-			if a.Sequence == "" || !slices.Contains(b.fresh[r.catalogName()], a.Name) {
+			if a.Sequence == "" || !slices.Contains(b.newColumns[r.catalogName()], a.Name) {
 				continue
 			}
-			err := b.optional(engine.Object{Kind: "position of the sequence", Name: a.Sequence}, fmt.Sprintf(
+			err := b.runOptional(engine.Object{Kind: "position of the sequence", Name: a.Sequence}, fmt.Sprintf(
 				`SELECT setval(%[1]s, highest) FROM (SELECT max(%[2]s)::int8 AS highest FROM %[3]s) loaded, pg_sequence
 				WHERE seqrelid = %[1]s::regclass AND seqincrement > 0 AND highest BETWEEN (SELECT last_value FROM %[4]s) AND seqmax`,
 				sqltoken.QuoteString(a.Sequence), portable.Quote(a.Name), r.sql(), a.Sequence))

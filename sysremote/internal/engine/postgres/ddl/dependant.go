@@ -12,10 +12,10 @@ import (
 
 const notValid = " NOT VALID"
 
-// makeDependant makes a table's key, index, constraint or trigger, unless it has the like.
-func (b *builder) makeDependant(o engine.Object) error {
+// createTableObject makes a table's key, index, constraint or trigger, unless it has the like.
+func (b *builder) createTableObject(o engine.Object) error {
 	r := b.find(o.Table)
-	if r == nil || r.hasLike(o) {
+	if r == nil || r.hasEquivalent(o) {
 		return nil
 	}
 	sql := o.SQL
@@ -27,37 +27,37 @@ func (b *builder) makeDependant(o engine.Object) error {
 	}
 	switch {
 	case o.Kind == kindKey, o.Kind == kindIndex && strings.HasPrefix(sql, "CREATE UNIQUE "):
-		return b.makeUnique(o, sql)
+		return b.createUnique(o, sql)
 	case o.Kind == kindForeignKey && !strings.HasSuffix(sql, notValid):
 		// Rows may dangle at the consolidated site, or refer to what is outside the share.
-		if refusal, err := b.s.attempt(sql); refusal == "" {
+		if refusal, err := b.schema.attempt(sql); refusal == "" {
 			return err
 		}
-		return b.optional(o, sql+notValid)
+		return b.runOptional(o, sql+notValid)
 	}
-	return b.optional(o, sql)
+	return b.runOptional(o, sql)
 }
 
-// makeUnique fails only if rows repeat a value, since the consolidated site would refuse those.
-func (b *builder) makeUnique(o engine.Object, sql string) error {
-	why, err := b.s.try(sql)
+// createUnique fails only if rows repeat a value, since the consolidated site would refuse those.
+func (b *builder) createUnique(o engine.Object, sql string) error {
+	why, err := b.schema.try(sql)
 	switch {
 	case why.text == "":
 		return err
 	case why.code == "23505":
-		return cmp.Or(b.following.misfit(o.Table, why),
-			fmt.Errorf("the %s cannot be made (%s); remove the rows that repeat a value, then run again", title(o), why.text))
+		return cmp.Or(b.alterer.unfitRowsError(o.Table, why),
+			fmt.Errorf("the %s cannot be made (%s); remove the rows that repeat a value, then run again", objectTitle(o), why.text))
 	}
-	return b.forgo(o, why)
+	return b.leaveOut(o, why)
 }
 
-// hasLike reports whether the table has an object of that name, or one that does the same.
-func (r *relation) hasLike(o engine.Object) bool {
+// hasEquivalent reports whether the table has an object of that name, or one that does the same.
+func (r *relation) hasEquivalent(o engine.Object) bool {
 	switch o.Kind {
 	case kindTrigger:
 		return slices.ContainsFunc(r.Triggers, func(t trigger) bool { return t.Name == o.Name })
 	case kindIndex:
-		return slices.ContainsFunc(r.Indexes, func(x index) bool { return x.Name == o.Name || unnamed(x.SQL) == unnamed(o.SQL) })
+		return slices.ContainsFunc(r.Indexes, func(x index) bool { return x.Name == o.Name || withoutNames(x.SQL) == withoutNames(o.SQL) })
 	}
 	return slices.ContainsFunc(r.Constraints, func(c constraint) bool {
 		return c.Name == o.Name || c.Kind == "p" && strings.HasPrefix(o.SQL, "PRIMARY KEY") ||
@@ -65,8 +65,8 @@ func (r *relation) hasLike(o engine.Object) bool {
 	})
 }
 
-// unnamed returns an index's statement without its name and its table's.
-func unnamed(sql string) string {
+// withoutNames returns an index's statement without its name and its table's.
+func withoutNames(sql string) string {
 	kind, _ := cutAt(sql, "INDEX")
 	_, method := cutAt(sql, "USING")
 	return kind + method

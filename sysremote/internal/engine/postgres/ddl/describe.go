@@ -20,7 +20,7 @@ func (s *Schema) Describe() ([]*catalog.Table, error) {
 
 // Identify is Describe, with each table's oid.
 func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) {
-	l, err := s.layout("")
+	l, err := s.readRelations("")
 	for _, r := range l {
 		if r.isTable() {
 			tables, oids = append(tables, l.describe(r)), append(oids, r.OID)
@@ -29,8 +29,8 @@ func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) 
 	return tables, oids, err
 }
 
-func (l layout) describe(r *relation) *catalog.Table {
-	t := &catalog.Table{Name: r.catalogName(), Unfit: l.unfit(r), AutoKey: r.autoKey().Sequence != ""}
+func (l relationList) describe(r *relation) *catalog.Table {
+	t := &catalog.Table{Name: r.catalogName(), Unfit: l.unfitReason(r), AutoKey: r.autoKey().Sequence != ""}
 	if l.table(t.Name) != r {
 		// The catalog would take it for the other one.
 		t.Name = fmt.Sprintf("%s (%d)", t.Name, r.OID)
@@ -38,7 +38,7 @@ func (l layout) describe(r *relation) *catalog.Table {
 	}
 	for _, a := range r.Columns {
 		if a.Generated == "" && t.Column(a.Name) < 0 {
-			t.Columns = append(t.Columns, catalog.Column{Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.fallback()})
+			t.Columns = append(t.Columns, catalog.Column{Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL()})
 		}
 	}
 	positions := func(numbers []int) (found []int) {
@@ -50,26 +50,26 @@ func (l layout) describe(r *relation) *catalog.Table {
 	t.Key = positions(r.key().Keys)
 	for _, x := range r.Indexes {
 		if x.Unique {
-			t.Uniques = append(t.Uniques, catalog.Unique{Columns: positions(r.depends(x))})
+			t.Uniques = append(t.Uniques, catalog.Unique{Columns: positions(r.uniqueColumns(x))})
 		}
 	}
 	for _, c := range r.Constraints {
-		if target := l.target(r, c); target != nil {
+		if target := l.referencedTable(r, c); target != nil {
 			t.ForeignKeys = append(t.ForeignKeys, catalog.ForeignKey{Columns: positions(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys)})
 		}
 	}
 	return t
 }
 
-// target returns the table that a constraint refers to, if it is a foreign key between columns that rows hold.
-func (l layout) target(r *relation, c constraint) *relation {
-	if target := l.byOID(c.Target); target != nil && l.table(target.catalogName()) == target && r.stored(c.Keys) && target.stored(c.TargetKeys) {
+// referencedTable returns the table that a constraint refers to, if it is a foreign key between columns that rows hold.
+func (l relationList) referencedTable(r *relation, c constraint) *relation {
+	if target := l.byOID(c.Target); target != nil && l.table(target.catalogName()) == target && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
 		return target
 	}
 	return nil
 }
 
-func (a attribute) fallback() string {
+func (a attribute) defaultSQL() string {
 	if a.Identity != "" && a.Sequence != "" {
 		return "nextval(" + sqltoken.QuoteString(a.Sequence) + "::regclass)"
 	}
@@ -82,7 +82,7 @@ func (r *relation) key() index {
 	var key index
 	for _, x := range r.Indexes {
 		// The oldest stays the key when the application adds another.
-		if x.Unique && x.Plain && r.stored(x.Keys) && !slices.ContainsFunc(x.Keys, nullable) && (key.OID == 0 || !key.Primary && x.OID < key.OID) {
+		if x.Unique && x.Plain && r.allStored(x.Keys) && !slices.ContainsFunc(x.Keys, nullable) && (key.OID == 0 || !key.Primary && x.OID < key.OID) {
 			key = x
 		}
 	}
@@ -100,15 +100,15 @@ func (r *relation) autoKey() attribute {
 	return attribute{}
 }
 
-// depends returns the columns, none of them generated, that decide whether two rows clash in x.
-func (r *relation) depends(x index) (found []int) {
+// uniqueColumns returns the columns, none of them generated, that decide whether two rows clash in x.
+func (r *relation) uniqueColumns(x index) (found []int) {
 	named := x.Keys
 	if !x.Plain {
 		named = slices.Concat(x.Keys, x.Mentions)
 	}
 	for _, number := range named {
 		for _, source := range append([]int{number}, r.attribute(number).Sources...) {
-			if r.stored([]int{source}) && !slices.Contains(found, source) {
+			if r.allStored([]int{source}) && !slices.Contains(found, source) {
 				found = append(found, source)
 			}
 		}
@@ -116,12 +116,12 @@ func (r *relation) depends(x index) (found []int) {
 	return found
 }
 
-// unfit says why the table cannot be replicated, if it cannot.
-func (l layout) unfit(r *relation) string {
+// unfitReason says why the table cannot be replicated, if it cannot.
+func (l relationList) unfitReason(r *relation) string {
 	if other := l.table(r.catalogName()); other != r {
 		return fmt.Sprintf("its name differs only in letter case from that of %s", other.catalogName())
 	}
-	if schema, name := split(r.catalogName()); schema != r.Schema || name != r.Name {
+	if schema, name := splitName(r.catalogName()); schema != r.Schema || name != r.Name {
 		return "the name of its schema has a dot"
 	}
 	for _, part := range append(l.partitions(r), r) {

@@ -12,29 +12,29 @@ import (
 )
 
 // dropColumns also drops the generated ones that have changed, or that would keep another from changing its type.
-func (f *follower) dropColumns() error {
+func (f *alterer) dropColumns() error {
 	err := f.eachColumn(func(r *relation, a attribute, was, now engine.Object) error {
 		d := declarationOf(now)
-		same := d.typeOf(a) && strings.HasPrefix(d.source, "GENERATED ALWAYS AS ("+a.Expression+")") || now.SQL == was.SQL && !f.moved
-		if a.Generated == "" || !declarationOf(was).generated() || same && !slices.ContainsFunc(a.Sources, func(number int) bool {
-			return f.retypes(was.Table, r.attribute(number))
+		same := d.hasTypeOf(a) && strings.HasPrefix(d.valueClause, "GENERATED ALWAYS AS ("+a.Expression+")") || now.SQL == was.SQL && !f.namesChanged
+		if a.Generated == "" || !declarationOf(was).isGenerated() || same && !slices.ContainsFunc(a.Sources, func(number int) bool {
+			return f.changesType(was.Table, r.attribute(number))
 		}) {
 			return nil
 		}
-		if err := cmp.Or(f.s.lock(r), f.setAside(r, a.Number)); err != nil {
+		if err := cmp.Or(f.schema.lock(r), f.setAside(r, a.Number)); err != nil {
 			return err
 		}
-		return f.do("", "ALTER TABLE "+r.sql()+" DROP COLUMN "+portable.Quote(a.Name))
+		return f.mustRun("", "ALTER TABLE "+r.sql()+" DROP COLUMN "+portable.Quote(a.Name))
 	})
-	for _, table := range slices.Sorted(maps.Keys(f.removed)) {
+	for _, table := range slices.Sorted(maps.Keys(f.columnsToDrop)) {
 		var triggers []string
 		for _, o := range f.objects {
 			if o.Kind == kindTrigger && o.Table == table {
 				triggers = append(triggers, o.Name)
 			}
 		}
-		for i := 0; err == nil && i < len(f.removed[table]); i++ {
-			err = f.s.dropColumn(table, f.removed[table][i], triggers)
+		for i := 0; err == nil && i < len(f.columnsToDrop[table]); i++ {
+			err = f.schema.dropColumn(table, f.columnsToDrop[table][i], triggers)
 		}
 	}
 	return err
@@ -42,9 +42,9 @@ func (f *follower) dropColumns() error {
 
 // dropColumn only empties one that something of the remote's own needs. The innocent triggers are known not to.
 func (s *Schema) dropColumn(table, column string, innocent []string) error {
-	l, err := s.layout("")
+	l, err := s.readRelations("")
 	r := l.table(table)
-	if r == nil || !r.has(column) {
+	if r == nil || !r.hasColumn(column) {
 		return err
 	}
 	a, _ := r.column(column)
@@ -55,7 +55,7 @@ func (s *Schema) dropColumn(table, column string, innocent []string) error {
 		return err
 	}
 	alter, name := "ALTER TABLE "+r.sql(), portable.Quote(a.Name)
-	needed, err := s.inTriggers(r, a, innocent)
+	needed, err := s.triggersMayName(r, a, innocent)
 	if err != nil {
 		return err
 	}
@@ -81,9 +81,9 @@ func (s *Schema) dropColumn(table, column string, innocent []string) error {
 	return nil
 }
 
-// inTriggers reports whether a trigger's function or arguments may name a column, which the server does not check.
-func (s *Schema) inTriggers(r *relation, a attribute, innocent []string) (bool, error) {
-	sources, err := s.text(`SELECT coalesce(string_agg(prosrc || ' ' || encode(tgargs, 'escape'), ' '), '')
+// triggersMayName reports whether a trigger's function or arguments may name a column, which the server does not check.
+func (s *Schema) triggersMayName(r *relation, a attribute, innocent []string) (bool, error) {
+	sources, err := s.queryText(`SELECT coalesce(string_agg(prosrc || ' ' || encode(tgargs, 'escape'), ' '), '')
 		FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = $1::int8::oid AND NOT tgisinternal
 			AND tgname !~ '^sysremote' AND tgname <> ALL (coalesce($2::text[], '{}'))`, int64(r.OID), innocent)
 	return namedIn(sources)(a.Name), err

@@ -11,45 +11,45 @@ import (
 
 // An exporter works out which parts of the schema a share can have.
 type exporter struct {
-	layout
-	*graph
-	plan engine.Blueprint
+	relationList
+	*dependencyGraph
+	dump engine.Blueprint
 	// shared holds the names of the columns that the remote will have, for each table and partition.
-	shared   map[uint32]map[string]bool
-	provided map[node]bool
+	shared map[uint32]map[string]bool
+	added  map[objectAddress]bool
 }
 
 // Export implements [engine.Schema].
 func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
-	e := &exporter{plan: engine.Blueprint{Engine: engineName}, shared: map[uint32]map[string]bool{}, provided: map[node]bool{}}
+	e := &exporter{dump: engine.Blueprint{Engine: engineName}, shared: map[uint32]map[string]bool{}, added: map[objectAddress]bool{}}
 	var err error
-	if e.layout, err = s.layout(""); err != nil {
-		return e.plan, err
+	if e.relationList, err = s.readRelations(""); err != nil {
+		return e.dump, err
 	}
-	if e.graph, err = s.graph(); err != nil {
-		return e.plan, err
+	if e.dependencyGraph, err = s.readDependencies(); err != nil {
+		return e.dump, err
 	}
 	for _, t := range tables {
 		r := e.table(t.Name)
 		if r == nil {
-			return e.plan, fmt.Errorf("%w: %s", ErrNoTable, t.Name)
+			return e.dump, fmt.Errorf("%w: %s", ErrNoTable, t.Name)
 		}
 		e.share(r, t)
 	}
-	roots := slices.DeleteFunc(slices.Clone(e.layout), func(r *relation) bool { return !r.isTable() || !e.shares(r.OID, 0) })
+	roots := slices.DeleteFunc(slices.Clone(e.relationList), func(r *relation) bool { return !r.isTable() || !e.shares(r.OID, 0) })
 	for _, r := range roots {
 		e.addTable(r)
 	}
 	for _, r := range roots {
 		for _, part := range append([]*relation{r}, e.partitions(r)...) {
-			e.addDependants(part)
+			e.addTableObjects(part)
 		}
 		if err := e.addPortable(s, r); err != nil {
-			return e.plan, err
+			return e.dump, err
 		}
 	}
 	e.addViews()
-	return e.plan, nil
+	return e.dump, nil
 }
 
 // Survey implements [engine.Schema]. A column's type already says all that it can hold.
@@ -85,21 +85,21 @@ func (e *exporter) shares(table uint32, column int) bool {
 	return columns != nil && (column <= 0 || columns[e.byOID(table).attribute(column).Name])
 }
 
-func (e *exporter) add(o engine.Object) { e.plan.Objects = append(e.plan.Objects, o) }
+func (e *exporter) add(o engine.Object) { e.dump.Objects = append(e.dump.Objects, o) }
 
 func (e *exporter) leaveOut(format string, args ...any) {
-	e.plan.LeftOut = append(e.plan.LeftOut, fmt.Sprintf(format, args...))
+	e.dump.LeftOut = append(e.dump.LeftOut, fmt.Sprintf(format, args...))
 }
 
-func (e *exporter) outside(kind, name string, r *relation) {
+func (e *exporter) leaveOutUnshared(kind, name string, r *relation) {
 	e.leaveOut("The %s %s of %s is left out: it may need something outside the share, or that cannot be copied.", kind, name, r.catalogName())
 }
 
 // partitioning provides a table's schema, and returns its PARTITION BY if the remote can have that.
 func (e *exporter) partitioning(r *relation) string {
-	needs := slices.DeleteFunc(slices.Clone(e.needs[node{Class: classRelation, OID: r.OID}]), func(n node) bool { return n.Class == classRelation })
+	needs := slices.DeleteFunc(slices.Clone(e.needs[objectAddress{Class: classRelation, OID: r.OID}]), func(n objectAddress) bool { return n.Class == classRelation })
 	for _, n := range needs {
-		e.provide(r, n)
+		e.addPrerequisites(r, n)
 	}
 	lacks := func(p *relation) bool { return !e.shares(p.OID, 0) }
 	if r.PartitionKey == "" || slices.ContainsFunc(e.partitions(r), lacks) ||
@@ -115,12 +115,12 @@ func (e *exporter) addTable(r *relation) {
 		if !e.shares(r.OID, a.Number) {
 			continue
 		}
-		if a.Generated != "" && !e.provide(r, e.needs[node{Class: classDefault, OID: a.ExpressionOID}]...) {
+		if a.Generated != "" && !e.addPrerequisites(r, e.needs[objectAddress{Class: classDefault, OID: a.ExpressionOID}]...) {
 			e.shared[r.OID][a.Name] = false
-			e.outside("generated column", a.Name, r)
+			e.leaveOutUnshared("generated column", a.Name, r)
 			continue
 		}
-		e.add(engine.Object{Kind: kindColumn, Name: a.Name, Table: r.catalogName(), SQL: e.definition(r, a)})
+		e.add(engine.Object{Kind: kindColumn, Name: a.Name, Table: r.catalogName(), SQL: e.columnDefinition(r, a)})
 	}
 	for _, p := range e.partitions(r) {
 		if e.shares(p.OID, 0) {
@@ -130,10 +130,10 @@ func (e *exporter) addTable(r *relation) {
 	}
 }
 
-// definition returns what follows a column's name.
-func (e *exporter) definition(r *relation, a attribute) string {
+// columnDefinition returns what follows a column's name.
+func (e *exporter) columnDefinition(r *relation, a attribute) string {
 	sql := a.Declared
-	if !e.provide(r, e.needs[node{classRelation, r.OID, a.Number}]...) {
+	if !e.addPrerequisites(r, e.needs[objectAddress{classRelation, r.OID, a.Number}]...) {
 		if sql = a.Type; strings.Contains(sql, ".") {
 			sql = "text"
 		}
@@ -146,12 +146,12 @@ func (e *exporter) definition(r *relation, a attribute) string {
 		sql += " GENERATED ALWAYS AS (" + a.Expression + ")" + map[string]string{"s": " STORED"}[a.Generated]
 	case a.Identity != "":
 		when := map[string]string{"a": "ALWAYS", "d": "BY DEFAULT"}[a.Identity]
-		sql += " GENERATED " + when + " AS IDENTITY (" + e.part[node{Class: classRelation, OID: a.SequenceOID}].Source + ")"
+		sql += " GENERATED " + when + " AS IDENTITY (" + e.byAddress[objectAddress{Class: classRelation, OID: a.SequenceOID}].Source + ")"
 	case a.Expression == "":
-	case e.provide(r, e.needs[node{Class: classDefault, OID: a.ExpressionOID}]...):
+	case e.addPrerequisites(r, e.needs[objectAddress{Class: classDefault, OID: a.ExpressionOID}]...):
 		sql += " DEFAULT (" + a.Expression + ")"
 	default:
-		e.outside("default of the column", a.Name, r)
+		e.leaveOutUnshared("default of the column", a.Name, r)
 	}
 	if a.NotNull {
 		sql += notNull
@@ -161,38 +161,38 @@ func (e *exporter) definition(r *relation, a attribute) string {
 
 const notNull = " NOT NULL"
 
-func (e *exporter) addDependants(r *relation) {
+func (e *exporter) addTableObjects(r *relation) {
 	if !e.shares(r.OID, 0) {
 		return
 	}
-	add := func(kind, name, sql string, needs []node) {
-		if e.provide(r, needs...) {
+	add := func(kind, name, sql string, needs []objectAddress) {
+		if e.addPrerequisites(r, needs...) {
 			e.add(engine.Object{Kind: kind, Name: name, Table: r.catalogName(), SQL: sql})
 		} else {
-			e.outside(kind, name, r)
+			e.leaveOutUnshared(kind, name, r)
 		}
 	}
 	for _, c := range r.Constraints {
-		needs := e.needs[node{Class: classConstraint, OID: c.OID}]
+		needs := e.needs[objectAddress{Class: classConstraint, OID: c.OID}]
 		kind := constraintKinds[c.Kind]
 		if c.Kind != "f" {
-			needs = slices.Concat(needs, e.needs[node{Class: classRelation, OID: c.Index}])
+			needs = slices.Concat(needs, e.needs[objectAddress{Class: classRelation, OID: c.Index}])
 		}
 		add(kind, c.Name, c.SQL, needs)
 	}
 	for _, x := range r.Indexes {
 		if !x.Backing && !x.Inherited {
-			add(kindIndex, x.Name, x.whole(), e.needs[node{Class: classRelation, OID: x.OID}])
+			add(kindIndex, x.Name, x.withPartitionsSQL(), e.needs[objectAddress{Class: classRelation, OID: x.OID}])
 		}
 	}
 	for _, t := range r.Triggers {
 		switch _, call := cutAt(t.SQL, "EXECUTE"); {
 		case t.Enabled == "D" || t.Enabled == "R":
 			e.leaveOut("The trigger %s of %s is left out: the application's writes do not fire it.", t.Name, r.catalogName())
-		case e.namesHidden(r, namedIn(strings.TrimPrefix(call, "EXECUTE FUNCTION"))):
-			e.outside(kindTrigger, t.Name, r)
+		case e.namesUnsharedColumn(r, namedIn(strings.TrimPrefix(call, "EXECUTE FUNCTION"))):
+			e.leaveOutUnshared(kindTrigger, t.Name, r)
 		default:
-			add(kindTrigger, t.Name, t.SQL, e.needs[node{Class: classTrigger, OID: t.OID}])
+			add(kindTrigger, t.Name, t.SQL, e.needs[objectAddress{Class: classTrigger, OID: t.OID}])
 		}
 	}
 	for _, name := range r.Uncopied {
@@ -200,19 +200,19 @@ func (e *exporter) addDependants(r *relation) {
 	}
 }
 
-// whole returns the statement that makes the index, on a table's partitions too.
-func (x index) whole() string {
+// withPartitionsSQL returns the statement that makes the index, on a table's partitions too.
+func (x index) withPartitionsSQL() string {
 	before, only := cutAt(x.SQL, "ONLY")
 	return before + strings.TrimPrefix(only, "ONLY")
 }
 
 func (e *exporter) addViews() {
-	for _, r := range e.layout {
+	for _, r := range e.relationList {
 		switch {
 		case r.Kind == "m":
 			e.leaveOut("The materialized view %s is left out.", r.catalogName())
 		case r.Kind != "v":
-		case !e.provide(nil, node{Class: classRelation, OID: r.OID}):
+		case !e.addPrerequisites(nil, objectAddress{Class: classRelation, OID: r.OID}):
 			e.leaveOut("The view %s is left out: it may need something outside the share, or that cannot be copied.", r.catalogName())
 		case len(r.Triggers)+len(r.Uncopied) > 0:
 			e.leaveOut("The triggers and rules of the view %s are left out.", r.catalogName())
@@ -223,7 +223,7 @@ func (e *exporter) addViews() {
 // exported reports whether the blueprint has an object of a table.
 func (e *exporter) exported(r *relation, name string, kinds ...string) bool {
 	table := r.catalogName()
-	return slices.ContainsFunc(e.plan.Objects, func(o engine.Object) bool {
+	return slices.ContainsFunc(e.dump.Objects, func(o engine.Object) bool {
 		return o.Name == name && o.Table == table && slices.Contains(kinds, o.Kind)
 	})
 }

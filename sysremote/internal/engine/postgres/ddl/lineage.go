@@ -26,7 +26,7 @@ const lineagesSQL = `
 
 // Lineages returns those of all tables, by oid.
 func (s *Schema) Lineages() (map[uint32]catalog.Lineage, error) {
-	rows, err := list[struct {
+	rows, err := queryRows[struct {
 		OID uint32
 		catalog.Lineage
 	}](s, lineagesSQL)
@@ -43,7 +43,7 @@ func (s *Schema) Sample(table *catalog.Table, keys []string, limit int) (rows []
 		return nil, false, nil
 	}
 	read := func(clause string) error {
-		found, err := list[struct{ Row []string }](s, fmt.Sprintf("%s%s LIMIT %d", sampleSQL(table), clause, limit))
+		found, err := queryRows[struct{ Row []string }](s, fmt.Sprintf("%s%s LIMIT %d", sampleSQL(table), clause, limit))
 		for _, f := range found {
 			rows = append(rows, f.Row)
 		}

@@ -11,19 +11,21 @@ const public = "public"
 
 // QuotedName returns how SQL names a table, with its schema. The catalog calls it
 // "t" in the schema public, and "schema.t" elsewhere or if its own name has a dot.
-func QuotedName(table *catalog.Table) string { return quoted(split(table.Name)) }
+func QuotedName(table *catalog.Table) string { return quoteQualified(splitName(table.Name)) }
 
-func quoted(schema, name string) string { return portable.Quote(schema) + "." + portable.Quote(name) }
+func quoteQualified(schema, name string) string {
+	return portable.Quote(schema) + "." + portable.Quote(name)
+}
 
-func split(catalogName string) (schema, name string) {
+func splitName(catalogName string) (schema, name string) {
 	if schema, name, _ = strings.Cut(catalogName, "."); schema == "" || name == "" {
 		return public, catalogName
 	}
 	return schema, name
 }
 
-func join(schema, name string) string {
-	if _, alone := split(name); schema == public && alone == name {
+func joinName(schema, name string) string {
+	if _, alone := splitName(name); schema == public && alone == name {
 		return name
 	}
 	return schema + "." + name

@@ -8,33 +8,33 @@ import (
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
-// A graph says what each object of the database needs.
-type graph struct {
-	parts []*part
-	part  map[node]*part
-	needs map[node][]node
+// A dependencyGraph says what each object of the database needs.
+type dependencyGraph struct {
+	prerequisites []*prerequisite
+	byAddress     map[objectAddress]*prerequisite
+	needs         map[objectAddress][]objectAddress
 	// extension holds each member's, and owner each owned sequence's column.
-	extension, owner map[node]node
+	extension, owner map[objectAddress]objectAddress
 }
 
-func (s *Schema) graph() (*graph, error) {
-	g := &graph{part: map[node]*part{}, needs: map[node][]node{}, extension: map[node]node{}, owner: map[node]node{}}
-	var edges []edge
-	err := s.qualified(func() (err error) {
-		if g.parts, err = list[*part](s, partsSQL); err == nil {
-			edges, err = list[edge](s, edgesSQL)
+func (s *Schema) readDependencies() (*dependencyGraph, error) {
+	g := &dependencyGraph{byAddress: map[objectAddress]*prerequisite{}, needs: map[objectAddress][]objectAddress{}, extension: map[objectAddress]objectAddress{}, owner: map[objectAddress]objectAddress{}}
+	var edges []dependency
+	err := s.withQualifiedNames(func() (err error) {
+		if g.prerequisites, err = queryRows[*prerequisite](s, prerequisitesSQL); err == nil {
+			edges, err = queryRows[dependency](s, dependenciesSQL)
 		}
 		return err
 	})
-	for _, p := range g.parts {
-		g.part[p.node] = p
+	for _, p := range g.prerequisites {
+		g.byAddress[p.objectAddress] = p
 	}
 	for _, e := range edges {
 		if e.Kind == "e" {
 			g.extension[e.From] = e.To
 			continue
 		}
-		if p := g.part[e.From]; p != nil && p.Kind == kindSequence && e.To.Column != 0 {
+		if p := g.byAddress[e.From]; p != nil && p.Kind == kindSequence && e.To.Column != 0 {
 			g.owner[e.From] = e.To
 		}
 		g.needs[e.From] = append(g.needs[e.From], e.To)
@@ -42,25 +42,25 @@ func (s *Schema) graph() (*graph, error) {
 	return g, err
 }
 
-// provide adds to the blueprint the parts that an object of the table on needs. If it
+// addPrerequisites adds to the blueprint the parts that an object of the table on needs. If it
 // needs something that the remote cannot have, provide adds nothing and returns false.
-func (e *exporter) provide(on *relation, needed ...node) bool {
-	s := search{exporter: e, on: on, seen: map[node]bool{}}
-	if !s.all(needed) {
+func (e *exporter) addPrerequisites(on *relation, needed ...objectAddress) bool {
+	s := dependencySearch{exporter: e, on: on, seen: map[objectAddress]bool{}}
+	if !s.visitAll(needed) {
 		return false
 	}
 	for _, p := range s.found {
-		if !e.provided[p.node] {
-			e.provided[p.node] = true
-			e.addPart(p)
+		if !e.added[p.objectAddress] {
+			e.added[p.objectAddress] = true
+			e.addPrerequisite(p)
 		}
 	}
 	return true
 }
 
-func (e *exporter) addPart(p *part) {
+func (e *exporter) addPrerequisite(p *prerequisite) {
 	o := engine.Object{Kind: p.Kind, Name: p.Name, SQL: p.SQL}
-	if owner, ok := e.owner[p.node]; ok {
+	if owner, ok := e.owner[p.objectAddress]; ok {
 		r := e.byOID(owner.OID)
 		o.Table, o.Column = r.catalogName(), r.attribute(owner.Column).Name
 	}
@@ -75,31 +75,31 @@ func (e *exporter) addPart(p *part) {
 		} else if len(p.Labels) > 1 {
 			place = " BEFORE " + sqltoken.QuoteString(p.Labels[1])
 		}
-		e.add(engine.Object{Kind: kindLabel, Name: label, Table: p.Name, SQL: place})
+		e.add(engine.Object{Kind: kindEnumValue, Name: label, Table: p.Name, SQL: place})
 	}
 	if p.Kind == kindView || len(p.Labels) > 0 {
-		e.plan.Portable.Lack("The %s %s", p.Kind, strings.TrimPrefix(p.Name, public+"."))
+		e.dump.Portable.Lack("The %s %s", p.Kind, strings.TrimPrefix(p.Name, public+"."))
 	}
 }
 
-// A search finds the parts that one object needs, each after those that it needs itself.
-type search struct {
+// A dependencySearch finds the parts that one object needs, each after those that it needs itself.
+type dependencySearch struct {
 	*exporter
 	on    *relation
-	seen  map[node]bool
-	found []*part
+	seen  map[objectAddress]bool
+	found []*prerequisite
 }
 
-func (s *search) all(needed []node) bool {
-	return !slices.ContainsFunc(needed, func(n node) bool { return !s.visit(n) })
+func (s *dependencySearch) visitAll(needed []objectAddress) bool {
+	return !slices.ContainsFunc(needed, func(n objectAddress) bool { return !s.visit(n) })
 }
 
-func (s *search) visit(n node) bool {
-	whole := node{Class: n.Class, OID: n.OID}
+func (s *dependencySearch) visit(n objectAddress) bool {
+	whole := objectAddress{Class: n.Class, OID: n.OID}
 	if extension, ok := s.extension[whole]; ok {
 		return s.visit(extension)
 	}
-	p := s.part[whole]
+	p := s.byAddress[whole]
 	if p == nil {
 		return n.Class == classRelation && s.shares(n.OID, n.Column)
 	}
@@ -107,25 +107,27 @@ func (s *search) visit(n node) bool {
 		return true
 	}
 	s.seen[whole] = true
-	if !s.all(s.needs[whole]) || p.Kind == kindFunction && !s.allNamedIn(p.Source) {
+	if !s.visitAll(s.needs[whole]) || p.Kind == kindFunction && !s.visitNamedIn(p.Source) {
 		return false
 	}
 	s.found = append(s.found, p)
 	return true
 }
 
-// allNamedIn goes by names alone, since the server does not record what a function's
+// visitNamedIn goes by names alone, since the server does not record what a function's
 // body needs. In doubt it leaves the function out, so nothing hidden is ever named.
-func (s *search) allNamedIn(source string) bool {
+func (s *dependencySearch) visitNamedIn(source string) bool {
 	named := namedIn(source)
-	for _, r := range s.layout {
-		if r.Kind != "v" && (named(r.Name) || r == s.on) && (!s.shares(r.OID, 0) || s.namesHidden(r, named)) {
+	for _, r := range s.relationList {
+		if r.Kind != "v" && (named(r.Name) || r == s.on) && (!s.shares(r.OID, 0) || s.namesUnsharedColumn(r, named)) {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(s.parts, func(p *part) bool { return p.Bare != "" && p.SQL != "" && named(p.Bare) && !s.visit(p.node) })
+	return !slices.ContainsFunc(s.prerequisites, func(p *prerequisite) bool {
+		return p.Bare != "" && p.SQL != "" && named(p.Bare) && !s.visit(p.objectAddress)
+	})
 }
 
-func (e *exporter) namesHidden(r *relation, named func(string) bool) bool {
+func (e *exporter) namesUnsharedColumn(r *relation, named func(string) bool) bool {
 	return slices.ContainsFunc(r.Columns, func(a attribute) bool { return !e.shares(r.OID, a.Number) && named(a.Name) })
 }

@@ -1,7 +1,7 @@
 package ddl
 
-// A node is an object of the database, as pg_depend names it. Column is 0 unless it is a table's column.
-type node struct {
+// A objectAddress is an object of the database, as pg_depend names it. Column is 0 unless it is a table's column.
+type objectAddress struct {
 	Class  string
 	OID    uint32
 	Column int
@@ -24,7 +24,7 @@ const (
 	kindSequence   = "sequence"
 	kindFunction   = "function"
 	kindView       = "view"
-	kindLabel      = "enum value"
+	kindEnumValue  = "enum value"
 	kindTable      = "table"
 	kindColumn     = "column"
 	kindPartition  = "partition"
@@ -37,9 +37,9 @@ const (
 
 var constraintKinds = map[string]string{"p": kindKey, "u": kindKey, "f": kindForeignKey, "c": kindConstraint, "x": kindConstraint}
 
-// A part is something that a table may need, and that we know how to make.
-type part struct {
-	node
+// A prerequisite is something that a table may need, and that we know how to make.
+type prerequisite struct {
+	objectAddress
 	// Name is how SQL finds it, and Bare is without schema, quotes or arguments.
 	Kind, Name, Bare string
 	// SQL is empty if it comes with what it depends on, as an array type does.
@@ -50,10 +50,10 @@ type part struct {
 }
 
 // A function that runs with its owner's rights is no part, since it would get another owner.
-const partsSQL = `
+const prerequisitesSQL = `
 	SELECT 'pg_namespace' AS class, n.oid::int8, 'schema' AS kind, quote_ident(nspname) AS name, '' AS bare,
 		format('CREATE SCHEMA %I', nspname) AS sql, '' AS source, NULL::text[] AS labels
-	FROM pg_namespace n WHERE ` + applications + `
+	FROM pg_namespace n WHERE ` + isApplicationSchema + `
 	UNION ALL SELECT 'pg_extension', oid::int8, 'extension', extname::text, '',
 		format('CREATE EXTENSION %I SCHEMA %s CASCADE', extname, extnamespace::regnamespace), '', NULL FROM pg_extension
 	UNION ALL SELECT 'pg_collation', oid::int8, 'collation', oid::regcollation::text, '',
@@ -90,15 +90,15 @@ const partsSQL = `
 // viewSQL is the statement that makes the view c.
 const viewSQL = `concat('CREATE VIEW ', c.oid::regclass, ' WITH (' || array_to_string(c.reloptions, ', ') || ')', ' AS ', pg_get_viewdef(c.oid))`
 
-// An edge says that one node needs another. A view needs what its rule does, a domain
+// An dependency says that one node needs another. A view needs what its rule does, a domain
 // what its checks do, and a composite type what its attributes do.
-type edge struct {
-	From, To node
+type dependency struct {
+	From, To objectAddress
 	// Kind is pg_depend.deptype.
 	Kind string
 }
 
-const edgesSQL = `
+const dependenciesSQL = `
 	SELECT CASE
 		WHEN r.oid IS NOT NULL THEN json_build_object('class', 'pg_class', 'oid', r.ev_class::int8)
 		WHEN k.oid IS NOT NULL OR c.oid IS NOT NULL THEN json_build_object('class', 'pg_type', 'oid', coalesce(k.contypid, c.reltype)::int8)

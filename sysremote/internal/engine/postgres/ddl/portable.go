@@ -10,7 +10,7 @@ import (
 
 // addPortable describes a table for the other engine, once its own objects are in the blueprint.
 func (e *exporter) addPortable(s *Schema, r *relation) error {
-	t, described := portable.Table{Name: r.catalogName()}, &e.plan.Portable
+	t, described := portable.Table{Name: r.catalogName()}, &e.dump.Portable
 	auto := r.autoKey()
 	for _, a := range r.Columns {
 		if !e.shares(r.OID, a.Number) {
@@ -22,12 +22,12 @@ func (e *exporter) addPortable(s *Schema, r *relation) error {
 		}
 		c := portable.Column{Name: a.Name, NotNull: a.NotNull}
 		c.Type, c.Size = values.For(a.Type).Portable()
-		if a.Number != auto.Number && a.fallback() != "" {
+		if a.Number != auto.Number && a.defaultSQL() != "" {
 			var err error
 			if c.Default, err = s.portableDefault(a); err != nil {
 				return err
 			}
-			if c.Default.Made == "" && c.Default.Kind == 0 && !strings.HasPrefix(a.fallback(), "NULL::") {
+			if c.Default.Made == "" && c.Default.Kind == 0 && !strings.HasPrefix(a.defaultSQL(), "NULL::") {
 				described.Lack("The default of the column %s of %s", a.Name, t.Name)
 			}
 		}
@@ -48,8 +48,8 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 		if !e.exported(r, x.Name, kindIndex, kindKey) {
 			continue
 		}
-		if !x.Plain || !x.Tree || !r.stored(x.Keys) {
-			e.plan.Portable.Lack("The index %s of %s", x.Name, t.Name)
+		if !x.Plain || !x.Tree || !r.allStored(x.Keys) {
+			e.dump.Portable.Lack("The index %s of %s", x.Name, t.Name)
 			continue
 		}
 		if x.Primary {
@@ -57,9 +57,9 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 			continue
 		}
 		// Between two statements of one transaction, a deferred value may be there twice.
-		described := portable.Index{Name: join(r.Schema, x.Name), Unique: x.Unique && !x.Deferrable}
+		described := portable.Index{Name: joinName(r.Schema, x.Name), Unique: x.Unique && !x.Deferrable}
 		if described.Unique != x.Unique {
-			e.plan.Portable.Lack("The deferrable uniqueness of %s of %s", x.Name, t.Name)
+			e.dump.Portable.Lack("The deferrable uniqueness of %s of %s", x.Name, t.Name)
 		}
 		for i, name := range r.names(x.Keys) {
 			described.Columns = append(described.Columns, portable.Term{Name: name, Descending: x.Options[i]&1 != 0})
@@ -68,29 +68,29 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 	}
 }
 
-var actions = map[string]string{"c": "CASCADE", "r": "RESTRICT", "n": "SET NULL", "d": "SET DEFAULT"}
+var foreignKeyActions = map[string]string{"c": "CASCADE", "r": "RESTRICT", "n": "SET NULL", "d": "SET DEFAULT"}
 
 func (e *exporter) portableConstraints(r *relation, t *portable.Table) {
 	for _, c := range r.Constraints {
 		if !e.exported(r, c.Name, kindForeignKey, kindConstraint) {
 			continue
 		}
-		target := e.target(r, c)
+		target := e.referencedTable(r, c)
 		if target == nil {
-			e.plan.Portable.Lack("The constraint %s of %s", c.Name, t.Name)
+			e.dump.Portable.Lack("The constraint %s of %s", c.Name, t.Name)
 			continue
 		}
 		t.ForeignKeys = append(t.ForeignKeys, portable.ForeignKey{
 			Columns: r.names(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys),
-			OnUpdate: actions[c.OnUpdate], OnDelete: actions[c.OnDelete], Deferred: c.Deferred,
+			OnUpdate: foreignKeyActions[c.OnUpdate], OnDelete: foreignKeyActions[c.OnDelete], Deferred: c.Deferred,
 		})
 	}
 	for _, g := range r.Triggers {
 		if e.exported(r, g.Name, kindTrigger) {
-			e.plan.Portable.Lack("The trigger %s of %s", g.Name, t.Name)
+			e.dump.Portable.Lack("The trigger %s of %s", g.Name, t.Name)
 		}
 	}
 	if slices.ContainsFunc(e.partitions(r), func(p *relation) bool { return e.shares(p.OID, 0) }) {
-		e.plan.Portable.Lack("The partitioning of %s", t.Name)
+		e.dump.Portable.Lack("The partitioning of %s", t.Name)
 	}
 }

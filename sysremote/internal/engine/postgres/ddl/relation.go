@@ -99,7 +99,7 @@ const relationsSQL = `
 			SELECT oid::int8, tgname AS name, pg_get_triggerdef(oid) AS sql, tgenabled AS enabled
 			FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND tgparentid = 0 AND tgname !~ '^sysremote') x) AS triggers
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-	WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ` + applications + `
+	WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ` + isApplicationSchema + `
 		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
 		AND ($1::text = '' OR c.oid = to_regclass($1) OR c.relispartition AND pg_partition_root(c.oid) = to_regclass($1))
 	ORDER BY n.nspname, c.relname`
@@ -145,22 +145,22 @@ const constraintsSQL = `
 		condeferred AS deferred, conindid::int8 AS index, confrelid::int8 AS target, conkey AS keys, confkey AS targetkeys
 	FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u', 'f', 'c', 'x') AND conparentid = 0 AND (conislocal OR NOT c.relispartition)`
 
-// A layout is the application's relations, by schema and name.
-type layout []*relation
+// A relationList is the application's relations, by schema and name.
+type relationList []*relation
 
-// layout reads all relations, or only the one of that quoted name and its partitions.
-func (s *Schema) layout(only string) (l layout, err error) {
+// readRelations reads all relations, or only the one of that quoted name and its partitions.
+func (s *Schema) readRelations(only string) (l relationList, err error) {
 	// The planner overrates this query, and compiling it takes far longer than running it.
-	err = s.with("jit", "off", func() error {
-		return s.qualified(func() error {
-			l, err = list[*relation](s, relationsSQL, only)
+	err = s.withSetting("jit", "off", func() error {
+		return s.withQualifiedNames(func() error {
+			l, err = queryRows[*relation](s, relationsSQL, only)
 			return err
 		})
 	})
 	return l, err
 }
 
-func (l layout) byOID(oid uint32) *relation {
+func (l relationList) byOID(oid uint32) *relation {
 	if at := slices.IndexFunc(l, func(r *relation) bool { return r.OID == oid }); at >= 0 {
 		return l[at]
 	}
@@ -168,7 +168,7 @@ func (l layout) byOID(oid uint32) *relation {
 }
 
 // table returns the table that the catalog knows by a name, or nil. Of several that differ only in letter case, that is the oldest.
-func (l layout) table(name string) (found *relation) {
+func (l relationList) table(name string) (found *relation) {
 	for _, r := range l {
 		if r.isTable() && catalog.SameName(r.catalogName(), name) && (found == nil || r.OID < found.OID) {
 			found = r
@@ -178,7 +178,7 @@ func (l layout) table(name string) (found *relation) {
 }
 
 // partitions returns those of a table, at all levels, each after its parent.
-func (l layout) partitions(of *relation) (found []*relation) {
+func (l relationList) partitions(of *relation) (found []*relation) {
 	if of.PartitionKey == "" {
 		return nil
 	}
@@ -191,8 +191,8 @@ func (l layout) partitions(of *relation) (found []*relation) {
 }
 
 func (r *relation) isTable() bool       { return r.Parent == 0 && (r.Kind == "r" || r.Kind == "p") }
-func (r *relation) catalogName() string { return join(r.Schema, r.Name) }
-func (r *relation) sql() string         { return quoted(r.Schema, r.Name) }
+func (r *relation) catalogName() string { return joinName(r.Schema, r.Name) }
+func (r *relation) sql() string         { return quoteQualified(r.Schema, r.Name) }
 
 // attribute returns the column of that number, or a zero one.
 func (r *relation) attribute(number int) attribute {
@@ -216,12 +216,12 @@ func (r *relation) names(numbers []int) (names []string) {
 	return names
 }
 
-// stored reports whether rows hold all these columns.
-func (r *relation) stored(numbers []int) bool {
+// allStored reports whether rows hold all these columns.
+func (r *relation) allStored(numbers []int) bool {
 	return !slices.ContainsFunc(numbers, func(number int) bool { return number <= 0 || r.attribute(number).Generated != "" })
 }
 
-func (r *relation) has(column string) bool {
+func (r *relation) hasColumn(column string) bool {
 	_, ok := r.column(column)
 	return ok
 }

@@ -12,7 +12,7 @@ type Lack struct {
 
 // Lacks returns, by the catalog's names, the tables that the user has too few rights to.
 func (s *Schema) Lacks() (map[string]Lack, error) {
-	parts, err := list[struct {
+	parts, err := queryRows[struct {
 		Schema, Name, Owning, Opening string
 	}](s, `
 		SELECT rn.nspname AS schema, r.relname AS name,
@@ -21,11 +21,11 @@ func (s *Schema) Lacks() (map[string]Lack, error) {
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		JOIN pg_class r ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid ELSE c.oid END
 		JOIN pg_namespace rn ON rn.oid = r.relnamespace, concat('"', replace(current_user, '"', '""'), '"') me
-		WHERE c.relkind IN ('r', 'p') AND `+applications+` AND NOT (pg_has_role(c.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'USAGE'))
+		WHERE c.relkind IN ('r', 'p') AND `+isApplicationSchema+` AND NOT (pg_has_role(c.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'USAGE'))
 		ORDER BY c.oid`)
 	lacks := map[string]Lack{}
 	for _, p := range parts {
-		name := join(p.Schema, p.Name)
+		name := joinName(p.Schema, p.Name)
 		lack := lacks[name]
 		for _, statement := range []string{p.Opening, p.Owning} {
 			if statement != "" && !slices.Contains(lack.Statements, statement) {

@@ -43,13 +43,13 @@ func (s *Schema) lock(relations ...*relation) error {
 	return s.Lock(names...)
 }
 
-// oid looks a name up with a function such as to_regclass, and returns 0 if nothing has it.
-func (s *Schema) oid(finder, name string) (oid uint32, err error) {
+// lookUpOID looks a name up with a function such as to_regclass, and returns 0 if nothing has it.
+func (s *Schema) lookUpOID(finder, name string) (oid uint32, err error) {
 	err = s.q.QueryRow(context.Background(), "SELECT coalesce("+finder+"($1)::oid, 0)", name).Scan(&oid)
 	return oid, err
 }
 
-func inTurn(steps ...func() error) error {
+func inOrder(steps ...func() error) error {
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
@@ -72,23 +72,23 @@ func (s *Schema) exec(sql string, args ...any) error {
 	return err
 }
 
-func (s *Schema) text(sql string, args ...any) (text string, err error) {
+func (s *Schema) queryText(sql string, args ...any) (text string, err error) {
 	err = s.q.QueryRow(context.Background(), sql, args...).Scan(&text)
 	return text, err
 }
 
-// list returns a query's rows, with each column in the field of its name.
-func list[T any](s *Schema, sql string, args ...any) (rows []T, err error) {
-	encoded, err := s.text("SELECT coalesce(json_agg(listed), '[]')::text FROM ("+sql+") listed", args...)
+// queryRows returns a query's rows, with each column in the field of its name.
+func queryRows[T any](s *Schema, sql string, args ...any) (rows []T, err error) {
+	encoded, err := s.queryText("SELECT coalesce(json_agg(listed), '[]')::text FROM ("+sql+") listed", args...)
 	if err != nil {
 		return nil, err
 	}
 	return rows, json.Unmarshal([]byte(encoded), &rows)
 }
 
-// with runs do under a setting. If do has failed the transaction, the rollback takes the setting back.
-func (s *Schema) with(setting, value string, do func() error) error {
-	former, err := s.text("SELECT pg_catalog.current_setting($1)", setting)
+// withSetting runs do under a setting. If do has failed the transaction, the rollback takes the setting back.
+func (s *Schema) withSetting(setting, value string, do func() error) error {
+	former, err := s.queryText("SELECT pg_catalog.current_setting($1)", setting)
 	if err != nil {
 		return err
 	}
@@ -100,8 +100,10 @@ func (s *Schema) with(setting, value string, do func() error) error {
 	return cmp.Or(err, s.exec(set, setting, former))
 }
 
-// qualified runs do while the server writes, and expects, every name of the application's with its schema.
-func (s *Schema) qualified(do func() error) error { return s.with("search_path", "pg_catalog", do) }
+// withQualifiedNames runs do while the server writes, and expects, every name of the application's with its schema.
+func (s *Schema) withQualifiedNames(do func() error) error {
+	return s.withSetting("search_path", "pg_catalog", do)
+}
 
 // attempt runs a statement whose refusal the transaction should outlive, and returns the server's reason for it.
 func (s *Schema) attempt(sql string) (refusal string, err error) {
@@ -114,7 +116,7 @@ func (s *Schema) guarded(do func() error) (refusal string, err error) {
 	}
 	if err := do(); err != nil {
 		var failure *pgconn.PgError
-		if !errors.As(err, &failure) || passing(failure) {
+		if !errors.As(err, &failure) || isTransient(failure) {
 			return "", err
 		}
 		refusal = strings.Join(strings.Fields(failure.Message), " ")
@@ -125,11 +127,11 @@ func (s *Schema) guarded(do func() error) (refusal string, err error) {
 	return refusal, s.exec("RELEASE sysremote_attempt")
 }
 
-// A refusal is the server's answer to a statement. Its text is empty if there is none.
-type refusal struct{ code, text, detail string }
+// A rejection is the server's answer to a statement. Its text is empty if there is none.
+type rejection struct{ code, text, detail string }
 
 // try is attempt, with all of the server's answer.
-func (s *Schema) try(sql string) (why refusal, err error) {
+func (s *Schema) try(sql string) (why rejection, err error) {
 	why.text, err = s.guarded(func() error {
 		err := s.exec(sql)
 		if failure, ok := errors.AsType[*pgconn.PgError](err); ok {
@@ -140,20 +142,20 @@ func (s *Schema) try(sql string) (why refusal, err error) {
 	return why, err
 }
 
-// byRows reports whether the statement would have gone through on an empty table.
-func (r refusal) byRows() bool {
+// causedByRows reports whether the statement would have gone through on an empty table.
+func (r rejection) causedByRows() bool {
 	return strings.HasPrefix(r.code, "22") || strings.HasPrefix(r.code, "23")
 }
 
-func (r refusal) of(sql string) error {
+func (r rejection) asError(sql string) error {
 	if r.detail != "" {
 		return fmt.Errorf("%s is refused: %s (%s)", sql, r.text, r.detail)
 	}
 	return fmt.Errorf("%s is refused: %s", sql, r.text)
 }
 
-// passing reports whether the statement itself is not at fault: a lock, a deadlock, a full disk, a shutdown.
-func passing(failure *pgconn.PgError) bool {
+// isTransient reports whether the statement itself is not at fault: a lock, a deadlock, a full disk, a shutdown.
+func isTransient(failure *pgconn.PgError) bool {
 	switch failure.Code[:2] {
 	case "08", "25", "40", "53", "57", "58", "XX":
 		return true
@@ -161,14 +163,14 @@ func passing(failure *pgconn.PgError) bool {
 	return failure.Code == "55P03"
 }
 
-// applications is true of the namespace n if it is the application's.
-const applications = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'sysremote')`
+// isApplicationSchema is true of the namespace n if it is the application's.
+const isApplicationSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'sysremote')`
 
 // Fingerprint implements [engine.Schema]. It also covers replica identities, publications and the user's rights.
 // A row of a system catalog gets a new xmin whenever it changes, but one of pg_class does so on TRUNCATE too.
 func (s *Schema) Fingerprint() (string, error) {
-	return s.text(`
-		WITH spaces AS (SELECT n.oid, n.nspname FROM pg_namespace n WHERE ` + applications + `),
+	return s.queryText(`
+		WITH spaces AS (SELECT n.oid, n.nspname FROM pg_namespace n WHERE ` + isApplicationSchema + `),
 		relations AS MATERIALIZED (
 			SELECT c.oid, concat_ws(' ', c.oid, n.nspname, c.relname, c.relpersistence, c.relreplident, c.relispartition, c.relforcerowsecurity,
 				pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE')) AS state

@@ -86,7 +86,9 @@ func newPostgres(t testing.TB, script string) postgresSite {
 
 func (s postgresSite) schema() schemaSide        { return s.Schema }
 func (s postgresSite) write(script string) error { return s.exec(script) }
-func (s postgresSite) ask(query string) string   { return must(s.text("SELECT (" + query + ")::text")) }
+func (s postgresSite) ask(query string) string {
+	return must(s.queryText("SELECT (" + query + ")::text"))
+}
 
 func (s postgresSite) within(work func()) {
 	check(s.exec("BEGIN"))

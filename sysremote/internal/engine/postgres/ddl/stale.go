@@ -9,18 +9,18 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
-// dropDependants removes the triggers, constraints and indexes that the last blueprint had and the next has not, or not so.
-func (f *follower) dropDependants() error {
-	for _, oid := range f.doomed {
+// dropTableObjects removes the triggers, constraints and indexes that the last blueprint had and the next has not, or not so.
+func (f *alterer) dropTableObjects() error {
+	for _, oid := range f.tablesToDrop {
 		if err := f.dropForeignKeys(func(_ *relation, c constraint) bool { return c.Target == oid }, false); err != nil {
 			return err
 		}
 	}
-	if f.foreign() {
-		return f.dropPortables()
+	if f.fromOtherEngine() {
+		return f.dropTranslated()
 	}
 	for _, kind := range []string{kindTrigger, kindForeignKey, kindConstraint, kindIndex, kindKey} {
-		for _, o := range f.former {
+		for _, o := range f.previous {
 			if r := f.find(o.Table); o.Kind == kind && r != nil {
 				if err := f.dropIfStale(r, o); err != nil {
 					return err
@@ -31,8 +31,8 @@ func (f *follower) dropDependants() error {
 	return nil
 }
 
-// dependant returns one of a table's as a blueprint would have it, and the index that it is or has. Its SQL is empty if there is none.
-func (r *relation) dependant(kind, name string) (sql string, index uint32) {
+// tableObject returns one of a table's as a blueprint would have it, and the index that it is or has. Its SQL is empty if there is none.
+func (r *relation) tableObject(kind, name string) (sql string, index uint32) {
 	for _, t := range r.Triggers {
 		if kind == kindTrigger && t.Name == name {
 			return t.SQL, 0
@@ -40,7 +40,7 @@ func (r *relation) dependant(kind, name string) (sql string, index uint32) {
 	}
 	for _, x := range r.Indexes {
 		if kind == kindIndex && x.Name == name && !x.Backing {
-			return x.whole(), x.OID
+			return x.withPartitionsSQL(), x.OID
 		}
 	}
 	for _, c := range r.Constraints {
@@ -55,26 +55,26 @@ func (r *relation) dependant(kind, name string) (sql string, index uint32) {
 }
 
 // dropIfStale goes by the server's own words, which have followed the renames here as they did at the consolidated site.
-func (f *follower) dropIfStale(r *relation, o engine.Object) error {
-	sql, _ := r.dependant(o.Kind, o.Name)
+func (f *alterer) dropIfStale(r *relation, o engine.Object) error {
+	sql, _ := r.tableObject(o.Kind, o.Name)
 	same := func(next engine.Object) bool {
 		if o.Kind == kindIndex {
-			return unnamed(next.SQL) == unnamed(sql)
+			return withoutNames(next.SQL) == withoutNames(sql)
 		}
 		return strings.TrimSuffix(next.SQL, notValid) == strings.TrimSuffix(sql, notValid)
 	}
-	if next := like(f.objects, o); sql == "" || next.SQL != "" && (same(next) || next.SQL == o.SQL && !f.moved) {
+	if next := findObject(f.objects, o); sql == "" || next.SQL != "" && (same(next) || next.SQL == o.SQL && !f.namesChanged) {
 		return nil
 	}
 	for _, next := range f.objects {
-		if o.Kind == kindTrigger || next.Kind != o.Kind || next.Table != o.Table || !same(next) || like(f.former, next).SQL != "" {
+		if o.Kind == kindTrigger || next.Kind != o.Kind || next.Table != o.Table || !same(next) || findObject(f.previous, next).SQL != "" {
 			continue
 		}
 		rename := "ALTER TABLE " + r.sql() + " RENAME CONSTRAINT " + portable.Quote(o.Name)
 		if o.Kind == kindIndex {
-			rename = "ALTER INDEX " + quoted(r.Schema, o.Name) + " RENAME"
+			rename = "ALTER INDEX " + quoteQualified(r.Schema, o.Name) + " RENAME"
 		}
-		if refusal, err := f.s.attempt(rename + " TO " + portable.Quote(next.Name)); refusal == "" {
+		if refusal, err := f.schema.attempt(rename + " TO " + portable.Quote(next.Name)); refusal == "" {
 			return err
 		}
 	}
@@ -82,38 +82,38 @@ func (f *follower) dropIfStale(r *relation, o engine.Object) error {
 }
 
 // drop keeps the layout up to date as to foreign keys, since several steps may each come upon the same one.
-func (f *follower) drop(r *relation, kind, name string) error {
-	if _, index := r.dependant(kind, name); index != 0 {
+func (f *alterer) drop(r *relation, kind, name string) error {
+	if _, index := r.tableObject(kind, name); index != 0 {
 		if err := f.dropForeignKeys(func(_ *relation, c constraint) bool { return c.Index == index }, true); err != nil {
 			return err
 		}
 	}
-	if err := f.s.lock(r); err != nil {
+	if err := f.schema.lock(r); err != nil {
 		return err
 	}
 	switch kind {
 	case kindTrigger:
-		return f.do("", "DROP TRIGGER IF EXISTS "+portable.Quote(name)+" ON "+r.sql())
+		return f.mustRun("", "DROP TRIGGER IF EXISTS "+portable.Quote(name)+" ON "+r.sql())
 	case kindIndex:
-		return f.do("", "DROP INDEX IF EXISTS "+quoted(r.Schema, name))
+		return f.mustRun("", "DROP INDEX IF EXISTS "+quoteQualified(r.Schema, name))
 	case kindKey:
 		if err := f.setAside(r, 0); err != nil { // A view's GROUP BY may rest on the key.
 			return err
 		}
 	}
 	r.Constraints = slices.DeleteFunc(slices.Clone(r.Constraints), func(c constraint) bool { return c.Name == name })
-	return f.do("", "ALTER TABLE "+r.sql()+" DROP CONSTRAINT IF EXISTS "+portable.Quote(name))
+	return f.mustRun("", "ALTER TABLE "+r.sql()+" DROP CONSTRAINT IF EXISTS "+portable.Quote(name))
 }
 
 // dropForeignKeys removes those of any table that are in the way. If lifted, they are made again at the end.
-func (f *follower) dropForeignKeys(inTheWay func(*relation, constraint) bool, lifted bool) error {
-	for _, r := range f.layout {
+func (f *alterer) dropForeignKeys(inTheWay func(*relation, constraint) bool, lifted bool) error {
+	for _, r := range f.relationList {
 		for _, c := range r.Constraints {
 			if c.Kind != "f" || !inTheWay(r, c) {
 				continue
 			}
 			if lifted {
-				f.lifted = append(f.lifted, engine.Object{Kind: kindForeignKey, Name: c.Name, Table: r.catalogName(), SQL: c.SQL})
+				f.toRecreate = append(f.toRecreate, engine.Object{Kind: kindForeignKey, Name: c.Name, Table: r.catalogName(), SQL: c.SQL})
 			}
 			if err := f.drop(r, kindForeignKey, c.Name); err != nil {
 				return err
@@ -124,15 +124,15 @@ func (f *follower) dropForeignKeys(inTheWay func(*relation, constraint) bool, li
 }
 
 // dropPartitions drops only empty ones: their rows may belong in another, or be owed to remotes below.
-func (f *follower) dropPartitions() error {
-	for _, o := range slices.Backward(f.former) {
+func (f *alterer) dropPartitions() error {
+	for _, o := range slices.Backward(f.previous) {
 		r := f.find(o.Name)
-		next := like(f.objects, o)
+		next := findObject(f.objects, o)
 		switch {
 		case r == nil:
 		case o.Kind == kindTable && o.SQL != next.SQL && r.PartitionKey != "" && o.SQL != "" && next.SQL != " PARTITION BY "+r.PartitionKey:
 			return fmt.Errorf("the table %s is no longer partitioned by %s; extract this site again", o.Name, r.PartitionKey)
-		case o.Kind == kindPartition && r.Parent != 0 && next.SQL != o.SQL && next.SQL != r.bounds():
+		case o.Kind == kindPartition && r.Parent != 0 && next.SQL != o.SQL && next.SQL != r.boundsSQL():
 			if err := f.dropPartition(r, o); err != nil {
 				return err
 			}
@@ -141,23 +141,23 @@ func (f *follower) dropPartitions() error {
 	return nil
 }
 
-// bounds returns what a blueprint says of a partition.
-func (r *relation) bounds() string {
+// boundsSQL returns what a blueprint says of a partition.
+func (r *relation) boundsSQL() string {
 	if r.PartitionKey == "" {
 		return r.Bound
 	}
 	return r.Bound + " PARTITION BY " + r.PartitionKey
 }
 
-func (f *follower) dropPartition(r *relation, o engine.Object) error {
-	if err := f.s.lock(f.byOID(r.Root)); err != nil {
+func (f *alterer) dropPartition(r *relation, o engine.Object) error {
+	if err := f.schema.lock(f.byOID(r.Root)); err != nil {
 		return err
 	}
-	if rows, err := f.s.text("SELECT EXISTS (SELECT FROM " + r.sql() + ")::text"); err != nil {
+	if rows, err := f.schema.queryText("SELECT EXISTS (SELECT FROM " + r.sql() + ")::text"); err != nil {
 		return err
 	} else if rows == "true" {
-		return &engine.Misfit{Table: f.altered(o.Table).Here, Reason: "its partition " + o.Name + " is gone"}
+		return &engine.Misfit{Table: f.alteredTable(o.Table).Here, Reason: "its partition " + o.Name + " is gone"}
 	}
 	// To drop it while it is attached would take along the foreign keys that refer to its table.
-	return f.doAll("ALTER TABLE "+f.byOID(r.Parent).sql()+" DETACH PARTITION "+r.sql(), "DROP TABLE "+r.sql())
+	return f.mustRunAll("ALTER TABLE "+f.byOID(r.Parent).sql()+" DETACH PARTITION "+r.sql(), "DROP TABLE "+r.sql())
 }

@@ -16,33 +16,33 @@ func portableOf(plan engine.Blueprint, name string) *portable.Table {
 	return new(portable.Table)
 }
 
-func namesNow(t engine.Altered, names []string) []string {
+func newColumnNames(t engine.Altered, names []string) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
-		names[i] = nameNow(t, name)
+		names[i] = newColumnName(t, name)
 	}
 	return names
 }
 
 func sameNames(a, b []string) bool { return slices.EqualFunc(a, b, catalog.SameName) }
 
-// keepLooseKeys leaves a key that holds NULL a unique index. A blueprint says so only when the table's rows were read for it.
-func (f *follower) keepLooseKeys() {
+// keepNullableKeys leaves a key that holds NULL a unique index. A blueprint says so only when the table's rows were read for it.
+func (f *alterer) keepNullableKeys() {
 	f.To.Portable.Tables = slices.Clone(f.To.Portable.Tables)
 	for _, t := range f.Tables {
 		if t.Now == nil {
 			continue
 		}
 		was, now := portableOf(f.From, t.Was.Name), portableOf(f.To, t.Now.Name)
-		if was.Key == nil && len(was.Indexes) > 0 && was.Indexes[0].Name == "" && sameNames(namesNow(t, was.Indexes[0].Names()), now.Key) {
+		if was.Key == nil && len(was.Indexes) > 0 && was.Indexes[0].Name == "" && sameNames(newColumnNames(t, was.Indexes[0].Names()), now.Key) {
 			now.KeyToUniqueIndex()
 		}
 	}
 }
 
-// dropPortables goes by columns, since the server has named most of what was made from another engine's blueprint.
-func (f *follower) dropPortables() error {
-	for _, step := range []func(engine.Altered, *relation, *portable.Table, *portable.Table) error{f.dropReferences, f.dropIndexes, f.dropKey} {
+// dropTranslated goes by columns, since the server has named most of what was made from another engine's blueprint.
+func (f *alterer) dropTranslated() error {
+	for _, step := range []func(engine.Altered, *relation, *portable.Table, *portable.Table) error{f.dropTranslatedForeignKeys, f.dropTranslatedIndexes, f.dropTranslatedKey} {
 		for _, t := range f.Tables {
 			if t.Now == nil || f.table(t.Now.Name) == nil {
 				continue
@@ -55,11 +55,11 @@ func (f *follower) dropPortables() error {
 	return nil
 }
 
-func (f *follower) dropReferences(t engine.Altered, r *relation, was, now *portable.Table) error {
+func (f *alterer) dropTranslatedForeignKeys(t engine.Altered, r *relation, was, now *portable.Table) error {
 	for _, k := range was.ForeignKeys {
-		k.Columns = namesNow(t, k.Columns)
+		k.Columns = newColumnNames(t, k.Columns)
 		if at := slices.IndexFunc(f.Tables, func(target engine.Altered) bool { return target.Was.Name == k.Table && target.Now != nil }); at >= 0 {
-			k.Table, k.References = f.Tables[at].Now.Name, namesNow(f.Tables[at], k.References)
+			k.Table, k.References = f.Tables[at].Now.Name, newColumnNames(f.Tables[at], k.References)
 		}
 		target := f.table(k.Table)
 		if target == nil || slices.ContainsFunc(now.ForeignKeys, func(next portable.ForeignKey) bool { return next.SQL(next.Table) == k.SQL(k.Table) }) {
@@ -75,9 +75,9 @@ func (f *follower) dropReferences(t engine.Altered, r *relation, was, now *porta
 	return nil
 }
 
-func (f *follower) dropIndexes(t engine.Altered, r *relation, was, now *portable.Table) error {
+func (f *alterer) dropTranslatedIndexes(t engine.Altered, r *relation, was, now *portable.Table) error {
 	for _, x := range was.Indexes {
-		names := namesNow(t, x.Names())
+		names := newColumnNames(t, x.Names())
 		if slices.ContainsFunc(now.Indexes, func(next portable.Index) bool { return next.Unique == x.Unique && sameNames(next.Names(), names) }) {
 			continue
 		}
@@ -98,9 +98,9 @@ func (f *follower) dropIndexes(t engine.Altered, r *relation, was, now *portable
 	return nil
 }
 
-func (f *follower) dropKey(t engine.Altered, r *relation, was, now *portable.Table) error {
+func (f *alterer) dropTranslatedKey(t engine.Altered, r *relation, was, now *portable.Table) error {
 	key := r.key()
-	if was.Key == nil || !key.Primary || sameNames(r.names(key.Keys), now.Key) || sameNames(namesNow(t, was.Key), now.Key) {
+	if was.Key == nil || !key.Primary || sameNames(r.names(key.Keys), now.Key) || sameNames(newColumnNames(t, was.Key), now.Key) {
 		return nil
 	}
 	if err := f.drop(r, kindKey, key.Name); err != nil {
@@ -109,7 +109,7 @@ func (f *follower) dropKey(t engine.Altered, r *relation, was, now *portable.Tab
 	for _, c := range now.Columns {
 		if a, there := r.column(c.Name); there && !c.NotNull && slices.Contains(key.Keys, a.Number) {
 			alter := "ALTER TABLE " + r.sql() + " ALTER " + portable.Quote(a.Name)
-			if err := f.doAll(alter+" DROP IDENTITY IF EXISTS", alter+" DROP NOT NULL"); err != nil {
+			if err := f.mustRunAll(alter+" DROP IDENTITY IF EXISTS", alter+" DROP NOT NULL"); err != nil {
 				return err
 			}
 		}

@@ -12,13 +12,13 @@ import (
 
 // TargetTable is [engine.Targets.Table].
 func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
-	schema, bare := split(name)
-	found, err := s.text(`SELECT coalesce((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+	schema, bare := splitName(name)
+	found, err := s.queryText(`SELECT coalesce((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE lower(nspname) = lower($1) AND lower(relname) = lower($2) ORDER BY c.oid LIMIT 1), '')`, schema, bare)
 	if err != nil || found == "" {
 		return nil, err
 	}
-	l, err := s.layout(found)
+	l, err := s.readRelations(found)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
 		t.Types = append(t.Types, kind)
 	}
 	for _, x := range r.Indexes {
-		if x.Plain && r.stored(x.Keys) {
+		if x.Plain && r.allStored(x.Keys) {
 			index := engine.Index{Unique: x.Unique}
 			for _, name := range r.names(x.Keys) {
 				index.Columns = append(index.Columns, t.Column(name))
@@ -64,7 +64,7 @@ func (s *Schema) TargetType(t engine.Typing) (string, error) {
 func (s *Schema) lacksType(name string) (bool, error) {
 	found := "false"
 	_, err := s.guarded(func() (err error) {
-		found, err = s.text("SELECT (to_regtype($1) IS NOT NULL)::text", name)
+		found, err = s.queryText("SELECT (to_regtype($1) IS NOT NULL)::text", name)
 		return err
 	})
 	return err == nil && found != "true", err
@@ -72,7 +72,7 @@ func (s *Schema) lacksType(name string) (bool, error) {
 
 // BareName returns how SQL names a table without its schema.
 func BareName(table string) string {
-	_, name := split(table)
+	_, name := splitName(table)
 	return portable.Quote(name)
 }
 
@@ -94,8 +94,8 @@ func (r Routine) Result() int {
 
 // Routines returns those of a name, in any letter case.
 func (s *Schema) Routines(name string) ([]Routine, error) {
-	schema, bare := split(name)
-	return list[Routine](s, `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
+	schema, bare := splitName(name)
+	return queryRows[Routine](s, `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
 		has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE') AS callable,
 		(SELECT json_agg(json_build_object('name', coalesce(nullif(proargnames[place], ''), '$' || place), 'type', format_type(id, -1),
 				'mode', coalesce(proargmodes[place], 'i')) ORDER BY place)

@@ -18,7 +18,7 @@ var typeNames = map[portable.Type]string{
 
 var anyTypeObject = engine.Object{Kind: kindType, Name: values.AnyType, SQL: "CREATE DOMAIN " + values.AnyType + " AS text"}
 
-var madeDefaults = map[portable.Made]string{
+var defaultFuncSQL = map[portable.Made]string{
 	portable.Date:      `to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD')`,
 	portable.Time:      `to_char(now() AT TIME ZONE 'UTC', 'HH24:MI:SS')`,
 	portable.Timestamp: `to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS')`,
@@ -33,11 +33,11 @@ const maxName = 63
 func (b *builder) translate(described portable.Schema) error {
 	b.objects, b.leftOut = nil, append(without(b.leftOut, described.Lacks), described.Lacks...)
 	for _, t := range described.Tables {
-		schema, name := split(t.Name)
-		if len(schema) > maxName || len(name) > maxName || join(schema, name) != t.Name {
+		schema, name := splitName(t.Name)
+		if len(schema) > maxName || len(name) > maxName || joinName(schema, name) != t.Name {
 			return fmt.Errorf("PostgreSQL cannot have a table called %s: rename it, or take it out of the publication", t.Name)
 		}
-		b.once(schemaObject(schema))
+		b.addOnce(schemaObject(schema))
 		b.objects = append(b.objects, engine.Object{Kind: kindTable, Name: t.Name})
 		for _, c := range t.Columns {
 			if len(c.Name) > maxName {
@@ -50,7 +50,7 @@ func (b *builder) translate(described portable.Schema) error {
 	return nil
 }
 
-func (b *builder) once(o engine.Object) {
+func (b *builder) addOnce(o engine.Object) {
 	if !slices.Contains(b.objects, o) {
 		b.objects = append(b.objects, o)
 	}
@@ -60,8 +60,8 @@ func (b *builder) translateColumn(t portable.Table, c portable.Column) string {
 	sql, known := typeNames[c.Type]
 	if !known || c.Type == portable.Any {
 		sql = values.AnyType
-		if r := b.table(t.Name); r == nil || !r.has(c.Name) {
-			b.once(anyTypeObject)
+		if r := b.table(t.Name); r == nil || !r.hasColumn(c.Name) {
+			b.addOnce(anyTypeObject)
 		}
 	}
 	if t.AutoKey && slices.Contains(t.Key, c.Name) {
@@ -83,18 +83,18 @@ func translateDefault(d portable.Default, typeName string) (sql string, ok bool)
 		text, err := values.For(typeName).ToText(nil, v)
 		return sqltoken.QuoteString(string(text)), err == nil
 	}
-	return madeDefaults[d.Made], d.Made == "" || typeName == "text" || typeName == values.AnyType
+	return defaultFuncSQL[d.Made], d.Made == "" || typeName == "text" || typeName == values.AnyType
 }
 
 // translateKeys leaves it to the server to name constraints, and indexes whose own name it cannot take.
 func (b *builder) translateKeys(t portable.Table) {
 	table, existing := b.tableSQL(t.Name), b.table(t.Name)
 	if t.Key != nil {
-		b.objects = append(b.objects, engine.Object{Kind: kindKey, Table: t.Name, SQL: "PRIMARY KEY " + portable.List(b.spelt(t.Name, t.Key))})
+		b.objects = append(b.objects, engine.Object{Kind: kindKey, Table: t.Name, SQL: "PRIMARY KEY " + portable.List(b.localSpelling(t.Name, t.Key))})
 	}
 	for _, x := range t.Indexes {
 		x.Columns = slices.Clone(x.Columns)
-		names := b.spelt(t.Name, x.Names())
+		names := b.localSpelling(t.Name, x.Names())
 		for i := range x.Columns {
 			x.Columns[i].Name = names[i]
 		}
@@ -109,7 +109,7 @@ func (b *builder) translateKeys(t portable.Table) {
 		b.objects = append(b.objects, engine.Object{Kind: kindIndex, Name: x.Name, Table: t.Name, SQL: x.SQL(table)})
 	}
 	for _, k := range t.ForeignKeys {
-		k.Columns, k.References = b.spelt(t.Name, k.Columns), b.spelt(k.Table, k.References)
+		k.Columns, k.References = b.localSpelling(t.Name, k.Columns), b.localSpelling(k.Table, k.References)
 		if target := b.table(k.Table); existing == nil || target == nil || !slices.ContainsFunc(existing.Constraints, func(c constraint) bool {
 			return c.Target == target.OID && slices.Equal(existing.names(c.Keys), k.Columns)
 		}) {
@@ -119,13 +119,13 @@ func (b *builder) translateKeys(t portable.Table) {
 }
 
 func (b *builder) nameTaken(name string) bool {
-	return slices.ContainsFunc(b.layout, func(r *relation) bool {
+	return slices.ContainsFunc(b.relationList, func(r *relation) bool {
 		return r.Name == name || slices.ContainsFunc(r.Indexes, func(x index) bool { return x.Name == name })
 	})
 }
 
-// spelt returns the names of columns in the letter case that they have here.
-func (b *builder) spelt(table string, names []string) []string {
+// localSpelling returns the names of columns in the letter case that they have here.
+func (b *builder) localSpelling(table string, names []string) []string {
 	names = slices.Clone(names)
 	if r := b.table(table); r != nil {
 		for i, name := range names {
