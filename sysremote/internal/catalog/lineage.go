@@ -149,11 +149,13 @@ func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
 	return origins
 }
 
-// Exceptions returns p's patterns of EXCEPT, with one for each table in doubt: a site that is set up anew would not doubt it.
+// Exceptions returns p's patterns of EXCEPT, with one for each table that a site which is set up anew would not know
+// to keep back: it is in doubt, or was excluded under another name.
 func (c *Catalog) Exceptions(p *Publication) []string {
 	all := Publication{Except: slices.Clone(p.Except)}
 	for _, t := range c.Tables {
-		if c.Doubts(p, t) != nil {
+		renamed := p.All && t.Excluded && t.Unfit != Gone && len(t.FormerNames) > 0 && !MatchAny(slices.Concat(c.Exclude, p.Except), t.Name)
+		if renamed || c.Doubts(p, t) != nil {
 			all.LeaveOut(t.Name)
 		}
 	}

@@ -164,6 +164,9 @@ func TestACopyThatTakesAnExcludedNameIsExcluded(t *testing.T) {
 	hq.step("CREATE TABLE x AS SELECT * FROM payroll", shop)
 	hq.step("ALTER TABLE payroll RENAME TO y; ALTER TABLE x RENAME TO payroll", shop)
 	n.equal(hq.questions(), "")
+	dump, err := hq.Dump()
+	n.must(err)
+	n.equal(strings.Contains(dump, "ALL TABLES EXCEPT 'y')"), true)
 }
 
 func TestACopyOfLargeValuesIsFound(t *testing.T) {
@@ -392,4 +395,46 @@ func TestPostgresAnExcludedTableThatTheAgentMayNotReadHoldsNothingUp(t *testing.
 	hq.step("CREATE TABLE pet(k text PRIMARY KEY); INSERT INTO pet VALUES('Rex')", shop)
 	shop.has("pet", "Rex")
 	hq.asksAbout("x")
+}
+
+func TestARebuildOfATableThatOthersFollowRevealsNothing(t *testing.T) {
+	n := newNet(t)
+	hq, north, south := regions(n)
+	before := north.sales() + south.sales()
+	hq.admin("ALTER PUBLICATION sales ADD ALL TABLES")
+	definition := hq.query("SELECT sql FROM sqlite_master WHERE name = 'customer'")
+	for _, step := range []string{
+		strings.Replace(definition, "customer", "n", 1), "INSERT INTO n SELECT * FROM customer", "DROP TABLE customer", "ALTER TABLE n RENAME TO customer",
+	} {
+		hq.write(step)
+		n.settle()
+		n.equal(north.sales()+south.sales(), before)
+	}
+	north.has("n", "")
+	n.equal(hq.questions(), "")
+}
+
+func TestWithoutAllTablesNothingIsAskedOrRevealed(t *testing.T) {
+	setup := func(n *net) (hq, shop *site) {
+		schema := ledger + "CREATE TABLE diary(day, entry); INSERT INTO diary VALUES(1, 'secret')"
+		return n.restricted("sqlite", schema, restriction{setup: sysremote.Setup{Empty: true}, statement: `
+			CREATE PUBLICATION p (TABLE t, TABLE payroll (id, name)); GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO p FOR shop`})
+	}
+	t.Run("rebuilds", func(t *testing.T) {
+		n := newNet(t)
+		hq, shop := setup(n)
+		for _, step := range []string{
+			"CREATE TABLE n" + payrollColumns + "; INSERT INTO n SELECT * FROM payroll", "DROP TABLE payroll", "ALTER TABLE n RENAME TO payroll",
+			"CREATE TABLE n(id int PRIMARY KEY, v text); INSERT INTO n VALUES(1, 'rebuilt')", "DROP TABLE t; ALTER TABLE n RENAME TO t",
+		} {
+			hq.step(step, shop)
+			n.equal(hq.questions(), "")
+		}
+		shop.has("payroll", "1 open; 2 shut")
+		shop.has("t", "1 rebuilt")
+	})
+	t.Run("an unpublished table takes a published name", func(t *testing.T) {
+		hq, shop := setup(newNet(t))
+		hq.step("DROP TABLE t; ALTER TABLE diary RENAME TO t", shop)
+	})
 }
