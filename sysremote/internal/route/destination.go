@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"slices"
 
 	"example.org/dbremote/offsets"
@@ -113,10 +114,9 @@ func (d *destination) commit() error {
 // cutBlock makes a block of what a channel has collected, up to its last commit if it has one.
 func (d *destination) cutBlock(ch *channelBuffer) error {
 	l, draft := d.log, ch.builder.Take()
-	entry := store.Entry{Mark: offsets.Mark{Offset: draft.Commit, Tag: l.tag}, Committed: true, Changes: draft.Changes, Time: l.end.Time}
-	if draft.Commit == 0 {
-		entry.Mark.Offset, entry.Committed, ch.cutAtCommit = l.end.Offset, false, true
-	}
+	mark := offsets.Mark{Offset: cmp.Or(draft.Commit, l.end.Offset), Tag: l.tag}
+	entry := store.Entry{Mark: mark, Committed: draft.Commit != 0, Changes: draft.Changes, Time: l.end.Time}
+	ch.cutAtCommit = ch.cutAtCommit || !entry.Committed
 	return l.blocks.write(pendingBlock{channel: ch.name, peers: d.peers, entry: entry}, draft)
 }
 
