@@ -15,7 +15,6 @@
 package apply
 
 import (
-	"errors"
 	"time"
 
 	"example.org/dbremote/offsets"
@@ -125,9 +124,3 @@ func (s *Session) delete(t *route.Table, stored change.Row) error {
 }
 
 func (s *Session) siteName() string { return s.Plan.Catalog().Site }
-
-// refusalOf returns the table's refusal, or nil if err is anything else.
-func refusalOf(err error) *engine.Refusal {
-	refusal, _ := errors.AsType[*engine.Refusal](err)
-	return refusal
-}

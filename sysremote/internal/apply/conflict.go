@@ -85,8 +85,14 @@ func (s *Session) pickWinner(
 	case catalog.ByMax:
 		localWins, why = beats(t, column, local, remote, +1), "the greater value wins"
 	case catalog.ByExpression:
-		winner, err = evaluate(t, rule.Expression, c.Old[column], local, remote)
-		return winner, "the expression " + rule.Expression + " decides", err
+		evaluate, err := t.Rows.Resolver(rule.Expression)
+		if err == nil {
+			winner, err = evaluate(c.Old[column], local, remote)
+		}
+		if err != nil {
+			return winner, "", &holdError{reason: fmt.Sprintf("RESOLVE's expression %s fails: %v", rule.Expression, err)}
+		}
+		return winner, "the expression " + rule.Expression + " decides", nil
 	case catalog.BySum:
 		why = "SUM needs numbers, so the remote's value wins"
 	default:
@@ -104,17 +110,6 @@ func beats(t *route.Table, column int, a, b change.Value, sign int) bool {
 		return b.Kind() == change.Null
 	}
 	return t.Rows.Compare(column, a, b)*sign > 0
-}
-
-func evaluate(t *route.Table, expression string, old, local, remote change.Value) (result change.Value, err error) {
-	resolver, err := t.Rows.Resolver(expression)
-	if err == nil {
-		result, err = resolver(old, local, remote)
-	}
-	if err != nil {
-		return result, &holdError{reason: fmt.Sprintf("RESOLVE's expression %s fails: %v", expression, err)}
-	}
-	return result, nil
 }
 
 // decimal matches a numeric column's value, which travels as text if a real would lose digits of it.

@@ -23,7 +23,7 @@ func (s *Session) Merge(v *route.View) *Merge {
 // Add loads one of the consolidated site's rows.
 func (m *Merge) Add(row change.Row) error {
 	t := m.view.Table
-	loaded, err := addCount(m.loaded, t.RowName(row), +1)
+	loaded, err := m.loaded.AddCount(t.RowName(row), +1)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (m *Merge) remove(stored change.Row, undo *change.Change, winner change.Row
 func (m *Merge) Close() error {
 	t := m.view.Table
 	err := t.Rows.Scan(func(row change.Row) error {
-		if left, err := addCount(m.loaded, t.RowName(m.view.Project(row)), -1); left >= 0 || err != nil {
+		if left, err := m.loaded.AddCount(t.RowName(m.view.Project(row)), -1); left >= 0 || err != nil {
 			return err
 		}
 		return m.session.logWrite(t, nil, row, 0)

@@ -70,7 +70,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 		err = a.endSweep(t, seen)
 		a.sweepFlags = 0
 	}
-	if refusal := refusalOf(err); refusal != nil {
+	if refusal := engine.RefusalOf(err); refusal != nil {
 		return a.holdOrAsk(t, c, seen, refusal)
 	}
 	return err

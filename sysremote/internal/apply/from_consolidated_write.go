@@ -79,7 +79,7 @@ func (w consolidatedWriter) ask(t *route.Table, row change.Row) error {
 func (w consolidatedWriter) makeWay(t *route.Table, row, replaced change.Row, write func() error) error {
 	for {
 		refused := write()
-		if refusal := refusalOf(refused); refusal == nil || !refusal.Clash {
+		if refusal := engine.RefusalOf(refused); refusal == nil || !refusal.Clash {
 			return refused
 		}
 		others, err := uniqueConflicts(t, row, replaced)
@@ -117,7 +117,7 @@ func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.Rival) 
 		}
 		set := make(change.Row, len(row))
 		set[i] = change.NullValue()
-		if _, err := w.session.update(t, row, set, 0); refusalOf(err) == nil {
+		if _, err := w.session.update(t, row, set, 0); engine.RefusalOf(err) == nil {
 			return err
 		}
 	}

@@ -49,8 +49,8 @@ func newRemoteApplier(s *Session, name string, unseen *Unseen) (*remoteApplier, 
 	writer := &remoteWriter{session: s, remote: r, holds: holds}
 	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: newDeferredChanges(s.Store)}
 	server, _ := s.DB.(engine.Server)
-	a := &remoteApplier{session: s, remote: r, holds: holds, tx: tx}
-	a.batch = remoteBatch{session: s, server: server, tx: tx, writer: writer}
+	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
+	a := &remoteApplier{session: s, remote: r, holds: holds, tx: tx, batch: batch}
 	a.setSeen(nil)
 	return a, err
 }

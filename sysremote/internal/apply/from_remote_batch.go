@@ -22,10 +22,10 @@ const (
 // row. If none of them needs a decision, they are made with a few statements. Otherwise all are applied one by one.
 type remoteBatch struct {
 	session *Session
+	remote  *remote
 	// server is nil if the database is in this process. Nothing is collected then.
 	server  engine.Server
 	tx      *remoteTx
-	writer  *remoteWriter
 	changes []change.Change
 	rows    map[string]bool
 	bytes   int
@@ -45,9 +45,6 @@ func (b *remoteBatch) add(t *route.Table, c *change.Change) error {
 			return err
 		}
 	}
-	if b.rows == nil {
-		b.rows = map[string]bool{}
-	}
 	// The rows last only as long as the block that they were read from.
 	kept := *c
 	kept.Old, kept.New = slices.Clone(c.Old), slices.Clone(c.New)
@@ -57,7 +54,7 @@ func (b *remoteBatch) add(t *route.Table, c *change.Change) error {
 
 // accepts reports whether a change can be batched. Such a change is never deferred, so its transaction does not matter.
 func (b *remoteBatch) accepts(t *route.Table, c *change.Change) bool {
-	if b.server == nil || b.writer.remote.share.View(t.ID) == nil || b.tx.deferred.len() > 0 || t.InFollows() {
+	if b.server == nil || b.remote.share.View(t.ID) == nil || b.tx.deferred.len() > 0 || t.InFollows() {
 		return false
 	}
 	keepsKey := t.Keyed(rowOf(c)) && len(rowsOf(t, c)) == 1
@@ -72,7 +69,8 @@ func (b *remoteBatch) flush() error {
 	if len(changes) == 0 {
 		return nil
 	}
-	b.changes, b.rows, b.bytes = nil, nil, 0
+	b.changes, b.bytes = nil, 0
+	clear(b.rows)
 	if len(changes) >= minBatchChanges {
 		if err := b.applyTogether(changes); !errors.Is(err, errNeedsDecision) {
 			return err
@@ -95,7 +93,7 @@ func (b *remoteBatch) applyTogether(changes []change.Change) error {
 	}
 	var batches []engine.Batch
 	for _, id := range slices.Sorted(maps.Keys(byTable)) {
-		v, indexes := b.writer.remote.share.View(id), byTable[id]
+		v, indexes := b.remote.share.View(id), byTable[id]
 		batch := engine.Batch{Table: v.Table.Table}
 		var keys []change.Row
 		for _, i := range indexes {
@@ -123,7 +121,7 @@ func (b *remoteBatch) applyTogether(changes []change.Change) error {
 		if err := b.session.logWrite(t, before[i], after[i], c.Time); err != nil {
 			return err
 		}
-		if err := b.writer.restateIfUnsure(t, c, true); err != nil {
+		if err := b.tx.writer.restateIfUnsure(t, c, true); err != nil {
 			return err
 		}
 	}
@@ -138,12 +136,12 @@ func (b *remoteBatch) outcome(v *route.View, c *change.Change, stored change.Row
 	if after = c.New; c.Op == change.Update {
 		after = stored.With(c.New)
 	}
-	err = b.writer.holds.checkIdentity(v.Table, c, stored)
+	err = b.tx.holds.checkIdentity(v.Table, c, stored)
 	if err == nil && stored != nil {
-		err = b.writer.holds.checkRights(v, stored, c.New, stored, beforeChange)
+		err = b.tx.holds.checkRights(v, stored, c.New, stored, beforeChange)
 	}
 	if err == nil && after != nil {
-		err = b.writer.holds.checkRights(v, after, c.New, stored, afterChange)
+		err = b.tx.holds.checkRights(v, after, c.New, stored, afterChange)
 	}
 	return after, err
 }

@@ -82,8 +82,8 @@ func (tx *remoteTx) drain(each func(taken *deferredChanges, t *route.Table, c *c
 	taken := tx.deferred
 	tx.deferred = newDeferredChanges(tx.session.Store)
 	err := taken.spool.Drain(func(packed change.Row) error {
-		t, c := unpack(tx.session.Plan, packed)
-		return each(taken, t, c)
+		c := change.Unpack(packed)
+		return each(taken, tx.session.Plan.Table(c.Table), c)
 	})
 	return errors.Join(err, taken.effects.Clear(), taken.deletes.Clear())
 }
@@ -126,10 +126,7 @@ type deferredChanges struct {
 	deletes *store.Scratch
 }
 
-const (
-	wouldChange = "c"
-	wouldCreate = "n"
-)
+const wouldChange, wouldCreate = "c", "n"
 
 func newDeferredChanges(st *store.Store) *deferredChanges {
 	return &deferredChanges{spool: st.Spool(), effects: st.Scratch(), deletes: st.Scratch()}
@@ -181,7 +178,7 @@ func (d *deferredChanges) add(t *route.Table, c *change.Change) error {
 			}
 		}
 	}
-	return d.spool.Add(pack(c))
+	return d.spool.Add(c.Pack())
 }
 
 // combineWithDelete turns an insert after a deferred delete of its row into one update, or into nil if the row
@@ -202,7 +199,7 @@ func (d *deferredChanges) combineWithDelete(t *route.Table, c *change.Change) (*
 	if err != nil {
 		return nil, err
 	}
-	old := packed[packedHeader:]
+	old := change.Unpack(packed).Old
 	if err := d.deletes.Put(name, ""); err != nil || old.Matches(c.New) {
 		return nil, err
 	}

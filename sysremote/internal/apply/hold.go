@@ -27,7 +27,7 @@ func (e *holdError) Error() string { return e.reason }
 
 // holdErrorOf returns why a change that failed with err is to be held, or nil if err is no reason to hold it.
 func holdErrorOf(err error) *holdError {
-	if refusal := refusalOf(err); refusal != nil {
+	if refusal := engine.RefusalOf(err); refusal != nil {
 		return &holdError{reason: "the table refuses it: " + refusal.Reason, byConstraint: true}
 	}
 	hold, _ := errors.AsType[*holdError](err)
@@ -56,10 +56,7 @@ func (h *holdRules) checkTable(t *route.Table) (*route.View, error) {
 }
 
 // The verbs for checkRights: of a row before the change, and after it.
-const (
-	beforeChange = "is"
-	afterChange  = "would be"
-)
+const beforeChange, afterChange = "is", "would be"
 
 // checkRights fails unless the remote may write the columns of set in a whole row. What a restored
 // site recovers from a remote's rows may be that site's own work, so rights do not count then.

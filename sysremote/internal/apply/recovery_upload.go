@@ -5,6 +5,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -28,10 +29,10 @@ func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pendi
 			if !isWrite(c) || !identifiesRow(t, c) {
 				return nil
 			}
-			if err := p.changes.Add(pack(c)); err != nil {
+			if err := p.changes.Add(c.Pack()); err != nil {
 				return err
 			}
-			return toUndo.Add(pack(c))
+			return toUndo.Add(c.Pack())
 		})
 		if err != nil {
 			return nil, err
@@ -42,10 +43,10 @@ func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pendi
 		if err != nil {
 			return nil, err
 		}
-		t, c := unpack(s.Plan, packed)
-		if v := share.View(t.ID); v != nil {
-			if p.names[t.ID] == nil {
-				p.names[t.ID] = s.Store.Spool()
+		c := change.Unpack(packed)
+		if v := share.View(c.Table); v != nil {
+			if p.names[c.Table] == nil {
+				p.names[c.Table] = s.Store.Spool()
 			}
 			if err := p.undo(v, c); err != nil {
 				return nil, err
@@ -53,6 +54,26 @@ func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pendi
 		}
 	}
 	return p, toUndo.Drain(nil)
+}
+
+// eachLogged calls each for the entries of a stream's log after a commit, in order.
+func (s *Session) eachLogged(stream store.Stream, after offsets.Offset, each func(*route.Table, *change.Change) error) error {
+	var block message.Block
+	return s.Store.Queue(stream, after, func(e store.Entry) (bool, error) {
+		encoded, err := s.Store.Block(e)
+		if err == nil {
+			err = block.Decode([]byte(encoded), s.Plan.Describe, true)
+		}
+		for _, tx := range block.Transactions {
+			isLater := tx.Commit.Offset == 0 || tx.Commit.Offset > after
+			for i := 0; isLater && err == nil && i < len(tx.Changes); i++ {
+				if t := s.Plan.Table(tx.Changes[i].Table); t != nil {
+					err = each(t, &tx.Changes[i])
+				}
+			}
+		}
+		return true, err
+	})
 }
 
 // undo takes a change back in p.before. A value that the consolidated site has since overwritten stays.
@@ -141,8 +162,5 @@ func (p *Pending) SendRows(s *Session) error {
 
 // SendWork logs the changes again. That must be in a later transaction than the rows.
 func (p *Pending) SendWork(s *Session) error {
-	return p.changes.Drain(func(packed change.Row) error {
-		_, c := unpack(s.Plan, packed)
-		return s.Log.Tell(c)
-	})
+	return p.changes.Drain(func(packed change.Row) error { return s.Log.Tell(change.Unpack(packed)) })
 }

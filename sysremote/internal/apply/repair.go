@@ -101,7 +101,7 @@ func (j *Judge) keepDisplaced(row, replaced change.Row, write func() error) erro
 	}
 	others = slices.CompactFunc(others, func(a, b engine.Rival) bool { return slices.Equal(a.Row, b.Row) })
 	refused := write()
-	if refused != nil && refusalOf(refused) == nil {
+	if refused != nil && engine.RefusalOf(refused) == nil {
 		return refused
 	}
 	for _, other := range others {

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -64,16 +63,6 @@ func uniqueConflicts(t *route.Table, row, replaced change.Row) ([]engine.Rival, 
 	return slices.DeleteFunc(others, func(other engine.Rival) bool { return slices.Equal(other.Row, replaced) }), err
 }
 
-// addCount adds to the number that counts has for a name, and returns the sum.
-func addCount(counts *store.Scratch, name string, step int64) (int64, error) {
-	text, err := counts.Get(name)
-	if err != nil {
-		return 0, err
-	}
-	n, _ := strconv.ParseInt(text, 10, 64) // An unknown name counts 0.
-	return n + step, counts.Put(name, strconv.FormatInt(n+step, 10))
-}
-
 // putCounted keeps a row and a number under a name.
 func putCounted(rows *store.Scratch, name string, row change.Row, count int64) error {
 	return rows.Put(name, append(change.Row{change.Int(count)}, row...).Encode())
@@ -89,24 +78,4 @@ func getCounted(rows *store.Scratch, name string) (row change.Row, count int64, 
 		return nil, 0, false, err
 	}
 	return row[1:], row[0].Int(), true, nil
-}
-
-// packedHeader is how many values come before the rows of a packed change: its op, table and time.
-const packedHeader = 3
-
-// pack turns a write into one row, which a spool can keep.
-func pack(c *change.Change) change.Row {
-	return slices.Concat(change.Row{change.Int(int(c.Op)), change.Int(c.Table), change.Int(c.Time)}, c.Old, c.New)
-}
-
-func unpack(plan *route.Plan, packed change.Row) (*route.Table, *change.Change) {
-	c := &change.Change{Op: change.Op(packed[0].Int()), Table: change.TableID(packed[1].Int()), Time: packed[2].Int()}
-	t, rows := plan.Table(c.Table), packed[packedHeader:]
-	if c.Op != change.Insert {
-		c.Old, rows = rows[:len(t.Columns)], rows[len(t.Columns):]
-	}
-	if c.Op != change.Delete {
-		c.New = rows
-	}
-	return t, c
 }

@@ -60,6 +60,8 @@ type upload struct {
 	view *route.View
 	// recovery is set if the cause is that this site was restored. It then decides about each row.
 	recovery *recoveryMerge
+	// cause ends the words "what the remote had after".
+	cause string
 	// mayBeBehind is set if the remote may be behind on any row.
 	mayBeBehind bool
 	// overlaps is set once the remote has sent a row that this site has too.
@@ -92,13 +94,13 @@ func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
 		return err
 	}
 	s, r := a.session, a.remote
-	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Scratch()}
+	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Scratch(), cause: "its capture was broken"}
 	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || len(u.view.Digest().Stopped) > 0
 	if s.Recovery.Stage == store.Merging {
 		if a.recovery == nil {
 			a.recovery, err = newRecoveryMerge(s, r)
 		}
-		u.recovery = a.recovery
+		u.recovery, u.cause = a.recovery, "this site was restored"
 		return err
 	}
 	sweepUnseen, err := r.unseen.touched(sweepName(t), r.seen)
@@ -114,14 +116,14 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	if v == nil || t.Rekeyed && !hasKey(t, row) {
 		u.mayBeBehind = true
 		reason := fmt.Sprintf("%s had this row after %s, and the table has since left its share or got another key",
-			u.remote.name, u.cause())
+			u.remote.name, u.cause)
 		return u.session.addException(store.Conflict, u.remote.name, t, &change.Change{Op: change.Insert, New: wide}, nil, reason)
 	}
 	row = v.Project(row)
 	if !v.MatchesColumns(row) && (u.recovery == nil || !t.Keyed(row)) {
 		u.mayBeBehind, u.remote.resync[t.ID] = true, true
 	}
-	theirs, err := addCount(u.counts, t.RowName(row), +1)
+	theirs, err := u.counts.AddCount(t.RowName(row), +1)
 	if err != nil {
 		return err
 	}
@@ -181,7 +183,7 @@ func (u *upload) findDeleted() error {
 	}
 	t, missing := u.view.Table, u.session.Store.Spool()
 	err := u.view.ScanShare(func(row change.Row) error {
-		left, err := addCount(u.counts, t.RowName(row), -1)
+		left, err := u.counts.AddCount(t.RowName(row), -1)
 		if err == nil && u.recovery != nil && !t.Keyed(row) {
 			var e edit
 			e, err = u.recovery.edits.logged(t, t.RowName(row))
@@ -229,7 +231,7 @@ func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error 
 		if c.Op == change.Update {
 			c.Old = t.Identity(stored)
 		}
-		reason := fmt.Sprintf("%s had this after %s: it is newer, or older than a change made here", u.remote.name, u.cause())
+		reason := fmt.Sprintf("%s had this after %s: it is newer, or older than a change made here", u.remote.name, u.cause)
 		return s.addException(store.Conflict, u.remote.name, t, c, stored, reason)
 	}
 	heldBefore := s.Held
@@ -240,13 +242,6 @@ func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error 
 	if c.Op == change.Update {
 		now = stored.With(c.New)
 	}
-	reason := fmt.Sprintf("it gave way to what %s had after %s", u.remote.name, u.cause())
+	reason := fmt.Sprintf("it gave way to what %s had after %s", u.remote.name, u.cause)
 	return s.addException(store.Conflict, s.siteName(), t, undoOf(t, stored, now), now, reason)
-}
-
-func (u *upload) cause() string {
-	if u.recovery != nil {
-		return "this site was restored"
-	}
-	return "its capture was broken"
 }

@@ -1,5 +1,7 @@
 package change
 
+import "slices"
+
 // TableID names a table in messages and in the log, whatever it is called.
 // It is the same at every site that has the table.
 type TableID uint32
@@ -82,4 +84,25 @@ type Change struct {
 	// only for tables whose conflicts go by LATEST.
 	Time  int64
 	Count int64
+}
+
+// packedHeader is how many values come before the rows of a packed change.
+const packedHeader = 4
+
+// Pack turns an insert, update or delete into one row, to be kept in a temporary list. It leaves out the flags.
+func (c *Change) Pack() Row {
+	return slices.Concat(Row{Int(int(c.Op)), Int(c.Table), Int(c.Time), Int(len(c.Old))}, c.Old, c.New)
+}
+
+// Unpack undoes [Change.Pack].
+func Unpack(packed Row) *Change {
+	c := &Change{Op: Op(packed[0].Int()), Table: TableID(packed[1].Int()), Time: packed[2].Int()}
+	rows, width := packed[packedHeader:], packed[3].Int()
+	if c.Op != Insert {
+		c.Old = rows[:width]
+	}
+	if c.Op != Delete {
+		c.New = rows[width:]
+	}
+	return c
 }

@@ -69,13 +69,13 @@ func (b *Builder) dump(tables []*catalog.Table) (dump engine.Blueprint, err erro
 
 // asRemoteHasIt returns a table with only the columns of the share, and the foreign keys that stay within it.
 func asRemoteHasIt(share *route.Share, v *route.View) *catalog.Table {
-	t := v.Narrowed(v.Visible)
-	for _, r := range v.References {
+	t := v.Table.Narrowed(v.Visible)
+	for _, r := range v.Table.References {
 		to := share.View(r.To.ID)
 		if to == nil || to.Target != nil || slices.ContainsFunc(r.Targets, func(i int) bool { return !to.Visible(i) }) {
 			continue
 		}
-		if key, ok := v.NarrowedKey(r.Key, t); ok {
+		if key, ok := v.Table.NarrowedKey(r.Key, t); ok {
 			key.Partial = key.Partial || !to.Unfiltered() && !v.Follows(r)
 			t.ForeignKeys = append(t.ForeignKeys, key)
 		}

@@ -17,7 +17,7 @@ func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.Told, e
 		Definition: digestOf(def), Address: remote.Address, LinkName: remote.LinkName, Tables: map[change.TableID]store.ToldTable{},
 	}
 	for _, v := range b.plan.Share(remote.Name).Views() {
-		told.Tables[v.ID] = v.Digest()
+		told.Tables[v.Table.ID] = v.Digest()
 	}
 	if len(def.Channels) > 0 {
 		told.Channels, told.Links = map[string]string{}, map[string]string{}

@@ -33,6 +33,12 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
+// RefusalOf returns the one that err is or wraps, or nil.
+func RefusalOf(err error) *Refusal {
+	refusal, _ := errors.AsType[*Refusal](err)
+	return refusal
+}
+
 // A PrivilegeError says that a peer's changes cannot be applied until the agent's user is granted something.
 type PrivilegeError struct {
 	// Err is the whole of it in one line. Cause and Remedy are its parts, for a status.

@@ -96,7 +96,7 @@ func restateShare(tx *site.Tx, remote string, keep bool) error {
 	}
 	return tx.Log(remote, func(log *route.Log) error {
 		for _, v := range tx.Plan.Share(remote).Views() {
-			if err := log.Synchronize(v.ID, flags); err != nil {
+			if err := log.Synchronize(v.Table.ID, flags); err != nil {
 				return err
 			}
 		}

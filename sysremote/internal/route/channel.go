@@ -41,10 +41,8 @@ type channelBuffer struct {
 
 func (d *destination) openChannels(arrangement catalog.Arrangement) {
 	d.channels, d.groups = []*channelBuffer{{name: catalog.MainChannel}}, arrangement.Groups
+	d.byTable = map[change.TableID]*channelBuffer{}
 	for _, ch := range arrangement.Channels {
-		if d.byTable == nil {
-			d.byTable = map[change.TableID]*channelBuffer{}
-		}
 		for _, id := range ch.Tables {
 			d.byTable[id] = d.channel(ch.Name)
 		}

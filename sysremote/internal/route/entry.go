@@ -18,9 +18,9 @@ type entryBuffer struct {
 func (b *entryBuffer) setDifference(v *View, c *change.Change, withOldValues bool) (changed bool) {
 	b.setIdentity(v, c.Old)
 	b.set = emptyRow(b.set, len(c.New))
-	for i, value := range c.New {
-		if v.visible[i] && value != c.Old[i] {
-			b.set[i], changed = value, true
+	for _, i := range v.columns {
+		if c.New[i] != c.Old[i] {
+			b.set[i], changed = c.New[i], true
 			if withOldValues {
 				b.old[i] = c.Old[i]
 			}

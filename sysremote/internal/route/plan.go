@@ -52,11 +52,7 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 		wide.Columns = slices.Concat(t.Columns, t.Former)
 		p.tables[t.ID] = &Table{Table: t, Wide: &wide, plan: p, Rows: db.Rows(t)}
 	}
-	for _, peer := range c.Peers {
-		if peer.MaxMessage > 0 {
-			p.sizeLimited = append(p.sizeLimited, peer)
-		}
-	}
+	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	p.linkReferences()
 	publications := map[string][]*article{}
 	for _, publication := range c.Publications {

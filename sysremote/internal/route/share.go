@@ -26,13 +26,13 @@ type Share struct {
 
 // A View is a share's part of one table.
 type View struct {
-	*Table
+	Table *Table
 	// Target is set if the peers store the table as something other than a copy. Changes then only go down.
 	Target  *catalog.Target
 	share   *Share
 	visible []bool
-	// narrow is set if some column is not visible.
-	narrow bool
+	// columns lists the positions that are visible.
+	columns []int
 	// The view has the rows and the columns of all its subscriptions.
 	subscriptions []subscription
 	// While a change is routed: whether the view had the row, and has it now.
@@ -74,10 +74,12 @@ func (v *View) setTarget(target *catalog.Target) {
 }
 
 func (v *View) setVisible(visible func(column int) bool) {
+	v.columns = v.columns[:0]
 	for i := range v.visible {
-		v.visible[i] = visible(i)
+		if v.visible[i] = visible(i); v.visible[i] {
+			v.columns = append(v.columns, i)
+		}
 	}
-	v.narrow = slices.Contains(v.visible, false)
 }
 
 // View returns the share's part of a table, or nil if it has none.
@@ -93,27 +95,16 @@ func (v *View) Visible(column int) bool { return v.visible[column] }
 
 // Project leaves out the columns that the view lacks. It may return row itself.
 func (v *View) Project(row change.Row) change.Row {
-	if !v.narrow || row == nil {
+	if !v.Narrow() || row == nil {
 		return row
 	}
-	projected := make(change.Row, len(row))
-	for i, visible := range v.visible {
-		if visible {
-			projected[i] = row[i]
-		}
-	}
-	return projected
+	return row.Only(v.columns)
 }
 
 // MatchesColumns reports whether a row has exactly the view's columns. One that a remote
 // wrote before it heard of a change to its share may not.
 func (v *View) MatchesColumns(row change.Row) bool {
-	for i, value := range row {
-		if value.Present() != v.visible[i] {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(row, v.visible, func(value change.Value, visible bool) bool { return value.Present() == visible })
 }
 
 // Unfiltered reports whether the view has every row.
@@ -124,10 +115,10 @@ func (v *View) Unfiltered() bool {
 }
 
 // Narrow reports whether the view lacks a column.
-func (v *View) Narrow() bool { return v.narrow }
+func (v *View) Narrow() bool { return len(v.columns) < len(v.visible) }
 
 // Whole reports whether the view has every row and every column.
-func (v *View) Whole() bool { return !v.narrow && v.Unfiltered() }
+func (v *View) Whole() bool { return !v.Narrow() && v.Unfiltered() }
 
 // Follows reports whether every row of the view is there because of a FOLLOWS by this foreign key.
 func (v *View) Follows(r *Reference) bool {
@@ -172,7 +163,7 @@ func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bo
 // FindForRemote finds the row that a remote means by an identity, in the share or not. If the
 // identity lacks both a key and some columns, rows outside the share may look the same, and are passed over.
 func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, err error) {
-	if v.Table.Keyed(identity) || !v.narrow || v.Unfiltered() {
+	if v.Table.Keyed(identity) || !v.Narrow() || v.Unfiltered() {
 		return v.Table.Rows.Find(identity)
 	}
 	err = v.Table.Rows.Scan(func(candidate change.Row) error {
@@ -191,7 +182,7 @@ func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, 
 // Shared finds a row among those of the share. The log must have caught up with the tables.
 func (v *View) Shared(identity change.Row) (row change.Row, count int64, err error) {
 	// Only where several rows look the same must each be tried, which takes a scan.
-	if row, count, err = v.Table.Rows.Find(identity); count > 1 && v.narrow {
+	if row, count, err = v.Table.Rows.Find(identity); count > 1 && v.Narrow() {
 		row, count, err = v.FindForRemote(identity)
 	}
 	if row == nil {
@@ -226,10 +217,8 @@ func (v *View) Digest() store.ToldTable {
 		}
 	}
 	parts := []string{v.Filter(), v.Target.Signature()}
-	for i, visible := range v.visible {
-		if visible {
-			parts = append(parts, fmt.Sprint(v.Table.Columns[i].ID))
-		}
+	for _, i := range v.columns {
+		parts = append(parts, fmt.Sprint(v.Table.Columns[i].ID))
 	}
 	told.Share = digest(strings.Join(parts, ","))
 	return told

@@ -13,7 +13,7 @@ import (
 // A Table is the catalog's description of a table, with access to its rows and what the plan knows of it.
 type Table struct {
 	*catalog.Table
-	engine.Rows
+	Rows engine.Rows
 	// References are its foreign keys to tables that the site has, and ReferredBy those that lead to it.
 	References, ReferredBy []*Reference
 

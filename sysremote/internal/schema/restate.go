@@ -19,9 +19,11 @@ type Restating struct {
 }
 
 func (r Restating) picks(v *route.View) bool {
-	inShare := func(c catalog.Column) bool { return v.Visible(v.Position(c.ID)) }
-	wider := func(was *catalog.Table) bool { return was.ID == v.ID && slices.ContainsFunc(v.Beyond(was), inShare) }
-	return slices.ContainsFunc(r.IfWider, wider) || r.Followers && v.InFollows() || slices.Contains(r.Tables, v.ID)
+	inShare := func(c catalog.Column) bool { return v.Visible(v.Table.Position(c.ID)) }
+	wider := func(was *catalog.Table) bool {
+		return was.ID == v.Table.ID && slices.ContainsFunc(v.Table.Beyond(was), inShare)
+	}
+	return slices.ContainsFunc(r.IfWider, wider) || r.Followers && v.Table.InFollows() || slices.Contains(r.Tables, v.Table.ID)
 }
 
 // RestateToRemotes logs, for each remote, all its rows of those tables.
@@ -33,7 +35,7 @@ func RestateToRemotes(tx *site.Tx, r Restating) error {
 		}
 		for _, v := range tx.Plan.Share(remote.Name).Views() {
 			if r.picks(v) {
-				restate[remote.Name] = append(restate[remote.Name], v.ID)
+				restate[remote.Name] = append(restate[remote.Name], v.Table.ID)
 			}
 		}
 	}

@@ -53,7 +53,7 @@ func findFillings(rows engine.Rows, was, now *catalog.Table) error {
 // logDifferences logs, as one transaction, the net effect of the changes that were withheld and of a migration.
 func (s *syncer) logDifferences() error {
 	tx, differences := s.tx, diff.New(s.tx.Store)
-	if err := tx.Captured.DrainWithheld(s.former, func(c change.Change) error { return s.addWithheld(differences, c) }); err != nil {
+	if err := tx.Captured.DrainWithheld(func(c change.Change) error { return s.addWithheld(differences, c) }); err != nil {
 		return err
 	}
 	for _, id := range s.copied {

@@ -177,8 +177,8 @@ func (e *enrollment) abandon(ctx context.Context, s *site.Site, failure error) e
 func (e *enrollment) collisionCaveat(tx *site.Tx) []string {
 	var names []string
 	for _, v := range tx.Plan.Share(e.remote).Views() {
-		if v.AutoKey && !v.GlobalKeys && !v.ReadOnly() {
-			names = append(names, v.Name)
+		if v.Table.AutoKey && !v.Table.GlobalKeys && !v.ReadOnly() {
+			names = append(names, v.Table.Name)
 		}
 	}
 	if len(names) > 4 {

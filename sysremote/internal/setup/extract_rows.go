@@ -25,7 +25,7 @@ func (x *extraction) copyTables(c *catalog.Catalog, def *definition.Definition) 
 	x.to.DB.Capture().Use(slices.DeleteFunc(slices.Clone(c.Tables), func(t *catalog.Table) bool { return !t.Inherited }))
 	allEmpty := true
 	for _, v := range views {
-		hadRows, err := x.handleExisting(c.TableByID(v.ID), site.RowsInCopy)
+		hadRows, err := x.handleExisting(c.TableByID(v.Table.ID), site.RowsInCopy)
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +38,7 @@ func (x *extraction) copyTables(c *catalog.Catalog, def *definition.Definition) 
 	}
 	for _, v := range views {
 		if !slices.Contains(toMerge, v) {
-			if err := x.copyTable(v, c.TableByID(v.ID)); err != nil {
+			if err := x.copyTable(v, c.TableByID(v.Table.ID)); err != nil {
 				return nil, err
 			}
 		}
@@ -96,7 +96,7 @@ func (x *extraction) insert(t *catalog.Table, batch []change.Change) error {
 // mergeTable adds the share's rows to those that the remote has, and logs the remote's to be sent up.
 func (x *extraction) mergeTable(v *route.View) error {
 	return x.to.InSession("", func(session *apply.Session) error {
-		up := x.to.Plan.Share(x.from.Catalog().Site).View(v.ID)
+		up := x.to.Plan.Share(x.from.Catalog().Site).View(v.Table.ID)
 		merge := session.Merge(up)
 		if err := x.enrollment.scan(x.from, v, up.Table.Table, merge.Add); err != nil {
 			return err

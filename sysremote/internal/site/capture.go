@@ -1,10 +1,7 @@
 package site
 
 import (
-	"slices"
-
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -45,10 +42,10 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	w := tx.writer
 	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {
 		switch {
-		case o.Discard:
+		case o.Discard, o.Withhold && c.Op == change.Commit:
 			return true, nil
 		case o.Withhold:
-			return true, tx.Captured.withhold(c)
+			return true, tx.Captured.withheld.Add(c.Pack())
 		case c.Op == change.Commit:
 			return !w.timeIsUp(), log.Commit()
 		}
@@ -70,29 +67,11 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	return true, capture.Clear()
 }
 
-// withhold stores a change as one row: its op, table and time, and then its old and new values.
-func (found *Captured) withhold(c *change.Change) error {
-	if c.Op == change.Commit {
-		return nil
-	}
-	head := change.Row{change.Int(int(c.Op)), change.Int(c.Table), change.Int(c.Time)}
-	return found.withheld.Add(slices.Concat(head, c.Old, c.New))
-}
-
-// DrainWithheld passes on the withheld changes, once. plan is the one that they were captured under.
-func (found *Captured) DrainWithheld(plan *route.Plan, each func(change.Change) error) error {
+// DrainWithheld passes on the withheld changes, once.
+func (found *Captured) DrainWithheld(each func(change.Change) error) error {
 	withheld := found.withheld
 	if found.withheld = nil; withheld == nil {
 		return nil
 	}
-	return withheld.Drain(func(row change.Row) error {
-		c, values := change.Change{Op: change.Op(row[0].Int()), Table: change.TableID(row[1].Int()), Time: row[2].Int()}, row[3:]
-		if width := len(plan.Describe(c.Table).Columns); c.Op != change.Insert {
-			c.Old, values = values[:width], values[width:]
-		}
-		if c.Op != change.Delete {
-			c.New = values
-		}
-		return each(c)
-	})
+	return withheld.Drain(func(packed change.Row) error { return each(*change.Unpack(packed)) })
 }

@@ -65,6 +65,22 @@ func (m *Scratch) Get(name string) (string, error) {
 	return m.store.bytes("SELECT content FROM sysremotescratch WHERE owner = ? AND name = ?", change.Int(m.owner), change.BlobOf(name))
 }
 
+// Count returns the number that is a name's content, or 0.
+func (m *Scratch) Count(name string) (int64, error) {
+	text, err := m.Get(name)
+	n, _ := strconv.ParseInt(text, 10, 64) // No content gives 0.
+	return n, err
+}
+
+// AddCount adds to a name's number, and returns the sum.
+func (m *Scratch) AddCount(name string, step int64) (int64, error) {
+	n, err := m.Count(name)
+	if err != nil {
+		return 0, err
+	}
+	return n + step, m.Put(name, strconv.FormatInt(n+step, 10))
+}
+
 // Clear empties it.
 func (m *Scratch) Clear() error {
 	owner := m.owner

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -38,7 +39,7 @@ func (h *conflictHandler) action() catalog.ConflictAction {
 func (h *conflictHandler) writeOrHold(e *event, write func(*event) error) error {
 	if e.refusal == nil {
 		err := write(e)
-		if e.refusal = refusalOf(err); e.refusal == nil {
+		if e.refusal = engine.RefusalOf(err); e.refusal == nil {
 			return err
 		}
 	}

@@ -18,15 +18,15 @@ type Exporter func([]*catalog.Table) (engine.Blueprint, error)
 
 // FeedOf returns the definition that the consolidated site sends for a view that has a target.
 func FeedOf(db engine.DB, v *route.View, export Exporter) (*catalog.Feed, error) {
-	for i, column := range v.Columns {
+	for i, column := range v.Table.Columns {
 		listed := len(v.Target.Columns) > 0 && v.Target.Uses(column.ID)
 		operand := slices.ContainsFunc(v.Target.Expressions, func(e catalog.TargetExpression) bool { return e.Uses(column.ID) })
 		if (listed || operand) && !v.Visible(i) {
 			return nil, fmt.Errorf("the target for %s at %s uses the column %s, which no subscription gives it: "+
-				"publish the column, or leave it out with ALTER TARGET", v.Name, v.Target.Remote, column.Name)
+				"publish the column, or leave it out with ALTER TARGET", v.Table.Name, v.Target.Remote, column.Name)
 		}
 	}
-	source := v.Narrowed(v.Visible)
+	source := v.Table.Narrowed(v.Visible)
 	source.Uniques, source.AutoKey, source.GlobalKeys = nil, false, false
 	schema, err := export([]*catalog.Table{source})
 	if err != nil {

@@ -55,7 +55,7 @@ func (r *receiver) queueUnchanged(key string, row change.Row) error {
 // queueUnseenDeletes queues a delete for each row in the ledger that a sweep has not sent.
 func (r *receiver) queueUnseenDeletes(s *sweep) error {
 	return r.ledger.entries.Each(func(key string) error {
-		seen, err := s.timesSeen(key)
+		seen, err := s.seen.Count(key)
 		if err != nil || seen == seenKeyedRow {
 			return err
 		}

@@ -130,7 +130,7 @@ func (b *binding) evaluate(x boundExpression, events []*event, inputs []change.R
 		return nil
 	}
 	results, err := x.formula.Values(inputs)
-	refusal, half := refusalOf(err), len(events)/2
+	refusal, half := engine.RefusalOf(err), len(events)/2
 	switch {
 	case refusal == nil:
 		for i, v := range results {

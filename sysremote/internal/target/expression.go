@@ -29,7 +29,7 @@ func compile(db engine.Targets, def *catalog.Feed, title string, e catalog.Targe
 		expression.Operands = append(expression.Operands, engine.Operand{Column: i, Type: sqlType})
 	}
 	formula, err := db.Formula(expression, resultType)
-	if refusal := refusalOf(err); refusal != nil {
+	if refusal := engine.RefusalOf(err); refusal != nil {
 		return nil, cannotWork(title, "give the database what it lacks", "its database refuses the expression %q for %s: %s",
 			expressionText(e, def.Source), e.Name, refusal.Reason)
 	}

@@ -37,15 +37,10 @@ func cannotWork(title, remedy, format string, args ...any) error {
 
 // refusalToProblem turns a refusal by the database into a Problem, and returns any other error as it is.
 func refusalToProblem(title, remedy string, err error) error {
-	if refusal := refusalOf(err); refusal != nil {
+	if refusal := engine.RefusalOf(err); refusal != nil {
 		return cannotWork(title, remedy, "%s", refusal.Reason)
 	}
 	return err
-}
-
-func refusalOf(err error) *engine.Refusal {
-	refusal, _ := errors.AsType[*engine.Refusal](err)
-	return refusal
 }
 
 // A Lookahead returns the newest definitions of targets in the messages that wait to be applied, if any has some.

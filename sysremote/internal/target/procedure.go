@@ -59,7 +59,7 @@ func (p *procedureCaller) write(events []event) error {
 	})
 	if ended, ok := errors.AsType[*engine.Ended](err); ok {
 		return &Problem{Cause: b.title + " cannot work: " + ended.Error(), Remedy: "take ON CONFLICT ROLLBACK out of the tables that it writes"}
-	} else if refusal := refusalOf(err); refusal != nil {
+	} else if refusal := engine.RefusalOf(err); refusal != nil {
 		return &Problem{Cause: b.title + " cannot work: " + refusal.Reason, Remedy: "change the procedure"}
 	}
 	return err

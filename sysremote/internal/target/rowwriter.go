@@ -71,7 +71,7 @@ func (w *rowWriter) findAll(events []event) (found []change.Row, err error) {
 	keys := collect(events, func(e event) change.Row { return w.table.identity(e.row) })
 	lacksKey := func(key change.Row) bool { return !schema.Keyed(key) || !key[schema.Key[0]].Present() }
 	if server, ok := w.session.DB.(engine.Server); ok && !slices.ContainsFunc(keys, lacksKey) {
-		if found, err = server.FindAll(schema, keys); refusalOf(err) == nil {
+		if found, err = server.FindAll(schema, keys); engine.RefusalOf(err) == nil {
 			return found, err
 		}
 	}

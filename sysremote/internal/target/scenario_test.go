@@ -44,7 +44,7 @@ func definitions(s *scenario.Site) (defs []*catalog.Feed, copies []*catalog.Tabl
 	err = s.AtParent(func(hq *scenario.Site) error {
 		for _, v := range hq.Plan.Share(s.Name).Views() {
 			if v.Target == nil {
-				copies = append(copies, v.Narrowed(v.Visible))
+				copies = append(copies, v.Table.Narrowed(v.Visible))
 				continue
 			}
 			def, err := target.FeedOf(hq.DB, v, hq.DB.Schema().Export)

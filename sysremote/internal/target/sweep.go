@@ -33,17 +33,7 @@ func (s *sweep) markSeen(key string, count int64, keyed bool) (int64, error) {
 	if keyed {
 		return 1, s.seen.Put(key, strconv.Itoa(seenKeyedRow))
 	}
-	before, err := s.timesSeen(key)
-	if err != nil {
-		return 0, err
-	}
-	return before + count, s.seen.Put(key, strconv.FormatInt(before+count, 10))
-}
-
-func (s *sweep) timesSeen(key string) (int64, error) {
-	text, err := s.seen.Get(key)
-	n, _ := strconv.ParseInt(text, 10, 64) // A missing entry gives 0.
-	return n, err
+	return s.seen.AddCount(key, count)
 }
 
 func (r *receiver) beginSweep(repair bool) error {

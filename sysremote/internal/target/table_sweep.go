@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 )
 
 // writeRows writes the rows that a sweep sends to a table.
@@ -68,7 +69,7 @@ func (s *sweep) spareRow(e *event) error {
 
 func (s *sweep) writeOrPostpone(e *event) error {
 	err := s.writeRow(e)
-	if refusal := refusalOf(err); refusal != nil && refusal.Clash && !s.wasEmpty {
+	if refusal := engine.RefusalOf(err); refusal != nil && refusal.Clash && !s.wasEmpty {
 		return s.blocked.Add(append(slices.Clip(e.new), change.Int(e.count)))
 	}
 	return err
@@ -110,7 +111,7 @@ func (s *sweep) finishTable(restate func(identity, row change.Row, count int64) 
 	surplus, own := st.Spool(), st.Ledger(source.ID, ownRowsLedger)
 	err := s.table.rows.engine.Scan(func(row change.Row) error {
 		key := s.keyOf(row)
-		seen, err := s.timesSeen(key)
+		seen, err := s.seen.Count(key)
 		switch {
 		case err != nil || seen == seenKeyedRow:
 		case seen > 0:
@@ -145,7 +146,7 @@ func (s *sweep) finishTable(restate func(identity, row change.Row, count int64) 
 func (s *sweep) removeRow(row change.Row) error {
 	conflicts, local := s.table.conflicts, s.table.rows.local.Table
 	err := s.table.rows.delete(row)
-	if refusal := refusalOf(err); refusal != nil {
+	if refusal := engine.RefusalOf(err); refusal != nil {
 		reason := "it stays although the source lacks it: " + refusal.Reason
 		return conflicts.keepLocalValues(local, change.Change{Op: change.Delete, Old: row}, row, reason)
 	}

@@ -22,7 +22,7 @@ func answer(tx *site.Tx, question received, dangling *apply.Dangling) error {
 			return err
 		}
 		for n, above := range question.Columns {
-			here, err := describeColumn(tx.DB, t.View, t.Position(above.ID))
+			here, err := describeColumn(tx.DB, t.view, t.view.Table.Position(above.ID))
 			if err != nil {
 				return err
 			}
@@ -47,7 +47,7 @@ func reportOnRows(tx *site.Tx, t *table, question received, dangling *apply.Dang
 	}
 	err := tx.InSession(question.stream.Peer, func(session *apply.Session) error {
 		session.Dangling = dangling
-		j, err := session.Judge(t.Table, question.unseen, question.seen)
+		j, err := session.Judge(t.view.Table, question.unseen, question.seen)
 		if err == nil && report.Mending {
 			report.Reason, err = t.repair(j, question.Claims)
 		}

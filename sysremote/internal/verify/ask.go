@@ -74,7 +74,7 @@ func (a *asker) begin() error {
 	state.Run, state.Awaited = int64(end.Offset), 0
 	a.stream = store.Stream{Peer: state.Peer, Channel: channelOf(tx.Plan, state.Peer, state.Table)}
 	v, step := tx.Plan.Share(state.Peer).View(state.Table), protocol.First(state.Run, state.Table)
-	for i := range v.Columns {
+	for i := range v.Table.Columns {
 		if !v.Visible(i) {
 			continue
 		}
@@ -82,7 +82,7 @@ func (a *asker) begin() error {
 		if err != nil {
 			return err
 		}
-		column.Key = slices.Contains(v.Key, i)
+		column.Key = slices.Contains(v.Table.Key, i)
 		step.Columns = append(step.Columns, column)
 	}
 	return a.ask(step)
@@ -161,7 +161,7 @@ func (a *asker) takeAnswer(answer received) error {
 	}
 	var c comparison
 	err := a.tx.InSession(a.stream.Peer, func(session *apply.Session) error {
-		j, err := session.Judge(a.table.Table, answer.unseen, answer.seen)
+		j, err := session.Judge(a.table.view.Table, answer.unseen, answer.seen)
 		if err == nil {
 			c, err = a.table.compare(j, answer.Claims)
 		}
@@ -186,7 +186,7 @@ func (a *asker) takeSums(step *protocol.Step) error {
 		if c.Form != engine.AsUnknown {
 			continue
 		}
-		name := a.table.Columns[a.table.Position(c.ID)].Name
+		name := a.table.view.Table.Columns[a.table.view.Table.Position(c.ID)].Name
 		if state.Unread = append(state.Unread, name); c.Key {
 			state.Skipped = fmt.Sprintf("at %s its key column %s has another type, which may respell the values", state.Peer, name)
 			return a.end()
@@ -251,7 +251,7 @@ func (a *asker) showKeys(rows []protocol.Claim) {
 				identity[i] = change.BlobOf(v.Bytes()[:min(len(v.Bytes()), keyLength)])
 			}
 		}
-		key := exceptions.ValuesOf(store.CellsOf(a.table.Table.Table, identity)).String()
+		key := exceptions.ValuesOf(store.CellsOf(a.table.view.Table.Table, identity)).String()
 		if short := fmt.Sprintf("%.*s", keyLength, key); short != key {
 			key = short + "..."
 		}

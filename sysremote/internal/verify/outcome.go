@@ -59,7 +59,7 @@ func Outcomes(tx *site.ControlTx) (map[string]*Outcome, error) {
 		if all[state.Peer] == nil {
 			all[state.Peer] = &Outcome{Finished: new(time.Time), Problems: []string{}, Notes: []string{}}
 		}
-		all[state.Peer].add(share.View(state.Table).Name, state)
+		all[state.Peer].add(share.View(state.Table).Table.Name, state)
 	}
 	return all, err
 }

@@ -51,7 +51,7 @@ func (c *scan) readSome(tx *site.ControlTx) error {
 	if t == nil || c.strict && c.position != nil && fingerprint != c.fingerprint {
 		return errSchemaChanged
 	}
-	c.fingerprint, c.progress.Task = fingerprint, fmt.Sprintf("Comparing %s with %s", t.Name, c.stream.Peer)
+	c.fingerprint, c.progress.Task = fingerprint, fmt.Sprintf("Comparing %s with %s", t.view.Table.Name, c.stream.Peer)
 	deadline, size := tx.Now().Add(site.TimeSlice), 0
 	each := func(row change.Row) (more bool, err error) {
 		if err := c.take(t, row); err != nil {
@@ -64,10 +64,10 @@ func (c *scan) readSome(tx *site.ControlTx) error {
 		tx.Progress(c.progress)
 		return tx.Now().Before(deadline), c.ctx.Err()
 	}
-	if rows, resumable := t.Rows.(engine.Resumable); resumable {
+	if rows, resumable := t.view.Table.Rows.(engine.Resumable); resumable {
 		c.position, err = rows.ScanFrom(c.position, each)
 	} else {
-		err = t.Scan(func(row change.Row) error {
+		err = t.view.Table.Rows.Scan(func(row change.Row) error {
 			_, err := each(row)
 			return err
 		})
@@ -84,7 +84,7 @@ func (c *scan) take(t *table, row change.Row) error {
 		if !c.step.Ranges.Has(t.hasher.Name(row)) {
 			return nil // The filter costs more than the hash.
 		}
-		if contained, err := t.Contains(row); !contained {
+		if contained, err := t.view.Contains(row); !contained {
 			return err
 		}
 	}

@@ -42,8 +42,8 @@ func Start(tx *site.Tx, remote string, o Options) (notes []string, err error) {
 		return nil, err
 	}
 	for _, v := range views {
-		state := &store.Verified{Peer: p.Name, Table: v.ID, Repair: o.Repair, Started: tx.Now().UTC()}
-		if former, err := tx.Store.Verified(p.Name, v.ID); err != nil {
+		state := &store.Verified{Peer: p.Name, Table: v.Table.ID, Repair: o.Repair, Started: tx.Now().UTC()}
+		if former, err := tx.Store.Verified(p.Name, v.Table.ID); err != nil {
 			return nil, err
 		} else if former != nil {
 			state.Run, state.Earlier = former.Run, knownDifference(former)
@@ -55,7 +55,7 @@ func Start(tx *site.Tx, remote string, o Options) (notes []string, err error) {
 			return nil, err
 		}
 		if state.Skipped != "" {
-			notes = append(notes, skippedSentence(v.Name, state))
+			notes = append(notes, skippedSentence(v.Table.Name, state))
 		}
 	}
 	if len(notes) == len(views) {
@@ -88,7 +88,7 @@ func chosenViews(remote string, share *route.Share, names []string) ([]*route.Vi
 	}
 	var known []string
 	for _, v := range views {
-		known = append(known, v.Name)
+		known = append(known, v.Table.Name)
 	}
 	named := func(among []string, name string) bool {
 		return slices.ContainsFunc(among, func(other string) bool { return catalog.SameName(name, other) })
@@ -102,13 +102,13 @@ func chosenViews(remote string, share *route.Share, names []string) ([]*route.Vi
 		}
 		return nil, site.Usagef("the share of %s has no table %q: dbremote sql --dump shows what it subscribes to", remote, name)
 	}
-	return slices.DeleteFunc(views, func(v *route.View) bool { return len(names) > 0 && !named(names, v.Name) }), nil
+	return slices.DeleteFunc(views, func(v *route.View) bool { return len(names) > 0 && !named(names, v.Table.Name) }), nil
 }
 
 // whyIncomparable says why a remote's table may differ from its share although nothing is wrong, or "".
 func whyIncomparable(plan *route.Plan, remote string, table change.TableID) string {
 	switch v := plan.Share(remote).View(table); {
-	case v == nil || v.Unfit != "":
+	case v == nil || v.Table.Unfit != "":
 		return "it has left the share"
 	case plan.Catalog().Target(remote, table) != nil:
 		return "it goes to a target, which is not a copy"

@@ -15,7 +15,7 @@ import (
 
 // A table is the rows that a step is about, at either site. It lasts as long as the plan.
 type table struct {
-	*route.View
+	view   *route.View
 	hasher *protocol.Lens
 	// filtered is set if the table has rows that the peer is not meant to have.
 	filtered bool
@@ -29,14 +29,14 @@ func tableOf(plan *route.Plan, stream store.Stream, step *protocol.Step) *table 
 		return nil
 	}
 	v := share.View(step.Table)
-	if v == nil || v.Unfit != "" || v.Ahead || channelOf(plan, stream.Peer, v.ID) != stream.Channel {
+	if v == nil || v.Table.Unfit != "" || v.Table.Ahead || channelOf(plan, stream.Peer, v.Table.ID) != stream.Channel {
 		return nil
 	}
 	hasher := protocol.NewLens(step, v.Table.Table, v.Visible)
 	if hasher == nil {
 		return nil
 	}
-	return &table{View: v, hasher: hasher, filtered: !plan.Catalog().Peer(stream.Peer).Consolidated && !v.Unfiltered()}
+	return &table{view: v, hasher: hasher, filtered: !plan.Catalog().Peer(stream.Peer).Consolidated && !v.Unfiltered()}
 }
 
 // channelOf names the channel by which a table travels to and from a peer.
@@ -46,19 +46,21 @@ func channelOf(plan *route.Plan, peer string, id change.TableID) string {
 
 // describeColumn says how a column's values can be compared at this site.
 func describeColumn(db engine.DB, v *route.View, i int) (c protocol.Column, err error) {
-	c = protocol.Column{ID: v.Columns[i].ID, Type: db.Schema().Engine() + " " + v.Columns[i].Type}
-	c.Form, err = v.Rows.Form(i)
+	c = protocol.Column{ID: v.Table.Columns[i].ID, Type: db.Schema().Engine() + " " + v.Table.Columns[i].Type}
+	c.Form, err = v.Table.Rows.Form(i)
 	return c, err
 }
 
-func (t *table) identity(r protocol.Claim) change.Row { return t.Identity(t.hasher.Unpack(r.Row)) }
+func (t *table) identity(r protocol.Claim) change.Row {
+	return t.view.Table.Identity(t.hasher.Unpack(r.Row))
+}
 
 // lookUp returns the row of the share that has an identity, and how many there are.
 func (t *table) lookUp(identity change.Row) (row change.Row, count int64, err error) {
 	if t.filtered {
-		row, count, err = t.Shared(identity)
+		row, count, err = t.view.Shared(identity)
 	} else {
-		row, count, err = t.Find(identity)
+		row, count, err = t.view.Table.Rows.Find(identity)
 	}
 	// A key that only this site's collation takes as equal is another row.
 	if row == nil || t.hasher.Name(row) != t.hasher.Name(identity) {
@@ -69,13 +71,13 @@ func (t *table) lookUp(identity change.Row) (row change.Row, count int64, err er
 
 // prefetch spares each row without a key a scan of its own.
 func (t *table) prefetch(rows []protocol.Claim) error {
-	primer, can := t.Rows.(engine.Resumable)
+	primer, can := t.view.Table.Rows.(engine.Resumable)
 	if !can {
 		return nil
 	}
 	var identities []change.Row
 	for _, r := range rows {
-		if identity := t.identity(r); !t.Keyed(identity) {
+		if identity := t.identity(r); !t.view.Table.Keyed(identity) {
 			identities = append(identities, identity)
 		}
 	}

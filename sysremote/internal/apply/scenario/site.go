@@ -276,9 +276,9 @@ func (s *Site) load(from *Site) error {
 	views := slices.DeleteFunc(from.Plan.Share(s.Name).Views(), func(v *route.View) bool { return v.Target != nil })
 	var tables []*catalog.Table
 	for _, v := range views {
-		t := v.Narrowed(v.Visible)
-		for _, r := range v.References {
-			if key, ok := v.NarrowedKey(r.Key, t); ok && from.Plan.Share(s.Name).View(r.To.ID) != nil {
+		t := v.Table.Narrowed(v.Visible)
+		for _, r := range v.Table.References {
+			if key, ok := v.Table.NarrowedKey(r.Key, t); ok && from.Plan.Share(s.Name).View(r.To.ID) != nil {
 				t.ForeignKeys = append(t.ForeignKeys, key)
 			}
 		}
@@ -304,9 +304,9 @@ func (s *Site) load(from *Site) error {
 		return err
 	}
 	for _, v := range views {
-		t := s.Plan.Table(v.ID)
+		t := s.Plan.Table(v.Table.ID)
 		err := v.ScanShare(func(row change.Row) error {
-			_, err := t.Insert(t.Lay(v.Table.Table, row))
+			_, err := t.Rows.Insert(t.Lay(v.Table.Table, row))
 			return err
 		})
 		if err != nil {
