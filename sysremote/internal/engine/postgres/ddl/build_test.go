@@ -165,9 +165,9 @@ func TestDropColumn(t *testing.T) {
 		CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f(); INSERT INTO t VALUES (1, 2, 3)`)
 	s.within(func() {
 		for _, column := range []string{"free", "viewed", "stamped", "unknown"} {
-			check(s.dropColumn("t", column, nil))
+			check(s.builder().dropColumn("t", column, nil))
 		}
-		mentions(t, s.dropColumn("t", "id", nil), "primary key")
+		mentions(t, s.builder().dropColumn("t", "id", nil), "primary key")
 	})
 	equal(t, s.ask("SELECT t FROM t"), "(1,,)")
 }

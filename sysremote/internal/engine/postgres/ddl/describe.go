@@ -20,7 +20,7 @@ func (s *Schema) Describe() ([]*catalog.Table, error) {
 
 // Identify is Describe, with each table's oid.
 func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) {
-	l, err := s.readRelations("")
+	l, err := s.db.readRelations("")
 	for _, r := range l {
 		if r.isTable() {
 			tables, oids = append(tables, l.describe(r)), append(oids, r.OID)
@@ -32,13 +32,15 @@ func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) 
 func (l relationList) describe(r *relation) *catalog.Table {
 	t := &catalog.Table{Name: r.catalogName(), Unfit: l.unfitReason(r), AutoKey: r.autoKey().Sequence != ""}
 	if l.table(t.Name) != r {
-		// The catalog would take it for the other one.
+		// Its name differs only in letter case from an older table's, which the catalog would take it for.
 		t.Name = fmt.Sprintf("%s (%d)", t.Name, r.OID)
 		return t
 	}
 	for _, a := range r.Columns {
 		if a.Generated == "" && t.Column(a.Name) < 0 {
-			t.Columns = append(t.Columns, catalog.Column{Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL()})
+			t.Columns = append(t.Columns, catalog.Column{
+				Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL(),
+			})
 		}
 	}
 	positions := func(numbers []int) (found []int) {
@@ -55,15 +57,19 @@ func (l relationList) describe(r *relation) *catalog.Table {
 	}
 	for _, c := range r.Constraints {
 		if target := l.referencedTable(r, c); target != nil {
-			t.ForeignKeys = append(t.ForeignKeys, catalog.ForeignKey{Columns: positions(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys)})
+			t.ForeignKeys = append(t.ForeignKeys, catalog.ForeignKey{
+				Columns: positions(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys),
+			})
 		}
 	}
 	return t
 }
 
-// referencedTable returns the table that a constraint refers to, if it is a foreign key between columns that rows hold.
+// referencedTable returns the table that a constraint refers to, if it is a foreign key between columns that are not generated.
 func (l relationList) referencedTable(r *relation, c constraint) *relation {
-	if target := l.byOID(c.Target); target != nil && l.table(target.catalogName()) == target && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
+	target := l.byOID(c.Target)
+	isInCatalog := target != nil && l.table(target.catalogName()) == target
+	if isInCatalog && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
 		return target
 	}
 	return nil
@@ -82,7 +88,8 @@ func (r *relation) key() index {
 	var key index
 	for _, x := range r.Indexes {
 		// The oldest stays the key when the application adds another.
-		if x.Unique && x.Plain && r.allStored(x.Keys) && !slices.ContainsFunc(x.Keys, nullable) && (key.OID == 0 || !key.Primary && x.OID < key.OID) {
+		identifiesRows := x.Unique && x.Plain && r.allStored(x.Keys) && !slices.ContainsFunc(x.Keys, nullable)
+		if identifiesRows && (key.OID == 0 || !key.Primary && x.OID < key.OID) {
 			key = x
 		}
 	}
@@ -127,7 +134,8 @@ func (l relationList) unfitReason(r *relation) string {
 	for _, part := range append(l.partitions(r), r) {
 		switch {
 		case part.Unlogged:
-			return fmt.Sprintf("%s is unlogged, so its changes cannot be decoded; ALTER TABLE %s SET LOGGED mends that", part.Name, part.sql())
+			return fmt.Sprintf("%s is unlogged, so its changes cannot be decoded; ALTER TABLE %s SET LOGGED mends that",
+				part.Name, part.sql())
 		case part.Kind == "f":
 			return fmt.Sprintf("its partition %s is a foreign table", part.Name)
 		}
@@ -137,13 +145,14 @@ func (l relationList) unfitReason(r *relation) string {
 			return fmt.Sprintf("its columns %s and %s differ only in letter case", first.Name, a.Name)
 		}
 		if a.Generated == "v" {
-			return fmt.Sprintf("its column %s is generated but not STORED, and the server would refuse updates while it logs whole rows", a.Name)
+			return fmt.Sprintf("its column %s is generated but not STORED, and the server would refuse updates while it logs "+
+				"whole rows", a.Name)
 		}
 	}
 	if !slices.ContainsFunc(r.Columns, func(a attribute) bool { return a.Generated == "" }) {
 		return "it has no columns to replicate"
 	}
-	if r.Guarded {
+	if r.RowSecurity {
 		return "row security may hide rows from this role; connect as the table's owner, or as a role with BYPASSRLS"
 	}
 	return ""

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,56 +10,65 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
-// dropColumns also drops the generated ones that have changed, or that would keep another from changing its type.
-func (f *alterer) dropColumns() error {
-	err := f.eachColumn(func(r *relation, a attribute, was, now engine.Object) error {
-		d := declarationOf(now)
-		same := d.hasTypeOf(a) && strings.HasPrefix(d.valueClause, "GENERATED ALWAYS AS ("+a.Expression+")") || now.SQL == was.SQL && !f.namesChanged
-		if a.Generated == "" || !declarationOf(was).isGenerated() || same && !slices.ContainsFunc(a.Sources, func(number int) bool {
-			return f.changesType(was.Table, r.attribute(number))
-		}) {
+// dropColumns drops those that have left the share. It also drops the generated ones that have changed, or that
+// would keep another column from changing its type. The builder adds those again.
+func (alt *alterer) dropColumns() error {
+	err := alt.eachColumn(func(r *relation, a attribute, was, now engine.Object) error {
+		if a.Generated == "" || !declarationOf(was).isGenerated() {
 			return nil
 		}
-		if err := cmp.Or(f.schema.lock(r), f.setAside(r, a.Number)); err != nil {
+		d := declarationOf(now)
+		isAsWanted := d.hasTypeOf(a) && strings.HasPrefix(d.valueClause, "GENERATED ALWAYS AS ("+a.Expression+")")
+		isUnchanged := now.SQL == was.SQL && !alt.namesChanged
+		changesType := func(number int) bool { return alt.changesType(was.Table, r.attribute(number)) }
+		if (isAsWanted || isUnchanged) && !slices.ContainsFunc(a.Sources, changesType) {
+			return nil
+		}
+		if err := alt.build.lock(r); err != nil {
 			return err
 		}
-		return f.mustRun("", "ALTER TABLE "+r.sql()+" DROP COLUMN "+portable.Quote(a.Name))
+		if err := dropDependentViews(alt, r, a.Number); err != nil {
+			return err
+		}
+		return alt.mustRun("", "ALTER TABLE "+r.sql()+" DROP COLUMN "+portable.Quote(a.Name))
 	})
-	for _, table := range slices.Sorted(maps.Keys(f.columnsToDrop)) {
+	for _, table := range slices.Sorted(maps.Keys(alt.columnsToDrop)) {
 		var triggers []string
-		for _, o := range f.objects {
+		for _, o := range alt.build.objects {
 			if o.Kind == kindTrigger && o.Table == table {
 				triggers = append(triggers, o.Name)
 			}
 		}
-		for i := 0; err == nil && i < len(f.columnsToDrop[table]); i++ {
-			err = f.schema.dropColumn(table, f.columnsToDrop[table][i], triggers)
+		for i := 0; err == nil && i < len(alt.columnsToDrop[table]); i++ {
+			err = alt.build.dropColumn(table, alt.columnsToDrop[table][i], triggers)
 		}
 	}
 	return err
 }
 
-// dropColumn only empties one that something of the remote's own needs. The innocent triggers are known not to.
-func (s *Schema) dropColumn(table, column string, innocent []string) error {
-	l, err := s.readRelations("")
+// dropColumn drops a column, or sets it to NULL if something made at the remote needs it.
+// The triggers of the new dump are known not to.
+func (b *builder) dropColumn(table, column string, dumpTriggers []string) error {
+	l, err := b.db.readRelations("")
 	r := l.table(table)
 	if r == nil || !r.hasColumn(column) {
 		return err
 	}
 	a, _ := r.column(column)
 	if key := r.key(); key.Primary && slices.Contains(key.Keys, a.Number) {
-		return fmt.Errorf("the column %s of %s is part of its primary key, and cannot be removed; extract the site again", column, table)
+		return fmt.Errorf("the column %s of %s is part of its primary key, and cannot be removed; extract the site again",
+			column, table)
 	}
-	if err := s.lock(r); err != nil {
+	if err := b.lock(r); err != nil {
 		return err
 	}
 	alter, name := "ALTER TABLE "+r.sql(), portable.Quote(a.Name)
-	needed, err := s.triggersMayName(r, a, innocent)
+	needed, err := b.db.triggersMayName(r, a, dumpTriggers)
 	if err != nil {
 		return err
 	}
 	if !needed {
-		if refusal, err := s.attempt(alter + " DROP COLUMN " + name); refusal == "" {
+		if why, err := b.db.try(alter + " DROP COLUMN " + name); why == nil {
 			return err
 		}
 	}
@@ -71,9 +79,11 @@ func (s *Schema) dropColumn(table, column string, innocent []string) error {
 			steps = append(steps, alter+" DROP CONSTRAINT "+portable.Quote(c.Name))
 		}
 	}
-	for _, sql := range append(steps, fmt.Sprintf("UPDATE %[1]s SET %[2]s = NULL WHERE %[2]s IS DISTINCT FROM NULL", r.sql(), name)) {
-		if refusal, err := s.attempt(sql); refusal != "" {
-			return fmt.Errorf("the column %s of %s can be neither removed nor emptied (%s); remove it by hand", column, table, refusal)
+	steps = append(steps, fmt.Sprintf("UPDATE %[1]s SET %[2]s = NULL WHERE %[2]s IS DISTINCT FROM NULL", r.sql(), name))
+	for _, sql := range steps {
+		if why, err := b.db.try(sql); why != nil {
+			return fmt.Errorf("the column %s of %s can be neither removed nor emptied (%s); remove it by hand",
+				column, table, why.text)
 		} else if err != nil {
 			return err
 		}
@@ -82,9 +92,9 @@ func (s *Schema) dropColumn(table, column string, innocent []string) error {
 }
 
 // triggersMayName reports whether a trigger's function or arguments may name a column, which the server does not check.
-func (s *Schema) triggersMayName(r *relation, a attribute, innocent []string) (bool, error) {
-	sources, err := s.queryText(`SELECT coalesce(string_agg(prosrc || ' ' || encode(tgargs, 'escape'), ' '), '')
+func (db session) triggersMayName(r *relation, a attribute, dumpTriggers []string) (bool, error) {
+	sources, err := db.queryText(`SELECT coalesce(string_agg(prosrc || ' ' || encode(tgargs, 'escape'), ' '), '')
 		FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = $1::int8::oid AND NOT tgisinternal
-			AND tgname !~ '^sysremote' AND tgname <> ALL (coalesce($2::text[], '{}'))`, int64(r.OID), innocent)
+			AND tgname !~ '^sysremote' AND tgname <> ALL (coalesce($2::text[], '{}'))`, int64(r.OID), dumpTriggers)
 	return namedIn(sources)(a.Name), err
 }

@@ -9,7 +9,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// An exporter works out which parts of the schema a share can have.
+// An exporter works out which objects of the schema a share can have.
 type exporter struct {
 	relationList
 	*dependencyGraph
@@ -21,12 +21,13 @@ type exporter struct {
 
 // Export implements [engine.Schema].
 func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
-	e := &exporter{dump: engine.Blueprint{Engine: engineName}, shared: map[uint32]map[string]bool{}, added: map[objectAddress]bool{}}
+	e := &exporter{dump: engine.Blueprint{Engine: engineName}, shared: map[uint32]map[string]bool{},
+		added: map[objectAddress]bool{}}
 	var err error
-	if e.relationList, err = s.readRelations(""); err != nil {
+	if e.relationList, err = s.db.readRelations(""); err != nil {
 		return e.dump, err
 	}
-	if e.dependencyGraph, err = s.readDependencies(); err != nil {
+	if e.dependencyGraph, err = s.db.readDependencies(); err != nil {
 		return e.dump, err
 	}
 	for _, t := range tables {
@@ -44,7 +45,7 @@ func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
 		for _, part := range append([]*relation{r}, e.partitions(r)...) {
 			e.addTableObjects(part)
 		}
-		if err := e.addPortable(s, r); err != nil {
+		if err := e.addPortable(s.db, r); err != nil {
 			return e.dump, err
 		}
 	}
@@ -53,8 +54,8 @@ func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
 }
 
 // Survey implements [engine.Schema]. A column's type already says all that it can hold.
-func (s *Schema) Survey(plan engine.Blueprint, _ []*catalog.Table) (engine.Blueprint, error) {
-	return plan, nil
+func (s *Schema) Survey(dump engine.Blueprint, _ []*catalog.Table) (engine.Blueprint, error) {
+	return dump, nil
 }
 
 func (e *exporter) share(r *relation, t *catalog.Table) {
@@ -92,14 +93,16 @@ func (e *exporter) leaveOut(format string, args ...any) {
 }
 
 func (e *exporter) leaveOutUnshared(kind, name string, r *relation) {
-	e.leaveOut("The %s %s of %s is left out: it may need something outside the share, or that cannot be copied.", kind, name, r.catalogName())
+	e.leaveOut("The %s %s of %s is left out: it may need something outside the share, or that cannot be copied.",
+		kind, name, r.catalogName())
 }
 
-// partitioning provides a table's schema, and returns its PARTITION BY if the remote can have that.
+// partitioning adds what a table itself needs, such as its schema, and returns its PARTITION BY if the remote can have that.
 func (e *exporter) partitioning(r *relation) string {
-	needs := slices.DeleteFunc(slices.Clone(e.needs[objectAddress{Class: classRelation, OID: r.OID}]), func(n objectAddress) bool { return n.Class == classRelation })
-	for _, n := range needs {
-		e.addPrerequisites(r, n)
+	for _, n := range e.needs[objectAddress{Class: classRelation, OID: r.OID}] {
+		if n.Class != classRelation {
+			e.addPrerequisites(r, n)
+		}
 	}
 	lacks := func(p *relation) bool { return !e.shares(p.OID, 0) }
 	if r.PartitionKey == "" || slices.ContainsFunc(e.partitions(r), lacks) ||
@@ -125,7 +128,8 @@ func (e *exporter) addTable(r *relation) {
 	for _, p := range e.partitions(r) {
 		if e.shares(p.OID, 0) {
 			parent := e.byOID(p.Parent)
-			e.add(engine.Object{Kind: kindPartition, Name: p.catalogName(), Table: parent.catalogName(), SQL: p.Bound + e.partitioning(p)})
+			sql := p.Bound + e.partitioning(p)
+			e.add(engine.Object{Kind: kindPartition, Name: p.catalogName(), Table: parent.catalogName(), SQL: sql})
 		}
 	}
 }
@@ -137,7 +141,8 @@ func (e *exporter) columnDefinition(r *relation, a attribute) string {
 		if sql = a.Type; strings.Contains(sql, ".") {
 			sql = "text"
 		}
-		e.leaveOut("The column %s of %s gets the type %s: its own type or collation cannot be copied.", a.Name, r.catalogName(), sql)
+		e.leaveOut("The column %s of %s gets the type %s: its own type or collation cannot be copied.",
+			a.Name, r.catalogName(), sql)
 	} else if a.Collation != "" {
 		sql += " COLLATE " + a.Collation
 	}
@@ -146,7 +151,8 @@ func (e *exporter) columnDefinition(r *relation, a attribute) string {
 		sql += " GENERATED ALWAYS AS (" + a.Expression + ")" + map[string]string{"s": " STORED"}[a.Generated]
 	case a.Identity != "":
 		when := map[string]string{"a": "ALWAYS", "d": "BY DEFAULT"}[a.Identity]
-		sql += " GENERATED " + when + " AS IDENTITY (" + e.byAddress[objectAddress{Class: classRelation, OID: a.SequenceOID}].Source + ")"
+		sql += " GENERATED " + when + " AS IDENTITY (" + e.byAddress[objectAddress{Class: classRelation,
+			OID: a.SequenceOID}].Source + ")"
 	case a.Expression == "":
 	case e.addPrerequisites(r, e.needs[objectAddress{Class: classDefault, OID: a.ExpressionOID}]...):
 		sql += " DEFAULT (" + a.Expression + ")"
@@ -195,7 +201,7 @@ func (e *exporter) addTableObjects(r *relation) {
 			add(kindTrigger, t.Name, t.SQL, e.needs[objectAddress{Class: classTrigger, OID: t.OID}])
 		}
 	}
-	for _, name := range r.Uncopied {
+	for _, name := range r.RulesAndPolicies {
 		e.leaveOut("The %s of %s is left out: rules and policies are not copied.", name, r.catalogName())
 	}
 }
@@ -213,14 +219,15 @@ func (e *exporter) addViews() {
 			e.leaveOut("The materialized view %s is left out.", r.catalogName())
 		case r.Kind != "v":
 		case !e.addPrerequisites(nil, objectAddress{Class: classRelation, OID: r.OID}):
-			e.leaveOut("The view %s is left out: it may need something outside the share, or that cannot be copied.", r.catalogName())
-		case len(r.Triggers)+len(r.Uncopied) > 0:
+			e.leaveOut("The view %s is left out: it may need something outside the share, or that cannot be copied.",
+				r.catalogName())
+		case len(r.Triggers)+len(r.RulesAndPolicies) > 0:
 			e.leaveOut("The triggers and rules of the view %s are left out.", r.catalogName())
 		}
 	}
 }
 
-// exported reports whether the blueprint has an object of a table.
+// exported reports whether the dump has an object of a table.
 func (e *exporter) exported(r *relation, name string, kinds ...string) bool {
 	table := r.catalogName()
 	return slices.ContainsFunc(e.dump.Objects, func(o engine.Object) bool {

@@ -13,14 +13,17 @@ import (
 // lineagesSQL makes object ids of oids. A restore from a dump numbers everything anew, so each also names its database.
 const lineagesSQL = `
 	WITH RECURSIVE ancestry(child, ancestor) AS (
-		SELECT inhrelid, inhparent FROM pg_inherits UNION SELECT child, inhparent FROM ancestry JOIN pg_inherits ON inhrelid = ancestor),
+		SELECT inhrelid, inhparent FROM pg_inherits UNION SELECT child, inhparent FROM ancestry
+			JOIN pg_inherits ON inhrelid = ancestor),
 	home(prefix) AS (
-		SELECT concat(system_identifier, '/', (SELECT oid FROM pg_database WHERE datname = current_database()), '/') FROM pg_control_system()),
+		SELECT concat(system_identifier, '/', (SELECT oid FROM pg_database WHERE datname = current_database()), '/')
+			FROM pg_control_system()),
 	ancestors AS (SELECT child AS oid, array_agg(prefix || ancestor ORDER BY ancestor) AS ancestors FROM ancestry, home GROUP BY 1),
 	descendants AS (SELECT ancestor AS oid, array_agg(prefix || child ORDER BY child) AS partitions FROM ancestry, home GROUP BY 1)
 	SELECT c.oid::int8, prefix || c.oid AS object_id, ancestors, CASE WHEN c.relkind = 'p' THEN partitions END AS partitions,
 		ancestors IS NULL AND
-		EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = c.relnamespace AND deptype = 'e') AS extension
+		EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_namespace'::regclass AND objid = c.relnamespace
+			AND deptype = 'e') AS extension
 	FROM home, pg_class c LEFT JOIN ancestors USING (oid) LEFT JOIN descendants USING (oid)
 	WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.oid >= 16384`
 
@@ -29,7 +32,7 @@ func (s *Schema) Lineages() (map[uint32]catalog.Lineage, error) {
 	rows, err := queryRows[struct {
 		OID uint32
 		catalog.Lineage
-	}](s, lineagesSQL)
+	}](s.db, lineagesSQL)
 	lineages := map[uint32]catalog.Lineage{}
 	for _, row := range rows {
 		lineages[row.OID] = row.Lineage
@@ -43,7 +46,7 @@ func (s *Schema) Sample(table *catalog.Table, keys []string, limit int) (rows []
 		return nil, false, nil
 	}
 	read := func(clause string) error {
-		found, err := queryRows[struct{ Row []string }](s, fmt.Sprintf("%s%s LIMIT %d", sampleSQL(table), clause, limit))
+		found, err := queryRows[struct{ Row []string }](s.db, fmt.Sprintf("%s%s LIMIT %d", sampleSQL(table), clause, limit))
 		for _, f := range found {
 			rows = append(rows, f.Row)
 		}
@@ -53,7 +56,7 @@ func (s *Schema) Sample(table *catalog.Table, keys []string, limit int) (rows []
 	for _, at := range table.Key {
 		key = append(key, "t."+portable.Quote(table.Columns[at].Name))
 	}
-	refusal, err := s.guarded(func() error {
+	why, err := s.db.tryFunc(func() error {
 		if keys != nil {
 			return read(" WHERE " + key[0] + " IN (" + literals(keys) + ")")
 		}
@@ -62,7 +65,7 @@ func (s *Schema) Sample(table *catalog.Table, keys []string, limit int) (rows []
 		}
 		return read(" ORDER BY " + strings.Join(key, " DESC, ") + " DESC")
 	})
-	if refusal != "" || err != nil {
+	if why != nil || err != nil {
 		return nil, false, err
 	}
 	return rows, true, nil

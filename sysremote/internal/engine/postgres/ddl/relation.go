@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -20,16 +21,17 @@ type relation struct {
 	// PartitionKey is empty unless it is partitioned, and PartitionColumns are those that the key names.
 	PartitionKey     string
 	PartitionColumns []int
-	// Guarded is set if row security applies to the agent's role.
-	Guarded     bool
+	// RowSecurity is set if row security applies to the agent's role.
+	RowSecurity bool
 	Columns     []attribute
 	Indexes     []index
 	Constraints []constraint
 	Triggers    []trigger
-	// Uncopied are its rules and policies, as in "policy p".
-	Uncopied []string
+	// RulesAndPolicies are named as in "policy p".
+	RulesAndPolicies []string
 }
 
+// An attribute is a column, as pg_attribute has it.
 type attribute struct {
 	Number int
 	Name   string
@@ -45,7 +47,7 @@ type attribute struct {
 	Generated, Identity string
 	// Sources are the columns that a generated one names.
 	Sources []int
-	// Sequence is the one that the column's identity or its default draws on.
+	// Sequence is the one that the column's identity or default takes its values from.
 	Sequence    string
 	SequenceOID uint32
 }
@@ -54,7 +56,7 @@ type index struct {
 	OID                               uint32
 	Name, SQL                         string
 	Unique, Primary, Deferrable, Tree bool
-	// Plain indexes are on all rows, and on nothing but columns.
+	// Plain is set if it has no WHERE clause and no expressions.
 	Plain bool
 	// Inherited is set if it is a partition's part of its parent's index, and Backing if a constraint made it.
 	Inherited, Backing bool
@@ -81,17 +83,20 @@ type trigger struct {
 
 const relationsSQL = `
 	WITH RECURSIVE domains(oid, base, modifier, required) AS (
-		SELECT oid, typbasetype, typtypmod, typnotnull FROM pg_type WHERE typtype = 'd' AND oid IS DISTINCT FROM to_regtype('` + values.AnyType + `')
-		UNION ALL SELECT d.oid, t.typbasetype, t.typtypmod, d.required OR t.typnotnull FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'),
+		SELECT oid, typbasetype, typtypmod, typnotnull FROM pg_type WHERE typtype = 'd'
+			AND oid IS DISTINCT FROM to_regtype('` + values.AnyType + `')
+		UNION ALL SELECT d.oid, t.typbasetype, t.typtypmod, d.required OR t.typnotnull FROM domains d
+			JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'),
 	resolved AS MATERIALIZED (SELECT d.* FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype <> 'd')
 	SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind, c.relpersistence = 'u' AS unlogged,
 		(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition) AS parent,
 		CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid::int8 END AS root,
 		pg_get_expr(c.relpartbound, c.oid) AS bound, pg_get_partkeydef(c.oid) AS partitionkey,
-		ARRAY(SELECT objsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refobjid = c.oid AND deptype = 'i' AND objsubid > 0) AS partitioncolumns,
+		ARRAY(SELECT objsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refobjid = c.oid
+			AND deptype = 'i' AND objsubid > 0) AS partitioncolumns,
 		ARRAY(SELECT 'rule ' || rulename FROM pg_rewrite WHERE ev_class = c.oid AND rulename <> '_RETURN'
-			UNION ALL SELECT 'policy ' || polname FROM pg_policy WHERE polrelid = c.oid ORDER BY 1) AS uncopied,
-		c.relrowsecurity AND row_security_active(c.oid) AS guarded,
+			UNION ALL SELECT 'policy ' || polname FROM pg_policy WHERE polrelid = c.oid ORDER BY 1) AS rulesandpolicies,
+		c.relrowsecurity AND row_security_active(c.oid) AS rowsecurity,
 		(SELECT json_agg(x ORDER BY number) FROM (` + columnsSQL + `) x) AS columns,
 		(SELECT json_agg(x ORDER BY x.primary DESC, name) FROM (` + indexesSQL + `) x) AS indexes,
 		(SELECT json_agg(x ORDER BY name) FROM (` + constraintsSQL + `) x) AS constraints,
@@ -114,7 +119,8 @@ const columnsSQL = `
 		a.attgenerated AS generated, a.attidentity AS identity,
 		CASE WHEN a.attgenerated <> '' THEN ARRAY(
 			SELECT refobjsubid FROM pg_depend WHERE refobjid = c.oid AND refobjsubid NOT IN (0, a.attnum)
-				AND (classid = 'pg_attrdef'::regclass AND objid = d.oid OR classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = a.attnum)
+				AND (classid = 'pg_attrdef'::regclass AND objid = d.oid
+					OR classid = 'pg_class'::regclass AND objid = c.oid AND objsubid = a.attnum)
 			ORDER BY 1) END AS sources,
 		s.oid::regclass::text AS sequence, s.oid::int8 AS sequenceoid
 	FROM pg_attribute a
@@ -123,7 +129,8 @@ const columnsSQL = `
 	LEFT JOIN LATERAL (
 		SELECT objid AS oid FROM pg_depend WHERE a.attidentity <> '' AND classid = 'pg_class'::regclass AND refclassid = classid
 			AND refobjid = c.oid AND refobjsubid = a.attnum AND deptype = 'i'
-		UNION ALL SELECT refobjid FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid AND refclassid = 'pg_class'::regclass
+		UNION ALL SELECT refobjid FROM pg_depend WHERE classid = 'pg_attrdef'::regclass AND objid = d.oid
+			AND refclassid = 'pg_class'::regclass
 			AND pg_get_expr(d.adbin, d.adrelid) = format('nextval(%L::regclass)', refobjid::regclass)
 		LIMIT 1) s ON true
 	WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped`
@@ -135,39 +142,60 @@ const indexesSQL = `
 		i.indexprs IS NULL AND i.indpred IS NULL AS plain, x.relispartition AS inherited,
 		EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND conindid = i.indexrelid AND contype <> 'f') AS backing,
 		(i.indkey::int2[])[0:i.indnkeyatts - 1] AS keys, i.indoption::int2[] AS options,
-		ARRAY(SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid AND refobjid = c.oid AND refobjsubid > 0
+		ARRAY(SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid
+			AND refobjid = c.oid AND refobjsubid > 0
 			UNION SELECT k FROM unnest(i.indkey::int2[]) k WHERE k > 0 ORDER BY 1) AS mentions
 	FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
 	WHERE i.indrelid = c.oid AND i.indisvalid AND x.relname !~ '^sysremote'`
 
 const constraintsSQL = `
-	SELECT oid::int8, conname AS name, contype AS kind, pg_get_constraintdef(oid) AS sql, confupdtype AS onupdate, confdeltype AS ondelete,
+	SELECT oid::int8, conname AS name, contype AS kind, pg_get_constraintdef(oid) AS sql, confupdtype AS onupdate,
+		confdeltype AS ondelete,
 		condeferred AS deferred, conindid::int8 AS index, confrelid::int8 AS target, conkey AS keys, confkey AS targetkeys
-	FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u', 'f', 'c', 'x') AND conparentid = 0 AND (conislocal OR NOT c.relispartition)`
+	FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u', 'f', 'c', 'x') AND conparentid = 0
+		AND (conislocal OR NOT c.relispartition)`
 
-// A relationList is the application's relations, by schema and name.
+// A relationList is the application's relations, ordered by schema and name.
 type relationList []*relation
 
 // readRelations reads all relations, or only the one of that quoted name and its partitions.
-func (s *Schema) readRelations(only string) (l relationList, err error) {
+func (db session) readRelations(only string) (l relationList, err error) {
 	// The planner overrates this query, and compiling it takes far longer than running it.
-	err = s.withSetting("jit", "off", func() error {
-		return s.withQualifiedNames(func() error {
-			l, err = queryRows[*relation](s, relationsSQL, only)
+	err = db.withSetting("jit", "off", func() error {
+		return db.withQualifiedNames(func() error {
+			l, err = queryRows[*relation](db, relationsSQL, only)
 			return err
 		})
 	})
 	return l, err
 }
 
-func (l relationList) byOID(oid uint32) *relation {
-	if at := slices.IndexFunc(l, func(r *relation) bool { return r.OID == oid }); at >= 0 {
-		return l[at]
+// find returns the first item that is wanted, or a zero one.
+func find[T any](items []T, wanted func(T) bool) (item T) {
+	if at := slices.IndexFunc(items, wanted); at >= 0 {
+		return items[at]
 	}
-	return nil
+	return item
 }
 
-// table returns the table that the catalog knows by a name, or nil. Of several that differ only in letter case, that is the oldest.
+func (l relationList) byOID(oid uint32) *relation {
+	return find(l, func(r *relation) bool { return r.OID == oid })
+}
+
+func (l relationList) tableOrPartition(name string) *relation {
+	return cmp.Or(find(l, func(r *relation) bool { return r.Parent != 0 && r.catalogName() == name }), l.table(name))
+}
+
+// tableSQL returns a table's quoted name, in the letter case that it has here if it exists.
+func (l relationList) tableSQL(name string) string {
+	if r := l.table(name); r != nil {
+		return r.sql()
+	}
+	return quoteQualified(splitName(name))
+}
+
+// table returns the table that the catalog knows by a name, or nil.
+// Of several that differ only in letter case, that is the oldest.
 func (l relationList) table(name string) (found *relation) {
 	for _, r := range l {
 		if r.isTable() && catalog.SameName(r.catalogName(), name) && (found == nil || r.OID < found.OID) {
@@ -196,17 +224,12 @@ func (r *relation) sql() string         { return quoteQualified(r.Schema, r.Name
 
 // attribute returns the column of that number, or a zero one.
 func (r *relation) attribute(number int) attribute {
-	if at := slices.IndexFunc(r.Columns, func(a attribute) bool { return a.Number == number }); at >= 0 {
-		return r.Columns[at]
-	}
-	return attribute{}
+	return find(r.Columns, func(a attribute) bool { return a.Number == number })
 }
 
 func (r *relation) column(name string) (attribute, bool) {
-	if at := slices.IndexFunc(r.Columns, func(a attribute) bool { return catalog.SameName(a.Name, name) }); at >= 0 {
-		return r.Columns[at], true
-	}
-	return attribute{}, false
+	a := find(r.Columns, func(a attribute) bool { return catalog.SameName(a.Name, name) })
+	return a, a.Number != 0
 }
 
 func (r *relation) names(numbers []int) (names []string) {
@@ -216,7 +239,7 @@ func (r *relation) names(numbers []int) (names []string) {
 	return names
 }
 
-// allStored reports whether rows hold all these columns.
+// allStored reports whether all these are real columns, and none is generated.
 func (r *relation) allStored(numbers []int) bool {
 	return !slices.ContainsFunc(numbers, func(number int) bool { return number <= 0 || r.attribute(number).Generated != "" })
 }

@@ -14,14 +14,17 @@ type Lack struct {
 func (s *Schema) Lacks() (map[string]Lack, error) {
 	parts, err := queryRows[struct {
 		Schema, Name, Owning, Opening string
-	}](s, `
+	}](s.db, `
 		SELECT rn.nspname AS schema, r.relname AS name,
-			CASE WHEN NOT pg_has_role(c.relowner, 'USAGE') THEN format('ALTER TABLE %I.%I OWNER TO %s;', n.nspname, c.relname, me) END AS owning,
-			CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN format('GRANT USAGE ON SCHEMA %I TO %s;', n.nspname, me) END AS opening
+			CASE WHEN NOT pg_has_role(c.relowner, 'USAGE')
+				THEN format('ALTER TABLE %I.%I OWNER TO %s;', n.nspname, c.relname, me) END AS owning,
+			CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')
+				THEN format('GRANT USAGE ON SCHEMA %I TO %s;', n.nspname, me) END AS opening
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		JOIN pg_class r ON r.oid = CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid ELSE c.oid END
 		JOIN pg_namespace rn ON rn.oid = r.relnamespace, concat('"', replace(current_user, '"', '""'), '"') me
-		WHERE c.relkind IN ('r', 'p') AND `+isApplicationSchema+` AND NOT (pg_has_role(c.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'USAGE'))
+		WHERE c.relkind IN ('r', 'p') AND `+isApplicationSchema+`
+			AND NOT (pg_has_role(c.relowner, 'USAGE') AND has_schema_privilege(n.oid, 'USAGE'))
 		ORDER BY c.oid`)
 	lacks := map[string]Lack{}
 	for _, p := range parts {

@@ -85,15 +85,15 @@ func newPostgres(t testing.TB, script string) postgresSite {
 }
 
 func (s postgresSite) schema() schemaSide        { return s.Schema }
-func (s postgresSite) write(script string) error { return s.exec(script) }
+func (s postgresSite) write(script string) error { return s.db.exec(script) }
 func (s postgresSite) ask(query string) string {
-	return must(s.queryText("SELECT (" + query + ")::text"))
+	return must(s.db.queryText("SELECT (" + query + ")::text"))
 }
 
 func (s postgresSite) within(work func()) {
-	check(s.exec("BEGIN"))
+	check(s.db.exec("BEGIN"))
 	work()
-	check(s.exec("COMMIT"))
+	check(s.db.exec("COMMIT"))
 }
 
 func columnList(t *catalog.Table) string {

@@ -13,12 +13,13 @@ import (
 // TargetTable is [engine.Targets.Table].
 func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
 	schema, bare := splitName(name)
-	found, err := s.queryText(`SELECT coalesce((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+	found, err := s.db.queryText(`SELECT coalesce((SELECT format('%I.%I', nspname, relname) FROM pg_class c
+		JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE lower(nspname) = lower($1) AND lower(relname) = lower($2) ORDER BY c.oid LIMIT 1), '')`, schema, bare)
 	if err != nil || found == "" {
 		return nil, err
 	}
-	l, err := s.readRelations(found)
+	l, err := s.db.readRelations(found)
 	if err != nil {
 		return nil, err
 	}
@@ -46,28 +47,18 @@ func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
 // TargetType is [engine.Targets.Type].
 func (s *Schema) TargetType(t engine.Typing) (string, error) {
 	if t.Engine == engineName {
-		if lacks, err := s.lacksType(t.Declared); !lacks {
+		if oid, err := s.db.lookUp(kindType, t.Declared); oid != 0 || err != nil {
 			return t.Declared, err
 		}
 	}
-	name, known := typeNames[t.Portable]
-	if known && t.Portable != portable.Any {
+	if name, known := typeNames[t.Portable]; known && t.Portable != portable.Any {
 		return name, nil
 	}
-	lacks, err := s.lacksType(values.AnyType)
-	if lacks {
-		err = s.exec("CREATE DOMAIN " + values.AnyType + " AS text")
+	oid, err := s.db.lookUp(kindType, values.AnyType)
+	if oid == 0 && err == nil {
+		err = s.db.exec(anyTypeObject.SQL)
 	}
 	return values.AnyType, err
-}
-
-func (s *Schema) lacksType(name string) (bool, error) {
-	found := "false"
-	_, err := s.guarded(func() (err error) {
-		found, err = s.queryText("SELECT (to_regtype($1) IS NOT NULL)::text", name)
-		return err
-	})
-	return err == nil && found != "true", err
 }
 
 // BareName returns how SQL names a table without its schema.
@@ -95,10 +86,12 @@ func (r Routine) Result() int {
 // Routines returns those of a name, in any letter case.
 func (s *Schema) Routines(name string) ([]Routine, error) {
 	schema, bare := splitName(name)
-	return queryRows[Routine](s, `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
+	return queryRows[Routine](s.db, `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
 		has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE') AS callable,
-		(SELECT json_agg(json_build_object('name', coalesce(nullif(proargnames[place], ''), '$' || place), 'type', format_type(id, -1),
+		(SELECT json_agg(json_build_object('name', coalesce(nullif(proargnames[place], ''), '$' || place), 'type',
+			format_type(id, -1),
 				'mode', coalesce(proargmodes[place], 'i')) ORDER BY place)
 			FROM unnest(coalesce(proallargtypes, proargtypes::oid[])) WITH ORDINALITY given(id, place)) AS parameters
-		FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE lower(nspname) = lower($1) AND lower(proname) = lower($2) ORDER BY p.oid`, schema, bare)
+		FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE lower(nspname) = lower($1)
+			AND lower(proname) = lower($2) ORDER BY p.oid`, schema, bare)
 }

@@ -8,8 +8,8 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
-// addPortable describes a table for the other engine, once its own objects are in the blueprint.
-func (e *exporter) addPortable(s *Schema, r *relation) error {
+// addPortable describes a table for the other engine, once its own objects are in the dump.
+func (e *exporter) addPortable(db session, r *relation) error {
 	t, described := portable.Table{Name: r.catalogName()}, &e.dump.Portable
 	auto := r.autoKey()
 	for _, a := range r.Columns {
@@ -24,7 +24,7 @@ func (e *exporter) addPortable(s *Schema, r *relation) error {
 		c.Type, c.Size = values.For(a.Type).Portable()
 		if a.Number != auto.Number && a.defaultSQL() != "" {
 			var err error
-			if c.Default, err = s.portableDefault(a); err != nil {
+			if c.Default, err = portableDefault(db, a); err != nil {
 				return err
 			}
 			if c.Default.Made == "" && c.Default.Kind == 0 && !strings.HasPrefix(a.defaultSQL(), "NULL::") {
@@ -56,7 +56,7 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 			t.Key = r.names(x.Keys)
 			continue
 		}
-		// Between two statements of one transaction, a deferred value may be there twice.
+		// A deferrable index may hold a value twice until the commit, which a plain unique index would refuse.
 		described := portable.Index{Name: joinName(r.Schema, x.Name), Unique: x.Unique && !x.Deferrable}
 		if described.Unique != x.Unique {
 			e.dump.Portable.Lack("The deferrable uniqueness of %s of %s", x.Name, t.Name)

@@ -13,16 +13,19 @@ type dependencyGraph struct {
 	prerequisites []*prerequisite
 	byAddress     map[objectAddress]*prerequisite
 	needs         map[objectAddress][]objectAddress
-	// extension holds each member's, and owner each owned sequence's column.
+	// extension holds the extension that an object is a member of, and owner the column that owns a sequence.
 	extension, owner map[objectAddress]objectAddress
 }
 
-func (s *Schema) readDependencies() (*dependencyGraph, error) {
-	g := &dependencyGraph{byAddress: map[objectAddress]*prerequisite{}, needs: map[objectAddress][]objectAddress{}, extension: map[objectAddress]objectAddress{}, owner: map[objectAddress]objectAddress{}}
+func (db session) readDependencies() (*dependencyGraph, error) {
+	g := &dependencyGraph{
+		byAddress: map[objectAddress]*prerequisite{}, needs: map[objectAddress][]objectAddress{},
+		extension: map[objectAddress]objectAddress{}, owner: map[objectAddress]objectAddress{},
+	}
 	var edges []dependency
-	err := s.withQualifiedNames(func() (err error) {
-		if g.prerequisites, err = queryRows[*prerequisite](s, prerequisitesSQL); err == nil {
-			edges, err = queryRows[dependency](s, dependenciesSQL)
+	err := db.withQualifiedNames(func() (err error) {
+		if g.prerequisites, err = queryRows[*prerequisite](db, prerequisitesSQL); err == nil {
+			edges, err = queryRows[dependency](db, dependenciesSQL)
 		}
 		return err
 	})
@@ -42,8 +45,8 @@ func (s *Schema) readDependencies() (*dependencyGraph, error) {
 	return g, err
 }
 
-// addPrerequisites adds to the blueprint the parts that an object of the table on needs. If it
-// needs something that the remote cannot have, provide adds nothing and returns false.
+// addPrerequisites adds to the dump all that an object of a table needs. If it
+// needs something that the remote cannot have, this adds nothing and returns false.
 func (e *exporter) addPrerequisites(on *relation, needed ...objectAddress) bool {
 	s := dependencySearch{exporter: e, on: on, seen: map[objectAddress]bool{}}
 	if !s.visitAll(needed) {
@@ -67,7 +70,7 @@ func (e *exporter) addPrerequisite(p *prerequisite) {
 	if p.SQL != "" {
 		e.add(o)
 	}
-	// These are for a remote that made the type before it had them all.
+	// A remote that already has the enum may lack some of its values.
 	for i, label := range p.Labels {
 		place := ""
 		if i > 0 {
@@ -82,7 +85,7 @@ func (e *exporter) addPrerequisite(p *prerequisite) {
 	}
 }
 
-// A dependencySearch finds the parts that one object needs, each after those that it needs itself.
+// A dependencySearch finds the prerequisites that one object needs, each after those that it needs itself.
 type dependencySearch struct {
 	*exporter
 	on    *relation
@@ -114,8 +117,8 @@ func (s *dependencySearch) visit(n objectAddress) bool {
 	return true
 }
 
-// visitNamedIn goes by names alone, since the server does not record what a function's
-// body needs. In doubt it leaves the function out, so nothing hidden is ever named.
+// visitNamedIn visits all that a function's body may name, since the server does not record what it needs.
+// In doubt it returns false, so that no function reveals the name of something outside the share.
 func (s *dependencySearch) visitNamedIn(source string) bool {
 	named := namedIn(source)
 	for _, r := range s.relationList {

@@ -1,13 +1,13 @@
 package ddl
 
-// A objectAddress is an object of the database, as pg_depend names it. Column is 0 unless it is a table's column.
+// An objectAddress names an object of the database as pg_depend does. Column is 0 unless it is a table's column.
 type objectAddress struct {
 	Class  string
 	OID    uint32
 	Column int
 }
 
-// The classes of nodes.
+// The system catalogs that an address may be in.
 const (
 	classRelation   = "pg_class"
 	classDefault    = "pg_attrdef"
@@ -15,7 +15,7 @@ const (
 	classTrigger    = "pg_trigger"
 )
 
-// The kinds of a blueprint's objects. Up to kindView, they are parts.
+// The kinds of a dump's objects. Up to kindView, they are prerequisites.
 const (
 	kindSchema     = "schema"
 	kindExtension  = "extension"
@@ -37,7 +37,7 @@ const (
 
 var constraintKinds = map[string]string{"p": kindKey, "u": kindKey, "f": kindForeignKey, "c": kindConstraint, "x": kindConstraint}
 
-// A prerequisite is something that a table may need, and that we know how to make.
+// A prerequisite is an object that a table may need, such as a type or a function, and that can be exported.
 type prerequisite struct {
 	objectAddress
 	// Name is how SQL finds it, and Bare is without schema, quotes or arguments.
@@ -49,7 +49,7 @@ type prerequisite struct {
 	Labels []string
 }
 
-// A function that runs with its owner's rights is no part, since it would get another owner.
+// A function that runs with its owner's rights is never exported, since it would get another owner.
 const prerequisitesSQL = `
 	SELECT 'pg_namespace' AS class, n.oid::int8, 'schema' AS kind, quote_ident(nspname) AS name, '' AS bare,
 		format('CREATE SCHEMA %I', nspname) AS sql, '' AS source, NULL::text[] AS labels
@@ -57,8 +57,10 @@ const prerequisitesSQL = `
 	UNION ALL SELECT 'pg_extension', oid::int8, 'extension', extname::text, '',
 		format('CREATE EXTENSION %I SCHEMA %s CASCADE', extname, extnamespace::regnamespace), '', NULL FROM pg_extension
 	UNION ALL SELECT 'pg_collation', oid::int8, 'collation', oid::regcollation::text, '',
-		format('CREATE COLLATION %s (provider = %s, locale = %L, deterministic = %L)', oid::regcollation, CASE collprovider WHEN 'i' THEN 'icu' ELSE 'libc' END,
-			coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text), collisdeterministic::text), '', NULL
+		format('CREATE COLLATION %s (provider = %s, locale = %L, deterministic = %L)', oid::regcollation,
+			CASE collprovider WHEN 'i' THEN 'icu' ELSE 'libc' END,
+			coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text),
+				collisdeterministic::text), '', NULL
 	FROM pg_collation c WHERE oid >= 16384
 	UNION ALL SELECT 'pg_type', t.oid::int8, 'type', format_type(t.oid, NULL), typname::text, CASE
 		WHEN typtype = 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype,
@@ -81,16 +83,18 @@ const prerequisitesSQL = `
 		seqincrement, seqmin, seqmax, seqstart, CASE WHEN seqcycle THEN ' CYCLE' END) options
 	UNION ALL SELECT 'pg_proc', p.oid::int8, 'function', p.oid::regprocedure::text, proname::text,
 		pg_get_functiondef(p.oid), prosrc, NULL
-	FROM pg_proc p WHERE p.oid >= 16384 AND prokind IN ('f', 'p') AND NOT prosecdef AND prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('sql', 'plpgsql'))
+	FROM pg_proc p WHERE p.oid >= 16384 AND prokind IN ('f', 'p') AND NOT prosecdef
+		AND prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('sql', 'plpgsql'))
 	UNION ALL SELECT 'pg_class', oid::int8, 'view', oid::regclass::text, relname::text,
 		` + viewSQL + `, '', NULL
 	FROM pg_class c WHERE oid >= 16384 AND relkind = 'v' AND relpersistence <> 't'
 	ORDER BY name, class`
 
 // viewSQL is the statement that makes the view c.
-const viewSQL = `concat('CREATE VIEW ', c.oid::regclass, ' WITH (' || array_to_string(c.reloptions, ', ') || ')', ' AS ', pg_get_viewdef(c.oid))`
+const viewSQL = `concat('CREATE VIEW ', c.oid::regclass, ' WITH (' || array_to_string(c.reloptions, ', ') || ')', ' AS ',
+	pg_get_viewdef(c.oid))`
 
-// An dependency says that one node needs another. A view needs what its rule does, a domain
+// A dependency says that one object needs another. A view needs what its rule does, a domain
 // what its checks do, and a composite type what its attributes do.
 type dependency struct {
 	From, To objectAddress
@@ -101,7 +105,8 @@ type dependency struct {
 const dependenciesSQL = `
 	SELECT CASE
 		WHEN r.oid IS NOT NULL THEN json_build_object('class', 'pg_class', 'oid', r.ev_class::int8)
-		WHEN k.oid IS NOT NULL OR c.oid IS NOT NULL THEN json_build_object('class', 'pg_type', 'oid', coalesce(k.contypid, c.reltype)::int8)
+		WHEN k.oid IS NOT NULL OR c.oid IS NOT NULL
+			THEN json_build_object('class', 'pg_type', 'oid', coalesce(k.contypid, c.reltype)::int8)
 		ELSE json_build_object('class', classid::regclass, 'oid', objid::int8, 'column', objsubid) END AS from,
 		json_build_object('class', refclassid::regclass, 'oid', refobjid::int8, 'column', refobjsubid) AS to, deptype AS kind
 	FROM pg_depend

@@ -12,9 +12,9 @@ import (
 
 const notValid = " NOT VALID"
 
-// createTableObject makes a table's key, index, constraint or trigger, unless it has the like.
+// createTableObject creates a table's key, index, constraint or trigger, unless it has an equivalent.
 func (b *builder) createTableObject(o engine.Object) error {
-	r := b.find(o.Table)
+	r := b.tableOrPartition(o.Table)
 	if r == nil || r.hasEquivalent(o) {
 		return nil
 	}
@@ -29,8 +29,8 @@ func (b *builder) createTableObject(o engine.Object) error {
 	case o.Kind == kindKey, o.Kind == kindIndex && strings.HasPrefix(sql, "CREATE UNIQUE "):
 		return b.createUnique(o, sql)
 	case o.Kind == kindForeignKey && !strings.HasSuffix(sql, notValid):
-		// Rows may dangle at the consolidated site, or refer to what is outside the share.
-		if refusal, err := b.schema.attempt(sql); refusal == "" {
+		// Rows may be orphans at the consolidated site, or refer to what is outside the share.
+		if why, err := b.db.try(sql); why == nil {
 			return err
 		}
 		return b.runOptional(o, sql+notValid)
@@ -38,15 +38,17 @@ func (b *builder) createTableObject(o engine.Object) error {
 	return b.runOptional(o, sql)
 }
 
-// createUnique fails only if rows repeat a value, since the consolidated site would refuse those.
+// createUnique fails if rows repeat a value, since the consolidated site would refuse those.
+// If the server has another reason, the object is left out.
 func (b *builder) createUnique(o engine.Object, sql string) error {
-	why, err := b.schema.try(sql)
+	why, err := b.db.try(sql)
 	switch {
-	case why.text == "":
+	case why == nil:
 		return err
 	case why.code == "23505":
 		return cmp.Or(b.alterer.unfitRowsError(o.Table, why),
-			fmt.Errorf("the %s cannot be made (%s); remove the rows that repeat a value, then run again", objectTitle(o), why.text))
+			fmt.Errorf("the %s cannot be made (%s); remove the rows that repeat a value, then run again",
+				objectTitle(o), why.text))
 	}
 	return b.leaveOut(o, why)
 }
@@ -57,7 +59,8 @@ func (r *relation) hasEquivalent(o engine.Object) bool {
 	case kindTrigger:
 		return slices.ContainsFunc(r.Triggers, func(t trigger) bool { return t.Name == o.Name })
 	case kindIndex:
-		return slices.ContainsFunc(r.Indexes, func(x index) bool { return x.Name == o.Name || withoutNames(x.SQL) == withoutNames(o.SQL) })
+		wanted := withoutNames(o.SQL)
+		return slices.ContainsFunc(r.Indexes, func(x index) bool { return x.Name == o.Name || withoutNames(x.SQL) == wanted })
 	}
 	return slices.ContainsFunc(r.Constraints, func(c constraint) bool {
 		return c.Name == o.Name || c.Kind == "p" && strings.HasPrefix(o.SQL, "PRIMARY KEY") ||

@@ -15,17 +15,17 @@ var clockDefaults = map[string]portable.Made{
 }
 
 // portableDefault returns none if the column's default does not translate.
-func (s *Schema) portableDefault(a attribute) (portable.Default, error) {
+func portableDefault(db session, a attribute) (portable.Default, error) {
 	codec := values.For(a.Type)
 	switch value := withoutCasts(Dialect().Scan(a.defaultSQL())); {
 	case isConstant(value):
 		// The server spells the value as a row would hold it. A default may be one that its own column refuses.
 		var text string
-		refusal, err := s.guarded(func() (err error) {
-			text, err = s.queryText("SELECT format('%s', (" + a.defaultSQL() + ")::" + a.Type + ")")
+		why, err := db.tryFunc(func() (err error) {
+			text, err = db.queryText("SELECT format('%s', (" + a.defaultSQL() + ")::" + a.Type + ")")
 			return err
 		})
-		if err != nil || refusal != "" {
+		if err != nil || why != nil {
 			return portable.Default{}, err
 		}
 		return portable.Constant(codec.FromText([]byte(text))), nil

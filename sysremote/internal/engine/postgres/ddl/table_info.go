@@ -45,7 +45,7 @@ type Generated struct{ Name, Type, Expression string }
 
 // Facts reads a table's. If it is missing, the error wraps [ErrNoTable].
 func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
-	l, err := s.readRelations(QuotedName(table))
+	l, err := s.db.readRelations(QuotedName(table))
 	if err != nil {
 		return Facts{}, err
 	}
@@ -71,7 +71,7 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 		f.Triggers = f.Triggers || slices.ContainsFunc(part.Triggers, func(t trigger) bool { return t.Enabled == "O" })
 		f.DeferrableUniques = f.DeferrableUniques || slices.ContainsFunc(part.Indexes, func(x index) bool { return x.Deferrable })
 	}
-	found, err := queryRows[struct{ Keys, Rules bool }](s, `SELECT
+	found, err := queryRows[struct{ Keys, Rules bool }](s.db, `SELECT
 		EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND ARRAY[conrelid::int8, confrelid::int8] && $1::int8[]) AS keys,
 		EXISTS (SELECT FROM pg_rewrite WHERE ev_enabled = 'O' AND ev_class = ANY ($1::int8[]::oid[])) AS rules`, oids)
 	if err != nil {
@@ -83,7 +83,7 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 
 // Caveats implements [engine.Schema].
 func (s *Schema) Caveats(captured []*catalog.Table) ([]string, error) {
-	l, err := s.readRelations("")
+	l, err := s.db.readRelations("")
 	var caveats []string
 	for _, r := range l {
 		if kind, ok := map[string]string{"m": "materialized view", "f": "foreign table"}[r.Kind]; ok && r.Parent == 0 {
@@ -97,12 +97,14 @@ func (s *Schema) Caveats(captured []*catalog.Table) ([]string, error) {
 		}
 		for _, g := range r.Triggers {
 			if g.Enabled == "A" || g.Enabled == "R" {
-				caveats = append(caveats, fmt.Sprintf("The trigger %s of %s also fires on replicated changes, and what it writes then is not replicated.", g.Name, t.Name))
+				caveats = append(caveats, fmt.Sprintf("The trigger %s of %s also fires on replicated changes, and what it "+
+					"writes then is not replicated.", g.Name, t.Name))
 			}
 		}
 		for _, a := range r.Columns {
 			if a.Type == "oid" {
-				caveats = append(caveats, fmt.Sprintf("If the column %s of %s refers to large objects, only their numbers are replicated.", a.Name, t.Name))
+				caveats = append(caveats, fmt.Sprintf("If the column %s of %s refers to large objects, only their numbers are "+
+					"replicated.", a.Name, t.Name))
 			}
 		}
 	}

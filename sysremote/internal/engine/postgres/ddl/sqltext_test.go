@@ -1,0 +1,40 @@
+package ddl
+
+import (
+	"testing"
+
+	"example.org/dbremote/sysremote/internal/engine"
+)
+
+func TestKeywordsInsideQuotesAreText(t *testing.T) {
+	const plain = `CREATE INDEX "a USING b" ON public.t USING btree (v) WHERE (v <> ' ON ONLY '::text)`
+	if got := (index{SQL: plain}).withPartitionsSQL(); got != plain {
+		t.Errorf("got %s", got)
+	}
+	if renamed := `CREATE INDEX c ON public.t USING btree (v) WHERE (v <> ' ON ONLY '::text)`; withoutNames(plain) != withoutNames(renamed) {
+		t.Errorf("%s keeps its name", withoutNames(plain))
+	}
+	got := declarationOf(engine.Object{SQL: `public."a DEFAULT b" COLLATE "C" DEFAULT ('5" NOT NULL'::text) NOT NULL`})
+	if want := (declaration{`public."a DEFAULT b"`, ` COLLATE "C"`, `DEFAULT ('5" NOT NULL'::text)`, true}); got != want {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestDefaultsThatTranslate(t *testing.T) {
+	for sql, want := range map[string][3]bool{
+		`'a::b)'::character varying(3)[]`:  {true},
+		`(('-1'::integer))::numeric(5,2)`:  {true},
+		`('a'::text || 'b'::text)`:         {},
+		`nextval('s'::regclass)`:           {},
+		`NULL::text`:                       {},
+		`(now() AT TIME ZONE 'utc'::text)`: {1: true},
+		`(CURRENT_TIMESTAMP(3))::date`:     {1: true},
+		`(now() + '1 day'::interval)`:      {},
+		`public.uuid_generate_v4()`:        {2: true},
+	} {
+		value := withoutCasts(Dialect().Scan(sql))
+		if got := [3]bool{isConstant(value), isClock(value), isRandomUUID(value)}; got != want {
+			t.Errorf("%s is a constant, the clock, a UUID: %v", sql, got)
+		}
+	}
+}
