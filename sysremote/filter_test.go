@@ -43,11 +43,11 @@ func TestFilterRunsAsTypedOnPostgres(t *testing.T) {
 // The consolidated site is SQLite, and does not know the remote's engine.
 func TestRemotesSQLRunsAsTyped(t *testing.T) {
 	onEachEngine(t, func(n targetNet) {
-		text := n.pick("'it''s  :a;\r\n'", "$q$it's  :a$q$ || E';'\n'\\r\\n'")
+		text := n.pick("'it''s  :a;\r\n.'", "$q$it's  :a$q$ || E';'\n'\\r\\n.'")
 		comment := n.pick("/* :c /* */", "/* :c /* */ ; */")
 		expression := n.pick("(SELECT [b ;] FROM (SELECT :a AS [b ;]))", "(ARRAY [:a])[1]") + comment + "|| " + text + " -- :d"
 		hq, shop := n.targeted(twoPeople, "NAME u COLUMNS (id) EXPRESSION ('"+strings.ReplaceAll(expression, "'", "''")+"' TARGET c)", "")
 		hq.order("PASSTHROUGH ONLY FOR shop; UPDATE u SET c = " + text + comment + " WHERE id = 2; PASSTHROUGH STOP")
-		shop.has("u", "1 ait's  :a;\r\n; 2 it's  :a;\r\n")
+		shop.has("u", "1 ait's  :a;\r\n.; 2 it's  :a;\r\n.")
 	})
 }

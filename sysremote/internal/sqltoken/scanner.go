@@ -21,7 +21,10 @@ type Scanner struct {
 // All yields every token of sql, spaces and comments too. Their texts add up to sql.
 func (d Dialect) All(sql string) iter.Seq[Token] {
 	return func(yield func(Token) bool) {
-		for s := (Scanner{Dialect: d, Source: sql}); s.Offset < len(sql) && yield(s.step()); {
+		for s := (Scanner{Dialect: d, Source: sql}); s.Offset < len(sql); {
+			if !yield(s.step()) {
+				return
+			}
 		}
 	}
 }

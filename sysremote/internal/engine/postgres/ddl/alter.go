@@ -51,7 +51,8 @@ func (alt *alterer) fromOtherEngine() bool { return alt.To.Engine != engineName 
 // loadObjects gives the builder those of the new dump. It is called again after changes, which a translation depends on.
 func (alt *alterer) loadObjects() error {
 	objects, leftOut, err := objectsOf(alt.To, alt.build.relationList)
-	alt.build.objects, alt.build.leftOut = append(objects, alt.toRecreate...), append(alt.build.leftOut, leftOut...)
+	alt.build.objects = slices.Concat(objects, alt.toRecreate)
+	alt.build.leftOut = append(alt.build.leftOut, leftOut...)
 	return err
 }
 

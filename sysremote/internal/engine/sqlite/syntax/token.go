@@ -16,10 +16,12 @@ func Dialect() sqltoken.Dialect {
 	return sqltoken.Dialect{BracketNames: true, BacktickNames: true, FlatComments: true, ParameterSigns: "?:@$#"}
 }
 
-// The tokenizer's types, in which this package gives its results.
 type (
-	Token     = sqltoken.Token
-	Tokens    = sqltoken.Tokens
+	// Token is the tokenizer's.
+	Token = sqltoken.Token
+	// Tokens are a stretch of SQL.
+	Tokens = sqltoken.Tokens
+	// A Reference is a name in an expression that may be a column's.
 	Reference = sqltoken.Reference
 )
 
