@@ -58,7 +58,8 @@ func (a *app) load() (err error) {
 	}
 	_, typed := a.overrides["log_format"]
 	return a.console.configure(logOptions{
-		verbose: a.config.Verbose, quiet: a.quiet, file: a.config.LogFile, truncate: a.truncateLog, format: a.config.LogFormat, typed: typed,
+		verbose: a.config.Verbose, quiet: a.quiet, format: a.config.LogFormat, typed: typed,
+		file: a.config.LogFile, database: a.config.Database, truncate: a.truncateLog,
 	})
 }
 
