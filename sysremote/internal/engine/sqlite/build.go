@@ -1,7 +1,9 @@
 package sqlite
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -11,50 +13,50 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// A builder is one Build under way.
-type builder struct {
+// A schemaBuilder is one Build under way.
+type schemaBuilder struct {
 	db   *database
-	plan engine.Blueprint
-	// tables holds the blueprint's, and made the tables and virtual tables that were missing.
+	dump engine.Blueprint
+	// tables holds the names of the dump's tables, and made those of the tables and virtual tables that were created.
 	tables, made nameSet
-	// failures are the virtual tables that could not be made, such as one that needs the application's tokenizer, and the views of them.
+	// failures are the virtual tables that could not be made, as for lack of a tokenizer, and the views that use them.
 	failures []string
 	leftOut  []string
-	// altered holds the tables that Follow has already seen to.
+	// altered holds the tables that a schemaUpdater has changed already.
 	altered []engine.Altered
 }
 
-func (s schema) Build(plan engine.Blueprint, load func() error) (leftOut []string, err error) {
-	b := s.builder(plan)
+func (s schemaManager) Build(dump engine.Blueprint, load func() error) (leftOut []string, err error) {
+	b := newBuilder(s.db, dump)
 	err = b.build(load)
 	return b.leftOut, err
 }
 
-func (db *database) builder(plan engine.Blueprint) *builder {
-	b := &builder{db: db, plan: plan, tables: nameSet{}, made: nameSet{}}
-	if plan.Engine != engineName {
-		b.plan, b.leftOut = engine.Blueprint{Objects: translate(plan.Portable)}, slices.Clone(plan.Portable.Lacks)
+func newBuilder(db *database, dump engine.Blueprint) *schemaBuilder {
+	b := &schemaBuilder{db: db, dump: dump, tables: nameSet{}, made: nameSet{}}
+	if dump.Engine != engineName {
+		b.dump, b.leftOut = engine.Blueprint{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
 	}
 	return b
 }
 
-func (b *builder) build(load func() error) error {
+func (b *schemaBuilder) build(load func() error) error {
 	s := b.db
-	if err := s.adopt(b.plan.Settings); err != nil {
+	if err := s.ddl.applySettings(b.dump.Settings); err != nil {
 		return err
 	}
-	if err := s.disarm(); err != nil {
+	if err := s.tempTriggers.dropAll(); err != nil {
 		return err
 	}
 	s.building = b
-	defer func() { s.building, s.copies.ready = nil, false }()
+	defer func() { s.building, s.tempTriggers.ready = nil, false }()
 	if err := b.each(b.makeTable, kindTable); err != nil {
 		return err
 	}
 	if err := b.each(b.makeVirtual, kindVirtual, kindShadow); err != nil {
 		return err
 	}
-	if err := b.each(b.makeKey, kindIndex); err != nil {
+	if err := b.each(b.makeUniqueIndex, kindIndex); err != nil {
 		return err
 	}
 	if load != nil {
@@ -67,41 +69,41 @@ func (b *builder) build(load func() error) error {
 			return err
 		}
 	}
-	return b.each(b.rebuild, kindVirtual)
+	return b.each(b.fillFullText, kindVirtual)
 }
 
-// each calls do for the blueprint's objects of some kinds, with the schema as it was before the first.
-func (b *builder) each(do func(*layout, engine.Object) error, kinds ...string) error {
-	l, err := b.db.layout()
-	for _, o := range b.plan.Objects {
+// each calls do for the dump's objects of some kinds. All calls get the schema as it was before the first.
+func (b *schemaBuilder) each(do func(*parsedSchema, engine.Object) error, kinds ...string) error {
+	ps, err := b.db.loadSchema()
+	for _, o := range b.dump.Objects {
 		if err == nil && slices.Contains(kinds, o.Kind) {
-			err = do(l, o)
+			err = do(ps, o)
 		}
 	}
 	return err
 }
 
-// create runs an object's SQL, once it has made sure that this is all that it does.
-func (b *builder) create(o engine.Object) error {
-	if !hasPrefix(o.SQL, "CREATE ") || !applications(o.Name) {
+// create runs an object's SQL, and refuses any that does not create an object of the application's.
+func (b *schemaBuilder) create(o engine.Object) error {
+	if !hasPrefix(o.SQL, "CREATE ") || !isApplicationName(o.Name) {
 		return b.db.errorf("the description of %s %s is not one that dbremote makes; extract the site again", o.Kind, o.Name)
 	}
 	if o.Kind == kindIndex || o.Kind == kindVirtual {
-		return b.db.attempt(o.SQL)
+		return b.db.ddl.try(o.SQL)
 	}
-	return b.db.alter(o.SQL)
+	return b.db.ddl.run(o.SQL)
 }
 
-func (b *builder) failed(o engine.Object, err error, remedy string) error {
+func (b *schemaBuilder) failed(o engine.Object, err error, remedy string) error {
 	if reason, rejected := conn.Rejected(err); rejected {
 		return b.db.errorf("the %s %s cannot be made (%s); %s", o.Kind, o.Name, reason, remedy)
 	}
 	return err
 }
 
-func (b *builder) makeTable(l *layout, o engine.Object) error {
+func (b *schemaBuilder) makeTable(ps *parsedSchema, o engine.Object) error {
 	b.tables.add(o.Name)
-	s, err := l.shape(o.Name)
+	s, err := ps.table(o.Name)
 	if err != nil {
 		return err
 	}
@@ -112,21 +114,22 @@ func (b *builder) makeTable(l *layout, o engine.Object) error {
 	wanted := syntax.ParseTable(o.SQL)
 	for _, c := range wanted.Columns {
 		if at := s.column(c.Name.Name()); at >= 0 {
-			if has := s.columns[at]; !b.followed(o.Name, has.name) && !has.affinity.keeps(affinityOf(c.Type.String(), wanted.Options.Has("STRICT"))) {
-				return b.db.errorf("the column %s.%s is declared %s, and would alter values of the type %q that it has at the consolidated site; declare it alike",
-					s.name, has.name, has.declared, c.Type.String())
+			has, theirs := s.columns[at], affinityOf(c.Type.String(), wanted.Options.Has("STRICT"))
+			if !b.wasInherited(o.Name, has.name) && !has.affinity.keeps(theirs) {
+				return b.db.errorf("the column %s.%s is declared %s, and would alter values of the type %q "+
+					"that it has at the consolidated site; declare it alike", s.name, has.name, has.declared, c.Type.String())
 			}
 			continue
 		}
-		if err := b.db.addColumn(s, c); err != nil {
+		if err := b.db.ddl.addColumn(s, c); err != nil {
 			return b.failed(engine.Object{Kind: "column", Name: s.name + "." + c.Name.Name()}, err, "add it by hand")
 		}
 	}
 	return nil
 }
 
-// alteration returns what Follow has done to the table that has this name now, or nil.
-func (b *builder) alteration(table string) *engine.Altered {
+// alteration returns how the table that now has this name was altered, or nil.
+func (b *schemaBuilder) alteration(table string) *engine.Altered {
 	for i, a := range b.altered {
 		if a.Now != nil && catalog.SameName(a.Now.Name, table) {
 			return &b.altered[i]
@@ -135,25 +138,25 @@ func (b *builder) alteration(table string) *engine.Altered {
 	return nil
 }
 
-// followed reports whether a column came from the consolidated site before, so that its type was accepted then.
-func (b *builder) followed(table, column string) bool {
+// wasInherited reports whether a column came from the consolidated site before, so that its type was accepted then.
+func (b *schemaBuilder) wasInherited(table, column string) bool {
 	a := b.alteration(table)
 	return a != nil && a.Now.Column(column) >= 0 && a.Was.Position(a.Now.Columns[a.Now.Column(column)].ID) >= 0
 }
 
-func (b *builder) makeVirtual(l *layout, o engine.Object) error {
-	if l.find(o.Name) != nil {
+func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
+	if ps.find(o.Name) != nil {
 		return nil
 	}
 	virtual, ok := syntax.ParseVirtual(o.SQL)
-	known, err := b.db.hasModule(virtual.Module)
+	known, err := hasModule(b.db.conn, virtual.Module)
 	if err != nil {
 		return err
 	}
 	if ok && !known {
-		// The application has the module, and needs only the table's line in the schema.
+		// Only the application has the module, so just the table's row in sqlite_master is written.
 		name := change.String(o.Name)
-		err = b.db.editSchema("INSERT INTO main.sqlite_master VALUES ('table', ?, ?, 0, ?)", name, name, change.String(o.SQL))
+		err = b.db.ddl.editMaster("INSERT INTO main.sqlite_master VALUES ('table', ?, ?, 0, ?)", name, name, change.String(o.SQL))
 	} else {
 		err = b.create(o)
 	}
@@ -165,20 +168,20 @@ func (b *builder) makeVirtual(l *layout, o engine.Object) error {
 	return b.optional(o, err)
 }
 
-// makeKey makes a new table's unique indexes before the load, which may find rows by one.
-func (b *builder) makeKey(l *layout, o engine.Object) error {
+// makeUniqueIndex creates a new table's unique indexes before the load, which may find rows by one.
+func (b *schemaBuilder) makeUniqueIndex(ps *parsedSchema, o engine.Object) error {
 	if index := syntax.ParseIndex(o.SQL); !index.Unique || !b.made.has(index.Table) {
 		return nil
 	}
-	return b.makeDependant(l, o)
+	return b.makeDependant(ps, o)
 }
 
-func (b *builder) makeDependant(l *layout, o engine.Object) error {
-	if l.has(o.Kind, o.Name) {
+func (b *schemaBuilder) makeDependant(ps *parsedSchema, o engine.Object) error {
+	if ps.nameTaken(o.Kind, o.Name) {
 		return nil
 	}
 	// SQLite would take such a trigger, and then refuse every write that fires it.
-	if at := slices.IndexFunc(b.failures, (&object{sql: o.SQL}).names); at >= 0 && o.Kind != kindIndex {
+	if at := slices.IndexFunc(b.failures, (&schemaObject{sql: o.SQL}).mentions); at >= 0 && o.Kind != kindIndex {
 		b.leftOut = append(b.leftOut, fmt.Sprintf("The %s %s is left out: it needs %s.", o.Kind, o.Name, b.failures[at]))
 		if o.Kind == kindView {
 			b.failures = append(b.failures, o.Name)
@@ -195,19 +198,75 @@ func (b *builder) makeDependant(l *layout, o engine.Object) error {
 	return b.optional(o, err)
 }
 
-// rebuild fills a new full-text index from its content table.
-func (b *builder) rebuild(_ *layout, o engine.Object) error {
-	if virtual, _ := syntax.ParseVirtual(o.SQL); !derived(virtual) || !b.made.has(o.Name) {
+// fillFullText fills a new full-text index from its content table.
+func (b *schemaBuilder) fillFullText(_ *parsedSchema, o engine.Object) error {
+	if virtual, _ := syntax.ParseVirtual(o.SQL); !isRebuildable(virtual) || !b.made.has(o.Name) {
 		return nil
 	}
 	return b.optional(o, b.db.conn.Run(fmt.Sprintf("INSERT INTO main.%[1]s (%[1]s) VALUES ('rebuild')", syntax.Quote(o.Name))))
 }
 
-// optional passes over the failure of something that replication can do without.
-func (b *builder) optional(o engine.Object, err error) error {
+// optional notes and ignores the failure to create something that replication does not need.
+func (b *schemaBuilder) optional(o engine.Object, err error) error {
 	if reason, rejected := conn.Rejected(err); rejected {
 		b.leftOut = append(b.leftOut, fmt.Sprintf("The %s %s is left out: %s.", o.Kind, o.Name, reason))
 		return nil
 	}
 	return err
+}
+
+// filePragmas are the settings that a new database takes from its parent, in the order in
+// which they must be set. The first three cannot be changed after the first write.
+var filePragmas = []string{"encoding", "page_size", "auto_vacuum", "journal_mode", "user_version", "application_id"}
+
+// firstTransactional is the position of the first of them that a rollback undoes.
+const firstTransactional = 4
+
+func readSettings(db *conn.Conn) (map[string]string, error) {
+	settings := map[string]string{}
+	for _, name := range filePragmas {
+		v, err := db.Value("PRAGMA " + name)
+		if err != nil {
+			return nil, err
+		}
+		settings[name] = cmp.Or(v.Bytes(), v.String())
+	}
+	// Of the journal modes, only this one belongs to the file.
+	if settings["journal_mode"] != "wal" {
+		delete(settings, "journal_mode")
+	}
+	return settings, nil
+}
+
+// applySettings sets the pragmas of a database that is still empty. Some cannot be set
+// once a transaction has begun, so it reconnects and begins the transaction again.
+func (e schemaEditor) applySettings(settings map[string]string) error {
+	ps, err := e.db.loadSchema()
+	if err != nil || len(settings) == 0 || len(ps.objects) > 0 {
+		return err
+	}
+	if info, err := os.Stat(e.db.file); err != nil || info.Size() > 0 {
+		return err
+	}
+	within := e.db.conn.InTransaction()
+	e.db.forgetSchema()
+	e.db.scratch.close()
+	e.db.conn.Close()
+	e.db.dataVersion = 0
+	if err := e.db.connect(); err != nil {
+		return err
+	}
+	for i, name := range filePragmas {
+		if i == firstTransactional && within {
+			if err := e.db.Begin(); err != nil {
+				return err
+			}
+		}
+		if value, ok := settings[name]; ok && value != "0" {
+			if err := e.db.conn.Run("PRAGMA " + name + " = " + syntax.Text(value)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

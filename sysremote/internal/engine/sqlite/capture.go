@@ -5,75 +5,70 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
-	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 type capture struct {
 	db     *database
 	tables []*catalog.Table
-	// reader is where the last Read stopped short of the end, or nil.
-	reader *reader
+	// reader is kept if the last Read stopped before the end.
+	reader *captureReader
 }
 
 func (c *capture) Use(tables []*catalog.Table) {
 	if !maps.Equal(namesOf(tables), namesOf(c.tables)) {
-		c.db.copies.ready = false
+		c.db.tempTriggers.ready = false
 	}
 	c.tables = slices.Clone(tables)
 }
 
 func (c *capture) Install(tables []*catalog.Table) error {
-	l, err := c.db.layout()
+	ps, err := c.db.loadSchema()
 	if err != nil {
 		return err
 	}
 	var create []string
 	for _, o := range captureObjects() {
-		if !l.has(o.Kind, o.Name) {
+		if !ps.nameTaken(o.Kind, o.Name) {
 			create = append(create, o.SQL)
 		}
 	}
 	keep := nameSet{}
 	for _, table := range tables {
-		wanted, err := l.captureTriggers(table)
+		wanted, err := ps.captureTriggers(table)
 		if err != nil {
 			return err
 		}
 		if wanted == nil {
 			return c.db.errorf("table %s cannot be captured: it or one of its columns is gone; run again", table.Name)
 		}
-		whole := l.doubt(table, wanted) == ""
+		whole := ps.captureFault(table, wanted) == ""
 		for _, o := range wanted {
 			if keep[o.Name] = whole; !whole {
 				create = append(create, o.SQL)
 			}
 		}
 	}
-	var drop []string
-	for _, o := range l.objects {
-		if isCaptureTrigger(o) && !keep.has(o.name) {
-			drop = append(drop, "DROP TRIGGER main."+syntax.Quote(o.name))
-		}
-	}
+	outdated := filtered(ps.objects, func(o *schemaObject) bool { return isCaptureTrigger(o) && !keep.has(o.name) })
 	c.Use(tables)
 	c.reader = nil
-	return c.db.alter(append(drop, create...)...)
+	return c.db.ddl.run(append(mapped(outdated, (*schemaObject).dropSQL), create...)...)
 }
 
-func isCaptureTrigger(o *object) bool {
+func isCaptureTrigger(o *schemaObject) bool {
 	return o.kind == kindTrigger && hasPrefix(o.name, triggerPrefix)
 }
 
 func (c *capture) Check() ([]engine.Drift, error) {
-	l, err := c.db.layout()
+	ps, err := c.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
 	var drifts []engine.Drift
 	for _, table := range c.tables {
-		drift, err := l.drift(table, c.tables)
+		drift, err := ps.drift(table, c.tables)
 		if err != nil {
 			return nil, err
 		}
@@ -94,12 +89,12 @@ func (c *capture) Clear() error {
 	if n, err := c.Waiting(); n == 0 {
 		return err
 	}
-	// With no WHERE, SQLite frees whole pages and journals none of their rows.
+	// With no WHERE, SQLite frees whole pages instead of deleting row by row.
 	_, err := c.db.conn.Exec("DELETE FROM main." + captureTable)
 	return err
 }
 
-// unlessMissing takes a capture table that is not there for an empty one. Check reports it.
+// unlessMissing ignores the error if the capture table is missing, so that it counts as empty. Check reports that.
 func (c *capture) unlessMissing(err error) error {
 	if _, rejected := conn.Rejected(err); rejected {
 		if there, err := c.db.HasControl(captureTable); !there {
@@ -108,3 +103,15 @@ func (c *capture) unlessMissing(err error) error {
 	}
 	return err
 }
+
+// randomColumn gives each captured row a random number. By it a peer tells a change that
+// a backup has brought back from an equal one that was made after the restore.
+const randomColumn = "salt DEFAULT (random() >> 32)"
+
+func (c *capture) Salt() (uint32, error) {
+	salt, err := c.db.conn.Int("SELECT coalesce((SELECT salt FROM main." + captureTable + " ORDER BY n LIMIT 1), 0)")
+	return uint32(salt), c.unlessMissing(err)
+}
+
+// SinceRestore has nothing to find: the triggers are part of every backup, so capture goes on.
+func (*capture) SinceRestore(*catalog.Table, func(change.Row) error) (bool, error) { return false, nil }

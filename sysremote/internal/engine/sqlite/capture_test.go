@@ -135,7 +135,7 @@ func TestIgnoredInsertsAreForgotten(t *testing.T) {
 		check(t, err)
 	})
 	equal(t, s.story(changes), "+t[3 'c' 0]")
-	equal(t, len(s.DB.(*database).capture.reader.tables[1].threats) <= spareThreats+3, true)
+	equal(t, len(s.DB.(*database).capture.reader.tables[1].candidates) <= spareCandidates+3, true)
 }
 
 func TestTimedTablesLogTheTime(t *testing.T) {

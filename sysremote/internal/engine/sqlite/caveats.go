@@ -8,32 +8,33 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 )
 
-func (s schema) Caveats(captured []*catalog.Table) ([]string, error) {
-	l, err := s.layout()
+func (s schemaManager) Caveats(captured []*catalog.Table) ([]string, error) {
+	ps, err := s.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
 	var caveats []string
-	for _, o := range l.all(kindVirtual) {
-		if !derived(o.virtual) {
+	for _, o := range ps.ofKind(kindVirtual) {
+		if !isRebuildable(o.virtual) {
 			caveats = append(caveats, fmt.Sprintf("Writes to the virtual table %s (%s) are not captured.", o.name, o.virtual.Module))
 		}
 	}
-	reasons, err := s.copyTriggers(namesOf(captured))
+	reasons, err := s.db.tempTriggers.copyTriggers(namesOf(captured))
 	if err != nil {
 		return nil, err
 	}
 	for _, table := range captured {
-		caveats = append(caveats, idleTriggers(table.Name, l.triggersOn(table.Name), reasons)...)
+		caveats = append(caveats, skippedTriggers(table.Name, ps.triggersOn(table.Name), reasons)...)
 	}
-	if holders := blobHolders(captured); len(holders) > 0 {
-		caveats = append(caveats, "Blobs that are written in place (sqlite3_blob_write) are not captured; blob columns are in "+commas(holders)+".")
+	if holders := tablesWithBlobs(captured); len(holders) > 0 {
+		caveats = append(caveats, "Blobs that are written in place (sqlite3_blob_write) are not captured; "+
+			"blob columns are in "+commas(holders)+".")
 	}
-	return caveats, s.disarm()
+	return caveats, s.db.tempTriggers.dropAll()
 }
 
-// idleTriggers has a sentence for each reason why some of a table's triggers cannot run.
-func idleTriggers(table string, triggers []*object, reasons map[*object]string) []string {
+// skippedTriggers returns a sentence for each reason why some of a table's triggers cannot run on apply.
+func skippedTriggers(table string, triggers []*schemaObject, reasons skipReasons) []string {
 	names := map[string][]string{}
 	for _, o := range triggers {
 		if reason, ok := reasons[o]; ok {
@@ -45,12 +46,8 @@ func idleTriggers(table string, triggers []*object, reasons map[*object]string) 
 	})
 }
 
-func blobHolders(tables []*catalog.Table) []string {
-	var names []string
-	for _, t := range tables {
-		if slices.ContainsFunc(t.Columns, func(c catalog.Column) bool { return c.Type != "" && affinityOf(c.Type, false) == noAffinity }) {
-			names = append(names, t.Name)
-		}
-	}
-	return names
+func tablesWithBlobs(tables []*catalog.Table) []string {
+	isBlob := func(c catalog.Column) bool { return c.Type != "" && affinityOf(c.Type, false) == noAffinity }
+	tables = filtered(tables, func(t *catalog.Table) bool { return slices.ContainsFunc(t.Columns, isBlob) })
+	return mapped(tables, func(t *catalog.Table) string { return t.Name })
 }

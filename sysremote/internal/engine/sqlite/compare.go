@@ -10,6 +10,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 )
 
 // An affinity is the type that a column converts values to, where nothing is lost by it.
@@ -32,18 +33,23 @@ func (a affinity) keeps(other affinity) bool {
 	return a == other || a == noAffinity || numeric(a) && numeric(other)
 }
 
-// affinityOf follows the rules in SQLite's "Datatypes", in their order.
-func affinityOf(declared string, strict bool) affinity {
+// typeHas returns a function that reports whether a declared type contains one of some lower-case parts.
+func typeHas(declared string) func(parts ...string) bool {
 	declared = catalog.Fold(declared)
-	has := func(parts ...string) bool {
+	return func(parts ...string) bool {
 		return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(declared, part) })
 	}
+}
+
+// affinityOf follows the rules in SQLite's "Datatypes", in their order.
+func affinityOf(declared string, strict bool) affinity {
+	has := typeHas(declared)
 	switch {
 	case has("int"):
 		return integerAffinity
 	case has("char", "clob", "text"):
 		return textAffinity
-	case has("blob") || declared == "" || strict && declared == "any":
+	case has("blob") || declared == "" || strict && catalog.SameName(declared, "any"):
 		return noAffinity
 	case has("real", "floa", "doub"):
 		return realAffinity
@@ -52,8 +58,8 @@ func affinityOf(declared string, strict bool) affinity {
 	}
 }
 
-// strictlyHolds reports whether the column of a STRICT table takes v as it is.
-func (c *column) strictlyHolds(v change.Value) bool {
+// strictAccepts reports whether the column of a STRICT table stores v without converting it.
+func (c *column) strictAccepts(v change.Value) bool {
 	switch c.affinity {
 	case integerAffinity:
 		return v.Kind() <= change.Integer
@@ -74,36 +80,36 @@ type comparison struct {
 
 func (c comparison) collates(name string) bool { return strings.EqualFold(c.collation, name) }
 
-// known reports whether the collation is one of SQLite's own.
-func (c comparison) known() bool {
+// builtIn reports whether the collation is one of SQLite's own.
+func (c comparison) builtIn() bool {
 	return slices.ContainsFunc([]string{"", "BINARY", "NOCASE", "RTRIM"}, c.collates)
 }
 
-// comparisons has one for each of the table's columns.
-func (r *rows) comparisons() []comparison {
-	if len(r.compared) != len(r.table.Columns) {
-		s := r.model()
-		r.compared = mapped(r.table.Columns, func(c catalog.Column) comparison { return s.columns[s.column(c.Name)].comparison })
+// comparisons returns the comparison of each of the table's columns.
+func (e expressions) comparisons() []comparison {
+	if len(e.compared) != len(e.table.Columns) {
+		s := e.currentSchema()
+		e.compared = mapped(e.table.Columns, func(c catalog.Column) comparison { return s.columns[s.column(c.Name)].comparison })
 	}
-	return r.compared
+	return e.compared
 }
 
 var numeral = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 
-// convert returns v as a column with that affinity stores it. Reals are written
-// and read by SQLite itself, since its digits are not Go's.
-func (db *database) convert(a affinity, v change.Value) change.Value {
+// convert returns v as a column with that affinity stores it. SQLite itself
+// converts between reals and text, since it rounds differently from Go.
+func convert(db *conn.Conn, a affinity, v change.Value) change.Value {
 	switch kind := v.Kind(); {
 	case a == noAffinity:
 		return v
 	case a == textAffinity && kind == change.Integer:
 		return change.String(v.String())
 	case a == textAffinity && kind == change.Real:
-		return db.cast("SELECT CAST(? AS TEXT)", v)
+		return cast(db, "SELECT CAST(? AS TEXT)", v)
 	case a == textAffinity:
 		return v
 	case kind == change.Text:
-		v = db.number(v)
+		v = parseNumber(db, v)
 	}
 	if a != realAffinity {
 		return integral(v)
@@ -114,8 +120,8 @@ func (db *database) convert(a affinity, v change.Value) change.Value {
 	return v
 }
 
-// number returns the number that a text spells, or else the text.
-func (db *database) number(v change.Value) change.Value {
+// parseNumber returns the number that a text spells, or else the text.
+func parseNumber(db *conn.Conn, v change.Value) change.Value {
 	text := strings.Trim(v.Bytes(), " \t\n\v\f\r")
 	if !numeral.MatchString(text) {
 		return v
@@ -123,12 +129,12 @@ func (db *database) number(v change.Value) change.Value {
 	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return change.Int(n)
 	}
-	return db.cast("SELECT CAST(? AS REAL)", v)
+	return cast(db, "SELECT CAST(? AS REAL)", v)
 }
 
-// cast reads no table, so it fails only when memory has run out, and the next statement says so.
-func (db *database) cast(sql string, v change.Value) change.Value {
-	if converted, err := db.conn.Value(sql, v); err == nil {
+// cast returns v if the query fails. That happens only when memory has run out, which the next statement reports.
+func cast(db *conn.Conn, sql string, v change.Value) change.Value {
+	if converted, err := db.Value(sql, v); err == nil {
 		return converted
 	}
 	return v
@@ -142,8 +148,8 @@ func integral(v change.Value) change.Value {
 	return v
 }
 
-func (db *database) canonical(c comparison, v change.Value) change.Value {
-	switch v = db.convert(c.affinity, v); {
+func canonical(db *conn.Conn, c comparison, v change.Value) change.Value {
+	switch v = convert(db, c.affinity, v); {
 	case v.Kind() != change.Text || c.collation == "":
 		return integral(v)
 	case c.collates("NOCASE"):
@@ -160,13 +166,13 @@ func (db *database) canonical(c comparison, v change.Value) change.Value {
 	}
 }
 
-func (r *rows) Canonical(column int, v change.Value) change.Value {
-	return r.db.canonical(r.comparisons()[column], v)
+func (e expressions) Canonical(column int, v change.Value) change.Value {
+	return canonical(e.db.conn, e.comparisons()[column], v)
 }
 
-func (r *rows) Compare(column int, a, b change.Value) int {
-	c := r.comparisons()[column]
-	a, b = r.db.canonical(c, a), r.db.canonical(c, b)
+func (e expressions) Compare(column int, a, b change.Value) int {
+	c := e.comparisons()[column]
+	a, b = canonical(e.db.conn, c, a), canonical(e.db.conn, c, b)
 	switch x, y := a.Kind(), b.Kind(); {
 	case x == change.Integer && y == change.Real:
 		return compareMixed(a.Int(), b.Float())
@@ -179,14 +185,14 @@ func (r *rows) Compare(column int, a, b change.Value) int {
 	case x == change.Real:
 		return cmp.Compare(a.Float(), b.Float())
 	case x == change.Text && !c.collates("NOCASE") && !c.collates("RTRIM"):
-		encoding := r.db.conn.Encoding()
+		encoding := e.db.conn.Encoding()
 		return strings.Compare(encoding.Encode(a.Bytes()), encoding.Encode(b.Bytes()))
 	default:
 		return strings.Compare(a.Bytes(), b.Bytes())
 	}
 }
 
-// compareMixed takes a real that no integer is equal to. They round to the same only at 2⁶³.
+// compareMixed compares an integer with a real that is equal to no integer. As floats they are equal only at 2⁶³.
 func compareMixed(n int64, f float64) int {
 	if float64(n) <= f {
 		return -1

@@ -17,16 +17,16 @@ func (db *database) CreateControl(table engine.ControlTable) error {
 	if !hasPrefix(table.Name, prefix) {
 		return db.errorf("the agent's table %s needs a name that starts with %s", table.Name, prefix)
 	}
-	home := "main."
+	location := "main."
 	if table.Temporary {
-		home = "temp."
+		location = "temp."
 	}
-	err := db.conn.Run("CREATE TABLE IF NOT EXISTS " + home + syntax.Quote(table.Name) + controlDefinition(table))
+	err := db.conn.Run("CREATE TABLE IF NOT EXISTS " + location + syntax.Quote(table.Name) + controlDefinition(table))
 	if err != nil || len(table.Index) == 0 {
 		return err
 	}
 	return db.conn.Run(fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s%s ON %s (%s)",
-		home, syntax.Quote(table.Name+"_index"), syntax.Quote(table.Name), commas(mapped(table.Index, syntax.Column))))
+		location, syntax.Quote(table.Name+"_index"), syntax.Quote(table.Name), commas(mapped(table.Index, syntax.Column))))
 }
 
 func controlDefinition(table engine.ControlTable) string {
@@ -53,9 +53,9 @@ func (db *database) HasControl(name string) (bool, error) {
 func (db *database) Exec(sql string, args ...change.Value) (int64, error) {
 	switch start := strings.TrimSpace(sql); {
 	case hasPrefix(start, "CREATE") || hasPrefix(start, "DROP") || hasPrefix(start, "ALTER"):
-		db.altering()
-	case len(db.lookups) > 0 && !strings.Contains(catalog.Fold(sql), prefix):
-		db.doubtLookups()
+		db.ddl.invalidate()
+	case len(db.scratch.lookups) > 0 && !strings.Contains(catalog.Fold(sql), prefix):
+		db.scratch.markIndexesPartial()
 	}
 	return db.conn.Exec(sql, args...)
 }

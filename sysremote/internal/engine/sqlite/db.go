@@ -1,6 +1,5 @@
-// Package sqlite keeps the engine's contract for SQLite files. It captures with
-// triggers in plain, old SQL, so that any program's writes are seen.
-// docs/sqlite.md explains how.
+// Package sqlite implements the engine contract for SQLite files. It captures changes with triggers in plain
+// SQL that old versions run too, so that any program's writes are seen. docs/sqlite.md explains how.
 package sqlite
 
 import (
@@ -28,19 +27,19 @@ const defaultBusyTimeout = 5 * time.Second
 type database struct {
 	conn *conn.Conn
 	// name is the path as the user gave it, and file the absolute one.
-	name, file string
-	options    Options
-	capture    capture
-	copies     copies
-	scratch    scratch
-	journals   journals
-	// building is set during Build.
-	building *builder
+	name, file   string
+	options      Options
+	capture      capture
+	tempTriggers tempTriggers
+	scratch      scratch
+	journals     journals
+	ddl          schemaEditor
+	// building is set while a schema is being built from a dump.
+	building *schemaBuilder
 
-	// What follows is worked out from the schema or the rows, and kept while they stand.
-	known                      *layout
+	// These caches are valid until another connection changes the database, which the two versions reveal.
+	parsed                     *parsedSchema
 	rows                       map[*catalog.Table]*rows
-	lookups                    map[string][]*lookup
 	dataVersion, schemaVersion int64
 	// writing is set from Begin to Commit or Rollback, and altered if a schema has changed since.
 	writing, altered bool
@@ -54,10 +53,11 @@ func Open(path string, o Options) (engine.DB, error) {
 	}
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
-	db.capture.db, db.journals.db = db, db
+	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
-			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder", errors.Unwrap(err))
+			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
+				errors.Unwrap(err))
 		}
 	}
 	if err := db.connect(); err != nil {
@@ -66,7 +66,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	return db, nil
 }
 
-// locate only looks at the file: to open and close it would drop this process's locks on it.
+// locate returns the database's full path. It does not open the file, since closing it would drop this process's locks on it.
 func locate(path string, create bool) (string, error) {
 	if path == "" || strings.ContainsRune(path, 0) {
 		return "", fmt.Errorf("%q cannot be a database's path; name a SQLite file", path)
@@ -91,7 +91,8 @@ func locate(path string, create bool) (string, error) {
 			return "", fmt.Errorf("%s: its folder does not exist; create the folder first", path)
 		}
 	case err != nil:
-		return "", fmt.Errorf("%s: the database cannot be reached (%w); check the path and this user's permissions", path, errors.Unwrap(err))
+		return "", fmt.Errorf("%s: the database cannot be reached (%w); check the path and this user's permissions",
+			path, errors.Unwrap(err))
 	case info.IsDir():
 		return "", fmt.Errorf("%s: this is a folder, not a database; name a SQLite file", path)
 	case !info.Mode().IsRegular():
@@ -100,7 +101,7 @@ func locate(path string, create bool) (string, error) {
 	return file, nil
 }
 
-// A missingError is an [fs.ErrNotExist] in an operator's words.
+// A missingError is an [fs.ErrNotExist] with a message for the operator.
 type missingError struct{ path string }
 
 func (e missingError) Error() string { return e.path + ": no such database file; check the path" }
@@ -145,11 +146,11 @@ func (db *database) Close() error {
 	return nil
 }
 
-func (db *database) Schema() engine.Schema   { return schema{db} }
+func (db *database) Schema() engine.Schema   { return schemaManager{db} }
 func (db *database) Capture() engine.Capture { return &db.capture }
 
-// schema is the database seen as an [engine.Schema].
-type schema struct{ *database }
+// schemaManager is the database seen as an [engine.Schema].
+type schemaManager struct{ db *database }
 
 // errorf returns an error that names the database.
 func (db *database) errorf(format string, args ...any) error {
@@ -163,8 +164,10 @@ func hasPrefix(name, start string) bool {
 	return catalog.SameName(name[:min(len(name), len(start))], start)
 }
 
-// applications reports whether an object of that name is the application's, not SQLite's or ours.
-func applications(name string) bool { return !hasPrefix(name, prefix) && !hasPrefix(name, "sqlite_") }
+// isApplicationName reports whether an object of that name belongs to the application, and not to SQLite or the agent.
+func isApplicationName(name string) bool {
+	return !hasPrefix(name, prefix) && !hasPrefix(name, "sqlite_")
+}
 
 // mapped returns f of each item.
 func mapped[T, U any](items []T, f func(T) U) []U {
@@ -175,6 +178,25 @@ func mapped[T, U any](items []T, f func(T) U) []U {
 	return out
 }
 
+// filtered returns the items for which keep is true.
+func filtered[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
 func commas(items []string) string { return strings.Join(items, ", ") }
 
 func repeated(item string, n int) string { return commas(slices.Repeat([]string{item}, n)) }
+
+// Facts are all false: SQLite runs in this process, has one writer at a time, and captures with triggers.
+func (*database) Facts() engine.Facts { return engine.Facts{} }
+
+// The optional roles that this engine implements.
+var (
+	_ engine.Resumable = (*rows)(nil)
+	_ engine.Suspender = (*capture)(nil)
+)
+
+// insertInto returns an INSERT with a parameter for each column.
+func insertInto(table string, columns []string) string {
+	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", table, commas(columns), repeated("?", len(columns)))
+}

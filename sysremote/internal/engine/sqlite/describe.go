@@ -10,18 +10,18 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-func (s schema) Describe() ([]*catalog.Table, error) {
-	l, err := s.layout()
+func (s schemaManager) Describe() ([]*catalog.Table, error) {
+	ps, err := s.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
 	var tables []*catalog.Table
-	for _, o := range l.all(kindTable) {
-		shape, err := l.shape(o.name)
+	for _, o := range ps.ofKind(kindTable) {
+		schema, err := ps.table(o.name)
 		if err != nil {
 			return nil, err
 		}
-		table, err := l.describe(shape)
+		table, err := ps.describe(schema)
 		if err != nil {
 			return nil, err
 		}
@@ -30,22 +30,23 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 	return tables, nil
 }
 
-func (l *layout) describe(s *shape) (table *catalog.Table, err error) {
+func (ps *parsedSchema) describe(s *tableSchema) (table *catalog.Table, err error) {
 	table = s.describe()
-	table.ObjectID = l.identity(table.Name)
-	if table.ForeignKeys, err = l.foreignKeys(table); err != nil {
+	table.ObjectID = ps.markerOf(table.Name)
+	if table.ForeignKeys, err = ps.foreignKeys(table); err != nil {
 		return nil, err
 	}
-	table.Unfit, err = l.unfit(s)
+	table.Unfit, err = ps.unfitReason(s)
 	return table, err
 }
 
 // describe gives the table's columns and keys.
-func (s *shape) describe() *catalog.Table {
-	table := &catalog.Table{Name: s.name, AutoKey: s.alias >= 0}
+func (s *tableSchema) describe() *catalog.Table {
+	table := &catalog.Table{Name: s.name, AutoKey: s.rowidAlias >= 0}
 	for _, c := range s.columns {
-		described := catalog.Column{Name: c.name, Type: c.declared, Collation: c.collation, NotNull: c.notNull, Default: c.fallback}
+		described := catalog.Column{Name: c.name, Type: c.declared, Collation: c.collation, NotNull: c.notNull}
 		if c.generated == nil {
+			described.Default = c.declaredDefault
 			table.Columns = append(table.Columns, described)
 		} else {
 			described.Default = c.generated.String()
@@ -53,19 +54,19 @@ func (s *shape) describe() *catalog.Table {
 		}
 	}
 	if key := s.key(); key.terms != nil {
-		table.Key = s.positions(s.depends(key), table)
+		table.Key = s.positions(s.uniqueColumns(key), table)
 	}
 	for _, u := range s.uniques {
-		table.Uniques = append(table.Uniques, catalog.Unique{Columns: s.positions(s.depends(u), table)})
+		table.Uniques = append(table.Uniques, catalog.Unique{Columns: s.positions(s.uniqueColumns(u), table)})
 	}
 	return table
 }
 
-// unfit says why the agent cannot write the table, if it cannot.
-func (l *layout) unfit(s *shape) (string, error) {
+// unfitReason says why the agent cannot write the table, or returns "".
+func (ps *parsedSchema) unfitReason(s *tableSchema) (string, error) {
 	var names []string
 	for _, c := range s.columns {
-		if !c.known() {
+		if !c.builtIn() {
 			return fmt.Sprintf("its column %s has the collation %s, which only the application knows", c.name, c.collation), nil
 		}
 		if c.generated == nil {
@@ -75,63 +76,61 @@ func (l *layout) unfit(s *shape) (string, error) {
 	if key := s.key(); s.rowid == "" && (key.terms == nil || s.nullable(key)) {
 		return "it has no key, and its columns rowid, _rowid_ and oid leave no way to name one row", nil
 	}
-	err := l.conn.Compiles(fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", s.sql(), commas(names), repeated("?", len(names))))
+	err := ps.conn.Compiles(insertInto(s.sql(), names))
 	if reason, ok := conn.Rejected(err); ok {
 		return "writing it needs something that only the application has (" + reason + ")", nil
 	}
 	return "", err
 }
 
-// A reference is a foreign key, by name.
-type reference struct {
+// A foreignKey names its tables and columns.
+type foreignKey struct {
 	child, parent string
 	from, to      []string
 	// onUpdate and onDelete are its actions, in SQL.
 	onUpdate, onDelete string
 }
 
-// writes reports whether SQLite writes the child's rows for an action.
-func writes(action string) bool { return action != "NO ACTION" && action != "RESTRICT" }
+// actionWrites reports whether a foreign key action writes the child's rows.
+func actionWrites(action string) bool { return action != "NO ACTION" && action != "RESTRICT" }
 
-// references returns a table's foreign keys as declared, less those that refer to nothing.
-func (l *layout) references(child string) ([]reference, error) {
-	var declared []reference
-	err := l.conn.Query("SELECT seq, `table`, `from`, `to`, on_update, on_delete "+
-		"FROM pragma_foreign_key_list(?, 'main') ORDER BY id DESC, seq", []change.Value{change.String(child)}, func(row change.Row) error {
+// declaredKeys returns a table's foreign keys, except those whose parent table or columns do not exist.
+func (ps *parsedSchema) declaredKeys(child string) ([]foreignKey, error) {
+	rows, err := ps.conn.All("SELECT seq, `table`, `from`, `to`, on_update, on_delete "+
+		"FROM pragma_foreign_key_list(?, 'main') ORDER BY id DESC, seq", change.String(child))
+	var declared []foreignKey
+	for _, row := range rows {
 		if row[0].Int() == 0 {
-			declared = append(declared, reference{child: child, parent: row[1].Bytes(), onUpdate: row[4].Bytes(), onDelete: row[5].Bytes()})
+			declared = append(declared, foreignKey{child: child, parent: row[1].Bytes(),
+				onUpdate: row[4].Bytes(), onDelete: row[5].Bytes()})
 		}
 		r := &declared[len(declared)-1]
 		r.from = append(r.from, row[2].Bytes())
 		if row[3].Kind() == change.Text {
 			r.to = append(r.to, row[3].Bytes())
 		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
 	}
-	var sound []reference
+	var sound []foreignKey
 	for _, r := range declared {
-		parent, err := l.shape(r.parent)
+		parent, err := ps.table(r.parent)
 		if err != nil {
 			return nil, err
 		}
 		if parent == nil {
 			continue
 		}
-		if r.parent, r.to = parent.name, parent.referred(r.to); len(r.to) == len(r.from) {
+		if r.parent, r.to = parent.name, parent.parentColumns(r.to); len(r.to) == len(r.from) {
 			sound = append(sound, r)
 		}
 	}
-	return sound, nil
+	return sound, err
 }
 
-// referred spells out the columns that a foreign key names here. It returns nil if one is missing.
-func (s *shape) referred(names []string) []string {
+// parentColumns returns the columns of this table that a foreign key refers to, or nil if one is missing.
+func (s *tableSchema) parentColumns(names []string) []string {
 	columns := mapped(names, s.column)
 	if key := s.key(); len(names) == 0 && key.primary {
-		columns = s.depends(key)
+		columns = s.uniqueColumns(key)
 	}
 	if slices.Contains(columns, -1) {
 		return nil
@@ -140,14 +139,14 @@ func (s *shape) referred(names []string) []string {
 }
 
 // foreignKeys leaves out a key on a generated column, which rows do not hold.
-func (l *layout) foreignKeys(table *catalog.Table) ([]catalog.ForeignKey, error) {
-	references, err := l.references(table.Name)
+func (ps *parsedSchema) foreignKeys(table *catalog.Table) ([]catalog.ForeignKey, error) {
+	references, err := ps.declaredKeys(table.Name)
 	if err != nil {
 		return nil, err
 	}
 	var keys []catalog.ForeignKey
 	for _, r := range references {
-		parent, err := l.shape(r.parent)
+		parent, err := ps.table(r.parent)
 		if err != nil {
 			return nil, err
 		}
@@ -160,23 +159,23 @@ func (l *layout) foreignKeys(table *catalog.Table) ([]catalog.ForeignKey, error)
 	return keys, nil
 }
 
-// cascades returns, by the folded name of their parent, the foreign keys that have an action.
-func (l *layout) cascades() (map[string][]reference, error) {
-	if l.children != nil {
-		return l.children, nil
+// cascadingKeys returns the foreign keys that have an action, by the folded name of their parent.
+func (ps *parsedSchema) cascadingKeys() (map[string][]foreignKey, error) {
+	if ps.cascading != nil {
+		return ps.cascading, nil
 	}
-	children := map[string][]reference{}
-	for _, o := range l.all(kindTable) {
-		references, err := l.references(o.name)
+	children := map[string][]foreignKey{}
+	for _, o := range ps.ofKind(kindTable) {
+		references, err := ps.declaredKeys(o.name)
 		if err != nil {
 			return nil, err
 		}
 		for _, r := range references {
-			if writes(r.onUpdate) || writes(r.onDelete) {
+			if actionWrites(r.onUpdate) || actionWrites(r.onDelete) {
 				children[catalog.Fold(r.parent)] = append(children[catalog.Fold(r.parent)], r)
 			}
 		}
 	}
-	l.children = children
+	ps.cascading = children
 	return children, nil
 }

@@ -9,30 +9,32 @@ import (
 )
 
 // drift compares one of the captured tables with the database.
-func (l *layout) drift(table *catalog.Table, captured []*catalog.Table) (d engine.Drift, err error) {
+func (ps *parsedSchema) drift(table *catalog.Table, captured []*catalog.Table) (d engine.Drift, err error) {
 	d.Table = table
-	name, columns := l.trace(table)
-	if columns == nil && slices.ContainsFunc(captured, func(other *catalog.Table) bool {
-		return slices.ContainsFunc(l.triggers[catalog.Fold(name)], func(o *object) bool { return other != table && hasPrefix(o.name, triggersOf(other)) })
-	}) {
-		return d, nil // Another table has taken its name.
+	name, columns := ps.currentNames(table)
+	hasTakenName := func(other *catalog.Table) bool {
+		captures := func(o *schemaObject) bool { return hasPrefix(o.name, triggerPrefixOf(other)) }
+		return other != table && slices.ContainsFunc(ps.triggers[catalog.Fold(name)], captures)
 	}
-	s, err := l.shape(name)
+	if columns == nil && slices.ContainsFunc(captured, hasTakenName) {
+		return d, nil
+	}
+	s, err := ps.table(name)
 	if s == nil {
 		return d, err
 	}
-	if d.Now, err = l.describe(s); err != nil {
+	if d.Now, err = ps.describe(s); err != nil {
 		return d, err
 	}
 	engine.Trace(table, d.Now, columns)
 	renamed, intact := asRenamed(table, d.Now)
-	if d.Withhold = l.forerunner(name) != nil; !intact {
+	if d.Withhold = ps.earlierTrigger(name) != nil; !intact {
 		// Some tools give a table that they make anew the triggers of the old one.
 		d.Doubt = "it was made anew, or has lost a column"
 		return d, nil
 	}
-	wanted, err := l.captureTriggers(renamed)
-	d.Doubt = l.doubt(renamed, wanted)
+	wanted, err := ps.captureTriggers(renamed)
+	d.Doubt = ps.captureFault(renamed, wanted)
 	return d, err
 }
 
@@ -46,18 +48,18 @@ func asRenamed(table, now *catalog.Table) (*catalog.Table, bool) {
 	})
 }
 
-// trace returns the present names of a table and its columns, from the text of a trigger of
-// ours, which SQLite rewrites with every rename. Without one, columns is nil.
-func (l *layout) trace(table *catalog.Table) (name string, columns []string) {
-	prefix := triggersOf(table)
-	for _, o := range l.objects {
+// currentNames returns the names that a table and its columns have now. It reads them from a capture
+// trigger, which SQLite rewrites with every rename. Without such a trigger, columns is nil.
+func (ps *parsedSchema) currentNames(table *catalog.Table) (name string, columns []string) {
+	prefix := triggerPrefixOf(table)
+	for _, o := range ps.objects {
 		if o.kind != kindTrigger || !hasPrefix(o.name, prefix) {
 			continue
 		}
 		tokens := syntax.Scan(o.sql)
 		switch event := o.name[len(prefix):]; event {
-		case witnessEvent:
-			columns = witnessed(table, tokens)
+		case placeholderSuffix:
+			columns = placeholderColumns(table, tokens)
 		case "after_insert", "after_delete":
 			columns = imageNames(tokens)
 		}
@@ -78,9 +80,9 @@ func imageNames(trigger syntax.Tokens) (names []string) {
 	return names
 }
 
-// forerunner returns a trigger of the application's that runs before ours, and may write or end the row's work.
-func (l *layout) forerunner(table string) *object {
-	triggers := l.triggers[catalog.Fold(table)]
+// earlierTrigger returns a trigger of the application's that fires before the capture triggers, and may write or skip the row.
+func (ps *parsedSchema) earlierTrigger(table string) *schemaObject {
+	triggers := ps.triggers[catalog.Fold(table)]
 	if first := slices.IndexFunc(triggers, isCaptureTrigger); first >= 0 {
 		for _, o := range triggers[first:] {
 			if len(o.trigger.Writes) > 0 || o.trigger.Skips {
@@ -91,15 +93,15 @@ func (l *layout) forerunner(table string) *object {
 	return nil
 }
 
-// doubt says why the table's triggers may miss a write or log it out of order, if they may.
-func (l *layout) doubt(table *catalog.Table, wanted []engine.Object) string {
-	if l.find(captureTable) == nil {
+// captureFault says why the table's triggers may miss a write or log it out of order, or returns "".
+func (ps *parsedSchema) captureFault(table *catalog.Table, wanted []engine.Object) string {
+	if ps.find(captureTable) == nil {
 		return "the table " + captureTable + " is gone"
 	}
-	ours := slices.DeleteFunc(slices.Clone(l.triggers[catalog.Fold(table.Name)]), func(o *object) bool { return !isCaptureTrigger(o) })
+	ours := filtered(ps.triggers[catalog.Fold(table.Name)], isCaptureTrigger)
 	const stale = "its capture triggers no longer fit its unique indexes, foreign keys or triggers"
 	for _, w := range wanted {
-		at := slices.IndexFunc(ours, func(o *object) bool { return o.name == w.Name })
+		at := slices.IndexFunc(ours, func(o *schemaObject) bool { return o.name == w.Name })
 		if at < 0 {
 			return "its capture trigger " + w.Name + " is missing"
 		}
@@ -110,7 +112,7 @@ func (l *layout) doubt(table *catalog.Table, wanted []engine.Object) string {
 	if len(ours) != len(wanted) {
 		return stale
 	}
-	if o := l.forerunner(table.Name); o != nil {
+	if o := ps.earlierTrigger(table.Name); o != nil {
 		return "its trigger " + o.name + " runs before capture does"
 	}
 	return ""

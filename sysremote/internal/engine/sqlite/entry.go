@@ -6,19 +6,20 @@ import (
 	"strconv"
 	"strings"
 
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 )
 
-// The capture table holds entries. Each is a tag and a list of values, which runs
-// on into further rows, without a tag, if one row cannot hold it. Triggers that
-// write this format live in users' files, so it may be added to but never changed.
+// The capture table holds entries. Each is a tag and a list of values, and continues in rows without a tag if one row
+// cannot hold it. Triggers that write this format live in users' files, so it may be extended but never changed.
 const (
 	captureTable = prefix + "capture"
 	commitView   = prefix + "commit"
-	// captureWidth is the values in a row. Each costs the application a byte and some time, used or not.
+	// captureWidth is the number of value columns. Each costs the application a byte and some time, used or not.
 	captureWidth = 12
-	// intentSlots is the values at the start of an intent by which its end finds it.
-	intentSlots = 3
+	// intentKeyWidth is the number of values at the start of an intent by which the AFTER trigger finds it.
+	intentKeyWidth = 3
 )
 
 // An entryKind says which values an entry has. An image is a row's columns, and
@@ -26,22 +27,23 @@ const (
 type entryKind int64
 
 const (
-	// marked is the application's word that a transaction ends here.
-	marked   entryKind = iota
-	inserted           // new image
-	updated            // old image, new image
-	deleted            // old image
-	// threatened is a row that REPLACE may be about to remove without a trigger: a
-	// list of positions as text, its image, and the coming row's values at those positions.
-	threatened
-	// intended is an update or delete that others may be logged inside of: the slots, the old image and the new.
-	// If the write comes about, its end turns the tag into one of the next three.
+	// commitMark is written by the application to say that a transaction ends here.
+	commitMark entryKind = iota
+	inserted             // new image
+	updated              // old image, new image
+	deleted              // old image
+	// mayBeReplaced is a row that REPLACE may be about to delete without firing a trigger. Its values are the positions of
+	// a unique constraint's columns as text, the row's image, and the incoming row's values at those positions.
+	mayBeReplaced
+	// intended is an intent: a BEFORE trigger logs it for an update or delete during which
+	// other writes may be logged. Its values are a key, the old image and the new. If the
+	// write happens, the AFTER trigger changes it to one of the next three.
 	intended
-	// updatesAtOnce writes its row before anything else can; the next two may not.
+	// updatesAtOnce writes its row before any other write happens. For the next two, other writes may come first.
 	updatesAtOnce
 	updatesLater
 	deletesLater
-	// updateEnded and deleteEnded stand for updated and deleted after an intent.
+	// updateEnded and deleteEnded take the place of updated and deleted after an intent.
 	updateEnded
 	deleteEnded
 )
@@ -62,16 +64,16 @@ func valueColumns(n int) []string {
 	return names
 }
 
-// captureObjects make the table, and the view through which an application marks a commit.
-// The key keeps VACUUM from renumbering positions.
+// captureObjects returns the capture table, and the view through which an application marks a
+// commit. The table has an explicit key so that VACUUM does not renumber its rows.
 func captureObjects() []engine.Object {
 	return []engine.Object{
-		{Kind: kindTable, Name: captureTable,
-			SQL: "CREATE TABLE " + captureTable + " (n INTEGER PRIMARY KEY, total, tag, " + commas(valueColumns(captureWidth)) + ", " + saltColumn + ")"},
+		{Kind: kindTable, Name: captureTable, SQL: "CREATE TABLE " + captureTable + " (n INTEGER PRIMARY KEY, total, tag, " +
+			commas(valueColumns(captureWidth)) + ", " + randomColumn + ")"},
 		{Kind: kindView, Name: commitView, SQL: "CREATE VIEW " + commitView + " AS SELECT NULL AS mark"},
 		// A mark with nothing before it would only wake the agent.
 		{Kind: kindTrigger, Name: commitView + "_mark", SQL: fmt.Sprintf("CREATE TRIGGER %[1]s_mark INSTEAD OF INSERT ON %[1]s BEGIN "+
-			"INSERT INTO %[2]s (tag) SELECT %[3]d WHERE EXISTS (SELECT 1 FROM %[2]s); END", commitView, captureTable, marked)},
+			"INSERT INTO %[2]s (tag) SELECT %[3]d WHERE EXISTS (SELECT 1 FROM %[2]s); END", commitView, captureTable, commitMark)},
 	}
 }
 
@@ -93,4 +95,118 @@ func logSQL(tag string, values []string, source string) string {
 		names, head = nil, nil
 	}
 	return b.String()
+}
+
+// An entry is one decoded record of the capture table. Its rows are valid until the next entry is read.
+type entry struct {
+	kind entryKind
+	// table is nil for a mark, and for a table that is no longer captured.
+	table    *capturedTable
+	total    change.Value
+	old, new change.Row
+	time     int64
+	// positions and incoming are set for a mayBeReplaced entry.
+	positions []int
+	incoming  change.Row
+}
+
+// An entryCursor reads the capture table's entries in order.
+type entryCursor struct {
+	db      *database
+	scanner *conn.PageScanner
+	tables  map[change.TableID]*capturedTable
+	row     [firstValue + captureWidth]change.Value
+	// joined holds the values of an entry that fills several rows.
+	joined change.Row
+	entry  entry
+}
+
+// The capture table's columns.
+const (
+	totalColumn = 1
+	tagColumn   = 2
+	firstValue  = 3
+)
+
+// next returns nil at the end.
+func (c *entryCursor) next() (*entry, error) {
+	if more, err := c.scanner.Next(c.row[:]); !more || err != nil {
+		return nil, err
+	}
+	tag, e := c.row[tagColumn].Int(), &c.entry
+	*e = entry{kind: entryKind(tag & kindMask), total: c.row[totalColumn]}
+	if c.row[tagColumn].Kind() != change.Integer {
+		e.kind = inserted // the rest of an entry that was passed over
+	} else if e.kind != commitMark {
+		e.table = c.tables[change.TableID(tag>>tableShift)]
+	}
+	if e.table == nil {
+		return e, nil
+	}
+	return e, c.fill(e, tag)
+}
+
+func (c *entryCursor) fill(e *entry, tag int64) error {
+	width := len(e.table.Columns)
+	if tag&withRowid != 0 {
+		width++
+	}
+	skip, images := 0, 2
+	switch e.kind {
+	case inserted, deleted, deleteEnded:
+		images = 1
+	case updated, updateEnded:
+	case intended, updatesAtOnce, updatesLater, deletesLater:
+		skip = intentKeyWidth
+	case mayBeReplaced:
+		if skip, images, e.positions = 1, 1, e.table.parsePositions(c.row[firstValue].Bytes(), width); e.positions == nil {
+			return c.damaged()
+		}
+	default:
+		return c.damaged()
+	}
+	n := skip + images*width + len(e.positions)
+	if tag&withTime != 0 {
+		n++
+	}
+	values, err := c.read(n)
+	if err != nil {
+		return err
+	}
+	if tag&withTime != 0 {
+		e.time = values[n-1].Int()
+	}
+	rest := values[skip:]
+	e.old, rest = rest[:width:width], rest[width:]
+	if e.kind == inserted {
+		e.old, e.new = nil, e.old
+	} else if images == 2 {
+		e.new = rest[:width:width]
+	}
+	e.incoming = rest[:len(e.positions)]
+	return nil
+}
+
+// read takes n values from the present row and those after it.
+func (c *entryCursor) read(n int) (change.Row, error) {
+	if n <= captureWidth {
+		return c.row[firstValue:], nil
+	}
+	c.joined = append(c.joined[:0], c.row[firstValue:]...)
+	for len(c.joined) < n {
+		more, err := c.scanner.Next(c.row[:])
+		if err != nil {
+			return nil, err
+		}
+		if !more || c.row[tagColumn].Kind() != change.Null {
+			return nil, c.damaged()
+		}
+		c.joined = append(c.joined, c.row[firstValue:]...)
+	}
+	return c.joined, nil
+}
+
+func (c *entryCursor) damaged() error {
+	return c.db.errorf("row %d of %s was edited, or written for a newer dbremote; "+
+		"upgrade, or delete that table's rows and run dbremote verify --repair", c.scanner.Rowid, captureTable)
 }

@@ -12,78 +12,78 @@ import (
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
-// engineName marks a blueprint as written in SQLite's SQL.
+// engineName marks a schema dump as written in SQLite's SQL.
 const engineName = "sqlite"
 
-func (schema) Engine() string { return engineName }
+func (schemaManager) Engine() string { return engineName }
 
-func (schema) Dialect() sqltoken.Dialect { return syntax.Dialect() }
+func (schemaManager) Dialect() sqltoken.Dialect { return syntax.Dialect() }
 
-// An exporter works out which parts of the schema a share can have.
-type exporter struct {
-	*layout
-	plan engine.Blueprint
+// An schemaExporter works out which parts of the schema a share can have.
+type schemaExporter struct {
+	schema *parsedSchema
+	dump   engine.Blueprint
 	// hidden holds, for each table of the share by its folded name, the columns that are not in it.
 	hidden map[string]nameSet
 	// exported holds the tables, views and virtual tables that the remote will have.
 	exported nameSet
 }
 
-func (s schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
-	l, err := s.layout()
+func (s schemaManager) Export(tables []*catalog.Table) (engine.Blueprint, error) {
+	ps, err := s.db.loadSchema()
 	if err != nil {
 		return engine.Blueprint{}, err
 	}
-	e := &exporter{layout: l, plan: engine.Blueprint{Engine: engineName}, hidden: map[string]nameSet{}, exported: nameSet{}}
+	e := &schemaExporter{schema: ps, dump: engine.Blueprint{Engine: engineName}, hidden: map[string]nameSet{}, exported: nameSet{}}
 	for _, table := range tables {
-		r := s.access(table)
+		r := s.db.rowsOf(table)
 		if err := r.bind(); err != nil {
-			return e.plan, err
+			return e.dump, err
 		}
-		e.hidden[catalog.Fold(table.Name)] = r.shape.outside(table)
+		e.hidden[catalog.Fold(table.Name)] = r.schema.columnsOutside(table)
 		e.exported.add(table.Name)
 	}
 	if err := e.addTables(); err != nil {
-		return e.plan, err
+		return e.dump, err
 	}
-	if err := e.addDependants(s.database); err != nil {
-		return e.plan, err
+	if err := e.addDependants(); err != nil {
+		return e.dump, err
 	}
 	if err := e.addPortable(); err != nil {
-		return e.plan, err
+		return e.dump, err
 	}
-	e.plan.Settings, err = s.settings()
-	return e.plan, err
+	e.dump.Settings, err = readSettings(s.db.conn)
+	return e.dump, err
 }
 
-// outside returns the columns that a table lacks, and those generated from them.
-func (s *shape) outside(table *catalog.Table) nameSet {
+// columnsOutside returns the columns that the catalog's table lacks, and those generated from them.
+func (s *tableSchema) columnsOutside(table *catalog.Table) nameSet {
 	lacks := func(i int) bool { return s.columns[i].generated == nil && table.Column(s.columns[i].name) < 0 }
 	hidden := nameSet{}
 	for i, c := range s.columns {
-		if slices.ContainsFunc(s.mention(nil, i), lacks) {
+		if slices.ContainsFunc(s.addWithSources(nil, i), lacks) {
 			hidden.add(c.name)
 		}
 	}
 	return hidden
 }
 
-func (e *exporter) add(o *object, sql string) {
-	e.plan.Objects = append(e.plan.Objects, engine.Object{Kind: o.kind, Name: o.name, SQL: sql})
+func (e *schemaExporter) add(o *schemaObject, sql string) {
+	e.dump.Objects = append(e.dump.Objects, engine.Object{Kind: o.kind, Name: o.name, SQL: sql})
 }
 
-func (e *exporter) leaveOut(format string, args ...any) {
-	e.plan.LeftOut = append(e.plan.LeftOut, fmt.Sprintf(format, args...))
+func (e *schemaExporter) leaveOut(format string, args ...any) {
+	e.dump.LeftOut = append(e.dump.LeftOut, fmt.Sprintf(format, args...))
 }
 
 // byName orders objects in a way that VACUUM and a restore do not change.
-func byName(objects []*object) []*object {
-	slices.SortFunc(objects, func(a, b *object) int { return strings.Compare(a.name, b.name) })
+func byName(objects []*schemaObject) []*schemaObject {
+	slices.SortFunc(objects, func(a, b *schemaObject) int { return strings.Compare(a.name, b.name) })
 	return objects
 }
 
-func (e *exporter) addTables() error {
-	for _, o := range byName(e.all(kindTable)) {
+func (e *schemaExporter) addTables() error {
+	for _, o := range byName(e.schema.ofKind(kindTable)) {
 		if !e.exported.has(o.name) {
 			continue
 		}
@@ -94,7 +94,7 @@ func (e *exporter) addTables() error {
 		e.add(o, sql)
 	}
 	// Indexes keep their order, since the oldest may be a table's key.
-	for _, o := range e.all(kindIndex) {
+	for _, o := range e.schema.ofKind(kindIndex) {
 		switch {
 		case o.sql == "" || !e.exported.has(o.table):
 		case slices.ContainsFunc(syntax.ParseIndex(o.sql).Names(), e.hidden[catalog.Fold(o.table)].has):
@@ -107,8 +107,8 @@ func (e *exporter) addTables() error {
 }
 
 // tableSQL returns a table's own text if the remote can have all of it.
-func (e *exporter) tableSQL(o *object) (string, error) {
-	s, err := e.shape(o.name)
+func (e *schemaExporter) tableSQL(o *schemaObject) (string, error) {
+	s, err := e.schema.table(o.name)
 	if err != nil {
 		return "", err
 	}
@@ -122,22 +122,22 @@ func (e *exporter) tableSQL(o *object) (string, error) {
 		}
 		return !shared
 	}
-	narrow := syntax.Table{Options: s.parsed.Options}
-	for _, c := range s.parsed.Columns {
+	narrow := syntax.Table{Options: s.definition.Options}
+	for _, c := range s.definition.Columns {
 		if !hidden.has(c.Name.Name()) {
 			narrow.Columns = append(narrow.Columns, c.Without(drop))
 		}
 	}
-	narrow.Constraints = slices.DeleteFunc(slices.Clone(s.parsed.Constraints), drop)
+	narrow.Constraints = slices.DeleteFunc(slices.Clone(s.definition.Constraints), drop)
 	if whole {
 		return o.sql, err
 	}
-	dropLabels(&narrow)
+	dropConstraintNames(&narrow)
 	return narrow.SQL(o.name), err
 }
 
-// dropLabels removes the names of constraints, which often spell out other columns and tables.
-func dropLabels(table *syntax.Table) {
+// dropConstraintNames removes the names of constraints, which often spell out other columns and tables.
+func dropConstraintNames(table *syntax.Table) {
 	for i := range table.Constraints {
 		table.Constraints[i].Label = nil
 	}
@@ -149,7 +149,7 @@ func dropLabels(table *syntax.Table) {
 }
 
 // shares reports whether all that a constraint names is in the share.
-func (e *exporter) shares(s *shape, c syntax.Constraint) (bool, error) {
+func (e *schemaExporter) shares(s *tableSchema, c syntax.Constraint) (bool, error) {
 	if slices.ContainsFunc(c.Names(), e.hidden[catalog.Fold(s.name)].has) {
 		return false, nil
 	}
@@ -157,9 +157,9 @@ func (e *exporter) shares(s *shape, c syntax.Constraint) (bool, error) {
 		return true, nil
 	}
 	name, columns := c.Parent()
-	parent, err := e.shape(name)
+	parent, err := e.schema.table(name)
 	if parent == nil || !e.exported.has(name) {
 		return false, err
 	}
-	return !slices.ContainsFunc(parent.referred(columns), e.hidden[catalog.Fold(name)].has), nil
+	return !slices.ContainsFunc(parent.parentColumns(columns), e.hidden[catalog.Fold(name)].has), nil
 }

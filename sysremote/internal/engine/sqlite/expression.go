@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,37 +15,42 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// model returns the table's shape. Logged rows may outlive their table, and then the catalog's word has to do.
-func (r *rows) model() *shape {
-	if r.bind() == nil && slices.EqualFunc(r.stored, r.table.Columns, func(at int, c catalog.Column) bool {
-		return r.shape.columns[at].declared == c.Type && r.shape.columns[at].collation == c.Collation
-	}) && !slices.ContainsFunc(r.table.Generated, func(c catalog.Column) bool {
-		at := r.shape.column(c.Name)
-		return at < 0 || r.shape.columns[at].generated.String() != c.Default
-	}) {
-		return r.shape
+// expressions is one table seen as [engine.Expressions].
+type expressions struct{ *boundTable }
+
+// currentSchema returns the table's schema. Logged rows may outlive their table, and then it is derived from the catalog.
+func (e expressions) currentSchema() *tableSchema {
+	sameType := func(at int, c catalog.Column) bool {
+		return e.schema.columns[at].declared == c.Type && e.schema.columns[at].collation == c.Collation
 	}
-	s := &shape{name: r.table.Name, alias: -1}
-	for i, c := range slices.Concat(r.table.Columns, r.table.Generated) {
-		s.columns = append(s.columns, column{name: c.Name, comparison: comparison{affinity: affinityOf(c.Type, false), collation: c.Collation}})
-		if i >= len(r.table.Columns) {
+	redefined := func(c catalog.Column) bool {
+		at := e.schema.column(c.Name)
+		return at < 0 || e.schema.columns[at].generated.String() != c.Default
+	}
+	if e.bind() == nil && slices.EqualFunc(e.stored, e.table.Columns, sameType) && !slices.ContainsFunc(e.table.Generated, redefined) {
+		return e.schema
+	}
+	s := &tableSchema{name: e.table.Name, rowidAlias: -1}
+	for i, c := range slices.Concat(e.table.Columns, e.table.Generated) {
+		s.columns = append(s.columns, column{name: c.Name, comparison: comparison{affinityOf(c.Type, false), c.Collation}})
+		if i >= len(e.table.Columns) {
 			s.columns[i].generated = syntax.Scan(c.Default)
 		}
 	}
-	if r.table.AutoKey && len(r.table.Key) == 1 {
-		s.alias = r.table.Key[0]
+	if e.table.AutoKey && len(e.table.Key) == 1 {
+		s.rowidAlias = e.table.Key[0]
 	}
 	return s
 }
 
-// unusable says what is wrong with a user's expression.
-func (r *rows) unusable(sql string, err error) error {
+// expressionError says what is wrong with a user's expression.
+func (e expressions) expressionError(sql string, err error) error {
 	if reason, rejected := conn.Rejected(err); rejected {
 		err = errors.New(strings.NewReplacer("a generated column", "this place", "generated columns", "this place").Replace(reason))
 	} else if _, failed := errors.AsType[*conn.Error](err); failed {
 		return err
 	}
-	return r.db.errorf("the expression %q cannot be used on table %s: %w", sql, r.table.Name, err)
+	return e.db.errorf("the expression %q cannot be used on table %s: %w", sql, e.table.Name, err)
 }
 
 // scanExpression refuses what no expression of a user's may do.
@@ -56,7 +62,7 @@ func scanExpression(sql string) (syntax.Tokens, error) {
 	return tokens, err
 }
 
-func (s *shape) parse(sql string) (syntax.Tokens, error) {
+func (s *tableSchema) parse(sql string) (syntax.Tokens, error) {
 	tokens, err := scanExpression(sql)
 	if err != nil {
 		return nil, err
@@ -78,20 +84,20 @@ func (s *shape) parse(sql string) (syntax.Tokens, error) {
 	return tokens, nil
 }
 
-// compile returns a user's expression as a function of a row.
-func (r *rows) compile(sql string, truth bool) (func(change.Row) (change.Value, error), error) {
-	s := r.model()
+// compile returns a user's expression as a function of a row. With asCondition, its value is 1 or 0.
+func (e expressions) compile(sql string, asCondition bool) (func(change.Row) (change.Value, error), error) {
+	s := e.currentSchema()
 	tokens, err := s.parse(sql)
 	if err != nil {
-		return nil, r.unusable(sql, err)
+		return nil, e.expressionError(sql, err)
 	}
-	f := r.db.newFormula(s, r.table, tokens, truth)
+	f := newEvaluator(e.db, s, e.table, tokens, asCondition)
 	scratch, err := f.prepare()
 	if err == nil {
 		err = scratch.Compiles(f.store)
 	}
 	if err != nil {
-		return nil, r.unusable(sql, err)
+		return nil, e.expressionError(sql, err)
 	}
 	return func(row change.Row) (change.Value, error) {
 		v, err := f.value(row)
@@ -102,8 +108,8 @@ func (r *rows) compile(sql string, truth bool) (func(change.Row) (change.Value, 
 	}, nil
 }
 
-func (r *rows) Condition(sql string) (func(change.Row) (bool, error), error) {
-	value, err := r.compile(sql, true)
+func (e expressions) Condition(sql string) (func(change.Row) (bool, error), error) {
+	value, err := e.compile(sql, true)
 	if err != nil {
 		return nil, err
 	}
@@ -139,27 +145,89 @@ func resolverSQL(sql string) (string, error) {
 	return "SELECT (" + tokens.String() + "), ?3", nil
 }
 
-func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (change.Value, error), error) {
+func (e expressions) Resolver(sql string) (func(old, local, remote change.Value) (change.Value, error), error) {
 	query, err := resolverSQL(sql)
 	if err != nil {
-		return nil, r.unusable(sql, err)
+		return nil, e.expressionError(sql, err)
 	}
-	scratch, err := r.db.openScratch()
+	scratch, err := e.db.scratch.open()
 	if err != nil {
 		return nil, err
 	}
 	if err := scratch.Compiles(query); err != nil {
-		return nil, r.unusable(sql, err)
+		return nil, e.expressionError(sql, err)
 	}
 	return func(old, local, remote change.Value) (change.Value, error) {
-		scratch, err := r.db.openScratch()
+		scratch, err := e.db.scratch.open()
 		if err != nil {
 			return change.Value{}, err
 		}
 		v, err := scratch.Value(query, old, local, remote)
 		if err != nil {
-			return v, r.unusable(sql, err)
+			return v, e.expressionError(sql, err)
 		}
 		return v, nil
 	}, nil
+}
+
+// A labeller's labels are values as text, so that '7' and 7 have the same one.
+type labeller struct {
+	db *database
+	comparison
+	// column is the position of a bare column, which needs no SQL. If it is -1, value gives the row's value.
+	column int
+	value  func(change.Row) (change.Value, error)
+}
+
+func (e expressions) Label(sql string) (engine.Labeller, error) {
+	l := &labeller{db: e.db, column: -1}
+	s := e.currentSchema()
+	tokens, err := s.parse(sql)
+	if err != nil {
+		return nil, e.expressionError(sql, err)
+	}
+	if n := len(tokens); tokens.At(n - 2).Is("COLLATE") {
+		l.collation, tokens = tokens[n-1].Name(), tokens[:n-2]
+	}
+	if refs := tokens.References(); len(refs) == 1 && (len(tokens) == 1 || len(tokens) == 3 && refs[0].Qualifier.IsName()) {
+		if at := s.resolve(refs[0].Name()); at >= 0 {
+			c := s.columns[at]
+			l.affinity, l.collation, l.column = c.affinity, cmp.Or(l.collation, c.collation), e.table.Column(c.name)
+		}
+	}
+	if !l.builtIn() {
+		return nil, e.expressionError(sql, fmt.Errorf("there is no collation %s", l.collation))
+	}
+	if l.column < 0 {
+		if l.value, err = e.compile(sql, false); err != nil {
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+func (l *labeller) Row(row change.Row) (label string, ok bool, err error) {
+	var v change.Value
+	if l.column >= 0 {
+		v = row[l.column]
+	} else if v, err = l.value(row); err != nil {
+		return "", false, err
+	}
+	if v.Kind() <= change.Null {
+		return "", false, nil
+	}
+	return l.label(v), true, nil
+}
+
+func (l *labeller) Value(value string) string { return l.label(change.String(value)) }
+
+func (l *labeller) label(v change.Value) string {
+	switch v = canonical(l.db.conn, l.comparison, v); v.Kind() {
+	case change.Text:
+		return v.Bytes()
+	case change.Blob:
+		return "\x00" + v.String()
+	default:
+		return v.String()
+	}
 }

@@ -46,13 +46,13 @@ func TestLabels(t *testing.T) {
 		{"any", "7", true}, {"any", "07", false}, {"r", "2.50", true}, {"twice", "14", true}, {"n % 4", "3", true},
 		{"lower(s)", "north", true}, {"lower(s)", "North", false}, {"padded", "a  ", true},
 	} {
-		l := must(s.rows("t").Label(c.sql))
-		label, ok, err := l.Row(row(7, "North", 7.0, 2.5, "a "))
+		ps := must(s.rows("t").Label(c.sql))
+		label, ok, err := ps.Row(row(7, "North", 7.0, 2.5, "a "))
 		check(t, err)
-		if !ok || (label == l.Value(c.value)) != c.matches {
-			t.Errorf("%v: the row's label is %q and the value's %q", c, label, l.Value(c.value))
+		if !ok || (label == ps.Value(c.value)) != c.matches {
+			t.Errorf("%v: the row's label is %q and the value's %q", c, label, ps.Value(c.value))
 		}
-		_, ok, err = l.Row(row(nil, nil, nil, nil, nil))
+		_, ok, err = ps.Row(row(nil, nil, nil, nil, nil))
 		equal(t, ok || err != nil, false)
 	}
 }

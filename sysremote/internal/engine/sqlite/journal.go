@@ -24,12 +24,12 @@ type journals struct {
 	prepared string
 }
 
-// path follows symbolic links, as SQLite does.
-func (j *journals) path(suffix string) string {
-	if file, err := filepath.EvalSymlinks(j.db.file); err == nil {
-		return file + suffix
+// companionPath names a file beside the database. It follows symbolic links, as SQLite does.
+func companionPath(file, suffix string) string {
+	if target, err := filepath.EvalSymlinks(file); err == nil {
+		file = target
 	}
-	return j.db.file + suffix
+	return file + suffix
 }
 
 // prepare gives a journal the database's group before a transaction writes to it.
@@ -39,10 +39,11 @@ func (j *journals) prepare() {
 		return
 	}
 	// If these fail, SQLite reports the cause when it opens the file.
-	if _, err := os.Stat(j.path("-wal")); err == nil {
-		_ = fileperm.Prepare(j.path("-wal"), j.db.file)
-	} else if fileperm.CreateCompanion(j.path("-journal"), j.db.file) == nil {
-		j.prepared = j.path("-journal")
+	wal, journal := companionPath(j.db.file, "-wal"), companionPath(j.db.file, "-journal")
+	if _, err := os.Stat(wal); err == nil {
+		_ = fileperm.Prepare(wal, j.db.file)
+	} else if fileperm.CreateCompanion(journal, j.db.file) == nil {
+		j.prepared = journal
 	}
 }
 
@@ -73,7 +74,7 @@ func (j *journals) truncateIfDue() {
 // truncateWAL empties the WAL file, unless another connection is using it. While the application keeps
 // the database open, that file would keep the older versions of pages, with the values that have been erased since.
 func (j *journals) truncateWAL() (done bool) {
-	return j.db.options.ReadOnly || isEmpty(j.path("-wal")) || j.db.conn.TruncateWAL(checkpointWait)
+	return j.db.options.ReadOnly || isEmpty(companionPath(j.db.file, "-wal")) || j.db.conn.TruncateWAL(checkpointWait)
 }
 
 // isEmpty is also true of a missing file.

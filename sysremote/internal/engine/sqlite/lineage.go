@@ -17,19 +17,19 @@ import (
 // every rename and VACUUM keeps it. It is on the update of a column that no table has, so it is never compiled or run.
 const markerPrefix = prefix + "marker_"
 
-func isMarker(o *object) bool { return o.kind == kindTrigger && hasPrefix(o.name, markerPrefix) }
+func isMarker(o *schemaObject) bool { return o.kind == kindTrigger && hasPrefix(o.name, markerPrefix) }
 
-// identity returns the name of a table's marker, or "".
-func (l *layout) identity(table string) string {
-	triggers := l.triggers[catalog.Fold(table)]
+// markerOf returns the name of a table's marker, or "".
+func (ps *parsedSchema) markerOf(table string) string {
+	triggers := ps.triggers[catalog.Fold(table)]
 	if at := slices.IndexFunc(triggers, isMarker); at >= 0 {
 		return triggers[at].name
 	}
 	return ""
 }
 
-func (s schema) Mark(tables, traced []*catalog.Table) error {
-	l, err := s.layout()
+func (s schemaManager) Mark(tables, traced []*catalog.Table) error {
+	ps, err := s.db.loadSchema()
 	if err != nil {
 		return err
 	}
@@ -41,44 +41,44 @@ func (s schema) Mark(tables, traced []*catalog.Table) error {
 	var drop, create []string
 	kept := nameSet{}
 	for _, t := range traced {
-		if o := l.find(t.Name); o == nil || o.kind != kindTable {
+		if o := ps.find(t.Name); o == nil || o.kind != kindTable {
 			continue
 		}
 		t.ObjectID = fmt.Sprint(markerPrefix, t.ID)
-		if l.identity(t.Name) == t.ObjectID {
+		if ps.markerOf(t.Name) == t.ObjectID {
 			kept.add(t.ObjectID)
 		} else {
 			create = append(create, fmt.Sprintf("CREATE TRIGGER main.%s AFTER UPDATE OF %[1]s ON %s WHEN 0 BEGIN SELECT 0; END",
 				t.ObjectID, syntax.Quote(t.Name)))
 		}
 	}
-	for _, o := range l.objects {
+	for _, o := range ps.objects {
 		if isMarker(o) && !kept.has(o.name) {
-			drop = append(drop, "DROP TRIGGER main."+syntax.Quote(o.name))
+			drop = append(drop, o.dropSQL())
 		}
 	}
-	return s.alter(append(drop, create...)...)
+	return s.db.ddl.run(append(drop, create...)...)
 }
 
-func (s schema) Sample(table *catalog.Table, keys []string, limit int) (rows [][]string, readable bool, err error) {
-	r := s.access(table)
+func (s schemaManager) Sample(table *catalog.Table, keys []string, limit int) (rows [][]string, readable bool, err error) {
+	r := s.db.rowsOf(table)
 	if err := r.bind(); err != nil {
 		return nil, false, err
 	}
 	values := mapped(r.names, func(name string) string {
 		return fmt.Sprintf("iif(octet_length(%[1]s) > %d, 'bytes: ' || octet_length(%[1]s), %[1]s)", name, engine.LargestSampled)
 	})
-	query := "SELECT " + commas(values) + " FROM " + r.shape.sql()
+	query := "SELECT " + commas(values) + " FROM " + r.schema.sql()
 	read := func(clause string, args []change.Value) error {
-		return s.conn.Query(query+clause+" LIMIT "+strconv.Itoa(limit), args, func(row change.Row) error {
+		return s.db.conn.Query(query+clause+" LIMIT "+strconv.Itoa(limit), args, func(row change.Row) error {
 			rows = append(rows, mapped(row, sampled))
 			return nil
 		})
 	}
 	if keys != nil {
 		err = read(" WHERE "+r.names[table.Key[0]]+" IN ("+repeated("?", len(keys))+")", mapped(keys, change.String))
-	} else if err = read(" NOT INDEXED", nil); err == nil && len(rows) == limit && r.order() != nil {
-		err = read(" ORDER BY "+commas(mapped(r.order(), func(term string) string { return term + " DESC" })), nil)
+	} else if err = read(" NOT INDEXED", nil); err == nil && len(rows) == limit && r.storageOrder() != nil {
+		err = read(" ORDER BY "+commas(mapped(r.storageOrder(), func(term string) string { return term + " DESC" })), nil)
 	}
 	if _, rejected := conn.Rejected(err); rejected {
 		return nil, false, nil // It needs a collation or a function that only the application has.

@@ -1,9 +1,11 @@
 package sqlite
 
 import (
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 
@@ -12,17 +14,18 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
+const lockInfix = "-" + prefix + "-"
+
 // Lock uses a file of its own, which is never removed: one agent could then lock
 // the old file and another a new one.
 func (db *database) Lock(name string) (release func(), err error) {
-	file, err := filepath.EvalSymlinks(db.file)
-	if err != nil {
+	if _, err := os.Stat(db.file); err != nil {
 		return nil, db.errorf("the file is gone (%w); put it back", err)
 	}
-	path := file + "-" + prefix + "-" + url.QueryEscape(catalog.Fold(name)) + ".lock"
+	path := companionPath(db.file, lockInfix+url.QueryEscape(catalog.Fold(name))+".lock")
 	// A read-only handle serves whoever may use the database, whichever user made the file.
 	lock, locked := flock.New(path, flock.SetFlag(os.O_RDONLY)), false
-	if err = fileperm.CreateCompanion(path, file); err == nil {
+	if err = fileperm.CreateCompanion(path, db.file); err == nil {
 		locked, err = lock.TryLock()
 	}
 	switch {
@@ -33,4 +36,18 @@ func (db *database) Lock(name string) (release func(), err error) {
 		return nil, db.errorf("%w on it (%s); try again when that one has finished", engine.ErrTaken, name)
 	}
 	return func() { _ = lock.Close() }, nil
+}
+
+func removeLockFiles(db *database) (removed bool, err error) {
+	folder, start := filepath.Split(companionPath(db.file, lockInfix))
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasPrefix(name, start) && strings.HasSuffix(name, ".lock") {
+			removed, err = true, errors.Join(err, os.Remove(filepath.Join(folder, name)))
+		}
+	}
+	if err != nil {
+		err = db.errorf("it is no longer a site, but its lock files cannot be removed (%w); delete %s*.lock by hand", err, start)
+	}
+	return removed, err
 }

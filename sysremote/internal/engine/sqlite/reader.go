@@ -8,22 +8,22 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A reader turns entries into changes. What it knows comes only from the
-// entries since the start, so another process can work it out again.
-type reader struct {
+// A captureReader turns entries into changes. Its state derives only from the
+// entries read so far, so another process can rebuild it by reading them again.
+type captureReader struct {
 	db     *database
-	tables map[change.TableID]*watched
-	// position is the last row read, and bookmark that row, when a Read stops short.
+	tables map[change.TableID]*capturedTable
+	// position is the rowid of the last row read. When a Read stops early, bookmark holds that row.
 	position int64
 	bookmark change.Row
 	// total is the last entry's total_changes(), or -1.
 	total int64
-	// uncommitted is set if a change has been passed on since the last commit.
+	// uncommitted is set if a change has been emitted since the last commit.
 	uncommitted bool
-	// writes are those under way, outermost first.
-	writes []write
-	// threatened are the tables that have had a threat since the last commit.
-	threatened []*watched
+	// pending are the writes that have begun and not ended, outermost first.
+	pending []pendingWrite
+	// withCandidates are the tables that have had a replaceCandidate since the last commit.
+	withCandidates []*capturedTable
 
 	each    func(*change.Change) (bool, error)
 	change  change.Change
@@ -31,13 +31,13 @@ type reader struct {
 	err     error
 }
 
-// watched is a captured table, with what the reader knows of its rows.
-type watched struct {
+// A capturedTable is a table with the reader's state for it.
+type capturedTable struct {
 	*catalog.Table
-	threats []threat
-	listed  bool
-	// lists holds the positions that each text in a threat stands for.
-	lists map[string][]int
+	candidates []replaceCandidate
+	listed     bool
+	// parsedPositions caches the results of parsePositions.
+	parsedPositions map[string][]int
 }
 
 func (c *capture) Read(from int64, each func(*change.Change) (bool, error)) (position int64, end bool, err error) {
@@ -63,7 +63,7 @@ func (c *capture) Read(from int64, each func(*change.Change) (bool, error)) (pos
 }
 
 // resume returns a reader that has read up to from.
-func (c *capture) resume(from int64) (*reader, error) {
+func (c *capture) resume(from int64) (*captureReader, error) {
 	r := c.reader
 	c.reader = nil
 	if r != nil && r.position == from {
@@ -72,9 +72,9 @@ func (c *capture) resume(from int64) (*reader, error) {
 			return r, err
 		}
 	}
-	r = &reader{db: c.db, tables: map[change.TableID]*watched{}, total: -1}
+	r = &captureReader{db: c.db, tables: map[change.TableID]*capturedTable{}, total: -1}
 	for _, table := range c.tables {
-		r.tables[table.ID] = &watched{Table: table}
+		r.tables[table.ID] = &capturedTable{Table: table}
 	}
 	r.each = func(*change.Change) (bool, error) { return true, nil }
 	if _, err := r.run(from); err != nil {
@@ -86,29 +86,29 @@ func (c *capture) resume(from int64) (*reader, error) {
 	return r, nil
 }
 
-func (r *reader) lastRow() (change.Row, error) {
+func (r *captureReader) lastRow() (change.Row, error) {
 	return r.db.conn.First("SELECT * FROM main."+captureTable+" WHERE n = ?", change.Int(r.position))
 }
 
 // run reads until it is at that position, is stopped, or finds the end.
-func (r *reader) run(until int64) (end bool, err error) {
+func (r *captureReader) run(until int64) (end bool, err error) {
 	scanner, err := r.db.conn.Scan(captureTable, r.position)
 	if err != nil {
 		return false, err
 	}
-	c := cursor{db: r.db, scanner: scanner, tables: r.tables}
+	c := entryCursor{db: r.db, scanner: scanner, tables: r.tables}
 	for r.position < until && !r.stopped {
 		e, err := c.next()
 		if e == nil || err != nil {
 			return true, err
 		}
 		r.position = scanner.Rowid
-		r.take(e)
+		r.handle(e)
 	}
 	return false, r.err
 }
 
-func (r *reader) take(e *entry) {
+func (r *captureReader) handle(e *entry) {
 	if e.total.Kind() == change.Integer {
 		// Old versions count in 32 bits, and nothing is proved across the wrap.
 		if 0 <= e.total.Int() && e.total.Int() <= r.total {
@@ -116,7 +116,7 @@ func (r *reader) take(e *entry) {
 		}
 		r.total = e.total.Int()
 	}
-	if e.kind == marked && len(r.writes) == 0 {
+	if e.kind == commitMark && len(r.pending) == 0 {
 		r.commit()
 	}
 	if e.table == nil || e.kind == intended {
@@ -126,24 +126,24 @@ func (r *reader) take(e *entry) {
 		r.endWrite(e)
 		return
 	}
-	if len(r.writes) > 0 {
-		r.overtake(e)
+	if len(r.pending) > 0 {
+		r.emitProvenWrites(e)
 	}
 	switch e.kind {
-	case threatened:
-		r.threaten(e)
+	case mayBeReplaced:
+		r.addCandidate(e)
 	case updatesAtOnce, updatesLater, deletesLater:
 		r.beginWrite(e)
 	default:
-		r.record(e.table, e.old, e.new, e.time)
+		r.emitWithReplaced(e.table, e.old, e.new, e.time)
 	}
 }
 
-func (r *reader) commit() {
-	for _, t := range r.threatened {
-		t.threats, t.listed = nil, false
+func (r *captureReader) commit() {
+	for _, t := range r.withCandidates {
+		t.candidates, t.listed = nil, false
 	}
-	r.threatened, r.writes = r.threatened[:0], nil
+	r.withCandidates, r.pending = r.withCandidates[:0], nil
 	if r.uncommitted {
 		r.uncommitted = false
 		r.change = change.Change{Op: change.Commit}
@@ -151,24 +151,25 @@ func (r *reader) commit() {
 	}
 }
 
-// record passes on a write, after the deletes that it implies. A nil image is no row.
-func (r *reader) record(t *watched, before, after change.Row, time int64) {
-	if len(t.threats) > 0 {
-		victims := t.displace(before, after)
-		if at := slices.IndexFunc(victims, func(v change.Row) bool { return t.sameKey(v, after) }); at >= 0 && before == nil {
-			before = victims[at]
-			victims = slices.Delete(victims, at, at+1)
+// emitWithReplaced emits a write, after the deletes of the rows that it
+// replaced. before is nil for an insert, after for a delete.
+func (r *captureReader) emitWithReplaced(t *capturedTable, before, after change.Row, time int64) {
+	if len(t.candidates) > 0 {
+		replaced := t.takeReplaced(before, after)
+		if at := slices.IndexFunc(replaced, func(v change.Row) bool { return t.sameKey(v, after) }); at >= 0 && before == nil {
+			before = replaced[at]
+			replaced = slices.Delete(replaced, at, at+1)
 		}
-		for _, victim := range victims {
-			r.pass(t, victim, nil, time)
+		for _, row := range replaced {
+			r.emit(t, row, nil, time)
 		}
 	}
-	r.pass(t, before, after, time)
+	r.emit(t, before, after, time)
 }
 
-func (r *reader) pass(t *watched, before, after change.Row, time int64) {
-	if len(r.writes) > 0 {
-		r.follow(t, before, after)
+func (r *captureReader) emit(t *capturedTable, before, after change.Row, time int64) {
+	if len(r.pending) > 0 {
+		r.updatePending(t, before, after)
 	}
 	c, n := &r.change, len(t.Columns)
 	*c = change.Change{Table: t.ID, Time: time}
@@ -187,7 +188,7 @@ func (r *reader) pass(t *watched, before, after change.Row, time int64) {
 }
 
 // deliver goes on after each has returned false, since a Read can stop only between entries.
-func (r *reader) deliver() {
+func (r *captureReader) deliver() {
 	if r.err != nil {
 		return
 	}
@@ -198,7 +199,7 @@ func (r *reader) deliver() {
 }
 
 // sameRow reports whether two images have the same place in the table.
-func (t *watched) sameRow(a, b change.Row) bool {
+func (t *capturedTable) sameRow(a, b change.Row) bool {
 	if a == nil || b == nil {
 		return false
 	}
@@ -208,7 +209,7 @@ func (t *watched) sameRow(a, b change.Row) bool {
 	return t.sameKey(a, b)
 }
 
-func (t *watched) sameKey(a, b change.Row) bool {
+func (t *capturedTable) sameKey(a, b change.Row) bool {
 	return t.Keyed(a) && sameAt(t.Key, a, b)
 }
 

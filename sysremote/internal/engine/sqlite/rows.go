@@ -10,86 +10,97 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// rows is the way to one table. It holds SQL, not statements, so the connection's cache stays bounded.
+// rows is one table seen as an [engine.Rows].
 type rows struct {
+	*boundTable
+	expressions
+	finder rowFinder
+	writer rowWriter
+	batch  batchWriter
+}
+
+// A boundTable is a table of the catalog, matched with its columns in the database.
+// It caches SQL text and not statements, so that the connection's cache stays bounded.
+type boundTable struct {
 	db    *database
 	table *catalog.Table
-	// layout is the state of the schema that the rest was worked out from.
-	layout *layout
-	shape  *shape
-	// stored holds the shape's position for each of the table's columns, and names their SQL.
+	// boundTo is the state of the schema that the fields below were derived from.
+	boundTo *parsedSchema
+	schema  *tableSchema
+	// stored holds the position in schema of each of the table's columns, and names their SQL.
 	stored []int
 	names  []string
 	// byKey is the WHERE that takes the key's values.
 	byKey string
-	// texts holds the statements made so far, by what they do and to which columns.
-	texts map[string]string
+	// sqlCache holds the statements made so far, by their purpose and columns.
+	sqlCache map[string]string
 	// compared is what comparisons returns.
 	compared []comparison
 
-	mask   []byte
-	args   []change.Value
-	rowids []int64
+	mask []byte
+	args []change.Value
 }
 
 const (
-	maxRows  = 4096
-	maxTexts = 256
+	maxCachedTables = 4096
+	maxCachedSQL    = 256
 )
 
-func (db *database) Rows(table *catalog.Table) engine.Rows { return db.access(table) }
+func (db *database) Rows(table *catalog.Table) engine.Rows { return db.rowsOf(table) }
 
-func (db *database) access(table *catalog.Table) *rows {
+func (db *database) rowsOf(table *catalog.Table) *rows {
 	r := db.rows[table]
 	if r == nil {
-		if db.rows == nil || len(db.rows) >= maxRows {
+		if db.rows == nil || len(db.rows) >= maxCachedTables {
 			db.rows = map[*catalog.Table]*rows{}
 		}
-		r = &rows{db: db, table: table}
+		t := &boundTable{db: db, table: table}
+		writer := rowWriter{t, rowFinder{t}}
+		r = &rows{t, expressions{t}, writer.finder, writer, batchWriter{boundTable: t, writer: writer}}
 		db.rows[table] = r
 	}
 	return r
 }
 
-// bind ties r to the table as it now is.
-func (r *rows) bind() error {
-	l, err := r.db.layout()
-	if err != nil || l == r.layout && len(r.stored) == len(r.table.Columns) {
+// bind matches the table with the database's current schema.
+func (t *boundTable) bind() error {
+	ps, err := t.db.loadSchema()
+	if err != nil || ps == t.boundTo && len(t.stored) == len(t.table.Columns) {
 		return err
 	}
-	s, err := l.shape(r.table.Name)
+	s, err := ps.table(t.table.Name)
 	if err != nil {
 		return err
 	}
 	if s == nil {
-		return r.db.errorf("table %s is gone; create it again, or rename it back", r.table.Name)
+		return t.db.errorf("table %s is gone; create it again, or rename it back", t.table.Name)
 	}
-	stored := mapped(r.table.Columns, func(c catalog.Column) int { return s.column(c.Name) })
+	stored := mapped(t.table.Columns, func(c catalog.Column) int { return s.column(c.Name) })
 	if at := slices.Index(stored, -1); at >= 0 {
-		return r.db.errorf("table %s has lost its column %s; add it again, or rename it back", r.table.Name, r.table.Columns[at].Name)
+		return t.db.errorf("table %s has lost its column %s; add it again, or rename it back", t.table.Name, t.table.Columns[at].Name)
 	}
-	r.layout, r.shape, r.stored, r.texts, r.compared = l, s, stored, map[string]string{}, nil
-	r.names = mapped(r.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
+	t.boundTo, t.schema, t.stored, t.sqlCache, t.compared = ps, s, stored, map[string]string{}, nil
+	t.names = mapped(t.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
 	key := s.key()
-	r.byKey = strings.Join(mapped(r.table.Key, func(i int) string {
-		if at := slices.IndexFunc(key.terms, func(t term) bool { return t.column == stored[i] }); at >= 0 {
-			return r.names[i] + " = ?" + collate(key.terms[at].collation)
+	t.byKey = strings.Join(mapped(t.table.Key, func(i int) string {
+		if at := slices.IndexFunc(key.terms, func(k indexTerm) bool { return k.column == stored[i] }); at >= 0 {
+			return t.names[i] + " = ?" + collate(key.terms[at].collation)
 		}
-		return r.names[i] + " = ?"
+		return t.names[i] + " = ?"
 	}), " AND ")
 	return nil
 }
 
-// text returns the statement for one purpose and the columns present in row. It calls write only the first time.
-func (r *rows) text(purpose string, row change.Row, write func() string) string {
-	r.mask = appendMask(append(r.mask[:0], purpose...), row)
-	sql, ok := r.texts[string(r.mask)]
+// cachedSQL returns the statement for one purpose and the columns present in row. It calls write only the first time.
+func (t *boundTable) cachedSQL(purpose string, row change.Row, write func() string) string {
+	t.mask = appendMask(append(t.mask[:0], purpose...), row)
+	sql, ok := t.sqlCache[string(t.mask)]
 	if !ok {
-		if len(r.texts) >= maxTexts {
-			clear(r.texts)
+		if len(t.sqlCache) >= maxCachedSQL {
+			clear(t.sqlCache)
 		}
 		sql = write()
-		r.texts[string(r.mask)] = sql
+		t.sqlCache[string(t.mask)] = sql
 	}
 	return sql
 }
@@ -112,37 +123,41 @@ func appendPresent(args []change.Value, row change.Row) []change.Value {
 }
 
 // present returns the SQL for the columns that are present in row.
-func (r *rows) present(row change.Row) []string {
+func (t *boundTable) present(row change.Row) []string {
 	var names []string
 	for i, v := range row {
 		if v.Present() {
-			names = append(names, r.names[i])
+			names = append(names, t.names[i])
 		}
 	}
 	return names
 }
 
-func (r *rows) selectAll() string { return "SELECT " + commas(r.names) + " FROM " + r.shape.sql() }
-
-// keyed reports whether an identity is a key, rather than a whole value.
-func (r *rows) keyed(identity change.Row) bool {
-	return r.table.Keyed(identity) && !slices.ContainsFunc(r.table.Key, func(i int) bool { return !identity[i].Present() })
+func (t *boundTable) selectAll() string {
+	return "SELECT " + commas(t.names) + " FROM " + t.schema.sql()
 }
 
-func (r *rows) appendKey(args []change.Value, row change.Row) []change.Value {
-	for _, i := range r.table.Key {
+// keyed reports whether an identity is a key, rather than a whole value.
+func (t *boundTable) keyed(identity change.Row) bool {
+	return t.table.Keyed(identity) && !slices.ContainsFunc(t.table.Key, func(i int) bool { return !identity[i].Present() })
+}
+
+func (t *boundTable) appendKey(args []change.Value, row change.Row) []change.Value {
+	for _, i := range t.table.Key {
 		args = append(args, row[i])
 	}
 	return args
 }
 
-func (r *rows) Find(identity change.Row) (change.Row, int64, error) {
-	if err := r.bind(); err != nil {
+func (r *rows) Find(identity change.Row) (change.Row, int64, error) { return r.finder.find(identity) }
+
+func (f rowFinder) find(identity change.Row) (change.Row, int64, error) {
+	if err := f.bind(); err != nil {
 		return nil, 0, err
 	}
-	if r.keyed(identity) {
-		r.args = r.appendKey(r.args[:0], identity)
-		row, err := r.db.conn.First(r.text("find", nil, func() string { return r.selectAll() + " WHERE " + r.byKey }), r.args...)
+	if f.keyed(identity) {
+		f.args = f.appendKey(f.args[:0], identity)
+		row, err := f.db.conn.First(f.cachedSQL("find", nil, func() string { return f.selectAll() + " WHERE " + f.byKey }), f.args...)
 		if row == nil {
 			return nil, 0, err
 		}
@@ -150,7 +165,7 @@ func (r *rows) Find(identity change.Row) (change.Row, int64, error) {
 	}
 	var first change.Row
 	var count int64
-	err := r.search(identity, func(_ int64, row change.Row) bool {
+	err := f.search(identity, func(_ int64, row change.Row) bool {
 		if count++; first == nil {
 			first = slices.Clone(row)
 		}
@@ -159,8 +174,9 @@ func (r *rows) Find(identity change.Row) (change.Row, int64, error) {
 	return first, count, err
 }
 
-func (r *rows) at(rowid int64) (change.Row, error) {
-	return r.db.conn.First(r.text("at", nil, func() string { return r.selectAll() + " WHERE " + r.shape.rowid + " = ?" }), change.Int(rowid))
+func (t *boundTable) byRowid(rowid int64) (change.Row, error) {
+	sql := t.cachedSQL("by rowid", nil, func() string { return t.selectAll() + " WHERE " + t.schema.rowid + " = ?" })
+	return t.db.conn.First(sql, change.Int(rowid))
 }
 
 func (r *rows) Scan(each func(change.Row) error) error {

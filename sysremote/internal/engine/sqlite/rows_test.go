@@ -91,13 +91,13 @@ func TestWholeValuesCompareExactlyWithAndWithoutTheHashIndex(t *testing.T) {
 func TestRivals(t *testing.T) {
 	s := newSite(t, `CREATE TABLE t(id INTEGER PRIMARY KEY, g AS (n * 2) UNIQUE, n INT DEFAULT 4, mail, live);
 		CREATE UNIQUE INDEX x ON t(lower(mail)) WHERE live; INSERT INTO t(id, n, mail, live) VALUES(1, 4, 'a', 1), (2, 5, 'b', 0)`)
-	for want, coming := range map[string]change.Row{
+	for want, incoming := range map[string]change.Row{
 		"[]":                    row(3, 6, "B", 1),
 		"[{[2 5 'b' 0] {[0]}}]": row(2, nil, "A", 0),
 		"[{[1 4 'a' 1] {[1]}}]": row(absent{}, absent{}, absent{}, absent{}),
 		"[{[2 5 'b' 0] {[1]}} {[1 4 'a' 1] {[2 3]}}]": row(3, "5", "A", 1),
 	} {
-		equal(t, fmt.Sprint(must(s.rows("t").Rivals(coming))), want)
+		equal(t, fmt.Sprint(must(s.rows("t").Rivals(incoming))), want)
 	}
 }
 

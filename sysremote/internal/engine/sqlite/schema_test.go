@@ -81,10 +81,10 @@ func TestNothingHiddenIsExported(t *testing.T) {
 	for _, table := range share {
 		table.Columns = slices.DeleteFunc(table.Columns, func(c catalog.Column) bool { return hasPrefix(c.Name, "secret") })
 	}
-	plan := must(s.Schema().Export(share))
-	equal(t, strings.Contains(string(must(json.Marshal(plan))), "secret"), false)
-	equal(t, commas(mapped(plan.Objects, func(o engine.Object) string { return o.Name })), "p, t, by_name, names, star, kept")
-	equal(t, strings.Join(strings.Fields(plan.Objects[1].SQL), " "), `CREATE TABLE "t" ( id INTEGER PRIMARY KEY AUTOINCREMENT, `+
+	dump := must(s.Schema().Export(share))
+	equal(t, strings.Contains(string(must(json.Marshal(dump))), "secret"), false)
+	equal(t, commas(mapped(dump.Objects, func(o engine.Object) string { return o.Name })), "p, t, by_name, names, star, kept")
+	equal(t, strings.Join(strings.Fields(dump.Objects[1].SQL), " "), `CREATE TABLE "t" ( id INTEGER PRIMARY KEY AUTOINCREMENT, `+
 		`name TEXT NOT NULL DEFAULT 'n' CHECK (name <> ''), loud AS (upper(name)), boss, p REFERENCES p ON DELETE SET DEFAULT, code, CHECK (id > 0) )`)
 	remote := s.extract(share)
 	remote.write("PRAGMA foreign_keys = ON; INSERT INTO t(boss) VALUES(5)")
@@ -94,21 +94,21 @@ func TestNothingHiddenIsExported(t *testing.T) {
 func TestBuildOnAnExistingDatabase(t *testing.T) {
 	s := plainSite(t, `CREATE TABLE t(id INTEGER PRIMARY KEY, v, a NOT NULL, b NOT NULL DEFAULT 7, c DEFAULT CURRENT_DATE UNIQUE, d AS (id + 1) STORED, e CHECK (e IS NOT NULL));
 		CREATE TABLE total(n); CREATE INDEX taken ON t(a); CREATE UNIQUE INDEX once ON t(v)`)
-	plan := must(s.Schema().Export(s.tables))
+	dump := must(s.Schema().Export(s.tables))
 	remote := plainSite(t, simple+`INSERT INTO t VALUES(1, 0), (2, 0); CREATE TABLE total(n); CREATE TABLE taken(a);
 		CREATE TRIGGER count AFTER DELETE ON t BEGIN INSERT INTO total VALUES(1); END`)
 	check(t, remote.Begin())
-	contains(t, fmt.Sprint(build(remote.DB, plan, func() error { return nil })), "index once cannot be made")
+	contains(t, fmt.Sprint(build(remote.DB, dump, func() error { return nil })), "index once cannot be made")
 	check(t, remote.Rollback())
 	remote.within(func() {
-		check(t, build(remote.DB, plan, func() error {
+		check(t, build(remote.DB, dump, func() error {
 			_, err := remote.Rows(s.tables[0]).Delete(row(2, 0, 0, 0, 0, 0))
 			return err
 		}))
 	})
 	equal(t, remote.query("SELECT * FROM t")+remote.query("SELECT * FROM total"), "[1 0 NULL 7 NULL 2 NULL]")
 	version := must(remote.Schema().Fingerprint())
-	remote.within(func() { check(t, build(remote.DB, plan, func() error { return nil })) })
+	remote.within(func() { check(t, build(remote.DB, dump, func() error { return nil })) })
 	equal(t, must(remote.Schema().Fingerprint()), version)
 }
 

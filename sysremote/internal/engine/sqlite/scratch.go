@@ -12,35 +12,38 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// scratch is a private database for evaluating expressions and for hash indexes.
-// It cannot see the application's tables, outlives rollbacks, and spills to disk.
-// Whatever is in it can be made again.
+// scratch is a private, temporary database for evaluating expressions and for hash indexes. It cannot see
+// the application's tables, and is not rolled back with them. Whatever is in it can be made again.
 type scratch struct {
+	db   *database
 	conn *conn.Conn
-	// formulas holds the tables that there are for them, and indexes counts the hash indexes.
-	formulas map[string]bool
-	indexes  int
+	// evaluators holds those whose tables exist, and indexes counts the hash indexes.
+	evaluators map[string]bool
+	indexes    int
+	// lookups holds each table's, by its name.
+	lookups map[string][]*lookup
 }
 
-func (db *database) openScratch() (*conn.Conn, error) {
-	if c := db.scratch.conn; c != nil && c.InTransaction() {
+func (s *scratch) open() (*conn.Conn, error) {
+	if c := s.conn; c != nil && c.InTransaction() {
 		return c, nil
 	}
-	if db.scratch.conn != nil {
+	if s.conn != nil {
 		// A full disk has ended the transaction, and all that was in it.
-		db.forgetLookups()
-		db.scratch.close()
+		s.forgetLookups()
+		s.close()
 	}
-	c, err := conn.Open("", db.name, conn.Create, 0)
+	c, err := conn.Open("", s.db.name, conn.Create, 0)
 	if err != nil {
 		return nil, err
 	}
-	err = c.Run("PRAGMA encoding = "+syntax.Text(db.conn.Encoding().String()), "PRAGMA temp_store = FILE", "PRAGMA cache_size = -8192", "BEGIN")
+	err = c.Run("PRAGMA encoding = "+syntax.Text(s.db.conn.Encoding().String()),
+		"PRAGMA temp_store = FILE", "PRAGMA cache_size = -8192", "BEGIN")
 	if err != nil {
 		c.Close()
 		return nil, err
 	}
-	db.scratch = scratch{conn: c, formulas: map[string]bool{}}
+	s.conn, s.evaluators = c, map[string]bool{}
 	return c, nil
 }
 
@@ -48,12 +51,12 @@ func (s *scratch) close() {
 	if s.conn != nil {
 		s.conn.Close()
 	}
-	*s = scratch{}
+	s.conn, s.evaluators, s.indexes = nil, nil, 0
 }
 
-// A formula is an expression over a row. It is a generated column in a scratch table
-// of one row, so SQLite itself refuses subqueries and functions that are not deterministic.
-type formula struct {
+// An evaluator computes an expression over a row. The expression is a generated column in a scratch
+// table of one row, so SQLite itself refuses subqueries and functions that are not deterministic.
+type evaluator struct {
 	db                   *database
 	create, store, fetch string
 	// inputs are the positions in a row of the values that store takes.
@@ -61,12 +64,12 @@ type formula struct {
 	args   []change.Value
 }
 
-// newFormula gives 1 or 0 instead of the value if truth is set.
-func (db *database) newFormula(s *shape, table *catalog.Table, expression syntax.Tokens, truth bool) *formula {
-	f := &formula{db: db}
+// newEvaluator makes the value 1 or 0 if asCondition is set.
+func newEvaluator(db *database, s *tableSchema, table *catalog.Table, expression syntax.Tokens, asCondition bool) *evaluator {
+	f := &evaluator{db: db}
 	name := func(i int) string { return "c" + strconv.Itoa(i) }
 	definitions, stored := []string{"id INTEGER PRIMARY KEY"}, []string{"id"}
-	for _, i := range s.mentions(nil, expression) {
+	for _, i := range s.addReferenced(nil, expression) {
 		c := s.columns[i]
 		definition := name(i) + " " + c.affinity.String() + collate(c.collation)
 		if at := table.Column(c.name); c.generated != nil {
@@ -74,35 +77,35 @@ func (db *database) newFormula(s *shape, table *catalog.Table, expression syntax
 		} else if at >= 0 {
 			f.inputs, stored = append(f.inputs, at), append(stored, name(i))
 		} else {
-			definition += " DEFAULT " + c.fallbackSQL()
+			definition += " DEFAULT " + c.defaultSQL()
 		}
 		definitions = append(definitions, definition)
 	}
 	value := s.rewrite(expression, name)
-	if truth {
+	if asCondition {
 		value = "(CASE WHEN " + value + " THEN 1 ELSE 0 END)"
 	}
 	body := commas(definitions) + ", value AS " + value + " STORED"
-	home := fmt.Sprintf("f%x", sha256.Sum256([]byte(body)))[:25]
-	f.create = "CREATE TABLE " + home + " (" + body + ")"
-	f.store = "REPLACE INTO " + home + " (" + commas(stored) + ") VALUES (1" + strings.Repeat(", ?", len(f.inputs)) + ")"
-	f.fetch = "SELECT value FROM " + home
+	location := fmt.Sprintf("f%x", sha256.Sum256([]byte(body)))[:25]
+	f.create = "CREATE TABLE " + location + " (" + body + ")"
+	f.store = "REPLACE INTO " + location + " (" + commas(stored) + ") VALUES (1" + strings.Repeat(", ?", len(f.inputs)) + ")"
+	f.fetch = "SELECT value FROM " + location
 	return f
 }
 
-func (f *formula) prepare() (*conn.Conn, error) {
-	c, err := f.db.openScratch()
-	if err != nil || f.db.scratch.formulas[f.fetch] {
+func (f *evaluator) prepare() (*conn.Conn, error) {
+	c, err := f.db.scratch.open()
+	if err != nil || f.db.scratch.evaluators[f.fetch] {
 		return c, err
 	}
 	if err := c.Run(f.create); err != nil {
 		return nil, err
 	}
-	f.db.scratch.formulas[f.fetch] = true
+	f.db.scratch.evaluators[f.fetch] = true
 	return c, nil
 }
 
-func (f *formula) value(row change.Row) (change.Value, error) {
+func (f *evaluator) value(row change.Row) (change.Value, error) {
 	c, err := f.prepare()
 	if err != nil {
 		return change.Value{}, err

@@ -232,16 +232,16 @@ func asSent(table *catalog.Table, c change.Change) change.Change {
 func (s *site) extract(tables []*catalog.Table) *site {
 	s.Helper()
 	remote := plainSite(s.TB, "")
-	plan := must(s.Schema().Export(tables))
+	dump := must(s.Schema().Export(tables))
 	remote.within(func() {
-		check(s, build(remote.DB, plan, func() error {
+		check(s, build(remote.DB, dump, func() error {
 			for _, table := range tables {
 				check(s, s.Rows(table).Scan(func(row change.Row) error {
 					_, err := remote.Rows(table).Insert(row)
 					return err
 				}))
 			}
-			return s.Schema().CopyExtras(remote.DB, plan)
+			return s.Schema().CopyExtras(remote.DB, dump)
 		}))
 		remote.tables = tables
 		check(s, remote.Capture().Install(tables))
@@ -275,7 +275,7 @@ func series(n int) string {
 	return fmt.Sprintf("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) ", n)
 }
 
-func build(db engine.DB, plan engine.Blueprint, load func() error) error {
-	_, err := db.Schema().Build(plan, load)
+func build(db engine.DB, dump engine.Blueprint, load func() error) error {
+	_, err := db.Schema().Build(dump, load)
 	return err
 }

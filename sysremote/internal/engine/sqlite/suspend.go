@@ -8,41 +8,37 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// A witness is a trigger that does nothing. It stands in for a table's capture triggers, and
-// names the columns only after UPDATE OF: there a rename is followed, and a drop is not refused.
-const witnessEvent = "witness"
+// While capture is suspended, a table has a placeholder trigger that does nothing. It lists the columns after UPDATE OF, where
+// SQLite rewrites a renamed column and does not refuse to drop one. The text is its name's suffix in users' files.
+const placeholderSuffix = "witness"
 
 func (c *capture) Suspend() error { return c.suspend(func(string) bool { return true }) }
 
-// suspend leaves only a witness on the tables that it picks by their present names.
+// suspend replaces the capture triggers with a placeholder on the tables that it picks by their current names.
 func (c *capture) suspend(picks func(table string) bool) error {
-	l, err := c.db.layout()
+	ps, err := c.db.loadSchema()
 	if err != nil {
 		return err
 	}
 	var statements []string
 	for _, table := range c.tables {
-		name, columns := l.trace(table)
-		witness := triggersOf(table) + witnessEvent
-		if columns == nil || !picks(name) || l.has(kindTrigger, witness) {
+		name, columns := ps.currentNames(table)
+		placeholder := triggerPrefixOf(table) + placeholderSuffix
+		if columns == nil || !picks(name) || ps.nameTaken(kindTrigger, placeholder) {
 			continue
 		}
-		for _, o := range l.triggers[catalog.Fold(name)] {
-			if isCaptureTrigger(o) {
-				statements = append(statements, "DROP TRIGGER main."+syntax.Quote(o.name))
-			}
-		}
+		triggers := filtered(ps.triggers[catalog.Fold(name)], isCaptureTrigger)
+		statements = append(statements, mapped(triggers, (*schemaObject).dropSQL)...)
 		statements = append(statements, fmt.Sprintf("CREATE TRIGGER %s AFTER UPDATE OF %s ON %s WHEN 0 BEGIN SELECT 0; END",
-			witness, commas(mapped(columns[:len(table.Columns)], syntax.Quote)), syntax.Quote(name)))
+			placeholder, commas(mapped(columns[:len(table.Columns)], syntax.Quote)), syntax.Quote(name)))
 	}
-	return c.db.alter(statements...)
+	return c.db.ddl.run(statements...)
 }
 
-// witnessed returns the present names of a table's columns. A dropped column keeps its place
-// in the witness, so a name may stand there twice. It then belongs to the column that was
-// renamed to it, and to none if that cannot be told.
-func witnessed(table *catalog.Table, witness syntax.Tokens) []string {
-	listed := witness[:witness.Index("ON")].From(witness.Index("OF") + 1).Heads()
+// placeholderColumns returns the current names of a table's columns. A dropped column keeps its place in the placeholder, so a
+// name may occur twice. It then belongs to the column that was renamed to it, and to none if that cannot be told.
+func placeholderColumns(table *catalog.Table, placeholder syntax.Tokens) []string {
+	listed := placeholder[:placeholder.Index("ON")].From(placeholder.Index("OF") + 1).Heads()
 	if len(listed) != len(table.Columns) {
 		return nil
 	}

@@ -19,8 +19,8 @@ type targets struct{ db *database }
 
 func (db *database) Targets() engine.Targets { return targets{db} }
 
-// objection turns an error that blames a statement into a refusal.
-func objection(err error) error {
+// asRefusal turns an error that blames a statement into the contract's error for that.
+func asRefusal(err error) error {
 	if reason, rejected := conn.Rejected(err); rejected {
 		return &engine.Refusal{Reason: reason}
 	}
@@ -32,18 +32,18 @@ func (t targets) Encoding() (string, error) {
 }
 
 func (t targets) Table(name string) (*engine.TargetTable, error) {
-	l, err := t.db.layout()
-	if err != nil || l.find(name) == nil {
+	ps, err := t.db.loadSchema()
+	if err != nil || ps.find(name) == nil {
 		return nil, err
 	}
-	if kind := l.find(name).kind; kind != kindTable {
+	if kind := ps.find(name).kind; kind != kindTable {
 		return nil, &engine.Refusal{Reason: "the name is that of a " + kind + ", not of a table"}
 	}
-	s, err := l.shape(name)
+	s, err := ps.table(name)
 	if err != nil {
 		return nil, err
 	}
-	if unfit, err := l.unfit(s); err != nil {
+	if unfit, err := ps.unfitReason(s); err != nil {
 		return nil, err
 	} else if unfit != "" {
 		return nil, &engine.Refusal{Reason: unfit}
@@ -51,29 +51,31 @@ func (t targets) Table(name string) (*engine.TargetTable, error) {
 	table := &engine.TargetTable{Table: s.describe()}
 	stored := mapped(table.Columns, func(c catalog.Column) column { return s.columns[s.column(c.Name)] })
 	table.Types = mapped(stored, column.portableType)
-	table.Stored = func(i int, v change.Value) change.Value { return t.db.convert(stored[i].affinity, v) }
-	table.Indexes, err = l.indexes(s, table.Table)
+	table.Stored = func(i int, v change.Value) change.Value { return convert(t.db.conn, stored[i].affinity, v) }
+	table.Indexes, err = ps.indexes(s, table.Table)
 	return table, err
 }
 
-// indexes passes over a column that an index sorts by another collation than rows are searched by.
-func (l *layout) indexes(s *shape, table *catalog.Table) (all []engine.Index, err error) {
-	if s.alias >= 0 {
+// indexes returns the table's indexes. Each is cut off before the first
+// column that it sorts by another collation than the column's.
+func (ps *parsedSchema) indexes(s *tableSchema, table *catalog.Table) (all []engine.Index, err error) {
+	if s.rowidAlias >= 0 {
 		all = append(all, engine.Index{Columns: table.Key, Unique: true})
 	}
-	broken := false
-	err = l.conn.Query("SELECT seqno, `unique`, x.name, coll, origin FROM pragma_index_list(?, 'main') list, pragma_index_xinfo(list.name, 'main') x "+
-		"WHERE key AND NOT partial ORDER BY seq, seqno", []change.Value{change.String(s.name)}, func(row change.Row) error {
-		if row[0].Int() == 0 {
-			all, broken = append(all, engine.Index{Unique: row[1].Int() != 0}), false
+	terms, err := ps.conn.All("SELECT seqno, `unique`, x.name, coll, origin FROM pragma_index_list(?, 'main') list, "+
+		"pragma_index_xinfo(list.name, 'main') x WHERE key AND NOT partial ORDER BY seq, seqno", change.String(s.name))
+	usable := true
+	for _, term := range terms {
+		if term[0].Int() == 0 {
+			all, usable = append(all, engine.Index{Unique: term[1].Int() != 0}), true
 		}
-		x, at := &all[len(all)-1], table.Column(row[2].Bytes())
-		broken = broken || at < 0 || row[4].Bytes() != "pk" && !catalog.SameName(row[3].Bytes(), cmp.Or(table.Columns[at].Collation, "binary"))
-		if x.Unique = x.Unique && !broken; !broken {
+		x, at := &all[len(all)-1], table.Column(term[2].Bytes())
+		sortsAsColumn := at >= 0 && catalog.SameName(term[3].Bytes(), cmp.Or(table.Columns[at].Collation, "binary"))
+		usable = usable && (sortsAsColumn || at >= 0 && term[4].Bytes() == "pk")
+		if x.Unique = x.Unique && usable; usable {
 			x.Columns = append(x.Columns, at)
 		}
-		return nil
-	})
+	}
 	return all, err
 }
 
@@ -94,44 +96,29 @@ func (targets) Quoted(table string) (whole, bare string) {
 func (targets) MakeRoom(string) error { return nil }
 
 func (t targets) IndexSQL(table string, columns []string, unique bool) (string, error) {
-	l, err := t.db.layout()
+	ps, err := t.db.loadSchema()
 	if err != nil {
 		return "", err
 	}
-	x := portable.Index{Name: table + "_key", Unique: unique, Columns: mapped(columns, func(name string) portable.Term { return portable.Term{Name: name} })}
-	for n := 2; l.find(x.Name) != nil; n++ {
+	x := portable.Index{Name: table + "_key", Unique: unique,
+		Columns: mapped(columns, func(name string) portable.Term { return portable.Term{Name: name} })}
+	for n := 2; ps.find(x.Name) != nil; n++ {
 		x.Name = table + "_key" + strconv.Itoa(n)
 	}
 	return x.SQL(syntax.Quote(table)), nil
 }
 
 func (t targets) Alter(sql string) error {
-	if err := t.db.disarm(); err != nil {
+	if err := t.db.tempTriggers.dropAll(); err != nil {
 		return err
 	}
-	return objection(t.db.attempt(sql))
+	return asRefusal(t.db.ddl.try(sql))
 }
 
-func (t targets) Attempt(steps func() error) error {
-	const savepoint = prefix + "target"
-	c := t.db.conn
-	if err := c.Run("SAVEPOINT " + savepoint); err != nil {
-		return err
-	}
-	failure := steps()
-	if !c.InTransaction() {
-		return failure
-	}
-	if failure != nil {
-		if err := t.db.alter("ROLLBACK TO " + savepoint); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(c.Run("RELEASE "+savepoint), failure)
-}
+func (t targets) Attempt(steps func() error) error { return t.db.ddl.withSavepoint(steps, nil) }
 
-// A query is an expression as a SELECT on the application's connection, so it may read tables.
-type query struct {
+// A targetExpression is evaluated by a SELECT on the site's database, so it may read tables.
+type targetExpression struct {
 	db       *database
 	sql      string
 	operands []engine.Operand
@@ -153,13 +140,13 @@ func (t targets) Formula(e engine.Expression, _ string) (engine.Formula, error) 
 			tokens[i].Text = syntax.Column(token.Name())
 		}
 	}
-	q := &query{db: t.db, sql: "SELECT (" + tokens.String() + ")", operands: e.Operands}
-	return q, objection(t.db.conn.Compiles(q.sql))
+	q := &targetExpression{db: t.db, sql: "SELECT (" + tokens.String() + ")", operands: e.Operands}
+	return q, asRefusal(t.db.conn.Compiles(q.sql))
 }
 
-func (*query) Type() string { return "" }
+func (*targetExpression) Type() string { return "" }
 
-func (q *query) Values(rows []change.Row) (results []change.Value, err error) {
+func (q *targetExpression) Values(rows []change.Row) (results []change.Value, err error) {
 	results = make([]change.Value, len(rows))
 	for i, row := range rows {
 		q.args = q.args[:0]
@@ -167,7 +154,7 @@ func (q *query) Values(rows []change.Row) (results []change.Value, err error) {
 			q.args = append(q.args, row[operand.Column])
 		}
 		if results[i], err = q.db.conn.Value(q.sql, q.args...); err != nil {
-			return nil, objection(err)
+			return nil, asRefusal(err)
 		}
 	}
 	return results, nil

@@ -23,91 +23,82 @@ type procedure struct {
 }
 
 func (t targets) Procedures(name string) ([]engine.Procedure, error) {
-	l, err := t.db.layout()
+	ps, err := t.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
-	if o := l.find(name); o == nil || o.kind != kindView ||
-		!slices.ContainsFunc(l.triggersOn(name), func(o *object) bool { return o.trigger.Event == "insert" }) {
-		return nil, &engine.Refusal{Reason: "there is no view of that name with an INSTEAD OF INSERT trigger, which is what a procedure is in SQLite"}
+	onInsert := func(o *schemaObject) bool { return o.trigger.Event == "insert" }
+	if o := ps.find(name); o == nil || o.kind != kindView || !slices.ContainsFunc(ps.triggersOn(name), onInsert) {
+		return nil, &engine.Refusal{
+			Reason: "there is no view of that name with an INSTEAD OF INSERT trigger, which is what a procedure is in SQLite"}
 	}
+	columns, err := columnNames(ps.conn, name)
 	p := &procedure{db: t.db, view: name}
-	err = l.conn.Query("SELECT name FROM pragma_table_info(?, 'main')", []change.Value{change.String(name)}, func(row change.Row) error {
-		p.parameters = append(p.parameters, engine.Parameter{Name: row[0].Bytes(), Type: portable.Any})
-		return nil
-	})
+	p.parameters = mapped(columns, func(name string) engine.Parameter { return engine.Parameter{Name: name, Type: portable.Any} })
 	p.sql = fmt.Sprintf("INSERT INTO main.%s VALUES (%s)", syntax.Quote(name), repeated("?", len(p.parameters)))
-	return []engine.Procedure{p}, objection(err)
+	return []engine.Procedure{p}, asRefusal(err)
 }
 
 func (p *procedure) Parameters() []engine.Parameter { return p.parameters }
 
 func (p *procedure) Vet() error {
-	return p.Calls(func(engine.Call) error { return objection(p.db.conn.Compiles(p.sql)) })
+	return p.Calls(func(engine.Call) error { return asRefusal(p.db.conn.Compiles(p.sql)) })
 }
 
 func (p *procedure) Calls(work func(engine.Call) error) error {
-	if copies := p.db.copies; !copies.ready || !copies.on.has(p.mark()) {
-		if err := p.arm(); err != nil {
+	if copies := p.db.tempTriggers; !copies.ready || !copies.on.has(p.readyKey()) {
+		if err := p.copyTriggers(); err != nil {
 			return err
 		}
 	}
 	return work(p.call)
 }
 
-// mark is a name that no table has. It stands among those with copies for as long as the procedure's are whole.
-func (p *procedure) mark() string { return prefix + p.view }
+// readyKey is a name that no table has. It is in tempTriggers.on as long as all of the procedure's triggers have copies.
+func (p *procedure) readyKey() string { return prefix + p.view }
 
-// arm copies every trigger that a call may fire. If those include capture's own, the
-// copies are not marked ready, and so give way to the usual ones before any other write.
-func (p *procedure) arm() error {
+// copyTriggers copies every trigger that a call may fire. If those include capture triggers, the
+// copies are not marked ready, so that the usual ones replace them before any other write.
+func (p *procedure) copyTriggers() error {
 	db := p.db
-	l, err := db.layout()
+	ps, err := db.loadSchema()
 	if err != nil {
 		return err
 	}
-	reached, start := l.reach([]string{p.view}, nil), db.arm
+	reached, start := ps.reachable([]string{p.view}, nil), db.tempTriggers.ensure
 	for _, t := range db.capture.tables {
 		if reached.has(t.Name) && t.Inherited {
 			return engine.WritesInherited(t.Name)
 		} else if reached.has(t.Name) {
-			start = db.disarm
+			start = db.tempTriggers.dropAll
 		}
 	}
 	if err := start(); err != nil {
 		return err
 	}
-	if err := p.copyAll(l, reached); err != nil {
-		db.copies.ready = false
-		return objection(err)
+	if err := p.copyAll(ps, reached); err != nil {
+		db.tempTriggers.ready = false
+		return asRefusal(err)
 	}
-	db.doubtLookups()
-	maps.Copy(db.copies.written, reached)
-	db.copies.on.add(p.mark())
+	db.scratch.markIndexesPartial()
+	maps.Copy(db.tempTriggers.written, reached)
+	db.tempTriggers.on.add(p.readyKey())
 	return nil
 }
 
 // copyAll replaces whatever copies the reached tables have with those of all their triggers.
-func (p *procedure) copyAll(l *layout, reached nameSet) error {
+func (p *procedure) copyAll(ps *parsedSchema, reached nameSet) error {
 	db := p.db
-	var statements []string
-	err := db.conn.Query("SELECT name, tbl_name FROM temp.sqlite_master WHERE type = 'trigger'", nil, func(row change.Row) error {
-		if reached.has(row[1].Bytes()) {
-			statements = append(statements, "DROP TRIGGER temp."+syntax.Quote(row[0].Bytes()))
-		}
-		return nil
-	})
-	if err != nil {
+	if err := db.tempTriggers.dropWhere(reached.has); err != nil {
 		return err
 	}
-	for _, o := range slices.Backward(l.objects) {
+	var statements []string
+	for _, o := range slices.Backward(ps.objects) {
 		if o.kind == kindTrigger && reached.has(o.table) {
-			db.copies.made++
-			db.copies.on.add(o.table)
-			statements = append(statements, syntax.ParseTrigger(o.sql).Temporary(copyPrefix+strconv.Itoa(db.copies.made), o.table))
+			db.tempTriggers.on.add(o.table)
+			statements = append(statements, syntax.ParseTrigger(o.sql).Temporary(db.tempTriggers.nextName(), o.table))
 		}
 	}
-	db.altered = true
 	return db.conn.Run(statements...)
 }
 

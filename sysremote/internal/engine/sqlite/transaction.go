@@ -17,7 +17,7 @@ func (db *database) begin(sql string) error {
 		return err
 	}
 	// Being a read, this also fixes the state that a deferred transaction sees.
-	if err := db.catchUp(); err != nil {
+	if err := db.refreshCaches(); err != nil {
 		return errors.Join(err, db.Rollback())
 	}
 	return nil
@@ -35,10 +35,10 @@ func (db *database) Commit() error {
 	return nil
 }
 
-// Snapshot keeps a query open across the commit. SQLite then only lowers the
-// lock to a reader's, so no other writer's work can come into view.
+// Snapshot keeps a query open across the commit. SQLite then keeps a
+// read lock, so no other writer's changes can come into view.
 func (db *database) Snapshot() error {
-	pin, err := db.conn.Prepare("SELECT count(*) FROM main.sqlite_master")
+	pin, err := db.conn.Start("SELECT count(*) FROM main.sqlite_master", nil)
 	if err != nil {
 		return err
 	}
@@ -54,13 +54,13 @@ func (db *database) Snapshot() error {
 
 func (db *database) Rollback() error {
 	db.journals.removeUnused()
-	// A full disk may have ended the transaction already, and what we knew of it is as stale.
+	// The caches are dropped even if an error, such as a full disk, has rolled the transaction back already.
 	if db.altered {
 		db.forgetSchema()
 		db.altered = false
 	}
 	if db.writing {
-		db.doubtLookups()
+		db.scratch.markIndexesPartial()
 		db.writing = false
 	}
 	if !db.conn.InTransaction() {
@@ -76,8 +76,8 @@ func (db *database) Version() (int64, error) {
 	return db.conn.Int("PRAGMA data_version")
 }
 
-// catchUp forgets what other connections have made untrue.
-func (db *database) catchUp() error {
+// refreshCaches drops what other connections' commits have made stale.
+func (db *database) refreshCaches() error {
 	data, err := db.conn.Int("PRAGMA data_version")
 	if err != nil || data == db.dataVersion {
 		return err
@@ -86,7 +86,7 @@ func (db *database) catchUp() error {
 	if err != nil {
 		return err
 	}
-	db.doubtLookups()
+	db.scratch.markIndexesPartial()
 	changed := version != db.schemaVersion
 	db.dataVersion, db.schemaVersion = data, version
 	if !changed {
@@ -98,31 +98,8 @@ func (db *database) catchUp() error {
 	return err
 }
 
-// current makes sure that what is kept about the database is true. Within a transaction it stays so.
-func (db *database) current() error {
-	if db.conn.InTransaction() {
-		return nil
-	}
-	return db.catchUp()
-}
-
 func (db *database) forgetSchema() {
-	db.known, db.rows, db.copies.ready = nil, nil, false
-	db.forgetLookups()
-	db.conn.Forget()
-}
-
-// alter runs statements that change the schema.
-func (db *database) alter(statements ...string) error {
-	if len(statements) == 0 {
-		return nil
-	}
-	db.altering()
-	return db.conn.Run(statements...)
-}
-
-func (db *database) altering() {
-	// If this is rolled back, another connection may reach the same schema_version by other changes.
-	db.altered, db.schemaVersion = true, -1
-	db.forgetSchema()
+	db.parsed, db.rows, db.tempTriggers.ready = nil, nil, false
+	db.scratch.forgetLookups()
+	db.conn.ClearCache()
 }

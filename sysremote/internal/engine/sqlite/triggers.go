@@ -14,95 +14,97 @@ import (
 // triggerPrefix starts the names of the capture triggers.
 const triggerPrefix = captureTable + "_"
 
-// triggersOf starts the names of one table's.
-func triggersOf(table *catalog.Table) string { return fmt.Sprintf("%s%d_", triggerPrefix, table.ID) }
+// triggerPrefixOf starts the names of one table's capture triggers.
+func triggerPrefixOf(table *catalog.Table) string {
+	return fmt.Sprintf("%s%d_", triggerPrefix, table.ID)
+}
 
 // nowSQL is the time in Unix milliseconds.
 const nowSQL = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER)"
 
-// A recorder writes the capture triggers of one table. Their text depends only on
-// what the schema means, not on its order, so that it is the same after a dump and restore.
-type recorder struct {
-	*shape
-	table *catalog.Table
-	// stored holds the shape's position for each of the table's columns.
+// A triggerBuilder writes the capture triggers of one table. Their text does not depend on
+// the order of the schema's objects, so it is the same after a dump and restore.
+type triggerBuilder struct {
+	schema *tableSchema
+	table  *catalog.Table
+	// stored holds the position in schema of each of the table's columns.
 	stored []int
-	// nests is set for the events in which the application's BEFORE triggers may write this same table.
-	nests map[string]bool
-	// cascading are the columns whose change may make SQLite write other rows before our AFTER trigger runs.
+	// selfWriting holds the events in which the application's BEFORE triggers may write this same table.
+	selfWriting map[string]bool
+	// cascading are the columns whose change may make SQLite write other rows before the AFTER trigger runs.
 	// rowidCascades says the same of a hidden rowid.
 	cascading     []int
 	rowidCascades bool
 }
 
 // captureTriggers returns the triggers that capture a table, or nil if it or one of its columns is gone.
-func (l *layout) captureTriggers(table *catalog.Table) ([]engine.Object, error) {
-	s, err := l.shape(table.Name)
+func (ps *parsedSchema) captureTriggers(table *catalog.Table) ([]engine.Object, error) {
+	s, err := ps.table(table.Name)
 	if s == nil {
 		return nil, err
 	}
-	r := recorder{shape: s, table: table, stored: mapped(table.Columns, func(c catalog.Column) int { return s.column(c.Name) })}
+	r := triggerBuilder{schema: s, table: table, stored: mapped(table.Columns, func(c catalog.Column) int { return s.column(c.Name) })}
 	if slices.Contains(r.stored, -1) {
 		return nil, nil
 	}
-	children, err := l.cascades()
+	children, err := ps.cascadingKeys()
 	if err != nil {
 		return nil, err
 	}
-	r.findNesting(l, children)
+	r.findNestedWrites(ps, children)
 	return r.triggers(), nil
 }
 
-func (r *recorder) findNesting(l *layout, children map[string][]reference) {
-	r.nests = map[string]bool{}
-	for _, o := range l.triggersOn(r.name) {
-		if !o.trigger.After && l.reach(o.trigger.Writes, children).has(r.name) {
-			r.nests[o.trigger.Event] = true
+func (r *triggerBuilder) findNestedWrites(ps *parsedSchema, children map[string][]foreignKey) {
+	r.selfWriting = map[string]bool{}
+	for _, o := range ps.triggersOn(r.schema.name) {
+		if !o.trigger.After && ps.reachable(o.trigger.Writes, children).has(r.schema.name) {
+			r.selfWriting[o.trigger.Event] = true
 		}
 	}
-	for _, key := range children[catalog.Fold(r.name)] {
-		if writes(key.onUpdate) {
+	for _, key := range children[catalog.Fold(r.schema.name)] {
+		if actionWrites(key.onUpdate) {
 			for _, name := range key.to {
-				r.cascading = r.mention(r.cascading, r.column(name))
+				r.cascading = r.schema.addWithSources(r.cascading, r.schema.column(name))
 			}
 		}
 		// The row that UPDATE OR REPLACE removes may cascade to the one being updated.
-		if writes(key.onDelete) && l.reach([]string{key.child}, children).has(r.name) {
-			r.rowidCascades = r.hiddenRowid()
-			for _, u := range r.uniques {
-				r.cascading = append(r.cascading, r.depends(u)...)
+		if actionWrites(key.onDelete) && ps.reachable([]string{key.child}, children).has(r.schema.name) {
+			r.rowidCascades = r.schema.hiddenRowid()
+			for _, u := range r.schema.uniques {
+				r.cascading = append(r.cascading, r.schema.uniqueColumns(u)...)
 			}
 		}
 	}
-	r.cascading = slices.DeleteFunc(r.cascading, func(i int) bool { return r.columns[i].generated != nil })
+	r.cascading = slices.DeleteFunc(r.cascading, func(i int) bool { return r.schema.columns[i].generated != nil })
 	slices.Sort(r.cascading)
 	r.cascading = slices.Compact(r.cascading)
 }
 
-func (r *recorder) triggers() []engine.Object {
+func (r *triggerBuilder) triggers() []engine.Object {
 	list := []engine.Object{r.trigger("AFTER INSERT", "", "", r.log(r.tag(inserted), "", r.image("new")))}
-	if guards, body := r.threats(false); body != "" {
+	if guards, body := r.logReplaceable(false); body != "" {
 		list = append(list, r.trigger("BEFORE INSERT", "", strings.Join(guards, " OR "), body))
 	}
 	return slices.Concat(list, r.updateTriggers(), r.deleteTriggers())
 }
 
-func (r *recorder) updateTriggers() []engine.Object {
-	guards, before := r.threats(true)
-	of := r.threatColumns()
+func (r *triggerBuilder) updateTriggers() []engine.Object {
+	guards, before := r.logReplaceable(true)
+	of := r.updateOfClause()
 	both := slices.Concat(r.image("old"), r.image("new"))
 	after := r.log(r.tag(updated), "", both)
 	switch {
-	case r.nests["update"]:
+	case r.selfWriting["update"]:
 		guards, of = nil, ""
-		before += r.intent(r.comingImage(), "")
-		after = r.log(r.tag(updateEnded), "", both) + r.confirm(updatesLater, "")
+		before += r.intent(r.incomingImage(), "")
+		after = r.log(r.tag(updateEnded), "", both) + r.confirmIntent(updatesLater, "")
 	case len(r.cascading) > 0 || r.rowidCascades:
 		changed := r.cascades()
 		guards = append([]string{changed}, guards...)
-		before += r.intent(r.comingImage(), "WHERE "+changed)
+		before += r.intent(r.incomingImage(), "WHERE "+changed)
 		tag := fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", changed, r.tag(updateEnded), r.tag(updated))
-		after = r.log(tag, "", both) + r.confirm(updatesAtOnce, changed+" AND ")
+		after = r.log(tag, "", both) + r.confirmIntent(updatesAtOnce, changed+" AND ")
 	}
 	list := []engine.Object{r.trigger("AFTER UPDATE", "", "", after)}
 	if before != "" {
@@ -113,36 +115,36 @@ func (r *recorder) updateTriggers() []engine.Object {
 
 // cascades returns the condition that an update may cascade. AFTER must come to the
 // same answer as BEFORE, which sees a NULL where REPLACE will put the default.
-func (r *recorder) cascades() string {
-	changes := mapped(r.cascading, func(i int) string { return r.field("old", i) + " IS NOT " + r.coming(i) })
+func (r *triggerBuilder) cascades() string {
+	changes := mapped(r.cascading, func(i int) string { return r.field("old", i) + " IS NOT " + r.incoming(i) })
 	if r.rowidCascades {
-		changes = append(changes, "old."+r.rowid+" <> new."+r.rowid)
+		changes = append(changes, "old."+r.schema.rowid+" <> new."+r.schema.rowid)
 	}
 	return "(" + strings.Join(changes, " OR ") + ")"
 }
 
-func (r *recorder) deleteTriggers() []engine.Object {
-	if !r.nests["delete"] {
+func (r *triggerBuilder) deleteTriggers() []engine.Object {
+	if !r.selfWriting["delete"] {
 		return []engine.Object{r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleted), "", r.image("old")))}
 	}
 	return []engine.Object{
-		r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleteEnded), "", r.image("old"))+r.confirm(deletesLater, "")),
+		r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleteEnded), "", r.image("old"))+r.confirmIntent(deletesLater, "")),
 		r.trigger("BEFORE DELETE", "", "", r.intent(r.image("old"), "")),
 	}
 }
 
-func (r *recorder) trigger(when, of, guard, body string) engine.Object {
-	name := triggersOf(r.table) + strings.ReplaceAll(catalog.Fold(when), " ", "_")
+func (r *triggerBuilder) trigger(when, of, guard, body string) engine.Object {
+	name := triggerPrefixOf(r.table) + strings.ReplaceAll(catalog.Fold(when), " ", "_")
 	if guard != "" {
 		guard = " WHEN " + guard
 	}
 	return engine.Object{Kind: kindTrigger, Name: name,
-		SQL: fmt.Sprintf("CREATE TRIGGER %s %s%s ON %s%s BEGIN\n%sEND", name, when, of, syntax.Quote(r.name), guard, body)}
+		SQL: fmt.Sprintf("CREATE TRIGGER %s %s%s ON %s%s BEGIN\n%sEND", name, when, of, syntax.Quote(r.schema.name), guard, body)}
 }
 
-func (r *recorder) tag(kind entryKind) string {
+func (r *triggerBuilder) tag(kind entryKind) string {
 	tag := int64(r.table.ID)<<tableShift | int64(kind)
-	if r.hiddenRowid() {
+	if r.schema.hiddenRowid() {
 		tag |= withRowid
 	}
 	if r.table.Timed {
@@ -151,64 +153,66 @@ func (r *recorder) tag(kind entryKind) string {
 	return strconv.FormatInt(tag, 10)
 }
 
-func (r *recorder) log(tag, source string, values []string) string {
+func (r *triggerBuilder) log(tag, source string, values []string) string {
 	if r.table.Timed {
 		values = append(slices.Clip(values), nowSQL)
 	}
 	return logSQL(tag, values, source)
 }
 
-func (r *recorder) field(row string, column int) string {
-	return row + "." + syntax.Quote(r.columns[column].name)
+func (r *triggerBuilder) field(row string, column int) string {
+	return row + "." + syntax.Quote(r.schema.columns[column].name)
 }
 
-func (r *recorder) withRowid(values []string, row string) []string {
-	if r.hiddenRowid() {
-		return append(values, row+"."+r.rowid)
+func (r *triggerBuilder) withRowid(values []string, row string) []string {
+	if r.schema.hiddenRowid() {
+		return append(values, row+"."+r.schema.rowid)
 	}
 	return values
 }
 
-func (r *recorder) image(row string) []string {
+func (r *triggerBuilder) image(row string) []string {
 	return r.withRowid(mapped(r.stored, func(i int) string { return r.field(row, i) }), row)
 }
 
-// coming returns, in a BEFORE trigger, the value that a column is about to get.
-func (r *recorder) coming(column int) string {
-	if r.substitutes(column) {
-		return "coalesce(" + r.field("new", column) + ", " + r.columns[column].fallbackSQL() + ")"
+// incoming returns, for a BEFORE trigger, the value that a column is about to get.
+func (r *triggerBuilder) incoming(column int) string {
+	if r.getsDefault(column) {
+		return "coalesce(" + r.field("new", column) + ", " + r.schema.columns[column].defaultSQL() + ")"
 	}
 	return r.field("new", column)
 }
 
-// substitutes reports whether REPLACE would give the column its default in place of a NULL.
-// A default that calls a function is passed over, since the function may be the application's.
-func (r *recorder) substitutes(column int) bool {
-	c := r.columns[column]
-	return c.notNull && c.fallback != "" && column != r.alias && !syntax.Scan(c.fallback).Calls()
+// getsDefault reports whether REPLACE would give the column its default in place of a NULL. A
+// default that calls a function is ignored, since the function may be the application's.
+func (r *triggerBuilder) getsDefault(column int) bool {
+	c := r.schema.columns[column]
+	return c.notNull && c.declaredDefault != "" && column != r.schema.rowidAlias && !syntax.Scan(c.declaredDefault).Calls()
 }
 
-func (r *recorder) comingImage() []string { return r.withRowid(mapped(r.stored, r.coming), "new") }
+func (r *triggerBuilder) incomingImage() []string {
+	return r.withRowid(mapped(r.stored, r.incoming), "new")
+}
 
-// slots tell the old row from any other whose write is under way.
-func (r *recorder) slots() []string {
-	slots := r.withRowid(nil, "old")
-	for _, t := range r.key().terms {
-		slots = append(slots, r.field("old", t.column))
+// intentKey tells the old row from any other whose write is pending.
+func (r *triggerBuilder) intentKey() []string {
+	key := r.withRowid(nil, "old")
+	for _, t := range r.schema.key().terms {
+		key = append(key, r.field("old", t.column))
 	}
-	return append(slots, slices.Repeat([]string{"NULL"}, intentSlots)...)[:intentSlots]
+	return append(key, slices.Repeat([]string{"NULL"}, intentKeyWidth)...)[:intentKeyWidth]
 }
 
-func (r *recorder) intent(coming []string, source string) string {
-	return r.log(r.tag(intended), source, slices.Concat(r.slots(), r.image("old"), coming))
+func (r *triggerBuilder) intent(incoming []string, source string) string {
+	return r.log(r.tag(intended), source, slices.Concat(r.intentKey(), r.image("old"), incoming))
 }
 
-// confirm marks the intent as carried out, for an ignored write leaves one too.
-// The search passes only the entries that were logged inside the write.
-func (r *recorder) confirm(kind entryKind, guard string) string {
+// confirmIntent returns the statement that marks an intent as carried out, since an ignored write leaves an
+// intent too. It searches backwards, so it reads only the entries that were logged during the write.
+func (r *triggerBuilder) confirmIntent(kind entryKind, guard string) string {
 	match := "tag = " + r.tag(intended)
-	for i, slot := range r.slots() {
-		match += fmt.Sprintf(" AND v%d IS %s", i, slot)
+	for i, value := range r.intentKey() {
+		match += fmt.Sprintf(" AND v%d IS %s", i, value)
 	}
 	return fmt.Sprintf("  UPDATE %[1]s SET tag = %[2]s WHERE %[3]sn = (SELECT n FROM %[1]s WHERE %[4]s ORDER BY n DESC LIMIT 1);\n",
 		captureTable, r.tag(kind), guard, match)

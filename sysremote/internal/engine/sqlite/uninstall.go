@@ -1,10 +1,7 @@
 package sqlite
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,54 +11,57 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// addedAutoincrement is what OwnSequence puts in a table's text. The comment tells it from
-// the application's own word, and follows the table through a rename or a dump.
+// addedAutoincrement is what the agent adds to a table's SQL for global keys. The comment
+// tells it from an AUTOINCREMENT of the application's, and survives a rename or a dump.
 const addedAutoincrement = " AUTOINCREMENT /* added by dbremote */"
 
-// ownTable matches the names of the agent's tables and views, and not a person's sysremoteuser_copy.
-var ownTable = regexp.MustCompile(`^` + prefix + `[a-z]+$`)
+// agentTableName matches the names of the agent's tables and views, and not a person's sysremoteuser_copy.
+var agentTableName = regexp.MustCompile(`^` + prefix + `[a-z]+$`)
 
-// ours reports whether the object goes with the agent, by itself or with its table.
-func (o *object) ours() bool {
-	return ownTable.MatchString(o.table) || o.kind == kindTrigger && hasPrefix(o.name, prefix)
+// isAgents reports whether the object belongs to the agent, by itself or through its table.
+func (o *schemaObject) isAgents() bool {
+	return agentTableName.MatchString(o.table) || o.kind == kindTrigger && hasPrefix(o.name, prefix)
 }
 
+// An uninstaller removes all that the agent added to a database.
+type uninstaller struct{ db *database }
+
 func (db *database) Uninstall(how engine.Uninstallation) (done engine.Uninstalled, err error) {
-	if done, err = db.uninstallLocked(how); err != nil {
+	if done, err = (uninstaller{db}).uninstallLocked(how); err != nil {
 		return done, err
 	}
 	// No agent can need them now that there is no site.
-	removed, err := db.removeLockFiles()
+	removed, err := removeLockFiles(db)
 	done.Found = done.Found || removed
 	return done, err
 }
 
-func (db *database) uninstallLocked(how engine.Uninstallation) (done engine.Uninstalled, err error) {
+func (u uninstaller) uninstallLocked(how engine.Uninstallation) (done engine.Uninstalled, err error) {
 	for _, name := range how.Locks {
-		release, err := db.Lock(name)
+		release, err := u.db.Lock(name)
 		if err != nil {
 			return done, err
 		}
 		defer release()
 	}
-	if err := db.Begin(); err != nil {
+	if err := u.db.Begin(); err != nil {
 		return done, err
 	}
-	if done, err = db.takeOut(how); err == nil {
-		err = db.Commit()
+	if done, err = u.removeAll(how); err == nil {
+		err = u.db.Commit()
 	}
 	if err != nil {
-		_ = db.Rollback() // The first error is the one that says what happened.
+		_ = u.db.Rollback() // The first error is the one that says what happened.
 	}
 	return done, err
 }
 
-func (db *database) takeOut(how engine.Uninstallation) (done engine.Uninstalled, err error) {
-	l, err := db.layout()
+func (u uninstaller) removeAll(how engine.Uninstallation) (done engine.Uninstalled, err error) {
+	ps, err := u.db.loadSchema()
 	if err != nil {
 		return done, err
 	}
-	if done.Found = slices.ContainsFunc(l.objects, (*object).ours); !done.Found {
+	if done.Found = slices.ContainsFunc(ps.objects, (*schemaObject).isAgents); !done.Found {
 		return done, nil
 	}
 	leaps, err := how.Approve()
@@ -69,59 +69,60 @@ func (db *database) takeOut(how engine.Uninstallation) (done engine.Uninstalled,
 		return done, err
 	}
 	var drops []string
-	for _, o := range l.objects {
+	for _, o := range ps.objects {
 		switch {
-		case o.ours() && o.kind == kindTrigger:
-			drops = slices.Insert(drops, 0, "DROP TRIGGER main."+syntax.Quote(o.name))
-		case o.ours() && o.kind != kindIndex:
-			drops = append(drops, "DROP "+strings.ToUpper(o.kind)+" main."+syntax.Quote(o.name))
-		case o.ours():
-		case l.usesOurs(o):
-			return done, db.errorf("the %s %s uses a table of dbremote's, and would break without it; drop or change it first", o.kind, o.name)
+		case o.isAgents() && o.kind == kindTrigger:
+			drops = slices.Insert(drops, 0, o.dropSQL())
+		case o.isAgents() && o.kind != kindIndex:
+			drops = append(drops, o.dropSQL())
+		case o.isAgents():
+		case ps.usesAgentTable(o):
+			return done, u.db.errorf("the %s %s uses a table of dbremote's, and would break without it; drop or change it first",
+				o.kind, o.name)
 		case hasPrefix(o.name, prefix) && o.kind != kindIndex:
 			done.Kept = append(done.Kept, fmt.Sprintf("The %s %s stays: dbremote did not make it.", o.kind, o.name))
 		}
 	}
-	if err := db.undoLeaps(l, leaps); err != nil {
+	if err := u.undoLeaps(ps, leaps); err != nil {
 		return done, err
 	}
-	if err := db.alter(drops...); err != nil {
+	if err := u.db.ddl.run(drops...); err != nil {
 		return done, err
 	}
-	return done, db.removeAutoincrements(l)
+	return done, u.removeAutoincrements(ps)
 }
 
-// usesOurs reports whether a view or a trigger names a table or a view of the agent's.
-func (l *layout) usesOurs(o *object) bool {
+// usesAgentTable reports whether a view or a trigger names a table or a view of the agent's.
+func (ps *parsedSchema) usesAgentTable(o *schemaObject) bool {
 	return (o.kind == kindView || o.kind == kindTrigger) && slices.ContainsFunc(syntax.Scan(o.sql), func(t syntax.Token) bool {
-		return t.IsName() && l.find(t.Name()) != nil && l.find(t.Name()).ours()
+		return t.IsName() && ps.find(t.Name()) != nil && ps.find(t.Name()).isAgents()
 	})
 }
 
-func (db *database) undoLeaps(l *layout, leaps []engine.Leap) error {
-	if l.find(counters) == nil {
+func (u uninstaller) undoLeaps(ps *parsedSchema, leaps []engine.Leap) error {
+	if ps.find(sequenceTable) == nil {
 		return nil
 	}
 	for _, leap := range leaps {
 		// A counter below the highest id does no harm: SQLite goes by the greater of the two.
-		sql := "UPDATE main." + counters + " SET seq = ?2 WHERE name = ?1 AND seq = ?3"
+		sql := "UPDATE main." + sequenceTable + " SET seq = ?2 WHERE name = ?1 AND seq = ?3"
 		if leap.From == 0 {
-			sql = "DELETE FROM main." + counters + " WHERE name = ?1 AND seq = ?3"
+			sql = "DELETE FROM main." + sequenceTable + " WHERE name = ?1 AND seq = ?3"
 		}
-		if _, err := db.conn.Exec(sql, change.String(leap.Table.Name), change.Int(leap.From), change.Int(leap.To)); err != nil {
+		if _, err := u.db.conn.Exec(sql, change.String(leap.Table.Name), change.Int(leap.From), change.Int(leap.To)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// counters is SQLite's table for AUTOINCREMENT.
-const counters = "sqlite_sequence"
+// sequenceTable is SQLite's table for AUTOINCREMENT.
+const sequenceTable = "sqlite_sequence"
 
-func (db *database) removeAutoincrements(l *layout) error {
+func (u uninstaller) removeAutoincrements(ps *parsedSchema) error {
 	removed, needed := false, false
-	for _, o := range l.objects {
-		if o.kind != kindTable && o.kind != kindShadow || o.ours() {
+	for _, o := range ps.objects {
+		if o.kind != kindTable && o.kind != kindShadow || o.isAgents() {
 			continue
 		}
 		tokens := syntax.Scan(o.sql)
@@ -135,10 +136,10 @@ func (db *database) removeAutoincrements(l *layout) error {
 			needed = true
 			continue
 		}
-		if err := db.redefine(o.name, o.sql[:at]+rest); err != nil {
+		if err := u.db.ddl.redefine(o.name, o.sql[:at]+rest); err != nil {
 			return err
 		}
-		if _, err := db.conn.Exec("DELETE FROM main."+counters+" WHERE name = ?", change.String(o.name)); err != nil {
+		if _, err := u.db.conn.Exec("DELETE FROM main."+sequenceTable+" WHERE name = ?", change.String(o.name)); err != nil {
 			return err
 		}
 		removed = true
@@ -148,28 +149,10 @@ func (db *database) removeAutoincrements(l *layout) error {
 	}
 	// SQLite drops that table only under another name.
 	const alias = prefix + "sequence"
-	err := db.editSchema("UPDATE main.sqlite_master SET name = ?1, tbl_name = ?1, sql = 'CREATE TABLE ' || ?1 || '(name, seq)' WHERE name = ?2",
-		change.String(alias), change.String(counters))
+	err := u.db.ddl.editMaster("UPDATE main.sqlite_master SET name = ?1, tbl_name = ?1, "+
+		"sql = 'CREATE TABLE ' || ?1 || '(name, seq)' WHERE name = ?2", change.String(alias), change.String(sequenceTable))
 	if err != nil {
 		return err
 	}
-	return db.alter("DROP TABLE main." + alias)
-}
-
-func (db *database) removeLockFiles() (removed bool, err error) {
-	file, err := filepath.EvalSymlinks(db.file)
-	if err != nil {
-		return false, err
-	}
-	folder, start := filepath.Split(file + "-" + prefix + "-")
-	entries, err := os.ReadDir(folder)
-	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, start) && strings.HasSuffix(name, ".lock") {
-			removed, err = true, errors.Join(err, os.Remove(filepath.Join(folder, name)))
-		}
-	}
-	if err != nil {
-		return removed, db.errorf("it is no longer a site, but its lock files cannot be removed (%w); delete %s*.lock by hand", err, start)
-	}
-	return removed, nil
+	return u.db.ddl.run("DROP TABLE main." + alias)
 }

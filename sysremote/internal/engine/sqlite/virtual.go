@@ -1,13 +1,13 @@
 package sqlite
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -24,10 +24,9 @@ var shadowSuffixes = map[string][]string{
 	"vec0":      {"info", "chunks", "rowids", "auxiliary", "vector_chunks", "metadatachunks", "metadatatext"},
 }
 
-func (l *layout) markShadows() {
-	for _, v := range l.all(kindVirtual) {
-		_, external := v.virtual.Options["content"]
-		for _, o := range l.objects {
+func (ps *parsedSchema) markShadows() {
+	for _, v := range ps.ofKind(kindVirtual) {
+		for _, o := range ps.objects {
 			if o.kind != kindTable || !hasPrefix(o.name, v.name+"_") {
 				continue
 			}
@@ -35,7 +34,8 @@ func (l *layout) markShadows() {
 			if v.virtual.Module == "vec0" {
 				suffix = strings.TrimRight(suffix, "0123456789")
 			}
-			if slices.Contains(shadowSuffixes[v.virtual.Module], suffix) && (suffix != "content" || !external || contentless(v.virtual)) {
+			externalContent := suffix == "content" && !contentless(v.virtual)
+			if slices.Contains(shadowSuffixes[v.virtual.Module], suffix) && !externalContent {
 				o.kind, o.table = kindShadow, v.name
 			}
 		}
@@ -44,20 +44,20 @@ func (l *layout) markShadows() {
 
 func contentless(v syntax.Virtual) bool { return v.Options["content"] == "" }
 
-// derived reports whether a virtual table is a full-text index that we can fill from other tables.
-func derived(v syntax.Virtual) bool { return v.Module == "fts5" && !contentless(v) }
+// isRebuildable reports whether a virtual table is a full-text index that can be filled from other tables.
+func isRebuildable(v syntax.Virtual) bool { return v.Module == "fts5" && !contentless(v) }
 
-func (l *layout) shadowsOf(virtual string) []*object {
-	return slices.DeleteFunc(l.all(kindShadow), func(o *object) bool { return !catalog.SameName(o.table, virtual) })
+func (ps *parsedSchema) shadowsOf(virtual string) []*schemaObject {
+	return slices.DeleteFunc(ps.ofKind(kindShadow), func(o *schemaObject) bool { return !catalog.SameName(o.table, virtual) })
 }
 
-func (db *database) hasModule(name string) (bool, error) {
-	row, err := db.conn.First("SELECT 1 FROM pragma_module_list WHERE name = ? COLLATE NOCASE", change.String(name))
+func hasModule(db *conn.Conn, name string) (bool, error) {
+	row, err := db.First("SELECT 1 FROM pragma_module_list WHERE name = ? COLLATE NOCASE", change.String(name))
 	return row != nil, err
 }
 
 // CopyExtras copies shadow tables as they are, which needs no module and is exact.
-func (s schema) CopyExtras(to engine.DB, plan engine.Blueprint) error {
+func (s schemaManager) CopyExtras(to engine.DB, dump engine.Blueprint) error {
 	target, ok := to.(*database)
 	if !ok {
 		return nil
@@ -65,17 +65,17 @@ func (s schema) CopyExtras(to engine.DB, plan engine.Blueprint) error {
 	if target.building == nil {
 		return target.errorf("virtual tables can be filled only while the database is being built")
 	}
-	l, err := s.layout()
+	ps, err := s.db.loadSchema()
 	if err != nil {
 		return err
 	}
 	copied := false
-	for _, o := range plan.Objects {
-		if virtual, ok := syntax.ParseVirtual(o.SQL); !ok || derived(virtual) || !target.building.made.has(o.Name) {
+	for _, o := range dump.Objects {
+		if virtual, ok := syntax.ParseVirtual(o.SQL); !ok || isRebuildable(virtual) || !target.building.made.has(o.Name) {
 			continue
 		}
-		for _, shadow := range l.shadowsOf(o.Name) {
-			if err := s.copyShadow(target, l, shadow.name); err != nil {
+		for _, shadow := range ps.shadowsOf(o.Name) {
+			if err := s.copyShadow(target, ps, shadow.name); err != nil {
 				return err
 			}
 			copied = true
@@ -85,23 +85,23 @@ func (s schema) CopyExtras(to engine.DB, plan engine.Blueprint) error {
 		return nil
 	}
 	// A module remembers what it last read from its tables.
-	return target.alter("PRAGMA writable_schema = RESET")
+	return target.ddl.reloadSchema()
 }
 
-func (s schema) copyShadow(target *database, l *layout, name string) error {
-	shape, err := l.shape(name)
+func (s schemaManager) copyShadow(target *database, ps *parsedSchema, name string) error {
+	schema, err := ps.table(name)
 	if err != nil {
 		return err
 	}
-	columns := mapped(shape.columns, func(c column) string { return syntax.Column(c.name) })
-	if shape.hiddenRowid() {
-		columns = append(columns, shape.rowid)
+	columns := mapped(schema.columns, func(c column) string { return syntax.Column(c.name) })
+	if schema.hiddenRowid() {
+		columns = append(columns, schema.rowid)
 	}
-	if err := target.conn.Run("DELETE FROM " + shape.sql()); err != nil {
+	if err := target.conn.Run("DELETE FROM " + schema.sql()); err != nil {
 		return err
 	}
-	insert := fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", shape.sql(), commas(columns), repeated("?", len(columns)))
-	return s.conn.Query("SELECT "+commas(columns)+" FROM "+shape.sql(), nil, func(row change.Row) error {
+	insert := insertInto(schema.sql(), columns)
+	return s.db.conn.Query("SELECT "+commas(columns)+" FROM "+schema.sql(), nil, func(row change.Row) error {
 		_, err := target.conn.Exec(insert, row...)
 		return err
 	})

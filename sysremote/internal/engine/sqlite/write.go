@@ -11,183 +11,191 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 )
 
-// ready prepares for a write.
-func (r *rows) ready() error {
-	if err := r.bind(); err != nil {
+// A rowWriter inserts, updates and deletes one row at a time.
+type rowWriter struct {
+	*boundTable
+	finder rowFinder
+}
+
+// prepare must precede a write.
+func (w rowWriter) prepare() error {
+	if err := w.bind(); err != nil {
 		return err
 	}
-	return r.db.arm()
+	return w.db.tempTriggers.ensure()
 }
 
 // triggered reports whether a write to the table may fire a copy of a trigger.
-func (r *rows) triggered() bool { return len(r.db.copies.on) > 0 && r.db.copies.on.has(r.table.Name) }
+func (w rowWriter) triggered() bool {
+	return len(w.db.tempTriggers.on) > 0 && w.db.tempTriggers.on.has(w.table.Name)
+}
 
-// override keeps the table's own ON CONFLICT clauses from replacing a row, ignoring
-// the write or ending the transaction. It would also govern the statements in
-// triggers, so where there are any, vet stands in for it.
-func (r *rows) override() string {
-	if r.triggered() {
+// conflictClause keeps the table's own ON CONFLICT clauses from replacing a row, ignoring the write or ending the
+// transaction. It would also govern the statements in triggers, so where there are any, precheck is used instead.
+func (w rowWriter) conflictClause() string {
+	if w.triggered() {
 		return ""
 	}
 	return " OR FAIL"
 }
 
-func (r *rows) needsVetting() bool { return r.shape.resolves && r.triggered() }
+func (w rowWriter) needsPrecheck() bool { return w.schema.hasOnConflict && w.triggered() }
 
-// vet refuses a row that would set off an ON CONFLICT clause. It replaces old, if that is not nil.
-func (r *rows) vet(row, old change.Row) error {
-	for i, v := range r.withFallbacks(row) {
-		if c := r.shape.columns[r.stored[i]]; c.notNull && v.Kind() == change.Null && r.stored[i] != r.shape.alias {
-			return &engine.Refusal{Reason: "NOT NULL constraint failed: " + r.shape.name + "." + c.name}
+// precheck refuses a row that would set off an ON CONFLICT clause. old is the row that is being updated, or nil.
+func (w rowWriter) precheck(row, old change.Row) error {
+	for i, v := range w.withDefaults(row) {
+		if c := w.schema.columns[w.stored[i]]; c.notNull && v.Kind() == change.Null && w.stored[i] != w.schema.rowidAlias {
+			return &engine.Refusal{Reason: "NOT NULL constraint failed: " + w.schema.name + "." + c.name}
 		}
 	}
-	rivals, err := r.Rivals(row)
-	for _, rival := range rivals {
-		if !slices.Equal(rival.Row, old) {
-			names := mapped(rival.Unique.Columns, func(i int) string { return r.shape.name + "." + r.table.Columns[i].Name })
+	conflicts, err := w.finder.uniqueConflicts(row)
+	for _, conflict := range conflicts {
+		if !slices.Equal(conflict.Row, old) {
+			names := mapped(conflict.Unique.Columns, func(i int) string { return w.schema.name + "." + w.table.Columns[i].Name })
 			return &engine.Refusal{Clash: true, Reason: "UNIQUE constraint failed: " + commas(names)}
 		}
 	}
 	return err
 }
 
-// write runs a statement with r.args.
-func (r *rows) write(sql string) (int64, error) {
-	within := r.db.conn.InTransaction()
-	n, err := r.db.conn.Exec(sql, r.args...)
-	return n, r.refusal(err, within)
+// exec runs a statement with the arguments in args.
+func (w rowWriter) exec(sql string) (int64, error) {
+	within := w.db.conn.InTransaction()
+	n, err := w.db.conn.Exec(sql, w.args...)
+	return n, w.classify(err, within)
 }
 
-// refusal tells the table's answer from a failure. If the transaction has ended, it is a failure.
-func (r *rows) refusal(err error, within bool) error {
+// classify returns a broken constraint as the contract's error. One that has ended the transaction stays a plain failure.
+func (w rowWriter) classify(err error, within bool) error {
 	if err == nil {
 		return nil
 	}
-	if refusal := conn.Refused(err); refusal != nil && within == r.db.conn.InTransaction() {
+	if refusal := conn.Refused(err); refusal != nil && within == w.db.conn.InTransaction() {
 		return refusal
 	}
 	return err
 }
 
-func (r *rows) insertSQL(row change.Row, count int) string {
-	override := r.override()
-	return r.text("insert"+override+strconv.Itoa(count), row, func() string {
-		names := r.present(row)
+func (w rowWriter) insertSQL(row change.Row, count int) string {
+	clause := w.conflictClause()
+	return w.cachedSQL("insert"+clause+strconv.Itoa(count), row, func() string {
+		names := w.present(row)
 		if len(names) == 0 {
-			return "INSERT" + override + " INTO " + r.shape.sql() + " DEFAULT VALUES"
+			return "INSERT" + clause + " INTO " + w.schema.sql() + " DEFAULT VALUES"
 		}
-		return fmt.Sprintf("INSERT%s INTO %s (%s) VALUES %s", override, r.shape.sql(), commas(names), repeated("("+repeated("?", len(names))+")", count))
+		values := repeated("("+repeated("?", len(names))+")", count)
+		return fmt.Sprintf("INSERT%s INTO %s (%s) VALUES %s", clause, w.schema.sql(), commas(names), values)
 	})
 }
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
-	if err := r.ready(); err != nil {
+	if err := r.writer.prepare(); err != nil {
 		return nil, err
 	}
-	if r.shape.rowid == "" {
-		return r.insertReturning(row)
+	if r.schema.rowid == "" {
+		return r.writer.insertReturning(row)
 	}
-	if err := r.insert(row); err != nil {
+	if err := r.writer.insert(row); err != nil {
 		return nil, err
 	}
-	return r.at(r.db.conn.LastRowid())
+	return r.byRowid(r.db.conn.LastRowid())
 }
 
-func (r *rows) stageInsert(row change.Row) error {
-	if r.needsVetting() {
-		if err := r.vet(row, nil); err != nil {
+func (w rowWriter) prepareInsert(row change.Row) error {
+	if w.needsPrecheck() {
+		if err := w.precheck(row, nil); err != nil {
 			return err
 		}
 	}
-	r.args = appendPresent(r.args[:0], row)
+	w.args = appendPresent(w.args[:0], row)
 	return nil
 }
 
-func (r *rows) insert(row change.Row) error {
-	if err := r.stageInsert(row); err != nil {
+func (w rowWriter) insert(row change.Row) error {
+	if err := w.prepareInsert(row); err != nil {
 		return err
 	}
-	if _, err := r.write(r.insertSQL(row, 1)); err != nil {
+	if _, err := w.exec(w.insertSQL(row, 1)); err != nil {
 		return err
 	}
-	return r.wrote(r.db.conn.LastRowid())
+	return w.finder.addToIndexes(w.db.conn.LastRowid())
 }
 
-func (r *rows) insertReturning(row change.Row) (change.Row, error) {
-	if err := r.stageInsert(row); err != nil {
+func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
+	if err := w.prepareInsert(row); err != nil {
 		return nil, err
 	}
-	within := r.db.conn.InTransaction()
+	within := w.db.conn.InTransaction()
 	var stored change.Row
-	err := r.db.conn.Query(r.insertSQL(row, 1)+" RETURNING "+commas(r.names), r.args, func(row change.Row) error {
+	err := w.db.conn.Query(w.insertSQL(row, 1)+" RETURNING "+commas(w.names), w.args, func(row change.Row) error {
 		stored = slices.Clone(row)
 		return nil
 	})
-	return stored, r.refusal(err, within)
+	return stored, w.classify(err, within)
 }
 
-// aim sets r.args to the values present in set and those that pick one row with that
-// identity, and returns the WHERE for the latter. It is empty if there is known to be
-// no such row. The rowid is given wherever a lookup will need it.
-func (r *rows) aim(identity, set change.Row) (where string, rowid int64, err error) {
-	if r.keyed(identity) {
-		if set != nil && r.indexed() {
-			rowid, err = r.db.conn.Int("SELECT "+r.shape.rowid+" FROM "+r.shape.sql()+" WHERE "+r.byKey, r.appendKey(nil, identity)...)
+// locate sets args to the values present in set, and then those that pick one row with that identity. It returns the
+// WHERE for the latter, or "" if there is known to be no such row, and the rowid if a hash index needs it.
+func (w rowWriter) locate(identity, set change.Row) (where string, rowid int64, err error) {
+	if w.keyed(identity) {
+		if set != nil && w.finder.indexed() {
+			rowid, err = w.db.conn.Int("SELECT "+w.schema.rowid+" FROM "+w.schema.sql()+" WHERE "+w.byKey,
+				w.appendKey(nil, identity)...)
 		}
-		r.args = r.appendKey(appendPresent(r.args[:0], set), identity)
-		return r.byKey, rowid, err
+		w.args = w.appendKey(appendPresent(w.args[:0], set), identity)
+		return w.byKey, rowid, err
 	}
-	rowid, found, err := r.searchOne(identity)
+	rowid, found, err := w.finder.searchOne(identity)
 	if found {
-		where = r.shape.rowid + " = ?"
+		where = w.schema.rowid + " = ?"
 	}
-	r.args = append(appendPresent(r.args[:0], set), change.Int(rowid))
+	w.args = append(appendPresent(w.args[:0], set), change.Int(rowid))
 	return where, rowid, err
 }
 
 func (r *rows) Update(identity, set change.Row) (bool, error) {
-	if err := r.ready(); err != nil {
+	if err := r.writer.prepare(); err != nil {
 		return false, err
 	}
-	return r.update(identity, set)
+	return r.writer.update(identity, set)
 }
 
-func (r *rows) update(identity, set change.Row) (bool, error) {
-	if empty := !slices.ContainsFunc(set, change.Value.Present); empty || r.needsVetting() {
-		old, _, err := r.Find(identity)
+func (w rowWriter) update(identity, set change.Row) (bool, error) {
+	if empty := !slices.ContainsFunc(set, change.Value.Present); empty || w.needsPrecheck() {
+		old, _, err := w.finder.find(identity)
 		if old == nil || empty {
 			return old != nil, err
 		}
-		if err := r.vet(old.With(set), old); err != nil {
+		if err := w.precheck(old.With(set), old); err != nil {
 			return false, err
 		}
 	}
-	where, rowid, err := r.aim(identity, set)
+	where, rowid, err := w.locate(identity, set)
 	if where == "" || err != nil {
 		return false, err
 	}
-	override := r.override()
-	n, err := r.write(r.text("update"+override+where, set, func() string {
-		return "UPDATE" + override + " " + r.shape.sql() + " SET " + strings.Join(r.present(set), " = ?, ") + " = ? WHERE " + where
+	clause := w.conflictClause()
+	n, err := w.exec(w.cachedSQL("update"+clause+where, set, func() string {
+		return "UPDATE" + clause + " " + w.schema.sql() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
 	}))
 	if err != nil || n == 0 {
 		return false, err
 	}
-	return true, r.wrote(rowid)
+	return true, w.finder.addToIndexes(rowid)
 }
 
 func (r *rows) Delete(identity change.Row) (bool, error) {
-	if err := r.ready(); err != nil {
+	if err := r.writer.prepare(); err != nil {
 		return false, err
 	}
-	return r.delete(identity)
+	return r.writer.delete(identity)
 }
 
-func (r *rows) delete(identity change.Row) (bool, error) {
-	where, _, err := r.aim(identity, nil)
+func (w rowWriter) delete(identity change.Row) (bool, error) {
+	where, _, err := w.locate(identity, nil)
 	if where == "" || err != nil {
 		return false, err
 	}
-	n, err := r.write(r.text(where, nil, func() string { return "DELETE FROM " + r.shape.sql() + " WHERE " + where }))
+	n, err := w.exec(w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where }))
 	return n > 0, err
 }

@@ -9,12 +9,12 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// Bind gives a statement that is not running all its parameters. Absent is bound as NULL.
-func (s *Stmt) Bind(args []change.Value) error {
+// bind gives a statement that is not running all its parameters. Absent is bound as NULL.
+func (s *Stmt) bind(args []change.Value) error {
 	if len(args) != s.parameters {
 		return s.c.misuse(fmt.Sprintf("a statement takes %d values and was given %d", s.parameters, len(args)))
 	}
-	if err := s.stage.reserve(s.c, args); err != nil {
+	if err := s.buffer.reserve(s.c, args); err != nil {
 		return err
 	}
 	tls, encoding := s.c.tls, s.c.Encoding()
@@ -26,10 +26,10 @@ func (s *Stmt) Bind(args []change.Value) error {
 		case change.Real:
 			code = lib.Xsqlite3_bind_double(tls, s.handle, place, v.Float())
 		case change.Text:
-			address, n := s.stage.putText(v.Bytes(), encoding)
+			address, n := s.buffer.putText(v.Bytes(), encoding)
 			code = lib.Xsqlite3_bind_text64(tls, s.handle, place, address, n, lib.SQLITE_STATIC, uint8(encoding))
 		case change.Blob:
-			address, n := s.stage.put(v.Bytes())
+			address, n := s.buffer.put(v.Bytes())
 			code = lib.Xsqlite3_bind_blob64(tls, s.handle, place, address, n, lib.SQLITE_STATIC)
 		default:
 			code = lib.Xsqlite3_bind_null(tls, s.handle, place)
@@ -41,18 +41,18 @@ func (s *Stmt) Bind(args []change.Value) error {
 	return nil
 }
 
-// A stage is library memory that holds one statement's text and blobs while it
-// runs, so that SQLite need not allocate a copy of each.
-type stage struct {
+// A bindBuffer is library memory that holds one statement's text and blobs
+// while it runs, so that SQLite need not allocate a copy of each.
+type bindBuffer struct {
 	base       uintptr
 	size, used int
 }
 
-// keptStage is the most that an idle statement holds on to.
-const keptStage = 64 << 10
+// maxIdleBuffer is the most that an idle statement holds on to.
+const maxIdleBuffer = 64 << 10
 
-// reserve empties the stage and makes room for values.
-func (g *stage) reserve(c *Conn, values []change.Value) error {
+// reserve empties the buffer and makes room for values.
+func (g *bindBuffer) reserve(c *Conn, values []change.Value) error {
 	need := 1 // An empty value needs an address too, or it would be NULL.
 	for i := range values {
 		need += len(values[i].Bytes())
@@ -65,7 +65,7 @@ func (g *stage) reserve(c *Conn, values []change.Value) error {
 		return nil
 	}
 	g.free(c.tls)
-	need += min(need, keptStage/4)
+	need += min(need, maxIdleBuffer/4)
 	if g.base = libc.Xmalloc(c.tls, libc.Tsize_t(need)); g.base == 0 {
 		return c.noMemory()
 	}
@@ -73,13 +73,13 @@ func (g *stage) reserve(c *Conn, values []change.Value) error {
 	return nil
 }
 
-func (g *stage) put(s string) (address uintptr, n uint64) {
+func (g *bindBuffer) put(s string) (address uintptr, n uint64) {
 	address = g.base + uintptr(g.used)
 	g.used += copy(bytesAt(address, g.size-g.used), s)
 	return address, uint64(len(s))
 }
 
-func (g *stage) putText(s string, encoding Encoding) (address uintptr, n uint64) {
+func (g *bindBuffer) putText(s string, encoding Encoding) (address uintptr, n uint64) {
 	if encoding == UTF8 {
 		return g.put(s)
 	}
@@ -88,15 +88,15 @@ func (g *stage) putText(s string, encoding Encoding) (address uintptr, n uint64)
 	return g.put(encoding.Encode("\ufeff" + s))
 }
 
-func (g *stage) shrink(tls *libc.TLS) {
-	if g.size > keptStage {
+func (g *bindBuffer) shrink(tls *libc.TLS) {
+	if g.size > maxIdleBuffer {
 		g.free(tls)
 	}
 }
 
-func (g *stage) free(tls *libc.TLS) {
+func (g *bindBuffer) free(tls *libc.TLS) {
 	if g.base != 0 {
 		libc.Xfree(tls, g.base)
 	}
-	*g = stage{}
+	*g = bindBuffer{}
 }

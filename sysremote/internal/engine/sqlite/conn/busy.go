@@ -8,32 +8,32 @@ import (
 	lib "modernc.org/sqlite/lib"
 )
 
-// longestPause is short, so that we get a turn beside an application that writes all the time.
+// longestPause is short, so that the agent gets the lock beside an application that writes all the time.
 const longestPause = 10 * time.Millisecond
 
-// patience is how long a connection waits for a lock.
-type patience struct {
+// A busyWait is the state of a connection's wait for a lock.
+type busyWait struct {
 	limit    time.Duration
 	deadline time.Time
-	// spent is set when a wait has run out. SQLite does not report that if it only wanted
-	// to make room in its cache: it lets the cache grow, and waits again at each statement.
-	spent bool
+	// timedOut is set when a wait has run out. SQLite does not report that if it only wanted to
+	// make room in its cache: it lets the cache grow, and waits again at each statement.
+	timedOut bool
 }
 
 func (c *Conn) waitForLocks(limit time.Duration) {
-	c.patience = &patience{limit: limit}
-	handler := wait
-	lib.Xsqlite3_busy_handler(c.tls, c.db, *(*uintptr)(unsafe.Pointer(&handler)), uintptr(unsafe.Pointer(c.patience)))
+	c.busy = &busyWait{limit: limit}
+	handler := onBusy
+	lib.Xsqlite3_busy_handler(c.tls, c.db, *(*uintptr)(unsafe.Pointer(&handler)), uintptr(unsafe.Pointer(c.busy)))
 }
 
-func wait(_ *libc.TLS, state uintptr, tries int32) (again int32) {
-	p := at[patience](state)
+func onBusy(_ *libc.TLS, state uintptr, tries int32) (again int32) {
+	p := at[busyWait](state)
 	if tries == 0 {
 		p.deadline = time.Now().Add(p.limit)
 	}
 	left := time.Until(p.deadline)
 	if left <= 0 {
-		p.spent = true
+		p.timedOut = true
 		return 0
 	}
 	time.Sleep(min(time.Duration(tries+1)*time.Millisecond, longestPause, left))

@@ -3,6 +3,7 @@
 package conn
 
 import (
+	"slices"
 	"time"
 	"unsafe"
 
@@ -33,8 +34,8 @@ type Conn struct {
 	cachedText int
 	chunk      []byte
 	// The library holds the addresses of these two, and these fields keep them alive.
-	walk     *walk
-	patience *patience
+	batch *rangeBatch
+	busy  *busyWait
 }
 
 func init() { lib.PatchIssue199() }
@@ -107,8 +108,8 @@ func (c *Conn) TruncateWAL(wait time.Duration) (done bool) {
 	if c.db == 0 || c.InTransaction() {
 		return false
 	}
-	defer func(limit time.Duration) { c.patience.limit = limit }(c.patience.limit)
-	c.patience.limit = wait
+	defer func(limit time.Duration) { c.busy.limit = limit }(c.busy.limit)
+	c.busy.limit = wait
 	// The passive checkpoint does the copying without keeping writers out.
 	lib.Xsqlite3_wal_checkpoint_v2(c.tls, c.db, 0, lib.SQLITE_CHECKPOINT_PASSIVE, 0, 0)
 	return lib.Xsqlite3_wal_checkpoint_v2(c.tls, c.db, 0, lib.SQLITE_CHECKPOINT_TRUNCATE, 0, 0) == lib.SQLITE_OK
@@ -127,7 +128,9 @@ func (c *Conn) Run(statements ...string) error {
 		if err != nil {
 			return err
 		}
-		_, err = s.Exec(nil)
+		if err = s.bind(nil); err == nil {
+			_, err = s.finish()
+		}
 		s.Release()
 		if err != nil {
 			return err
@@ -147,50 +150,53 @@ func (c *Conn) Compiles(sql string) error {
 
 // Exec runs a cached statement and returns how many rows it changed.
 func (c *Conn) Exec(sql string, args ...change.Value) (int64, error) {
-	s, err := c.Prepare(sql)
+	s, err := c.Start(sql, args)
 	if err != nil {
 		return 0, err
 	}
 	defer s.Release()
-	return s.Exec(args)
+	return s.finish()
 }
 
 // Query calls each for every row of a cached statement. The row is reused, but its values may be kept.
 func (c *Conn) Query(sql string, args []change.Value, each func(change.Row) error) error {
-	s, err := c.Prepare(sql)
+	s, err := c.Start(sql, args)
 	if err != nil {
 		return err
 	}
 	defer s.Release()
-	if err := s.Bind(args); err != nil {
-		return err
-	}
 	var row change.Row
 	for {
 		if more, err := s.Step(); !more {
 			return err
 		}
-		row = s.Append(row[:0], 0, s.Width())
+		row = s.Append(row[:0])
 		if err := each(row); err != nil {
 			return err
 		}
 	}
 }
 
+// All returns the rows of a cached statement whose result is small.
+func (c *Conn) All(sql string, args ...change.Value) (rows []change.Row, err error) {
+	err = c.Query(sql, args, func(row change.Row) error {
+		rows = append(rows, slices.Clone(row))
+		return nil
+	})
+	return rows, err
+}
+
 // First returns the first row of a cached statement, or nil.
 func (c *Conn) First(sql string, args ...change.Value) (change.Row, error) {
-	s, err := c.Prepare(sql)
+	s, err := c.Start(sql, args)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Release()
-	if err := s.Bind(args); err != nil {
-		return nil, err
-	}
 	if more, err := s.Step(); !more {
 		return nil, err
 	}
-	return s.Append(make(change.Row, 0, s.Width()), 0, s.Width()), nil
+	return s.Append(nil), nil
 }
 
 // Value returns the first value of the first row, or NULL.

@@ -8,8 +8,8 @@ import (
 	lib "modernc.org/sqlite/lib"
 )
 
-// An Encoding is how a database stores text. Values hold UTF-8 whatever it is,
-// in which half a surrogate pair stands as three bytes, so that nothing is lost.
+// An Encoding is how a database stores text. A change.Value always holds UTF-8, in
+// which a lone surrogate is encoded as three bytes, so that nothing is lost.
 type Encoding uint8
 
 // The encodings.
@@ -24,14 +24,7 @@ func (c *Conn) Encoding() Encoding { return Encoding(at[lib.Tsqlite3](c.db).Fenc
 
 // String returns the name that PRAGMA encoding uses.
 func (e Encoding) String() string {
-	switch e {
-	case UTF16LE:
-		return "UTF-16le"
-	case UTF16BE:
-		return "UTF-16be"
-	default:
-		return "UTF-8"
-	}
+	return [...]string{UTF8: "UTF-8", UTF16LE: "UTF-16le", UTF16BE: "UTF-16be"}[e]
 }
 
 // Encode returns the bytes that the database stores for s.

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
@@ -12,7 +13,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// An Error is SQLite's. Its text names the database, the cause and the remedy.
+// An Error is one that SQLite returned. Its text names the database, the cause and the remedy.
 type Error struct {
 	// Message is in SQLite's own words, on one line.
 	Message string
@@ -47,9 +48,13 @@ func (c *Conn) noMemory() error { return &Error{name: c.name, code: lib.SQLITE_N
 
 func (e *Error) primary() int32 { return e.code & 0xff }
 
+func (e *Error) busy() bool {
+	return e.primary() == lib.SQLITE_BUSY || e.primary() == lib.SQLITE_PROTOCOL
+}
+
 func (e *Error) Error() string { return e.name + ": " + e.explain() }
 
-// full also knows the failures that SQLite calls otherwise, such as a WAL index that cannot grow.
+// full also recognizes a full disk behind an I/O error, as when a WAL index cannot grow.
 func (e *Error) full() bool {
 	system := e.primary() == lib.SQLITE_IOERR || e.primary() == lib.SQLITE_CANTOPEN
 	return e.primary() == lib.SQLITE_FULL || system && (e.errno == syscall.ENOSPC || e.errno == syscall.EDQUOT)
@@ -72,7 +77,8 @@ func (e *Error) explain() string {
 		}
 		return "the database is read-only; give this user write permission on the file and its folder"
 	case lib.SQLITE_CANTOPEN:
-		return "the database or its journal cannot be opened" + e.system() + "; check this user's permissions on the file and its folder"
+		return "the database or its journal cannot be opened" + e.system() + "; check this user's " +
+			"permissions on the file and its folder"
 	case lib.SQLITE_IOERR:
 		return "reading or writing failed" + e.system() + "; check the disk, its free space and this user's limits, then run again"
 	case lib.SQLITE_NOMEM:
@@ -91,33 +97,27 @@ func (e *Error) system() string {
 
 // Is makes a locked database an [engine.ErrBusy], and a full disk an [engine.ErrFull].
 func (e *Error) Is(target error) bool {
-	return target == engine.ErrFull && e.full() ||
-		target == engine.ErrBusy && (e.primary() == lib.SQLITE_BUSY || e.primary() == lib.SQLITE_PROTOCOL)
+	return target == engine.ErrFull && e.full() || target == engine.ErrBusy && e.busy()
 }
 
 // Rejected reports whether err blames a statement or its values rather than the
 // file or the machine, and if so in what words.
 func Rejected(err error) (reason string, ok bool) {
-	var e *Error
-	if !errors.As(err, &e) {
+	e, ok := errors.AsType[*Error](err)
+	if !ok || !slices.Contains([]int32{lib.SQLITE_ERROR, lib.SQLITE_CONSTRAINT, lib.SQLITE_MISMATCH}, e.primary()) {
 		return "", false
 	}
-	switch e.primary() {
-	case lib.SQLITE_ERROR, lib.SQLITE_CONSTRAINT, lib.SQLITE_MISMATCH:
-		return e.Message, true
-	default:
-		return "", false
-	}
+	return e.Message, true
 }
 
-// Refused returns the refusal that err stands for, if a write was rejected for its values.
+// Refused returns err as the contract's error if a write failed because of its values, and otherwise nil.
 func Refused(err error) *engine.Refusal {
 	var e *Error
 	if _, rejected := Rejected(err); !rejected || !errors.As(err, &e) || !e.running {
 		return nil
 	}
-	clash := e.code == lib.SQLITE_CONSTRAINT_PRIMARYKEY || e.code == lib.SQLITE_CONSTRAINT_UNIQUE || e.code == lib.SQLITE_CONSTRAINT_ROWID
-	return &engine.Refusal{Clash: clash, Reason: e.Message}
+	duplicates := []int32{lib.SQLITE_CONSTRAINT_PRIMARYKEY, lib.SQLITE_CONSTRAINT_UNIQUE, lib.SQLITE_CONSTRAINT_ROWID}
+	return &engine.Refusal{Clash: slices.Contains(duplicates, e.code), Reason: e.Message}
 }
 
 // NeedsRecovery reports whether a read-only connection found the journal of a writer that died.

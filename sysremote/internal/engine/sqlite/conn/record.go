@@ -73,7 +73,7 @@ func bigEndian(s string) (n uint64) {
 	return n
 }
 
-// varint reads SQLite's kind: high bits first, and all eight bits of a ninth byte. Of nothing it makes 0.
+// varint reads SQLite's variable-length integer: high bits first, and all eight bits of a ninth byte. Of "" it makes 0.
 func varint(s string) (n uint64, rest string) {
 	for i := range len(s) {
 		if i == 8 {

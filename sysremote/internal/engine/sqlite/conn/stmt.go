@@ -2,7 +2,9 @@ package conn
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"unsafe"
 
 	"modernc.org/libc"
 	lib "modernc.org/sqlite/lib"
@@ -18,18 +20,31 @@ const (
 
 // A Stmt is a prepared statement, the caller's own until Release.
 type Stmt struct {
-	c            *Conn
-	handle       uintptr
-	parameters   int
-	cached, busy bool
-	stage        stage
+	c             *Conn
+	handle        uintptr
+	parameters    int
+	cached, inUse bool
+	buffer        bindBuffer
 }
 
-// Prepare returns the statement for sql, which is compiled only once.
-func (c *Conn) Prepare(sql string) (*Stmt, error) {
+// Start returns the statement for sql with its parameters bound, ready for Step.
+func (c *Conn) Start(sql string, args []change.Value) (*Stmt, error) {
+	s, err := c.prepare(sql)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.bind(args); err != nil {
+		s.Release()
+		return nil, err
+	}
+	return s, nil
+}
+
+// prepare compiles each text only once.
+func (c *Conn) prepare(sql string) (*Stmt, error) {
 	s, known := c.cached[sql]
-	if known && !s.busy {
-		s.busy = true
+	if known && !s.inUse {
+		s.inUse = true
 		return s, nil
 	}
 	s, err := c.compile(sql)
@@ -37,7 +52,7 @@ func (c *Conn) Prepare(sql string) (*Stmt, error) {
 		return s, err
 	}
 	if len(c.cached) >= maxCached || c.cachedText > maxCachedText {
-		c.Forget()
+		c.ClearCache()
 	}
 	s.cached = true
 	c.cached[sql] = s
@@ -45,10 +60,10 @@ func (c *Conn) Prepare(sql string) (*Stmt, error) {
 	return s, nil
 }
 
-// Forget drops the cached statements that are not in use.
-func (c *Conn) Forget() {
+// ClearCache drops the cached statements that are not in use.
+func (c *Conn) ClearCache() {
 	for sql, s := range c.cached {
-		if !s.busy {
+		if !s.inUse {
 			s.finalize()
 			delete(c.cached, sql)
 			c.cachedText -= len(sql)
@@ -70,7 +85,7 @@ func (c *Conn) compile(sql string) (*Stmt, error) {
 	if err := c.failure(lib.Xsqlite3_prepare_v3(c.tls, c.db, text, -1, 0, out, out+8)); err != nil {
 		return nil, err
 	}
-	s := &Stmt{c: c, handle: *at[uintptr](out), busy: true}
+	s := &Stmt{c: c, handle: *at[uintptr](out), inUse: true}
 	if rest := sql[*at[uintptr](out + 8)-text:]; s.handle == 0 || strings.TrimSpace(rest) != "" {
 		s.finalize()
 		return nil, c.misuse(fmt.Sprintf("%.60q is not exactly one statement", sql))
@@ -86,22 +101,22 @@ func (s *Stmt) Release() {
 		return
 	}
 	s.reset()
-	s.stage.shrink(s.c.tls)
-	s.busy = false
+	s.buffer.shrink(s.c.tls)
+	s.inUse = false
 }
 
 func (s *Stmt) reset() { lib.Xsqlite3_reset(s.c.tls, s.handle) }
 
 func (s *Stmt) finalize() {
 	lib.Xsqlite3_finalize(s.c.tls, s.handle)
-	s.stage.free(s.c.tls)
+	s.buffer.free(s.c.tls)
 }
 
 // Step moves to the next row, and reports whether there is one.
 func (s *Stmt) Step() (bool, error) {
-	s.c.patience.spent = false
+	s.c.busy.timedOut = false
 	code := lib.Xsqlite3_step(s.c.tls, s.handle)
-	if s.c.patience.spent && s.c.InTransaction() {
+	if s.c.busy.timedOut && s.c.InTransaction() {
 		code = lib.SQLITE_BUSY
 	}
 	switch code {
@@ -117,14 +132,7 @@ func (s *Stmt) Step() (bool, error) {
 	}
 }
 
-// Exec runs the statement to its end, and returns how many rows it changed.
-func (s *Stmt) Exec(args []change.Value) (int64, error) {
-	if err := s.Bind(args); err != nil {
-		return 0, err
-	}
-	return s.finish()
-}
-
+// finish runs the statement to its end, and returns how many rows it changed.
 func (s *Stmt) finish() (int64, error) {
 	for {
 		more, err := s.Step()
@@ -138,7 +146,61 @@ func (s *Stmt) finish() (int64, error) {
 	}
 }
 
-// Work returns how many instructions the statement has run since the last call.
-func (s *Stmt) Work() int64 {
+// Instructions returns how many instructions the statement has run since the last call.
+func (s *Stmt) Instructions() int64 {
 	return int64(uint32(lib.Xsqlite3_stmt_status(s.c.tls, s.handle, lib.SQLITE_STMTSTATUS_VM_STEP, 1)))
+}
+
+// Text and blobs are copied into chunks that are never written twice, so values
+// may be kept. Chunks start small, since most connections read little.
+const (
+	firstChunk = 1 << 10
+	lastChunk  = 32 << 10
+)
+
+// Append adds the values of the current row to row.
+func (s *Stmt) Append(row change.Row) change.Row {
+	width := int(lib.Xsqlite3_column_count(s.c.tls, s.handle))
+	row = slices.Grow(row, width)
+	for i := range width {
+		row = append(row, s.Column(i))
+	}
+	return row
+}
+
+// Column returns one value of the present row.
+func (s *Stmt) Column(i int) change.Value {
+	tls := s.c.tls
+	value := lib.Xsqlite3_column_value(tls, s.handle, int32(i))
+	switch lib.Xsqlite3_value_type(tls, value) {
+	case lib.SQLITE_INTEGER:
+		return change.Int(lib.Xsqlite3_value_int64(tls, value))
+	case lib.SQLITE_FLOAT:
+		return change.Float(lib.Xsqlite3_value_double(tls, value))
+	case lib.SQLITE_TEXT:
+		// The accessors would convert UTF-16 with loss, and copy UTF-8 to end it with a NUL.
+		cell := at[lib.TMem](value)
+		raw := bytesAt(cell.Fz, int(cell.Fn))
+		if encoding := Encoding(cell.Fenc); encoding != UTF8 {
+			return change.String(encoding.decode(raw))
+		}
+		return change.String(s.c.keep(raw))
+	case lib.SQLITE_BLOB:
+		address := lib.Xsqlite3_value_blob(tls, value)
+		return change.BlobOf(s.c.keep(bytesAt(address, int(lib.Xsqlite3_value_bytes(tls, value)))))
+	default:
+		return change.NullValue()
+	}
+}
+
+func (c *Conn) keep(raw []byte) string {
+	if len(raw) == 0 || len(raw) > firstChunk {
+		return string(raw)
+	}
+	if len(raw) > cap(c.chunk)-len(c.chunk) {
+		c.chunk = make([]byte, 0, min(max(2*cap(c.chunk), firstChunk), lastChunk))
+	}
+	start := len(c.chunk)
+	c.chunk = append(c.chunk, raw...)
+	return unsafe.String(&c.chunk[start], len(raw))
 }

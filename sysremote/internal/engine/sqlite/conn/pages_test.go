@@ -22,7 +22,7 @@ var fillTable = []string{
 	"DELETE FROM t WHERE length(c) % 7 = 0 OR length(c) BETWEEN 100 AND 150",
 }
 
-func openWith(t *testing.T, file string, statements ...string) *Conn {
+func openWith(t testing.TB, file string, statements ...string) *Conn {
 	t.Helper()
 	c, err := Open(file, "test", Create, 0)
 	if err != nil {
@@ -52,11 +52,7 @@ func TestScannerReadsWhatAQueryDoes(t *testing.T) {
 	for _, setting := range []string{"page_size = 512", "page_size = 65536", "encoding = 'UTF-16be'", "journal_mode = WAL", "auto_vacuum = 1"} {
 		c := openWith(t, filepath.Join(t.TempDir(), "db"), append([]string{"PRAGMA " + setting, "BEGIN"}, fillTable...)...)
 		for _, after := range []int64{0, 1000, 1e12, 1<<63 - 2, 1<<63 - 1} {
-			var want []change.Row
-			err := c.Query("SELECT *, rowid FROM t WHERE rowid > ?", []change.Value{change.Int(after)}, func(row change.Row) error {
-				want = append(want, slices.Clone(row))
-				return nil
-			})
+			want, err := c.All("SELECT *, rowid FROM t WHERE rowid > ?", change.Int(after))
 			got, failure := scanAll(c, after)
 			if err != nil || failure != nil || !slices.EqualFunc(got, want, slices.Equal) {
 				t.Errorf("%s, after %d: %d rows (%v), want %d (%v)", setting, after, len(got), failure, len(want), err)
@@ -92,4 +88,39 @@ func TestScannerReportsDamagedPages(t *testing.T) {
 	if noticed == 0 {
 		t.Error("no damage was noticed")
 	}
+}
+
+// FuzzPageScanner overwrites a few bytes of a table's pages. The scanner must end without a panic,
+// and give the rows of a query wherever SQLite finds the database intact.
+func FuzzPageScanner(f *testing.F) {
+	const pageSize = 512
+	file := filepath.Join(f.TempDir(), "db")
+	openWith(f, file, "PRAGMA page_size = 512", fillTable[0], strings.Replace(fillTable[1], "i < 3000", "i < 700", 1),
+		"DELETE FROM t WHERE length(c) BETWEEN 60 AND 470 OR length(c) > 490").Close()
+	intact, err := os.ReadFile(file)
+	if err != nil {
+		f.Fatal(err)
+	}
+	for page := range uint32(8) {
+		for _, offset := range []uint32{0, 3, 8, 12, 460, 505} {
+			f.Add(page*pageSize+offset, []byte{0xff})
+			f.Add(page*pageSize+offset, []byte{0, 0, 0, 2})
+		}
+	}
+	f.Fuzz(func(t *testing.T, offset uint32, patch []byte) {
+		content, file := slices.Clone(intact), filepath.Join(t.TempDir(), "db")
+		copy(content[pageSize+offset%uint32(len(content)-pageSize):], patch)
+		if err := os.WriteFile(file, content, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		c := openWith(t, file, "BEGIN")
+		got, failure := scanAll(c, 0)
+		if verdict, err := c.Value("PRAGMA integrity_check"); err != nil || verdict.Bytes() != "ok" {
+			return
+		}
+		want, err := c.All("SELECT *, rowid FROM t WHERE rowid > 0")
+		if err == nil && (failure != nil || !slices.EqualFunc(got, want, slices.Equal)) {
+			t.Errorf("got %d rows (%v), want %d", len(got), failure, len(want))
+		}
+	})
 }

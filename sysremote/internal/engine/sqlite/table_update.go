@@ -11,84 +11,90 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// A reshaping gives one table, which has its new names already, the columns and constraints of the new blueprint.
-type reshaping struct {
-	*follower
+// A tableUpdater gives one table, which has its new names already, the columns and constraints of the new dump.
+type tableUpdater struct {
+	*schemaBuilder
+	update *schemaUpdater
 	engine.Altered
-	live *shape
-	// was and now are the table in both blueprints.
+	live *tableSchema
+	// was and now are the table in the old and the new dump.
 	was, now syntax.Table
 	// dropped holds the columns to drop, by their present names.
 	dropped nameSet
 }
 
-func (f *follower) reshape(a engine.Altered) error {
+func (f *schemaUpdater) updateTable(a engine.Altered) error {
 	was, now := f.from.sql(kindTable, a.Was.Name), f.to.sql(kindTable, a.Now.Name)
 	if now == "" || syntax.Same(was, now) && len(a.Removed()) == 0 {
 		return nil
 	}
-	r := &reshaping{follower: f, Altered: a, was: syntax.ParseTable(was), now: syntax.ParseTable(now), dropped: nameSet{}}
+	r := &tableUpdater{schemaBuilder: f.schemaBuilder, update: f, Altered: a,
+		was: syntax.ParseTable(was), now: syntax.ParseTable(now), dropped: nameSet{}}
 	for _, name := range a.Removed() {
-		if err := r.remove(removedName(a, name)); err != nil {
+		if err := r.removeColumn(removedName(a, name)); err != nil {
 			return err
 		}
 	}
-	if err := r.look(); err != nil || r.live == nil {
+	if err := r.reload(); err != nil || r.live == nil {
 		return err
 	}
 	wanted, err := r.wanted()
 	if err != nil {
 		return err
 	}
-	if done, err := r.extend(wanted); done || err != nil {
+	if done, err := r.tryAddColumns(wanted); done || err != nil {
 		return err
 	}
 	if text := wanted.SQL(a.Now.Name); !syntax.Same(text, r.now.SQL(a.Now.Name)) {
 		now = text
 	}
-	return r.remake(now, wanted)
+	return r.rebuild(now, wanted)
 }
 
-func (r *reshaping) look() error {
-	l, err := r.db.layout()
+func (r *tableUpdater) reload() error {
+	ps, err := r.db.loadSchema()
 	if err == nil {
-		r.live, err = l.shape(r.Now.Name)
+		r.live, err = ps.table(r.Now.Name)
 	}
 	return err
 }
 
-// remove drops the indexes that name a column, and has it dropped too unless something of the remote's own needs it.
-func (r *reshaping) remove(column string) error {
-	if err := r.look(); err != nil || r.live == nil || r.live.column(column) < 0 {
+// removeColumn drops the indexes on a column, and lists it to be dropped.
+// If an object of the remote's own needs it, it is only emptied.
+func (r *tableUpdater) removeColumn(column string) error {
+	if err := r.reload(); err != nil || r.live == nil || r.live.column(column) < 0 {
 		return err
 	}
-	l, at := r.db.known, r.live.column(column)
-	for _, o := range l.all(kindIndex) {
-		if catalog.SameName(o.table, r.live.name) && slices.ContainsFunc(syntax.ParseIndex(o.sql).Names(), func(name string) bool { return r.live.column(name) == at }) {
-			if err := r.db.alter("DROP INDEX main." + syntax.Quote(o.name)); err != nil {
+	ps, at := r.db.parsed, r.live.column(column)
+	isColumn := func(name string) bool { return r.live.column(name) == at }
+	for _, o := range ps.ofKind(kindIndex) {
+		if catalog.SameName(o.table, r.live.name) && slices.ContainsFunc(syntax.ParseIndex(o.sql).Names(), isColumn) {
+			if err := r.db.ddl.run(o.dropSQL()); err != nil {
 				return err
 			}
 		}
 	}
-	needed := slices.ContainsFunc(slices.Concat(l.all(kindTrigger), l.all(kindView), l.all(kindVirtual)), func(o *object) bool {
-		return r.to.sql(o.kind, o.name) == "" && o.names(r.live.name) && o.names(column)
+	dependants := slices.Concat(ps.ofKind(kindTrigger), ps.ofKind(kindView), ps.ofKind(kindVirtual))
+	needed := slices.ContainsFunc(dependants, func(o *schemaObject) bool {
+		return r.update.to.sql(o.kind, o.name) == "" && o.mentions(r.live.name) && o.mentions(column)
 	})
 	for _, c := range r.live.columns {
-		needed = needed || r.was.Column(c.name) < 0 && r.now.Column(c.name) < 0 && slices.Contains(r.live.mentions(nil, c.generated), at)
+		remotesOwn := r.was.Column(c.name) < 0 && r.now.Column(c.name) < 0
+		needed = needed || remotesOwn && slices.Contains(r.live.addReferenced(nil, c.generated), at)
 	}
-	if key := r.live.key(); !needed || key.primary && slices.Contains(r.live.depends(key), at) {
+	if key := r.live.key(); !needed || key.primary && slices.Contains(r.live.uniqueColumns(key), at) {
 		r.dropped.add(column)
 		return nil
 	}
-	if err := r.db.emptyColumn(r.live, column); err != nil {
+	if err := r.db.ddl.emptyColumn(r.live, column); err != nil {
 		return err
 	}
-	return r.db.disarm()
+	return r.db.tempTriggers.dropAll()
 }
 
 // wanted returns the table as it is here, changed as the consolidated site has changed its own.
-func (r *reshaping) wanted() (syntax.Table, error) {
-	here := r.live.parsed
+func (r *tableUpdater) wanted() (syntax.Table, error) {
+	here := r.live.definition
 	table := syntax.Table{Options: here.Options, Constraints: here.Constraints}
 	if !syntax.Same(r.was.Options.String(), r.now.Options.String()) {
 		table.Options = r.now.Options
@@ -107,9 +113,8 @@ func (r *reshaping) wanted() (syntax.Table, error) {
 		}
 	}
 	if !slices.EqualFunc(r.was.Constraints, r.now.Constraints, sameText) {
-		table.Constraints = slices.Concat(r.now.Constraints, slices.DeleteFunc(slices.Clone(here.Constraints), func(c syntax.Constraint) bool {
-			return !slices.ContainsFunc(c.Names(), own.has)
-		}))
+		onOwnColumn := func(c syntax.Constraint) bool { return slices.ContainsFunc(c.Names(), own.has) }
+		table.Constraints = slices.Concat(r.now.Constraints, filtered(here.Constraints, onOwnColumn))
 	}
 	table.Constraints = slices.DeleteFunc(slices.Clone(table.Constraints), func(c syntax.Constraint) bool {
 		return slices.ContainsFunc(c.Names(), r.dropped.has)
@@ -119,26 +124,27 @@ func (r *reshaping) wanted() (syntax.Table, error) {
 
 func sameText[T fmt.Stringer](a, b T) bool { return syntax.Same(a.String(), b.String()) }
 
-func (r *reshaping) wantedColumn(c syntax.ColumnDefinition, hasRows bool) syntax.ColumnDefinition {
-	here, was, now := r.live.parsed.Column(c.Name.Name()), r.was.Column(c.Name.Name()), catalog.Column{}
+func (r *tableUpdater) wantedColumn(c syntax.ColumnDefinition, hasRows bool) syntax.ColumnDefinition {
+	here, was, now := r.live.definition.Column(c.Name.Name()), r.was.Column(c.Name.Name()), catalog.Column{}
 	if at := r.Now.Column(c.Name.Name()); at >= 0 {
 		now, was = r.Now.Columns[at], -1
 	}
 	if at := r.Was.Position(now.ID); at >= 0 {
 		was = r.was.Column(r.Was.Columns[at].Name)
 		// The other engine's types are translated by what the rows held at the time.
-		if r.translated && was >= 0 && here >= 0 && r.Was.Columns[at].Type == now.Type && !slices.Contains(r.Now.Key, r.Now.Position(now.ID)) {
-			c.Type = r.live.parsed.Columns[here].Type
+		keepsType := r.Was.Columns[at].Type == now.Type && !slices.Contains(r.Now.Key, r.Now.Position(now.ID))
+		if r.update.translated && keepsType && was >= 0 && here >= 0 {
+			c.Type = r.live.definition.Columns[here].Type
 			r.was.Columns[was].Type = c.Type
 		}
 	}
 	if was >= 0 && here >= 0 {
 		if r.was.Columns[was].Name = c.Name; sameText(r.was.Columns[was], c) {
-			return r.live.parsed.Columns[here]
+			return r.live.definition.Columns[here]
 		}
 		return c
 	}
-	// Rows that are here wait for their values. A column of the remote's own is as new to the rest of them.
+	// Existing rows get their values later, so the new column must allow NULL until then.
 	_, filled := now.Filling()
 	if _, defaulted := c.Find("DEFAULT", "GENERATED", "AS"); hasRows && !filled && !defaulted {
 		return c.Without(func(k syntax.Constraint) bool { return k.Is("NOT") })
@@ -146,10 +152,11 @@ func (r *reshaping) wantedColumn(c syntax.ColumnDefinition, hasRows bool) syntax
 	return c
 }
 
-// extend reports whether the table is as wanted once columns are added to it, in whatever place.
-func (r *reshaping) extend(wanted syntax.Table) (done bool, err error) {
-	here := r.live.parsed
-	if len(r.dropped) > 0 || !sameText(here.Options, wanted.Options) || !slices.EqualFunc(here.Constraints, wanted.Constraints, sameText) {
+// tryAddColumns reports whether ADD COLUMN was enough to make the table as wanted.
+func (r *tableUpdater) tryAddColumns(wanted syntax.Table) (done bool, err error) {
+	here := r.live.definition
+	sameRules := sameText(here.Options, wanted.Options) && slices.EqualFunc(here.Constraints, wanted.Constraints, sameText)
+	if len(r.dropped) > 0 || !sameRules {
 		return false, nil
 	}
 	var added []string
@@ -169,61 +176,61 @@ func (r *reshaping) extend(wanted syntax.Table) (done bool, err error) {
 	if len(wanted.Columns) != len(here.Columns)+len(added) {
 		return false, nil
 	}
-	err = r.db.undoable(func() error { return r.db.alter(added...) }, nil)
+	err = r.db.ddl.withSavepoint(func() error { return r.db.ddl.run(added...) }, nil)
 	if _, rejected := conn.Rejected(err); rejected {
 		return false, nil
 	}
 	return true, err
 }
 
-// remake makes the table anew with its rows, rowids, counter, indexes and triggers.
-func (r *reshaping) remake(sql string, wanted syntax.Table) error {
-	l, err := r.db.layout()
+// rebuild creates the table anew with its rows, rowids, counter, indexes and triggers.
+func (r *tableUpdater) rebuild(sql string, wanted syntax.Table) error {
+	ps, err := r.db.loadSchema()
 	if err != nil {
 		return err
 	}
 	var dependants []engine.Object
-	for _, o := range l.objects {
-		if (o.kind == kindIndex || o.kind == kindTrigger) && catalog.SameName(o.table, r.live.name) && applications(o.name) {
+	for _, o := range ps.objects {
+		if (o.kind == kindIndex || o.kind == kindTrigger) && catalog.SameName(o.table, r.live.name) && isApplicationName(o.name) {
 			dependants = append(dependants, engine.Object{Kind: o.kind, Name: o.name, SQL: o.sql})
 		}
 	}
-	old, spare := r.live, "main."+syntax.Quote(spareName(0))
+	old, temporary := r.live, syntax.Quote(temporaryName(0))
 	highest := int64(0)
 	if old.autoincrements {
-		if highest, err = r.db.highest(old); err != nil {
+		if highest, err = highestID(r.db.conn, old); err != nil {
 			return err
 		}
 	}
 	// Under this pragma, what refers to the table goes on naming it as before.
-	if err := r.db.alterUnder("legacy_alter_table", "ALTER TABLE "+old.sql()+" RENAME TO "+syntax.Quote(spareName(0))); err != nil {
+	if err := r.db.ddl.runWithPragma("legacy_alter_table", "ALTER TABLE "+old.sql()+" RENAME TO "+temporary); err != nil {
 		return err
 	}
 	table := engine.Object{Kind: kindTable, Name: r.Now.Name, SQL: sql}
 	if err := r.create(table); err != nil {
 		return r.failed(table, err, "rename or drop what this site has added to it")
 	}
-	if err := r.look(); err != nil {
+	if err := r.reload(); err != nil {
 		return err
 	}
-	if err := r.misfit(r.copyRows(old, spare, wanted)); err != nil {
+	if err := r.unfitRows(r.copyRows(old, "main."+temporary, wanted)); err != nil {
 		return err
 	}
-	if err := r.db.alter("DROP TABLE " + spare); err != nil {
+	if err := r.db.ddl.run("DROP TABLE main." + temporary); err != nil {
 		return err
 	}
 	for _, o := range dependants {
-		if err := r.misfit(r.db.alter(o.SQL)); err != nil {
+		if err := r.unfitRows(r.db.ddl.run(o.SQL)); err != nil {
 			return r.failed(o, err, "drop it")
 		}
 	}
 	if !r.live.autoincrements || highest == 0 {
 		return nil
 	}
-	return schema{r.db}.SetSequence(&catalog.Table{Name: r.live.name}, highest)
+	return schemaManager{r.db}.SetSequence(&catalog.Table{Name: r.live.name}, highest)
 }
 
-func (r *reshaping) copyRows(old *shape, from string, wanted syntax.Table) error {
+func (r *tableUpdater) copyRows(old *tableSchema, from string, wanted syntax.Table) error {
 	var into, values []string
 	var fillings []change.Value
 	for _, c := range wanted.Columns {
@@ -249,12 +256,13 @@ func (r *reshaping) copyRows(old *shape, from string, wanted syntax.Table) error
 	if len(into) == 0 {
 		return nil
 	}
-	_, err := r.db.conn.Exec(fmt.Sprintf("INSERT OR ABORT INTO %s (%s) SELECT %s FROM %s", r.live.sql(), commas(into), commas(values), from), fillings...)
+	_, err := r.db.conn.Exec(fmt.Sprintf("INSERT OR ABORT INTO %s (%s) SELECT %s FROM %s",
+		r.live.sql(), commas(into), commas(values), from), fillings...)
 	return err
 }
 
-// misfit turns the refusal of a row into a [*engine.Misfit].
-func (r *reshaping) misfit(err error) error {
+// unfitRows tells the caller that a constraint of the new table refuses rows that are there.
+func (r *tableUpdater) unfitRows(err error) error {
 	if refusal := conn.Refused(err); refusal != nil {
 		return &engine.Misfit{Table: r.Here, Reason: refusal.Reason}
 	}

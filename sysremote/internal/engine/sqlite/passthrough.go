@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"slices"
 	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -11,13 +10,13 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-func (s schema) Run(statements []string, captured bool) (written []*catalog.Table, err error) {
-	err = s.undoable(func() error {
-		if err := s.disarm(); err != nil {
+func (s schemaManager) Run(statements []string, captured bool) (written []*catalog.Table, err error) {
+	err = s.db.ddl.withSavepoint(func() error {
+		if err := s.db.tempTriggers.dropAll(); err != nil {
 			return err
 		}
-		s.conn.FireTriggers(true)
-		defer s.conn.FireTriggers(false)
+		s.db.conn.FireTriggers(true)
+		defer s.db.conn.FireTriggers(false)
 		for i, sql := range statements {
 			err := s.runOne(sql)
 			if reason, rejected := conn.Rejected(err); rejected {
@@ -27,33 +26,31 @@ func (s schema) Run(statements []string, captured bool) (written []*catalog.Tabl
 			}
 		}
 		if !captured {
-			written, err = s.capture.discard()
+			written, err = s.db.capture.discard()
 		}
 		return err
 	}, nil)
 	return written, err
 }
 
-func (db *database) runOne(sql string) error {
+func (s schemaManager) runOne(sql string) error {
 	tokens := syntax.Scan(sql)
 	if drop := tokens.Index("DROP"); tokens.At(0).Is("ALTER") && drop < len(tokens) {
-		if err := db.capture.suspend(func(table string) bool { return catalog.SameName(table, tokens[drop-1].Name()) }); err != nil {
+		if err := s.db.capture.suspend(func(table string) bool { return catalog.SameName(table, tokens[drop-1].Name()) }); err != nil {
 			return err
 		}
 	}
-	return db.alter(sql)
+	return s.db.ddl.run(sql)
 }
 
 // discard forgets what was captured, and returns the tables that it concerned.
 func (c *capture) discard() (written []*catalog.Table, err error) {
-	err = c.db.conn.Query("SELECT DISTINCT tag >> "+strconv.Itoa(tableShift)+" FROM main."+captureTable, nil, func(row change.Row) error {
-		if at := slices.IndexFunc(c.tables, func(t *catalog.Table) bool { return change.Int(t.ID) == row[0] }); at >= 0 {
-			written = append(written, c.tables[at])
-		}
-		return nil
-	})
+	ids, err := c.db.conn.All("SELECT DISTINCT tag >> " + strconv.Itoa(tableShift) + " FROM main." + captureTable)
 	if err != nil {
 		return nil, err
+	}
+	for _, id := range ids {
+		written = append(written, filtered(c.tables, func(t *catalog.Table) bool { return change.Int(t.ID) == id[0] })...)
 	}
 	return written, c.Clear()
 }

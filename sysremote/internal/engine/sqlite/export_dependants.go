@@ -10,14 +10,14 @@ import (
 )
 
 // addDependants adds the virtual tables, views and triggers that name nothing outside the share.
-func (e *exporter) addDependants(db *database) error {
+func (e *schemaExporter) addDependants() error {
 	whole, err := e.isWhole()
 	if err != nil {
 		return err
 	}
-	candidates := byName(slices.Concat(e.all(kindVirtual), e.all(kindView)))
+	candidates := byName(slices.Concat(e.schema.ofKind(kindVirtual), e.schema.ofKind(kindView)))
 	for _, o := range candidates {
-		if o.kind == kindView || whole || derived(o.virtual) {
+		if o.kind == kindView || whole || isRebuildable(o.virtual) {
 			e.exported.add(o.name)
 		}
 	}
@@ -25,20 +25,20 @@ func (e *exporter) addDependants(db *database) error {
 	for settled := false; !settled; {
 		settled = true
 		for _, o := range candidates {
-			if e.exported.has(o.name) && !e.fits(o) {
+			if e.exported.has(o.name) && !e.staysInShare(o) {
 				delete(e.exported, catalog.Fold(o.name))
 				settled = false
 			}
 		}
 	}
 	// Triggers keep their order, which is the one that they fire in.
-	for _, o := range append(candidates, e.all(kindTrigger)...) {
+	for _, o := range append(candidates, e.schema.ofKind(kindTrigger)...) {
 		switch {
 		case o.kind == kindTrigger && !e.exported.has(o.table):
-		case o.kind == kindTrigger && !e.fits(o), o.kind != kindTrigger && !e.exported.has(o.name):
+		case o.kind == kindTrigger && !e.staysInShare(o), o.kind != kindTrigger && !e.exported.has(o.name):
 			e.leaveOut("The %s %s is left out: it may need something outside the share.", o.kind, o.name)
 		case o.kind == kindVirtual:
-			err = errors.Join(err, e.addVirtual(db, o))
+			err = errors.Join(err, e.addVirtual(o))
 		case whole:
 			e.add(o, o.sql)
 		default:
@@ -49,40 +49,40 @@ func (e *exporter) addDependants(db *database) error {
 }
 
 // isWhole reports whether the share has every column of every table that can be replicated.
-func (e *exporter) isWhole() (bool, error) {
-	for _, o := range e.all(kindTable) {
+func (e *schemaExporter) isWhole() (bool, error) {
+	for _, o := range e.schema.ofKind(kindTable) {
 		if len(e.hidden[catalog.Fold(o.name)]) > 0 {
 			return false, nil
 		}
 		if e.exported.has(o.name) {
 			continue
 		}
-		s, err := e.shape(o.name)
+		s, err := e.schema.table(o.name)
 		if err != nil {
 			return false, err
 		}
-		if unfit, err := e.unfit(s); unfit == "" {
+		if unfit, err := e.schema.unfitReason(s); unfit == "" {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-// addVirtual adds the shadow tables too if the module is not here to make them.
-func (e *exporter) addVirtual(db *database, o *object) error {
+// addVirtual adds the shadow tables too if this program lacks the module that would create them.
+func (e *schemaExporter) addVirtual(o *schemaObject) error {
 	e.add(o, o.sql)
-	known, err := db.hasModule(o.virtual.Module)
+	known, err := hasModule(e.schema.conn, o.virtual.Module)
 	if !known {
-		for _, shadow := range byName(e.shadowsOf(o.name)) {
+		for _, shadow := range byName(e.schema.shadowsOf(o.name)) {
 			e.add(shadow, shadow.sql)
 		}
 	}
 	return err
 }
 
-// fits goes by names alone, since what calls the application's functions cannot be
-// compiled here. In doubt it leaves an object out, so nothing hidden is ever named.
-func (e *exporter) fits(o *object) bool {
+// staysInShare reports whether an object names only what is in the share. It goes by names, since SQL that calls the
+// application's functions cannot be compiled here. In doubt it reports false, so that nothing hidden is revealed.
+func (e *schemaExporter) staysInShare(o *schemaObject) bool {
 	tokens := syntax.Scan(o.sql)
 	hidden := nameSet{}
 	for i := range tokens {
@@ -102,10 +102,12 @@ func (e *exporter) fits(o *object) bool {
 	if len(hidden) == 0 {
 		return true
 	}
-	// A * now stands for fewer columns, which only a plain view can take.
-	counted := o.kind != kindView || tokens.At(3).Is("(") || tokens.Has("UNION", "EXCEPT", "INTERSECT", "WITH", "NATURAL")
+	// At the remote a * stands for fewer columns, which is harmless only in a simple view.
+	widthMatters := o.kind != kindView || tokens.At(3).Is("(") || tokens.Has("UNION", "EXCEPT", "INTERSECT", "WITH", "NATURAL")
 	for i, t := range tokens {
-		if (t.IsName() || t.Kind == syntax.String) && hidden.has(t.Name()) || counted && t.Is("*") && tokens.At(i-1).Is("SELECT", "DISTINCT", "ALL", ",", ".") {
+		namesHidden := (t.IsName() || t.Kind == syntax.String) && hidden.has(t.Name())
+		allColumns := t.Is("*") && tokens.At(i-1).Is("SELECT", "DISTINCT", "ALL", ",", ".")
+		if namesHidden || allColumns && widthMatters {
 			return false
 		}
 	}
@@ -113,22 +115,22 @@ func (e *exporter) fits(o *object) bool {
 }
 
 // relation returns the table or view that the ith token of an object's text may name, or nil.
-func (e *exporter) relation(o *object, tokens syntax.Tokens, i int) *object {
+func (e *schemaExporter) relation(o *schemaObject, tokens syntax.Tokens, i int) *schemaObject {
 	t, before := tokens[i], tokens.At(i-1)
 	quotedName := t.Kind == syntax.String && (o.kind == kindVirtual || before.Is("FROM", "JOIN", "INTO", "UPDATE", "ON"))
 	isColumn := before.Is(".") && !catalog.SameName(tokens.At(i-2).Name(), "main")
 	if !t.IsName() && !quotedName || isColumn || before.Is("TRIGGER") {
 		return nil
 	}
-	named := e.find(t.Name())
-	if named == nil || named.kind == kindIndex || !applications(named.name) {
+	named := e.schema.find(t.Name())
+	if named == nil || named.kind == kindIndex || !isApplicationName(named.name) {
 		return nil
 	}
 	return named
 }
 
 // hiddenBehind returns the hidden columns of a table, or of all those that a view reads.
-func (e *exporter) hiddenBehind(o *object, seen nameSet) nameSet {
+func (e *schemaExporter) hiddenBehind(o *schemaObject, seen nameSet) nameSet {
 	if o.kind != kindView || seen.has(o.name) {
 		return e.hidden[catalog.Fold(o.name)]
 	}

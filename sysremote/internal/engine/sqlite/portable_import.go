@@ -19,7 +19,7 @@ var typeNames = map[portable.Type]string{
 	portable.Text: "TEXT", portable.Padded: "CHAR", portable.Blob: "BLOB",
 }
 
-var madeDefaults = map[portable.Made]string{
+var generatedDefaults = map[portable.Made]string{
 	portable.Date: "CURRENT_DATE", portable.Time: "CURRENT_TIME", portable.Timestamp: "CURRENT_TIMESTAMP",
 	portable.Instant: "CURRENT_TIMESTAMP || '+00:00'",
 	portable.UUID: "lower(hex(randomblob(4)) || '-' || hex(randomblob(2)) || '-4' || substr(hex(randomblob(2)), 2) || '-' || " +
@@ -84,7 +84,7 @@ func translateColumn(c portable.Column) string {
 		sql += " DEFAULT " + syntax.Text(v.Bytes())
 	} else if constant {
 		sql += " DEFAULT " + v.String()
-	} else if made, ok := madeDefaults[c.Default.Made]; ok {
+	} else if made, ok := generatedDefaults[c.Default.Made]; ok {
 		sql += " DEFAULT (" + made + ")"
 	}
 	return sql

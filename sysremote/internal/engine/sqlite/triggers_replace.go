@@ -1,0 +1,132 @@
+package sqlite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+)
+
+// A clashQuery finds the one stored row, called r in its SQL, that an incoming row would clash with in one unique constraint.
+type clashQuery struct {
+	match string
+	// positions are those in an image that decide the clash, and incoming is the SQL for the incoming row's values there.
+	positions []int
+	incoming  []string
+}
+
+// logReplaceable returns the statements that log the rows which REPLACE would
+// delete, and conditions of which one holds if there is any such row.
+func (r *triggerBuilder) logReplaceable(update bool) (guards []string, body string) {
+	for _, p := range r.clashQueries(update) {
+		source := "FROM " + syntax.Quote(r.schema.name) + " AS r WHERE " + p.match
+		if update {
+			source += " AND NOT (" + r.isOld() + ")"
+		}
+		positions := syntax.Text(strings.Join(mapped(p.positions, strconv.Itoa), " "))
+		guards = append(guards, "EXISTS (SELECT 1 "+source+")")
+		body += r.log(r.tag(mayBeReplaced), source+" LIMIT 1", slices.Concat([]string{positions}, r.image("r"), p.incoming))
+	}
+	return guards, body
+}
+
+func (r *triggerBuilder) clashQueries(update bool) []clashQuery {
+	var queries []clashQuery
+	for _, u := range r.schema.uniques {
+		depends := r.schema.uniqueColumns(u)
+		p := clashQuery{match: r.clashCondition(u, update),
+			positions: r.schema.positions(depends, r.table), incoming: mapped(depends, r.incoming)}
+		if at := slices.Index(depends, r.schema.rowidAlias); at >= 0 && !r.schema.plain(u) {
+			p.incoming[at] = r.predicted(r.schema.rowidAlias, update)
+		}
+		if !slices.Contains(p.positions, -1) {
+			queries = append(queries, p)
+		}
+	}
+	if r.schema.hiddenRowid() {
+		// The rowid alone would decide it, but VACUUM may give that to another row later.
+		p := clashQuery{match: "r." + r.schema.rowid + " = new." + r.schema.rowid, incoming: r.incomingImage()}
+		for i := range p.incoming {
+			p.positions = append(p.positions, i)
+		}
+		queries = append(queries, p)
+	}
+	// By position first, so that a renamed column leaves the order as it is.
+	slices.SortFunc(queries, func(a, b clashQuery) int {
+		return cmp.Or(slices.Compare(a.positions, b.positions), strings.Compare(a.match, b.match))
+	})
+	return queries
+}
+
+// clashCondition returns the condition that r and the incoming row cannot both be in u.
+func (r *triggerBuilder) clashCondition(u uniqueIndex, update bool) string {
+	stored := func(i int) string { return r.field("r", i) }
+	operand := func(i int) string { return r.operand(i, update) }
+	var conditions []string
+	for _, t := range u.terms {
+		value := t.sql(r.schema, operand)
+		if r.schema.plain(u) {
+			value = r.incoming(t.column)
+		} else if t.column >= 0 {
+			value = r.predicted(t.column, update)
+		}
+		conditions = append(conditions, t.sql(r.schema, stored)+" = "+value+collate(t.collation))
+	}
+	if len(u.where) > 0 {
+		conditions = append(conditions, r.schema.rewrite(u.where, stored), r.schema.rewrite(u.where, operand))
+	}
+	return strings.Join(conditions, " AND ")
+}
+
+// predicted is incoming for a column that an index's expression reads. A BEFORE trigger sees -1 for an
+// id that is yet to be picked, and generated columns computed from that, so this guesses the id. A
+// wrong guess deletes nothing, since the reader waits for a row with the guessed values.
+func (r *triggerBuilder) predicted(column int, update bool) string {
+	c := r.schema.columns[column]
+	unsettled := func(i int) bool { return r.getsDefault(i) || i == r.schema.rowidAlias && !update }
+	switch {
+	case column == r.schema.rowidAlias && !update:
+		return fmt.Sprintf("coalesce(nullif(%s, -1), (SELECT max(%s) + 1 FROM %s AS r), 1)",
+			r.field("new", column), r.field("r", column), syntax.Quote(r.schema.name))
+	case slices.ContainsFunc(r.schema.addReferenced(nil, c.generated), unsettled):
+		return r.schema.rewrite(c.generated, func(i int) string { return r.operand(i, update) })
+	default:
+		return r.incoming(column)
+	}
+}
+
+// operand is predicted with the column's affinity and collation, as in an index's own
+// expression. new.x has no affinity, but a compound subquery has that of its last SELECT.
+func (r *triggerBuilder) operand(column int, update bool) string {
+	return fmt.Sprintf("((SELECT %s UNION ALL SELECT %s FROM %s AS r WHERE 0)%s)",
+		r.predicted(column, update), r.field("r", column), syntax.Quote(r.schema.name), collate(r.schema.columns[column].collation))
+}
+
+// isOld returns the condition that r is the row being updated.
+func (r *triggerBuilder) isOld() string {
+	if r.schema.hiddenRowid() {
+		return "r." + r.schema.rowid + " = old." + r.schema.rowid
+	}
+	conditions := mapped(r.schema.key().terms, func(t indexTerm) string {
+		return r.field("r", t.column) + " = " + r.field("old", t.column) + collate(t.collation)
+	})
+	return cmp.Or(strings.Join(conditions, " AND "), "0")
+}
+
+// updateOfClause limits the BEFORE UPDATE trigger to the columns that can clash or cascade.
+// SQLite matches it with the names in SET, so it lists every name of the rowid.
+func (r *triggerBuilder) updateOfClause() string {
+	columns := slices.Clone(r.cascading)
+	for _, u := range r.schema.uniques {
+		columns = append(columns, r.schema.uniqueColumns(u)...)
+	}
+	slices.Sort(columns)
+	names := mapped(slices.Compact(columns), func(i int) string { return syntax.Quote(r.schema.columns[i].name) })
+	if !r.schema.withoutRowid {
+		names = append(names, rowidNames...)
+	}
+	return " OF " + commas(names)
+}
