@@ -160,7 +160,7 @@ func (w *remoteWriter) cascade(v *route.View, old, updated change.Row) error {
 			}
 		}
 		if refused {
-			return nil // A follower that cannot move stays behind, in no share.
+			return nil //nolint:nilerr // A follower that cannot move stays behind, in no share.
 		}
 		return w.cascade(follower, stored, stored.With(set))
 	})

@@ -224,7 +224,7 @@ func (u *upload) settleMissing(row change.Row) error {
 	return u.settle(&change.Change{Op: change.Delete, Table: t.ID, Old: row}, stored, tableLost)
 }
 
-// settle applies a difference as the remote's write, and keeps what that replaces. If reject is set, it keeps the difference instead.
+// settle applies a difference as the remote's write, and keeps what that replaces. With reject, it only keeps the difference.
 func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error {
 	s, t := u.session, u.view.Table
 	if reject {
