@@ -76,7 +76,7 @@ func TestTableThatCannotBeReadFailsItsVerificationAlone(t *testing.T) {
 func TestFaultyStepsDoNotStopReplication(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(fiveRows)
-	question := protocol.First(1, 1).Encode()
+	question := protocol.NewBegin(1, 1).Encode()
 	for _, step := range [][]byte{{}, []byte("nonsense"), bytes.Repeat([]byte{0xff}, 1<<20), question} {
 		hq.startVerify("shop", withRepair)
 		n.must(shop.LogStep(n.Context(), "hq", step))
@@ -86,7 +86,7 @@ func TestFaultyStepsDoNotStopReplication(t *testing.T) {
 
 	// A report that nobody has asked for is ignored, and so is nonsense from above.
 	hq.verified("shop", withRepair, agreed)
-	report := &protocol.Step{Kind: protocol.Report, Table: 1, Columns: []protocol.Column{{ID: 1, Key: true}}, Differing: []protocol.Claim{{Row: change.Row{change.Int(1)}}}}
+	report := &protocol.Step{Kind: protocol.Report, Table: 1, Columns: []protocol.Column{{ID: 1, Key: true}}, Differing: []protocol.RowState{{Row: change.Row{change.Int(1)}}}}
 	n.must(shop.LogStep(n.Context(), "hq", report.Encode()))
 	n.must(hq.LogStep(n.Context(), "shop", []byte("nonsense")))
 	shop.write("DELETE FROM t WHERE id > 1")

@@ -15,7 +15,7 @@ func answer(tx *site.Tx, question received, dangling *apply.Dangling) error {
 		return logLast(tx, question.stream, question.Next(protocol.Changed))
 	}
 	switch question.Kind {
-	case protocol.Check, protocol.Mend:
+	case protocol.Check, protocol.Repair:
 		return reportOnRows(tx, t, question, dangling)
 	case protocol.Begin:
 		if err := tx.Store.DropTasks(question.stream.Peer, question.Table, question.Run); err != nil {
@@ -26,7 +26,7 @@ func answer(tx *site.Tx, question received, dangling *apply.Dangling) error {
 			if err != nil {
 				return err
 			}
-			question.Columns[n].Form, question.Columns[n].Type = protocol.Agree(above, here), ""
+			question.Columns[n].Form, question.Columns[n].Type = protocol.ChooseComparison(above, here), ""
 		}
 	}
 	return addTask(tx, 0, question.stream, question.Step)
@@ -41,24 +41,24 @@ func logLast(tx *site.Tx, stream store.Stream, answer *protocol.Step) error {
 // reportOnRows compares the rows in a question with this site's, after repairing them if it asks for that.
 func reportOnRows(tx *site.Tx, t *table, question received, dangling *apply.Dangling) error {
 	report := question.Next(protocol.Report)
-	report.Tries, report.Mending = question.Tries, question.Kind == protocol.Mend
-	if err := t.prefetch(question.Claims); err != nil {
+	report.Tries, report.AnswersRepair = question.Tries, question.Kind == protocol.Repair
+	if err := t.prefetch(question.Rows); err != nil {
 		return err
 	}
 	err := tx.InSession(question.stream.Peer, func(session *apply.Session) error {
 		session.Dangling = dangling
 		j, err := session.Judge(t.view.Table, question.unseen, question.seen)
-		if err == nil && report.Mending {
-			report.Reason, err = t.repair(j, question.Claims)
+		if err == nil && report.AnswersRepair {
+			report.Reason, err = t.repair(j, question.Rows)
 		}
 		if err != nil {
 			return err
 		}
-		c, err := t.compare(j, question.Claims)
-		report.Upheld, report.Differing, report.Claims = c.equal, c.differing, c.busy
+		c, err := t.compare(j, question.Rows)
+		report.Equal, report.Differing, report.Rows = c.equal, c.differing, c.busy
 		return err
 	})
-	if err == nil && report.Mending {
+	if err == nil && report.AnswersRepair {
 		err = globalkey.Advance(tx)
 	}
 	if err != nil {

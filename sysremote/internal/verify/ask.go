@@ -73,7 +73,7 @@ func (a *asker) begin() error {
 	}
 	state.Run, state.Awaited = int64(end.Offset), 0
 	a.stream = store.Stream{Peer: state.Peer, Channel: channelOf(tx.Plan, state.Peer, state.Table)}
-	v, step := tx.Plan.Share(state.Peer).View(state.Table), protocol.First(state.Run, state.Table)
+	v, step := tx.Plan.Share(state.Peer).View(state.Table), protocol.NewBegin(state.Run, state.Table)
 	for i := range v.Table.Columns {
 		if !v.Visible(i) {
 			continue
@@ -156,21 +156,21 @@ func (a *asker) takeAnswer(answer received) error {
 	case protocol.Sums:
 		return a.takeSums(answer.Step)
 	}
-	if err := a.table.prefetch(answer.Claims); err != nil {
+	if err := a.table.prefetch(answer.Rows); err != nil {
 		return err
 	}
 	var c comparison
 	err := a.tx.InSession(a.stream.Peer, func(session *apply.Session) error {
 		j, err := session.Judge(a.table.view.Table, answer.unseen, answer.seen)
 		if err == nil {
-			c, err = a.table.compare(j, answer.Claims)
+			c, err = a.table.compare(j, answer.Rows)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if answer.Mending {
+	if answer.AnswersRepair {
 		return a.takeRepairReport(answer.Step, c)
 	}
 	return a.takeCheckReport(answer.Step, c)
@@ -197,10 +197,10 @@ func (a *asker) takeSums(step *protocol.Step) error {
 
 // takeCheckReport counts the rows that the remote has found to differ, and those that it left to this site to compare.
 func (a *asker) takeCheckReport(report *protocol.Step, here comparison) error {
-	for _, differing := range [][]protocol.Claim{report.Differing, here.differing} {
+	for _, differing := range [][]protocol.RowState{report.Differing, here.differing} {
 		if a.state.Found.Rows += int64(len(differing)); !a.state.Repair {
 			a.showKeys(differing)
-		} else if err := a.askLater(report, protocol.Mend, differing, 0); err != nil {
+		} else if err := a.askLater(report, protocol.Repair, differing, 0); err != nil {
 			return err
 		}
 	}
@@ -213,15 +213,15 @@ func (a *asker) takeCheckReport(report *protocol.Step, here comparison) error {
 
 func (a *asker) takeRepairReport(report *protocol.Step, here comparison) error {
 	found := &a.state.Found
-	repaired := min(report.Upheld+here.equal, found.Rows)
+	repaired := min(report.Equal+here.equal, found.Rows)
 	found.Rows, a.state.Repaired = found.Rows-repaired, a.state.Repaired+repaired
 	if a.showKeys(report.Differing); report.Reason != "" {
 		found.Refusal = quoteRemote(report.Reason)
 	}
-	for _, left := range [][]protocol.Claim{here.differing, here.busy} {
+	for _, left := range [][]protocol.RowState{here.differing, here.busy} {
 		if report.Tries+1 >= repairTries || !a.state.Repair {
 			a.showKeys(left)
-		} else if err := a.askLater(report, protocol.Mend, left, report.Tries+1); err != nil {
+		} else if err := a.askLater(report, protocol.Repair, left, report.Tries+1); err != nil {
 			return err
 		}
 	}
@@ -229,20 +229,20 @@ func (a *asker) takeRepairReport(report *protocol.Step, here comparison) error {
 }
 
 // askLater has a question asked about some rows, once all that has come from the remote is applied.
-func (a *asker) askLater(after *protocol.Step, kind protocol.Kind, rows []protocol.Claim, tries int) error {
+func (a *asker) askLater(after *protocol.Step, kind protocol.Kind, rows []protocol.RowState, tries int) error {
 	if len(rows) == 0 {
 		return nil
 	}
 	step := after.Next(kind)
 	for _, r := range rows {
-		step.Claims = append(step.Claims, protocol.Claim{Row: r.Row})
+		step.Rows = append(step.Rows, protocol.RowState{Row: r.Row})
 	}
 	step.Tries = tries
 	return addTask(a.tx, 0, a.stream, step)
 }
 
 // showKeys adds to the keys that the outcome names.
-func (a *asker) showKeys(rows []protocol.Claim) {
+func (a *asker) showKeys(rows []protocol.RowState) {
 	found := &a.state.Found
 	for _, r := range rows[:min(len(rows), max(shownKeys-len(found.Keys), 0))] {
 		identity := slices.Clone(a.table.identity(r))
@@ -271,9 +271,9 @@ func (a *asker) finishTask(k *task) error {
 			return err
 		}
 		seek := k.step.Next(protocol.Seek)
-		seek.Ranges, seek.Hashes = k.keys.Ranges, k.keys.Names()
+		seek.Ranges, seek.Hashes = k.keys.Ranges, k.keys.KeyHashes()
 		return a.ask(seek)
-	case kind == protocol.Check || kind == protocol.Mend:
+	case kind == protocol.Check || kind == protocol.Repair:
 		step, err := k.withRowStates(a.tx, a.table)
 		if err != nil {
 			return err

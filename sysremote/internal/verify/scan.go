@@ -24,7 +24,7 @@ type scan struct {
 	ctx    context.Context
 	stream store.Stream
 	step   *protocol.Step
-	add    func(*protocol.Lens, change.Row)
+	add    func(*protocol.RowHasher, change.Row)
 	// strict is set to give up at any change of schema, since VACUUM is one and may reorder the rows.
 	strict      bool
 	fingerprint string
@@ -81,7 +81,7 @@ func (c *scan) readSome(tx *site.ControlTx) error {
 func (c *scan) take(t *table, row change.Row) error {
 	c.progress.Done++
 	if t.filtered {
-		if !c.step.Ranges.Has(t.hasher.Name(row)) {
+		if !c.step.Ranges.Contains(t.hasher.KeyHash(row)) {
 			return nil // The filter costs more than the hash.
 		}
 		if contained, err := t.view.Contains(row); !contained {

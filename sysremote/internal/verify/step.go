@@ -25,7 +25,7 @@ type received struct {
 // since this is their place in the peer's log. dangling is told of the rows that a repair writes.
 func HandleStep(tx *site.Tx, peer *catalog.Peer, in backlog.Instruction, unseen *apply.Unseen, dangling *apply.Dangling) error {
 	step, err := protocol.Decode(in.Blob)
-	if err != nil || step.Kind.Asks() != peer.Consolidated {
+	if err != nil || step.Kind.IsQuestion() != peer.Consolidated {
 		// No row is at stake, so replication goes on.
 		tx.Logger.Warnf("%s has sent a step of a verification that is malformed or too large, and it is ignored. "+
 			"Check that both sites run the same release.", peer.Name)

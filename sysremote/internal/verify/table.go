@@ -16,7 +16,7 @@ import (
 // A table is the rows that a step is about, at either site. It lasts as long as the plan.
 type table struct {
 	view   *route.View
-	hasher *protocol.Lens
+	hasher *protocol.RowHasher
 	// filtered is set if the table has rows that the peer is not meant to have.
 	filtered bool
 }
@@ -32,7 +32,7 @@ func tableOf(plan *route.Plan, stream store.Stream, step *protocol.Step) *table 
 	if v == nil || v.Table.Unfit != "" || v.Table.Ahead || channelOf(plan, stream.Peer, v.Table.ID) != stream.Channel {
 		return nil
 	}
-	hasher := protocol.NewLens(step, v.Table.Table, v.Visible)
+	hasher := protocol.NewRowHasher(step, v.Table.Table, v.Visible)
 	if hasher == nil {
 		return nil
 	}
@@ -51,7 +51,7 @@ func describeColumn(db engine.DB, v *route.View, i int) (c protocol.Column, err 
 	return c, err
 }
 
-func (t *table) identity(r protocol.Claim) change.Row {
+func (t *table) identity(r protocol.RowState) change.Row {
 	return t.view.Table.Identity(t.hasher.Unpack(r.Row))
 }
 
@@ -63,14 +63,14 @@ func (t *table) lookUp(identity change.Row) (row change.Row, count int64, err er
 		row, count, err = t.view.Table.Rows.Find(identity)
 	}
 	// A key that only this site's collation takes as equal is another row.
-	if row == nil || t.hasher.Name(row) != t.hasher.Name(identity) {
+	if row == nil || t.hasher.KeyHash(row) != t.hasher.KeyHash(identity) {
 		return nil, 0, err
 	}
 	return row, count, err
 }
 
 // prefetch spares each row without a key a scan of its own.
-func (t *table) prefetch(rows []protocol.Claim) error {
+func (t *table) prefetch(rows []protocol.RowState) error {
 	primer, can := t.view.Table.Rows.(engine.Resumable)
 	if !can {
 		return nil
@@ -88,18 +88,18 @@ func (t *table) prefetch(rows []protocol.Claim) error {
 type comparison struct {
 	equal int64
 	// busy holds the rows that this site has written since the peer looked, and differing the others.
-	differing, busy []protocol.Claim
+	differing, busy []protocol.RowState
 }
 
-func (t *table) compare(j *apply.Judge, rows []protocol.Claim) (c comparison, err error) {
+func (t *table) compare(j *apply.Judge, rows []protocol.RowState) (c comparison, err error) {
 	for _, theirs := range rows {
 		identity := t.identity(theirs)
 		row, count, err := t.lookUp(identity)
 		if err != nil {
 			return c, err
 		}
-		ours := protocol.Claim{Row: t.hasher.Pack(identity), Sum: t.hasher.Sum(row, count)}
-		if ours.Sum == theirs.Sum {
+		ours := protocol.RowState{Row: t.hasher.Pack(identity), Checksum: t.hasher.Checksum(row, count)}
+		if ours.Checksum == theirs.Checksum {
 			c.equal++
 			continue
 		}
@@ -115,7 +115,7 @@ func (t *table) compare(j *apply.Judge, rows []protocol.Claim) (c comparison, er
 }
 
 // repair removes rows first, which frees their unique values. It returns why the table has refused a row, if it has.
-func (t *table) repair(j *apply.Judge, rows []protocol.Claim) (reason string, err error) {
+func (t *table) repair(j *apply.Judge, rows []protocol.RowState) (reason string, err error) {
 	for _, present := range []bool{false, true} {
 		for _, r := range rows {
 			if present != (r.Count > 0) {
@@ -128,7 +128,7 @@ func (t *table) repair(j *apply.Judge, rows []protocol.Claim) (reason string, er
 			} else if count == 0 && !present {
 				continue
 			}
-			err := j.Mend(identity, t.hasher.Unpack(r.Row), r.Count, t.hasher.Difference)
+			err := j.Mend(identity, t.hasher.Unpack(r.Row), r.Count, t.hasher.DifferingValues)
 			if refusal, refused := errors.AsType[*engine.Refusal](err); refused {
 				reason = refusal.Reason
 			} else if err != nil {
@@ -145,22 +145,22 @@ const rowsPerClockCheck = 4
 // fill makes a step say what its rows are now, as far as one step and half a time slice allow.
 // It returns a step with the other rows, or nil.
 func (t *table) fill(tx *site.Tx, step *protocol.Step) (rest *protocol.Step, err error) {
-	if err := t.prefetch(step.Claims); err != nil {
+	if err := t.prefetch(step.Rows); err != nil {
 		return nil, err
 	}
 	size, deadline := 0, tx.Now().Add(site.TimeSlice/2)
-	for i := range step.Claims {
-		if i > 0 && (size >= protocol.StepBytes || i%rowsPerClockCheck == 0 && !tx.Now().Before(deadline)) {
+	for i := range step.Rows {
+		if i > 0 && (size >= protocol.MaxStepBytes || i%rowsPerClockCheck == 0 && !tx.Now().Before(deadline)) {
 			later := *step
-			later.Claims, step.Claims, step.Last = step.Claims[i:], step.Claims[:i], false
+			later.Rows, step.Rows, step.Last = step.Rows[i:], step.Rows[:i], false
 			return &later, nil
 		}
-		r := &step.Claims[i]
+		r := &step.Rows[i]
 		row, count, err := t.lookUp(t.identity(*r))
 		if err != nil {
 			return nil, err
 		}
-		if r.Sum = t.hasher.Sum(row, count); step.Kind == protocol.Mend && row != nil {
+		if r.Checksum = t.hasher.Checksum(row, count); step.Kind == protocol.Repair && row != nil {
 			r.Row, r.Count = t.hasher.Pack(row), count
 		}
 		size += max(row.Size(), r.Row.Size())

@@ -15,8 +15,8 @@ type task struct {
 	*store.Task
 	step *protocol.Step
 	// A scan fills one of these, if the step needs it.
-	sums *protocol.Tally
-	keys *protocol.Listing
+	sums *protocol.RangeSums
+	keys *protocol.KeyList
 	// failure is why it cannot be done.
 	failure error
 }
@@ -84,7 +84,7 @@ func runTask(w *site.Writer, stored *store.Task) error {
 // scan reads the table for a task that needs it, unless the table has changed.
 func (k *task) scan(w *site.Writer, strict bool) error {
 	k.sums, k.keys = nil, nil
-	if kind := k.step.Kind; kind == protocol.Check || kind == protocol.Mend || kind == protocol.Report {
+	if kind := k.step.Kind; kind == protocol.Check || kind == protocol.Repair || kind == protocol.Report {
 		return nil
 	}
 	// Catching up brings the catalog, and the record of which row follows which, up to date.
@@ -98,10 +98,10 @@ func (k *task) scan(w *site.Writer, strict bool) error {
 	}
 	s := &scan{ctx: w.Context(), stream: k.Stream, step: k.step, strict: strict}
 	if k.step.Kind == protocol.Seek {
-		k.keys = protocol.NewListing(k.step.Ranges, k.step.Hashes)
+		k.keys = protocol.NewKeyList(k.step.Ranges, k.step.Hashes)
 		s.add = k.keys.Add
 	} else {
-		k.sums = protocol.NewTally(k.step.Ranges, k.step.Bits)
+		k.sums = protocol.NewRangeSums(k.step.Ranges, k.step.Bits)
 		s.add = k.sums.Add
 	}
 	return s.run(w.Site())
@@ -132,12 +132,12 @@ func (k *task) withRowStates(tx *site.Tx, t *table) (*protocol.Step, error) {
 
 // addTasksForKeys adds tasks of one kind for the rows that the scan has listed, and one for the ranges that it has left.
 func (k *task) addTasksForKeys(tx *site.Tx, kind protocol.Kind) (complete bool, err error) {
-	err = k.keys.Claims(func(rows []protocol.Claim) error {
+	err = k.keys.EachBatch(func(rows []protocol.RowState) error {
 		step := k.step.Next(kind)
-		step.Claims = rows
+		step.Rows = rows
 		return addTask(tx, 0, k.Stream, step)
 	})
-	rest, left := k.keys.Rest()
+	rest, left := k.keys.Remaining()
 	if err != nil || !left {
 		return true, err
 	}

@@ -12,9 +12,9 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// Agree chooses how a column's values are compared, given its type at both sites.
+// ChooseComparison chooses how a column's values are compared, given its type at both sites.
 // The remote converts what it is sent to its own type, so that type decides.
-func Agree(consolidated, remote Column) engine.Form {
+func ChooseComparison(consolidated, remote Column) engine.Form {
 	if consolidated.Type == remote.Type && consolidated.Form == remote.Form {
 		return engine.AsGiven
 	}

@@ -35,9 +35,9 @@ func (s *Step) Encode() []byte {
 	for _, hash := range s.Hashes {
 		w.hash(hash)
 	}
-	w.rows(s.Claims)
+	w.rows(s.Rows)
 	w.rows(s.Differing)
-	w.numbers(uint64(s.Upheld), uint64(s.Tries), bit(s.Mending), bit(s.Last))
+	w.numbers(uint64(s.Equal), uint64(s.Tries), bit(s.AnswersRepair), bit(s.Last))
 	w.text(s.Reason)
 	return w
 }
@@ -61,14 +61,14 @@ func (w *stepWriter) text(text string) {
 }
 
 // rows writes all the values before all the checksums. The values compress better without random bytes between them.
-func (w *stepWriter) rows(rows []Claim) {
+func (w *stepWriter) rows(rows []RowState) {
 	w.numbers(uint64(len(rows)))
 	for _, c := range rows {
 		*w = c.Row.Append(*w)
 		w.numbers(uint64(c.Count))
 	}
 	for _, c := range rows {
-		w.hash(c.Sum)
+		w.hash(c.Checksum)
 	}
 }
 
@@ -95,10 +95,10 @@ func Decode(data string) (*Step, error) {
 	for range r.count(maxHashes) {
 		s.Hashes = append(s.Hashes, r.hash())
 	}
-	s.Claims = r.rows(len(s.Columns))
+	s.Rows = r.rows(len(s.Columns))
 	s.Differing = r.rows(len(s.Columns))
-	s.Upheld, s.Tries = int64(r.number(MaxClaims)), int(r.number(maxTries))
-	s.Mending, s.Last, s.Reason = r.bit(), r.bit(), r.text()
+	s.Equal, s.Tries = int64(r.number(MaxStepRows)), int(r.number(maxTries))
+	s.AnswersRepair, s.Last, s.Reason = r.bit(), r.bit(), r.text()
 	if r.failed || r.rest != "" || !s.valid() {
 		return nil, ErrMalformed
 	}
@@ -142,9 +142,9 @@ func (r *stepReader) hash() uint64 { return binary.LittleEndian.Uint64([]byte(r.
 
 func (r *stepReader) text() string { return r.bytes(r.count(maxText)) }
 
-func (r *stepReader) rows(width int) (rows []Claim) {
-	// No sender adds a row once those before it have reached StepBytes, as Row.Size counts them.
-	most := min(MaxClaims, StepBytes/max(make(change.Row, width).Size(), 1)+1)
+func (r *stepReader) rows(width int) (rows []RowState) {
+	// No sender adds a row once those before it have reached MaxStepBytes, as Row.Size counts them.
+	most := min(MaxStepRows, MaxStepBytes/max(make(change.Row, width).Size(), 1)+1)
 	for n := r.count(most); n > 0 && !r.failed; n-- {
 		row := make(change.Row, width)
 		for i := range row {
@@ -153,10 +153,10 @@ func (r *stepReader) rows(width int) (rows []Claim) {
 				r.fail()
 			}
 		}
-		rows = append(rows, Claim{Row: row, Count: int64(r.number(math.MaxInt64))})
+		rows = append(rows, RowState{Row: row, Count: int64(r.number(math.MaxInt64))})
 	}
 	for i := range rows {
-		rows[i].Sum = r.hash()
+		rows[i].Checksum = r.hash()
 	}
 	return rows
 }

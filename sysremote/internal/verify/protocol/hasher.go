@@ -14,14 +14,14 @@ import (
 type Column struct {
 	ID  change.ColumnID
 	Key bool
-	// In a Begin, Form and Type describe the consolidated site's column. In later steps, Form is what [Agree] chose.
+	// In a Begin, Form and Type describe the consolidated site's column. In later steps, Form is what [ChooseComparison] chose.
 	Form engine.Form
 	Type string
 }
 
-// A Lens hashes the rows of one table. Equal rows get equal hashes at both sites,
+// A RowHasher hashes the rows of one table. Equal rows get equal hashes at both sites,
 // whatever their engines and the order of their columns.
-type Lens struct {
+type RowHasher struct {
 	table   *catalog.Table
 	columns []Column
 	// positions says where each of the columns is in the table.
@@ -31,10 +31,10 @@ type Lens struct {
 	hashed []byte
 }
 
-// NewLens returns the hasher for a step. It returns nil if the step's columns and key are not
+// NewRowHasher returns the hasher for a step. It returns nil if the step's columns and key are not
 // exactly the table's visible columns and its key, as after a change of schema.
-func NewLens(s *Step, t *catalog.Table, visible func(column int) bool) *Lens {
-	h := &Lens{table: t, columns: s.Columns, salt: s.Run}
+func NewRowHasher(s *Step, t *catalog.Table, visible func(column int) bool) *RowHasher {
+	h := &RowHasher{table: t, columns: s.Columns, salt: s.Run}
 	for _, c := range s.Columns {
 		i := t.Position(c.ID)
 		if i < 0 || !visible(i) || slices.Contains(h.positions, i) || c.Key != slices.Contains(t.Key, i) {
@@ -50,12 +50,12 @@ func NewLens(s *Step, t *catalog.Table, visible func(column int) bool) *Lens {
 	return h
 }
 
-// Name returns the hash of a row's primary key, or of all its values if it has no key.
+// KeyHash returns the hash of a row's primary key, or of all its values if it has no key.
 // Rows are grouped by this hash rather than by key, since engines do not sort keys alike.
-func (h *Lens) Name(row change.Row) uint64 { return h.hash(row, h.table.Keyed(row)) }
+func (h *RowHasher) KeyHash(row change.Row) uint64 { return h.hash(row, h.table.Keyed(row)) }
 
-// Sum returns the checksum of count equal rows. Checksums may be added up in any order.
-func (h *Lens) Sum(row change.Row, count int64) uint64 {
+// Checksum returns the checksum of count equal rows. Checksums may be added up in any order.
+func (h *RowHasher) Checksum(row change.Row, count int64) uint64 {
 	if count == 0 {
 		return 0
 	}
@@ -63,7 +63,7 @@ func (h *Lens) Sum(row change.Row, count int64) uint64 {
 }
 
 // hash is salted with the number of the run, so that a collision does not repeat in the next verification.
-func (h *Lens) hash(row change.Row, keyOnly bool) uint64 {
+func (h *RowHasher) hash(row change.Row, keyOnly bool) uint64 {
 	b := binary.LittleEndian.AppendUint64(h.hashed[:0], uint64(h.salt))
 	for n, c := range h.columns {
 		if c.Key || !keyOnly {
@@ -75,8 +75,8 @@ func (h *Lens) hash(row change.Row, keyOnly bool) uint64 {
 	return binary.BigEndian.Uint64(digest[:])
 }
 
-// Difference returns the values of wanted that differ from the stored row by more than their spelling.
-func (h *Lens) Difference(stored, wanted change.Row) change.Row {
+// DifferingValues returns the values of wanted that differ from the stored row by more than their spelling.
+func (h *RowHasher) DifferingValues(stored, wanted change.Row) change.Row {
 	set := make(change.Row, len(stored))
 	for n, i := range h.positions {
 		if form := h.columns[n].Form; canonical(form, stored[i]) != canonical(form, wanted[i]) {
@@ -87,7 +87,7 @@ func (h *Lens) Difference(stored, wanted change.Row) change.Row {
 }
 
 // Pack puts the values of a table's row in the order of the step's columns.
-func (h *Lens) Pack(row change.Row) change.Row {
+func (h *RowHasher) Pack(row change.Row) change.Row {
 	packed := make(change.Row, len(h.positions))
 	for n, i := range h.positions {
 		packed[n] = row[i]
@@ -96,7 +96,7 @@ func (h *Lens) Pack(row change.Row) change.Row {
 }
 
 // Unpack is the reverse of Pack. Columns that are not compared are absent from the result.
-func (h *Lens) Unpack(packed change.Row) change.Row {
+func (h *RowHasher) Unpack(packed change.Row) change.Row {
 	row := make(change.Row, len(h.table.Columns))
 	for n, i := range h.positions {
 		row[i] = packed[n]

@@ -6,9 +6,9 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A Listing collects the keys of the rows in some ranges. For a row without a key it takes all the values.
+// A KeyList collects the keys of the rows in some ranges. For a row without a key it takes all the values.
 // If they do not fit in memory, it keeps those with the lowest key hashes and leaves the rest to another scan.
-type Listing struct {
+type KeyList struct {
 	// Ranges is the part of requested for which the list is complete.
 	Ranges    Ranges
 	requested Ranges
@@ -26,15 +26,15 @@ type hashedKey struct {
 
 const maxKeyListBytes = 16 << 20
 
-// NewListing returns an empty list. It will leave out the rows whose key hashes are in skipped, which must be sorted.
-func NewListing(r Ranges, skipped []uint64) *Listing {
-	return &Listing{Ranges: r, requested: r, skipped: skipped, seen: map[string]bool{}}
+// NewKeyList returns an empty list. It will leave out the rows whose key hashes are in skipped, which must be sorted.
+func NewKeyList(r Ranges, skipped []uint64) *KeyList {
+	return &KeyList{Ranges: r, requested: r, skipped: skipped, seen: map[string]bool{}}
 }
 
 // Add lists a row's key, if it is in the ranges.
-func (list *Listing) Add(h *Lens, row change.Row) {
-	hash := h.Name(row)
-	if !list.Ranges.Has(hash) {
+func (list *KeyList) Add(h *RowHasher, row change.Row) {
+	hash := h.KeyHash(row)
+	if !list.Ranges.Contains(hash) {
 		return
 	}
 	if _, skip := slices.BinarySearch(list.skipped, hash); skip {
@@ -53,8 +53,8 @@ func (list *Listing) Add(h *Lens, row change.Row) {
 }
 
 // shrink drops the quarter of the keys with the highest hashes.
-func (list *Listing) shrink() {
-	hashes := list.Names()
+func (list *KeyList) shrink() {
+	hashes := list.KeyHashes()
 	if len(hashes) < 2 {
 		return
 	}
@@ -69,8 +69,8 @@ func (list *Listing) shrink() {
 	})
 }
 
-// Names returns the hashes of the listed keys, sorted.
-func (list *Listing) Names() []uint64 {
+// KeyHashes returns the hashes of the listed keys, sorted.
+func (list *KeyList) KeyHashes() []uint64 {
 	hashes := make([]uint64, len(list.keys))
 	for i, key := range list.keys {
 		hashes[i] = key.hash
@@ -79,31 +79,31 @@ func (list *Listing) Names() []uint64 {
 	return slices.Compact(hashes)
 }
 
-// Rest returns the ranges that are left to another scan, if any are.
-func (list *Listing) Rest() (rest Ranges, left bool) {
+// Remaining returns the ranges that are left to another scan, if any are.
+func (list *KeyList) Remaining() (rest Ranges, left bool) {
 	if list.Ranges.To == list.requested.To {
 		return rest, false
 	}
 	return list.requested.between(list.Ranges.To+1, list.requested.To), true
 }
 
-// Claims passes the keys to each in the order in which they were added, as many at a time as a step may hold.
-func (list *Listing) Claims(each func([]Claim) error) error {
-	var claims []Claim
+// EachBatch passes the keys to each in the order in which they were added, as many at a time as a step may hold.
+func (list *KeyList) EachBatch(each func([]RowState) error) error {
+	var batch []RowState
 	size := 0
 	for i, key := range list.keys {
 		identity, err := change.DecodeRow(key.encoded)
 		if err != nil {
 			return err
 		}
-		claims, size = append(claims, Claim{Row: identity}), size+identity.Size()
-		if len(claims) < MaxClaims && size < StepBytes && i < len(list.keys)-1 {
+		batch, size = append(batch, RowState{Row: identity}), size+identity.Size()
+		if len(batch) < MaxStepRows && size < MaxStepBytes && i < len(list.keys)-1 {
 			continue
 		}
-		if err := each(claims); err != nil {
+		if err := each(batch); err != nil {
 			return err
 		}
-		claims, size = nil, 0
+		batch, size = nil, 0
 	}
 	return nil
 }

@@ -19,8 +19,8 @@ type Ranges struct {
 	From, To uint64
 }
 
-// Has reports whether a key hash is in the set.
-func (r *Ranges) Has(hash uint64) bool {
+// Contains reports whether a key hash is in the set.
+func (r *Ranges) Contains(hash uint64) bool {
 	_, found := r.find(hash)
 	return found
 }

@@ -20,8 +20,8 @@ const (
 	Seek
 	// Check asks which of its rows are different at the remote.
 	Check
-	// Mend asks the remote to make its rows equal to those in the step.
-	Mend
+	// Repair asks the remote to make its rows equal to those in the step.
+	Repair
 	// Sums answers Begin and Split with Hashes.
 	Sums
 	// Report answers the other questions. It carries the rows that the remote leaves to the
@@ -33,8 +33,8 @@ const (
 	Failed
 )
 
-// Asks reports whether steps of this kind come from the consolidated site.
-func (k Kind) Asks() bool { return k <= Mend }
+// IsQuestion reports whether steps of this kind come from the consolidated site.
+func (k Kind) IsQuestion() bool { return k <= Repair }
 
 // A Step is one question or answer in the verification of a table.
 // A question holds all that is needed to answer it, so the remote keeps no state between them.
@@ -49,41 +49,41 @@ type Step struct {
 	Bits   int
 	Hashes []uint64
 
-	Claims []Claim
+	Rows []RowState
 	// In a Report, Differing holds the keys of the rows that differ.
-	Differing []Claim
-	// Upheld counts the rows that are equal.
-	Upheld int64
+	Differing []RowState
+	// Equal counts the rows that are equal.
+	Equal int64
 	// Tries counts how often these rows could not be compared because both sites were writing them.
 	Tries int
-	// Mending is set in the answer to a request for repair.
-	Mending bool
-	Last    bool
-	Reason  string
+	// AnswersRepair is set in the Report that answers a Repair.
+	AnswersRepair bool
+	Last          bool
+	Reason        string
 }
 
-// A Claim is the state of one row at the sender, at the place in its log where the step stands.
-type Claim struct {
+// A RowState is the state of one row at the sender, at the place in its log where the step stands.
+type RowState struct {
 	// Row holds the key. It holds all the values if there is no key, or if the row is sent as a repair.
 	Row change.Row
-	// Sum is the checksum, or 0 if the sender has no such row.
-	Sum uint64
+	// Checksum is 0 if the sender has no such row.
+	Checksum uint64
 	// Count says, in a repair, how many such rows there must be.
 	Count int64
 }
 
 const (
-	// MaxClaims is the most rows in a step.
-	MaxClaims = 2000
-	// StepBytes is the size of a step's rows at which no more are added.
-	StepBytes = 4 << 20
+	// MaxStepRows is the most rows in a step.
+	MaxStepRows = 2000
+	// MaxStepBytes is the size of a step's rows at which no more are added.
+	MaxStepBytes = 4 << 20
 	// maxHashes is the most sums or key hashes in a step.
 	maxHashes = 1 << 18
 )
 
-// First returns the Begin step of a table, to which the caller adds the columns.
+// NewBegin returns the Begin step of a table, to which the caller adds the columns.
 // It asks for the finest sums. The remote merges them to suit the number of its rows.
-func First(run int64, table change.TableID) *Step {
+func NewBegin(run int64, table change.TableID) *Step {
 	everything := Ranges{Parts: []uint64{0}, To: math.MaxUint64}
 	return &Step{Kind: Begin, Run: run, Table: table, Ranges: everything, Bits: maxBits}
 }
@@ -109,11 +109,11 @@ func (s *Step) valid() bool {
 	case Seek:
 		return strictlyAscending(s.Hashes)
 	}
-	return !slices.ContainsFunc(s.Claims, s.invalidRow) && !slices.ContainsFunc(s.Differing, s.invalidRow)
+	return !slices.ContainsFunc(s.Rows, s.invalidRow) && !slices.ContainsFunc(s.Differing, s.invalidRow)
 }
 
 // invalidRow reports whether a row lacks values that it needs, or is counted more often than its key allows.
-func (s *Step) invalidRow(c Claim) bool {
+func (s *Step) invalidRow(c RowState) bool {
 	hasKey := false
 	for i, column := range s.Columns {
 		if column.Key && c.Row[i].Kind() <= change.Null {

@@ -8,8 +8,8 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A Tally splits each of some ranges into 2^Bits parts, and adds up the checksums of the rows in each part.
-type Tally struct {
+// RangeSums splits each of some ranges into 2^Bits parts, and adds up the checksums of the rows in each part.
+type RangeSums struct {
 	Ranges Ranges
 	Bits   int
 	Sums   []uint64
@@ -18,26 +18,26 @@ type Tally struct {
 	keyBytes int64
 }
 
-// NewTally returns sums of no rows.
-func NewTally(r Ranges, bits int) *Tally {
-	return &Tally{Ranges: r, Bits: bits, Sums: make([]uint64, len(r.Parts)<<bits)}
+// NewRangeSums returns sums of no rows.
+func NewRangeSums(r Ranges, bits int) *RangeSums {
+	return &RangeSums{Ranges: r, Bits: bits, Sums: make([]uint64, len(r.Parts)<<bits)}
 }
 
 // Add adds a row's checksum, if the row is in the ranges.
-func (s *Tally) Add(h *Lens, row change.Row) {
-	hash := h.Name(row)
+func (s *RangeSums) Add(h *RowHasher, row change.Row) {
+	hash := h.KeyHash(row)
 	part, ok := s.Ranges.find(hash)
 	if !ok {
 		return
 	}
 	s.keyBytes += int64(len(h.hashed))
-	s.Sums[part<<s.Bits|int(hash<<s.Ranges.Depth>>(64-s.Bits))] += h.Sum(row, 1)
+	s.Sums[part<<s.Bits|int(hash<<s.Ranges.Depth>>(64-s.Bits))] += h.Checksum(row, 1)
 	s.Rows++
 }
 
 // Coarsen merges neighbouring parts until each has about the square root of the number of rows,
 // so that the answer to a Begin is short for a small table.
-func (s *Tally) Coarsen() {
+func (s *RangeSums) Coarsen() {
 	for ; s.Bits > (bits.Len64(uint64(s.Rows))+1)/2; s.Bits-- {
 		half := s.Sums[:len(s.Sums)/2]
 		for i := range half {
@@ -56,7 +56,7 @@ const (
 
 // Narrow compares the sums with the remote's, and returns the next steps for the ranges that differ:
 // either steps that Split them, or one Seek that lists their rows.
-func (s *Tally) Narrow(theirs *Step, tableRows int64) (steps []*Step) {
+func (s *RangeSums) Narrow(theirs *Step, tableRows int64) (steps []*Step) {
 	differing := Ranges{Depth: s.Ranges.Depth + s.Bits, To: math.MaxUint64}
 	for i, sum := range s.Sums {
 		if sum != theirs.Hashes[i] {

@@ -19,7 +19,7 @@ var (
 )
 
 func beginStep() *Step {
-	step := First(7, testTable.ID)
+	step := NewBegin(7, testTable.ID)
 	step.Columns = testColumns
 	return step
 }
@@ -65,31 +65,31 @@ func TestFormsJoinSpellingsAndKeepValuesApart(t *testing.T) {
 
 func TestKeyListLeavesWhatDoesNotFitToLaterScans(t *testing.T) {
 	const rows = 5000
-	hasher, padding := NewLens(beginStep(), testTable, everyColumn), strings.Repeat("x", 5000)
+	hasher, padding := NewRowHasher(beginStep(), testTable, everyColumn), strings.Repeat("x", 5000)
 	row := func(i int) change.Row {
 		return change.Row{change.String(padding + change.Int(i).String()), change.Int(i)}
 	}
 	listed, scans := map[change.Value]int{}, 0
 	for ranges, left := beginStep().Ranges, true; left; scans++ {
-		list := NewListing(ranges, []uint64{hasher.Name(row(0))})
+		list := NewKeyList(ranges, []uint64{hasher.KeyHash(row(0))})
 		for i := range rows {
 			if list.Add(hasher, row(i)); list.size > maxKeyListBytes {
 				t.Fatalf("it holds %d bytes", list.size)
 			}
 		}
-		err := list.Claims(func(claims []Claim) error {
+		err := list.EachBatch(func(batch []RowState) error {
 			step := beginStep().Next(Check)
-			for _, c := range claims {
+			for _, c := range batch {
 				listed[c.Row[0]]++
 			}
-			step.Claims = claims
+			step.Rows = batch
 			_, err := Decode(string(step.Encode()))
 			return err
 		})
 		if err != nil {
 			t.Fatal(err)
 		}
-		ranges, left = list.Rest()
+		ranges, left = list.Remaining()
 	}
 	for i := range rows {
 		if got := listed[row(i)[0]]; got != min(i, 1) {
@@ -106,14 +106,14 @@ func TestNarrowingTakesFewSteps(t *testing.T) {
 	for rows, want := range map[int64]int{1: 1, 1e6: 1, 1e7: 2, 1e8: 2, 1e10: 3} {
 		asked, steps := beginStep(), 0
 		for ; asked.Kind != Seek; steps++ {
-			sums := NewTally(asked.Ranges, asked.Bits)
+			sums := NewRangeSums(asked.Ranges, asked.Bits)
 			if sums.Rows, sums.keyBytes = rows, 17*rows; asked.Kind == Begin {
 				sums.Coarsen()
 			}
 			answer := asked.Next(Sums)
 			answer.Hashes = slices.Clone(sums.Sums)
 			answer.Hashes[len(answer.Hashes)-1]++
-			if asked = sums.Narrow(answer, rows)[0]; !asked.Ranges.Has(math.MaxUint64) || asked.Ranges.Has(0) && rows > 1 {
+			if asked = sums.Narrow(answer, rows)[0]; !asked.Ranges.Contains(math.MaxUint64) || asked.Ranges.Contains(0) && rows > 1 {
 				t.Fatalf("%d rows: narrowed to %+v", rows, asked.Ranges)
 			}
 		}
@@ -125,9 +125,9 @@ func TestNarrowingTakesFewSteps(t *testing.T) {
 
 func reportStep() *Step {
 	step := beginStep().Next(Report)
-	step.Claims = []Claim{{Row: change.Row{change.Int(1), {}}, Sum: math.MaxUint64}}
-	step.Differing = []Claim{{Row: change.Row{change.NullValue(), change.String("whole")}}}
-	step.Upheld, step.Tries, step.Mending, step.Last, step.Reason = 3, 2, true, true, "why"
+	step.Rows = []RowState{{Row: change.Row{change.Int(1), {}}, Checksum: math.MaxUint64}}
+	step.Differing = []RowState{{Row: change.Row{change.NullValue(), change.String("whole")}}}
+	step.Equal, step.Tries, step.AnswersRepair, step.Last, step.Reason = 3, 2, true, true, "why"
 	return step
 }
 
@@ -136,9 +136,9 @@ func TestDecodeRefusesInvalidSteps(t *testing.T) {
 	for name, spoil := range map[string]func(*Step){
 		"no kind":             func(s *Step) { s.Kind = 0 },
 		"no form":             func(s *Step) { s.Columns = []Column{{ID: 1, Key: true, Form: 200}, {ID: 2}} },
-		"a row without a key": func(s *Step) { s.Claims[0].Row[0] = change.Value{} },
+		"a row without a key": func(s *Step) { s.Rows[0].Row[0] = change.Value{} },
 		"half a keyless row":  func(s *Step) { s.Differing[0].Row[1] = change.Value{} },
-		"too many claims":     func(s *Step) { s.Claims = slices.Repeat(s.Claims, MaxClaims+1) },
+		"too many rows":       func(s *Step) { s.Rows = slices.Repeat(s.Rows, MaxStepRows+1) },
 		"too few sums":        func(s *Step) { sums(s); s.Hashes = s.Hashes[1:] },
 		"too fine":            func(s *Step) { sums(s); s.Ranges.Depth = maxDepth },
 		"no such range":       func(s *Step) { sums(s); s.Ranges.Parts = []uint64{1} },
@@ -182,17 +182,17 @@ func FuzzStep(f *testing.F) {
 		if again, err := Decode(string(step.Encode())); err != nil || !reflect.DeepEqual(again, step) {
 			t.Fatalf("%+v comes back as %+v, %v", step, again, err)
 		}
-		hasher := NewLens(step, testTable, everyColumn)
+		hasher := NewRowHasher(step, testTable, everyColumn)
 		if hasher == nil {
 			return
 		}
-		for _, c := range slices.Concat(step.Claims, step.Differing) {
-			hasher.Name(testTable.Identity(hasher.Unpack(c.Row)))
+		for _, c := range slices.Concat(step.Rows, step.Differing) {
+			hasher.KeyHash(testTable.Identity(hasher.Unpack(c.Row)))
 		}
 		if step.Kind != Sums {
 			return
 		}
-		sums := NewTally(step.Ranges, step.Bits)
+		sums := NewRangeSums(step.Ranges, step.Bits)
 		sums.Add(hasher, change.Row{change.Int(1), change.String(data)})
 		for _, next := range sums.Narrow(step, 1e6) {
 			if _, err := Decode(string(next.Encode())); err != nil {
