@@ -16,32 +16,33 @@ import (
 	"example.org/dbremote/dbremote/internal/report"
 )
 
-// A console takes all output: answers go to out, and the log to errOut and a file.
+// A console takes all output. A command's result goes to out, and the log to errOut and to a file.
 type console struct {
-	out, errOut *harmlessWriter
-	// watched is set if out is a terminal.
-	watched bool
+	out, errOut   *escapingWriter
+	outIsTerminal bool
 	// mask takes passwords out of the log.
 	mask *strings.Replacer
 
-	mu            sync.Mutex
-	bar           progressBar
-	shown, logged slog.Level
-	logFile       string
-	logSource     string
-	// structured writes a record to rendered, in the format asked for. It is nil for plain sentences.
-	// It serves the log file or, if there is none, errOut.
+	mu  sync.Mutex
+	bar progressBar
+	// stderrLevel and fileLevel are the lowest levels that are written there.
+	stderrLevel, fileLevel slog.Level
+	logFile                string
+	logSource              string
+	// structured formats a record as JSON or text into rendered, for the log file or, if there
+	// is none, for errOut. It is nil if the log is in plain sentences.
 	structured slog.Handler
 	rendered   strings.Builder
-	warned     map[string]time.Time
+	// warned holds when each warning was last written.
+	warned map[string]time.Time
 }
 
 func newConsole(stdout, stderr io.Writer) *console {
 	c := &console{
-		out: &harmlessWriter{w: stdout}, errOut: &harmlessWriter{w: stderr}, mask: passwordMask(nil),
-		shown: slog.LevelWarn, logged: slog.LevelError, warned: make(map[string]time.Time),
+		out: &escapingWriter{w: stdout}, errOut: &escapingWriter{w: stderr}, mask: passwordMask(nil),
+		stderrLevel: slog.LevelWarn, fileLevel: slog.LevelError, warned: make(map[string]time.Time),
 	}
-	if c.watched = isTerminal(stdout); isTerminal(stderr) {
+	if c.outIsTerminal = isTerminal(stdout); isTerminal(stderr) {
 		c.bar.terminal = stderr
 	}
 	return c
@@ -52,22 +53,29 @@ func isTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// idle answers a person who is watching. In a log file it would be noise, once a minute.
-func (c *console) idle() {
-	if c.shown <= levelSummary && !c.showsRecords() {
-		c.answer()
+// reportIdle tells a person at a terminal that a run had nothing to do. A log file would get that once a minute.
+func (c *console) reportIdle() {
+	if c.stderrLevel <= levelSummary && !c.stderrIsStructured() {
+		c.stdout()
 		fmt.Fprintln(c.errOut, "Nothing to receive or send.")
 	}
 }
 
-// line prints one line of a command's answer.
+// line prints one line of a command's result.
 func (c *console) line(format string, args ...any) {
-	fmt.Fprintln(c.answer(), oneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c.stdout(), oneLine(fmt.Sprintf(format, args...)))
 }
 
-// answer returns standard output, with the progress bar out of its way. A failure
+// notes prints what a person should know, a line each.
+func (c *console) notes(notes []string) {
+	for _, note := range notes {
+		c.line("Note: %s", note)
+	}
+}
+
+// stdout returns standard output, with the progress bar out of its way. A failure
 // to write there is kept for [console.finish].
-func (c *console) answer() io.Writer {
+func (c *console) stdout() io.Writer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.bar.clear()
@@ -75,9 +83,9 @@ func (c *console) answer() io.Writer {
 }
 
 // script prints text that is meant to be run again. A file or a pipe gets it exactly, since
-// to spell out a control character would change the string that holds it.
+// to escape a control character would change the string that holds it.
 func (c *console) script(text string) {
-	if out := c.answer(); c.watched {
+	if out := c.stdout(); c.outIsTerminal {
 		fmt.Fprint(out, text)
 	} else if c.out.err == nil {
 		_, c.out.err = io.WriteString(c.out.w, text)
@@ -85,7 +93,7 @@ func (c *console) script(text string) {
 }
 
 func (c *console) table(rows [][]string) {
-	columns := tabwriter.NewWriter(c.answer(), 0, 0, 2, ' ', 0)
+	columns := tabwriter.NewWriter(c.stdout(), 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i := range row {
 			row[i] = oneLine(row[i])
@@ -105,13 +113,13 @@ func indentedJSON(value any, prefix string) (string, error) {
 	return strings.TrimSuffix(text.String(), "\n"), err
 }
 
-// finish reports an answer that was cut short, as by a full disk.
+// finish returns an error if standard output was cut short, as by a full disk.
 func (c *console) finish() error {
-	c.answer()
+	c.stdout()
 	if c.out.err != nil {
 		return fmt.Errorf("cannot write the output: %w", c.out.err)
 	}
 	return nil
 }
 
-func counted(n int64, noun string) string { return report.Counted(n, noun) }
+func counted[N int | int64](n N, noun string) string { return report.Counted(int64(n), noun) }

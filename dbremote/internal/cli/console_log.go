@@ -16,8 +16,8 @@ import (
 // levelSummary is for what a run did. It is shown at a terminal, but not under cron.
 const levelSummary = slog.LevelInfo + 1
 
-// A continuous agent meets the same warning in every pass. It is repeated this
-// seldom, and at most so many are remembered.
+// A continuous agent meets the same warning in every pass, so a warning
+// is written again only after warnAgainAfter. At most warningsKept are remembered.
 const (
 	warnAgainAfter = time.Hour
 	warningsKept   = 1000
@@ -30,14 +30,15 @@ type logOptions struct {
 	// database is what the log tells of, so a new log file is no more readable than that.
 	database string
 	format   conf.LogFormat
-	// typed is set if the format was given on the command line. One that is set for a service does not follow a person to a terminal.
-	typed bool
+	// formatFromFlag is set if the format was given on the command line. One from the
+	// configuration is meant for a service, so it does not apply at a terminal.
+	formatFromFlag bool
 }
 
-// configure decides what is shown. Under cron, a log file takes the details that
-// -v would otherwise have mailed.
+// configure decides what is logged where. With a log file and no terminal,
+// the details of -v go only to the file, since cron would mail them.
 func (c *console) configure(o logOptions) error {
-	if o.file != "" || o.typed || c.bar.terminal == nil {
+	if o.file != "" || o.formatFromFlag || c.bar.terminal == nil {
 		c.structured = c.handlerFor(o.format)
 	}
 	detail := levelSummary
@@ -45,7 +46,7 @@ func (c *console) configure(o logOptions) error {
 		detail = slog.LevelInfo
 	}
 	if !o.quiet && (c.bar.terminal != nil || o.verbose && o.file == "") {
-		c.shown = detail
+		c.stderrLevel = detail
 	}
 	if o.quiet || c.structured != nil && o.file == "" {
 		c.bar.terminal = nil
@@ -60,12 +61,12 @@ func (c *console) configure(o logOptions) error {
 	if err := writeLog(o.file, o.database, mode, ""); err != nil {
 		return err
 	}
-	c.logFile, c.logSource, c.logged = o.file, o.database, detail
+	c.logFile, c.logSource, c.fileLevel = o.file, o.database, detail
 	return nil
 }
 
 func (c *console) handlerFor(format conf.LogFormat) slog.Handler {
-	options := &slog.HandlerOptions{ReplaceAttr: c.vet}
+	options := &slog.HandlerOptions{ReplaceAttr: c.maskAttr}
 	switch format {
 	case conf.LogJSON:
 		return slog.NewJSONHandler(&c.rendered, options)
@@ -75,8 +76,8 @@ func (c *console) handlerFor(format conf.LogFormat) slog.Handler {
 	return nil
 }
 
-// vet takes passwords out of an attribute, before its quoting could disguise them.
-func (c *console) vet(_ []string, attr slog.Attr) slog.Attr {
+// maskAttr takes passwords out of an attribute, before its quoting could disguise them.
+func (c *console) maskAttr(_ []string, attr slog.Attr) slog.Attr {
 	switch level, isLevel := attr.Value.Any().(slog.Level); {
 	case isLevel && level == levelSummary:
 		attr.Value = slog.AnyValue(slog.LevelInfo)
@@ -86,14 +87,14 @@ func (c *console) vet(_ []string, attr slog.Attr) slog.Attr {
 	return attr
 }
 
-// showsRecords reports whether errOut is read by a program.
-func (c *console) showsRecords() bool { return c.structured != nil && c.logFile == "" }
+// stderrIsStructured reports whether errOut gets JSON or key=value records, and so must get nothing else.
+func (c *console) stderrIsStructured() bool { return c.structured != nil && c.logFile == "" }
 
 // writeLog opens the file for each line, so that it can be rotated under a running agent.
 func writeLog(name, database string, mode int, text string) error {
 	file, err := fileperm.OpenFile(name, os.O_WRONLY|mode, database, 0o640)
 	if err == nil {
-		_, err = io.WriteString(&harmlessWriter{w: file}, text)
+		_, err = io.WriteString(&escapingWriter{w: file}, text)
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil {
@@ -116,7 +117,7 @@ type logHandler struct {
 }
 
 func (h logHandler) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= min(h.console.shown, h.console.logged)
+	return level >= min(h.console.stderrLevel, h.console.fileLevel)
 }
 
 func (h logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -137,35 +138,35 @@ func (h logHandler) Handle(ctx context.Context, record slog.Record) error {
 	c := h.console
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if record.Level == slog.LevelWarn && c.repeats(record.Message) {
+	if record.Level == slog.LevelWarn && c.isRepeated(record.Message) {
 		return nil
 	}
-	shown, logged := c.sentences(record)
+	shown, logged := c.plainLines(record)
 	if h.structured != nil {
 		c.rendered.Reset()
 		if err := h.structured.Handle(ctx, record); err != nil {
 			return err
 		}
-		if logged = c.rendered.String(); c.showsRecords() {
+		if logged = c.rendered.String(); c.stderrIsStructured() {
 			shown = logged
 		}
 	}
-	if record.Level >= c.shown {
+	if record.Level >= c.stderrLevel {
 		c.bar.clear()
 		fmt.Fprint(c.errOut, shown)
 	}
-	if c.logFile == "" || record.Level < c.logged {
+	if c.logFile == "" || record.Level < c.fileLevel {
 		return nil
 	}
 	// Replication matters more than its log, so it goes on.
-	if err := writeLog(c.logFile, c.logSource, os.O_APPEND, logged); err != nil && !c.repeats(err.Error()) {
+	if err := writeLog(c.logFile, c.logSource, os.O_APPEND, logged); err != nil && !c.isRepeated(err.Error()) {
 		fmt.Fprintf(c.errOut, "dbremote: warning: %s\n", oneLine(err.Error()))
 	}
 	return nil
 }
 
-// sentences returns a record's plain lines, for errOut and for the log file.
-func (c *console) sentences(record slog.Record) (shown, logged string) {
+// plainLines returns a record's plain lines, for errOut and for the log file.
+func (c *console) plainLines(record slog.Record) (shown, logged string) {
 	line, stamp := oneLine(c.mask.Replace(record.Message))+"\n", record.Time.Format(time.RFC3339)+" "
 	switch {
 	case record.Level >= slog.LevelError:
@@ -176,7 +177,7 @@ func (c *console) sentences(record slog.Record) (shown, logged string) {
 	return line, stamp + line
 }
 
-func (c *console) repeats(warning string) bool {
+func (c *console) isRepeated(warning string) bool {
 	if time.Since(c.warned[warning]) < warnAgainAfter {
 		return true
 	}

@@ -18,7 +18,7 @@ func TestOutputCannotSteerATerminal(t *testing.T) {
 	const text, want = "Tromsø 😀\x1b[2J\u009b\r\u202e\xff\tend\n", `Tromsø 😀\u001b[2J\u009b\u000d\u202e\xff` + "\tend\n"
 	for cut := range len(text) {
 		var got strings.Builder
-		w := &harmlessWriter{w: &got}
+		w := &escapingWriter{w: &got}
 		fmt.Fprint(w, text[:cut])
 		fmt.Fprint(w, text[cut:])
 		if got.String() != want {
@@ -43,12 +43,12 @@ func TestOnlyLongWorkGetsABar(t *testing.T) {
 	bar, start := progressBar{terminal: &terminal}, time.Now()
 	half := sysremote.Progress{Task: "sending", Done: 1, Total: 2}
 	bar.report(half, start)
-	bar.report(half, start.Add(longWork/2))
+	bar.report(half, start.Add(barDelay/2))
 	if bar.clear(); terminal.Len() > 0 {
 		t.Errorf("short work drew %q", terminal.String())
 	}
-	bar.report(half, start.Add(longWork))
-	bar.report(half, start.Add(longWork+redraw/2))
+	bar.report(half, start.Add(barDelay))
+	bar.report(half, start.Add(barDelay+redrawInterval/2))
 	if bar.clear(); strings.Count(terminal.String(), "50% sending") != 1 || !strings.HasSuffix(terminal.String(), " \r") {
 		t.Errorf("long work drew %q", terminal.String())
 	}
@@ -103,7 +103,7 @@ func TestATerminalGetsRecordsOnlyIfTheyAreAskedForThere(t *testing.T) {
 		var stderr strings.Builder
 		c := newConsole(nil, &stderr)
 		c.bar.terminal = &stderr
-		if err := c.configure(logOptions{format: conf.LogJSON, typed: typed}); err != nil {
+		if err := c.configure(logOptions{format: conf.LogJSON, formatFromFlag: typed}); err != nil {
 			t.Fatal(err)
 		}
 		if c.log(slog.LevelWarn, "look"); !strings.HasPrefix(stderr.String(), want) {

@@ -20,13 +20,13 @@ const (
 	exitTryLater = 75
 )
 
-// precedence orders the statuses: of several errors, the first status here that holds wins.
-var precedence = []int{exitUsage, exitFailed, exitPerson, exitTryLater, exitOK}
+// exitPrecedence orders the statuses: of several errors, the first status here that holds wins.
+var exitPrecedence = []int{exitUsage, exitFailed, exitPerson, exitTryLater, exitOK}
 
-// An attention is a state of the site that only a person can mend.
-type attention string
+// A needsPersonError describes a state of the site that only a person can correct.
+type needsPersonError string
 
-func (a attention) Error() string { return string(a) }
+func (e needsPersonError) Error() string { return string(e) }
 
 func usagef(format string, args ...any) error {
 	return &sysremote.UsageError{Reason: fmt.Sprintf(format, args...)}
@@ -34,16 +34,16 @@ func usagef(format string, args ...any) error {
 
 // exit prints each error on a line of its own, and returns the exit status.
 func (a *app) exit(err error) int {
-	rank := len(precedence) - 1
-	for _, err := range split(errors.Join(err, a.console.finish())) {
+	rank := len(exitPrecedence) - 1
+	for _, err := range unjoin(errors.Join(err, a.console.finish())) {
 		text := errorText(err)
 		if errors.Is(err, context.Canceled) {
 			text = "interrupted: nothing is lost, and the command can be run again"
 		}
 		a.console.log(slog.LevelError, text, errorAttrs(err)...)
-		rank = min(rank, slices.Index(precedence, exitStatus(err)))
+		rank = min(rank, slices.Index(exitPrecedence, exitStatus(err)))
 	}
-	return precedence[rank]
+	return exitPrecedence[rank]
 }
 
 func errorAttrs(err error) []slog.Attr {
@@ -57,25 +57,26 @@ func errorAttrs(err error) []slog.Attr {
 func exitStatus(err error) int {
 	link, isLink := errors.AsType[*transport.Error](err)
 	bad, isBad := errors.AsType[*sysremote.BadMessageError](err)
+	busy := errors.Is(err, sysremote.ErrTaken) || errors.Is(err, sysremote.ErrBusy)
 	switch {
-	case is[*sysremote.UsageError](err), is[*conf.Error](err):
+	case hasType[*sysremote.UsageError](err), hasType[*conf.Error](err):
 		return exitUsage
-	case is[*sysremote.StoppedError](err), is[attention](err), isBad && bad.Newer:
+	case hasType[*sysremote.StoppedError](err), hasType[needsPersonError](err), isBad && bad.Newer:
 		return exitPerson
-	case errors.Is(err, sysremote.ErrTaken), errors.Is(err, sysremote.ErrBusy), errors.Is(err, context.Canceled), isLink && link.Temporary():
+	case busy, errors.Is(err, context.Canceled), isLink && link.Temporary():
 		return exitTryLater
 	default:
 		return exitFailed
 	}
 }
 
-func is[E error](err error) bool {
+func hasType[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
 
-// split undoes [errors.Join]. An error that wraps several in one sentence stays whole.
-func split(err error) []error {
+// unjoin undoes [errors.Join]. An error that wraps several in one sentence stays whole.
+func unjoin(err error) []error {
 	if err == nil {
 		return nil
 	}
@@ -85,7 +86,7 @@ func split(err error) []error {
 	}
 	var all []error
 	for _, part := range joined.Unwrap() {
-		all = append(all, split(part)...)
+		all = append(all, unjoin(part)...)
 	}
 	return all
 }

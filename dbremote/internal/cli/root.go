@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"io"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,7 @@ import (
 var version string
 
 func (a *app) rootCommand() *cobra.Command {
-	root := a.runCommand()
+	root := runCommand(a)
 	root.Use = "dbremote"
 	root.Long = `dbremote keeps copies of a database in step between sites that are rarely online.
 With no command it runs once: it receives, applies and sends.`
@@ -32,26 +33,27 @@ With no command it runs once: it receives, applies and sends.`
 	cobra.MousetrapHelpText = ""
 
 	flags := root.PersistentFlags()
-	a.setting(flags, "database", "database", "c", "the site's `DATABASE`: a SQLite file, a postgres:// URL, or a connection string with DBF=")
+	a.settingFlag(flags, "database", "database", "c",
+		"the site's `DATABASE`: a SQLite file, a postgres:// URL, or a connection string with DBF=")
 	flags.StringVar(&a.configFile, "config", "", "read settings from `FILE`")
-	a.setting(flags, "busy_timeout", "busy-timeout", "", "wait this `TIME` for a locked database (default 10s)")
-	a.setting(flags, "log_file", "log", "o", "append the log to `FILE`")
-	a.setting(flags, "log_format", "log-format", "", "write the log in this `FORMAT`: plain (the default), json or text")
+	a.settingFlag(flags, "busy_timeout", "busy-timeout", "", "wait this `TIME` for a locked database (default 10s)")
+	a.settingFlag(flags, "log_file", "log", "o", "append the log to `FILE`")
+	a.settingFlag(flags, "log_format", "log-format", "", "write the log in this `FORMAT`: plain (the default), json or text")
 	flags.BoolVar(&a.truncateLog, "truncate-log", false, "empty the log file first")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "show no summary and no progress, even at a terminal")
 	flags.BoolFuncP("verbose", "v", "log each message", a.override("verbose"))
 
 	root.AddCommand(
-		a.initCommand(), a.extractCommand(), a.inviteCommand(), a.joinCommand(),
-		a.runCommand(), a.statusCommand(), a.resendCommand(), a.confirmCommand(),
-		a.linkCommand(), a.sqlCommand(), a.migrateCommand(), a.inspectCommand(), a.exceptionsCommand(),
-		a.verifyCommand(), a.recoverCommand(), a.mcgCommand(), a.demoCommand(), a.uninstallCommand(),
+		initCommand(a), extractCommand(a), inviteCommand(a), joinCommand(a),
+		runCommand(a), statusCommand(a), resendCommand(a), confirmCommand(a),
+		linkCommand(a), sqlCommand(a), migrateCommand(a), inspectCommand(a), exceptionsCommand(a),
+		verifyCommand(a), recoverCommand(a), mcgCommand(a), demoCommand(a), uninstallCommand(a),
 	)
 	return root
 }
 
-// setting adds a flag that overrides a key of the configuration, where it is parsed.
-func (a *app) setting(flags *pflag.FlagSet, key, name, short, usage string) {
+// settingFlag adds a flag that overrides a key of the configuration. Package conf parses its value.
+func (a *app) settingFlag(flags *pflag.FlagSet, key, name, short, usage string) {
 	flags.FuncP(name, short, usage, a.override(key))
 }
 
@@ -96,4 +98,10 @@ func flagError(cmd *cobra.Command, err error) error {
 		}
 	}
 	return usagef(`%v: see "%s --help"`, err, cmd.CommandPath())
+}
+
+// Commands returns the tree of commands, for the manual page to be made from.
+func Commands() *cobra.Command {
+	a := &app{console: newConsole(io.Discard, io.Discard), overrides: make(map[string]string)}
+	return a.rootCommand()
 }

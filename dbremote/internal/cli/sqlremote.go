@@ -14,9 +14,9 @@ import (
 
 // A sqlRemoteFlag is a flag of SQL Remote's agent that the commands do not know by that name.
 type sqlRemoteFlag struct {
-	// becomes is what takes its place. Nothing does, if it has no effect.
+	// becomes holds the flags that replace it. It is empty for a flag that is ignored.
 	becomes []string
-	// operand is what it takes after it and drops.
+	// operand says what follows an ignored flag, and is ignored with it.
 	operand operand
 	// refusal says why ignoring the flag would mislead.
 	refusal string
@@ -53,9 +53,9 @@ var sqlRemoteFlags = map[string]sqlRemoteFlag{
 	"-ep": {refusal: noEncryption},
 }
 
-// translate turns a command line in SQL Remote's style into one that cobra reads.
+// translateSQLRemote turns a command line in SQL Remote's style into one that cobra reads.
 // It leaves the values of flags alone, whatever they start with.
-func translate(root *cobra.Command, args []string) ([]string, error) {
+func translateSQLRemote(root *cobra.Command, args []string) ([]string, error) {
 	flags := allFlags(root)
 	args, translated := slices.Clone(args), []string{}
 	for expansions := 0; len(args) > 0; {
@@ -71,7 +71,7 @@ func translate(root *cobra.Command, args []string) ([]string, error) {
 			if expansions++; expansions > maxOptionFiles {
 				return nil, usagef("%s: option files name each other in a circle", word)
 			}
-			args, err = expand(word[1:], args)
+			args, err = expandOptionFile(word[1:], args)
 		case isTheirs:
 			if joined {
 				args = slices.Insert(args, 0, value)

@@ -9,7 +9,7 @@ import (
 )
 
 func translated(line string) ([]string, error) {
-	return translate((&app{console: newConsole(nil, nil)}).rootCommand(), strings.Fields(line))
+	return translateSQLRemote((&app{console: newConsole(nil, nil)}).rootCommand(), strings.Fields(line))
 }
 
 func TestSQLRemoteLinesAreTranslated(t *testing.T) {

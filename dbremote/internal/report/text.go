@@ -147,7 +147,8 @@ func peerDetails(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string)
 	add("Log kept", formatBytes(p.LogBytes))
 	add("Last contact", "heard "+ago(p.TimeReceived, s.Time), "sent "+ago(p.TimeSent, s.Time))
 	if l := p.Latency; l != nil {
-		add("Latency", formatSeconds(l.Total)+": capture "+formatSeconds(l.Capture), "link "+formatSeconds(l.Link), "apply "+formatSeconds(l.Apply))
+		add("Latency", formatSeconds(l.Total)+": capture "+formatSeconds(l.Capture),
+			"link "+formatSeconds(l.Link), "apply "+formatSeconds(l.Apply))
 	}
 	add("Sent", traffic(p.Sent), "started again "+Counted(p.ResendCount, "time"))
 	add("Received", traffic(p.Received), "asked again "+Counted(p.RereceiveCount, "time"))

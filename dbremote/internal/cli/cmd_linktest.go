@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	// A letter takes a while to come back, so the inbox is listed until the link's timeout.
+	// Mail takes a while to arrive, so the inbox is listed until the link's timeout.
 	arrivalPoll    = 250 * time.Millisecond
 	arrivalTimeout = time.Minute
 	// testSize is enough for every byte value to occur, which shows a link that alters line ends.
 	testSize = 4096
 )
 
-func (a *app) linkTestCommand() *cobra.Command {
+func linkTestCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test [NAME]",
 		Short: "Put, list, get and delete a test file",
@@ -35,16 +35,16 @@ func (a *app) linkTestCommand() *cobra.Command {
 names the step that fails. It tests every link, or only the one called NAME.`,
 		Example: `  dbremote link test -c shop.db
   dbremote link test --config shop.yaml mail`,
-		Args: arguments(0, 1),
+		Args: argumentCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withSite(reading, func(site *sysremote.Site) error { return a.testLinks(cmd.Context(), site, args) })
+			return a.withSite(reading, func(site *sysremote.Site) error { return testLinks(cmd.Context(), a, site, args) })
 		},
 	}
 	a.linkFlag(cmd.Flags())
 	return cmd
 }
 
-func (a *app) testLinks(ctx context.Context, site *sysremote.Site, names []string) error {
+func testLinks(ctx context.Context, a *app, site *sysremote.Site, names []string) error {
 	topology, err := site.Topology()
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (a *app) testLinks(ctx context.Context, site *sysremote.Site, names []strin
 	}
 	var failures []error
 	for _, link := range links {
-		if err := a.testLink(ctx, link, topology.Address); err != nil {
+		if err := testLink(ctx, a, link, topology.Address); err != nil {
 			failures = append(failures, fmt.Errorf("link %s: %w", link.Name, err))
 		} else if !a.quiet {
 			a.console.line("The link %s (%s) works: put, list, get and delete.", link.Name, transport.Redact(link.Settings.URL))
@@ -71,7 +71,7 @@ func (a *app) testLinks(ctx context.Context, site *sysremote.Site, names []strin
 	return errors.Join(failures...)
 }
 
-func (a *app) testLink(ctx context.Context, configured conf.Link, address string) (err error) {
+func testLink(ctx context.Context, a *app, configured conf.Link, address string) (err error) {
 	settings := configured.Settings
 	settings.Notify = func(notice string) { a.console.logger().Warn(notice) }
 	if settings.Password, err = configured.Password(); err != nil {
@@ -82,29 +82,29 @@ func (a *app) testLink(ctx context.Context, configured conf.Link, address string
 		return err
 	}
 	defer link.Close()
-	// A site that is also on a folder has a name for an address, which no letter would reach.
+	// If the site also uses a folder, its address is a plain name, which mail cannot reach.
 	if !strings.Contains(address, "@") {
 		address = cmp.Or(settings.From, address)
 	}
-	trial := linkTrial{link: link, address: address, name: "dbremote-link-test-" + rand.Text() + ".bin", data: make([]byte, testSize)}
-	for i := range trial.data {
-		trial.data[i] = byte(i)
+	test := linkTest{link: link, address: address, name: "dbremote-link-test-" + rand.Text() + ".bin", data: make([]byte, testSize)}
+	for i := range test.data {
+		test.data[i] = byte(i)
 	}
-	return trial.run(ctx, cmp.Or(settings.Timeout, arrivalTimeout))
+	return test.run(ctx, cmp.Or(settings.Timeout, arrivalTimeout))
 }
 
-// A linkTrial carries one file, which an agent that runs meanwhile takes for a stranger's.
-type linkTrial struct {
+// A linkTest sends one file to the site's own inbox. An agent that runs meanwhile ignores it, as it is no message.
+type linkTest struct {
 	link          transport.Link
 	address, name string
 	data          []byte
 }
 
-func (t linkTrial) run(ctx context.Context, patience time.Duration) error {
+func (t linkTest) run(ctx context.Context, timeout time.Duration) error {
 	if err := t.link.Put(ctx, t.address, t.name, t.data); err != nil {
 		return failedStep("put", err)
 	}
-	item, err := t.await(ctx, patience)
+	item, err := t.await(ctx, timeout)
 	if err != nil {
 		return failedStep("list", err)
 	}
@@ -119,8 +119,8 @@ func failedStep(step string, err error) error {
 	return fmt.Errorf("%s failed: %w", step, err)
 }
 
-func (t linkTrial) await(ctx context.Context, patience time.Duration) (transport.Item, error) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(arrivalPoll) {
+func (t linkTest) await(ctx context.Context, timeout time.Duration) (transport.Item, error) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(arrivalPoll) {
 		items, err := t.link.List(ctx, t.address)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return transport.Item{}, err
@@ -129,10 +129,11 @@ func (t linkTrial) await(ctx context.Context, patience time.Duration) (transport
 			return items[i], nil
 		}
 	}
-	return transport.Item{}, fmt.Errorf("%s did not reach the inbox %s within %s: check the site's address, and any spam filter", t.name, t.address, patience)
+	return transport.Item{}, fmt.Errorf("%s did not reach the inbox %s within %s: check the site's address, and any spam filter",
+		t.name, t.address, timeout)
 }
 
-func (t linkTrial) compare(ctx context.Context, item transport.Item) error {
+func (t linkTest) compare(ctx context.Context, item transport.Item) error {
 	reader, err := t.link.Get(ctx, t.address, item)
 	if err != nil {
 		return err

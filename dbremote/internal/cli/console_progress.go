@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// longWork is how long work must last before a bar appears.
-	longWork  = time.Second
-	redraw    = 100 * time.Millisecond
-	barLength = 30
+	// barDelay is how long work must last before a bar appears.
+	barDelay       = time.Second
+	redrawInterval = 100 * time.Millisecond
+	barLength      = 30
 	// lineLength keeps the line from wrapping, after which it could not be redrawn.
 	lineLength = 79
 )
@@ -42,7 +42,7 @@ func (b *progressBar) report(p sysremote.Progress, now time.Time) {
 	if b.started.IsZero() {
 		b.started = now
 	}
-	if now.Sub(b.started) < longWork || now.Sub(b.drawn) < redraw {
+	if now.Sub(b.started) < barDelay || now.Sub(b.drawn) < redrawInterval {
 		return
 	}
 	text := fmt.Sprintf("%s %s", p.Task, humanize.Comma(p.Done))

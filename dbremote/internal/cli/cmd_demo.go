@@ -25,7 +25,7 @@ INSERT INTO Customer (Name, City) VALUES
 const demoOutcome = "Fjord Cycles in Ålesund, Harbour Bakery in Oslo, Island Ferries in Bodø, " +
 	"Midnight Coffee in Alta, Northern Books in Narvik"
 
-func (a *app) demoCommand() *cobra.Command {
+func demoCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo [DIR]",
 		Short: "Show two sites replicating, and a lost message recovered",
@@ -33,10 +33,10 @@ func (a *app) demoCommand() *cobra.Command {
 recovered. With DIR the sites stay there to play with; without, nothing is left.`,
 		Example: `  dbremote demo
   dbremote demo ./try && dbremote status -c try/hq.db`,
-		Args: arguments(0, 1),
+		Args: argumentCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				return a.demoIn(cmd.Context(), args[0])
+				return demoIn(cmd.Context(), a.console, args[0])
 			}
 			dir, err := os.MkdirTemp("", "dbremote-demo-")
 			if err != nil {
@@ -52,24 +52,25 @@ recovered. With DIR the sites stay there to play with; without, nothing is left.
 	}
 }
 
-func (a *app) demoIn(ctx context.Context, dir string) error {
-	d := &demo{console: a.console, dir: dir}
+func demoIn(ctx context.Context, c *console, dir string) error {
+	d := &demo{console: c, dir: dir}
 	entries, err := os.ReadDir(filepath.Clean(dir))
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
 	for _, entry := range entries {
-		if name := strings.ToLower(entry.Name()); name == "drop" || strings.HasPrefix(name, "hq.db") || strings.HasPrefix(name, "shop.db") {
+		name := strings.ToLower(entry.Name())
+		if name == "drop" || strings.HasPrefix(name, "hq.db") || strings.HasPrefix(name, "shop.db") {
 			return usagef("%s exists, and the demo overwrites nothing: name another folder", filepath.Join(dir, entry.Name()))
 		}
 	}
-	if err := os.MkdirAll(d.drop(), 0o777); err != nil {
+	if err := os.MkdirAll(d.linkFolder(), 0o777); err != nil {
 		return err
 	}
 	if err := d.play(ctx); err != nil {
 		return err
 	}
-	a.console.line("The sites are in %s. Try: dbremote status -c %s", dir, d.database("hq"))
+	c.line("The sites are in %s. Try: dbremote status -c %s", dir, d.database("hq"))
 	return nil
 }
 
@@ -94,21 +95,21 @@ func (d *demo) play(ctx context.Context) error {
 	d.say("\n3. The head office sends two more messages, and the first is lost.")
 	d.change("hq", "UPDATE Customer SET City = 'Ålesund' WHERE Name = 'Fjord Cycles'")
 	d.run(ctx, "hq")
-	d.lose("shop")
+	d.loseMessage("shop")
 	d.change("hq", "UPDATE Customer SET City = 'Narvik' WHERE Name = 'Northern Books'")
 	d.run(ctx, "hq")
 
 	d.say("\n4. The shop sees the gap, applies nothing out of order, and asks again.")
 	d.run(ctx, "shop", "hq", "shop", "hq")
 
-	d.verify("hq")
-	d.verify("shop")
+	d.checkOutcome("hq")
+	d.checkOutcome("shop")
 	d.say("\nThe lost message was recovered. Both sites hold the same five customers:\n   " + demoOutcome + ".")
 	return d.err
 }
 
 func (d *demo) database(site string) string { return filepath.Join(d.dir, site+".db") }
-func (d *demo) drop() string                { return filepath.Join(d.dir, "drop") }
+func (d *demo) linkFolder() string          { return filepath.Join(d.dir, "drop") }
 
 func (d *demo) step(do func() error) {
 	if d.err == nil {
@@ -118,13 +119,13 @@ func (d *demo) step(do func() error) {
 
 func (d *demo) say(text string) {
 	if d.err == nil {
-		fmt.Fprintln(d.console.answer(), text)
+		fmt.Fprintln(d.console.stdout(), text)
 	}
 }
 
 func (d *demo) setUp(ctx context.Context) {
 	d.step(func() error {
-		drop, err := filepath.Abs(d.drop())
+		drop, err := filepath.Abs(d.linkFolder())
 		if err != nil {
 			return err
 		}
@@ -175,17 +176,17 @@ func (d *demo) run(ctx context.Context, sites ...string) {
 		d.atSite(name, func(site *sysremote.Site) error {
 			did, err := agent.New(site, agent.Options{}).Run(ctx)
 			if err == nil {
-				d.say(fmt.Sprintf("   %-5s %s", name+":", summary(did)))
+				d.say(fmt.Sprintf("   %-5s %s", name+":", describeRun(did)))
 			}
 			return err
 		})
 	}
 }
 
-// lose deletes the one message that waits for a site.
-func (d *demo) lose(site string) {
+// loseMessage deletes the one message that waits for a site.
+func (d *demo) loseMessage(site string) {
 	d.step(func() error {
-		inbox := filepath.Join(d.drop(), site)
+		inbox := filepath.Join(d.linkFolder(), site)
 		waiting, err := os.ReadDir(inbox)
 		if err != nil {
 			return err
@@ -198,7 +199,7 @@ func (d *demo) lose(site string) {
 	})
 }
 
-func (d *demo) verify(site string) {
+func (d *demo) checkOutcome(site string) {
 	d.asApplication(site, func(db *sql.DB) error {
 		var customers string
 		err := db.QueryRow("SELECT group_concat(Name || ' in ' || City, ', ' ORDER BY Name) FROM Customer").Scan(&customers)

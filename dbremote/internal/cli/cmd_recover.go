@@ -9,7 +9,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) recoverCommand() *cobra.Command {
+func recoverCommand(a *app) *cobra.Command {
 	var options sysremote.RecoverOptions
 	var all bool
 	cmd := &cobra.Command{
@@ -25,8 +25,8 @@ when they have. If this site turns out to have lost nothing, nothing is changed.
 			if all == (len(peers) > 0) {
 				return usagef(`name the peers to resume with, or give --all: "dbremote status" lists them`)
 			}
-			return a.withSite(access(options.DryRun), func(site *sysremote.Site) error {
-				return a.recover(cmd.Context(), site, peers, options)
+			return a.withSite(accessMode(options.DryRun), func(site *sysremote.Site) error {
+				return runRecover(cmd.Context(), a.console, site, peers, options)
 			})
 		},
 	}
@@ -35,7 +35,7 @@ when they have. If this site turns out to have lost nothing, nothing is changed.
 	return cmd
 }
 
-func (a *app) recover(ctx context.Context, site *sysremote.Site, peers []string, options sysremote.RecoverOptions) error {
+func runRecover(ctx context.Context, c *console, site *sysremote.Site, peers []string, options sysremote.RecoverOptions) error {
 	if len(peers) == 0 {
 		topology, err := site.Topology()
 		if err != nil {
@@ -52,14 +52,14 @@ func (a *app) recover(ctx context.Context, site *sysremote.Site, peers []string,
 			continue
 		}
 		for _, note := range notes {
-			a.console.line("%s", note)
+			c.line("%s", note)
 		}
 	}
 	err := errors.Join(failures...)
 	if options.DryRun {
-		a.console.line("That is what would happen. Nothing was changed.")
+		c.line("That is what would happen. Nothing was changed.")
 	} else if err == nil {
-		a.console.line(`The agents see to it as they run; "dbremote status" says how far they are.`)
+		c.line(`The agents see to it as they run; "dbremote status" says how far they are.`)
 	}
 	return err
 }

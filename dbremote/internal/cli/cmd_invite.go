@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) inviteCommand() *cobra.Command {
+func inviteCommand(a *app) *cobra.Command {
 	var how sysremote.InviteOptions
 	cmd := &cobra.Command{
 		Use:   "invite REMOTE FILE",
@@ -19,8 +19,10 @@ It works once.`,
 		Example: `  dbremote invite -c hq.db shop shop.invitation
   dbremote invite -c hq.db shop shop.invitation --link sftp://shop@example.org/drop
   dbremote invite -c hq.db shop new.invitation --replace    # the shop's disk has died`,
-		Args: arguments(2, 2),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.invite(cmd.Context(), args[0], args[1], how) },
+		Args: argumentCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runInvite(cmd.Context(), a, args[0], args[1], how)
+		},
 	}
 	flags := cmd.Flags()
 	remoteFlags(flags, &how.Link, &how.Address)
@@ -28,7 +30,7 @@ It works once.`,
 	return cmd
 }
 
-func (a *app) invite(ctx context.Context, remote, file string, how sysremote.InviteOptions) (err error) {
+func runInvite(ctx context.Context, a *app, remote, file string, how sysremote.InviteOptions) (err error) {
 	if file == "-" {
 		return usagef("an invitation holds a key, and is never printed: name a file for it")
 	}
@@ -40,8 +42,8 @@ func (a *app) invite(ctx context.Context, remote, file string, how sysremote.Inv
 		if err != nil {
 			return err
 		}
-		a.report(report, `%s invites %s, with %s in %s. Take it there safely, for "dbremote join".`,
-			file, remote, counted(report.Rows, "row"), counted(int64(report.Tables), "table"))
+		a.printReport(report, `%s invites %s, with %s in %s. Take it there safely, for "dbremote join".`,
+			file, remote, counted(report.Rows, "row"), counted(report.Tables, "table"))
 		return nil
 	})
 }

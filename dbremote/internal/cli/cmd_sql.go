@@ -12,7 +12,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) sqlCommand() *cobra.Command {
+func sqlCommand(a *app) *cobra.Command {
 	var texts []string
 	var dump bool
 	cmd := &cobra.Command{
@@ -24,15 +24,15 @@ PASSTHROUGH and PASSTHROUGH STOP. A FILE of - is standard input.`,
 		Example: `  dbremote sql -c hq.db topology.sql
   dbremote sql -c hq.db -e "RESOLVE UPDATE OF qty ON stock BY SUM"
   dbremote sql -c hq.db --dump`,
-		Args: arguments(0, 1),
+		Args: argumentCount(0, 1),
 		RunE: func(cmd *cobra.Command, files []string) error {
 			switch {
 			case dump && len(files)+len(texts) == 0:
-				return a.withSite(reading, a.dump)
+				return a.withSite(reading, func(site *sysremote.Site) error { return printDump(a.console, site) })
 			case !dump && len(files) == 0 && len(texts) > 0:
-				return a.execute(cmd.Context(), "-e", strings.Join(texts, "\n;"))
+				return execute(cmd.Context(), a, "-e", strings.Join(texts, "\n;"))
 			case !dump && len(files) == 1 && len(texts) == 0:
-				return a.executeFile(cmd.Context(), files[0])
+				return executeFile(cmd.Context(), a, files[0])
 			}
 			return usagef("give one of FILE, -e TEXT and --dump")
 		},
@@ -42,21 +42,21 @@ PASSTHROUGH and PASSTHROUGH STOP. A FILE of - is standard input.`,
 	return cmd
 }
 
-func (a *app) dump(site *sysremote.Site) error {
+func printDump(c *console, site *sysremote.Site) error {
 	statements, err := site.Dump()
-	a.console.script(statements)
+	c.script(statements)
 	return err
 }
 
-func (a *app) executeFile(ctx context.Context, name string) error {
+func executeFile(ctx context.Context, a *app, name string) error {
 	source, statements, err := a.readText(name)
 	if err != nil {
 		return err
 	}
-	return a.execute(ctx, source, statements)
+	return execute(ctx, a, source, statements)
 }
 
-func (a *app) execute(ctx context.Context, source, statements string) error {
+func execute(ctx context.Context, a *app, source, statements string) error {
 	// A file that a failed export left empty must not pass for a topology.
 	if strings.TrimSpace(statements) == "" {
 		return fmt.Errorf("%s is empty: give it the statements to run", source)
@@ -73,9 +73,7 @@ func (a *app) execute(ctx context.Context, source, statements string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)
 		}
-		for _, note := range notes {
-			a.console.line("Note: %s", note)
-		}
+		a.console.notes(notes)
 		return nil
 	})
 }

@@ -13,7 +13,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) extractCommand() *cobra.Command {
+func extractCommand(a *app) *cobra.Command {
 	var how sysremote.Extraction
 	cmd := &cobra.Command{
 		Use:   "extract REMOTE TARGET",
@@ -25,8 +25,10 @@ database must exist. It holds the key to REMOTE's messages: carry it there safel
   dbremote extract -c hq.db shop shop.db --link ftp://shop@example.org/drop
   dbremote extract -c hq.db depot postgres://app@depot.example.org/sales
   dbremote extract -c hq.db shop new.db --replace    # the shop's disk has died`,
-		Args: arguments(2, 2),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.extract(cmd.Context(), args[0], args[1], how) },
+		Args: argumentCount(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return runExtract(cmd.Context(), a, args[0], args[1], how)
+		},
 	}
 	flags := cmd.Flags()
 	remoteFlags(flags, &how.Link, &how.Address)
@@ -41,7 +43,7 @@ func remoteFlags(flags *pflag.FlagSet, link, address *string) {
 	flags.StringVar(address, "address", "", "the `ADDRESS` of the remote's inbox (default: its name)")
 }
 
-func (a *app) extract(ctx context.Context, remote, target string, how sysremote.Extraction) (err error) {
+func runExtract(ctx context.Context, a *app, remote, target string, how sysremote.Extraction) (err error) {
 	switch how.Existing = sysremote.Existing(strings.ToLower(string(how.Existing))); how.Existing {
 	case "", sysremote.ReplaceExisting, sysremote.KeepExisting:
 	default:
@@ -59,7 +61,8 @@ func (a *app) extract(ctx context.Context, remote, target string, how sysremote.
 			return err
 		}
 		report.Caveats = append(report.Caveats, exposureCaveat(target, a.config.Database)...)
-		a.report(report, "%s is now the remote %s, with %s in %s.", sysremote.DatabaseName(target), remote, counted(report.Rows, "row"), counted(int64(report.Tables), "table"))
+		a.printReport(report, "%s is now the remote %s, with %s in %s.",
+			sysremote.DatabaseName(target), remote, counted(report.Rows, "row"), counted(report.Tables, "table"))
 		return nil
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) uninstallCommand() *cobra.Command {
+func uninstallCommand(a *app) *cobra.Command {
 	var how sysremote.Removal
 	cmd := &cobra.Command{
 		Use:   "uninstall",
@@ -15,14 +15,14 @@ func (a *app) uninstallCommand() *cobra.Command {
 while changes have not reached a peer, wait to be applied, or are kept as exceptions.`,
 		Example: `  dbremote uninstall -c shop.db
   dbremote uninstall -c postgres://app@localhost/sales --force`,
-		Args: arguments(0, 0),
+		Args: argumentCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := a.needDatabase(); err != nil {
 				return err
 			}
 			report, err := sysremote.Uninstall(cmd.Context(), a.config.Database, how, a.siteOptions(writing))
 			if err == nil {
-				a.report(report, "%s is no longer a site.", sysremote.DatabaseName(a.config.Database))
+				a.printReport(report, "%s is no longer a site.", sysremote.DatabaseName(a.config.Database))
 			}
 			return err
 		},

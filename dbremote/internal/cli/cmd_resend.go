@@ -9,7 +9,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) resendCommand() *cobra.Command {
+func resendCommand(a *app) *cobra.Command {
 	var request bool
 	var what sysremote.Resending
 	cmd := &cobra.Command{
@@ -20,7 +20,7 @@ a message is lost, so it is for the impatient, and for links that run one way.`,
 		Example: `  dbremote resend -c hq.db shop
   dbremote resend -c hq.db shop --from 923200 --link /media/stick
   dbremote resend -c shop.db hq --request`,
-		Args: arguments(1, 1),
+		Args: argumentCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if request && what != (sysremote.Resending{}) {
 				return usagef("--from and --channel do not go with --request: the peer starts from what this site has applied")

@@ -9,7 +9,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	var setup sysremote.Setup
 	cmd := &cobra.Command{
 		Use:   "init --name NAME",
@@ -19,8 +19,8 @@ func (a *app) initCommand() *cobra.Command {
 		Example: `  dbremote init -c hq.db --name hq --link ./drop --global-keys
   dbremote init -c postgres://app@localhost/sales --name hq --link ./drop
   dbremote init -c hq.db --name hq --link sftp://hq@example.org/drop --exclude 'cache_*'`,
-		Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.initSite(cmd.Context(), setup) },
+		Args: argumentCount(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return runInit(cmd.Context(), a, setup) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&setup.Name, "name", "", "the site's `NAME`: letters, digits, _ and -")
@@ -34,7 +34,7 @@ func (a *app) initCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) initSite(ctx context.Context, setup sysremote.Setup) error {
+func runInit(ctx context.Context, a *app, setup sysremote.Setup) error {
 	if setup.Name == "" {
 		return usagef("the site needs a name: give --name, as in --name hq")
 	}
@@ -47,21 +47,12 @@ func (a *app) initSite(ctx context.Context, setup sysremote.Setup) error {
 		if err != nil {
 			return err
 		}
-		published := counted(int64(report.Tables), "table")
+		published := counted(report.Tables, "table")
 		if setup.Empty {
 			published = `nothing yet: "dbremote sql" creates publications`
 		}
-		a.report(report, "%s is now the site %s, and publishes %s.", sysremote.DatabaseName(a.config.Database), setup.Name, published)
+		a.printReport(report, "%s is now the site %s, and publishes %s.",
+			sysremote.DatabaseName(a.config.Database), setup.Name, published)
 		return nil
 	})
-}
-
-// report prints what was made, and then what a person should know about it.
-func (a *app) report(report *sysremote.Report, format string, args ...any) {
-	if !a.quiet {
-		a.console.line(format, args...)
-	}
-	for _, caveat := range report.Caveats {
-		a.console.line("Note: %s", caveat)
-	}
 }

@@ -15,7 +15,7 @@ import (
 	"example.org/dbremote/transport"
 )
 
-func (a *app) joinCommand() *cobra.Command {
+func joinCommand(a *app) *cobra.Command {
 	var link, existing string
 	cmd := &cobra.Command{
 		Use:   "join FILE",
@@ -26,12 +26,12 @@ exist. The next run accepts the invitation, and the tables and rows then arrive 
 messages. A FILE of - is standard input.`,
 		Example: `  dbremote join -c shop.db shop.invitation
   dbremote join -c postgres://app@localhost/shop shop.invitation --link /mnt/office/drop`,
-		Args: arguments(1, 1),
+		Args: argumentCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if existing != "" && !strings.EqualFold(existing, string(sysremote.KeepExisting)) {
 				return usagef("join takes only --existing keep, not %q: to be rid of the rows, name a new database", existing)
 			}
-			return a.join(cmd.Context(), args[0], sysremote.Joining{Link: link, KeepExisting: existing != ""})
+			return runJoin(cmd.Context(), a, args[0], sysremote.Joining{Link: link, KeepExisting: existing != ""})
 		},
 	}
 	cmd.Flags().StringVar(&link, "link", "", "the folder or `URL` where messages are left (default: the invitation's)")
@@ -39,7 +39,7 @@ messages. A FILE of - is standard input.`,
 	return cmd
 }
 
-func (a *app) join(ctx context.Context, file string, how sysremote.Joining) (err error) {
+func runJoin(ctx context.Context, a *app, file string, how sysremote.Joining) (err error) {
 	if err := a.needDatabase(); err != nil {
 		return err
 	}
@@ -53,14 +53,16 @@ func (a *app) join(ctx context.Context, file string, how sysremote.Joining) (err
 			return err
 		}
 		report := &sysremote.Report{Caveats: slices.Concat(
-			spend(file, joined.Spent), a.linkCaveat(joined.Link), exposureCaveat(a.config.Database, how.Source))}
-		a.report(report, "This is now the remote %s of %s. Run its agent: the first load comes as messages.", joined.Name, joined.Peers[0].Name)
+			eraseKey(file, joined.Spent), linkCaveat(a, joined.Link), exposureCaveat(a.config.Database, how.Source))}
+		a.printReport(report, "This is now the remote %s of %s. Run its agent: the first load comes as messages.",
+			joined.Name, joined.Peers[0].Name)
 		return nil
 	})
 }
 
-// spend keeps the file from making a second database by mistake, which would take the first one's messages.
-func spend(file, spent string) (caveats []string) {
+// eraseKey replaces an invitation by its text without the key. Otherwise it could make
+// a second database by mistake, which would take the first one's messages.
+func eraseKey(file, spent string) (caveats []string) {
 	info, err := os.Stat(file)
 	if file == "-" || err != nil || !info.Mode().IsRegular() {
 		return nil
@@ -84,7 +86,7 @@ func overwrite(file, text string, size int) error {
 }
 
 // linkCaveat notices a folder that is a path of the inviting machine.
-func (a *app) linkCaveat(link string) []string {
+func linkCaveat(a *app, link string) []string {
 	folder, isFolder := transport.Folder(link)
 	if link == "" || !isFolder || a.config.Default().Settings.URL != "" {
 		return nil
@@ -92,5 +94,6 @@ func (a *app) linkCaveat(link string) []string {
 	if _, err := os.Stat(folder); err == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf(`The link's folder %s is not there. If it has another path here, store that with "dbremote link set".`, folder)}
+	const caveat = `The link's folder %s is not there. If it has another path here, store that with "dbremote link set".`
+	return []string{fmt.Sprintf(caveat, folder)}
 }

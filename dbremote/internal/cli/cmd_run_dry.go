@@ -10,7 +10,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) dryRun(ctx context.Context, site *sysremote.Site, options agent.Options) error {
+func dryRun(ctx context.Context, a *app, site *sysremote.Site, options agent.Options) error {
 	if err := checkChannel(site, options.Channel); err != nil {
 		return err
 	}
@@ -21,7 +21,7 @@ func (a *app) dryRun(ctx context.Context, site *sysremote.Site, options agent.Op
 	if !options.NoReceive {
 		var waiting []agent.Waiting
 		waiting, err = agent.New(site, options).Waiting(ctx)
-		if a.wouldReceive(waiting); len(waiting) == 0 && err == nil {
+		if wouldReceive(a.console, waiting); len(waiting) == 0 && err == nil {
 			a.console.line("Nothing waits to be received.")
 		}
 	}
@@ -29,7 +29,7 @@ func (a *app) dryRun(ctx context.Context, site *sysremote.Site, options agent.Op
 		status.Peers = slices.DeleteFunc(status.Peers, func(p sysremote.PeerStatus) bool {
 			return options.Channel != "" && !strings.EqualFold(p.Channel, options.Channel)
 		})
-		a.wouldSend(status)
+		wouldSend(a.console, status)
 	}
 	return errors.Join(err, stoppedPeers(status))
 }
@@ -50,12 +50,13 @@ func checkChannel(site *sysremote.Site, name string) error {
 	return usagef("there is no channel %q: this site has %s", name, strings.Join(known, ", "))
 }
 
-func (a *app) wouldReceive(waiting []agent.Waiting) {
+func wouldReceive(c *console, waiting []agent.Waiting) {
 	for _, w := range waiting {
 		if w.Err != nil {
-			a.console.line("Would not receive %s: %v.", w.Item.Name, w.Err)
+			c.line("Would not receive %s: %v.", w.Item.Name, w.Err)
 		} else {
-			a.console.line("Would receive %s from %s, %s.", w.Envelope.Header, onChannel(w.Envelope.Sender, w.Envelope.Channel), counted(w.Item.Size, "byte"))
+			c.line("Would receive %s from %s, %s.",
+				w.Envelope.Header, onChannel(w.Envelope.Sender, w.Envelope.Channel), counted(w.Item.Size, "byte"))
 		}
 	}
 }
@@ -67,10 +68,10 @@ func onChannel(peer, channel string) string {
 	return peer + " on the channel " + channel
 }
 
-func (a *app) wouldSend(status *sysremote.Status) {
+func wouldSend(c *console, status *sysremote.Status) {
 	due := false
 	say := func(format string, args ...any) {
-		a.console.line(format, args...)
+		c.line(format, args...)
 		due = true
 	}
 	if status.Captured > 0 {
@@ -90,6 +91,6 @@ func (a *app) wouldSend(status *sysremote.Status) {
 		}
 	}
 	if !due {
-		a.console.line("No changes wait to be sent.")
+		c.line("No changes wait to be sent.")
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) inspectCommand() *cobra.Command {
+func inspectCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "inspect FILE...",
 		Short: "Show a message's header, and with -c its changes as SQL",
@@ -20,13 +20,13 @@ site it also authenticates the messages and prints their changes as SQL. Name al
 the parts of a large transaction together. Nothing is changed.`,
 		Example: `  dbremote inspect drop/shop/*.msg
   dbremote inspect -c shop.db drop/shop/*.msg`,
-		Args: arguments(1, -1),
-		RunE: func(_ *cobra.Command, files []string) error { return a.inspect(files) },
+		Args: argumentCount(1, -1),
+		RunE: func(_ *cobra.Command, files []string) error { return runInspect(a, files) },
 	}
 }
 
-func (a *app) inspect(files []string) error {
-	if err := a.load(); err != nil {
+func runInspect(a *app, files []string) error {
+	if err := a.loadConfig(); err != nil {
 		return err
 	}
 	explain, comment := a.config.Database != "", ""
@@ -41,12 +41,13 @@ func (a *app) inspect(files []string) error {
 			failures = append(failures, err)
 			continue
 		}
-		a.console.line("%s%s: %s from %s to %s, channel %s, format %d", comment, name, e.Header, e.Sender, e.Recipient, e.Channel, e.Version)
+		a.console.line("%s%s: %s from %s to %s, channel %s, format %d",
+			comment, name, e.Header, e.Sender, e.Recipient, e.Channel, e.Version)
 		messages = append(messages, data)
 	}
 	if explain && len(messages) > 0 {
 		failures = append(failures, useSite(a.config.Database, a.siteOptions(reading), func(site *sysremote.Site) error {
-			return site.Explain(messages, a.console.answer())
+			return site.Explain(messages, a.console.stdout())
 		}))
 	}
 	return errors.Join(failures...)

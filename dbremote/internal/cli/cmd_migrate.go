@@ -12,7 +12,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) migrateCommand() *cobra.Command {
+func migrateCommand(a *app) *cobra.Command {
 	var how sysremote.MigrateOptions
 	cmd := &cobra.Command{
 		Use:   "migrate [--local] -- COMMAND...",
@@ -23,13 +23,13 @@ migration by itself, and messages for a schema that a site lacks wait until it h
 		Example: `  dbremote migrate -c hq.db -- python3 manage.py migrate
   dbremote migrate -c hq.db -- sqlite3 hq.db "ALTER TABLE customer DROP COLUMN fax"
   dbremote migrate -c shop.db --local -- ./upgrade.sh`,
-		Args: arguments(1, -1),
+		Args: argumentCount(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if _, err := exec.LookPath(args[0]); err != nil {
 				return fmt.Errorf("the command cannot be run, so nothing was changed: %w", err)
 			}
 			return a.withSite(writing, func(site *sysremote.Site) error {
-				return site.Migrate(cmd.Context(), how, func() error { return a.runMigration(cmd.Context(), args, how.Local) })
+				return site.Migrate(cmd.Context(), how, func() error { return runMigration(cmd.Context(), a, args, how.Local) })
 			})
 		},
 	}
@@ -42,7 +42,7 @@ migration by itself, and messages for a schema that a site lacks wait until it h
 // migrationGrace is how long an interrupted command has to roll back before it is killed.
 const migrationGrace = time.Minute
 
-func (a *app) runMigration(ctx context.Context, args []string, local bool) error {
+func runMigration(ctx context.Context, a *app, args []string, local bool) error {
 	command := exec.CommandContext(ctx, args[0], args[1:]...) //nolint:gosec // To run it is what was asked for.
 	command.Stdin, command.Stdout, command.Stderr = a.stdin, a.console.out, a.console.errOut
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, migrationGrace

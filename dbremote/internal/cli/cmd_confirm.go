@@ -6,7 +6,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) confirmCommand() *cobra.Command {
+func confirmCommand(a *app) *cobra.Command {
 	var code string
 	cmd := &cobra.Command{
 		Use:   "confirm PEER",
@@ -15,7 +15,7 @@ func (a *app) confirmCommand() *cobra.Command {
 what PEER has applied: the code is in "dbremote status" at PEER.`,
 		Example: `  dbremote confirm -c shop.db hq
   dbremote confirm -c hq.db shop --code CODE`,
-		Args: arguments(1, 1),
+		Args: argumentCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, peer := cmd.Context(), args[0]
 			return a.withSite(writing, func(site *sysremote.Site) error {

@@ -6,7 +6,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) verifyCommand() *cobra.Command {
+func verifyCommand(a *app) *cobra.Command {
 	var options sysremote.VerifyOptions
 	cmd := &cobra.Command{
 		Use:   "verify REMOTE",
@@ -19,17 +19,16 @@ With --repair, REMOTE gets this site's rows where they differ, and keeps what th
 replace as exceptions.`,
 		Example: `  dbremote verify -c hq.db shop
   dbremote verify -c hq.db shop --repair --table invoice`,
-		Args: arguments(1, 1),
+		Args: argumentCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withSite(writing, func(site *sysremote.Site) error {
 				notes, err := site.Verify(cmd.Context(), args[0], options)
 				if err != nil {
 					return err
 				}
-				for _, note := range notes {
-					a.console.line("Note: %s", note)
-				}
-				a.console.log(levelSummary, "Verification of "+args[0]+" has started. It goes on as both sites run, and dbremote status shows the outcome.")
+				a.console.notes(notes)
+				a.console.log(levelSummary, "Verification of "+args[0]+" has started. "+
+					"It goes on as both sites run, and dbremote status shows the outcome.")
 				return nil
 			})
 		},

@@ -11,7 +11,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) exceptionsCommand() *cobra.Command {
+func exceptionsCommand(a *app) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "exceptions",
@@ -23,25 +23,27 @@ could not be applied. Each stays until it is retried or discarded.`,
 		Args: subcommandOrNothing,
 		RunE: func(*cobra.Command, []string) error {
 			if asJSON {
-				return a.withSite(reading, a.exceptionsAsJSON)
+				return a.withSite(reading, func(site *sysremote.Site) error { return listExceptionsAsJSON(a.console, site) })
 			}
-			return a.withSite(reading, a.listExceptions)
+			return a.withSite(reading, func(site *sysremote.Site) error { return listExceptions(a.console, site) })
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.AddCommand(
-		a.settleCommand("retry", "Apply exceptions' values after all", "Applied", (*sysremote.Site).Retry),
-		a.settleCommand("discard", "Forget exceptions for good", "Discarded", (*sysremote.Site).Discard),
+		exceptionActionCommand(a, "retry", "Apply exceptions' values after all", "Applied", (*sysremote.Site).Retry),
+		exceptionActionCommand(a, "discard", "Forget exceptions for good", "Discarded", (*sysremote.Site).Discard),
 	)
 	return cmd
 }
 
-func (a *app) settleCommand(verb, short, done string, settle func(*sysremote.Site, context.Context, ...int64) error) *cobra.Command {
+type exceptionAction func(site *sysremote.Site, ctx context.Context, ids ...int64) error
+
+func exceptionActionCommand(a *app, verb, short, done string, action exceptionAction) *cobra.Command {
 	return &cobra.Command{
 		Use:     verb + " ID...",
 		Short:   short,
 		Example: "  dbremote exceptions -c hq.db " + verb + " 12 13",
-		Args:    arguments(1, -1),
+		Args:    argumentCount(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			ids := make([]int64, len(args))
 			for i, arg := range args {
@@ -50,51 +52,52 @@ func (a *app) settleCommand(verb, short, done string, settle func(*sysremote.Sit
 				}
 			}
 			return a.withSite(writing, func(site *sysremote.Site) error {
-				if err := settle(site, cmd.Context(), ids...); err != nil {
+				if err := action(site, cmd.Context(), ids...); err != nil {
 					return err
 				}
-				a.console.log(levelSummary, done+" "+counted(int64(len(ids)), "exception")+".")
+				a.console.log(levelSummary, done+" "+counted(len(ids), "exception")+".")
 				return nil
 			})
 		},
 	}
 }
 
-func (a *app) listExceptions(site *sysremote.Site) error {
+func listExceptions(c *console, site *sysremote.Site) error {
 	none := true
 	err := site.Exceptions(func(e sysremote.Exception) error {
 		if !none {
-			a.console.line("")
+			c.line("")
 		}
 		none = false
-		a.console.line("%d  %s: %s of %s from %s, %s", e.ID, e.Kind, e.Operation, e.Table, e.Site, e.Time.Local().Format(time.DateTime))
-		for _, field := range [][2]string{{"row", e.Row.String()}, {"lost", e.Lost.String()}, {"kept", e.Kept.String()}, {"why", e.Reason}} {
+		c.line("%d  %s: %s of %s from %s, %s", e.ID, e.Kind, e.Operation, e.Table, e.Site, e.Time.Local().Format(time.DateTime))
+		fields := [][2]string{{"row", e.Row.String()}, {"lost", e.Lost.String()}, {"kept", e.Kept.String()}, {"why", e.Reason}}
+		for _, field := range fields {
 			if field[1] != "" {
-				a.console.line("   %-5s %s", field[0]+":", field[1])
+				c.line("   %-5s %s", field[0]+":", field[1])
 			}
 		}
 		return nil
 	})
 	if none && err == nil {
-		a.console.line("There are no exceptions.")
+		c.line("There are no exceptions.")
 	}
 	return err
 }
 
-// exceptionsAsJSON writes the list an element at a time, since there may be millions.
-func (a *app) exceptionsAsJSON(site *sysremote.Site) error {
+// listExceptionsAsJSON writes the list an element at a time, since there may be millions.
+func listExceptionsAsJSON(c *console, site *sysremote.Site) error {
 	before, end := "[\n  ", "[]"
 	err := site.Exceptions(func(e sysremote.Exception) error {
 		text, err := indentedJSON(e, "  ")
 		if err != nil {
 			return err
 		}
-		fmt.Fprint(a.console.answer(), before, text)
+		fmt.Fprint(c.stdout(), before, text)
 		before, end = ",\n  ", "\n]"
 		return nil
 	})
 	if err == nil {
-		fmt.Fprintln(a.console.answer(), end)
+		fmt.Fprintln(c.stdout(), end)
 	}
 	return err
 }

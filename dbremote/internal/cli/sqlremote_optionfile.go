@@ -13,8 +13,8 @@ import (
 
 const maxOptionFiles = 100
 
-// expand puts the words of @name before rest. As in SQL Remote, a variable of that name comes before a file.
-func expand(name string, rest []string) ([]string, error) {
+// expandOptionFile puts the words of @name before rest. As in SQL Remote, a variable of that name comes before a file.
+func expandOptionFile(name string, rest []string) ([]string, error) {
 	text, found := os.LookupEnv(name)
 	if !found {
 		var err error
@@ -39,7 +39,7 @@ func optionWords(text string) ([]string, error) {
 		var err error
 		switch {
 		case strings.HasPrefix(line, "#"):
-			err = branches.follow(strings.Fields(strings.ToLower(line)))
+			err = branches.takeDirective(strings.Fields(strings.ToLower(line)))
 		case !branches.active():
 		case strings.HasSuffix(line, "&"):
 			continued += strings.TrimSuffix(line, "&")
@@ -57,7 +57,7 @@ func optionWords(text string) ([]string, error) {
 	return words, nil
 }
 
-// appendWords keeps backslashes, which are Windows paths. An apostrophe quotes
+// appendWords splits a line into words. Backslashes stay, for Windows paths. An apostrophe quotes
 // only at the start of a word, since inside one it is likely part of a name.
 func appendWords(words []string, line string) ([]string, error) {
 	var word []rune
@@ -98,8 +98,8 @@ func (c conditionals) active() bool {
 	return !slices.ContainsFunc(c, func(block conditional) bool { return !block.active })
 }
 
-// follow takes the words of a line that starts with "#". Most such lines are comments.
-func (c *conditionals) follow(words []string) error {
+// takeDirective takes the words of a line that starts with "#". Most such lines are comments.
+func (c *conditionals) takeDirective(words []string) error {
 	directive, holds := words[0], true
 	switch {
 	case (directive == "#if" || directive == "#elif") && len(words) == 2:

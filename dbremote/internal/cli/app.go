@@ -1,4 +1,8 @@
 // Package cli is the command line of dbremote.
+//
+// [Main] translates SQL Remote's style of arguments (sqlremote.go), and has cobra run one of the commands,
+// each of which has a cmd_*.go file. They share an app, which holds the settings and opens the site, and
+// its console, through which all output goes. exit.go turns the errors into an exit status.
 package cli
 
 import (
@@ -16,7 +20,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-// An app is one invocation.
+// An app is what the commands share during one invocation.
 type app struct {
 	stdin   io.Reader
 	console *console
@@ -39,7 +43,7 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 
 	a := &app{stdin: stdin, console: newConsole(stdout, stderr), overrides: make(map[string]string)}
 	root := a.rootCommand()
-	args, err := translate(root, args)
+	args, err := translateSQLRemote(root, args)
 	if err == nil {
 		a.console.mask = passwordMask(args)
 		root.SetArgs(args)
@@ -48,17 +52,17 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	return a.exit(err)
 }
 
-// load reads the settings and sets up the output that they ask for.
-func (a *app) load() (err error) {
+// loadConfig reads the settings and sets up the output that they ask for.
+func (a *app) loadConfig() (err error) {
 	if a.config, err = conf.Load(conf.Sources{File: a.configFile, Flags: a.overrides}); err != nil {
 		return err
 	}
 	if sameFile(a.config.LogFile, a.config.Database) {
 		return usagef("the log file is the database itself, which a log would ruin: name another with -o")
 	}
-	_, typed := a.overrides["log_format"]
+	_, fromFlag := a.overrides["log_format"]
 	return a.console.configure(logOptions{
-		verbose: a.config.Verbose, quiet: a.quiet, format: a.config.LogFormat, typed: typed,
+		verbose: a.config.Verbose, quiet: a.quiet, format: a.config.LogFormat, formatFromFlag: fromFlag,
 		file: a.config.LogFile, database: a.config.Database, truncate: a.truncateLog,
 	})
 }
@@ -71,7 +75,7 @@ func sameFile(a, b string) bool {
 
 // needDatabase loads the settings, which must name a database.
 func (a *app) needDatabase() error {
-	if err := a.load(); err != nil {
+	if err := a.loadConfig(); err != nil {
 		return err
 	}
 	if a.config.Database == "" {
@@ -80,14 +84,14 @@ func (a *app) needDatabase() error {
 	return nil
 }
 
-type access bool
+type accessMode bool
 
 const (
-	reading access = true
-	writing access = false
+	reading accessMode = true
+	writing accessMode = false
 )
 
-func (a *app) siteOptions(readOnly access) sysremote.Options {
+func (a *app) siteOptions(readOnly accessMode) sysremote.Options {
 	return sysremote.Options{
 		ReadOnly: bool(readOnly), BusyTimeout: a.config.BusyTimeout, MaxUnpacked: a.config.MaxUnpacked,
 		Logger: a.console.logger(), Progress: a.console.progress,
@@ -95,7 +99,7 @@ func (a *app) siteOptions(readOnly access) sysremote.Options {
 }
 
 // withSite opens the site that the settings name, for the length of work.
-func (a *app) withSite(how access, work func(*sysremote.Site) error) error {
+func (a *app) withSite(how accessMode, work func(*sysremote.Site) error) error {
 	if err := a.needDatabase(); err != nil {
 		return err
 	}
@@ -108,13 +112,13 @@ func useSite(database string, options sysremote.Options, work func(*sysremote.Si
 		return err
 	}
 	if err := work(site); err != nil {
-		_ = site.Close() // The first error is the one that says what to mend.
+		_ = site.Close() // The first error is the one that says what to do.
 		return err
 	}
 	return site.Close()
 }
 
-// readText reads a file, or standard input for "-". source names either in a sentence.
+// readText reads a file, or standard input for "-". source says which, for use in an error.
 func (a *app) readText(file string) (source, text string, err error) {
 	if file != "-" {
 		text, err = textfile.ReadVerbatim(file)
@@ -126,8 +130,8 @@ func (a *app) readText(file string) (source, text string, err error) {
 	return "standard input", text, err
 }
 
-// arguments checks the number of a command's arguments. A most of -1 is no limit.
-func arguments(least, most int) cobra.PositionalArgs {
+// argumentCount checks the number of a command's arguments. A most of -1 is no limit.
+func argumentCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
@@ -137,4 +141,12 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// printReport prints what was made, and then what a person should know about it.
+func (a *app) printReport(report *sysremote.Report, format string, args ...any) {
+	if !a.quiet {
+		a.console.line(format, args...)
+	}
+	a.console.notes(report.Caveats)
 }

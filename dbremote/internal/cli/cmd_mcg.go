@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote"
 )
 
-func (a *app) mcgCommand() *cobra.Command {
+func mcgCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcg",
 		Short: "Take a channel into or out of its multiple consistency group",
@@ -22,18 +22,20 @@ not wait for it, so a transaction may be seen in part until it is on and has cau
 		},
 	}
 	cmd.AddCommand(
-		a.switchCommand("on", "Have a channel keep together with its group again", "The channel %s keeps together with its group again, once it has caught up."),
-		a.switchCommand("off", "Let a channel run alone, and its group go on without it", "The channel %s runs alone, and its group no longer waits for it."),
+		switchCommand(a, "on", "Have a channel keep together with its group again",
+			"The channel %s keeps together with its group again, once it has caught up."),
+		switchCommand(a, "off", "Let a channel run alone, and its group go on without it",
+			"The channel %s runs alone, and its group no longer waits for it."),
 	)
 	return cmd
 }
 
-func (a *app) switchCommand(position, short, done string) *cobra.Command {
+func switchCommand(a *app, position, short, done string) *cobra.Command {
 	return &cobra.Command{
 		Use:     position + " CHANNEL",
 		Short:   short,
 		Example: "  dbremote mcg " + position + " -c shop.db bulk",
-		Args:    arguments(1, 1),
+		Args:    argumentCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withSite(writing, func(site *sysremote.Site) error {
 				err := site.SwitchChannel(cmd.Context(), args[0], position == "on")

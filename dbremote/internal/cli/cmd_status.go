@@ -23,7 +23,7 @@ type statusFlags struct {
 	maxAge                 time.Duration
 }
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var f statusFlags
 	cmd := &cobra.Command{
 		Use:   "status [PEER...]",
@@ -34,12 +34,12 @@ With PEER it shows all that is known of that one. It changes nothing.`,
   dbremote status -c hq.db shop
   dbremote status -c hq.db --check --max-age 2d
   dbremote status -c hq.db --html --max-age 2d > fleet.html`,
-		Args: arguments(0, -1),
+		Args: argumentCount(0, -1),
 		RunE: func(_ *cobra.Command, peers []string) error {
 			if f.json && (f.prometheus || f.html) || f.prometheus && f.html {
 				return usagef("--json, --prometheus and --html do not go together: give one")
 			}
-			return a.withSite(reading, func(site *sysremote.Site) error { return a.status(site, peers, f) })
+			return a.withSite(reading, func(site *sysremote.Site) error { return runStatus(a, site, peers, f) })
 		},
 	}
 	flags := cmd.Flags()
@@ -48,14 +48,15 @@ With PEER it shows all that is known of that one. It changes nothing.`,
 	flags.BoolVar(&f.html, "html", false, "print a page that needs no other file")
 	flags.BoolVar(&f.all, "all", false, "list every peer and problem, even at a terminal")
 	flags.BoolVar(&f.check, "check", false, "exit 3 if a peer is stopped, overdue or differs, or a change is held")
-	flags.Func("max-age", "a peer is overdue if a change has been unconfirmed, or has waited, for this `TIME`", func(text string) (err error) {
+	const maxAgeUsage = "a peer is overdue if a change has been unconfirmed, or has waited, for this `TIME`"
+	flags.Func("max-age", maxAgeUsage, func(text string) (err error) {
 		f.maxAge, err = conf.ParseDuration(text, 0)
 		return err
 	})
 	return cmd
 }
 
-func (a *app) status(site *sysremote.Site, peers []string, f statusFlags) error {
+func runStatus(a *app, site *sysremote.Site, peers []string, f statusFlags) error {
 	status, err := site.Status()
 	if err != nil {
 		return err
@@ -64,28 +65,28 @@ func (a *app) status(site *sysremote.Site, peers []string, f statusFlags) error 
 	if f.maxAge > 0 {
 		status.MarkOverdue(f.maxAge)
 	}
-	if err := narrow(status, peers); err != nil {
+	if err := keepOnlyPeers(status, peers); err != nil {
 		return err
 	}
 	// Output that was cut short is reported once, at the exit.
-	if err := a.showStatus(site, status, len(peers) > 0, f); err != nil && a.console.out.err == nil {
+	if err := showStatus(a.console, site, status, len(peers) > 0, f); err != nil && a.console.out.err == nil {
 		return err
 	}
 	if !f.check {
 		return nil
 	}
-	if onScreen := a.console.watched && !f.json && !f.prometheus && !f.html; onScreen && len(status.Problems) > 0 {
-		return attention(counted(int64(len(status.Problems)), "problem") + ": see above")
+	if onScreen := a.console.outIsTerminal && !f.json && !f.prometheus && !f.html; onScreen && len(status.Problems) > 0 {
+		return needsPersonError(counted(len(status.Problems), "problem") + ": see above")
 	}
 	var problems []error
 	for _, problem := range status.Problems {
-		problems = append(problems, attention(problem.Message))
+		problems = append(problems, needsPersonError(problem.Message))
 	}
 	return errors.Join(problems...)
 }
 
-func (a *app) showStatus(site *sysremote.Site, status *sysremote.Status, detailed bool, f statusFlags) error {
-	switch out := a.console.answer(); {
+func showStatus(c *console, site *sysremote.Site, status *sysremote.Status, detailed bool, f statusFlags) error {
+	switch out := c.stdout(); {
 	case f.json:
 		text, err := indentedJSON(status, "")
 		fmt.Fprintln(out, text)
@@ -99,21 +100,21 @@ func (a *app) showStatus(site *sysremote.Site, status *sysremote.Status, detaile
 		}
 		return report.Page(out, status, histories, f.maxAge)
 	case detailed:
-		report.Details(screen{a.console}, status)
+		report.Details(screen{c}, status)
 	default:
-		report.Summary(screen{a.console}, status, a.console.watched && !f.all)
+		report.Summary(screen{c}, status, c.outIsTerminal && !f.all)
 	}
 	return nil
 }
 
 // A screen is the console as a [report.Screen].
-type screen struct{ *console }
+type screen struct{ console *console }
 
-func (s screen) Line(text string)      { s.line("%s", text) }
-func (s screen) Table(rows [][]string) { s.table(rows) }
+func (s screen) Line(text string)      { s.console.line("%s", text) }
+func (s screen) Table(rows [][]string) { s.console.table(rows) }
 
-// narrow leaves only the named peers, if any are named, and the problems that are theirs or the site's.
-func narrow(status *sysremote.Status, names []string) error {
+// keepOnlyPeers leaves only the named peers, if any are named, and the problems that are theirs or the site's.
+func keepOnlyPeers(status *sysremote.Status, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
@@ -136,12 +137,12 @@ func narrow(status *sysremote.Status, names []string) error {
 	return nil
 }
 
-// stoppedPeers joins the reasons, once for each peer.
+// stoppedPeers returns an error for each peer that is stopped.
 func stoppedPeers(status *sysremote.Status) error {
 	var all []error
 	for _, problem := range status.Problems {
 		if problem.Kind == sysremote.StateStopped && problem.Peer != "" {
-			all = append(all, attention(problem.Message))
+			all = append(all, needsPersonError(problem.Message))
 		}
 	}
 	return errors.Join(all...)
