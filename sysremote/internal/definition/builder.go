@@ -32,7 +32,7 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 	def.Terms.SendEvery, def.Terms.SendAt = 0, nil
 	for _, v := range share.Views() {
 		if v.Target != nil {
-			feed, err := target.FeedOf(b.db, v, b.dump)
+			feed, err := target.FeedOf(b.db.Targets(), v, b.dump)
 			if err != nil {
 				return nil, err
 			}
@@ -110,7 +110,7 @@ func (b *Builder) AddValueKinds(def *Definition, isNew func(*catalog.Table) bool
 		if !isNew(feed.Source) || feed.Target.Kind == catalog.TargetProcedure {
 			continue
 		}
-		if err := target.Survey(b.db, feed); err != nil {
+		if err := target.Survey(b.db.Schema(), feed); err != nil {
 			return err
 		}
 	}

@@ -1,7 +1,7 @@
 // Package diff finds the net difference between two states of some tables, in bounded memory.
 //
-// A [Tally] is told of rows that were removed and rows that were added, either one change at a time or by
-// comparing a table with an earlier copy of it. Equal rows cancel out, and [Tally.Drain] gives what is left as changes.
+// A [Difference] is told of rows that were removed and rows that were added, either one change at a time or by
+// comparing a table with an earlier copy of it. Equal rows cancel out, and [Difference.Drain] gives what is left as changes.
 package diff
 
 import (

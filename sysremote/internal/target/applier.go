@@ -24,7 +24,7 @@ func (c *Cache) binding(session *apply.Session, local *catalog.Intake) (b *bindi
 		c.plan, c.bindings = session.Plan, map[change.TableID]*binding{}
 	}
 	if b = c.bindings[local.Source.ID]; b == nil {
-		b, err = bind(session.DB, &local.Feed, local.Mapping)
+		b, err = bind(session.DB.Targets(), &local.Feed, local.Mapping)
 		c.bindings[local.Source.ID] = b
 	}
 	return b, err

@@ -44,8 +44,8 @@ type boundExpression struct {
 }
 
 // bind returns a [*Problem] if the mapping does not fit the database.
-func bind(db engine.DB, def *catalog.Feed, m *catalog.Mapping) (b *binding, err error) {
-	b = &binding{def: def, mapping: m, db: targetsOf(db), title: title(def, m.Name)}
+func bind(db engine.Targets, def *catalog.Feed, m *catalog.Mapping) (b *binding, err error) {
+	b = &binding{def: def, mapping: m, db: db, title: title(def, m.Name)}
 	if err := b.checkKey(); err != nil {
 		return nil, err
 	}

@@ -62,7 +62,8 @@ func (w *ccdWriter) write(events []event) (err error) {
 		case stored == nil:
 			w.rows.addToBatch(e, change.Change{Op: change.Insert, New: w.withMetadata(e)})
 		default:
-			w.rows.addToBatch(e, change.Change{Op: change.Update, Old: t.identity(stored), New: t.withoutSameKey(stored, w.withMetadata(e))})
+			set := t.withoutSameKey(stored, w.withMetadata(e))
+			w.rows.addToBatch(e, change.Change{Op: change.Update, Old: t.identity(stored), New: set})
 		}
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ import (
 type Exporter func([]*catalog.Table) (engine.Blueprint, error)
 
 // FeedOf returns the definition that the consolidated site sends for a view that has a target.
-func FeedOf(db engine.DB, v *route.View, export Exporter) (*catalog.Feed, error) {
+func FeedOf(db engine.Targets, v *route.View, export Exporter) (*catalog.Feed, error) {
 	for i, column := range v.Table.Columns {
 		listed := len(v.Target.Columns) > 0 && v.Target.Uses(column.ID)
 		operand := slices.ContainsFunc(v.Target.Expressions, func(e catalog.TargetExpression) bool { return e.Uses(column.ID) })
@@ -43,16 +43,16 @@ func FeedOf(db engine.DB, v *route.View, export Exporter) (*catalog.Feed, error)
 		}
 		def.Forms = append(def.Forms, described)
 	}
-	def.Encoding, err = targetsOf(db).Encoding()
+	def.Encoding, err = db.Encoding()
 	return def, err
 }
 
 // Survey adds to a definition the types that the source's values need. In SQLite those may not be the declared ones.
-func Survey(db engine.DB, def *catalog.Feed) error {
+func Survey(db engine.Schema, def *catalog.Feed) error {
 	tables := []*catalog.Table{def.Source}
-	schema, err := db.Schema().Export(tables)
+	schema, err := db.Export(tables)
 	if err == nil {
-		schema, err = db.Schema().Survey(schema, tables)
+		schema, err = db.Survey(schema, tables)
 	}
 	for i, column := range def.Source.Columns {
 		def.Forms[i].Held = string(portableColumn(schema, column.Name).Type)

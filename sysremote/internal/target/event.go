@@ -138,7 +138,7 @@ func (b *binding) evaluate(x boundExpression, events []*event, inputs []change.R
 		}
 		return err
 	case half == 0:
-		events[0].refusal = &engine.Refusal{Reason: fmt.Sprintf("the expression for %s fails: %s", b.fields[x.field].Name, refusal.Reason)}
+		events[0].refusal = &engine.Refusal{Reason: "the expression for " + b.fields[x.field].Name + " fails: " + refusal.Reason}
 		return nil
 	}
 	if err := b.evaluate(x, events[:half], inputs[:half]); err != nil {

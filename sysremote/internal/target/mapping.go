@@ -27,8 +27,8 @@ type remapping struct {
 // A rename is of a column of a table, or of the table itself if from is empty.
 type rename struct{ table, from, to string }
 
-func newRemapping(db engine.DB, def *catalog.Feed) *remapping {
-	return &remapping{db: targetsOf(db), def: def, title: title(def, def.Source.Name)}
+func newRemapping(db engine.Targets, def *catalog.Feed) *remapping {
+	return &remapping{db: db, def: def, title: title(def, def.Source.Name)}
 }
 
 func (r *remapping) notef(format string, args ...any) {

@@ -58,7 +58,8 @@ func (p *procedureCaller) write(events []event) error {
 		return nil
 	})
 	if ended, ok := errors.AsType[*engine.Ended](err); ok {
-		return &Problem{Cause: b.title + " cannot work: " + ended.Error(), Remedy: "take ON CONFLICT ROLLBACK out of the tables that it writes"}
+		const remedy = "take ON CONFLICT ROLLBACK out of the tables that it writes"
+		return &Problem{Cause: b.title + " cannot work: " + ended.Error(), Remedy: remedy}
 	} else if refusal := engine.RefusalOf(err); refusal != nil {
 		return &Problem{Cause: b.title + " cannot work: " + refusal.Reason, Remedy: "change the procedure"}
 	}

@@ -66,11 +66,11 @@ func (r *receiver) bindToNewestNames() *binding {
 	if err != nil || newest == nil || newest == r.def || !sameClauses(newest, r.def) {
 		return nil
 	}
-	m := newRemapping(r.applier.session.DB, newest)
+	m := newRemapping(r.applier.session.DB.Targets(), newest)
 	m.oldDef, m.old = r.def, r.local.Mapping
 	m.deriveMapping()
 	m.next.Columns = slices.DeleteFunc(m.next.Columns, func(c catalog.MappedColumn) bool { return r.def.Source.Position(c.ID) < 0 })
-	b, _ := bind(r.applier.session.DB, r.def, m.next) // The caller reports why the present names failed.
+	b, _ := bind(m.db, r.def, m.next) // The caller reports why the present names failed.
 	return b
 }
 

@@ -47,7 +47,7 @@ func definitions(s *scenario.Site) (defs []*catalog.Feed, copies []*catalog.Tabl
 				copies = append(copies, v.Table.Narrowed(v.Visible))
 				continue
 			}
-			def, err := target.FeedOf(hq.DB, v, hq.DB.Schema().Export)
+			def, err := target.FeedOf(hq.DB.Targets(), v, hq.DB.Schema().Export)
 			if err != nil {
 				return err
 			}

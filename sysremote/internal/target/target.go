@@ -2,7 +2,7 @@
 // other names or computed columns, as a history of changes (a CCD), or through a stored procedure.
 // The published table is the target's source. docs/targets.md gives the rules.
 //
-// The consolidated site describes each target with [FeedOf]. At the remote, a [Follower] takes those
+// The consolidated site describes each target with [FeedOf]. At the remote, an [Updater] takes those
 // definitions: it works out which source column goes where (mapping.go), creates or alters the
 // table (ddl.go), and checks the result against the database (bind.go).
 //
@@ -16,7 +16,6 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/engine"
 )
 
 // collect returns f of each item.
@@ -38,5 +37,3 @@ func sameName(name string) func(string) bool {
 func containsAll(all, some []int) bool {
 	return !slices.ContainsFunc(some, func(i int) bool { return !slices.Contains(all, i) })
 }
-
-func targetsOf(db engine.DB) engine.Targets { return db.Targets() }

@@ -41,7 +41,7 @@ func (u *Follower) Release(copies []*catalog.Table) error {
 		if local.Source.ID == t.ID && noOwnRows && u.canBecomeCopy(here, t) {
 			continue
 		}
-		r := newRemapping(u.DB, &local.Feed)
+		r := newRemapping(u.DB.Targets(), &local.Feed)
 		if err := r.db.Attempt(func() error { return r.moveAside(t.Name) }); err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (u *Follower) canResume(local *catalog.Intake) bool {
 func isCopy(t *catalog.Table) bool { return t != nil && t.Inherited }
 
 func (u *Follower) updateOne(def *catalog.Feed, before *catalog.Targeting, stored []store.TargetColumn) (*catalog.Intake, error) {
-	local, r := &catalog.Intake{Feed: *def}, newRemapping(u.DB, def)
+	local, r := &catalog.Intake{Feed: *def}, newRemapping(u.DB.Targets(), def)
 	if known := before.Last(def.Source.ID); known != nil {
 		local.Mapping, local.Tables, r.oldDef = known.Mapping, known.Tables, &known.Feed
 		resumes := known.Problem != "" || before.Intake(def.Source.ID) == nil
@@ -155,7 +155,7 @@ func (u *Follower) remap(r *remapping, stored []store.TargetColumn) error {
 			return refusalToProblem(r.title, "remove what is in the way", err)
 		}
 	}
-	b, err := bind(u.DB, r.def, r.next)
+	b, err := bind(r.db, r.def, r.next)
 	if err != nil {
 		return err
 	}
