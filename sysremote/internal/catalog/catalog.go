@@ -33,9 +33,7 @@ type Catalog struct {
 	Subscriptions []Subscription `json:"subscriptions,omitempty"`
 	Rules         []Rule         `json:"rules,omitempty"`
 	Peers         []*Peer        `json:"peers,omitempty"`
-	// Channels are those other than main.
-	Channels []*Channel `json:"channels,omitempty"`
-	Groups   []*Group   `json:"groups,omitempty"`
+	Arrangement
 	// Off lists the channels that this site has taken out of their groups for the time being.
 	Off []string `json:"off,omitempty"`
 	Targeting

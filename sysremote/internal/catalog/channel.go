@@ -42,69 +42,75 @@ type Group struct {
 	Inherited bool `json:"inherited,omitempty"`
 }
 
+// An Arrangement is the channels, other than main, and the groups of a site, or those that it has in common with one peer.
+type Arrangement struct {
+	Channels []*Channel `json:"channels,omitempty"`
+	Groups   []*Group   `json:"groups,omitempty"`
+}
+
 // Channel returns the channel of that name, or nil. Main is not among them.
-func (c *Catalog) Channel(name string) *Channel {
-	return find(c.Channels, func(ch *Channel) bool { return SameName(ch.Name, name) })
+func (a Arrangement) Channel(name string) *Channel {
+	return find(a.Channels, func(ch *Channel) bool { return SameName(ch.Name, name) })
 }
 
 // ChannelOf names the channel that carries a table.
-func (c *Catalog) ChannelOf(table change.TableID) string {
-	if ch := find(c.Channels, func(ch *Channel) bool { return slices.Contains(ch.Tables, table) }); ch != nil {
+func (a Arrangement) ChannelOf(table change.TableID) string {
+	if ch := find(a.Channels, func(ch *Channel) bool { return slices.Contains(ch.Tables, table) }); ch != nil {
 		return ch.Name
 	}
 	return MainChannel
 }
 
 // ChannelNames returns main and the others.
-func (c *Catalog) ChannelNames() []string {
+func (a Arrangement) ChannelNames() []string {
 	names := []string{MainChannel}
-	for _, ch := range c.Channels {
+	for _, ch := range a.Channels {
 		names = append(names, ch.Name)
 	}
 	return names
 }
 
 // Group returns the group of that name, or nil.
-func (c *Catalog) Group(name string) *Group {
-	return find(c.Groups, func(g *Group) bool { return SameName(g.Name, name) })
+func (a Arrangement) Group(name string) *Group {
+	return find(a.Groups, func(g *Group) bool { return SameName(g.Name, name) })
 }
 
 // GroupOf returns the one group that a channel is in, or nil.
-func (c *Catalog) GroupOf(channel string) *Group {
-	return find(c.Groups, func(g *Group) bool { return slices.Contains(g.Channels, channel) })
+func (a Arrangement) GroupOf(channel string) *Group {
+	return find(a.Groups, func(g *Group) bool { return slices.Contains(g.Channels, channel) })
 }
 
-// Together reports whether no reader sees a change to one table without the same transaction's to the other.
-func (c *Catalog) Together(a, b change.TableID) bool {
-	return c.together(c.ChannelOf(a), c.ChannelOf(b))
+// Together reports whether a transaction's changes to two tables are always applied in one commit.
+func (a Arrangement) Together(first, second change.TableID) bool {
+	return a.appliedTogether(a.ChannelOf(first), a.ChannelOf(second))
 }
 
-func (c *Catalog) together(first, second string) bool {
-	g := c.GroupOf(first)
-	return first == second || g != nil && g.Mode == offsets.Atomic && g == c.GroupOf(second)
+func (a Arrangement) appliedTogether(first, second string) bool {
+	g := a.GroupOf(first)
+	return first == second || g != nil && g.Mode == offsets.Atomic && g == a.GroupOf(second)
 }
 
-// parted returns the tables that must go to remotes by main, or they could arrive apart from those that they follow
+// forcedToMain returns the tables that must go to remotes by main, or they could arrive apart from those that they follow
 // or are followed by. Statements refuse that, but a middle site has no say in the channels that it inherits.
-func (c *Catalog) parted() map[change.TableID]bool {
-	parted := map[change.TableID]bool{}
+func (c *Catalog) forcedToMain() map[change.TableID]bool {
+	onMain := map[change.TableID]bool{}
 	carrier := func(table change.TableID) string {
-		if parted[table] {
+		if onMain[table] {
 			return MainChannel
 		}
 		return c.ChannelOf(table)
 	}
-	for before := -1; before < len(parted); {
-		before = len(parted)
+	for before := -1; before < len(onMain); {
+		before = len(onMain)
 		for _, p := range c.Publications {
 			for _, a := range p.Articles {
-				if a.Follows != 0 && !c.together(carrier(a.Table), carrier(a.Follows)) {
-					parted[a.Table], parted[a.Follows] = true, true
+				if a.Follows != 0 && !c.appliedTogether(carrier(a.Table), carrier(a.Follows)) {
+					onMain[a.Table], onMain[a.Follows] = true, true
 				}
 			}
 		}
 	}
-	return parted
+	return onMain
 }
 
 var channelName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
@@ -117,21 +123,16 @@ func ChannelName(name string) (string, error) {
 	return "", fmt.Errorf("%q cannot name a channel or an MCG: use 1 to 32 letters a to z, digits, _ and -", name)
 }
 
-// An Arrangement is the channels, other than main, and the groups that hold between two peers.
-type Arrangement struct {
-	Channels []*Channel `json:"channels,omitempty"`
-	Groups   []*Group   `json:"groups,omitempty"`
-}
-
 // ArrangementFor returns the part of this site's channels and groups that concerns a remote with some of its tables.
 func (c *Catalog) ArrangementFor(has func(change.TableID) bool) (a Arrangement) {
-	parted := c.parted()
+	onMain := c.forcedToMain()
 	for _, ch := range c.Channels {
-		if tables := slices.DeleteFunc(slices.Clone(ch.Tables), func(id change.TableID) bool { return !has(id) || parted[id] }); len(tables) > 0 {
+		tables := slices.DeleteFunc(slices.Clone(ch.Tables), func(id change.TableID) bool { return !has(id) || onMain[id] })
+		if len(tables) > 0 {
 			a.Channels = append(a.Channels, &Channel{Name: ch.Name, Tables: tables, LinkName: ch.LinkName, Inherited: true})
 		}
 	}
-	names := a.Names()
+	names := a.ChannelNames()
 	for _, g := range c.Groups {
 		narrowed := *g
 		narrowed.Inherited = true
@@ -143,28 +144,20 @@ func (c *Catalog) ArrangementFor(has func(change.TableID) bool) (a Arrangement) 
 	return a
 }
 
-// InheritedArrangement returns the one that holds with the consolidated site.
-func (c *Catalog) InheritedArrangement() Arrangement {
+// InheritedArrangement returns the channels and groups that come from the consolidated site.
+func (a Arrangement) InheritedArrangement() Arrangement {
 	return Arrangement{
-		Channels: slices.DeleteFunc(slices.Clone(c.Channels), func(ch *Channel) bool { return !ch.Inherited }),
-		Groups:   slices.DeleteFunc(slices.Clone(c.Groups), func(g *Group) bool { return !g.Inherited }),
+		Channels: slices.DeleteFunc(slices.Clone(a.Channels), func(ch *Channel) bool { return !ch.Inherited }),
+		Groups:   slices.DeleteFunc(slices.Clone(a.Groups), func(g *Group) bool { return !g.Inherited }),
 	}
 }
-
-// Names returns main and the other channels.
-func (a Arrangement) Names() []string { return (&Catalog{Channels: a.Channels}).ChannelNames() }
 
 // LinkOf returns a channel's TYPE, or "" if it takes the peer's link.
 func (a Arrangement) LinkOf(channel string) string {
-	if ch := (&Catalog{Channels: a.Channels}).Channel(channel); ch != nil {
+	if ch := a.Channel(channel); ch != nil {
 		return ch.LinkName
 	}
 	return ""
-}
-
-// GroupOf returns the group that a channel is in, or nil.
-func (a Arrangement) GroupOf(channel string) *Group {
-	return (&Catalog{Groups: a.Groups}).GroupOf(channel)
 }
 
 // InheritArrangement takes the consolidated site's channels and groups in place of its

@@ -54,7 +54,9 @@ func (c *Catalog) Reshape(t, described *Table) {
 	t.Former = t.formerBeside(columns)
 	keys := slices.Clone(described.ForeignKeys)
 	for i, key := range keys {
-		keys[i].Partial = slices.ContainsFunc(t.ForeignKeys, func(known ForeignKey) bool { return known.Partial && SameName(known.Table, key.Table) })
+		keys[i].Partial = slices.ContainsFunc(t.ForeignKeys, func(known ForeignKey) bool {
+			return known.Partial && SameName(known.Table, key.Table)
+		})
 	}
 	if !t.Inherited {
 		t.Key, t.Uniques = described.Key, described.Uniques
@@ -77,7 +79,7 @@ func (t *Table) Drop() {
 	t.Unfit, t.GlobalKeys, t.ForeignKeys, t.Dropped = Gone, false, nil, t.Dropped || t.Captured
 }
 
-// freeName leaves t's name to t alone, if a table that is gone has it too.
+// freeName renames any dropped table that has t's name, so that a lookup by name finds t.
 func (c *Catalog) freeName(t *Table) {
 	for _, other := range c.Tables {
 		if other != t && other.Unfit == Gone && SameName(other.Name, t.Name) {

@@ -6,7 +6,7 @@ import (
 	"math"
 )
 
-// The defaults of --global-keys, and the sites that a middle site's blocks go round.
+// The defaults of --global-keys, and the number of sites among which a middle site divides its blocks.
 const (
 	DefaultBlockSize = 10_000
 	DefaultSites     = 1_000
@@ -21,12 +21,12 @@ type KeyBlocks struct {
 	Period int64 `json:"period"`
 }
 
-// Dealing is a site's stock of key blocks. Seat n of its Seats starts n Strides
-// after the site's own blocks, and the site itself has seat 0.
+// Dealing records which key blocks a site has allocated to its remotes. Each period of ids is cut into a number of
+// slots (Seats) of one length (Stride). Slot 0 is the site's own.
 type Dealing struct {
 	Stride int64 `json:"stride,omitempty"`
 	Seats  int64 `json:"seats,omitempty"`
-	// Dealt counts the seats given to remotes. None is given twice, since the
+	// Dealt counts the slots given to remotes. None is given twice, since the
 	// ids of a revoked remote live on.
 	Dealt int64 `json:"dealt,omitempty"`
 }
@@ -46,7 +46,7 @@ func (c *Catalog) SetBlocks(size, sites int64) error {
 func (c *Catalog) Deal(remote *Peer) error {
 	seats := max(remote.KeyBlocks, 1)
 	if c.Depth > 0 {
-		// A middle site cannot ask for more, so it gives away whole turns of its own.
+		// A middle site cannot ask for more ids, so it keeps one in every middleSites of its blocks, and allocates the others.
 		seats = 1
 		if c.Dealing.Seats == 0 {
 			if c.Keys.Period > math.MaxInt64>>16/middleSites {
@@ -63,7 +63,8 @@ func (c *Catalog) Deal(remote *Peer) error {
 		return fmt.Errorf("no key blocks are left for %s: %s has dealt %d of its %d; extract it from another site of the tree",
 			remote.Name, c.Site, c.Dealing.Dealt, c.Dealing.Seats-1)
 	}
-	remote.Keys = KeyBlocks{Start: c.Keys.Start + (c.Dealing.Dealt+1)*c.Dealing.Stride, Length: seats * c.Keys.Length, Period: c.Keys.Period}
+	start := c.Keys.Start + (c.Dealing.Dealt+1)*c.Dealing.Stride
+	remote.Keys = KeyBlocks{Start: start, Length: seats * c.Keys.Length, Period: c.Keys.Period}
 	c.Dealing.Dealt += seats
 	return nil
 }

@@ -107,7 +107,8 @@ func (p *Publication) declaresWhole(t *Table) bool {
 // A publication without subscribers is judged by itself, since it may be given one at any time.
 func (c *Catalog) Restricts(p *Publication, t *Table) bool {
 	subscribers := c.subscribers(func(other *Publication) bool { return other == p })
-	if slices.ContainsFunc(c.Targets, func(to *Target) bool { return to.Table == t.ID && len(to.Columns) > 0 && subscribers[to.Remote] }) {
+	omitsColumns := func(to *Target) bool { return to.Table == t.ID && len(to.Columns) > 0 && subscribers[to.Remote] }
+	if slices.ContainsFunc(c.Targets, omitsColumns) {
 		return true
 	}
 	if p.declaresWhole(t) {

@@ -11,7 +11,7 @@ type Migrations struct {
 	Migration *Migration `json:"migration,omitempty"`
 	// Migrated is where the log ended when this site last migrated by itself.
 	Migrated offsets.Offset `json:"migrated,omitempty"`
-	// Baselines are a remote's.
+	// Baselines are kept only at a remote.
 	Baselines []Baseline `json:"baselines,omitempty"`
 }
 
@@ -35,5 +35,5 @@ type Baseline struct {
 	Added []Column `json:"added"`
 }
 
-// Ahead reports whether any table is.
+// Ahead reports whether any table has been migrated here, and not yet at the consolidated site.
 func (c *Catalog) Ahead() bool { return find(c.Tables, func(t *Table) bool { return t.Ahead }) != nil }

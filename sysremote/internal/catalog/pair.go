@@ -78,7 +78,9 @@ func (p Pair) Renumbered(t *Table) *Table {
 
 // Joined returns the columns of Here that were not the consolidated site's, and are to be.
 func (c *Catalog) Joined(p Pair) []Column {
-	return slices.DeleteFunc(slices.Clone(p.Here.Columns), func(column Column) bool { return c.Inherits(column.ID) || p.ids[column.ID] == 0 })
+	return slices.DeleteFunc(slices.Clone(p.Here.Columns), func(column Column) bool {
+		return c.Inherits(column.ID) || p.ids[column.ID] == 0
+	})
 }
 
 // Inherit takes in a table from the consolidated site, in place of the one that stands for it.
@@ -118,14 +120,15 @@ func (c *Catalog) Inherit(p Pair) {
 		// Remotes know the table by its former id, in changes that may be on their way.
 		t.Was, t.Former = known.ID, nil
 		c.Tables = append(c.Tables, &Table{
-			ID: known.ID, Name: known.Name + " (replaced)", Columns: known.Columns, Former: known.Former, Key: known.Key, Unfit: Gone, Dropped: true,
+			ID: known.ID, Name: known.Name + " (replaced)", Columns: known.Columns, Former: known.Former, Key: known.Key,
+			Unfit: Gone, Dropped: true,
 		})
 	}
 	*known = t
 	c.freeName(known)
 }
 
-// succeed has a defined column take the place of one that is here.
+// succeed records that the consolidated site's column c replaces a column of this site's.
 func (c *Column) succeed(here Column, keepName bool) {
 	if c.Was = here.Was; here.ID != c.ID {
 		c.Was = here.ID

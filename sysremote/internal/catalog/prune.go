@@ -19,11 +19,12 @@ func (c *Catalog) Prune() (sentences []string) {
 				if !gone(a.Table) || slices.ContainsFunc(articles, func(other Article) bool { return other.Follows == a.Table }) {
 					return false
 				}
-				if !a.Whole() {
+				if !a.Whole() { // A rebuild may yet put another table in its place.
 					p.Dormant = append(p.Dormant, a)
 					c.TableByID(a.Table).Dropped = true
 				}
-				sentences = append(sentences, fmt.Sprintf("Table %s no longer exists, and has left the publication %s.", c.TableByID(a.Table).Name, p.Name))
+				name := c.TableByID(a.Table).Name
+				sentences = append(sentences, fmt.Sprintf("Table %s no longer exists, and has left the publication %s.", name, p.Name))
 				return true
 			})
 		}

@@ -38,7 +38,7 @@ type Article struct {
 	ReadOnly bool              `json:"read_only,omitempty"`
 }
 
-// A Subscription is a remote's claim on a publication.
+// A Subscription makes a remote get the rows of a publication.
 type Subscription struct {
 	// Remote and Publication are spelt as the Peer and the Publication are.
 	Remote      string `json:"remote"`

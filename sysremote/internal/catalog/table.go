@@ -38,7 +38,7 @@ type Table struct {
 	Rekeyed bool `json:"rekeyed,omitempty"`
 	// Dropped is set if the table was captured or filtered until it was gone. A new one of its name is another table.
 	Dropped bool `json:"dropped,omitempty"`
-	// Ahead is set while an inherited table has been through a migration that the consolidated site's has not.
+	// Ahead is set while an inherited table has been migrated here, and not yet at the consolidated site.
 	Ahead bool `json:"ahead,omitempty"`
 	// LastColumn is the highest column id that this site has given out.
 	LastColumn change.ColumnID `json:"last_column,omitempty"`

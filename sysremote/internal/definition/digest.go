@@ -40,7 +40,7 @@ func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.Told, e
 // ChannelDigests sums up the tables and the group of each channel.
 func ChannelDigests(a catalog.Arrangement) map[string]string {
 	digests := map[string]string{}
-	for _, channel := range a.Names() {
+	for _, channel := range a.ChannelNames() {
 		digests[channel] = digestOf(partOf(a, channel))
 	}
 	return digests

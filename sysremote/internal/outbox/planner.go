@@ -145,7 +145,7 @@ func (p planner) dueOn(st *store.User, logged offsets.Vector) (*Sending, error) 
 	if err != nil {
 		return nil, err
 	}
-	s.after, s.upTo, s.resume, s.channels = st.LogSent, report.Logged, st.Resume, p.tx.Plan.Arrangement(p.peer.Name).Names()
+	s.after, s.upTo, s.resume, s.channels = st.LogSent, report.Logged, st.Resume, p.tx.Plan.Arrangement(p.peer.Name).ChannelNames()
 	m := &s.template
 	m.Report.Logged, m.Others = max(report.Logged, logged[st.Channel]), maps.Clone(logged)
 	m.Epoch, m.Restart, m.Detour = recovery.Epoch(p.peer), recovery.RestartMark(p.peer, st), detour && !p.peer.Consolidated

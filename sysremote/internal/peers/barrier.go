@@ -32,7 +32,7 @@ func WithBarrier(tx *site.Tx, peer string, fill func(*Barrier) error) error {
 		return err
 	}
 	return tx.Log(peer, func(log *route.Log) error {
-		return fill(&Barrier{Log: log, channels: tx.Plan.Arrangement(peer).Names(), unconfirmed: unconfirmed})
+		return fill(&Barrier{Log: log, channels: tx.Plan.Arrangement(peer).ChannelNames(), unconfirmed: unconfirmed})
 	})
 }
 

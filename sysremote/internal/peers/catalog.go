@@ -47,7 +47,7 @@ func openStreams(tx *site.ControlTx, peer *catalog.Peer, streams []*store.User) 
 		}
 	}
 	p := newState(peer, streams)
-	for _, channel := range tx.Plan.Arrangement(peer.Name).Names() {
+	for _, channel := range tx.Plan.Arrangement(peer.Name).ChannelNames() {
 		p.Open(channel)
 	}
 	for _, st := range p.Streams {

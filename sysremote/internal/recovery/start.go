@@ -138,7 +138,7 @@ func answered(tx *site.ControlTx, p *peers.State) bool {
 	if stageOf(p) != store.Asking {
 		return false
 	}
-	channels, asked := tx.Plan.Arrangement(p.Name).Names(), p.Main().Recovery.Asked
+	channels, asked := tx.Plan.Arrangement(p.Name).ChannelNames(), p.Main().Recovery.Asked
 	unconfirmed := func(st *store.User) bool {
 		return slices.Contains(channels, st.Channel) && st.ConfirmSent.Offset < asked
 	}

@@ -80,7 +80,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 			return err
 		}
 	}
-	declared := b.tx.Plan.Arrangement(p.Name).Names()
+	declared := b.tx.Plan.Arrangement(p.Name).ChannelNames()
 	for _, st := range p.Streams {
 		row := b.rowOf(p, st)
 		drained := row.OldestUnconfirmed == nil && row.Waiting == 0 && !st.Gap() && st.Cause == ""

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"example.org/dbremote/sysremote/internal/apply"
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
@@ -41,7 +40,7 @@ func tableOf(plan *route.Plan, stream store.Stream, step *protocol.Step) *table 
 
 // channelOf names the channel by which a table travels to and from a peer.
 func channelOf(plan *route.Plan, peer string, id change.TableID) string {
-	return (&catalog.Catalog{Channels: plan.Arrangement(peer).Channels}).ChannelOf(id)
+	return plan.Arrangement(peer).ChannelOf(id)
 }
 
 // describeColumn says how a column's values can be compared at this site.

@@ -241,7 +241,7 @@ var withoutTime = &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr
 func (s *Site) openStreams() error {
 	known, err := s.Store.Users()
 	for _, peer := range s.Plan.Catalog().Peers {
-		for _, channel := range s.Plan.Arrangement(peer.Name).Names() {
+		for _, channel := range s.Plan.Arrangement(peer.Name).ChannelNames() {
 			stream := store.Stream{Peer: peer.Name, Channel: channel}
 			if err == nil && !slices.ContainsFunc(known, func(u *store.User) bool { return u.Stream == stream }) {
 				err = s.Store.SetUser(&store.User{Stream: stream})

@@ -80,7 +80,8 @@ func (c Change) turnedDoubtful(was, now *catalog.Table) bool {
 
 // restricted reports whether a person has kept some of a table from remotes that get new tables.
 func restricted(c *catalog.Catalog, t *catalog.Table) bool {
-	return t != nil && !t.Extension && slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return p.All && c.Restricts(p, t) })
+	restricts := func(p *catalog.Publication) bool { return p.All && c.Restricts(p, t) }
+	return t != nil && !t.Extension && slices.ContainsFunc(c.Publications, restricts)
 }
 
 // KeptBack reports whether some of a table is kept from remotes that get new tables, by a person or for its origins.
@@ -98,7 +99,8 @@ func descend(t, from *catalog.Table) {
 func (c Change) startScreening() (tables []*catalog.Table) {
 	for _, t := range c.Next.Tables {
 		was := c.was(t)
-		if t.Unfit == "" && (was == nil || was.Unfit != "" || t.Screening != catalog.Screened) && takenIn(c.Next, t) {
+		unscreened := was == nil || was.Unfit != "" || t.Screening != catalog.Screened
+		if t.Unfit == "" && unscreened && takenIn(c.Next, t) {
 			tables = append(tables, t)
 		}
 		t.Screening = catalog.Screened

@@ -97,7 +97,8 @@ func refers(t *catalog.Table, column int) bool {
 // stamps reports whether a column is named like created_at, whose values agree in any tables that were filled together.
 func stamps(column catalog.Column) bool {
 	parts := words(column.Name)
-	return len(parts) > 0 && (parts[len(parts)-1] == "at" || slices.Contains([]string{"created", "updated", "modified", "inserted"}, parts[0]))
+	events := []string{"created", "updated", "modified", "inserted"}
+	return len(parts) > 0 && (parts[len(parts)-1] == "at" || slices.Contains(events, parts[0]))
 }
 
 // distinctive reports whether a column is kept back, and has a name that unrelated tables are unlikely to have.
@@ -127,7 +128,8 @@ func (c Change) resembles(t *catalog.Table, s *source) bool {
 		return false
 	}
 	name := words(t.Name)
-	return hasWords(name, words(unqualified(s.LastName()))) || slices.ContainsFunc(name, func(w string) bool { return slices.Contains(copyWords, w) })
+	marksCopy := func(w string) bool { return slices.Contains(copyWords, w) }
+	return hasWords(name, words(unqualified(s.LastName()))) || slices.ContainsFunc(name, marksCopy)
 }
 
 // namedAfterAnother reports whether a table's name says that it is a copy of some other table than the source.
