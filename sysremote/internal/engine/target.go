@@ -8,7 +8,7 @@ import (
 
 // Targets stores another site's table as something other than a copy: under another name, through
 // expressions or through a procedure. It works in a transaction from Begin. Where the database objects
-// to what it is given, the error is a [*Refusal] in its own words, and the transaction goes on.
+// to what it is given, the error is a [*ConstraintError] in its own words, and the transaction goes on.
 type Targets interface {
 	// Encoding names the database's text encoding, by its IANA name if it has one.
 	Encoding() (string, error)
@@ -74,7 +74,7 @@ type Operand struct {
 type Formula interface {
 	// Type returns how a column that keeps its results is declared.
 	Type() string
-	// Values returns its result for each row. If it fails on any, the error is a [*Refusal].
+	// Values returns its result for each row. If it fails on any, the error is a [*ConstraintError].
 	Values(rows []change.Row) ([]change.Value, error)
 }
 
@@ -85,12 +85,12 @@ type Procedure interface {
 	Vet() error
 	// Calls runs work, during which nothing else may write the application's tables. What the calls
 	// write sets off triggers, and is captured, as if the application had written it. If they write
-	// a captured table that is Inherited, the error is a [*Refusal], and the transaction must be given up.
+	// a captured table that is Inherited, the error is a [*ConstraintError], and the transaction must be given up.
 	Calls(work func(Call) error) error
 }
 
 // A Call takes a value for each parameter. If the procedure fails, or gives a result
-// other than 0 and those expected, its writes are undone and the error is a [*Refusal].
+// other than 0 and those expected, its writes are undone and the error is a [*ConstraintError].
 type Call func(arguments change.Row, expected ...int64) (result int64, err error)
 
 // A Parameter is one of a Procedure's.

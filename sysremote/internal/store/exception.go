@@ -96,8 +96,8 @@ func (s Exceptions) AddException(e Exception) error {
 		return err
 	}
 	return s.exec("INSERT INTO sysremoteexception VALUES((SELECT exception FROM sysremotecounter), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		timeValue(e.Time), change.String(e.Kind), change.String(e.Site), change.String(e.Table), change.Int(e.TableID), change.Int(int(e.Op)),
-		change.String(e.Reason), e.Old.value(), e.New.value(), e.Kept.value())
+		timeValue(e.Time), change.String(e.Kind), change.String(e.Site), change.String(e.Table), change.Int(e.TableID),
+		change.Int(int(e.Op)), change.String(e.Reason), e.Old.value(), e.New.value(), e.Kept.value())
 }
 
 // ExceptionFrom returns the first exception whose id is at least the given one, or nil.
@@ -130,5 +130,6 @@ func (s Exceptions) CountExceptions(kind string) (int64, error) {
 
 // ExceptionCounts counts the exceptions of a kind, by the site that the value came from.
 func (s Exceptions) ExceptionCounts(kind string) (map[string]int64, error) {
-	return byName(s.conn, change.Value.Int, "SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site", change.String(kind))
+	return byName(s.conn, change.Value.Int, "SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site",
+		change.String(kind))
 }

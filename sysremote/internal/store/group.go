@@ -18,7 +18,8 @@ var (
 		Name: "sysremotemcgsync", Key: []string{"user_name", "channel"},
 		Columns: []engine.ControlColumn{
 			text("mcgname"), text("channel"), text("state"), text("state_change_time"), text("update_time"), integer("max_cmt_seq_read"),
-			text("max_cmt_time_read"), text("oldest_trans"), text("next_applyupto_time"), integer("num_trans"), integer("num_msgs"), text("user_name"),
+			text("max_cmt_time_read"), text("oldest_trans"), text("next_applyupto_time"),
+			integer("num_trans"), integer("num_msgs"), text("user_name"),
 		},
 	}
 	monitorTable = engine.ControlTable{

@@ -32,7 +32,9 @@ func (s Invitations) Invitation(peer string) (*Invitation, error) {
 	if row == nil {
 		return nil, err
 	}
-	return &Invitation{Loaded: offsets.Offset(row[0].Int()), Secret: []byte(row[1].Bytes()), Accepted: row[2].Int() != 0, Refused: row[3].Int()}, err
+	return &Invitation{
+		Loaded: offsets.Offset(row[0].Int()), Secret: []byte(row[1].Bytes()), Accepted: row[2].Int() != 0, Refused: row[3].Int(),
+	}, err
 }
 
 // SetInvitation adds or replaces a peer's invitation.

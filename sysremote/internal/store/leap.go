@@ -6,13 +6,12 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// A row says how global keys last moved a table's counter, so that uninstall can move it back.
 var leapTable = engine.ControlTable{
 	Name: "sysremoteleap", Key: []string{"table_id"},
 	Columns: []engine.ControlColumn{integer("table_id"), integer("from_id"), integer("to_id")},
 }
 
-// CounterLeaps stores how global keys last moved each table's counter.
+// CounterLeaps stores how global keys last moved each table's id counter, so that uninstall can move it back.
 type CounterLeaps struct{ conn }
 
 // AddLeap records a move. One that starts where the last ended extends that.
@@ -27,7 +26,7 @@ func (s CounterLeaps) AddLeap(leap engine.Leap) error {
 	return s.put(leapTable, change.Row{change.Int(leap.Table.ID), change.Int(leap.From), change.Int(leap.To)})
 }
 
-// Leaps returns the last of each table that the catalog knows. It does without a table that was dropped.
+// Leaps returns the last move of each table that the catalog knows, and none if sysremoteleap was dropped.
 func (s CounterLeaps) Leaps(c *catalog.Catalog) (leaps []engine.Leap, err error) {
 	if there, err := s.db.HasControl(leapTable.Name); !there {
 		return nil, err

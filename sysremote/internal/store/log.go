@@ -16,7 +16,9 @@ import (
 var (
 	counterTable = engine.ControlTable{
 		Name: "sysremotecounter", Key: []string{"id"},
-		Columns: []engine.ControlColumn{integer("id"), integer("log_offset"), integer("log_time"), integer("capture_position"), integer("exception")},
+		Columns: []engine.ControlColumn{
+			integer("id"), integer("log_offset"), integer("log_time"), integer("capture_position"), integer("exception"),
+		},
 	}
 	logTable = engine.ControlTable{
 		Name: "sysremotelog", Key: []string{"id"}, Large: true,

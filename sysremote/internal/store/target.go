@@ -33,7 +33,9 @@ type Targets struct{ conn }
 // TargetColumns returns the columns of all targets.
 func (s Targets) TargetColumns() ([]TargetColumn, error) {
 	return list(s.conn, func(r change.Row) TargetColumn {
-		return TargetColumn{Table: r[0].Bytes(), Source: r[1].Bytes(), Target: r[2].Bytes(), Before: r[3].Bytes(), SourceTable: r[4].Bytes()}
+		return TargetColumn{
+			Table: r[0].Bytes(), Source: r[1].Bytes(), Target: r[2].Bytes(), Before: r[3].Bytes(), SourceTable: r[4].Bytes(),
+		}
 	}, "SELECT table_name, source_colname, target_colname, bef_targ_colname, source_table FROM sysremotetargetcolumn")
 }
 

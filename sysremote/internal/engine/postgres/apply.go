@@ -12,24 +12,23 @@ import (
 )
 
 const (
-	// Fewer changes than minStride are as quickly made one by one.
-	minStride = 4
-	maxStride = 1 << 16
-	// deferredStride is how many changes are worth a check of a whole table's deferrable constraints.
-	deferredStride = 256
+	// Fewer changes than minBatch are as quickly made one by one.
+	minBatch = 4
+	maxBatch = 1 << 16
+	// minDeferredBatch is how many changes are worth a check of a whole table's deferrable constraints.
+	minDeferredBatch = 256
 )
 
-var errMissing = errors.New("a row to be updated is missing")
+var errRowMissing = errors.New("a row to be updated is missing")
 
 // Apply makes many changes with a few statements. If those fail it goes one by one to find the
-// change at fault, and takes longer strides again while all goes well.
+// change at fault, and takes larger batches again while all goes well.
 func (db *database) Apply(table *catalog.Table, changes []change.Change) (done int, err error) {
-	r := db.access(table)
-	err = db.writing(func() error {
-		s, err := r.ready()
+	err = db.tx.inWrite(func() error {
+		w, err := newBulkWriter(db, table)
 		for err == nil && done < len(changes) {
 			var n int
-			if n, err = r.stride(s, changes[done:min(done+s.stride, len(changes))]); n == 0 {
+			if n, err = w.applySome(changes[done:min(done+w.info.batchSize, len(changes))]); n == 0 {
 				break
 			}
 			done += n
@@ -39,86 +38,99 @@ func (db *database) Apply(table *catalog.Table, changes []change.Change) (done i
 	return done, err
 }
 
-// stride makes some of the changes, and none only if the first cannot be made.
-func (r *rows) stride(s *shape, changes []change.Change) (int, error) {
-	if r.mayFold(s, len(changes)) {
-		if effects, n := s.fold(changes); n >= minStride {
-			err := r.db.main.attempt(func() error { return r.applyAll(s, effects) })
+// A bulkWriter makes many changes to one table with a few statements.
+type bulkWriter struct {
+	db   *database
+	rows *rows
+	info *tableInfo
+}
+
+func newBulkWriter(db *database, table *catalog.Table) (w bulkWriter, err error) {
+	w = bulkWriter{db: db, rows: db.rows(table)}
+	w.info, err = w.rows.prepareWrite()
+	return w, err
+}
+
+// applySome makes some of the changes, and none only if the first cannot be made.
+func (w bulkWriter) applySome(changes []change.Change) (int, error) {
+	if w.mayCombine(len(changes)) {
+		if netChanges, n := w.info.combine(changes); n >= minBatch {
+			err := w.db.main.withSavepoint(func() error { return w.applyAll(netChanges) })
 			if err == nil {
-				s.stride = min(max(s.stride, 2*n), maxStride)
+				w.info.batchSize = min(max(w.info.batchSize, 2*n), maxBatch)
 				return n, nil
 			}
-			if refusalOf(err) == nil && !errors.Is(err, errMissing) {
-				return 0, r.db.collided(s.name, err)
+			if constraintErrorOf(err) == nil && !errors.Is(err, errRowMissing) {
+				return 0, w.db.tx.noteCollision(w.info.name, err)
 			}
-			s.stride = 1
+			w.info.batchSize = 1
 		} else {
-			s.stride = max(s.stride/2, minStride) // Folding should not look far ahead for each single change.
+			w.info.batchSize = max(w.info.batchSize/2, minBatch) // Combining should not look far ahead for each single change.
 		}
 	} else {
-		s.stride = min(2*s.stride, maxStride)
+		w.info.batchSize = min(2*w.info.batchSize, maxBatch)
 	}
-	made, err := r.applyOne(&changes[0])
+	made, err := w.applyOne(&changes[0])
 	if !made {
-		return 0, unlessRefused(err)
+		return 0, ignoreConstraintError(err)
 	}
 	return 1, nil
 }
 
-func (r *rows) mayFold(s *shape, count int) bool {
-	if s.DeferrableUniques && (count < deferredStride || r.db.lessons.breaches > 0) {
+func (w bulkWriter) mayCombine(count int) bool {
+	if w.info.DeferrableUniques && (count < minDeferredBatch || w.db.tx.hints.deferredFailures > 0) {
 		return false
 	}
-	return count >= minStride && !s.watched && !r.db.tx.lookups.has(s)
+	return count >= minBatch && !w.info.replicaTriggers && !w.db.tx.lookups.has(w.info)
 }
 
-func (r *rows) applyOne(c *change.Change) (made bool, err error) {
+func (w bulkWriter) applyOne(c *change.Change) (made bool, err error) {
 	switch c.Op {
 	case change.Insert:
-		_, err = r.Insert(c.New)
+		_, err = w.rows.Insert(c.New)
 	case change.Update:
-		return r.Update(c.Old, c.New)
+		return w.rows.Update(c.Old, c.New)
 	default:
-		_, err = r.Delete(c.Old)
+		_, err = w.rows.Delete(c.Old)
 	}
 	return err == nil, err
 }
 
-// A group is the effects of one kind that have values for the same columns.
-type group struct {
-	columns []int
-	effects []*effect
+// A columnGroup is the net changes of one kind that have values for the same columns.
+type columnGroup struct {
+	columns    []int
+	netChanges []*netChange
 }
 
-type groups struct {
-	all    []*group
-	byMask map[string]*group
+type columnGroups struct {
+	all    []*columnGroup
+	byMask map[string]*columnGroup
 	mask   []byte
 }
 
-func (g *groups) add(e *effect) {
+func (g *columnGroups) add(e *netChange) {
 	g.mask = g.mask[:0]
 	for i := range e.values {
 		g.mask = append(g.mask, min(byte(e.values[i].Kind()), 1))
 	}
 	found := g.byMask[string(g.mask)]
 	if found == nil {
-		if found = (&group{columns: present(e.values)}); g.byMask == nil {
-			g.byMask = map[string]*group{}
+		if found = (&columnGroup{columns: present(e.values)}); g.byMask == nil {
+			g.byMask = map[string]*columnGroup{}
 		}
 		g.all, g.byMask[string(g.mask)] = append(g.all, found), found
 	}
-	found.effects = append(found.effects, e)
+	found.netChanges = append(found.netChanges, e)
 }
 
 // applyAll deletes first and inserts last, the order in which unique values are least likely to clash.
-func (r *rows) applyAll(s *shape, effects []effect) error {
-	var deletes group
-	var updates, inserts groups
-	for i := range effects {
-		e := &effects[i]
+func (w bulkWriter) applyAll(netChanges []netChange) error {
+	var deletes columnGroup
+	var updates, inserts columnGroups
+	for i := range netChanges {
+		e := &netChanges[i]
 		if e.deleted {
-			deletes.effects = append(deletes.effects, e)
+			deletes.netChanges = append(deletes.netChanges, e)
 		}
 		if e.insert {
 			inserts.add(e)
@@ -126,78 +138,79 @@ func (r *rows) applyAll(s *shape, effects []effect) error {
 			updates.add(e)
 		}
 	}
-	for _, g := range append([]*group{&deletes}, updates.all...) {
-		if err := r.alterAll(s, g); err != nil {
+	for _, g := range append([]*columnGroup{&deletes}, updates.all...) {
+		if err := w.updateOrDelete(g); err != nil {
 			return err
 		}
 	}
 	for _, g := range inserts.all {
-		if err := r.insertAll(s, g); err != nil {
+		if err := w.copyIn(g); err != nil {
 			return err
 		}
 	}
-	for _, u := range s.uniques {
+	for _, u := range w.info.uniques {
 		if u.Deferrable {
-			r.db.tx.doubled[u.Name] = doubt{rows: r, unique: u}
+			w.db.tx.unchecked[u.Name] = deferredCheck{rows: w.rows, unique: u}
 		}
 	}
 	return nil
 }
 
-// alterAll updates a group's rows, or deletes them if it has no columns.
-func (r *rows) alterAll(s *shape, g *group) error {
-	if len(g.effects) == 0 {
+// updateOrDelete updates a group's rows, or deletes them if it has no columns.
+func (w bulkWriter) updateOrDelete(g *columnGroup) error {
+	if len(g.netChanges) == 0 {
 		return nil
 	}
-	key := s.table.Key
-	sheet := s.newSheet(slices.Concat(key, g.columns))
-	values := make(change.Row, len(sheet.columns))
-	for _, e := range g.effects {
-		for i, column := range sheet.columns {
+	key := w.info.table.Key
+	arrays := w.info.newArrays(slices.Concat(key, g.columns))
+	values := make(change.Row, len(arrays.columns))
+	for _, e := range g.netChanges {
+		for i, column := range arrays.columns {
 			if values[i] = e.identity[column]; i >= len(key) {
 				values[i] = e.values[column]
 			}
 		}
-		if err := sheet.add(values); err != nil {
+		if err := arrays.add(values); err != nil {
 			return err
 		}
 	}
-	given := sheet.values()
-	sql := "DELETE FROM " + s.only + " t USING "
+	given := arrays.values()
+	sql := "DELETE FROM " + w.info.only + " t USING "
 	if len(g.columns) > 0 {
-		sql = "UPDATE " + s.only + " t SET (" + s.list("", g.columns) + ") = ROW(" + commas(given[len(key):]) + ") FROM "
+		sql = "UPDATE " + w.info.only + " t SET (" + w.info.list("", g.columns) + ") = ROW(" + commas(given[len(key):]) + ") FROM "
 	}
-	sql += sheet.from() + " WHERE (" + s.list("t.", key) + ") = (" + commas(given[:len(key)]) + ")"
-	results, err := r.db.main.run(statement{sql: sql, args: sheet.args(), formats: []int16{formatOf(true)}})
-	if err == nil && len(g.columns) > 0 && results[0].CommandTag.RowsAffected() != int64(len(g.effects)) {
-		return errMissing
+	sql += arrays.from() + " WHERE (" + w.info.list("t.", key) + ") = (" + commas(given[:len(key)]) + ")"
+	results, err := w.db.main.run(statement{sql: sql, args: arrays.args(), formats: allBinary})
+	if err == nil && len(g.columns) > 0 && results[0].CommandTag.RowsAffected() != int64(len(g.netChanges)) {
+		return errRowMissing
 	}
 	return err
 }
 
-func (r *rows) insertAll(s *shape, g *group) (err error) {
+func (w bulkWriter) copyIn(g *columnGroup) (err error) {
 	if len(g.columns) == 0 {
-		return errMissing // COPY cannot say that, so they go one by one.
+		return errRowMissing // COPY cannot say that, so they go one by one.
 	}
 	var data, text []byte
-	for _, e := range g.effects {
+	for _, e := range g.netChanges {
 		for _, i := range g.columns {
 			if e.values[i].Kind() == change.Null {
 				data = append(data, "\\N\t"...)
 				continue
 			}
-			if text, err = s.encode(text[:0], i, e.values[i]); err != nil {
+			if text, err = w.info.encode(text[:0], i, e.values[i]); err != nil {
 				return err
 			}
 			data = append(appendEscaped(data, text), '\t')
 		}
 		data[len(data)-1] = '\n'
 	}
-	tag, err := r.db.main.conn.PgConn().CopyFrom(context.Background(), bytes.NewReader(data), "COPY "+s.name+" ("+s.list("", g.columns)+") FROM STDIN")
-	if err == nil && tag.RowsAffected() != int64(len(g.effects)) {
-		return errMissing
+	sql := "COPY " + w.info.name + " (" + w.info.list("", g.columns) + ") FROM STDIN"
+	tag, err := w.db.main.conn.PgConn().CopyFrom(context.Background(), bytes.NewReader(data), sql)
+	if err == nil && tag.RowsAffected() != int64(len(g.netChanges)) {
+		return errRowMissing
 	}
-	return r.db.explain(err)
+	return w.db.server.explain(err)
 }
 
 var escapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}

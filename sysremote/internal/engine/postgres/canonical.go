@@ -40,10 +40,10 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 	}
 	// If the connection has failed, the transaction's next step tells.
 	canonical, _ := r.canonical.get(v.Append(strconv.AppendInt(nil, int64(column), 10)), func() (change.Value, error) {
-		if err := r.forgoLostTypes(); err != nil {
+		if err := r.replaceLostTypes(); err != nil {
 			return v, err
 		}
-		d := draft{layout: r.layout}
+		d := params{layout: r.layout}
 		sql := d.value(column, v)
 		switch codec.Cast() {
 		case "numeric":
@@ -55,7 +55,7 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 		}
 		found, err := d.run(r.db.main, "SELECT "+sql)
 		if err != nil {
-			return v, unlessRefused(err)
+			return v, ignoreConstraintError(err)
 		}
 		return codec.FromText(found[0][0]), nil
 	})
@@ -67,10 +67,10 @@ func (r *rows) Compare(column int, a, b change.Value) int {
 	if a.Kind() == change.Integer && b.Kind() == change.Integer {
 		return cmp.Compare(a.Int(), b.Int())
 	}
-	d := draft{layout: r.layout}
+	d := params{layout: r.layout}
 	sql := "SELECT (a > b)::int - (a < b)::int FROM (SELECT " + d.stored(column, a) + " AS a, " + d.stored(column, b) + " AS b) given"
 	order := strings.Compare(string(a.Append(nil)), string(b.Append(nil)))
-	_ = r.db.main.attempt(func() error {
+	_ = r.db.main.withSavepoint(func() error {
 		found, err := d.run(r.db.main, sql)
 		if err == nil {
 			order, err = strconv.Atoi(string(found[0][0]))

@@ -14,17 +14,17 @@ import (
 type capture struct {
 	db     *database
 	tables []*catalog.Table
-	pass
+	captureTx
 }
 
-// A pass is what capture knows within one transaction.
-type pass struct {
-	state *state
-	spare *spare
+// A captureTx is what capture knows within one transaction.
+type captureTx struct {
+	state    *captureState
+	tempSlot *tempSlot
 	// stream is where Waiting stopped, for Read to go on from.
 	stream *stream
-	// settled is set once nothing is known to wait.
-	settled bool
+	// nothingWaiting is set once nothing is known to wait.
+	nothingWaiting bool
 	// read is how far the slot may advance after a Clear, and reached how far after the commit.
 	read, reached pglogrepl.LSN
 	// missed holds the tables of which Read came upon changes that it could not tell in full.
@@ -33,11 +33,11 @@ type pass struct {
 	published map[string]bool
 }
 
-func (c *capture) forget() { c.pass = pass{} }
+func (c *capture) forget() { c.captureTx = captureTx{} }
 
 func (c *capture) Use(tables []*catalog.Table) {
 	c.tables = slices.Clone(tables)
-	c.db.reshape()
+	c.db.forgetSchema()
 }
 
 // Waiting in a write transaction counts only to 1, and leaves the rest to Read.
@@ -60,7 +60,7 @@ func (c *capture) Waiting() (count int64, err error) {
 		return 0, err
 	}
 	for {
-		found, err := s.advance()
+		found, err := s.next()
 		switch {
 		case err != nil:
 			return 0, err
@@ -70,7 +70,7 @@ func (c *capture) Waiting() (count int64, err error) {
 			count++
 		default:
 			if c.stream = nil; count == 0 {
-				c.settled, c.reached = true, s.reached
+				c.nothingWaiting, c.reached = true, s.reached
 			}
 			return count, nil
 		}
@@ -83,12 +83,12 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 		if s, err = c.peek(); s == nil {
 			return 0, err == nil, err
 		}
-		found, err = s.advance()
+		found, err = s.next()
 	}
 	defer c.closeStream()
-	for last := int64(0); found && err == nil; found, err = s.advance() {
-		if s.unsure != nil {
-			add(&c.missed, s.unsure.Name)
+	for last := int64(0); found && err == nil; found, err = s.next() {
+		if s.incomplete != nil {
+			addTo(&c.missed, s.incomplete.Name)
 		}
 		if s.change.Op == change.Commit {
 			continue
@@ -115,17 +115,17 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 func (c *capture) Clear() error {
 	c.closeStream()
 	s, err := c.load()
-	if err != nil || !s.sound {
+	if err != nil || !s.intact {
 		return err
 	}
-	if s.logged, err = c.db.snapshot(); err != nil {
+	if s.logged, err = c.db.tx.currentSnapshot(); err != nil {
 		return err
 	}
 	statements := []statement{sqlOf("UPDATE "+stateTable+" SET logged = $1", s.logged)}
 	for name := range c.missed {
 		statements = append(statements, sqlOf("UPDATE "+installedTable+" SET signature = '' WHERE name = $1", name))
 	}
-	c.settled, c.reached, c.missed = true, max(c.reached, c.read), nil
+	c.nothingWaiting, c.reached, c.missed = true, max(c.reached, c.read), nil
 	_, err = c.db.main.run(statements...)
 	return err
 }

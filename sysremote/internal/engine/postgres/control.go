@@ -16,8 +16,9 @@ import (
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
-// control remembers how portable statements read in PostgreSQL.
+// control runs the SQL of the agent's own tables, and remembers how it reads in PostgreSQL.
 type control struct {
+	db         *database
 	translated map[string]translation
 	temporary  map[string]bool
 }
@@ -28,69 +29,74 @@ type translation struct {
 	ours bool
 }
 
-var controlTypes = map[change.Kind]string{change.Integer: "bigint", change.Real: "double precision", change.Text: `text COLLATE "C"`, change.Blob: "bytea"}
+var controlTypes = map[change.Kind]string{
+	change.Integer: "bigint", change.Real: "double precision", change.Text: `text COLLATE "C"`, change.Blob: "bytea",
+}
 
-func (db *database) CreateControl(table engine.ControlTable) error {
+func (c *control) CreateControl(table engine.ControlTable) error {
 	name := catalog.Fold(table.Name)
-	if !strings.HasPrefix(name, home) {
-		return db.errorf("the agent's table %s needs a name that starts with %s", table.Name, home)
+	if !strings.HasPrefix(name, ourName) {
+		return c.db.server.errorf("the agent's table %s needs a name that starts with %s", table.Name, ourName)
 	}
-	full := home + "." + quote(name)
+	full := ourName + "." + quote(name)
 	if table.Temporary {
 		full = "pg_temp." + quote(name)
-		if !db.control.temporary[name] {
-			add(&db.control.temporary, name)
-			clear(db.control.translated)
+		if !c.temporary[name] {
+			addTo(&c.temporary, name)
+			clear(c.translated)
 		}
-	} else if err := db.createHome(); err != nil {
+	} else if err := c.createSchema(); err != nil {
 		return err
 	}
-	if there, err := db.HasControl(name); there || err != nil {
+	if there, err := c.HasControl(name); there || err != nil {
 		return err
 	}
-	parts := each(table.Columns, func(c engine.ControlColumn) string { return quote(c.Name) + " " + controlTypes[c.Kind] })
+	parts := mapped(table.Columns, func(c engine.ControlColumn) string { return quote(c.Name) + " " + controlTypes[c.Kind] })
 	if len(table.Key) > 0 {
-		parts = append(parts, "PRIMARY KEY ("+commas(each(table.Key, quote))+")")
+		parts = append(parts, "PRIMARY KEY ("+commas(mapped(table.Key, quote))+")")
 	}
 	script := "CREATE TABLE " + full + " (" + commas(parts) + ")"
 	if len(table.Index) > 0 {
-		script += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", quote(name+"_index"), full, commas(each(table.Index, quote)))
+		script += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", quote(name+"_index"), full, commas(mapped(table.Index, quote)))
 	}
-	for _, c := range table.Columns {
-		if table.Large && c.Kind == change.Blob { // Blocks and messages are compressed already.
-			script += "; ALTER TABLE " + full + " ALTER " + quote(c.Name) + " SET STORAGE EXTERNAL"
+	for _, column := range table.Columns {
+		if table.Large && column.Kind == change.Blob { // Blocks and messages are compressed already.
+			script += "; ALTER TABLE " + full + " ALTER " + quote(column.Name) + " SET STORAGE EXTERNAL"
 		}
 	}
-	if err := db.main.script(script); err != nil {
+	if err := c.db.main.exec(script); err != nil {
 		return err
 	}
-	return db.keepPrivate("TABLE "+full, "SELECT relacl, relowner FROM pg_class WHERE oid = $1::text::regclass", full)
+	return c.keepPrivate("TABLE", full)
 }
 
-// keepPrivate takes back what default privileges gave away of a new object: ours hold keys.
-// The query finds its rights and its owner by its name.
-func (db *database) keepPrivate(object, query, name string) error {
-	others, err := db.main.text(`SELECT string_agg(DISTINCT ', ' || grantee::regrole::text, '')
+// keepPrivate takes back what default privileges gave away of a new TABLE or SCHEMA: ours hold keys.
+func (c *control) keepPrivate(kind, name string) error {
+	query := "SELECT relacl, relowner FROM pg_class WHERE oid = $1::text::regclass"
+	if kind == "SCHEMA" {
+		query = "SELECT nspacl, nspowner FROM pg_namespace WHERE nspname = $1"
+	}
+	others, err := c.db.main.value(`SELECT string_agg(DISTINCT ', ' || grantee::regrole::text, '')
 		FROM (`+query+`) object(rights, owner), aclexplode(rights) WHERE grantee NOT IN (0, owner)`, name)
 	if err != nil {
 		return err
 	}
-	return db.main.script("REVOKE ALL ON " + object + " FROM PUBLIC" + others)
+	return c.db.main.exec("REVOKE ALL ON " + kind + " " + name + " FROM PUBLIC" + others)
 }
 
-func (db *database) createHome() error {
-	if there, err := db.main.text("SELECT 1 FROM pg_namespace WHERE nspname = $1", home); there != "" || err != nil {
+func (c *control) createSchema() error {
+	if there, err := c.db.main.value("SELECT 1 FROM pg_namespace WHERE nspname = $1", ourName); there != "" || err != nil {
 		return err
 	}
-	if err := db.main.script("CREATE SCHEMA " + home); err != nil {
+	if err := c.db.main.exec("CREATE SCHEMA " + ourName); err != nil {
 		return err
 	}
-	return db.keepPrivate("SCHEMA "+home, "SELECT nspacl, nspowner FROM pg_namespace WHERE nspname = $1", home)
+	return c.keepPrivate("SCHEMA", ourName)
 }
 
-func (db *database) HasControl(name string) (bool, error) {
-	there, err := db.main.text(`SELECT 1 FROM pg_class WHERE relname = $1 AND relkind = 'r'
-		AND relnamespace IN ((SELECT oid FROM pg_namespace WHERE nspname = $2), pg_my_temp_schema())`, catalog.Fold(name), home)
+func (c *control) HasControl(name string) (bool, error) {
+	there, err := c.db.main.value(`SELECT 1 FROM pg_class WHERE relname = $1 AND relkind = 'r'
+		AND relnamespace IN ((SELECT oid FROM pg_namespace WHERE nspname = $2), pg_my_temp_schema())`, catalog.Fold(name), ourName)
 	return there != "", err
 }
 
@@ -110,11 +116,11 @@ func (c *control) translate(sql string) translation {
 		case token.Is("?"):
 			count++
 			token.Text = "$" + strconv.Itoa(count)
-		case token.Kind != sqltoken.Word || !strings.HasPrefix(name, home) || isDotted:
+		case token.Kind != sqltoken.Word || !strings.HasPrefix(name, ourName) || isDotted:
 		case c.temporary[name]:
 			t.ours, token.Text = true, "pg_temp."+token.Text
 		default:
-			t.ours, token.Text = true, home+"."+token.Text
+			t.ours, token.Text = true, ourName+"."+token.Text
 		}
 		text.WriteString(token.Text)
 	}
@@ -126,32 +132,25 @@ func (c *control) translate(sql string) translation {
 	return t
 }
 
-func (db *database) runControl(sql string, args []change.Value) (*pgconn.Result, error) {
-	st := statement{sql: db.control.translate(sql).sql}
-	d, err := db.main.prepare(st.sql)
+func (c *control) run(sql string, args []change.Value) (*pgconn.Result, error) {
+	st := statement{sql: c.translate(sql).sql}
+	d, err := c.db.main.prepare(st.sql)
 	if err != nil {
 		return nil, err
 	}
-	escapes := db.escapes(sql)
+	escapes := c.escapes(sql)
 	for _, v := range args {
 		if escapes && v.Kind() == change.Text {
 			v = change.String(escape(string(argumentOf(v))))
 		}
 		st.args, st.formats = append(st.args, argumentOf(v)), append(st.formats, formatOf(v.Kind() == change.Blob))
 	}
-	st.results = each(d.Fields, func(f pgconn.FieldDescription) int16 { return formatOf(f.DataTypeOID == pgtype.ByteaOID) })
-	results, err := db.main.run(st)
+	st.results = mapped(d.Fields, func(f pgconn.FieldDescription) int16 { return formatOf(f.DataTypeOID == pgtype.ByteaOID) })
+	results, err := c.db.main.run(st)
 	if err != nil {
 		return nil, err
 	}
 	return results[0], nil
-}
-
-func formatOf(binary bool) int16 {
-	if binary {
-		return pgtype.BinaryFormatCode
-	}
-	return pgtype.TextFormatCode
 }
 
 // argumentOf mends text that PostgreSQL cannot hold. The agent's own text is for people to read, and may quote any value.
@@ -179,7 +178,7 @@ func resultOf(field pgconn.FieldDescription, data []byte) change.Value {
 	case pgtype.ByteaOID:
 		return change.Bytes(data)
 	case pgtype.BoolOID:
-		return change.Bool(string(data) == yes)
+		return change.Bool(string(data) == sqlTrue)
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID:
 		if n, err := strconv.ParseInt(string(data), 10, 64); err == nil {
 			return change.Int(n)
@@ -192,23 +191,23 @@ func resultOf(field pgconn.FieldDescription, data []byte) change.Value {
 	return change.String(string(data))
 }
 
-func (db *database) Exec(sql string, args ...change.Value) (changed int64, err error) {
+func (c *control) Exec(sql string, args ...change.Value) (changed int64, err error) {
 	run := func() error {
-		result, err := db.runControl(sql, args)
+		result, err := c.run(sql, args)
 		if err == nil {
 			changed = result.CommandTag.RowsAffected()
 		}
 		return err
 	}
-	if db.options.ReadOnly {
-		return 0, db.errorf("it was opened to be read only")
+	if c.db.options.ReadOnly {
+		return 0, c.db.server.errorf("it was opened to be read only")
 	}
-	if db.control.translate(sql).ours {
+	if c.translate(sql).ours {
 		err = run()
 		return changed, err
 	}
-	err = db.writing(func() error {
-		if err := db.alter(); err != nil {
+	err = c.db.tx.inWrite(func() error {
+		if err := c.db.beforeSchemaChange(); err != nil {
 			return err
 		}
 		return run()
@@ -216,12 +215,12 @@ func (db *database) Exec(sql string, args ...change.Value) (changed int64, err e
 	return changed, err
 }
 
-func (db *database) Query(sql string, args []change.Value, each func(change.Row) error) error {
-	result, err := db.runControl(sql, args)
+func (c *control) Query(sql string, args []change.Value, each func(change.Row) error) error {
+	result, err := c.run(sql, args)
 	if err != nil {
 		return err
 	}
-	row, escapes := make(change.Row, len(result.FieldDescriptions)), db.escapes(sql)
+	row, escapes := make(change.Row, len(result.FieldDescriptions)), c.escapes(sql)
 	for _, data := range result.Rows {
 		for i := range row {
 			row[i] = resultOf(result.FieldDescriptions[i], data[i])
@@ -236,10 +235,10 @@ func (db *database) Query(sql string, args []change.Value, each func(change.Row)
 	return nil
 }
 
-func (db *database) Upsert(table engine.ControlTable, update []string, rows ...change.Row) (int64, error) {
-	return db.Exec(table.OnConflictSQL(update, len(rows)), slices.Concat(rows...)...)
+func (c *control) Upsert(table engine.ControlTable, update []string, rows ...change.Row) (int64, error) {
+	return c.Exec(table.OnConflictSQL(update, len(rows)), slices.Concat(rows...)...)
 }
 
-func (db *database) QueryPage(sql string, args []change.Value, page engine.Page, each func(change.Row) error) error {
-	return db.Query(page.LimitSQL(sql), args, each)
+func (c *control) QueryPage(sql string, args []change.Value, page engine.Page, each func(change.Row) error) error {
+	return c.Query(page.LimitSQL(sql), args, each)
 }

@@ -14,27 +14,27 @@ func (c *capture) Check() ([]engine.Drift, error) {
 	if err != nil {
 		return nil, err
 	}
-	lineages, err := c.lineages()
+	lineages, err := c.histories()
 	if err != nil {
 		return nil, err
 	}
-	drifts, err := c.trace(lineages)
+	drifts, err := c.findTables(lineages)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.weigh(drifts, state, lineages); err != nil {
+	if err := c.addDoubts(drifts, state, lineages); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(drifts, func(d engine.Drift) bool { return d.Same() && d.Doubt == "" && !d.Withhold }), nil
 }
 
-// trace finds each captured table by its oid. One whose oid is gone goes by its name, unless another has taken that.
-func (c *capture) trace(lineages map[string]*lineage) ([]engine.Drift, error) {
+// findTables finds each captured table by its oid. One whose oid is gone goes by its name, unless another has taken that.
+func (c *capture) findTables(lineages map[string]*tableHistory) ([]engine.Drift, error) {
 	described, oids, err := c.db.describe()
 	if err != nil {
 		return nil, err
 	}
-	drifts := each(c.tables, func(t *catalog.Table) engine.Drift { return engine.Drift{Table: t} })
+	drifts := mapped(c.tables, func(t *catalog.Table) engine.Drift { return engine.Drift{Table: t} })
 	for i := range drifts {
 		d, l := &drifts[i], lineages[drifts[i].Table.Name]
 		if at := slices.IndexFunc(oids, func(oid uint32) bool { return l != nil && oid == l.oid }); at >= 0 {
@@ -46,7 +46,8 @@ func (c *capture) trace(lineages map[string]*lineage) ([]engine.Drift, error) {
 	}
 	for i := range drifts {
 		d := &drifts[i]
-		if at := slices.IndexFunc(described, func(t *catalog.Table) bool { return t != nil && catalog.SameName(t.Name, d.Table.Name) }); d.Now == nil && at >= 0 {
+		hasName := func(t *catalog.Table) bool { return t != nil && catalog.SameName(t.Name, d.Table.Name) }
+		if at := slices.IndexFunc(described, hasName); d.Now == nil && at >= 0 {
 			d.Now, d.Doubt = described[at], "it was made anew"
 			engine.Trace(d.Table, d.Now, nil)
 		}
@@ -54,9 +55,9 @@ func (c *capture) trace(lineages map[string]*lineage) ([]engine.Drift, error) {
 	return drifts, nil
 }
 
-// presentNames returns those of a table's columns. A new column that has the name of a dropped one takes its
+// presentNames returns the names that a table's columns have now. A new column that has the name of a dropped one takes its
 // place, as at the end of a conversion by hand, and its values are in doubt.
-func (l *lineage) presentNames(was, now *catalog.Table) (names []string, doubt string) {
+func (l *tableHistory) presentNames(was, now *catalog.Table) (names []string, doubt string) {
 	names = make([]string, len(was.Columns))
 	for i, c := range was.Columns {
 		if at := named(l.was.Columns, c.Name); at >= 0 {
@@ -72,28 +73,29 @@ func (l *lineage) presentNames(was, now *catalog.Table) (names []string, doubt s
 	return names, doubt
 }
 
-// weigh gives the drifts of tables that are still there their doubts, and withholds changes that need the new schema.
-func (c *capture) weigh(drifts []engine.Drift, state *state, lineages map[string]*lineage) error {
+// addDoubts gives the drifts of tables that are still there their doubts, and withholds changes that need the new schema.
+func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, lineages map[string]*tableHistory) error {
 	var present []*engine.Drift
 	for i := range drifts {
 		if d := &drifts[i]; d.Now != nil && d.Now.Unfit == "" {
 			present = append(present, d)
 		}
 	}
-	fittings, err := c.fittings(each(present, func(d *engine.Drift) *catalog.Table { return d.Now }))
-	for i, f := range fittings {
+	setups, err := c.setups(mapped(present, func(d *engine.Drift) *catalog.Table { return d.Now }))
+	for i, f := range setups {
 		d := present[i]
 		if len(f.parts) == 0 { // The server looks names up as they are now, and not in the snapshot.
-			return c.db.retry("table " + d.Now.Name + " is being altered")
+			return c.db.server.retry("table " + d.Now.Name + " is being altered")
 		}
-		l := cmp.Or(lineages[d.Table.Name], new(lineage))
+		l := cmp.Or(lineages[d.Table.Name], new(tableHistory))
 		d.Doubt = cmp.Or(f.doubt(state, l.signature), d.Doubt, conversion(d.Table, d.Now))
-		if d.Doubt == "" && l.mistakable() {
+		if d.Doubt == "" && l.ambiguous() {
 			d.Doubt = "columns were added, dropped and altered, so that the server's log may not tell them apart"
 		}
 		// What goes up is the consolidated site's to judge.
 		recorded, _ := parseSignature(l.signature)
-		d.Withhold = !d.Table.Inherited && (l.loosened(len(d.Table.Key) > 0) || recorded.Parts != nil && !slices.Equal(recorded.Parts, f.signed.Parts))
+		repartitioned := recorded.Parts != nil && !slices.Equal(recorded.Parts, f.signature.Parts)
+		d.Withhold = !d.Table.Inherited && (l.constraintsLifted(len(d.Table.Key) > 0) || repartitioned)
 	}
 	return err
 }
@@ -115,26 +117,26 @@ func conversion(was, now *catalog.Table) string {
 }
 
 // doubt says why writes to the table may have been missed, if they may.
-func (f fitting) doubt(s *state, installed string) string {
+func (f tableSetup) doubt(s *captureState, installed string) string {
 	was, recorded := parseSignature(installed)
 	switch {
-	case !s.sound:
-		return "the replication slot or the publication " + home + " was dropped or invalidated"
-	case !f.listed || !f.plain:
-		return "the publication " + home + " no longer has all of it"
-	case slices.ContainsFunc(f.parts, func(p part) bool { return !p.full }):
+	case !s.intact:
+		return "the replication slot or the publication " + ourName + " was dropped or invalidated"
+	case !f.published || !f.unfiltered:
+		return "the publication " + ourName + " no longer has all of it"
+	case slices.ContainsFunc(f.parts, func(p physicalTable) bool { return !p.fullIdentity }):
 		return "it or a partition of it lacks REPLICA IDENTITY FULL"
 	case !recorded:
 		return "the server's log did not tell all of a change to it"
 	}
-	return f.signed.since(was)
+	return f.signature.changedSince(was)
 }
 
 // health changes when Check would find something that the schema does not show.
 func (c *capture) health() (string, error) {
 	state, err := c.load()
-	if err != nil || !state.sound {
+	if err != nil || !state.intact {
 		return "lost", err
 	}
-	return c.db.main.text("SELECT count(*) FROM " + installedTable + " WHERE signature = ''")
+	return c.db.main.value("SELECT count(*) FROM " + installedTable + " WHERE signature = ''")
 }

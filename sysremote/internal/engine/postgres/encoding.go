@@ -14,18 +14,18 @@ func (s *session) encoding() string { return s.conn.PgConn().ParameterStatus("se
 // byte in its log would stop capture for good, and keep that log from being freed.
 func (s *session) checkEncoding() error {
 	if name := s.encoding(); name == "SQL_ASCII" || name == "MULE_INTERNAL" {
-		return s.db.errorf("its encoding is %s, whose text cannot be relied on to convert to UTF-8; use a database made with "+
+		return s.server.errorf("its encoding is %s, whose text cannot be relied on to convert to UTF-8; use a database made with "+
 			"CREATE DATABASE ... ENCODING 'UTF8' TEMPLATE template0, and move any data there with pg_dump", name)
 	}
 	return nil
 }
 
 // explainLog names the way past a value that has no form in UTF-8, such as the byte 0x81 in WIN1252.
-func (db *database) explainLog(err error) error {
+func (sv *server) explainLog(err error) error {
 	if !hasCode(err, codeUntranslatable) {
-		return db.explain(err)
+		return sv.explain(err)
 	}
-	return db.failure(nil, err, "the server's log cannot be read: "+serverError(err).Message+
+	return sv.newError(nil, err, "the server's log cannot be read: "+serverError(err).Message+
 		"; correct any row that still has it, and then have every table compared anew with: DELETE FROM "+stateTable)
 }
 
@@ -50,6 +50,6 @@ func unescape(text string) string {
 }
 
 // escapes reports whether the text that goes in and out of a portable statement is escaped.
-func (db *database) escapes(sql string) bool {
-	return db.control.translate(sql).ours && db.main.encoding() != "UTF8"
+func (c *control) escapes(sql string) bool {
+	return c.translate(sql).ours && c.db.main.encoding() != "UTF8"
 }

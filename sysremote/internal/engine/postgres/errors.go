@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -28,25 +29,26 @@ const (
 	codeReadOnly      = "25006"
 	codeRowTooLarge   = "54000"
 
+	codeDependedOn     = "2BP01"
 	codeUntranslatable = "22P05"
 )
 
-// A failure is an error in an operator's words. Its kind is one of the engine's errors, or nil.
-type failure struct {
+// An explainedError is an error in an operator's words. Its kind is one of the engine's errors, or nil.
+type explainedError struct {
 	text        string
 	kind, cause error
 }
 
-func (f *failure) Error() string        { return f.text }
-func (f *failure) Unwrap() error        { return f.cause }
-func (f *failure) Is(target error) bool { return f.kind != nil && errors.Is(f.kind, target) }
+func (f *explainedError) Error() string        { return f.text }
+func (f *explainedError) Unwrap() error        { return f.cause }
+func (f *explainedError) Is(target error) bool { return f.kind != nil && errors.Is(f.kind, target) }
 
-func (db *database) failure(kind, cause error, text string) error {
-	return &failure{text: db.name + ": " + strings.Join(strings.Fields(text), " "), kind: kind, cause: cause}
+func (sv *server) newError(kind, cause error, text string) error {
+	return &explainedError{text: sv.name + ": " + strings.Join(strings.Fields(text), " "), kind: kind, cause: cause}
 }
 
-func (db *database) retry(why string) error {
-	return db.failure(engine.ErrRetry, nil, why+"; try again later")
+func (sv *server) retry(why string) error {
+	return sv.newError(engine.ErrRetry, nil, why+"; try again later")
 }
 
 func serverError(err error) *pgconn.PgError {
@@ -60,21 +62,21 @@ func hasCode(err error, code string) bool {
 }
 
 // explain gives an error of the client library its kind and its remedy. Others it leaves alone.
-func (db *database) explain(err error) error {
-	if _, explained := errors.AsType[*failure](err); explained || err == nil {
+func (sv *server) explain(err error) error {
+	if _, explained := errors.AsType[*explainedError](err); explained || err == nil {
 		return err
 	}
 	answer := serverError(err)
 	switch {
 	case answer == nil && unreachable(err):
-		return db.failure(engine.ErrBusy, err, "the server is out of reach ("+rootCause(err)+"); nothing is lost, so try again later")
+		return sv.newError(engine.ErrBusy, err, "the server is out of reach ("+rootCause(err)+"); nothing is lost, so try again later")
 	case answer == nil:
 		if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting {
-			return db.failure(nil, err, "no connection can be made ("+rootCause(err)+"); check the URL, its sslmode and its certificates")
+			return sv.newError(nil, err, "no connection can be made ("+rootCause(err)+"); check the URL, its sslmode and its certificates")
 		}
 		return err
 	}
-	kind, remedy := db.diagnose(answer)
+	kind, remedy := sv.diagnose(answer)
 	// What a caller has put in front of the server's words is kept.
 	text := answer.Message
 	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting {
@@ -83,10 +85,11 @@ func (db *database) explain(err error) error {
 	if remedy != "" {
 		text += "; " + remedy
 	}
-	return db.failure(kind, err, text)
+	return sv.newError(kind, err, text)
 }
 
-func (db *database) diagnose(answer *pgconn.PgError) (kind error, remedy string) { //nolint:revive,staticcheck // The error is a result, not a failure.
+//nolint:revive,staticcheck // The error is a result, not a failure.
+func (sv *server) diagnose(answer *pgconn.PgError) (kind error, remedy string) {
 	switch code := answer.Code; {
 	case code == codeSerialization, code == codeDeadlock:
 		return engine.ErrRetry, "the application keeps writing the same rows, so try again later"
@@ -99,7 +102,7 @@ func (db *database) diagnose(answer *pgconn.PgError) (kind error, remedy string)
 	case code[:2] == "28":
 		return nil, "check the user and the password in the URL, and the server's pg_hba.conf"
 	case code == codeNoDatabase:
-		return nil, "check the URL, or run: CREATE DATABASE " + quote(cmp.Or(db.config.Database, db.config.User)) + " OWNER " + db.user()
+		return nil, "check the URL, or run: CREATE DATABASE " + quote(cmp.Or(sv.config.Database, sv.config.User)) + " OWNER " + sv.user()
 	case code == codeReadOnly:
 		return nil, "connect to the primary server, as a user who may write"
 	case code == codeNoRight:
@@ -111,7 +114,7 @@ func (db *database) diagnose(answer *pgconn.PgError) (kind error, remedy string)
 func unreachable(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || pgconn.Timeout(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, errSilent)
+		errors.Is(err, pgconn.ErrConnClosed) || errors.Is(err, errNoAnswer)
 }
 
 // rootCause leaves out the client library's account of each address that it tried.
@@ -125,8 +128,8 @@ func rootCause(err error) string {
 	return err.Error()
 }
 
-// refusalOf returns the table's answer to a value or a row, or nil if err is anything else.
-func refusalOf(err error) *engine.Refusal {
+// constraintErrorOf returns nil unless err says that the server has refused a value or a row.
+func constraintErrorOf(err error) *engine.Refusal {
 	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
 		return refusal
 	}
@@ -146,4 +149,32 @@ func refusalOf(err error) *engine.Refusal {
 		reason += ": " + answer.Detail
 	}
 	return &engine.Refusal{Clash: answer.Code == codeUnique, Reason: reason}
+}
+
+// anyAsConstraintError turns any error of the server's into a constraint error, unless it is temporary:
+// a lock, a full disk, a shutdown.
+func anyAsConstraintError(err error) error {
+	answer := serverError(err)
+	if answer == nil || answer.Code == codeLockTimeout {
+		return err
+	}
+	switch answer.Code[:2] {
+	case "08", "40", "53", "57", "58", "XX":
+		return err
+	}
+	return &engine.Refusal{Reason: strings.Join(strings.Fields(answer.Message), " ")}
+}
+
+// statementError blames a person's statement for an error, unless to try again may help.
+func statementError(statement int, err error) error {
+	answer := serverError(err)
+	if answer == nil || errors.Is(err, engine.ErrBusy) || errors.Is(err, engine.ErrFull) {
+		return err
+	}
+	return &engine.Failure{Statement: statement, Reason: strings.Join(strings.Fields(answer.Message), " ")}
+}
+
+// errorf returns an error that names the database.
+func (sv *server) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", sv.name, fmt.Errorf(format, args...))
 }

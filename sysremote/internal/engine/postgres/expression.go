@@ -56,7 +56,7 @@ func (l layout) mentioned(sql string) (positions []int) {
 }
 
 // usesWholeRow reports whether an expression has the table's name without a column's after it.
-func (f *formula) usesWholeRow(expression sqltoken.Tokens) bool {
+func (f *rowExpression) usesWholeRow(expression sqltoken.Tokens) bool {
 	table := ddl.Dialect().Scan(f.alias())[0].Name()
 	for i := range expression {
 		namesColumn := expression.At(i+1).Is(".") && expression.At(i+2).IsName()
@@ -68,8 +68,8 @@ func (f *formula) usesWholeRow(expression sqltoken.Tokens) bool {
 }
 
 // source returns a query for some columns of a row, with the generated columns that those are enough for.
-func (d *draft) source(row change.Row, generated []ddl.Generated, columns []int) string {
-	list := each(columns, func(i int) string {
+func (d *params) source(row change.Row, generated []ddl.Generated, columns []int) string {
+	list := mapped(columns, func(i int) string {
 		// To work out a default must not draw an id.
 		if c := d.table.Columns[i]; !row[i].Present() && c.Default != "" && !ddl.Dialect().Scan(c.Default).Calls("nextval") {
 			return declared(c.Default, c) + " AS " + d.names[i]
@@ -85,19 +85,20 @@ func (d *draft) source(row change.Row, generated []ddl.Generated, columns []int)
 	return "SELECT " + commas(outer) + " FROM (SELECT " + commas(list) + ") stored"
 }
 
-// unusable says what is wrong with a user's expression.
-func (r *rows) unusable(sql string, err error) error {
+// expressionError says what is wrong with a user's expression.
+func (r *rows) expressionError(sql string, err error) error {
 	if errors.Is(err, engine.ErrBusy) {
 		return err
 	}
 	if answer := serverError(err); answer != nil {
-		err = errors.New(strings.NewReplacer("index expression", "this place", "must be marked IMMUTABLE", "must always give the same result").Replace(answer.Message))
+		reword := strings.NewReplacer("index expression", "this place", "must be marked IMMUTABLE", "must always give the same result")
+		err = errors.New(reword.Replace(answer.Message))
 	}
-	return r.db.errorf("the expression %q cannot be used on table %s: %w", sql, r.table.Name, err)
+	return r.db.server.errorf("the expression %q cannot be used on table %s: %w", sql, r.table.Name, err)
 }
 
-// A formula is a user's expression over a row.
-type formula struct {
+// A rowExpression is a user's expression over a row.
+type rowExpression struct {
 	*rows
 	written, sql string
 	generated    []ddl.Generated
@@ -108,14 +109,14 @@ type formula struct {
 	asked   []byte
 }
 
-// compile makes a formula of sql, which holds the expression that the user has written.
-func (r *rows) compile(written, sql string) (*formula, error) {
-	f := &formula{rows: r, written: written, sql: sql}
+// compile prepares sql, which is built around the expression that the user has written.
+func (r *rows) compile(written, sql string) (*rowExpression, error) {
+	f := &rowExpression{rows: r, written: written, sql: sql}
 	var err error
 	if f.generated, err = r.generated(); err != nil {
 		return nil, err
 	}
-	if err := r.forgoLostTypes(); err != nil {
+	if err := r.replaceLostTypes(); err != nil {
 		return nil, err
 	}
 	expression := ddl.Dialect().Scan(written)
@@ -129,8 +130,8 @@ func (r *rows) compile(written, sql string) (*formula, error) {
 		uses = r.all()
 	}
 	f.columns = r.mentioned(uses)
-	if err := r.db.main.attempt(f.vet); err != nil {
-		return nil, r.unusable(written, err)
+	if err := r.db.main.withSavepoint(f.check); err != nil {
+		return nil, r.expressionError(written, err)
 	}
 	return f, nil
 }
@@ -143,7 +144,7 @@ func (r *rows) generated() ([]ddl.Generated, error) {
 			return cmp.Or(recorded, new(definition)).Generated, err
 		}
 	}
-	s, err := r.db.shape(r.table)
+	s, err := r.db.tableInfo(r.table)
 	if errors.Is(err, ddl.ErrNoTable) {
 		return nil, nil
 	} else if err != nil {
@@ -152,8 +153,8 @@ func (r *rows) generated() ([]ddl.Generated, error) {
 	return s.Generated, nil
 }
 
-// forgoLostTypes takes for text the values of a type that has been renamed or dropped since they were logged.
-func (r *rows) forgoLostTypes() error {
+// replaceLostTypes takes for text the values of a type that has been renamed or dropped since they were logged.
+func (r *rows) replaceLostTypes() error {
 	if r.typesChecked {
 		return nil
 	}
@@ -162,7 +163,7 @@ func (r *rows) forgoLostTypes() error {
 		if !strings.Contains(c.Type, ".") { // Only the application's own types have a schema.
 			continue
 		}
-		if found, err := r.db.main.text("SELECT to_regtype($1)", c.Type); err != nil {
+		if found, err := r.db.main.value("SELECT to_regtype($1)", c.Type); err != nil {
 			return err
 		} else if found == "" {
 			plain := *r.table
@@ -175,17 +176,17 @@ func (r *rows) forgoLostTypes() error {
 }
 
 // alias is the table's quoted name without its schema.
-func (f *formula) alias() string { return ddl.BareName(f.table.Name) }
+func (f *rowExpression) alias() string { return ddl.BareName(f.table.Name) }
 
-func (f *formula) query(d *draft, row change.Row) string {
+func (f *rowExpression) query(d *params, row change.Row) string {
 	return "SELECT " + f.sql + " FROM (" + d.source(row, f.generated, f.columns) + ") " + f.alias()
 }
 
-// vet has the server judge the expression as one for an index, which may read no table and no clock.
+// check has the server judge the expression as one for an index, which may read no table and no clock.
 // That takes a write. An expression which is only read has been through it when it was stored.
-func (f *formula) vet() error {
+func (f *rowExpression) check() error {
 	main, nulls := f.db.main, slices.Repeat(change.Row{change.NullValue()}, len(f.names))
-	described, err := main.prepare(f.query(&draft{layout: f.layout}, nulls))
+	described, err := main.prepare(f.query(&params{layout: f.layout}, nulls))
 	if err != nil {
 		return err
 	}
@@ -195,7 +196,7 @@ func (f *formula) vet() error {
 	if f.result = described.Fields[0]; f.db.options.ReadOnly || f.db.tx.open && !f.db.tx.writing {
 		return nil
 	}
-	columns := each(f.table.Columns, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
+	columns := mapped(f.table.Columns, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
 	for _, g := range f.generated {
 		columns = append(columns, "NULL::"+g.Type+" AS "+quote(g.Name))
 	}
@@ -213,20 +214,20 @@ func (f *formula) vet() error {
 }
 
 // value returns the result's text, or nil for NULL.
-func (f *formula) value(row change.Row) ([]byte, error) {
+func (f *rowExpression) value(row change.Row) ([]byte, error) {
 	f.asked = f.asked[:0]
 	for _, i := range f.columns {
 		f.asked = row[i].Append(f.asked)
 	}
 	return f.answers.get(f.asked, func() ([]byte, error) {
-		d := draft{layout: f.layout}
+		d := params{layout: f.layout}
 		sql := f.query(&d, row)
 		found, err := d.run(f.db.main, sql)
 		if err != nil {
-			return nil, f.unusable(f.written, err)
+			return nil, f.expressionError(f.written, err)
 		}
 		if len(found) != 1 {
-			return nil, f.unusable(f.written, errors.New("it does not give one value"))
+			return nil, f.expressionError(f.written, errors.New("it does not give one value"))
 		}
 		return found[0][0], nil
 	})
@@ -242,6 +243,6 @@ func (r *rows) Condition(sql string) (func(change.Row) (bool, error), error) {
 	}
 	return func(row change.Row) (bool, error) {
 		text, err := f.value(row)
-		return string(text) == yes, err
+		return string(text) == sqlTrue, err
 	}, nil
 }

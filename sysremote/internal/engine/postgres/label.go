@@ -15,9 +15,9 @@ import (
 type labeller struct {
 	// result is a table whose one column has that type.
 	result *rows
-	// column is the position of a bare column, which needs no SQL. If it is -1, formula gives the row's value.
-	column  int
-	formula *formula
+	// column is the position of a bare column, which needs no SQL. If it is -1, expression gives the row's value.
+	column     int
+	expression *rowExpression
 }
 
 func (r *rows) Label(sql string) (engine.Labeller, error) {
@@ -33,13 +33,13 @@ func (r *rows) Label(sql string) (engine.Labeller, error) {
 	var err error
 	if l.column >= 0 {
 		column = r.table.Columns[l.column]
-	} else if l.formula, err = r.compile(sql, enclosed(sql)); err == nil {
-		column.Type, err = r.db.main.text("SELECT format_type($1, -1)", strconv.FormatUint(uint64(l.formula.result.DataTypeOID), 10))
+	} else if l.expression, err = r.compile(sql, enclosed(sql)); err == nil {
+		column.Type, err = r.db.main.value("SELECT format_type($1, -1)", strconv.FormatUint(uint64(l.expression.result.DataTypeOID), 10))
 	}
 	if err != nil {
 		return nil, err
 	}
-	l.result = r.db.access(&catalog.Table{Name: r.table.Name, Columns: []catalog.Column{column}})
+	l.result = r.db.rows(&catalog.Table{Name: r.table.Name, Columns: []catalog.Column{column}})
 	return l, nil
 }
 
@@ -47,7 +47,7 @@ func (l *labeller) Row(row change.Row) (label string, ok bool, err error) {
 	var v change.Value
 	if l.column >= 0 {
 		v = row[l.column]
-	} else if text, err := l.formula.value(row); err != nil {
+	} else if text, err := l.expression.value(row); err != nil {
 		return "", false, err
 	} else {
 		v = l.result.codecs[0].FromText(text)

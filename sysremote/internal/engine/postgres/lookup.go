@@ -23,11 +23,11 @@ type lookup struct {
 	fill string
 }
 
-func (l *lookups) forget() { l.tables = nil }
+func (all *lookups) forget() { all.tables = nil }
 
-// has reports whether rows written to a table must be noted.
-func (l *lookups) has(s *shape) bool {
-	for _, known := range l.tables[s.name] {
+// has reports whether rows written to a table must be added to a lookup.
+func (all *lookups) has(s *tableInfo) bool {
+	for _, known := range all.tables[s.name] {
 		if known.name != "" {
 			return true
 		}
@@ -36,11 +36,8 @@ func (l *lookups) has(s *shape) bool {
 }
 
 // lookUp returns the start of a condition that narrows the search for a row's text, or "".
-func (db *database) lookUp(s *shape, columns []int, text string) (string, error) {
-	all, list := &db.tx.lookups, s.list("t.", columns)
-	if !db.tx.writing {
-		return "", nil
-	}
+func (all *lookups) lookUp(main *session, s *tableInfo, columns []int, text string) (string, error) {
+	list := s.list("t.", columns)
 	if all.tables == nil {
 		all.tables = map[string]map[string]*lookup{}
 	}
@@ -57,21 +54,21 @@ func (db *database) lookUp(s *shape, columns []int, text string) (string, error)
 	}
 	if l.name == "" {
 		all.made++
-		l.name = "pg_temp." + home + "lookup" + strconv.Itoa(all.made)
+		l.name = "pg_temp." + ourName + "lookup" + strconv.Itoa(all.made)
 		l.fill = fmt.Sprintf("INSERT INTO %s SELECT hashtextextended(%s, 0), t.ctid FROM %s t", l.name, rowText(list), s.only)
-		err := db.main.script(fmt.Sprintf("CREATE TABLE %s (digest bigint, place tid) ON COMMIT DROP; %s; CREATE INDEX ON %[1]s (digest)", l.name, l.fill))
-		if err != nil {
+		const create = "CREATE TABLE %s (digest bigint, place tid) ON COMMIT DROP; %s; CREATE INDEX ON %[1]s (digest)"
+		if err := main.exec(fmt.Sprintf(create, l.name, l.fill)); err != nil {
 			return "", err
 		}
 	}
 	return "t.ctid = ANY (ARRAY(SELECT place FROM " + l.name + " WHERE digest = hashtextextended(" + text + ", 0))) AND ", nil
 }
 
-// noteRow adds a row that has just been written to its table's lookups.
-func (db *database) noteRow(s *shape, place []byte) error {
-	for _, l := range db.tx.lookups.tables[s.name] {
+// addRow adds a row that has just been written to its table's lookups.
+func (all *lookups) addRow(main *session, s *tableInfo, place []byte) error {
+	for _, l := range all.tables[s.name] {
 		if l.name != "" {
-			if _, err := db.main.text(l.fill+" WHERE t.ctid = $1", string(place)); err != nil {
+			if _, err := main.value(l.fill+" WHERE t.ctid = $1", string(place)); err != nil {
 				return err
 			}
 		}

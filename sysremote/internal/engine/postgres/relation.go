@@ -9,23 +9,23 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
-// An installed is a captured table during one look at the slot.
-type installed struct {
+// A capturedTable is a captured table during one read of the slot.
+type capturedTable struct {
 	*catalog.Table
-	*lineage
+	*tableHistory
 	parts []string
 	// lost is set from the first change that cannot be passed on. The table is to be restated, and later ones would only mislead.
 	lost bool
 }
 
-// installedByID goes by the oids that the tables had at Install, which outlast renaming and dropping.
-func (c *capture) installedByID() (map[uint32]*installed, error) {
-	lineages, err := c.lineages()
-	tables := map[uint32]*installed{}
+// capturedByOID goes by the oids that the tables had at Install, which outlast renaming and dropping.
+func (c *capture) capturedByOID() (map[uint32]*capturedTable, error) {
+	lineages, err := c.histories()
+	tables := map[uint32]*capturedTable{}
 	for _, t := range c.tables {
 		if l := lineages[t.Name]; l != nil {
 			recorded, _ := parseSignature(l.signature) // Without one, the table is to be compared anyway.
-			tables[l.oid] = &installed{Table: t, lineage: l, parts: recorded.Parts}
+			tables[l.oid] = &capturedTable{Table: t, tableHistory: l, parts: recorded.Parts}
 		}
 	}
 	return tables, err
@@ -33,15 +33,15 @@ func (c *capture) installedByID() (map[uint32]*installed, error) {
 
 // A relation lays rows of the log out as the catalog has the table.
 type relation struct {
-	*installed
+	*capturedTable
 	codecs []values.Codec
 	// sources holds each column's position in the log's rows, or -1. It is nil if those cannot be read so.
 	sources []int
 }
 
-func (t *installed) relate(logged []attribute) *relation {
-	r := &relation{installed: t, codecs: codecsOf(t.Table)}
-	places, sure := t.place(logged)
+func (t *capturedTable) relate(logged []attribute) *relation {
+	r := &relation{capturedTable: t, codecs: codecsOf(t.Table)}
+	places, sure := t.locateColumns(logged)
 	if !sure {
 		return r
 	}

@@ -54,26 +54,27 @@ func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (chan
 	expression, failed := resolverSQL(sql)
 	if failed == nil {
 		null := change.NullValue()
-		_, failed = r.resolve(expression, slices.Concat(resolverTypes[change.Integer], resolverTypes[change.Text], resolverTypes[change.Blob]), null, null, null)
+		types := slices.Concat(resolverTypes[change.Integer], resolverTypes[change.Text], resolverTypes[change.Blob])
+		_, failed = resolve(r.db.main, expression, types, null, null, null)
 	}
 	if failed != nil {
-		return nil, r.unusable(sql, failed)
+		return nil, r.expressionError(sql, failed)
 	}
 	return func(old, local, remote change.Value) (change.Value, error) {
 		kind := max(old.Kind(), local.Kind(), remote.Kind(), change.Integer)
-		v, err := r.resolve(expression, resolverTypes[kind], old, local, remote)
+		v, err := resolve(r.db.main, expression, resolverTypes[kind], old, local, remote)
 		if err != nil {
-			return v, r.unusable(sql, err)
+			return v, r.expressionError(sql, err)
 		}
 		return v, nil
 	}, nil
 }
 
 // resolve returns the error of the first type, if none works.
-func (r *rows) resolve(expression string, types []string, given ...change.Value) (result change.Value, first error) {
+func resolve(main *session, expression string, types []string, given ...change.Value) (result change.Value, first error) {
 	for _, name := range types {
-		err := r.db.main.attempt(func() (err error) {
-			result, err = r.resolveAs(expression, name, given)
+		err := main.withSavepoint(func() (err error) {
+			result, err = resolveAs(main, expression, name, given)
 			return err
 		})
 		if err == nil || errors.Is(err, engine.ErrBusy) {
@@ -86,8 +87,8 @@ func (r *rows) resolve(expression string, types []string, given ...change.Value)
 	return result, first
 }
 
-func (r *rows) resolveAs(expression, typeName string, given []change.Value) (change.Value, error) {
-	d := draft{layout: layoutOf(&catalog.Table{Columns: []catalog.Column{{Name: "of the conflict", Type: typeName}}})}
+func resolveAs(main *session, expression, typeName string, given []change.Value) (change.Value, error) {
+	d := params{layout: layoutOf(&catalog.Table{Columns: []catalog.Column{{Name: "of the conflict", Type: typeName}}})}
 	var columns []string
 	for i, v := range given {
 		columns = append(columns, d.value(0, v)+" AS "+quote(resolverParameters[i]))
@@ -95,7 +96,8 @@ func (r *rows) resolveAs(expression, typeName string, given []change.Value) (cha
 	if d.err != nil {
 		return change.Value{}, d.err
 	}
-	results, err := r.db.main.run(statement{sql: "SELECT " + enclosed(expression) + " FROM (SELECT " + commas(columns) + ") given", args: d.args})
+	sql := "SELECT " + enclosed(expression) + " FROM (SELECT " + commas(columns) + ") given"
+	results, err := main.run(statement{sql: sql, args: d.args})
 	if err != nil {
 		return change.Value{}, err
 	}

@@ -19,15 +19,15 @@ const restoredSQL = `SELECT made FROM (
 
 func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row) error) (known bool, err error) {
 	state, err := c.load()
-	if err != nil || state.sound || !state.exists {
+	if err != nil || state.intact || !state.exists {
 		return false, err
 	}
-	r := c.db.access(table)
-	s, err := r.bind()
+	r := c.db.rows(table)
+	s, err := r.info()
 	if err != nil {
 		return false, err
 	}
-	restored, err := r.db.main.text(restoredSQL, home, s.name)
+	restored, err := r.db.main.value(restoredSQL, ourName, s.name)
 	if restored == "" {
 		return false, err
 	}

@@ -12,41 +12,41 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 )
 
-// rows is the way to one table. Its statements call the table t.
+// rows reads and writes one table. Its statements call the table t.
 type rows struct {
 	db *database
 	layout
 	canonical memo[change.Value]
-	// typesChecked is set by forgoLostTypes.
+	// typesChecked is set by replaceLostTypes.
 	typesChecked bool
 }
 
-func (db *database) Rows(table *catalog.Table) engine.Rows { return db.access(table) }
+func (db *database) Rows(table *catalog.Table) engine.Rows { return db.rows(table) }
 
-func (db *database) access(table *catalog.Table) *rows {
+func (db *database) rows(table *catalog.Table) *rows {
 	return &rows{db: db, layout: layoutOf(table)}
 }
 
-// bind returns the table as it now is.
-func (r *rows) bind() (*shape, error) {
-	s, err := r.db.shape(r.table)
+// info describes the table as it now is, and locks it if the site is being made.
+func (r *rows) info() (*tableInfo, error) {
+	s, err := r.db.tableInfo(r.table)
 	if err != nil {
 		return nil, err
 	}
 	r.layout = s.layout
-	if tx := &r.db.tx; tx.founding && tx.locked[s.name] == 0 {
+	if tx := &r.db.tx; tx.initializing && tx.locked[s.name] == 0 {
 		// All at once, and as Install will need them: to ask for more later could deadlock with the application.
 		wanted := tableLocks{s.name: noReaders}
 		for _, t := range r.db.capture.tables {
 			wanted[ddl.QuotedName(t)] = noReaders
 		}
-		return s, r.db.lockTables(wanted)
+		return s, r.db.locker.lockOrRetry(wanted)
 	}
 	return s, nil
 }
 
-// unlessRefused takes a value that the column cannot hold for one that no row has.
-func unlessRefused(err error) error {
+// ignoreConstraintError is for searches: a value that the column cannot hold simply matches no row.
+func ignoreConstraintError(err error) error {
 	if _, refused := err.(*engine.Refusal); refused { //nolint:errorlint // A wrapped one is a failure.
 		return nil
 	}
@@ -54,15 +54,20 @@ func unlessRefused(err error) error {
 }
 
 // where returns the condition that is true of the rows with an identity.
-func (r *rows) where(s *shape, d *draft, identity change.Row) (string, error) {
+func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, error) {
 	if s.byKey(identity) {
-		return strings.Join(each(s.table.Key, func(i int) string { return "t." + s.names[i] + " = " + d.value(i, identity[i]) }), " AND "), nil
+		terms := mapped(s.table.Key, func(i int) string { return "t." + s.names[i] + " = " + d.value(i, identity[i]) })
+		return strings.Join(terms, " AND "), nil
 	}
 	// Whole values are compared as text, which is exact, and works for json and others that have no =.
 	columns := present(identity)
-	given := rowText(commas(each(columns, func(i int) string { return d.stored(i, identity[i]) })))
-	narrowed, err := r.db.lookUp(s, columns, given)
-	return narrowed + rowText(s.list("t.", columns)) + " = " + given, err
+	given := rowText(commas(mapped(columns, func(i int) string { return d.stored(i, identity[i]) })))
+	equal := rowText(s.list("t.", columns)) + " = " + given
+	if !r.db.tx.writing {
+		return equal, nil
+	}
+	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, columns, given)
+	return narrowed + equal, err
 }
 
 func rowText(list string) string { return `(ROW(` + list + `)::text COLLATE "C")` }
@@ -71,24 +76,24 @@ func rowText(list string) string { return `(ROW(` + list + `)::text COLLATE "C")
 const oldestFirst = " ORDER BY age(t.xmin) DESC, t.ctid"
 
 func (r *rows) Find(identity change.Row) (row change.Row, count int64, err error) {
-	s, err := r.bind()
+	s, err := r.info()
 	if err != nil {
 		return nil, 0, err
 	}
-	d := draft{layout: s.layout}
+	d := params{layout: s.layout}
 	where, err := r.where(s, &d, identity)
 	if err != nil {
 		return nil, 0, err
 	}
 	counted := "count(*) OVER ()"
-	if s.looseKey() {
+	if s.deferrableKey() {
 		where += oldestFirst
 	} else if s.byKey(identity) {
 		counted = "1"
 	}
-	found, err := d.read(r.db.reader(), "SELECT "+s.all()+", "+counted+" FROM "+s.only+" t WHERE "+where+" LIMIT 1")
+	found, err := d.read(r.db.tx.reader(), "SELECT "+s.all()+", "+counted+" FROM "+s.only+" t WHERE "+where+" LIMIT 1")
 	if len(found) == 0 {
-		return nil, 0, unlessRefused(err)
+		return nil, 0, ignoreConstraintError(err)
 	}
 	count, err = strconv.ParseInt(string(found[0][len(s.names)]), 10, 64)
 	return s.decode(found[0]), count, err
@@ -104,20 +109,21 @@ const (
 func (r *rows) Scan(each func(change.Row) error) error { return r.scan("", each) }
 
 func (r *rows) scan(where string, each func(change.Row) error) error {
-	s, err := r.bind()
+	s, err := r.info()
 	if err != nil {
 		return err
 	}
-	session := r.db.reader()
+	session := r.db.tx.reader()
 	session.serial++
-	cursor, hold := home+strconv.Itoa(session.serial), ""
+	cursor, hold := ourName+strconv.Itoa(session.serial), ""
 	if !session.inTransaction() {
 		hold = "WITH HOLD "
 	}
-	if err := session.script("DECLARE " + cursor + " NO SCROLL CURSOR " + hold + "FOR SELECT " + s.all() + " FROM " + s.only + " t" + where); err != nil {
+	query := "SELECT " + s.all() + " FROM " + s.only + " t" + where
+	if err := session.exec("DECLARE " + cursor + " NO SCROLL CURSOR " + hold + "FOR " + query); err != nil {
 		return err
 	}
-	defer func() { _ = session.script("CLOSE " + cursor) }() // If this fails, so has the transaction.
+	defer func() { _ = session.exec("CLOSE " + cursor) }() // If this fails, so has the transaction.
 	for limit := firstFetch; ; {
 		fetched, err := session.unprepared(fmt.Sprintf("FETCH %d FROM %s", limit, cursor))
 		if err != nil {
@@ -140,12 +146,12 @@ func (r *rows) scan(where string, each func(change.Row) error) error {
 }
 
 func (r *rows) Rivals(row change.Row) (rivals []engine.Rival, err error) {
-	s, err := r.bind()
+	s, err := r.info()
 	if err != nil {
 		return nil, err
 	}
 	for _, u := range s.uniques {
-		d := draft{layout: s.layout}
+		d := params{layout: s.layout}
 		given := d.source(row, s.Generated, s.dependencies(u.Uses))
 		var conditions []string
 		for _, term := range u.Terms {
@@ -158,9 +164,9 @@ func (r *rows) Rivals(row change.Row) (rivals []engine.Rival, err error) {
 		if u.Where != "" {
 			conditions = append(conditions, u.Where, "(SELECT "+u.Where+" FROM given)")
 		}
-		found, err := d.run(r.db.reader(),
+		found, err := d.run(r.db.tx.reader(),
 			"WITH given AS ("+given+") SELECT "+s.all()+" FROM "+s.only+" t WHERE "+strings.Join(conditions, " AND ")+" LIMIT 1")
-		if err := unlessRefused(err); err != nil {
+		if err := ignoreConstraintError(err); err != nil {
 			return nil, err
 		}
 		for _, texts := range found {
@@ -171,7 +177,7 @@ func (r *rows) Rivals(row change.Row) (rivals []engine.Rival, err error) {
 }
 
 // dependencies returns the positions of the named columns, and of those that the generated ones among them are made from.
-func (s *shape) dependencies(names []string) []int {
+func (s *tableInfo) dependencies(names []string) []int {
 	positions := s.positions(names)
 	for _, g := range s.Generated {
 		if slices.Contains(names, g.Name) {
@@ -183,29 +189,29 @@ func (s *shape) dependencies(names []string) []int {
 }
 
 func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error) {
-	s, err := r.bind()
+	s, err := r.info()
 	if err != nil {
 		return 0, err
 	}
 	parent := ddl.QuotedName(&catalog.Table{Name: key.Table})
 	st := statement{sql: "SELECT count(*) FROM " + s.only + " t WHERE ROW(" + s.list("t.", key.Columns) + ") IS NOT NULL"}
-	if there, err := r.db.main.text("SELECT to_regclass($1)", parent); err != nil {
+	if there, err := r.db.main.value("SELECT to_regclass($1)", parent); err != nil {
 		return 0, err
 	} else if there != "" {
-		references := each(key.References, func(name string) string { return "p." + quote(name) })
+		references := mapped(key.References, func(name string) string { return "p." + quote(name) })
 		st.sql += " AND NOT EXISTS (SELECT FROM " + parent + " p WHERE (" + commas(references) + ") = (" + s.list("t.", key.Columns) + "))"
 	}
 	if among != nil {
-		wanted := s.newSheet(key.Columns)
+		wanted := s.newArrays(key.Columns)
 		for _, values := range among {
 			_ = wanted.add(values) // No row has a value that does not fit.
 		}
 		st.sql += " AND (" + s.list("t.", key.Columns) + ") IN (SELECT " + commas(wanted.values()) + " FROM " + wanted.from() + ")"
-		st.args, st.formats = wanted.args(), []int16{formatOf(true)}
+		st.args, st.formats = wanted.args(), allBinary
 	}
-	result, err := r.db.reader().guarded(st)
+	result, err := r.db.tx.reader().runInSavepoint(st)
 	if err != nil {
-		return 0, unlessRefused(err)
+		return 0, ignoreConstraintError(err)
 	}
 	return strconv.ParseInt(string(result.Rows[0][0]), 10, 64)
 }

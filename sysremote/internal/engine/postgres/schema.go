@@ -21,31 +21,31 @@ func (db *database) Schema() engine.Schema {
 		for _, table := range tables {
 			wanted[table] = noReaders
 		}
-		return db.lockTables(wanted)
+		return db.locker.lockOrRetry(wanted)
 	}
 	return s
 }
 
-// reshape forgets what was worked out from the schema.
-func (db *database) reshape() {
-	clear(db.shapes)
+// forgetSchema forgets what was worked out from the schema.
+func (db *database) forgetSchema() {
+	clear(db.tableInfos)
 	db.main.stale = true
 }
 
-// alter comes before anything may change in the application's tables, other than through Rows.
-func (db *database) alter() error {
-	if err := db.settleDoubled(); err != nil {
+// beforeSchemaChange must be called before the application's tables are changed other than through Rows.
+func (db *database) beforeSchemaChange() error {
+	if err := db.deferred.checkEarly(); err != nil {
 		return err
 	}
-	db.reshape()
+	db.forgetSchema()
 	db.tx.lookups.forget()
-	return db.mark()
+	return db.tx.excludeFromCapture()
 }
 
 func (s schema) Fingerprint() (string, error) {
 	fingerprint, err := s.Schema.Fingerprint()
 	if err != nil {
-		return "", s.db.explain(err)
+		return "", s.db.server.explain(err)
 	}
 	health, err := s.db.capture.health()
 	return fingerprint + " " + health, err
@@ -59,13 +59,13 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 func (db *database) describe() (tables []*catalog.Table, oids []uint32, err error) {
 	tables, oids, err = db.describeWithLineages()
 	// A database that is being made a site is refused instead, while a person is there to read why.
-	if err != nil || db.tx.founding {
-		return tables, oids, db.explain(err)
+	if err != nil || db.tx.initializing {
+		return tables, oids, db.server.explain(err)
 	}
-	barred, err := db.capture.barred(tables)
+	unpublishable, err := db.capture.unpublishable(tables)
 	for _, t := range tables {
-		if statements := barred[t.Name]; statements != nil {
-			t.Unfit = notOwned + "it, or may not use its schema; " + haveRun + strings.Join(statements, " ")
+		if statements := unpublishable[t.Name]; statements != nil {
+			t.Unfit = notOwned + "it, or may not use its schema; " + askSuperuser + strings.Join(statements, " ")
 		}
 	}
 	return tables, oids, err
@@ -73,23 +73,23 @@ func (db *database) describe() (tables []*catalog.Table, oids []uint32, err erro
 
 func (s schema) Caveats(captured []*catalog.Table) ([]string, error) {
 	caveats, err := s.Schema.Caveats(captured)
-	return caveats, s.db.explain(err)
+	return caveats, s.db.server.explain(err)
 }
 
 func (s schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
 	plan, err := s.Schema.Export(tables)
-	return plan, s.db.explain(err)
+	return plan, s.db.server.explain(err)
 }
 
 func (s schema) Survey(plan engine.Blueprint, tables []*catalog.Table) (engine.Blueprint, error) {
 	plan, err := s.Schema.Survey(plan, tables)
-	return plan, s.db.explain(err)
+	return plan, s.db.server.explain(err)
 }
 
 func (s schema) Build(plan engine.Blueprint, load func() error) (leftOut []string, err error) {
 	err = s.change(func() error {
 		leftOut, err = s.Schema.Build(plan, func() error {
-			if s.db.reshape(); load == nil {
+			if s.db.forgetSchema(); load == nil {
 				return nil
 			}
 			return load()
@@ -100,11 +100,11 @@ func (s schema) Build(plan engine.Blueprint, load func() error) (leftOut []strin
 }
 
 func (s schema) change(work func() error) error {
-	return s.db.writing(func() error {
-		defer s.db.reshape()
-		if err := s.db.alter(); err != nil {
+	return s.db.tx.inWrite(func() error {
+		defer s.db.forgetSchema()
+		if err := s.db.beforeSchemaChange(); err != nil {
 			return err
 		}
-		return s.db.explain(work())
+		return s.db.server.explain(work())
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // maxPrepared bounds the statements that the server keeps for one connection.
@@ -15,7 +16,7 @@ const maxPrepared = 512
 
 // A session is one connection. Its errors have been explained.
 type session struct {
-	db       *database
+	server   *server
 	conn     *pgx.Conn
 	prepared map[string]*pgconn.StatementDescription
 	// stale is set if the prepared statements may no longer fit the schema.
@@ -33,7 +34,7 @@ type statement struct {
 }
 
 func sqlOf(sql string, args ...string) statement {
-	return statement{sql: sql, args: each(args, func(arg string) []byte { return append([]byte{}, arg...) })}
+	return statement{sql: sql, args: mapped(args, func(arg string) []byte { return append([]byte{}, arg...) })}
 }
 
 func (s *session) isOpen() bool { return s.conn != nil && !s.conn.IsClosed() }
@@ -43,13 +44,13 @@ func (s *session) open() error {
 	if s.isOpen() {
 		return nil
 	}
-	conn, err := pgx.ConnectConfig(context.Background(), s.db.config)
+	conn, err := pgx.ConnectConfig(context.Background(), s.server.config)
 	if err != nil {
-		return s.db.explain(err)
+		return s.server.explain(err)
 	}
 	s.conn, s.prepared, s.stale = conn, map[string]*pgconn.StatementDescription{}, false
 	if err = s.checkEncoding(); err == nil {
-		err = s.script(s.db.settingsSQL())
+		err = s.exec(s.server.settingsSQL())
 	}
 	if err != nil {
 		s.close()
@@ -57,8 +58,8 @@ func (s *session) open() error {
 	return err
 }
 
-// start runs the first step of some work, on a new connection if the old one turns out to be dead.
-func (s *session) start(step func() error) error {
+// runReconnecting runs the first step of some work, on a new connection if the old one turns out to be dead.
+func (s *session) runReconnecting(step func() error) error {
 	if s.isOpen() {
 		if err := step(); err == nil || s.isOpen() {
 			return err
@@ -80,22 +81,22 @@ func (s *session) close() {
 
 func (s *session) inTransaction() bool { return s.isOpen() && s.conn.PgConn().TxStatus() != 'I' }
 
-// script runs statements that have no arguments and are not worth preparing.
-func (s *session) script(sql string) error {
-	return s.db.explain(s.conn.PgConn().Exec(context.Background(), sql).Close())
+// exec runs statements that have no arguments and are not worth preparing.
+func (s *session) exec(sql string) error {
+	return s.server.explain(s.conn.PgConn().Exec(context.Background(), sql).Close())
 }
 
-// unprepared runs one statement that will not come again, and returns its rows. It is never taken for two.
+// unprepared runs one statement that will not come again, and returns its rows. The server refuses text that holds two.
 func (s *session) unprepared(sql string) ([][][]byte, error) {
 	result := s.conn.PgConn().ExecParams(context.Background(), sql, nil, nil, nil, nil).Read()
-	return result.Rows, s.db.explain(result.Err)
+	return result.Rows, s.server.explain(result.Err)
 }
 
 func (s *session) prepare(sql string) (*pgconn.StatementDescription, error) {
 	if s.stale {
 		for text, d := range s.prepared {
 			if err := s.conn.PgConn().Deallocate(context.Background(), d.Name); err != nil {
-				return nil, s.db.explain(err)
+				return nil, s.server.explain(err)
 			}
 			delete(s.prepared, text)
 		}
@@ -105,9 +106,9 @@ func (s *session) prepare(sql string) (*pgconn.StatementDescription, error) {
 		return d, nil
 	}
 	s.serial++
-	d, err := s.conn.PgConn().Prepare(context.Background(), home+strconv.Itoa(s.serial), sql, nil)
+	d, err := s.conn.PgConn().Prepare(context.Background(), ourName+strconv.Itoa(s.serial), sql, nil)
 	if err != nil {
-		return nil, s.db.explain(err)
+		return nil, s.server.explain(err)
 	}
 	s.prepared[sql] = d
 	return d, nil
@@ -129,7 +130,7 @@ func (s *session) batch(statements []statement) (*pgconn.Batch, error) {
 
 func (s *session) send(batch *pgconn.Batch) ([]*pgconn.Result, error) {
 	results, err := s.conn.PgConn().ExecBatch(context.Background(), batch).ReadAll()
-	return results, s.db.explain(err)
+	return results, s.server.explain(err)
 }
 
 // run makes one round trip. Outside a transaction, the statements are one.
@@ -141,35 +142,35 @@ func (s *session) run(statements ...statement) ([]*pgconn.Result, error) {
 	return s.send(batch)
 }
 
-// texts returns a query's rows, with "" for NULL.
-func (s *session) texts(sql string, args ...string) ([][]string, error) {
+// query returns a query's rows, with "" for NULL.
+func (s *session) query(sql string, args ...string) ([][]string, error) {
 	results, err := s.run(sqlOf(sql, args...))
 	if err != nil {
 		return nil, err
 	}
-	return each(results[0].Rows, func(row [][]byte) []string { return each(row, func(b []byte) string { return string(b) }) }), nil
+	return mapped(results[0].Rows, func(row [][]byte) []string { return mapped(row, func(b []byte) string { return string(b) }) }), nil
 }
 
-// text returns a query's first value, or "".
-func (s *session) text(sql string, args ...string) (string, error) {
-	rows, err := s.texts(sql, args...)
+// value returns a query's first value, or "".
+func (s *session) value(sql string, args ...string) (string, error) {
+	rows, err := s.query(sql, args...)
 	if len(rows) == 0 {
 		return "", err
 	}
 	return rows[0][0], nil
 }
 
-// yes is the text of true.
-const yes = "t"
+// sqlTrue is the text of true.
+const sqlTrue = "t"
 
 const (
-	savepoint = "SAVEPOINT " + home
-	release   = "RELEASE " + home
-	undo      = "ROLLBACK TO " + home + "; " + release
+	savepoint = "SAVEPOINT " + ourName
+	release   = "RELEASE " + ourName
+	undo      = "ROLLBACK TO " + ourName + "; " + release
 )
 
-// guarded runs a statement, in one round trip, whose refusal the transaction outlives.
-func (s *session) guarded(st statement) (*pgconn.Result, error) {
+// runInSavepoint runs a statement in one round trip. If it breaks a constraint, the transaction goes on.
+func (s *session) runInSavepoint(st statement) (*pgconn.Result, error) {
 	statements, within := []statement{st}, s.inTransaction()
 	if within {
 		statements = []statement{{sql: savepoint}, st, {sql: release}}
@@ -182,33 +183,43 @@ func (s *session) guarded(st statement) (*pgconn.Result, error) {
 	if err == nil {
 		return results[len(results)/2], nil
 	}
-	refusal := refusalOf(err)
+	refusal := constraintErrorOf(err)
 	if refusal == nil {
 		return nil, err
 	}
 	if within {
-		if err := s.script(undo); err != nil {
+		if err := s.exec(undo); err != nil {
 			return nil, err
 		}
 	}
 	return nil, refusal
 }
 
-// attempt runs steps, and takes back what they did if they fail. The transaction goes on.
-func (s *session) attempt(steps func() error) error {
+// withSavepoint runs steps, and takes back what they did if they fail. The transaction goes on.
+func (s *session) withSavepoint(steps func() error) error {
 	begin, keep, abandon := savepoint, release, undo
 	if !s.inTransaction() {
 		begin, keep, abandon = "BEGIN", "COMMIT", "ROLLBACK"
 	}
-	if err := s.script(begin); err != nil {
+	if err := s.exec(begin); err != nil {
 		return err
 	}
 	err := steps()
 	switch {
 	case err == nil:
-		return s.script(keep)
+		return s.exec(keep)
 	case s.isOpen():
-		return cmp.Or(s.script(abandon), err)
+		return cmp.Or(s.exec(abandon), err)
 	}
 	return err
 }
+
+func formatOf(binary bool) int16 {
+	if binary {
+		return pgtype.BinaryFormatCode
+	}
+	return pgtype.TextFormatCode
+}
+
+// allBinary asks for the binary form of every argument, or of every result.
+var allBinary = []int16{pgtype.BinaryFormatCode}

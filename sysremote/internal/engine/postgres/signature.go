@@ -10,7 +10,7 @@ import (
 type signature struct {
 	// Parts are the ids of the table and its partitions.
 	Parts []string
-	// Capture changes with the table's fitting, even if that is then changed back.
+	// Capture changes with the table's setup for capture, even if that is then changed back.
 	Capture int64
 	// Columns changes when a field of a composite type or the key is made anew.
 	Columns int64
@@ -26,14 +26,14 @@ func (s signature) String() string {
 	return string(text)
 }
 
-// parseSignature reports false for one that Clear has struck out.
+// parseSignature reports false for one that Clear has emptied.
 func parseSignature(text string) (s signature, ok bool) {
 	err := json.Unmarshal([]byte(text), &s)
 	return s, err == nil
 }
 
-// since says why rows may have changed unseen since an earlier signature, if they may.
-func (s signature) since(was signature) string {
+// changedSince says why rows may have changed unseen since an earlier signature, if they may.
+func (s signature) changedSince(was signature) string {
 	switch {
 	case s.Capture != was.Capture:
 		return "its partitions, its place in the publication or its trigger " + truncateTrigger + " have changed"
@@ -59,13 +59,16 @@ const (
 			VALUES (typelem), (typbasetype)
 			UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
 			UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) within(inner_type) WHERE inner_type >= 16384) `
-	columnsSQL = typesSQL + `SELECT string_agg(attrelid || ':' || attnum, ' ' ORDER BY attrelid, attnum) FROM used JOIN pg_type t ON t.oid = type
+	columnsSQL = typesSQL + `SELECT string_agg(attrelid || ':' || attnum, ' ' ORDER BY attrelid, attnum) FROM used
+		JOIN pg_type t ON t.oid = type
 		JOIN pg_attribute ON attrelid = typrelid AND attrelid <> id AND attnum > 0 AND NOT attisdropped`
 	// keyIndexSQL finds the index that identifies its rows: the primary key, else the oldest unique one on NOT NULL columns.
 	keyIndexSQL = `FROM pg_index WHERE indrelid = id AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
-		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1]) AND (NOT attnotnull OR attgenerated <> ''))
+		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])
+			AND (NOT attnotnull OR attgenerated <> ''))
 		ORDER BY NOT indisprimary, indexrelid LIMIT 1`
 	// keySQL goes by the constraint where there is one, which outlasts REINDEX CONCURRENTLY.
-	keySQL    = `SELECT coalesce((SELECT oid FROM pg_constraint WHERE conrelid = id AND conindid = indexrelid AND contype IN ('p', 'u')), indexrelid) ` + keyIndexSQL
+	keySQL = `SELECT coalesce((SELECT oid FROM pg_constraint WHERE conrelid = id AND conindid = indexrelid AND contype IN ('p', 'u')),
+		indexrelid) ` + keyIndexSQL
 	labelsSQL = typesSQL + `SELECT string_agg(e.oid || ':' || e.xmin, ' ') FROM used JOIN pg_enum e ON enumtypid = type`
 )

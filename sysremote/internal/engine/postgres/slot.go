@@ -8,12 +8,12 @@ import (
 	"github.com/jackc/pglogrepl"
 )
 
-// A state is the one row of sysremotecapture, and what the server says of its slot.
-type state struct {
-	// exists is set if there is such a table, and sound if its slot still holds all that was written since logged.
-	exists, sound bool
-	slot          string
-	// secret starts our notes in the server's log, which anybody may write to.
+// A captureState is the one row of sysremotecapture, and what the server says of its slot.
+type captureState struct {
+	// exists is set if there is such a table, and intact if its slot still holds all that was written since logged.
+	exists, intact bool
+	slot           string
+	// secret is the prefix of our messages in the server's log, which anybody may write to.
 	secret string
 	// logged is the snapshot whose transactions are in the site's log.
 	logged string
@@ -22,151 +22,157 @@ type state struct {
 }
 
 const (
-	stateTable = home + "." + home + "capture"
-	// slotTurn is taken by whoever uses the slot, which refuses a second user instead of making it wait.
-	slotTurn = "(SELECT $1::name FROM pg_advisory_xact_lock($2))"
+	stateTable = ourName + "." + ourName + "capture"
+	// lockedSlotSQL is taken by whoever uses the slot, which refuses a second user instead of making it wait.
+	lockedSlotSQL = "(SELECT $1::name FROM pg_advisory_xact_lock($2))"
 )
 
 // load reads the state, once in a transaction.
-func (c *capture) load() (*state, error) {
+func (c *capture) load() (*captureState, error) {
 	if c.state != nil && c.db.tx.open {
 		return c.state, nil
 	}
-	if there, err := c.db.HasControl(home + "capture"); !there {
-		c.state = new(state)
+	if there, err := c.db.HasControl(ourName + "capture"); !there {
+		c.state = new(captureState)
 		return c.state, err
 	}
-	rows, err := c.db.main.texts(`SELECT c.slot, c.secret, c.logged, s.wal_status <> 'lost' AND p.oid = c.publication,
+	rows, err := c.db.main.query(`SELECT c.slot, c.secret, c.logged, s.wal_status <> 'lost' AND p.oid = c.publication,
 			s.confirmed_flush_lsn >= pg_current_wal_insert_lsn()
 		FROM `+stateTable+` c LEFT JOIN pg_publication p ON p.pubname = $1
-		LEFT JOIN pg_replication_slots s ON s.slot_name = c.slot AND s.database = current_database()`, home)
+		LEFT JOIN pg_replication_slots s ON s.slot_name = c.slot AND s.database = current_database()`, ourName)
 	if err != nil {
 		return nil, err
 	}
-	c.state = &state{exists: true}
+	c.state = &captureState{exists: true}
 	for _, r := range rows {
-		c.state = &state{exists: true, slot: r[0], secret: r[1], logged: r[2], sound: r[3] == yes, drained: r[4] == yes}
+		c.state = &captureState{exists: true, slot: r[0], secret: r[1], logged: r[2], intact: r[3] == sqlTrue, drained: r[4] == sqlTrue}
 	}
 	return c.state, nil
 }
 
-// A spare is a slot made for a site that has no sound one. It is temporary, so that a
+// A tempSlot is a slot made for a site that has no intact one. It is temporary, so that a
 // process which dies leaves nothing that holds the server's log.
-type spare struct {
+type tempSlot struct {
 	name string
-	// published is set if the publication was made for it, and kept once it has a lasting copy.
-	published, kept bool
-	// adopted names that copy, once Install wants it.
-	adopted string
+	// madePublication is set if the publication was made for it, and persisted once it has a permanent copy.
+	madePublication, persisted bool
+	// permanentName names that copy, once Install wants it.
+	permanentName string
 }
 
-// begin comes before a write transaction's snapshot. To make a slot is to wait for
+// begin makes a temporary slot if the site needs one, before a write transaction's snapshot. That waits for
 // every transaction that has written, so it could not be done later.
 func (c *capture) begin() (founding bool, err error) {
 	c.forget()
 	s, err := c.load()
-	if err != nil || s.sound {
+	if err != nil || s.intact {
 		return false, err
 	}
-	if err := c.db.checkServer(); err != nil {
+	if err := c.db.main.checkServer(); err != nil {
 		return false, err
 	}
-	s.secret = cmp.Or(s.secret, home+" "+rand.Text())
-	c.spare = &spare{name: slotName()}
+	s.secret = cmp.Or(s.secret, ourName+" "+rand.Text())
+	c.tempSlot = &tempSlot{name: slotName()}
 	if err := c.publish(!s.exists); err != nil {
 		return false, err
 	}
-	err = c.db.side.start(func() error {
-		_, err := c.db.side.text("SELECT pg_create_logical_replication_slot($1, 'pgoutput', true)", c.spare.name)
+	err = c.db.side.runReconnecting(func() error {
+		_, err := c.db.side.value("SELECT pg_create_logical_replication_slot($1, 'pgoutput', true)", c.tempSlot.name)
 		return err
 	})
-	return !s.exists, c.db.explainSlot(err)
+	return !s.exists, c.db.main.explainSlot(err)
 }
 
-// publish comes before the slot, since decoding fails on any change that is older than the publication.
-// So a process that is killed while it founds a site leaves an empty one, which the next takes for its own.
+// publish makes the publication. It comes before the slot, since decoding fails on any change that is older than the publication.
+// So a process that is killed while it makes a site leaves an empty one, which the next takes for its own.
 func (c *capture) publish(founding bool) error {
-	found, err := c.db.main.texts(`SELECT pg_has_role(pubowner, 'USAGE'), NOT EXISTS (SELECT FROM pg_publication_tables t WHERE t.pubname = p.pubname)
-		FROM pg_publication p WHERE pubname = $1`, home)
+	found, err := c.db.main.query(`SELECT pg_has_role(pubowner, 'USAGE'),
+		NOT EXISTS (SELECT FROM pg_publication_tables t WHERE t.pubname = p.pubname)
+		FROM pg_publication p WHERE pubname = $1`, ourName)
 	switch {
 	case err != nil:
 	case len(found) == 0:
 		var options string
-		if options, err = c.db.main.text(optionsSQL); err == nil {
-			err = c.db.main.script("CREATE PUBLICATION " + home + " WITH " + options)
+		if options, err = c.db.main.value(optionsSQL); err == nil {
+			err = c.db.main.exec("CREATE PUBLICATION " + ourName + " WITH " + options)
 		}
-		c.spare.published = err == nil
-	case found[0][0] != yes:
-		err = c.db.needs("the publication "+home+" belongs to another user", "ALTER PUBLICATION "+home+" OWNER TO "+c.db.user()+";")
+		c.tempSlot.madePublication = err == nil
+	case found[0][0] != sqlTrue:
+		err = c.db.server.needsSuperuser("the publication "+ourName+" belongs to another user",
+			"ALTER PUBLICATION "+ourName+" OWNER TO "+c.db.server.user()+";")
 	default:
-		c.spare.published = founding && found[0][1] == yes
+		c.tempSlot.madePublication = founding && found[0][1] == sqlTrue
 	}
 	return err
 }
 
-// slotName is never the same twice, so a slot that was made anew cannot pass for the one that was lost.
-func slotName() string { return home + "_" + strings.ToLower(rand.Text()[:16]) }
+// isOurSlotSQL is true of the names that slotName gives.
+const isOurSlotSQL = "slot_name ~ '^" + ourName + "_[a-z2-7]{16}$'"
 
-// adopt has the spare slot take over from the transaction's snapshot on.
-func (c *capture) adopt() error {
-	if c.spare == nil {
+// slotName is never the same twice, so a slot that was made anew cannot pass for the one that was lost.
+func slotName() string { return ourName + "_" + strings.ToLower(rand.Text()[:16]) }
+
+// adoptTempSlot has the temporary slot take over from the transaction's snapshot on.
+func (c *capture) adoptTempSlot() error {
+	if c.tempSlot == nil {
 		return nil
 	}
-	logged, err := c.db.snapshot()
+	logged, err := c.db.tx.currentSnapshot()
 	if err != nil {
 		return err
 	}
-	c.spare.adopted = cmp.Or(c.spare.adopted, slotName())
+	c.tempSlot.permanentName = cmp.Or(c.tempSlot.permanentName, slotName())
 	_, err = c.db.main.run(sqlOf("DELETE FROM "+stateTable),
-		sqlOf("INSERT INTO "+stateTable+" SELECT $1, $2, $3, oid FROM pg_publication WHERE pubname = $4", c.spare.adopted, c.state.secret, logged, home))
-	c.state = &state{exists: true, sound: true, slot: c.spare.adopted, secret: c.state.secret, logged: logged}
-	c.settled = true
+		sqlOf("INSERT INTO "+stateTable+" SELECT $1, $2, $3, oid FROM pg_publication WHERE pubname = $4", c.tempSlot.permanentName,
+			c.state.secret, logged, ourName))
+	c.state = &captureState{exists: true, intact: true, slot: c.tempSlot.permanentName, secret: c.state.secret, logged: logged}
+	c.nothingWaiting = true
 	return err
 }
 
-// keepSlot comes just before the commit.
-func (c *capture) keepSlot() error {
-	if c.spare == nil || c.spare.adopted == "" {
+// persistSlot makes the permanent copy of the temporary slot, just before the commit.
+func (c *capture) persistSlot() error {
+	if c.tempSlot == nil || c.tempSlot.permanentName == "" {
 		return nil
 	}
-	_, err := c.db.side.text("SELECT pg_copy_logical_replication_slot($1, $2, false)", c.spare.name, c.spare.adopted)
-	c.spare.kept = err == nil
-	return c.db.explainSlot(err)
+	_, err := c.db.side.value("SELECT pg_copy_logical_replication_slot($1, $2, false)", c.tempSlot.name, c.tempSlot.permanentName)
+	c.tempSlot.persisted = err == nil
+	return c.db.main.explainSlot(err)
 }
 
-// end follows the transaction. What fails here is made up for by a later one.
+// end tidies up after the transaction. What fails here is made up for by a later one.
 func (c *capture) end(committed bool) {
 	c.closeStream()
-	if c.spare != nil {
-		c.dropSpares(committed)
+	if c.tempSlot != nil {
+		c.dropUnusedSlots(committed)
 	}
 	if committed && c.reached != 0 && !c.db.options.ReadOnly {
-		_ = c.advance(c.reached)
+		_ = c.advanceSlot(c.reached)
 	}
 	c.forget()
 }
 
-// dropSpares leaves the database no slot of ours but the one in use.
-func (c *capture) dropSpares(committed bool) {
-	side, inUse := c.db.side, committed && c.spare.kept
+// dropUnusedSlots leaves the database no slot of ours but the one in use.
+func (c *capture) dropUnusedSlots(committed bool) {
+	side, inUse := c.db.side, committed && c.tempSlot.persisted
 	const drop = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 		WHERE database = current_database() AND (NOT active OR active_pid = pg_backend_pid()) AND `
-	_ = side.start(func() (err error) {
+	_ = side.runReconnecting(func() (err error) {
 		if inUse {
-			_, err = side.text(drop+"slot_name ~ '^"+home+"_[a-z2-7]{16}$' AND slot_name <> $1", c.spare.adopted)
+			_, err = side.value(drop+isOurSlotSQL+" AND slot_name <> $1", c.tempSlot.permanentName)
 		} else {
-			_, err = side.text(drop+"slot_name IN ($1, $2)", c.spare.name, c.spare.adopted)
+			_, err = side.value(drop+"slot_name IN ($1, $2)", c.tempSlot.name, c.tempSlot.permanentName)
 		}
-		if err == nil && !inUse && c.spare.published {
-			err = side.script("DROP PUBLICATION IF EXISTS " + home)
+		if err == nil && !inUse && c.tempSlot.madePublication {
+			err = side.exec("DROP PUBLICATION IF EXISTS " + ourName)
 		}
 		return err
 	})
 }
 
-// advance frees the server's log before a position. A crash may put the slot back,
+// advanceSlot frees the server's log before a position. A crash may put the slot back,
 // which only makes the next Read pass over more.
-func (c *capture) advance(to pglogrepl.LSN) error {
+func (c *capture) advanceSlot(to pglogrepl.LSN) error {
 	_, err := c.db.side.run(sqlOf("SELECT pg_advisory_xact_lock($1)", lockKey("slot")),
 		sqlOf(`SELECT pg_replication_slot_advance(slot_name, $2) FROM pg_replication_slots
 			WHERE slot_name = $1 AND confirmed_flush_lsn < $2`, c.state.slot, to.String()))

@@ -26,7 +26,8 @@ func parseSnapshot(text string) (snapshot, error) {
 		ids = append(ids, id)
 	}
 	if len(ids) < 2 {
-		return snapshot{}, fmt.Errorf("%s holds %q, which is no snapshot; delete its row, and every table is compared anew", stateTable, text)
+		return snapshot{}, fmt.Errorf("%s holds %q, which is no snapshot; delete its row, and every table is compared anew",
+			stateTable, text)
 	}
 	return snapshot{next: ids[1], running: ids[2:]}, nil
 }

@@ -12,61 +12,62 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A stream is one look at the slot. The server keeps the result, and we hold one change of it at a time.
+// A stream is one read of the slot, which does not advance it. The server keeps the result, and we hold one change at a time.
 type stream struct {
 	db          *database
 	rows        *pgconn.ResultReader
 	secret      string
 	logged, now snapshot
 	// tables are the captured ones, and relations their columns as the log has them at this point.
-	tables    map[uint32]*installed
+	tables    map[uint32]*capturedTable
 	relations map[uint32]*relation
-	// reached is where the first transaction that is left for a later look commits, or else the end.
+	// reached is where the first transaction that is left for a later read commits, or else the end.
 	reached pglogrepl.LSN
 
-	// transactions counts those begun. due is set in one that this look is to pass on, and skipping
+	// transactions counts those begun. due is set in one that this read is to pass on, and skipping
 	// in the others and wherever the agent itself has written.
 	transactions  int64
 	due, skipping bool
 	committed     int64
-	// emptied is the table whose rows a TRUNCATE is listing.
-	emptied  *relation
-	doubling doubling
+	// truncated is the table whose rows a TRUNCATE is listing.
+	truncated     *relation
+	duplicateKeys duplicateKeyDetector
 	// described is the captured table whose columns the last message gave, if it gave any.
 	described *relation
 
-	// What advance found: a change, unless its Op is Commit, and a table that needs comparing, unless nil.
-	change   change.Change
-	unsure   *catalog.Table
-	old, new change.Row
+	// What next found: a change, unless its Op is Commit, and a table that needs comparing, unless nil.
+	change     change.Change
+	incomplete *catalog.Table
+	old, new   change.Row
 }
 
 // peek starts a stream, or returns nil if nothing can be waiting.
 func (c *capture) peek() (*stream, error) {
 	state, err := c.load()
-	if err != nil || !state.sound || c.settled {
+	if err != nil || !state.intact || c.nothingWaiting {
 		return nil, err
 	}
-	now, err := c.db.snapshot()
+	now, err := c.db.tx.currentSnapshot()
 	if err != nil || state.drained && now == state.logged {
 		return nil, err
 	}
 	s := &stream{db: c.db, secret: state.secret, relations: map[uint32]*relation{}}
 	if s.logged, err = parseSnapshot(state.logged); err != nil {
-		return nil, c.db.errorf("%w", err)
+		return nil, c.db.server.errorf("%w", err)
 	}
 	if s.now, err = parseSnapshot(now); err != nil {
 		return nil, err
 	}
-	if s.tables, err = c.installedByID(); err != nil {
+	if s.tables, err = c.capturedByOID(); err != nil {
 		return nil, err
 	}
-	if err := c.db.side.start(s.flush); err != nil {
+	if err := c.db.side.runReconnecting(s.flush); err != nil {
 		return nil, err
 	}
 	s.rows = c.db.side.conn.PgConn().ExecParams(context.Background(),
-		`SELECT data FROM pg_logical_slot_peek_binary_changes(`+slotTurn+`, $3, NULL, 'proto_version', '1', 'publication_names', $4, 'messages', 'true')`,
-		sqlOf("", state.slot, lockKey("slot"), s.reached.String(), home).args, nil, nil, []int16{formatOf(true)})
+		`SELECT data FROM pg_logical_slot_peek_binary_changes(`+lockedSlotSQL+`, $3, NULL, 'proto_version', '1',
+			'publication_names', $4, 'messages', 'true')`,
+		sqlOf("", state.slot, lockKey("slot"), s.reached.String(), ourName).args, nil, nil, allBinary)
 	c.stream = s
 	return s, nil
 }
@@ -75,20 +76,20 @@ func (c *capture) peek() (*stream, error) {
 // is decoded, and an asynchronous commit is visible sooner; a commit of ours takes it along.
 func (s *stream) flush() error {
 	side := s.db.side
-	if _, err := side.text(`SELECT pg_logical_emit_message(true, $1, ''), set_config('synchronous_commit', 'local', true)
-		WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()`, home); err != nil {
+	if _, err := side.value(`SELECT pg_logical_emit_message(true, $1, ''), set_config('synchronous_commit', 'local', true)
+		WHERE pg_current_wal_flush_lsn() < pg_current_wal_insert_lsn()`, ourName); err != nil {
 		return err
 	}
-	end, err := side.text("SELECT pg_current_wal_flush_lsn()")
+	end, err := side.value("SELECT pg_current_wal_flush_lsn()")
 	if err == nil {
 		s.reached, err = pglogrepl.ParseLSN(end)
 	}
 	return err
 }
 
-// advance goes to the next thing that Read must know of, and reports whether there is one.
-func (s *stream) advance() (found bool, err error) {
-	s.change, s.unsure = change.Change{}, nil
+// next goes to the next thing that Read must know of, and reports whether there is one.
+func (s *stream) next() (found bool, err error) {
+	s.change, s.incomplete = change.Change{}, nil
 	for s.rows.NextRow() {
 		data := s.rows.Values()[0]
 		kind := pglogrepl.MessageType(data[0])
@@ -103,14 +104,14 @@ func (s *stream) advance() (found bool, err error) {
 			err = s.take(m)
 		}
 		if err != nil {
-			return false, s.db.errorf("the server's log cannot be read: %w", err)
+			return false, s.db.server.errorf("the server's log cannot be read: %w", err)
 		}
-		if s.change.Op != change.Commit || s.unsure != nil {
+		if s.change.Op != change.Commit || s.incomplete != nil {
 			return true, nil
 		}
 	}
 	_, err = s.rows.Close()
-	return false, s.db.explainLog(err)
+	return false, s.db.server.explainLog(err)
 }
 
 func (s *stream) needs(kind pglogrepl.MessageType) bool {
@@ -140,7 +141,7 @@ func (s *stream) take(message pglogrepl.Message) error {
 		s.row(s.relations[m.RelationID], change.Delete, m.OldTupleType == pglogrepl.DeleteMessageTupleTypeOld, m.OldTuple, nil)
 	case *pglogrepl.LogicalDecodingMessage:
 		if m.Transactional && m.Prefix == s.secret && len(m.Content) > 0 {
-			return s.note(m.Content[0], m.Content[1:])
+			return s.takeMessage(m.Content[0], m.Content[1:])
 		}
 	}
 	return nil
@@ -149,16 +150,17 @@ func (s *stream) take(message pglogrepl.Message) error {
 // describe also notices a partition that Install has not seen, and that may be gone again with its rows.
 // The server describes a partition right after its table, before the first change to it.
 func (s *stream) describe(m *pglogrepl.RelationMessage) {
-	if root := s.described; root != nil && !s.skipping && !slices.Contains(root.parts, strconv.FormatUint(uint64(m.RelationID), 10)) {
-		s.unsure = root.Table
+	oid := strconv.FormatUint(uint64(m.RelationID), 10)
+	if root := s.described; root != nil && !s.skipping && !slices.Contains(root.parts, oid) {
+		s.incomplete = root.Table
 	}
-	s.described = s.relate(m.RelationID, each(m.Columns, func(c *pglogrepl.RelationMessageColumn) attribute {
+	s.described = s.relate(m.RelationID, mapped(m.Columns, func(c *pglogrepl.RelationMessageColumn) attribute {
 		return attribute{Name: c.Name, Type: c.DataType, Modifier: c.TypeModifier}
 	}))
 	s.relations[m.RelationID] = s.described
 }
 
-// relate returns nil for a table that is not captured.
+// relate returns how to read a table's rows from the log, or nil for a table that is not captured.
 func (s *stream) relate(id uint32, logged []attribute) *relation {
 	if t := s.tables[id]; t != nil {
 		return t.relate(logged)
@@ -167,7 +169,7 @@ func (s *stream) relate(id uint32, logged []attribute) *relation {
 }
 
 func (s *stream) begin(m *pglogrepl.BeginMessage) {
-	s.doubling = doubling{}
+	s.duplicateKeys = duplicateKeyDetector{}
 	id := s.now.widen(m.Xid)
 	s.transactions, s.committed, s.due = s.transactions+1, m.CommitTime.UnixMilli(), !s.logged.sees(id)
 	if s.due && !s.now.sees(id) {
@@ -181,7 +183,7 @@ func (s *stream) row(r *relation, op change.Op, whole bool, old, updated *pglogr
 	case r == nil || r.lost:
 		return
 	case !whole || r.sources == nil:
-		s.unsure, r.lost = r.Table, whole && !r.Inherited
+		s.incomplete, r.lost = r.Table, whole && !r.Inherited
 		return
 	}
 	s.start(r, op)
@@ -193,8 +195,8 @@ func (s *stream) row(r *relation, op change.Op, whole bool, old, updated *pglogr
 		s.new = r.decode(s.new, s.change.Old, updated.Columns)
 		s.change.New = s.new
 	}
-	if r.looseKey && s.doubling.suspects(r, &s.change) {
-		s.unsure = r.Table
+	if r.deferrableKey && s.duplicateKeys.mayDuplicate(r, &s.change) {
+		s.incomplete = r.Table
 	}
 }
 

@@ -18,21 +18,10 @@ type targets struct{ db *database }
 
 func (db *database) Targets() engine.Targets { return targets{db} }
 
-// objection turns an error of the server's into a refusal, unless it may pass: a lock, a full disk, a shutdown.
-func objection(err error) error {
-	answer := serverError(err)
-	if answer == nil || answer.Code == codeLockTimeout {
-		return err
-	}
-	switch answer.Code[:2] {
-	case "08", "40", "53", "57", "58", "XX":
-		return err
-	}
-	return &engine.Refusal{Reason: strings.Join(strings.Fields(answer.Message), " ")}
+// try runs steps in a savepoint. If the server refuses them, the transaction goes on.
+func (t targets) try(steps func() error) error {
+	return anyAsConstraintError(t.db.main.withSavepoint(steps))
 }
-
-// try runs steps whose refusal the transaction outlives.
-func (t targets) try(steps func() error) error { return objection(t.db.main.attempt(steps)) }
 
 // ianaNames holds the server's encodings that IANA calls otherwise, except for those of Windows and ISO.
 var ianaNames = map[string]string{
@@ -50,12 +39,12 @@ func (t targets) Encoding() (string, error) {
 
 func (t targets) Table(name string) (*engine.TargetTable, error) {
 	table, err := ddl.New(t.db.main.conn).TargetTable(name)
-	return table, t.db.explain(err)
+	return table, t.db.server.explain(err)
 }
 
 func (t targets) Type(typing engine.Typing) (string, error) {
 	name, err := ddl.New(t.db.main.conn).TargetType(typing)
-	return name, t.db.explain(err)
+	return name, t.db.server.explain(err)
 }
 
 func (targets) Spelling(name string) string { return catalog.Fold(name) }
@@ -67,7 +56,7 @@ func (targets) Quoted(table string) (whole, bare string) {
 func (t targets) MakeRoom(table string) error {
 	whole, bare := t.Quoted(table)
 	schema := strings.TrimSuffix(whole, "."+bare)
-	if there, err := t.db.main.text("SELECT to_regnamespace($1)", schema); there != "" || err != nil {
+	if there, err := t.db.main.value("SELECT to_regnamespace($1)", schema); there != "" || err != nil {
 		return err
 	}
 	return t.Alter("CREATE SCHEMA " + schema)
@@ -75,11 +64,12 @@ func (t targets) MakeRoom(table string) error {
 
 func (t targets) IndexSQL(table string, columns []string, unique bool) (string, error) {
 	whole, _ := t.Quoted(table)
-	return portable.Index{Unique: unique, Columns: each(columns, func(name string) portable.Term { return portable.Term{Name: name} })}.SQL(whole), nil
+	terms := mapped(columns, func(name string) portable.Term { return portable.Term{Name: name} })
+	return portable.Index{Unique: unique, Columns: terms}.SQL(whole), nil
 }
 
 func (t targets) Alter(sql string) error {
-	defer t.db.reshape()
+	defer t.db.forgetSchema()
 	return t.try(func() error {
 		_, err := t.db.main.unprepared(sql)
 		return err
@@ -87,15 +77,15 @@ func (t targets) Alter(sql string) error {
 }
 
 func (t targets) Attempt(steps func() error) error {
-	defer t.db.reshape()
-	if err := t.db.alter(); err != nil {
+	defer t.db.forgetSchema()
+	if err := t.db.beforeSchemaChange(); err != nil {
 		return err
 	}
-	return t.db.main.attempt(steps)
+	return t.db.main.withSavepoint(steps)
 }
 
-// A query works out an expression for many rows at once.
-type query struct {
+// A targetFormula works out an expression for many rows at once.
+type targetFormula struct {
 	targets
 	sql      string
 	operands []engine.Operand
@@ -105,7 +95,7 @@ type query struct {
 }
 
 func (t targets) Formula(e engine.Expression, into string) (engine.Formula, error) {
-	q := &query{targets: t, operands: e.Operands}
+	q := &targetFormula{targets: t, operands: e.Operands}
 	table := new(catalog.Table)
 	for i, operand := range e.Operands {
 		table.Columns = append(table.Columns, catalog.Column{Name: "of operand " + strconv.Itoa(i+1), Type: operand.Type})
@@ -113,8 +103,8 @@ func (t targets) Formula(e engine.Expression, into string) (engine.Formula, erro
 	table.Columns = append(table.Columns, catalog.Column{Type: "text"})
 	q.given = layoutOf(table)
 	// The operands get names that no column of a table in a subquery has.
-	sheet, expression, named := q.sheet(), e.Pieces[0], []string{`n AS ":"`}
-	for i, value := range sheet.values()[:len(e.Operands)] {
+	arrays, expression, named := q.newArrays(), e.Pieces[0], []string{`n AS ":"`}
+	for i, value := range arrays.values()[:len(e.Operands)] {
 		name := fmt.Sprintf(`":%d"`, i+1)
 		expression, named = expression+name+e.Pieces[i+1], append(named, value+" AS "+name)
 	}
@@ -122,8 +112,8 @@ func (t targets) Formula(e engine.Expression, into string) (engine.Formula, erro
 	if into != "" {
 		expression += "::" + castTo(into)
 	}
-	q.sql = "SELECT " + expression + " FROM (SELECT " + commas(named) + " FROM " + sheet.from() + `) ":" ORDER BY ":"`
-	return q, t.try(q.vet)
+	q.sql = "SELECT " + expression + " FROM (SELECT " + commas(named) + " FROM " + arrays.from() + `) ":" ORDER BY ":"`
+	return q, t.try(q.check)
 }
 
 // castTo rounds a number or a time as an assignment would, but cuts no text.
@@ -134,15 +124,15 @@ func castTo(declared string) string {
 	return declared
 }
 
-func (q *query) sheet() *sheet {
+func (q *targetFormula) newArrays() *columnArrays {
 	columns := make([]int, len(q.given.names))
 	for i := range columns {
 		columns[i] = i
 	}
-	return q.given.newSheet(columns)
+	return q.given.newArrays(columns)
 }
 
-func (q *query) vet() error {
+func (q *targetFormula) check() error {
 	main := q.db.main
 	described, err := main.prepare(q.sql)
 	if err != nil {
@@ -152,33 +142,33 @@ func (q *query) vet() error {
 		return &engine.Refusal{Reason: "it is not one expression over source columns written as :name"}
 	}
 	// Rights are checked, and constants worked out, only when it runs.
-	if _, err := main.run(statement{sql: q.sql, args: q.sheet().args(), formats: []int16{formatOf(true)}}); err != nil {
+	if _, err := main.run(statement{sql: q.sql, args: q.newArrays().args(), formats: allBinary}); err != nil {
 		return err
 	}
 	field := described.Fields[0]
-	q.result, err = main.text("SELECT format_type($1, $2)", fmt.Sprint(field.DataTypeOID), fmt.Sprint(field.TypeModifier))
+	q.result, err = main.value("SELECT format_type($1, $2)", fmt.Sprint(field.DataTypeOID), fmt.Sprint(field.TypeModifier))
 	return err
 }
 
-func (q *query) Type() string { return q.result }
+func (q *targetFormula) Type() string { return q.result }
 
-func (q *query) Values(rows []change.Row) (results []change.Value, err error) {
-	sheet, given := q.sheet(), make(change.Row, len(q.given.names))
+func (q *targetFormula) Values(rows []change.Row) (results []change.Value, err error) {
+	arrays, given := q.newArrays(), make(change.Row, len(q.given.names))
 	for _, row := range rows {
 		for i, operand := range q.operands {
 			given[i] = row[operand.Column]
 		}
-		if err := sheet.add(given); err != nil {
+		if err := arrays.add(given); err != nil {
 			return nil, err
 		}
 	}
 	err = q.try(func() error {
-		answers, err := q.db.main.run(statement{sql: q.sql, args: sheet.args(), formats: []int16{formatOf(true)}})
+		answers, err := q.db.main.run(statement{sql: q.sql, args: arrays.args(), formats: allBinary})
 		if err != nil {
 			return err
 		}
 		codec := values.For(q.result)
-		results = each(answers[0].Rows, func(row [][]byte) change.Value { return codec.FromText(row[0]) })
+		results = mapped(answers[0].Rows, func(row [][]byte) change.Value { return codec.FromText(row[0]) })
 		return nil
 	})
 	return results, err

@@ -25,11 +25,11 @@ type procedure struct {
 func (t targets) Procedures(name string) (found []engine.Procedure, err error) {
 	routines, err := ddl.New(t.db.main.conn).Routines(name)
 	if err != nil {
-		return nil, t.db.explain(err)
+		return nil, t.db.server.explain(err)
 	}
 	for _, r := range routines {
 		if r.Procedure {
-			columns := each(r.Parameters, func(p ddl.RoutineParameter) catalog.Column { return catalog.Column{Name: p.Name, Type: p.Type} })
+			columns := mapped(r.Parameters, func(p ddl.RoutineParameter) catalog.Column { return catalog.Column{Name: p.Name, Type: p.Type} })
 			found = append(found, &procedure{targets: t, Routine: r, given: layoutOf(&catalog.Table{Columns: columns})})
 		}
 	}
@@ -52,7 +52,7 @@ func (p *procedure) Parameters() (parameters []engine.Parameter) {
 
 func (p *procedure) Vet() error {
 	if !p.Callable {
-		return &engine.Refusal{Reason: "the user " + p.db.user() + " may not execute it"}
+		return &engine.Refusal{Reason: "the user " + p.db.server.user() + " may not execute it"}
 	}
 	for i, parameter := range p.Routine.Parameters {
 		switch {
@@ -63,12 +63,12 @@ func (p *procedure) Vet() error {
 		}
 	}
 	return p.try(func() error {
-		_, err := p.db.main.prepare(p.statement(&draft{layout: p.given}, make(change.Row, len(p.given.names))))
+		_, err := p.db.main.prepare(p.statement(&params{layout: p.given}, make(change.Row, len(p.given.names))))
 		return err
 	})
 }
 
-func (p *procedure) statement(d *draft, arguments change.Row) string {
+func (p *procedure) statement(d *params, arguments change.Row) string {
 	given := make([]string, len(arguments))
 	for i, v := range arguments {
 		given[i] = d.value(i, v)
@@ -79,17 +79,17 @@ func (p *procedure) statement(d *draft, arguments change.Row) string {
 func (p *procedure) Calls(work func(engine.Call) error) error {
 	db := p.db
 	db.tx.lookups.forget()
-	before, err := p.writes()
+	before, err := p.writeCounters()
 	if err != nil {
 		return err
 	}
-	if err := p.standAside(); err != nil {
+	if err := p.actAsApplication(); err != nil {
 		return err
 	}
 	if err := work(p.call); err != nil {
 		return err
 	}
-	after, err := p.writes()
+	after, err := p.writeCounters()
 	for i := range after {
 		if !slices.Equal(before[i], after[i]) {
 			return engine.WritesInherited(after[i][0])
@@ -98,34 +98,36 @@ func (p *procedure) Calls(work func(engine.Call) error) error {
 	return err
 }
 
-// standAside lets triggers, foreign keys and capture see what is written, until the agent's own next write.
-func (p *procedure) standAside() error {
+// actAsApplication lets triggers, foreign keys and capture see what is written, until the agent's own next write.
+func (p *procedure) actAsApplication() error {
 	var statements []statement
 	tx := &p.db.tx
 	if tx.replica {
 		statements = append(statements, statement{sql: "SET LOCAL session_replication_role = origin"})
 	}
-	if tx.marked {
-		statements = append(statements, sqlOf("SELECT pg_logical_emit_message(true, $1, $2::text)", p.db.capture.state.secret, string(noteTheirs)))
+	if tx.uncaptured {
+		statements = append(statements, sqlOf(emitSQL, p.db.capture.state.secret, string(messageApplication)))
 	}
-	if tx.replica, tx.marked = false, false; statements == nil {
+	if tx.replica, tx.uncaptured = false, false; statements == nil {
 		return nil
 	}
 	_, err := p.db.main.run(statements...)
 	return err
 }
 
-// writes counts the rows that this transaction has written in each inherited table.
-func (p *procedure) writes() (counts [][]string, err error) {
+// writeCounters counts the rows that this transaction has written in each inherited table.
+func (p *procedure) writeCounters() (counts [][]string, err error) {
 	if p.inherited == "" {
-		names := newArray()
+		names := newTextArray()
 		for _, t := range p.db.capture.tables {
 			if t.Inherited {
 				names.add([]byte(ddl.QuotedName(t)))
 			}
 		}
-		results, err := p.db.main.run(statement{args: [][]byte{names.bytes()}, formats: []int16{formatOf(true)}, sql: `SELECT ARRAY(SELECT id::oid
-			FROM unnest($1::text[]) name, LATERAL (SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))) part(id) WHERE id IS NOT NULL)`})
+		results, err := p.db.main.run(statement{args: [][]byte{names.bytes()}, formats: allBinary, sql: `SELECT ARRAY(SELECT id::oid
+			FROM unnest($1::text[]) name,
+			LATERAL (SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))) part(id)
+			WHERE id IS NOT NULL)`})
 		if err != nil {
 			return nil, err
 		}
@@ -134,12 +136,12 @@ func (p *procedure) writes() (counts [][]string, err error) {
 	if p.inherited == "{}" {
 		return nil, nil
 	}
-	return p.db.main.texts(`SELECT id::regclass, pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id) +
+	return p.db.main.query(`SELECT id::regclass, pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id) +
 		pg_stat_get_xact_tuples_deleted(id) FROM unnest($1::oid[]) id`, p.inherited)
 }
 
 func (p *procedure) call(arguments change.Row, expected ...int64) (int64, error) {
-	main, d := p.db.main, draft{layout: p.given}
+	main, d := p.db.main, params{layout: p.given}
 	sql := p.statement(&d, arguments)
 	if d.err != nil {
 		return 0, d.err
@@ -151,19 +153,21 @@ func (p *procedure) call(arguments change.Row, expected ...int64) (int64, error)
 	var result int64
 	answers, err := main.send(batch)
 	if err == nil {
-		result, err = resultAmong(answers[1], expected)
+		result, err = procedureResult(answers[1], expected)
 	}
 	switch {
 	case err == nil:
-		return result, main.script(release)
+		return result, main.exec(release)
 	case main.isOpen():
-		return 0, cmp.Or(main.script(undo), objection(err))
+		return 0, cmp.Or(main.exec(undo), anyAsConstraintError(err))
 	}
 	return 0, err
 }
 
-func resultAmong(answer *pgconn.Result, expected []int64) (int64, error) {
-	at := slices.IndexFunc(answer.FieldDescriptions, func(f pgconn.FieldDescription) bool { return catalog.SameName(f.Name, engine.ProcedureResult) })
+func procedureResult(answer *pgconn.Result, expected []int64) (int64, error) {
+	at := slices.IndexFunc(answer.FieldDescriptions, func(f pgconn.FieldDescription) bool {
+		return catalog.SameName(f.Name, engine.ProcedureResult)
+	})
 	if at < 0 || len(answer.Rows) != 1 || answer.Rows[0][at] == nil {
 		return 0, engine.Unexpected("NULL")
 	}

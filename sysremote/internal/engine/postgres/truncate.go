@@ -2,29 +2,29 @@ package postgres
 
 import (
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
-// The first byte of each note that we put in the server's log says what it is.
+// The first byte of each message that we put in the server's log says what it is.
 const (
-	// noteOwn marks the rest of a transaction as the agent's, and noteTheirs as the application's again.
-	noteOwn    = 'O'
-	noteTheirs = 'A'
-	// noteTable says that a table is about to be truncated, and a noteRow follows for each of its rows.
-	noteTable = 'T'
-	noteRow   = 'R'
+	// messageAgent marks the rest of a transaction as the agent's, and messageApplication as the application's again.
+	messageAgent       = 'O'
+	messageApplication = 'A'
+	// messageTruncate says that a table is about to be truncated, and a messageTruncatedRow follows for each of its rows.
+	messageTruncate     = 'T'
+	messageTruncatedRow = 'R'
 )
 
 const (
-	truncateTrigger  = home + "_truncate"
-	truncateFunction = home + "." + truncateTrigger + "()"
+	truncateTrigger  = ourName + "_truncate"
+	truncateFunction = ourName + "." + truncateTrigger + "()"
 )
 
 // truncateSQL makes the trigger function by which a TRUNCATE, which logs no rows, is read as
@@ -42,24 +42,25 @@ DECLARE prefix text := (SELECT secret FROM ` + stateTable + `);
 	root oid := coalesce(pg_partition_root(TG_RELID)::oid, TG_RELID);
 	names text;
 BEGIN
-	PERFORM pg_logical_emit_message(true, prefix, convert_to('` + string(noteTable) + `' || json_build_object(
+	PERFORM pg_logical_emit_message(true, prefix, convert_to('` + string(messageTruncate) + `' || json_build_object(
 		'table', root::int8,
 		'columns', (SELECT json_agg(json_build_object('name', attname, 'type', atttypid::int8, 'modifier', atttypmod) ORDER BY attnum)
 			FROM pg_attribute WHERE attrelid = root AND ` + loggedSQL + `),
 		'all', current_setting('transaction_isolation') = 'read committed' AND NOT row_security_active(TG_RELID)), 'UTF8'));
-	SELECT string_agg(format('t.%I', attname), ', ' ORDER BY attnum) INTO names FROM pg_attribute WHERE attrelid = root AND ` + loggedSQL + `;
+	SELECT string_agg(format('t.%I', attname), ', ' ORDER BY attnum) INTO names
+		FROM pg_attribute WHERE attrelid = root AND ` + loggedSQL + `;
 	EXECUTE format('SELECT count(pg_logical_emit_message(true, $1, convert_to(%L || ROW(%s)::text, %L))) FROM ONLY %s t',
-		'` + string(noteRow) + `', names, 'UTF8', TG_RELID::regclass) USING prefix;
+		'` + string(messageTruncatedRow) + `', names, 'UTF8', TG_RELID::regclass) USING prefix;
 	RETURN NULL;
 END $$; REVOKE ALL ON FUNCTION ` + truncateFunction + ` FROM PUBLIC`
 }
 
-func (s *stream) note(kind byte, content []byte) error {
+func (s *stream) takeMessage(kind byte, content []byte) error {
 	switch {
-	case kind == noteOwn, kind == noteTheirs:
-		s.skipping = kind == noteOwn
+	case kind == messageAgent, kind == messageApplication:
+		s.skipping = kind == messageAgent
 	case s.skipping:
-	case kind == noteTable:
+	case kind == messageTruncate:
 		var about struct {
 			Table   uint32
 			Columns []attribute
@@ -69,39 +70,28 @@ func (s *stream) note(kind byte, content []byte) error {
 		if err := json.Unmarshal(content, &about); err != nil {
 			return err
 		}
-		if s.emptied = s.relate(about.Table, about.Columns); s.emptied != nil && !about.All {
-			s.unsure = s.emptied.Table
+		if s.truncated = s.relate(about.Table, about.Columns); s.truncated != nil && !about.All {
+			s.incomplete = s.truncated.Table
 		}
-	case kind == noteRow:
+	case kind == messageTruncatedRow:
 		columns, err := parseRecord(content)
 		if err != nil {
 			return err
 		}
-		s.row(s.emptied, change.Delete, true, &pglogrepl.TupleData{Columns: columns}, nil)
+		s.row(s.truncated, change.Delete, true, &pglogrepl.TupleData{Columns: columns}, nil)
 	}
 	return nil
 }
 
 // parseRecord reads a row as the server writes it, such as (1,,"a ""b""").
 func parseRecord(text []byte) (columns []*pglogrepl.TupleDataColumn, err error) {
-	if len(text) < 2 || text[0] != '(' || text[len(text)-1] != ')' {
-		return nil, errors.New("a truncated row is not in parentheses")
-	}
-	column, quoted := &pglogrepl.TupleDataColumn{DataType: pglogrepl.TupleDataTypeNull}, false
-	for i := 1; i < len(text)-1; i++ {
-		switch c := text[i]; {
-		case c == ',' && !quoted:
-			columns, column = append(columns, column), &pglogrepl.TupleDataColumn{DataType: pglogrepl.TupleDataTypeNull}
-			continue
-		case quoted && (c == '\\' || c == '"' && text[i+1] == '"'):
-			i++
-			column.Data = append(column.Data, text[i])
-		case c == '"':
-			quoted = !quoted
-		default:
-			column.Data = append(column.Data, c)
+	fields := pgtype.NewCompositeTextScanner(nil, text)
+	for fields.Next() {
+		column := &pglogrepl.TupleDataColumn{DataType: pglogrepl.TupleDataTypeText, Data: fields.Bytes()}
+		if column.Data == nil {
+			column.DataType = pglogrepl.TupleDataTypeNull
 		}
-		column.DataType = pglogrepl.TupleDataTypeText
+		columns = append(columns, column)
 	}
-	return append(columns, column), nil
+	return columns, fields.Err()
 }

@@ -7,36 +7,36 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// ready prepares the transaction for writes to the table.
-func (r *rows) ready() (*shape, error) {
-	s, err := r.bind()
+// prepareWrite prepares the transaction for writes to the table.
+func (r *rows) prepareWrite() (*tableInfo, error) {
+	s, err := r.info()
 	if err != nil {
 		return nil, err
 	}
-	if err := r.db.mark(); err != nil {
+	if err := r.db.tx.excludeFromCapture(); err != nil {
 		return nil, err
 	}
 	if r.table.AutoKey {
-		r.db.tx.counted[r.table.Name] = r.table
+		r.db.tx.autoKeyed[r.table.Name] = r.table
 	}
-	if !s.acts() && !s.watched {
+	if !s.hasSideEffects() && !s.replicaTriggers {
 		return s, nil
 	}
-	allowed, err := r.db.becomeReplica()
-	if err == nil && !allowed && s.acts() {
-		err = r.db.needsReplica(r.table.Name)
+	allowed, err := r.db.tx.becomeReplica()
+	if err == nil && !allowed && s.hasSideEffects() {
+		err = r.db.tx.needsReplica(r.table.Name)
 	}
 	return s, err
 }
 
 // write runs the statement that compose returns, and returns the row that it has written or deleted, if any.
-func (r *rows) write(deletes bool, compose func(*shape, *draft) (string, error)) (row change.Row, err error) {
-	err = r.db.writing(func() error {
-		s, err := r.ready()
+func (r *rows) write(deletes bool, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
+	err = r.db.tx.inWrite(func() error {
+		s, err := r.prepareWrite()
 		if err != nil {
 			return err
 		}
-		d := draft{layout: s.layout}
+		d := params{layout: s.layout}
 		sql, err := compose(s, &d)
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (r *rows) write(deletes bool, compose func(*shape, *draft) (string, error))
 		run := func() error {
 			written, err := d.run(r.db.main, sql+" RETURNING "+s.all()+", t.ctid")
 			if len(written) == 0 {
-				return r.db.collided(s.name, err)
+				return r.db.tx.noteCollision(s.name, err)
 			}
 			if row = s.decode(written[0]); deletes {
 				return nil
@@ -52,10 +52,10 @@ func (r *rows) write(deletes bool, compose func(*shape, *draft) (string, error))
 			if err := r.checkDeferred(s, row); err != nil {
 				return err
 			}
-			return r.db.noteRow(s, written[0][len(row)])
+			return r.db.tx.lookups.addRow(r.db.main, s, written[0][len(row)])
 		}
 		if s.DeferrableUniques && !deletes {
-			return r.db.main.attempt(run)
+			return r.db.main.withSavepoint(run)
 		}
 		return run()
 	})
@@ -66,17 +66,17 @@ func (r *rows) write(deletes bool, compose func(*shape, *draft) (string, error))
 }
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
-	stored, err := r.write(false, func(s *shape, d *draft) (string, error) {
+	stored, err := r.write(false, func(s *tableInfo, d *params) (string, error) {
 		columns := present(row)
 		if len(columns) == 0 {
 			return "INSERT INTO " + s.name + " AS t DEFAULT VALUES", nil
 		}
-		return s.insert(columns) + "VALUES (" + commas(each(columns, func(i int) string { return d.value(i, row[i]) })) + ")", nil
+		return s.insert(columns) + "VALUES (" + commas(mapped(columns, func(i int) string { return d.value(i, row[i]) })) + ")", nil
 	})
 	if err == nil && stored == nil {
 		return nil, &engine.Refusal{Reason: "a trigger of the table has skipped the row"}
 	}
-	return stored, r.unlessUnseen(err, nil, row)
+	return stored, r.retryIfUnseen(err, nil, row)
 }
 
 func (l layout) insert(columns []int) string {
@@ -94,21 +94,24 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 		row, _, err := r.Find(identity)
 		return row, err
 	}
-	row, err := r.write(false, func(s *shape, d *draft) (string, error) {
-		one, err := r.one(s, d, identity)
+	row, err := r.write(false, func(s *tableInfo, d *params) (string, error) {
+		one, err := r.whereOne(s, d, identity)
 		if !s.setsIdentity(set) {
-			return "UPDATE " + s.only + " t SET " + commas(each(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })) + one, err
+			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })
+			return "UPDATE " + s.only + " t SET " + commas(assignments) + one, err
 		}
 		// No UPDATE may give such a column a value.
 		all := present(slices.Repeat(change.Row{change.NullValue()}, len(set)))
-		return "WITH gone AS (DELETE FROM " + s.only + " t" + one + " RETURNING t.*) " + s.insert(all) + "SELECT " + commas(each(all, func(i int) string {
+		selected := mapped(all, func(i int) string {
 			if set[i].Present() {
 				return d.value(i, set[i])
 			}
 			return "gone." + s.names[i]
-		})) + " FROM gone", err
+		})
+		deleted := "WITH gone AS (DELETE FROM " + s.only + " t" + one + " RETURNING t.*) "
+		return deleted + s.insert(all) + "SELECT " + commas(selected) + " FROM gone", err
 	})
-	if refusalOf(err) == nil {
+	if constraintErrorOf(err) == nil {
 		return row, err
 	}
 	// It may be the identity that the table has no room for.
@@ -116,20 +119,20 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 	if stored == nil {
 		return nil, failed
 	}
-	return nil, r.unlessUnseen(err, stored, stored.With(set))
+	return nil, r.retryIfUnseen(err, stored, stored.With(set))
 }
 
 // setsIdentity reports whether set has a column that is GENERATED ALWAYS AS IDENTITY.
-func (s *shape) setsIdentity(set change.Row) bool {
+func (s *tableInfo) setsIdentity(set change.Row) bool {
 	return len(s.IdentityAlways) > 0 && slices.ContainsFunc(s.positions(s.IdentityAlways), func(i int) bool { return set[i].Present() })
 }
 
 func (r *rows) Delete(identity change.Row) (found bool, err error) {
-	row, err := r.write(true, func(s *shape, d *draft) (string, error) {
-		one, err := r.one(s, d, identity)
+	row, err := r.write(true, func(s *tableInfo, d *params) (string, error) {
+		one, err := r.whereOne(s, d, identity)
 		return "DELETE FROM " + s.only + " t" + one, err
 	})
-	if refusalOf(err) != nil {
+	if constraintErrorOf(err) != nil {
 		if stored, _, failed := r.Find(identity); stored == nil {
 			return false, failed
 		}
@@ -137,10 +140,10 @@ func (r *rows) Delete(identity change.Row) (found bool, err error) {
 	return row != nil, err
 }
 
-// one returns the WHERE that picks one row with an identity.
-func (r *rows) one(s *shape, d *draft, identity change.Row) (string, error) {
+// whereOne returns the WHERE that picks one row with an identity.
+func (r *rows) whereOne(s *tableInfo, d *params, identity change.Row) (string, error) {
 	where, err := r.where(s, d, identity)
-	if s.looseKey() {
+	if s.deferrableKey() {
 		where += oldestFirst
 	} else if s.byKey(identity) {
 		return " WHERE " + where, err
@@ -148,11 +151,11 @@ func (r *rows) one(s *shape, d *draft, identity change.Row) (string, error) {
 	return " WHERE (t.tableoid, t.ctid) = (SELECT t.tableoid, t.ctid FROM " + s.only + " t WHERE " + where + " LIMIT 1)", err
 }
 
-// unlessUnseen turns a clash into a reason to run again, if it is with a row that was committed
-// after the snapshot. The rules can weigh that row only once it is in the log.
-func (r *rows) unlessUnseen(err error, self, row change.Row) error {
+// retryIfUnseen turns a duplicate key into a reason to run again, if it is with a row that was committed
+// after the snapshot. The rules can judge that row only once it is in the log.
+func (r *rows) retryIfUnseen(err error, self, row change.Row) error {
 	tx := r.db.tx
-	if refusal := refusalOf(err); refusal == nil || !refusal.Clash || !tx.open || tx.locked[r.name] != 0 {
+	if refusal := constraintErrorOf(err); refusal == nil || !refusal.Clash || !tx.open || tx.locked[r.name] != 0 {
 		return err
 	}
 	rivals, failed := r.Rivals(row)
@@ -162,5 +165,5 @@ func (r *rows) unlessUnseen(err error, self, row change.Row) error {
 	if slices.ContainsFunc(rivals, func(rival engine.Rival) bool { return !slices.Equal(rival.Row, self) }) {
 		return err
 	}
-	return r.db.collided(r.name, r.db.retry("the application is writing the same unique values of "+r.table.Name))
+	return r.db.tx.noteCollision(r.name, r.db.server.retry("the application is writing the same unique values of "+r.table.Name))
 }

@@ -11,8 +11,8 @@ func TestWaitLastsWhileTheServerLives(t *testing.T) {
 	client, server := net.Pipe()
 	defer server.Close()
 	probes := 0
-	w := &watched{Conn: client, patience: time.Millisecond, alive: func() bool { probes++; return probes < 3 }}
-	if _, err := w.Read(make([]byte, 1)); !errors.Is(err, errSilent) || probes != 3 {
+	w := &watchdogConn{Conn: client, interval: time.Millisecond, alive: func() bool { probes++; return probes < 3 }}
+	if _, err := w.Read(make([]byte, 1)); !errors.Is(err, errNoAnswer) || probes != 3 {
 		t.Fatalf("got %v after %d probes, want to give up after the third", err, probes)
 	}
 }

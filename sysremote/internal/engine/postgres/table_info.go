@@ -25,29 +25,29 @@ type layout struct {
 func layoutOf(table *catalog.Table) layout {
 	return layout{
 		table: table, name: ddl.QuotedName(table), codecs: codecsOf(table),
-		names: each(table.Columns, func(c catalog.Column) string { return quote(c.Name) }),
+		names: mapped(table.Columns, func(c catalog.Column) string { return quote(c.Name) }),
 	}
 }
 
 func codecsOf(table *catalog.Table) []values.Codec {
-	return each(table.Columns, func(c catalog.Column) values.Codec { return values.For(c.Type) })
+	return mapped(table.Columns, func(c catalog.Column) values.Codec { return values.For(c.Type) })
 }
 
-// A shape adds what the database says.
-type shape struct {
+// A tableInfo adds to a layout what the server says of the table.
+type tableInfo struct {
 	layout
 	ddl.Facts
 	// only names the table without those that inherit from it.
 	only    string
-	uniques []unique
-	// watched is set if a trigger fires on replicated changes too.
-	watched bool
-	// stride is how many changes Apply dares to make at once.
-	stride int
+	uniques []uniqueIndex
+	// replicaTriggers is set if a trigger fires on replicated changes too.
+	replicaTriggers bool
+	// batchSize is how many changes Apply tries at once. It shrinks after a failure.
+	batchSize int
 }
 
-// A unique is a unique index.
-type unique struct {
+// A uniqueIndex is as the query in tableInfo describes it.
+type uniqueIndex struct {
 	Name string
 	// Terms are its columns and expressions, and Uses the columns that they and Where name.
 	Terms, Uses []string
@@ -57,28 +57,31 @@ type unique struct {
 	Nulls bool
 }
 
-func (db *database) shape(table *catalog.Table) (*shape, error) {
-	if s := db.shapes[table]; s != nil && len(s.names) == len(table.Columns) {
+func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
+	if s := db.tableInfos[table]; s != nil && len(s.names) == len(table.Columns) {
 		return s, nil
 	}
 	facts, err := ddl.New(db.main.conn).Facts(table)
 	if errors.Is(err, ddl.ErrNoTable) {
-		return nil, db.failure(nil, err, "table "+table.Name+" is gone; create it again, or rename it back")
+		return nil, db.server.newError(nil, err, "table "+table.Name+" is gone; create it again, or rename it back")
 	} else if err != nil {
-		return nil, db.explain(err)
+		return nil, db.server.explain(err)
 	}
-	s := &shape{layout: layoutOf(table), Facts: facts, stride: maxStride}
+	s := &tableInfo{layout: layoutOf(table), Facts: facts, batchSize: maxBatch}
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}
-	rows, err := db.main.texts(`SELECT
-		EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND tgname <> $2 AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))),
+	rows, err := db.main.query(`SELECT
+		EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND tgname <> $2
+			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))),
 		(SELECT coalesce(json_agg(json_build_object(
-			'name', indexrelid::text, 'where', pg_get_expr(indpred, indrelid), 'deferrable', NOT indimmediate, 'nulls', to_jsonb(x)->'indnullsnotdistinct',
+			'name', indexrelid::text, 'where', pg_get_expr(indpred, indrelid),
+			'deferrable', NOT indimmediate, 'nulls', to_jsonb(x)->'indnullsnotdistinct',
 			'terms', ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) ||
-					coalesce(' COLLATE ' || nullif(indcollation[k - 1], 0)::regcollation, '') FROM generate_series(1, indnkeyatts) k),
-			'uses', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum > 0 AND (attnum = ANY ((indkey::int2[])[:indnkeyatts - 1])
-				OR attnum <> ALL (indkey) AND attnum IN (SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid)))
+				coalesce(' COLLATE ' || nullif(indcollation[k - 1], 0)::regcollation, '') FROM generate_series(1, indnkeyatts) k),
+			'uses', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum > 0 AND (
+				attnum = ANY ((indkey::int2[])[:indnkeyatts - 1]) OR attnum <> ALL (indkey) AND attnum IN (
+					SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid)))
 		) ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index x WHERE indrelid = $1::oid AND indisunique AND indisready)`,
 		strconv.FormatUint(uint64(s.OID), 10), truncateTrigger)
 	if err != nil {
@@ -87,12 +90,12 @@ func (db *database) shape(table *catalog.Table) (*shape, error) {
 	if err := json.Unmarshal([]byte(rows[0][1]), &s.uniques); err != nil {
 		return nil, err
 	}
-	s.watched, db.shapes[table] = rows[0][0] == yes, s
+	s.replicaTriggers, db.tableInfos[table] = rows[0][0] == sqlTrue, s
 	return s, nil
 }
 
-// acts reports whether a write to the table would set off something of the application's.
-func (s *shape) acts() bool { return s.Triggers || s.ForeignKeys }
+// hasSideEffects reports whether a write to the table would set off something of the application's.
+func (s *tableInfo) hasSideEffects() bool { return s.Triggers || s.ForeignKeys }
 
 // positions returns where the table has those of the named columns that rows hold.
 func (l layout) positions(names []string) (positions []int) {
@@ -104,9 +107,9 @@ func (l layout) positions(names []string) (positions []int) {
 	return positions
 }
 
-// looseKey reports whether two rows may have the same key until the commit.
-func (s *shape) looseKey() bool {
-	return slices.ContainsFunc(s.uniques, func(u unique) bool {
+// deferrableKey reports whether two rows may have the same key until the commit.
+func (s *tableInfo) deferrableKey() bool {
+	return slices.ContainsFunc(s.uniques, func(u uniqueIndex) bool {
 		return u.Deferrable && slices.Equal(s.positions(u.Uses), slices.Sorted(slices.Values(s.table.Key)))
 	})
 }
@@ -127,7 +130,7 @@ func present(row change.Row) (positions []int) {
 
 // list returns the names of some columns, each after a prefix.
 func (l layout) list(prefix string, positions []int) string {
-	return commas(each(positions, func(i int) string { return prefix + l.names[i] }))
+	return commas(mapped(positions, func(i int) string { return prefix + l.names[i] }))
 }
 
 // all returns every column of the table as t.

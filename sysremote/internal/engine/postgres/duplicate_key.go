@@ -9,24 +9,24 @@ import (
 // maxInserted bounds the keys that are remembered of one transaction.
 const maxInserted = 1 << 16
 
-// spelledOneWay lists the types whose equal values look the same in the log.
-var spelledOneWay = []string{
+// canonicalTypes lists the types whose equal values look the same in the log.
+var canonicalTypes = []string{
 	"smallint", "integer", "bigint", "text", "character varying", "bytea", "uuid",
 	"date", "timestamp without time zone", "timestamp with time zone",
 }
 
-// A doubling watches one transaction for two rows that share a deferrable key for a while, which no
+// A duplicateKeyDetector watches one transaction for two rows that share a deferrable key for a while, which no
 // other site can follow change by change. Only an insert or a change of key starts that, and only a
 // delete or a change of key ends it.
-type doubling struct {
+type duplicateKeyDetector struct {
 	inserted map[int64]struct{}
 	// overflowed holds the tables of which inserted lacks some keys.
 	overflowed map[string]bool
 }
 
-// suspects reports whether a change may have started or ended a doubling. The log does not
+// mayDuplicate reports whether a change may have made or removed a duplicate key. The log does not
 // tell whether a key was free, so any delete of one that the transaction inserted is suspect.
-func (d *doubling) suspects(r *relation, c *change.Change) bool {
+func (d *duplicateKeyDetector) mayDuplicate(r *relation, c *change.Change) bool {
 	switch {
 	case c.Op == change.Update:
 		return slices.ContainsFunc(r.Key, func(i int) bool { return c.Old[i] != c.New[i] })
@@ -34,7 +34,7 @@ func (d *doubling) suspects(r *relation, c *change.Change) bool {
 		_, inserted := d.inserted[r.keyDigest(c.Old)]
 		return inserted || d.overflowed[r.Name]
 	case len(d.inserted) >= maxInserted:
-		add(&d.overflowed, r.Name)
+		addTo(&d.overflowed, r.Name)
 	case d.inserted == nil:
 		d.inserted = map[int64]struct{}{r.keyDigest(c.New): {}}
 	default:
@@ -47,7 +47,7 @@ func (d *doubling) suspects(r *relation, c *change.Change) bool {
 func (r *relation) keyDigest(row change.Row) int64 {
 	key := []byte(r.Name)
 	for _, i := range r.Key {
-		if slices.Contains(spelledOneWay, r.codecs[i].Cast()) {
+		if slices.Contains(canonicalTypes, r.codecs[i].Cast()) {
 			key = row[i].Append(key)
 		}
 	}

@@ -8,39 +8,39 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A draft gathers the arguments of a statement while its text is written. It keeps the first refusal.
-type draft struct {
+// params gathers the arguments of a statement while its text is written. It keeps the first error.
+type params struct {
 	layout
 	args [][]byte
 	err  error
-	// doubtful is set if only the server can tell whether every argument is a value of its type.
-	doubtful bool
+	// mayBeRefused is set if only the server can tell whether every argument is a value of its type.
+	mayBeRefused bool
 }
 
-// plainTypes are those of which the server takes all that their codecs let through.
+// plainTypes are those for which the server accepts every value that the codec does.
 var plainTypes = []string{"smallint", "integer", "bigint", "bytea", "boolean"}
 
 // text adds an argument as it is, and returns its name.
-func (d *draft) text(arg []byte) string {
+func (d *params) text(arg []byte) string {
 	d.args = append(d.args, arg)
 	return "$" + strconv.Itoa(len(d.args)) + "::text"
 }
 
 // value adds a column's value.
-func (d *draft) value(column int, v change.Value) string {
+func (d *params) value(column int, v change.Value) string {
 	var arg []byte
 	if v.Kind() > change.Null {
 		var err error
 		if arg, err = d.encode([]byte{}, column, v); d.err == nil {
 			d.err = err
 		}
-		d.doubtful = d.doubtful || !slices.Contains(plainTypes, d.codecs[column].Cast())
+		d.mayBeRefused = d.mayBeRefused || !slices.Contains(plainTypes, d.codecs[column].Cast())
 	}
 	return d.text(arg) + "::" + d.codecs[column].Cast()
 }
 
 // stored adds a column's value as the table would keep it: padded, with its scale and its collation.
-func (d *draft) stored(column int, v change.Value) string {
+func (d *params) stored(column int, v change.Value) string {
 	return declared(d.value(column, v), d.table.Columns[column])
 }
 
@@ -51,21 +51,21 @@ func declared(sql string, c catalog.Column) string {
 	return sql
 }
 
-// run runs the statement so that the transaction outlives its refusal, and returns its rows.
-func (d *draft) run(s *session, sql string) ([][][]byte, error) {
+// run runs the statement in a savepoint, so that a constraint error leaves the transaction usable, and returns its rows.
+func (d *params) run(s *session, sql string) ([][][]byte, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	result, err := s.guarded(statement{sql: sql, args: d.args})
+	result, err := s.runInSavepoint(statement{sql: sql, args: d.args})
 	if err != nil {
 		return nil, err
 	}
 	return result.Rows, nil
 }
 
-// read is run for a query that nothing but its arguments can fail, and saves the savepoint where it can.
-func (d *draft) read(s *session, sql string) ([][][]byte, error) {
-	if d.doubtful || d.err != nil {
+// read is like run, for a query that can fail only through its arguments. It needs no savepoint if they are safe.
+func (d *params) read(s *session, sql string) ([][][]byte, error) {
+	if d.mayBeRefused || d.err != nil {
 		return d.run(s, sql)
 	}
 	results, err := s.run(statement{sql: sql, args: d.args})

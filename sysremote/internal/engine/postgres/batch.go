@@ -10,31 +10,30 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var errInexact = errors.New("a row was not stored as it was given")
+var errStoredOtherwise = errors.New("a row was not stored as it was given")
 
 func (db *database) FindAll(table *catalog.Table, keys []change.Row) ([]change.Row, error) {
-	r := db.access(table)
-	s, err := r.bind()
+	r := db.rows(table)
+	s, err := r.info()
 	if err != nil {
 		return nil, err
 	}
 	return r.findAll(s, keys)
 }
 
-func (r *rows) findAll(s *shape, keys []change.Row) ([]change.Row, error) {
-	sheet, values := s.newSheet(s.table.Key), make(change.Row, len(s.table.Key))
+func (r *rows) findAll(s *tableInfo, keys []change.Row) ([]change.Row, error) {
+	arrays, values := s.newArrays(s.table.Key), make(change.Row, len(s.table.Key))
 	for _, key := range keys {
 		for i, column := range s.table.Key {
 			values[i] = key[column]
 		}
-		if err := sheet.add(values); err != nil {
+		if err := arrays.add(values); err != nil {
 			return nil, err
 		}
 	}
-	result, err := r.db.reader().guarded(statement{
-		sql:  "SELECT " + s.all() + ", u.n FROM " + sheet.from() + " JOIN " + s.only + " t ON (" + s.list("t.", s.table.Key) + ") = (" + commas(sheet.values()) + ")",
-		args: sheet.args(), formats: []int16{formatOf(true)},
-	})
+	on := "(" + s.list("t.", s.table.Key) + ") = (" + commas(arrays.values()) + ")"
+	sql := "SELECT " + s.all() + ", u.n FROM " + arrays.from() + " JOIN " + s.only + " t ON " + on
+	result, err := r.db.tx.reader().runInSavepoint(statement{sql: sql, args: arrays.args(), formats: allBinary})
 	if err != nil {
 		return nil, err
 	}
@@ -50,21 +49,21 @@ func (r *rows) findAll(s *shape, keys []change.Row) ([]change.Row, error) {
 }
 
 func (db *database) ApplyExactly(batches []engine.Batch) (made bool, err error) {
-	// Readying a table changes the session, which a failed attempt must not take back.
+	// Preparing to write changes the session's settings, so it must come before the savepoint that may be rolled back.
 	var steps []func() error
 	for _, b := range batches {
-		r := db.access(b.Table)
-		s, err := r.ready()
+		w, err := newBulkWriter(db, b.Table)
 		if err != nil {
 			return false, err
 		}
-		effects, n := s.fold(b.Changes)
-		if n < len(b.Changes) || s.DeferrableUniques || s.watched || db.tx.lookups.has(s) {
+		s := w.info
+		netChanges, n := s.combine(b.Changes)
+		if n < len(b.Changes) || s.DeferrableUniques || s.replicaTriggers || db.tx.lookups.has(s) {
 			return false, nil
 		}
-		steps = append(steps, func() error { return db.collided(s.name, r.applyAndCompare(s, effects, b.Outcomes)) })
+		steps = append(steps, func() error { return db.tx.noteCollision(s.name, w.applyAndCompare(netChanges, b.Outcomes)) })
 	}
-	err = db.main.attempt(func() error {
+	err = db.main.withSavepoint(func() error {
 		for _, step := range steps {
 			if err := step(); err != nil {
 				return err
@@ -72,20 +71,20 @@ func (db *database) ApplyExactly(batches []engine.Batch) (made bool, err error) 
 		}
 		return nil
 	})
-	if refusalOf(err) != nil || errors.Is(err, errMissing) || errors.Is(err, errInexact) {
+	if constraintErrorOf(err) != nil || errors.Is(err, errRowMissing) || errors.Is(err, errStoredOtherwise) {
 		return false, nil //nolint:nilerr // All was taken back, and the caller goes one by one.
 	}
 	return err == nil, err
 }
 
-func (r *rows) applyAndCompare(s *shape, effects []effect, outcomes []change.Row) error {
-	if err := r.applyAll(s, effects); err != nil {
+func (w bulkWriter) applyAndCompare(netChanges []netChange, outcomes []change.Row) error {
+	if err := w.applyAll(netChanges); err != nil {
 		return err
 	}
 	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(row change.Row) bool { return row == nil })
-	stored, err := r.findAll(s, outcomes)
+	stored, err := w.rows.findAll(w.info, outcomes)
 	if err == nil && !slices.EqualFunc(stored, outcomes, slices.Equal) {
-		return errInexact
+		return errStoredOtherwise
 	}
 	return err
 }

@@ -9,19 +9,19 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// An array is a text[] in the server's binary form, which needs no quoting.
-type array struct {
+// A textArray is a text[] in the server's binary form, which needs no quoting.
+type textArray struct {
 	data  []byte
 	count uint32
 }
 
-// An array starts with its dimensions, whether it has a NULL, its element type, its length and its first index.
+// A binary array starts with its dimensions, whether it has a NULL, its element type, its length and its first index.
 const arrayHeader = 5 * 4
 
-func newArray() *array { return &array{data: make([]byte, arrayHeader)} }
+func newTextArray() *textArray { return &textArray{data: make([]byte, arrayHeader)} }
 
 // add appends an element. Nil is NULL.
-func (a *array) add(text []byte) {
+func (a *textArray) add(text []byte) {
 	length := uint32(len(text))
 	if text == nil {
 		length = ^uint32(0)
@@ -29,30 +29,31 @@ func (a *array) add(text []byte) {
 	a.data, a.count = append(binary.BigEndian.AppendUint32(a.data, length), text...), a.count+1
 }
 
-func (a *array) bytes() []byte {
+func (a *textArray) bytes() []byte {
 	for i, field := range []uint32{1, 1, pgtype.TextOID, a.count, 1} {
 		binary.BigEndian.PutUint32(a.data[4*i:], field)
 	}
 	return a.data
 }
 
-// A sheet passes many rows to one statement, as an array for each of some columns.
-type sheet struct {
+// columnArrays passes many rows to one statement, as an array for each of some columns.
+type columnArrays struct {
 	layout
 	columns []int
-	arrays  []*array
+	arrays  []*textArray
 	texts   [][]byte
 }
 
-func (l layout) newSheet(columns []int) *sheet {
-	return &sheet{
+func (l layout) newArrays(columns []int) *columnArrays {
+	return &columnArrays{
 		layout: l, columns: columns,
-		arrays: each(columns, func(int) *array { return newArray() }), texts: each(columns, func(int) []byte { return []byte{} }),
+		arrays: mapped(columns, func(int) *textArray { return newTextArray() }),
+		texts:  mapped(columns, func(int) []byte { return []byte{} }),
 	}
 }
 
-// add takes a value for each of the sheet's columns. If one is refused, it adds nothing.
-func (s *sheet) add(values change.Row) (err error) {
+// add takes a value for each of the columns. If one is refused, it adds nothing.
+func (s *columnArrays) add(values change.Row) (err error) {
 	for i, v := range values {
 		if v.Kind() > change.Null {
 			if s.texts[i], err = s.encode(s.texts[i][:0], s.columns[i], v); err != nil {
@@ -70,10 +71,10 @@ func (s *sheet) add(values change.Row) (err error) {
 	return nil
 }
 
-func (s *sheet) args() [][]byte { return each(s.arrays, (*array).bytes) }
+func (s *columnArrays) args() [][]byte { return mapped(s.arrays, (*textArray).bytes) }
 
-// from returns the sheet as a table u, whose column n counts its rows from 1.
-func (s *sheet) from() string {
+// from returns the arrays as a table u, whose column n counts its rows from 1.
+func (s *columnArrays) from() string {
 	var arrays, names []string
 	for i := range s.columns {
 		arrays, names = append(arrays, fmt.Sprintf("$%d::text[]", i+1)), append(names, fmt.Sprintf("c%d", i))
@@ -82,7 +83,7 @@ func (s *sheet) from() string {
 }
 
 // values returns the columns of u, each with its type.
-func (s *sheet) values() (values []string) {
+func (s *columnArrays) values() (values []string) {
 	for i, column := range s.columns {
 		values = append(values, fmt.Sprintf("u.c%d::%s", i, s.codecs[column].Cast()))
 	}

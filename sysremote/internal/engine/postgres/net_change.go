@@ -6,29 +6,29 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// An effect is what a run of changes does to one row in the end: it may be
+// A netChange is what a run of changes does to one row in the end: it may be
 // deleted, and it may then be inserted, or else be updated.
-type effect struct {
+type netChange struct {
 	identity        change.Row
 	deleted, insert bool
 	// values are those inserted or set, or nil.
 	values change.Row
 }
 
-// fold sums up the first changes, row by row, and returns how many. It stops
+// combine turns the first changes into one net change for each row, and returns how many it took. It stops
 // before one that needs to see the work of the others, and may take none.
-func (s *shape) fold(changes []change.Change) (effects []effect, count int) {
-	effects = make([]effect, 0, len(changes))
-	// Inserts alone need no summing up: the table tells if two of them clash.
+func (s *tableInfo) combine(changes []change.Change) (netChanges []netChange, count int) {
+	netChanges = make([]netChange, 0, len(changes))
+	// Inserts alone need no combining: the table tells if two of them clash.
 	plain := slices.IndexFunc(changes, func(c change.Change) bool { return c.Op != change.Insert })
 	if plain < 0 {
 		plain = len(changes)
 	}
-	if plain == len(changes) || len(s.table.Key) == 0 || s.looseKey() {
+	if plain == len(changes) || len(s.table.Key) == 0 || s.deferrableKey() {
 		for _, c := range changes[:plain] {
-			effects = append(effects, effect{insert: true, values: c.New})
+			netChanges = append(netChanges, netChange{insert: true, values: c.New})
 		}
-		return effects, plain
+		return netChanges, plain
 	}
 	places := make(map[string]int, len(changes))
 	var name []byte
@@ -39,7 +39,7 @@ func (s *shape) fold(changes []change.Change) (effects []effect, count int) {
 			identity = c.New
 		}
 		if !s.byKey(identity) || c.Op == change.Update && !s.plainUpdate(c.New) {
-			return effects, n
+			return netChanges, n
 		}
 		name = name[:0]
 		for _, i := range s.table.Key {
@@ -47,23 +47,23 @@ func (s *shape) fold(changes []change.Change) (effects []effect, count int) {
 		}
 		at, known := places[string(name)]
 		if !known {
-			at, places[string(name)], effects = len(effects), len(effects), append(effects, effect{identity: identity})
+			at, places[string(name)], netChanges = len(netChanges), len(netChanges), append(netChanges, netChange{identity: identity})
 		}
-		if !effects[at].add(c) {
-			return effects, n
+		if !netChanges[at].add(c) {
+			return netChanges, n
 		}
 	}
-	return effects, len(changes)
+	return netChanges, len(changes)
 }
 
 // plainUpdate reports whether set changes something, and leaves the row where it is.
-func (s *shape) plainUpdate(set change.Row) bool {
+func (s *tableInfo) plainUpdate(set change.Row) bool {
 	return slices.ContainsFunc(set, change.Value.Present) && !s.setsIdentity(set) &&
 		!slices.ContainsFunc(s.table.Key, func(i int) bool { return set[i].Present() })
 }
 
 // add reports false, and changes nothing, if the change cannot follow the earlier ones.
-func (e *effect) add(c *change.Change) bool {
+func (e *netChange) add(c *change.Change) bool {
 	switch {
 	case c.Op == change.Delete:
 		e.deleted, e.insert, e.values = true, false, nil

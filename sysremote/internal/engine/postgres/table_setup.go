@@ -1,0 +1,91 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+)
+
+// A tableSetup says how far one table is set up for capture.
+type tableSetup struct {
+	table *catalog.Table
+	// parts are the table itself and then its partitions. There are none if it is gone.
+	parts []physicalTable
+	// published is set if the publication has it, and unfiltered if that leaves out no row or column.
+	published, unfiltered bool
+	signature             signature
+}
+
+// A physicalTable is a table or one of its partitions.
+type physicalTable struct {
+	id, name string
+	// fullIdentity is set if the log has the whole of its old rows, and hasTrigger if it needs no trigger or has ours.
+	fullIdentity, hasTrigger bool
+}
+
+func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
+	names := newTextArray()
+	for _, t := range tables {
+		names.add([]byte(ddl.QuotedName(t)))
+	}
+	results, err := c.db.main.run(statement{args: [][]byte{names.bytes()}, formats: allBinary, sql: `
+		WITH RECURSIVE tree(place, id, depth) AS (
+			SELECT place, to_regclass(name)::oid, 0 FROM unnest($1::text[]) WITH ORDINALITY given(name, place)
+			UNION ALL SELECT place, inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = id
+			JOIN pg_class c ON c.oid = inhrelid AND relispartition)
+		SELECT place - 1, id, format('%I.%I', nspname, relname), relreplident = 'f' OR relkind = 'f',
+			relkind <> 'r' OR g.tgenabled = 'A', r.oid IS NOT NULL, coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NULL,
+			concat_ws(' ', id, relreplident, g.xmin, r.oid, p.xmin, (SELECT i.xmin FROM pg_inherits i WHERE inhrelid = id AND depth > 0)),
+			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
+			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END
+		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
+		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'
+		LEFT JOIN pg_publication p ON pubname = '` + ourName + `' LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = p.oid
+		ORDER BY place, depth, id`})
+	if err != nil {
+		return nil, err
+	}
+	setups := mapped(tables, func(t *catalog.Table) tableSetup { return tableSetup{table: t} })
+	for _, row := range results[0].Rows {
+		is := func(i int) bool { return string(row[i]) == sqlTrue }
+		place, _ := strconv.Atoi(string(row[0]))
+		f := &setups[place]
+		if len(f.parts) == 0 {
+			f.published, f.unfiltered = is(5), is(6)
+		}
+		f.parts = append(f.parts, physicalTable{id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4)})
+		s := &f.signature
+		for i, sum := range []*int64{&s.Capture, &s.Columns, &s.Files, &s.Definitions} {
+			*sum = digest(fmt.Sprint(*sum, " ", string(row[7+i])))
+		}
+		s.Parts, s.Labels = append(s.Parts, string(row[1])), append(s.Labels, strings.Fields(string(row[11]))...)
+	}
+	for i := range setups {
+		slices.Sort(setups[i].signature.Labels)
+	}
+	return setups, nil
+}
+
+func (f tableSetup) repairs() (script []string) {
+	for _, p := range f.parts {
+		if !p.fullIdentity {
+			script = append(script, rememberIdentitySQL(p.id), "ALTER TABLE ONLY "+p.name+" REPLICA IDENTITY FULL")
+		}
+		if !p.hasTrigger {
+			script = append(script,
+				"CREATE OR REPLACE TRIGGER "+truncateTrigger+" BEFORE TRUNCATE ON "+p.name+" EXECUTE FUNCTION "+truncateFunction,
+				"ALTER TABLE ONLY "+p.name+" ENABLE ALWAYS TRIGGER "+truncateTrigger)
+		}
+	}
+	if !f.unfiltered {
+		script = append(script, "ALTER PUBLICATION "+ourName+" DROP TABLE ONLY "+f.parts[0].name)
+	}
+	if !f.unfiltered || !f.published {
+		script = append(script, "ALTER PUBLICATION "+ourName+" ADD TABLE ONLY "+f.parts[0].name)
+	}
+	return script
+}
