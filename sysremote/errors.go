@@ -11,9 +11,9 @@ var (
 	// ErrBusy means that the database stayed locked. Nothing is lost; try later.
 	ErrBusy = engine.ErrBusy
 	// ErrTaken means that another agent has the channel.
-	ErrTaken = engine.ErrTaken
+	ErrTaken = engine.ErrLockHeld
 	// ErrNotMessage means that some bytes are somebody else's file.
-	ErrNotMessage = message.ErrForeign
+	ErrNotMessage = message.ErrNotMessage
 )
 
 type (

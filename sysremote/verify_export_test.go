@@ -12,6 +12,6 @@ import (
 // LogStep logs any bytes as a step of a verification, as a faulty peer might.
 func (s *Site) LogStep(ctx context.Context, peer string, step []byte) error {
 	return schema.NewWriter(ctx, s.site, 0).InTx(func(tx *site.Tx) error {
-		return tx.Log(peer, func(log *route.Log) error { return log.Instruct(MainChannel, change.Compare, step) })
+		return tx.Log(peer, func(log *route.LogWriter) error { return log.AddInstruction(MainChannel, change.Compare, step) })
 	})
 }

@@ -32,18 +32,18 @@ type Session struct {
 	Store *store.Store
 	Plan  *route.Plan
 	// Log has the peer as its origin.
-	Log *route.Log
+	Log *route.LogWriter
 	Now time.Time
 	// Recovery is the state of the recovery between this site and the peer, if there is one.
 	Recovery store.Recovery
 	// Held counts the changes that were held.
 	Held int64
 	// Dangling, if set, is told of every change made.
-	Dangling *Dangling
+	Dangling *DanglingCheck
 }
 
-// A Source says where in the peer's log some changes stand.
-type Source struct {
+// A LogPosition says where in the peer's log some changes stand.
+type LogPosition struct {
 	Channel string
 	// Commit is the offset of their transaction's commit. The earlier pieces of a long
 	// transaction have rising offsets between the previous commit and that one.
@@ -57,22 +57,22 @@ type Source struct {
 // An Applier applies one peer's transactions in a Session.
 type Applier interface {
 	// Apply makes changes of the present transaction.
-	Apply(changes []change.Change, from Source) error
+	Apply(changes []change.Change, from LogPosition) error
 	// Commit ends the transaction.
 	Commit() error
 	// Close closes the Log. The peer's LogReceived must be stored by then, as restatements carry it.
 	Close() error
 }
 
-// From returns the Applier for a peer. unseen belongs to that peer, and may have served earlier sessions.
-func (s *Session) From(peer *catalog.Peer, unseen *Unseen) (Applier, error) {
+// NewApplier returns the Applier for a peer. unseen belongs to that peer, and may have served earlier sessions.
+func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, error) {
 	unseen.stale = true
 	if !peer.Consolidated {
 		return newRemoteApplier(s, peer.Name, unseen)
 	}
 	a := &consolidatedApplier{session: s, unseen: unseen, writer: newConsolidatedWriter(s, peer.Name)}
 	if s.DB.Facts().RoundTrips {
-		return &bufferedApplier{next: a, mayBuffer: func(id change.TableID) bool { return !s.Plan.Table(id).Routed() }}, nil
+		return &bufferedApplier{next: a, mayBuffer: func(id change.TableID) bool { return !s.Plan.Table(id).NeedsLog() }}, nil
 	}
 	return a, nil
 }
@@ -102,7 +102,7 @@ func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64
 	if stored.Matches(set) {
 		return stored, nil
 	}
-	if rows, rewrites := t.Rows.(engine.Rewriting); rewrites {
+	if rows, rewrites := t.Rows.(engine.Respeller); rewrites {
 		updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
 	} else {
 		_, err = t.Rows.Update(t.Identity(stored), difference(stored, set))

@@ -78,7 +78,7 @@ func (s *Session) pickWinner(
 		localWins, why = true, "the consolidated site's value wins"
 	case catalog.ByLatest:
 		var writtenAt int64
-		writtenAt, err = s.Store.Written(t.RowName(stored), t.Columns[column].ID)
+		writtenAt, err = s.Store.WriteTimes.Get(t.RowName(stored), t.Columns[column].ID)
 		localWins, why = writtenAt > c.Time, "the later write wins"
 	case catalog.ByMin:
 		localWins, why = beats(t, column, local, remote, -1), "the smaller value wins"

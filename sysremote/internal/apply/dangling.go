@@ -13,9 +13,9 @@ import (
 // Beyond it, going through the whole table is as quick.
 const maxValuesToCheck = 500
 
-// Dangling finds the rows that applied changes have left referring to nothing.
+// DanglingCheck finds the rows that applied changes have left referring to nothing.
 // Foreign keys are not enforced on apply, because one bad row must not block the rest.
-type Dangling struct {
+type DanglingCheck struct {
 	checks []*foreignKeyCheck
 }
 
@@ -26,7 +26,7 @@ type foreignKeyCheck struct {
 	wholeTable bool
 }
 
-func (d *Dangling) note(t *route.Table, c *change.Change) {
+func (d *DanglingCheck) note(t *route.Table, c *change.Change) {
 	if d == nil {
 		return
 	}
@@ -47,7 +47,7 @@ func changesAny(c *change.Change, columns []int) bool {
 }
 
 // checkLater notes the value that a row has in some columns, which are one end of a foreign key.
-func (d *Dangling) checkLater(r *route.Reference, row change.Row, columns []int) {
+func (d *DanglingCheck) checkLater(r *route.Reference, row change.Row, columns []int) {
 	if r.Key.Partial {
 		return
 	}
@@ -73,7 +73,7 @@ func sameKey(a, b *route.Reference) bool {
 }
 
 // Report returns a sentence for each foreign key that has dangling rows, except those that skip picks, and starts afresh.
-func (d *Dangling) Report(skip func(from, to change.TableID) bool) (sentences []string, err error) {
+func (d *DanglingCheck) Report(skip func(from, to change.TableID) bool) (sentences []string, err error) {
 	checks := d.checks
 	d.checks = nil
 	for _, check := range checks {

@@ -16,7 +16,7 @@ func (s *Session) addException(kind, site string, t *route.Table, c *change.Chan
 	if kind == store.Held {
 		s.Held++
 	}
-	return s.Store.AddException(store.Exception{
+	return s.Store.Exceptions.Add(store.Exception{
 		Time: s.Now, Kind: kind, Site: site, Table: t.Name, TableID: t.ID, Op: c.Op, Reason: reason,
 		Old: store.CellsOf(t.Wide, c.Old), New: store.CellsOf(t.Wide, c.New), Kept: store.CellsOf(t.Wide, kept),
 	})
@@ -103,7 +103,7 @@ func (s *Session) changeOf(e *store.Exception) (*route.Table, *change.Change, er
 // eachRetriable calls each for a peer's changes to a table that are held here, and whose table and columns still exist.
 func (s *Session) eachRetriable(peer string, id change.TableID, each func(*store.Exception) error) error {
 	for next := int64(0); ; {
-		e, err := s.Store.ExceptionFrom(next)
+		e, err := s.Store.Exceptions.From(next)
 		if e == nil {
 			return err
 		}

@@ -12,12 +12,12 @@ type Merge struct {
 	session *Session
 	view    *route.View
 	// loaded counts the consolidated site's rows of each name.
-	loaded *store.Scratch
+	loaded *store.SpillMap
 }
 
 // Merge starts on one table, given as the consolidated site's view of it. The Log has no origin.
 func (s *Session) Merge(v *route.View) *Merge {
-	return &Merge{session: s, view: v, loaded: s.Store.Scratch()}
+	return &Merge{session: s, view: v, loaded: s.Store.Temp.SpillMap()}
 }
 
 // Add loads one of the consolidated site's rows.
@@ -38,7 +38,7 @@ func (m *Merge) Add(row change.Row) error {
 		}
 	}
 	for {
-		others, err := t.Rows.Rivals(row)
+		others, err := t.Rows.UniqueConflicts(row)
 		if err != nil {
 			return err
 		}

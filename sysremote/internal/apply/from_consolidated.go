@@ -12,11 +12,11 @@ import (
 // do so exactly, it asks for the rows to be restated.
 type consolidatedApplier struct {
 	session *Session
-	unseen  *Unseen
+	unseen  *UnseenIndex
 	writer  consolidatedWriter
 	// A sweep restates a whole table, and ends by removing the other rows. While one
 	// is under way, restated holds the names of the rows so far, and sweepFlags its flags.
-	restated   *store.Scratch
+	restated   *store.SpillMap
 	sweepFlags change.Flags
 	// deleted is the row that the first half of a key change removed. The second half needs this site's own columns from it.
 	deleted change.Row
@@ -24,7 +24,7 @@ type consolidatedApplier struct {
 	migratedFirst *bool
 }
 
-func (a *consolidatedApplier) Apply(changes []change.Change, from Source) error {
+func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) error {
 	changes, err := a.fitToOwnMigration(changes)
 	if err != nil {
 		return err
@@ -65,12 +65,12 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 	case change.Restate:
 		err = a.restate(t, c, seen)
 	case change.BeginSweep:
-		a.restated, a.sweepFlags = a.session.Store.Scratch(), c.Flags
+		a.restated, a.sweepFlags = a.session.Store.Temp.SpillMap(), c.Flags
 	case change.EndSweep:
 		err = a.endSweep(t, seen)
 		a.sweepFlags = 0
 	}
-	if refusal := engine.RefusalOf(err); refusal != nil {
+	if refusal := engine.AsConstraintError(err); refusal != nil {
 		return a.holdOrAsk(t, c, seen, refusal)
 	}
 	return err
@@ -78,7 +78,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 
 // holdOrAsk holds a change that the table refuses, unless the cause may be a write of
 // this site's that the consolidated site has yet to judge. Then the row is asked for again.
-func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen offsets.Vector, refusal *engine.Refusal) error {
+func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen offsets.Vector, refusal *engine.ConstraintError) error {
 	if err := a.unseen.refresh(a.session.Plan, seen); err != nil {
 		return err
 	}
@@ -143,7 +143,7 @@ func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) erro
 	if a.restated = nil; v == nil || restated == nil {
 		return nil
 	}
-	surplus := a.session.Store.Spool()
+	surplus := a.session.Store.Temp.Spool()
 	err := t.Rows.Scan(func(row change.Row) error {
 		name := t.RowName(v.Project(row))
 		if found, err := restated.Get(name); found != "" || err != nil {

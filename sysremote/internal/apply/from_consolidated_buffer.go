@@ -25,7 +25,7 @@ type bufferedApplier struct {
 	index map[change.TableID]int
 }
 
-func (b *bufferedApplier) Apply(changes []change.Change, from Source) (err error) {
+func (b *bufferedApplier) Apply(changes []change.Change, from LogPosition) (err error) {
 	for i := 0; err == nil && i < len(changes); i++ {
 		if c := &changes[i]; isWrite(c) && b.mayBuffer(c.Table) {
 			err = b.add(*c)
@@ -68,7 +68,7 @@ func (b *bufferedApplier) copyRow(row change.Row) change.Row {
 func (b *bufferedApplier) Flush() error {
 	for _, changes := range b.tables {
 		// Only restatements go by what the consolidated site had seen, and those are never buffered.
-		if err := b.next.Apply(changes, Source{}); err != nil {
+		if err := b.next.Apply(changes, LogPosition{}); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ type directApplier struct {
 	excluded func(change.TableID) bool
 }
 
-func (a directApplier) Apply(changes []change.Change, _ Source) error {
+func (a directApplier) Apply(changes []change.Change, _ LogPosition) error {
 	t := a.writer.session.Plan.Table(changes[0].Table)
 	if t == nil || t.Unfit != "" || a.excluded(t.ID) {
 		return ErrNotPlain

@@ -23,7 +23,7 @@ func newConsolidatedWriter(s *Session, consolidated string) consolidatedWriter {
 // applyDirectly is the fast path: it hands the leading changes to the engine without logging them, which will do
 // if no remote of this site has the table. It returns how many it made, and stops at any that needs more care.
 func (w consolidatedWriter) applyDirectly(t *route.Table, changes []change.Change) (int, error) {
-	if t.Routed() {
+	if t.NeedsLog() {
 		return 0, nil
 	}
 	v := w.share.View(t.ID)
@@ -70,7 +70,7 @@ func (w consolidatedWriter) update(t *route.Table, stored, set change.Row, writt
 // ask has the consolidated site restate a row.
 func (w consolidatedWriter) ask(t *route.Table, row change.Row) error {
 	if v := w.share.View(t.ID); v != nil {
-		return w.session.Log.Tell(&change.Change{Op: change.Ask, Table: t.ID, Old: t.Identity(v.Project(row))})
+		return w.session.Log.AddForOrigin(&change.Change{Op: change.Ask, Table: t.ID, Old: t.Identity(v.Project(row))})
 	}
 	return nil
 }
@@ -79,7 +79,7 @@ func (w consolidatedWriter) ask(t *route.Table, row change.Row) error {
 func (w consolidatedWriter) makeWay(t *route.Table, row, replaced change.Row, write func() error) error {
 	for {
 		refused := write()
-		if refusal := engine.RefusalOf(refused); refusal == nil || !refusal.Clash {
+		if refusal := engine.AsConstraintError(refused); refusal == nil || !refusal.Duplicate {
 			return refused
 		}
 		others, err := uniqueConflicts(t, row, replaced)
@@ -87,7 +87,7 @@ func (w consolidatedWriter) makeWay(t *route.Table, row, replaced change.Row, wr
 			return err
 		}
 		// Under a constraint that only this site has, two rows would drive each other out for ever.
-		if len(others) == 0 || slices.ContainsFunc(others, func(other engine.Rival) bool { return !holdsAbove(t, other.Unique) }) {
+		if len(others) == 0 || slices.ContainsFunc(others, func(other engine.UniqueConflict) bool { return !holdsAbove(t, other.Unique) }) {
 			return refused
 		}
 		if err := w.freeUniqueValue(t, others[0]); err != nil {
@@ -105,7 +105,7 @@ func holdsAbove(t *route.Table, unique catalog.Unique) bool {
 
 // freeUniqueValue takes a unique value from a row, and asks what the row really is. Setting
 // it to NULL is better than deleting the row, which can then still be updated here and below.
-func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.Rival) error {
+func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.UniqueConflict) error {
 	row := other.Row
 	if err := w.ask(t, row); err != nil {
 		return err
@@ -117,7 +117,7 @@ func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.Rival) 
 		}
 		set := make(change.Row, len(row))
 		set[i] = change.NullValue()
-		if _, err := w.session.update(t, row, set, 0); engine.RefusalOf(err) == nil {
+		if _, err := w.session.update(t, row, set, 0); engine.AsConstraintError(err) == nil {
 			return err
 		}
 	}

@@ -16,7 +16,7 @@ import (
 type remote struct {
 	name   string
 	share  *route.Share
-	unseen *Unseen
+	unseen *UnseenIndex
 	// seen is how far the remote had applied our log when it made the present changes.
 	seen offsets.Vector
 	// historyLost is set if our log no longer has all entries after seen, so that the remote may be behind on any row.
@@ -42,13 +42,13 @@ type remoteApplier struct {
 	recovery *recoveryMerge
 }
 
-func newRemoteApplier(s *Session, name string, unseen *Unseen) (*remoteApplier, error) {
-	anyHeld, err := s.Store.HasHolds(name)
+func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (*remoteApplier, error) {
+	anyHeld, err := s.Store.Holds.Any(name)
 	r := &remote{name: name, share: s.Plan.Share(name), unseen: unseen, resync: map[change.TableID]bool{}}
 	holds := &holdRules{session: s, remote: r, anyHeld: anyHeld}
 	writer := &remoteWriter{session: s, remote: r, holds: holds}
 	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: newDeferredChanges(s.Store)}
-	server, _ := s.DB.(engine.Server)
+	server, _ := s.DB.(engine.Batcher)
 	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
 	a := &remoteApplier{session: s, remote: r, holds: holds, tx: tx, batch: batch}
 	a.setSeen(nil)
@@ -60,7 +60,7 @@ func (a *remoteApplier) setSeen(seen offsets.Vector) {
 	a.remote.seen, a.remote.historyLost = seen, remoteWasRestored || a.remote.unseen.prunedPast(seen)
 }
 
-func (a *remoteApplier) Apply(changes []change.Change, from Source) error {
+func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
 	if !maps.Equal(from.Seen, a.remote.seen) {
 		if err := a.batch.flush(); err != nil {
 			return err
@@ -127,5 +127,5 @@ func (a *remoteApplier) Close() error {
 		return err
 	}
 	// The new holds last until the remote has seen the commit that has their answers.
-	return a.session.Store.Answer(a.remote.name, log.LastCommit())
+	return a.session.Store.Holds.SetAnswerOffset(a.remote.name, log.LastCommit())
 }

@@ -24,7 +24,7 @@ type remoteBatch struct {
 	session *Session
 	remote  *remote
 	// server is nil if the database is in this process. Nothing is collected then.
-	server  engine.Server
+	server  engine.Batcher
 	tx      *remoteTx
 	changes []change.Change
 	rows    map[string]bool

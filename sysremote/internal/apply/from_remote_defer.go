@@ -121,15 +121,15 @@ func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (st
 type deferredChanges struct {
 	spool *store.Spool
 	// effects holds wouldCreate or wouldChange for each row.
-	effects *store.Scratch
+	effects *store.SpillMap
 	// deletes gives the place in the spool of a row's last change, if that is a delete.
-	deletes *store.Scratch
+	deletes *store.SpillMap
 }
 
 const wouldChange, wouldCreate = "c", "n"
 
 func newDeferredChanges(st *store.Store) *deferredChanges {
-	return &deferredChanges{spool: st.Spool(), effects: st.Scratch(), deletes: st.Scratch()}
+	return &deferredChanges{spool: st.Temp.Spool(), effects: st.Temp.SpillMap(), deletes: st.Temp.SpillMap()}
 }
 
 func (d *deferredChanges) len() int64 { return d.spool.Len() }

@@ -65,7 +65,7 @@ func (w *remoteWriter) write(t *route.Table, c *change.Change) error {
 func (w *remoteWriter) insert(v *route.View, c *change.Change) (asAsked bool, err error) {
 	t := v.Table
 	stored, err := t.Rows.Insert(c.New)
-	if refusal := engine.RefusalOf(err); refusal != nil && refusal.Clash {
+	if refusal := engine.AsConstraintError(err); refusal != nil && refusal.Duplicate {
 		if repeated, err := w.isRepeatedInsert(t, c.New); repeated || err != nil {
 			return true, err
 		}
@@ -116,7 +116,7 @@ func (w *remoteWriter) update(v *route.View, c *change.Change, stored change.Row
 		}
 	}
 	updated, err := s.update(t, stored, resolved.set, c.Time)
-	if refusal := engine.RefusalOf(err); refusal != nil && refusal.Clash {
+	if refusal := engine.AsConstraintError(err); refusal != nil && refusal.Duplicate {
 		return false, w.holds.duplicateError(t, wanted, stored, refusal)
 	} else if err != nil {
 		return false, err
@@ -149,7 +149,7 @@ func (w *remoteWriter) cascade(v *route.View, old, updated change.Row) error {
 		for ; err == nil && count > 0; count-- {
 			_, err = w.session.update(t, stored, set, 0)
 		}
-		refused := engine.RefusalOf(err) != nil
+		refused := engine.AsConstraintError(err) != nil
 		if err != nil && !refused || stored == nil {
 			return err
 		}

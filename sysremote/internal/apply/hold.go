@@ -27,7 +27,7 @@ func (e *holdError) Error() string { return e.reason }
 
 // holdErrorOf returns why a change that failed with err is to be held, or nil if err is no reason to hold it.
 func holdErrorOf(err error) *holdError {
-	if refusal := engine.RefusalOf(err); refusal != nil {
+	if refusal := engine.AsConstraintError(err); refusal != nil {
 		return &holdError{reason: "the table refuses it: " + refusal.Reason, byConstraint: true}
 	}
 	hold, _ := errors.AsType[*holdError](err)
@@ -81,7 +81,7 @@ func checkFollowers(v *route.View, stored, updated change.Row) error {
 }
 
 // duplicateError explains a refusal of row, which was to replace another or nil, because its key or a unique value is taken.
-func (h *holdRules) duplicateError(t *route.Table, row, replaced change.Row, refusal *engine.Refusal) error {
+func (h *holdRules) duplicateError(t *route.Table, row, replaced change.Row, refusal *engine.ConstraintError) error {
 	others, err := uniqueConflicts(t, row, replaced)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (h *holdRules) isHeld(name string) (bool, error) {
 	if !h.anyHeld {
 		return false, nil
 	}
-	return h.session.Store.IsHeld(h.remote.name, name, h.remote.seen)
+	return h.session.Store.Holds.IsHeld(h.remote.name, name, h.remote.seen)
 }
 
 // hold keeps a change as an exception, and undoes it at the remote with an answer: a restatement that cannot be skipped.
@@ -168,7 +168,7 @@ func (h *holdRules) hold(t *route.Table, c *change.Change, why *holdError) error
 		}
 		h.anyHeld = true
 		for _, name := range t.Names(row) {
-			if err := s.Store.Hold(store.Stream{Peer: h.remote.name, Channel: s.Log.Channel(t.ID)}, name); err != nil {
+			if err := s.Store.Holds.Add(store.Stream{Peer: h.remote.name, Channel: s.Log.Channel(t.ID)}, name); err != nil {
 				return err
 			}
 		}

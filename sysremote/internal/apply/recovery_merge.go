@@ -26,7 +26,7 @@ func newRecoveryMerge(s *Session, r *remote) (*recoveryMerge, error) {
 	}
 	m := &recoveryMerge{session: s, edits: edits}
 	s.Log.Recovering = true
-	users, err := s.Store.Users()
+	users, err := s.Store.Peers.All()
 	for _, u := range users {
 		isFresher := u.Consolidate == "N" && u.Recovery.AsOf > s.Recovery.AsOf
 		if share := s.Plan.Share(u.Peer); isFresher && share != nil && !slices.Contains(m.fresher, share) {
@@ -156,12 +156,12 @@ func (e edit) setAllWritten() {
 // An editIndex holds the edit of each row, read from the log for one remote.
 type editIndex struct {
 	session *Session
-	rows    *store.Scratch
+	rows    *store.SpillMap
 }
 
 func newEditIndex(s *Session, r *remote) (*editIndex, error) {
-	x := &editIndex{session: s, rows: s.Store.Scratch()}
-	streams, err := s.Store.Streams(r.name)
+	x := &editIndex{session: s, rows: s.Store.Temp.SpillMap()}
+	streams, err := s.Store.Peers.Streams(r.name)
 	for i := 0; err == nil && i < len(streams); i++ {
 		// The remote has the first changes already: they were logged again after the restore.
 		skip, inBackupSweep := streams[i].Recovery.Had, false
@@ -170,10 +170,10 @@ func newEditIndex(s *Session, r *remote) (*editIndex, error) {
 			case skip >= 0:
 			case c.Op == change.BeginSweep:
 				// If the store lists the rows that were written without capture, the sweep only restates the backup.
-				inBackupSweep, err = s.Store.IsUnlogged(t.ID, "")
+				inBackupSweep, err = s.Store.UnloggedRows.Has(t.ID, "")
 			case c.Op == change.EndSweep:
 				inBackupSweep = false
-			case c.Op == change.Restate && !inBackupSweep, isWrite(c) && c.Flags&change.Reclaimed == 0:
+			case c.Op == change.Restate && !inBackupSweep, isWrite(c) && c.Flags&change.Recovered == 0:
 				err = x.add(t, c)
 			}
 			return err
@@ -233,7 +233,7 @@ func (x *editIndex) of(t *route.Table, row change.Row) (edit, error) {
 	if err != nil {
 		return e, err
 	}
-	unlogged, err := x.session.Store.IsUnlogged(t.ID, name)
+	unlogged, err := x.session.Store.UnloggedRows.Has(t.ID, name)
 	if unlogged {
 		e.touched = true
 		e.setAllWritten()

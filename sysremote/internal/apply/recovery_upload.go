@@ -10,20 +10,20 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Pending is a remote's own changes that a restored consolidated site may never have had. The remote
+// UnconfirmedChanges is a remote's own changes that a restored consolidated site may never have had. The remote
 // uploads its rows as they were without them, and then sends the changes, to be judged like any other.
-type Pending struct {
+type UnconfirmedChanges struct {
 	changes *store.Spool
 	// before holds, by name, each changed row as it was without the changes, and how many of it there were.
-	before *store.Scratch
+	before *store.SpillMap
 	// names lists those rows by table.
 	names map[change.TableID]*store.Spool
 }
 
-// Pending reads them from the log for the consolidated site, which has applied that log as far as applied says.
-func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pending, error) {
-	p := &Pending{changes: s.Store.Spool(), before: s.Store.Scratch(), names: map[change.TableID]*store.Spool{}}
-	share, toUndo := s.Plan.Share(streams[0].Peer), s.Store.Spool()
+// UnconfirmedChanges reads them from the log for the consolidated site, which has applied that log as far as applied says.
+func (s *Session) UnconfirmedChanges(streams []*store.StreamState, applied offsets.Vector) (*UnconfirmedChanges, error) {
+	p := &UnconfirmedChanges{changes: s.Store.Temp.Spool(), before: s.Store.Temp.SpillMap(), names: map[change.TableID]*store.Spool{}}
+	share, toUndo := s.Plan.Share(streams[0].Peer), s.Store.Temp.Spool()
 	for _, u := range streams {
 		err := s.eachLogged(u.Stream, applied[u.Channel], func(t *route.Table, c *change.Change) error {
 			if !isWrite(c) || !identifiesRow(t, c) {
@@ -46,7 +46,7 @@ func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pendi
 		c := change.Unpack(packed)
 		if v := share.View(c.Table); v != nil {
 			if p.names[c.Table] == nil {
-				p.names[c.Table] = s.Store.Spool()
+				p.names[c.Table] = s.Store.Temp.Spool()
 			}
 			if err := p.undo(v, c); err != nil {
 				return nil, err
@@ -59,8 +59,8 @@ func (s *Session) Pending(streams []*store.User, applied offsets.Vector) (*Pendi
 // eachLogged calls each for the entries of a stream's log after a commit, in order.
 func (s *Session) eachLogged(stream store.Stream, after offsets.Offset, each func(*route.Table, *change.Change) error) error {
 	var block message.Block
-	return s.Store.Queue(stream, after, func(e store.Entry) (bool, error) {
-		encoded, err := s.Store.Block(e)
+	return s.Store.Log.Queue(stream, after, func(e store.Entry) (bool, error) {
+		encoded, err := s.Store.Log.Block(e)
 		if err == nil {
 			err = block.Decode([]byte(encoded), s.Plan.Describe, true)
 		}
@@ -77,7 +77,7 @@ func (s *Session) eachLogged(stream store.Stream, after offsets.Offset, each fun
 }
 
 // undo takes a change back in p.before. A value that the consolidated site has since overwritten stays.
-func (p *Pending) undo(v *route.View, c *change.Change) error {
+func (p *UnconfirmedChanges) undo(v *route.View, c *change.Change) error {
 	rows := rowsOf(v.Table, c)
 	if c.Op == change.Update && len(rows) == 1 {
 		return p.modify(v, c.Old, func(row change.Row, count int64) (change.Row, int64) {
@@ -110,7 +110,7 @@ func (p *Pending) undo(v *route.View, c *change.Change) error {
 }
 
 // modify changes what p.before holds for the identity of a row. That starts as what the table holds.
-func (p *Pending) modify(v *route.View, of change.Row, modify func(row change.Row, count int64) (change.Row, int64)) error {
+func (p *UnconfirmedChanges) modify(v *route.View, of change.Row, modify func(row change.Row, count int64) (change.Row, int64)) error {
 	t := v.Table
 	name := t.RowName(of)
 	row, count, found, err := getCounted(p.before, name)
@@ -128,7 +128,7 @@ func (p *Pending) modify(v *route.View, of change.Row, modify func(row change.Ro
 }
 
 // scan sends the rows of a view as they were without the changes.
-func (p *Pending) scan(v *route.View, send func(change.Row, change.Flags) error) error {
+func (p *UnconfirmedChanges) scan(v *route.View, send func(change.Row, change.Flags) error) error {
 	names := p.names[v.Table.ID]
 	err := v.Table.Rows.Scan(func(row change.Row) error {
 		if row = v.Project(row); names != nil {
@@ -151,7 +151,7 @@ func (p *Pending) scan(v *route.View, send func(change.Row, change.Flags) error)
 }
 
 // SendRows uploads the whole share as it was without the changes. The Log has the consolidated site as its origin.
-func (p *Pending) SendRows(s *Session) error {
+func (p *UnconfirmedChanges) SendRows(s *Session) error {
 	for _, v := range s.Plan.Share(s.Plan.Catalog().Parent().Name).Views() {
 		if err := s.logUpload(v.Table, func(send func(change.Row, change.Flags) error) error { return p.scan(v, send) }); err != nil {
 			return err
@@ -161,6 +161,6 @@ func (p *Pending) SendRows(s *Session) error {
 }
 
 // SendWork logs the changes again. That must be in a later transaction than the rows.
-func (p *Pending) SendWork(s *Session) error {
-	return p.changes.Drain(func(packed change.Row) error { return s.Log.Tell(change.Unpack(packed)) })
+func (p *UnconfirmedChanges) SendWork(s *Session) error {
+	return p.changes.Drain(func(packed change.Row) error { return s.Log.AddForOrigin(change.Unpack(packed)) })
 }

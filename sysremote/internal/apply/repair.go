@@ -10,33 +10,33 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Judge serves a verification of one table. It tells which rows can be compared with
+// A RowRepairer serves a verification of one table. It tells which rows can be compared with
 // the peer's, and repairs them at a remote. The Session's Log has that peer as its origin.
-type Judge struct {
+type RowRepairer struct {
 	session *Session
 	writer  consolidatedWriter
-	unseen  *Unseen
+	unseen  *UnseenIndex
 	table   *route.Table
 	seen    offsets.Vector
 }
 
-// Judge returns one for a step of the verification. seen is how far the peer had applied our log when it logged the step.
-func (s *Session) Judge(t *route.Table, unseen *Unseen, seen offsets.Vector) (*Judge, error) {
-	j := &Judge{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, table: t, seen: seen}
+// NewRowRepairer returns one for a step of the verification. seen is how far the peer had applied our log when it logged the step.
+func (s *Session) NewRowRepairer(t *route.Table, unseen *UnseenIndex, seen offsets.Vector) (*RowRepairer, error) {
+	j := &RowRepairer{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, table: t, seen: seen}
 	return j, unseen.Index(s.Plan, seen)
 }
 
-// Busy reports whether our log holds something on a row that the peer had not seen.
+// InFlight reports whether our log holds something on a row that the peer had not seen.
 // If it does not, the two sites have applied the same changes to the row, and it must be equal.
-func (j *Judge) Busy(identity change.Row) (bool, error) {
+func (j *RowRepairer) InFlight(identity change.Row) (bool, error) {
 	inFlight, err := j.unseen.columnsInFlight(j.table, identity, j.seen)
 	return inFlight != 0, err
 }
 
-// Mend leaves count rows with an identity, each as wanted, and keeps what that replaces as exceptions.
+// Repair leaves count rows with an identity, each as wanted, and keeps what that replaces as exceptions.
 // It leaves alone the columns with changes on their way up. differing returns the values of
-// wanted that a stored row lacks. The error may be a [*engine.Refusal].
-func (j *Judge) Mend(identity, wanted change.Row, count int64, differing func(stored, wanted change.Row) change.Row) error {
+// wanted that a stored row lacks. The error may be a [*engine.ConstraintError].
+func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing func(stored, wanted change.Row) change.Row) error {
 	t := j.table
 	inFlight, err := j.unseen.columnsInFlight(t, identity, j.seen)
 	if err != nil {
@@ -66,14 +66,14 @@ func (j *Judge) Mend(identity, wanted change.Row, count int64, differing func(st
 	return j.session.Log.Repaired(t, stored, count)
 }
 
-func (j *Judge) delete(stored change.Row) error {
+func (j *RowRepairer) delete(stored change.Row) error {
 	if err := j.session.delete(j.table, stored); err != nil {
 		return err
 	}
 	return j.keep(stored, nil)
 }
 
-func (j *Judge) update(stored, set change.Row, except columnSet) error {
+func (j *RowRepairer) update(stored, set change.Row, except columnSet) error {
 	for i := range set {
 		if except.has(i) {
 			set[i] = change.Value{}
@@ -93,15 +93,15 @@ func (j *Judge) update(stored, set change.Row, except columnSet) error {
 }
 
 // keepDisplaced calls write, which stores row in place of replaced, and keeps the rows that make way for it.
-func (j *Judge) keepDisplaced(row, replaced change.Row, write func() error) error {
+func (j *RowRepairer) keepDisplaced(row, replaced change.Row, write func() error) error {
 	t := j.table
 	others, err := uniqueConflicts(t, row, replaced)
 	if err != nil {
 		return err
 	}
-	others = slices.CompactFunc(others, func(a, b engine.Rival) bool { return slices.Equal(a.Row, b.Row) })
+	others = slices.CompactFunc(others, func(a, b engine.UniqueConflict) bool { return slices.Equal(a.Row, b.Row) })
 	refused := write()
-	if refused != nil && engine.RefusalOf(refused) == nil {
+	if refused != nil && engine.AsConstraintError(refused) == nil {
 		return refused
 	}
 	for _, other := range others {
@@ -117,7 +117,7 @@ func (j *Judge) keepDisplaced(row, replaced change.Row, write func() error) erro
 }
 
 // keep makes an exception of what a row was before the repair. now is nil if the row is gone.
-func (j *Judge) keep(was, now change.Row) error {
+func (j *RowRepairer) keep(was, now change.Row) error {
 	undo := undoOf(j.table, was, now)
 	if now != nil {
 		undo.Old = j.table.Identity(now) // The repair may have changed how the key is spelt.

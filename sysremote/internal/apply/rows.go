@@ -58,18 +58,18 @@ func difference(row, set change.Row) change.Row {
 }
 
 // uniqueConflicts returns the stored rows that hold a unique value of row, except the one that it is to replace.
-func uniqueConflicts(t *route.Table, row, replaced change.Row) ([]engine.Rival, error) {
-	others, err := t.Rows.Rivals(row)
-	return slices.DeleteFunc(others, func(other engine.Rival) bool { return slices.Equal(other.Row, replaced) }), err
+func uniqueConflicts(t *route.Table, row, replaced change.Row) ([]engine.UniqueConflict, error) {
+	others, err := t.Rows.UniqueConflicts(row)
+	return slices.DeleteFunc(others, func(other engine.UniqueConflict) bool { return slices.Equal(other.Row, replaced) }), err
 }
 
 // putCounted keeps a row and a number under a name.
-func putCounted(rows *store.Scratch, name string, row change.Row, count int64) error {
+func putCounted(rows *store.SpillMap, name string, row change.Row, count int64) error {
 	return rows.Put(name, append(change.Row{change.Int(count)}, row...).Encode())
 }
 
 // getCounted returns what putCounted has kept.
-func getCounted(rows *store.Scratch, name string) (row change.Row, count int64, found bool, err error) {
+func getCounted(rows *store.SpillMap, name string) (row change.Row, count int64, found bool, err error) {
 	encoded, err := rows.Get(name)
 	if encoded == "" {
 		return nil, 0, false, err

@@ -10,24 +10,24 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Unsent keeps a remote's own data safe while its share changes: the rows and columns that it had before they joined
+// ShareChange keeps a remote's own data safe while its share changes: the rows and columns that it had before they joined
 // the share, and its changes that are still on their way up. The Session's Log has the consolidated site as its origin.
-type Unsent struct {
+type ShareChange struct {
 	session *Session
 	writer  consolidatedWriter
-	unseen  *Unseen
+	unseen  *UnseenIndex
 	// seen is how far the consolidated site had applied our log when it changed the share.
 	seen offsets.Vector
 }
 
-// Unsent returns one. unseen belongs to the consolidated site.
-func (s *Session) Unsent(unseen *Unseen, seen offsets.Vector) Unsent {
+// NewShareChange returns one. unseen belongs to the consolidated site.
+func (s *Session) NewShareChange(unseen *UnseenIndex, seen offsets.Vector) ShareChange {
 	unseen.stale = true
-	return Unsent{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, seen: seen}
+	return ShareChange{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, seen: seen}
 }
 
 // scan calls each for the rows of an inherited table that have a change on its way up, or for those that have none.
-func (u Unsent) scan(id change.TableID, inFlight bool, each func(change.Row) error) error {
+func (u ShareChange) scan(id change.TableID, inFlight bool, each func(change.Row) error) error {
 	v := u.writer.share.View(id)
 	return v.Table.Rows.Scan(func(row change.Row) error {
 		changed, err := u.unseen.refreshTouched(u.session.Plan, v.Table.RowName(v.Project(row)), u.seen)
@@ -39,14 +39,14 @@ func (u Unsent) scan(id change.TableID, inFlight bool, each func(change.Row) err
 }
 
 // OfferRows sends up the rows that a table had before it joined the share.
-func (u Unsent) OfferRows(id change.TableID) error {
+func (u ShareChange) OfferRows(id change.TableID) error {
 	return u.scan(id, false, func(row change.Row) error {
 		return u.session.Log.SendUp(&change.Change{Op: change.Insert, Table: id, New: row})
 	})
 }
 
 // OfferColumns sends up the values that this site's own columns had before they joined the share.
-func (u Unsent) OfferColumns(id change.TableID, columns []catalog.Column) error {
+func (u ShareChange) OfferColumns(id change.TableID, columns []catalog.Column) error {
 	t := u.session.Plan.Table(id)
 	return t.Rows.Scan(func(row change.Row) error {
 		return u.session.Log.SendUp(&change.Change{Op: change.Update, Table: id, Old: unwritten(t, row, columns), New: row})
@@ -70,7 +70,7 @@ func unwritten(t *route.Table, row change.Row, columns []catalog.Column) change.
 // OfferSince sends up a change that was made since this site's own migration, as far as it concerns the
 // columns which that added, or whole if columns is nil. The consolidated site may have had the rest of the change
 // before its own migration, which may then have made something else of the row. So the row is asked for too.
-func (u Unsent) OfferSince(c *change.Change, columns []catalog.Column) error {
+func (u ShareChange) OfferSince(c *change.Change, columns []catalog.Column) error {
 	if columns == nil {
 		return u.session.Log.SendUp(c)
 	}
@@ -92,13 +92,13 @@ func (u Unsent) OfferSince(c *change.Change, columns []catalog.Column) error {
 
 // AskMigrated asks for the rows of a table that the consolidated site's migration cannot have treated
 // as this site's did: those with changes on their way up, and those whose changes are held here.
-func (u Unsent) AskMigrated(id change.TableID) error {
+func (u ShareChange) AskMigrated(id change.TableID) error {
 	s := u.session
 	err := s.eachRetriable(u.unseen.peer, id, func(e *store.Exception) error {
 		if err := s.AskAgain(e); err != nil {
 			return err
 		}
-		return s.Store.DropException(e.ID)
+		return s.Store.Exceptions.Drop(e.ID)
 	})
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (u Unsent) AskMigrated(id change.TableID) error {
 }
 
 // Ask has a row restated that this site could not keep.
-func (u Unsent) Ask(id change.TableID, row change.Row) error {
+func (u ShareChange) Ask(id change.TableID, row change.Row) error {
 	if t := u.session.Plan.Table(id); hasKey(t, row) {
 		return u.writer.ask(t, row)
 	}
@@ -116,8 +116,8 @@ func (u Unsent) Ask(id change.TableID, row change.Row) error {
 
 // Withdraw removes the rows with changes on their way up, and asks for them again. The other
 // rows are as the consolidated site has them, so they satisfy any constraint that it has added.
-func (u Unsent) Withdraw(id change.TableID) error {
-	t, rows := u.session.Plan.Table(id), u.session.Store.Spool()
+func (u ShareChange) Withdraw(id change.TableID) error {
+	t, rows := u.session.Plan.Table(id), u.session.Store.Temp.Spool()
 	if err := u.scan(id, true, rows.Add); err != nil {
 		return err
 	}

@@ -14,14 +14,14 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Unseen is an index, by row, of the entries in our log for one peer that the peer had not seen when
+// UnseenIndex is an index, by row, of the entries in our log for one peer that the peer had not seen when
 // it made its changes. It is built when first asked, which is never if the peer only receives.
-type Unseen struct {
+type UnseenIndex struct {
 	store  *store.Store
 	peer   string
 	queues []indexedQueue
 	// rows holds a rowHistory for the name of each row.
-	rows *store.Scratch
+	rows *store.SpillMap
 	// lastWrite holds the last commit that touched a row of each table.
 	lastWrite map[change.TableID]commitRef
 	// lastTableWide holds the last commit that may concern all rows of a table, such as a sweep.
@@ -76,9 +76,9 @@ func writtenColumns(t *route.Table, c *change.Change) (written columnSet) {
 func sweepName(t *route.Table) string               { return "\x00sweep " + strconv.Itoa(int(t.ID)) }
 func askName(t *route.Table, row change.Row) string { return "\x00" + t.RowName(row) }
 
-// NewUnseen returns an empty index for all streams of a peer. A rollback, or a new stream, makes it invalid.
-func NewUnseen(st *store.Store, streams []*store.User) *Unseen {
-	u := &Unseen{store: st, peer: streams[0].Peer, rows: st.Scratch()}
+// NewUnseenIndex returns an empty index for all streams of a peer. A rollback, or a new stream, makes it invalid.
+func NewUnseenIndex(st *store.Store, streams []*store.StreamState) *UnseenIndex {
+	u := &UnseenIndex{store: st, peer: streams[0].Peer, rows: st.Temp.SpillMap()}
 	u.lastWrite, u.lastTableWide = map[change.TableID]commitRef{}, map[change.TableID]commitRef{}
 	for _, s := range streams {
 		u.queues = append(u.queues, indexedQueue{stream: s.Stream, pruned: s.Pruned.Offset})
@@ -87,27 +87,27 @@ func NewUnseen(st *store.Store, streams []*store.User) *Unseen {
 }
 
 // Close frees what it holds.
-func (u *Unseen) Close() error { return u.rows.Clear() }
+func (u *UnseenIndex) Close() error { return u.rows.Clear() }
 
-func (u *Unseen) empty() bool { return u.rows.Empty() }
+func (u *UnseenIndex) empty() bool { return u.rows.Empty() }
 
-func (u *Unseen) isAfter(at commitRef, seen offsets.Vector) bool {
+func (u *UnseenIndex) isAfter(at commitRef, seen offsets.Vector) bool {
 	return at.offset > seen[u.queues[at.queue].stream.Channel]
 }
 
 // prunedPast reports whether some of the log after seen is gone.
-func (u *Unseen) prunedPast(seen offsets.Vector) bool {
+func (u *UnseenIndex) prunedPast(seen offsets.Vector) bool {
 	return slices.ContainsFunc(u.queues, func(q indexedQueue) bool { return seen[q.stream.Channel] < q.pruned })
 }
 
 // touched reports whether the log has an entry on the named row after seen.
-func (u *Unseen) touched(name string, seen offsets.Vector) (bool, error) {
+func (u *UnseenIndex) touched(name string, seen offsets.Vector) (bool, error) {
 	h, err := u.history(name)
 	return u.isAfter(h.touched, seen), err
 }
 
 // refreshTouched is touched, for callers that have put off building the index until it is needed.
-func (u *Unseen) refreshTouched(plan *route.Plan, name string, seen offsets.Vector) (bool, error) {
+func (u *UnseenIndex) refreshTouched(plan *route.Plan, name string, seen offsets.Vector) (bool, error) {
 	if err := u.refresh(plan, seen); err != nil {
 		return false, err
 	}
@@ -115,18 +115,18 @@ func (u *Unseen) refreshTouched(plan *route.Plan, name string, seen offsets.Vect
 }
 
 // touchedTable reports whether the log has an entry on any row of a table after seen.
-func (u *Unseen) touchedTable(id change.TableID, seen offsets.Vector) bool {
+func (u *UnseenIndex) touchedTable(id change.TableID, seen offsets.Vector) bool {
 	return u.isAfter(u.lastWrite[id], seen)
 }
 
 // created reports whether the named row was inserted after seen.
-func (u *Unseen) created(name string, seen offsets.Vector) (bool, error) {
+func (u *UnseenIndex) created(name string, seen offsets.Vector) (bool, error) {
 	h, err := u.history(name)
 	return u.isAfter(h.created, seen), err
 }
 
 // columnsInFlight returns at least those columns of a row that may differ at the peer because of entries after seen.
-func (u *Unseen) columnsInFlight(t *route.Table, identity change.Row, seen offsets.Vector) (columnSet, error) {
+func (u *UnseenIndex) columnsInFlight(t *route.Table, identity change.Row, seen offsets.Vector) (columnSet, error) {
 	asked, err := u.touched(askName(t, identity), seen)
 	anyRow := u.prunedPast(seen) || u.isAfter(u.lastTableWide[t.ID], seen) || u.isAfter(u.lastTableWide[everyTable], seen)
 	if err != nil || asked || anyRow {
@@ -140,32 +140,32 @@ func (u *Unseen) columnsInFlight(t *route.Table, identity change.Row, seen offse
 }
 
 // Index reads the log after seen now, so that it may be pruned before the index is used.
-func (u *Unseen) Index(plan *route.Plan, seen offsets.Vector) error {
+func (u *UnseenIndex) Index(plan *route.Plan, seen offsets.Vector) error {
 	u.stale = true
 	return u.refresh(plan, seen)
 }
 
 // Prepare indexes the log after seen ahead of need, until timeIsUp says to pause, and
 // reports whether it came to the end. Until it has, no Applier may rely on the index.
-func (u *Unseen) Prepare(plan *route.Plan, seen offsets.Vector, timeIsUp func() bool) (done bool, err error) {
+func (u *UnseenIndex) Prepare(plan *route.Plan, seen offsets.Vector, timeIsUp func() bool) (done bool, err error) {
 	u.stale = true
 	err = u.refreshUntil(plan, seen, timeIsUp)
 	return !u.stale, err
 }
 
 // refresh makes the index cover all that was logged after seen.
-func (u *Unseen) refresh(plan *route.Plan, seen offsets.Vector) error {
+func (u *UnseenIndex) refresh(plan *route.Plan, seen offsets.Vector) error {
 	return u.refreshUntil(plan, seen, func() bool { return false })
 }
 
-func (u *Unseen) refreshUntil(plan *route.Plan, seen offsets.Vector, timeIsUp func() bool) (err error) {
+func (u *UnseenIndex) refreshUntil(plan *route.Plan, seen offsets.Vector, timeIsUp func() bool) (err error) {
 	if err := u.startAt(seen); err != nil || !u.stale {
 		return err
 	}
 	u.stale = false
 	heads := make([]store.Entry, len(u.queues))
 	for i, q := range u.queues {
-		if heads[i], err = u.store.Holding(q.stream, q.indexed+1); err != nil {
+		if heads[i], err = u.store.Log.Holding(q.stream, q.indexed+1); err != nil {
 			return err
 		}
 	}
@@ -177,7 +177,7 @@ func (u *Unseen) refreshUntil(plan *route.Plan, seen offsets.Vector, timeIsUp fu
 		}
 		q := &u.queues[next]
 		q.indexed = heads[next].Mark.Offset
-		if heads[next], err = u.store.Holding(q.stream, q.indexed+1); err != nil {
+		if heads[next], err = u.store.Log.Holding(q.stream, q.indexed+1); err != nil {
 			return err
 		}
 		u.stale = oldest(heads) >= 0 && timeIsUp()
@@ -198,7 +198,7 @@ func oldest(heads []store.Entry) int {
 
 // startAt starts the index anew if it begins after seen. That happens at most once
 // for each of the peer's channels, since seen never goes back within one.
-func (u *Unseen) startAt(seen offsets.Vector) error {
+func (u *UnseenIndex) startAt(seen offsets.Vector) error {
 	startsLate := func(q indexedQueue) bool { return !u.started || seen[q.stream.Channel] < q.from }
 	if !slices.ContainsFunc(u.queues, startsLate) {
 		return nil
@@ -215,8 +215,8 @@ func (u *Unseen) startAt(seen offsets.Vector) error {
 	return u.rows.Clear()
 }
 
-func (u *Unseen) indexBlock(plan *route.Plan, block *message.Block, e store.Entry, queue int) error {
-	encoded, err := u.store.Block(e)
+func (u *UnseenIndex) indexBlock(plan *route.Plan, block *message.Block, e store.Entry, queue int) error {
+	encoded, err := u.store.Log.Block(e)
 	if err != nil {
 		return err
 	}
@@ -235,7 +235,7 @@ func (u *Unseen) indexBlock(plan *route.Plan, block *message.Block, e store.Entr
 	return nil
 }
 
-func (u *Unseen) indexEntry(t *route.Table, c *change.Change, at commitRef) error {
+func (u *UnseenIndex) indexEntry(t *route.Table, c *change.Change, at commitRef) error {
 	switch {
 	case c.Op == change.Pass || c.Op == change.Define || c.Op == change.Recover:
 		u.lastTableWide[everyTable] = at
@@ -253,10 +253,10 @@ func (u *Unseen) indexEntry(t *route.Table, c *change.Change, at commitRef) erro
 	return nil
 }
 
-func (u *Unseen) indexRows(t *route.Table, c *change.Change, at commitRef) error {
+func (u *UnseenIndex) indexRows(t *route.Table, c *change.Change, at commitRef) error {
 	u.lastWrite[t.ID] = at
 	// A row that a restored site has recovered is neither new nor gone: the remote may have had it so all along.
-	recovered := isWrite(c) && c.Flags&change.Reclaimed != 0
+	recovered := isWrite(c) && c.Flags&change.Recovered != 0
 	for _, row := range rowsOf(t, c) {
 		name := t.RowName(row)
 		h, err := u.history(name)
@@ -279,7 +279,7 @@ func (u *Unseen) indexRows(t *route.Table, c *change.Change, at commitRef) error
 	return nil
 }
 
-func (u *Unseen) put(name string, h rowHistory) error {
+func (u *UnseenIndex) put(name string, h rowHistory) error {
 	return u.rows.Put(name, change.Row{
 		change.Int(h.touched.offset), change.Int(h.touched.queue), change.Int(h.created.offset), change.Int(h.created.queue),
 		change.Bool(h.deleted), change.Int(int64(h.written)),
@@ -287,7 +287,7 @@ func (u *Unseen) put(name string, h rowHistory) error {
 }
 
 // history returns what put has kept, or the zero rowHistory.
-func (u *Unseen) history(name string) (rowHistory, error) {
+func (u *UnseenIndex) history(name string) (rowHistory, error) {
 	content, err := u.rows.Get(name)
 	next := func() int64 {
 		var v change.Value

@@ -12,7 +12,7 @@ import (
 
 // SendUp logs all rows of an inherited table for the consolidated site, which is the Log's origin, to compare with its own.
 func (s *Session) SendUp(id change.TableID) error {
-	knowsUnlogged, err := s.Store.IsUnlogged(id, "")
+	knowsUnlogged, err := s.Store.UnloggedRows.Has(id, "")
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func (s *Session) SendUp(id change.TableID) error {
 	return s.logUpload(v.Table, func(send func(change.Row, change.Flags) error) error {
 		return v.Table.Rows.Scan(func(row change.Row) error {
 			if row = v.Project(row); knowsUnlogged {
-				if unlogged, err := s.Store.IsUnlogged(id, v.Table.RowName(row)); err != nil {
+				if unlogged, err := s.Store.UnloggedRows.Has(id, v.Table.RowName(row)); err != nil {
 					return err
 				} else if unlogged {
 					return send(row, change.Unlogged)
@@ -37,16 +37,16 @@ func (s *Session) logUpload(t *route.Table, scan func(send func(change.Row, chan
 	if err := s.eachRetriable(s.Plan.Catalog().Parent().Name, t.ID, s.AskAgain); err != nil {
 		return err
 	}
-	if err := s.Log.Tell(&change.Change{Op: change.BeginSweep, Flags: change.Answer, Table: t.ID}); err != nil {
+	if err := s.Log.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: change.Answer, Table: t.ID}); err != nil {
 		return err
 	}
 	err := scan(func(row change.Row, flags change.Flags) error {
-		return s.Log.Tell(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
+		return s.Log.AddForOrigin(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
 	})
 	if err != nil {
 		return err
 	}
-	return s.Log.Tell(&change.Change{Op: change.EndSweep, Table: t.ID})
+	return s.Log.AddForOrigin(&change.Change{Op: change.EndSweep, Table: t.ID})
 }
 
 // An upload is a whole table that a remote sends up after its capture was broken, for this site to compare with its own.
@@ -67,7 +67,7 @@ type upload struct {
 	// overlaps is set once the remote has sent a row that this site has too.
 	overlaps bool
 	// counts says how many rows of each name the remote has sent.
-	counts *store.Scratch
+	counts *store.SpillMap
 }
 
 // receiveUpload takes one entry of an upload. A BeginSweep without the flag Answer starts none, but asks for the table.
@@ -94,7 +94,7 @@ func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
 		return err
 	}
 	s, r := a.session, a.remote
-	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Scratch(), cause: "its capture was broken"}
+	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
 	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || len(u.view.Digest().Stopped) > 0
 	if s.Recovery.Stage == store.Merging {
 		if a.recovery == nil {
@@ -178,10 +178,10 @@ func onlyEmpties(t *route.Table, set change.Row) bool {
 
 // findDeleted goes through the rows of the share that the remote did not send.
 func (u *upload) findDeleted() error {
-	if u.view == nil || u.mayBeBehind || u.recovery != nil && u.session.Recovery.Wary {
+	if u.view == nil || u.mayBeBehind || u.recovery != nil && u.session.Recovery.KeepMissing {
 		return nil
 	}
-	t, missing := u.view.Table, u.session.Store.Spool()
+	t, missing := u.view.Table, u.session.Store.Temp.Spool()
 	err := u.view.ScanShare(func(row change.Row) error {
 		left, err := u.counts.AddCount(t.RowName(row), -1)
 		if err == nil && u.recovery != nil && !t.Keyed(row) {

@@ -21,7 +21,7 @@ var ErrDiverged = errors.New("the logs have diverged")
 // A Cursor reads the transactions of one stream that are not applied yet. It lasts for one database transaction.
 type Cursor struct {
 	// Stream is moved on by [Cursor.Advance]. The caller saves it.
-	Stream *store.User
+	Stream *store.StreamState
 	// Head is the next transaction, or a piece of it, once [Cursor.Peek] has found one.
 	Head *message.Transaction
 
@@ -29,7 +29,7 @@ type Cursor struct {
 	options Options
 	limit   message.Limit
 	// applied holds the last commit under each tag, and the checksums of its first changes, for a later recovery.
-	applied []store.Heard
+	applied []store.AppliedTag
 	// checksums are those of the present transaction, and skipped counts the changes taken off the front of Head.
 	checksums []byte
 	skipped   int64
@@ -53,7 +53,7 @@ type Options struct {
 }
 
 // NewCursor returns a cursor at the stream's LogReceived. It must be closed.
-func NewCursor(tx *site.ControlTx, stream *store.User, o Options) *Cursor {
+func NewCursor(tx *site.ControlTx, stream *store.StreamState, o Options) *Cursor {
 	return &Cursor{Stream: stream, store: tx.Store, options: o, limit: message.Limit(tx.Site().Options.MaxUnpacked)}
 }
 
@@ -97,7 +97,7 @@ func (c *Cursor) setHead(t *message.Transaction) {
 	if c.Head = t; c.options.Skipping {
 		return
 	}
-	if last := c.appliedUnder(t.Commit.Tag); last == nil || len(last.Prints) < MaxChecksumBytes {
+	if last := c.appliedUnder(t.Commit.Tag); last == nil || len(last.Checksums) < MaxChecksumBytes {
 		c.checksums = AppendChecksums(c.checksums, t.Changes)
 	}
 	c.skipped = min(c.Stream.Recovery.Skip, int64(len(t.Changes)))
@@ -105,7 +105,7 @@ func (c *Cursor) setHead(t *message.Transaction) {
 }
 
 // appliedUnder returns the newest entry of c.applied if it has that tag, or nil.
-func (c *Cursor) appliedUnder(tag offsets.Tag) *store.Heard {
+func (c *Cursor) appliedUnder(tag offsets.Tag) *store.AppliedTag {
 	if n := len(c.applied); n > 0 && c.applied[n-1].Tag == tag {
 		return &c.applied[n-1]
 	}
@@ -140,7 +140,7 @@ func (c *Cursor) nextBlock() error {
 
 func (c *Cursor) nextRange() (err error) {
 	st := c.Stream
-	if c.span, err = c.store.NextRange(st.Stream, st.LogReceived.Offset); c.span == nil {
+	if c.span, err = c.store.Inbox.NextRange(st.Stream, st.LogReceived.Offset); c.span == nil {
 		st.Stored = st.LogReceived.Offset // Somebody has deleted it, so it is a gap again.
 		return err
 	}
@@ -148,13 +148,13 @@ func (c *Cursor) nextRange() (err error) {
 	if c.seek, ok = st.Seek(c.span.From); !ok {
 		return ErrDiverged
 	}
-	c.next, c.stop = iter.Pull2(message.DecodeAhead(c.store.Payload(*c.span), c.options.Tables, c.limit))
+	c.next, c.stop = iter.Pull2(message.DecodeAhead(c.store.Inbox.Payload(*c.span), c.options.Tables, c.limit))
 	return nil
 }
 
-// Source says where Head stands in the peer's log, and what the peer had seen of ours.
-func (c *Cursor) Source() apply.Source {
-	from := apply.Source{Channel: c.Stream.Channel, Commit: c.Head.Commit.Offset, Time: c.Head.Time, Seen: c.block.Frame.Seen}
+// Position says where Head stands in the peer's log, and what the peer had seen of ours.
+func (c *Cursor) Position() apply.LogPosition {
+	from := apply.LogPosition{Channel: c.Stream.Channel, Commit: c.Head.Commit.Offset, Time: c.Head.Time, Seen: c.block.Frame.Seen}
 	if from.Commit == 0 {
 		from.Commit, from.Time = c.block.Frame.Place, c.block.Frame.Time
 	}
@@ -166,7 +166,7 @@ func (c *Cursor) Offset() offsets.Offset {
 	if c.Head == nil {
 		return 0
 	}
-	return c.Source().Commit
+	return c.Position().Commit
 }
 
 // Advance moves the stream past Head, which was applied at the given time.
@@ -185,10 +185,10 @@ func (c *Cursor) Advance(now time.Time) {
 	}
 	st.Applied(t.Commit)
 	if last := c.appliedUnder(t.Commit.Tag); last != nil {
-		room := min(len(c.checksums), MaxChecksumBytes-len(last.Prints))
-		last.Mark, last.Prints = t.Commit, append(last.Prints, c.checksums[:room]...)
+		room := min(len(c.checksums), MaxChecksumBytes-len(last.Checksums))
+		last.Mark, last.Checksums = t.Commit, append(last.Checksums, c.checksums[:room]...)
 	} else if !c.options.Skipping {
-		c.applied = append(c.applied, store.Heard{Mark: t.Commit, Time: t.Time, Prints: slices.Clone(c.checksums)})
+		c.applied = append(c.applied, store.AppliedTag{Mark: t.Commit, Time: t.Time, Checksums: slices.Clone(c.checksums)})
 	}
 	c.checksums = c.checksums[:0]
 	st.CommitTime, st.LatencyMillis = t.Time, max(now.UnixMilli()-t.Time, 0)
@@ -200,10 +200,10 @@ func (c *Cursor) Advance(now time.Time) {
 // Flush stores the tags that were applied, and deletes the messages that are applied whole.
 func (c *Cursor) Flush() error {
 	for _, commit := range c.applied {
-		if err := c.store.AddHeard(c.Stream.Stream, commit); err != nil {
+		if err := c.store.AppliedTags.Add(c.Stream.Stream, commit); err != nil {
 			return err
 		}
 	}
 	c.applied = nil
-	return c.store.DropApplied(c.Stream.Stream, c.Stream.LogReceived.Offset)
+	return c.store.Inbox.DropApplied(c.Stream.Stream, c.Stream.LogReceived.Offset)
 }

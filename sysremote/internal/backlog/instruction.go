@@ -18,7 +18,7 @@ import (
 type Instruction struct {
 	Op   change.Op
 	Blob string
-	apply.Source
+	apply.LogPosition
 }
 
 func isInstruction(c change.Change) bool { return c.Op.Instructs() }
@@ -26,20 +26,20 @@ func isInstruction(c change.Change) bool { return c.Op.Instructs() }
 // Instruction returns Head, if that is one.
 func (c *Cursor) Instruction() (in Instruction, is bool) {
 	if changes := c.Head.Changes; len(changes) == 1 && isInstruction(changes[0]) {
-		return Instruction{Op: changes[0].Op, Blob: changes[0].New[0].Bytes(), Source: c.Source()}, true
+		return Instruction{Op: changes[0].Op, Blob: changes[0].New[0].Bytes(), LogPosition: c.Position()}, true
 	}
 	return in, false
 }
 
 // LastDefinition looks ahead through the stored messages that continue a stream, and returns their newest definition, or "".
-func LastDefinition(tx *site.ControlTx, st *store.User) (blob string, err error) {
+func LastDefinition(tx *site.ControlTx, st *store.StreamState) (blob string, err error) {
 	limit := message.Limit(tx.Site().Options.MaxUnpacked)
 	for after := st.LogReceived.Offset; ; {
-		span, err := tx.Store.NextRange(st.Stream, after)
+		span, err := tx.Store.Inbox.NextRange(st.Stream, after)
 		if span == nil {
 			return blob, err
 		}
-		if err := eachDefinition(tx.Store.Payload(*span), limit, func(found string) { blob = found }); err != nil {
+		if err := eachDefinition(tx.Store.Inbox.Payload(*span), limit, func(found string) { blob = found }); err != nil {
 			return "", err
 		}
 		after = span.To.Offset

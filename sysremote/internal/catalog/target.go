@@ -11,10 +11,10 @@ import (
 type Targeting struct {
 	// Targets are those of this site's remotes.
 	Targets []*Target `json:"targets,omitempty"`
-	// Intakes are this site's own, which its consolidated site has declared.
-	Intakes []*Intake `json:"intakes,omitempty"`
+	// LocalTargets are this site's own, which its consolidated site has declared.
+	LocalTargets []*LocalTarget `json:"intakes,omitempty"`
 	// Idle are those whose tables have left the share. They go on where they were if those come back.
-	Idle []*Intake `json:"idle,omitempty"`
+	Idle []*LocalTarget `json:"idle,omitempty"`
 }
 
 // A Target says how one remote stores one published table. Source columns go by id, so a rename changes nothing here.

@@ -61,9 +61,9 @@ const (
 
 // On other ops, the same bits mean other things.
 const (
-	// Reclaimed marks an Insert, Update or Delete by which a site that was restored
+	// Recovered marks an Insert, Update or Delete by which a site that was restored
 	// from a backup takes back a row that only a remote still had.
-	Reclaimed = Answer
+	Recovered = Answer
 	// Unlogged marks a Restate, sent to the consolidated site, of a row that was
 	// written after a restore and before capture worked again.
 	Unlogged = Pair

@@ -14,32 +14,32 @@ import (
 
 // groupTables is the content of SYSREMOTEMCGPARMS and SYSREMOTEMCGSYNC that follows from the catalog.
 type groupTables struct {
-	parms   []store.Parms
-	members map[store.Stream]store.Seat
+	parms   []store.GroupSettings
+	members map[store.Stream]store.Membership
 }
 
-func byGroup(a, b store.Parms) int { return strings.Compare(a.Group, b.Group) }
+func byGroup(a, b store.GroupSettings) int { return strings.Compare(a.Group, b.Group) }
 
 func storedTables(tx *site.ControlTx) (t groupTables, err error) {
-	if t.parms, err = tx.Store.Parms(); err != nil {
+	if t.parms, err = tx.Store.Groups.Settings(); err != nil {
 		return t, err
 	}
 	slices.SortFunc(t.parms, byGroup)
-	t.members, err = tx.Store.Seats()
+	t.members, err = tx.Store.Groups.Memberships()
 	return t, err
 }
 
 // declaredTables has every channel active that is not switched off.
 func declaredTables(tx *site.ControlTx) groupTables {
-	c, t := tx.Catalog(), groupTables{members: map[store.Stream]store.Seat{}}
+	c, t := tx.Catalog(), groupTables{members: map[store.Stream]store.Membership{}}
 	for _, g := range c.Groups {
-		t.parms = append(t.parms, store.Parms{Group: g.Name, Interval: g.Interval, Step: g.Step, Mode: g.Mode})
+		t.parms = append(t.parms, store.GroupSettings{Group: g.Name, Interval: g.Interval, Step: g.Step, Mode: g.Mode})
 	}
 	slices.SortFunc(t.parms, byGroup)
 	for _, p := range c.Peers {
 		for _, g := range tx.Plan.Arrangement(p.Name).Groups {
 			for _, channel := range g.Channels {
-				member := store.Seat{Group: g.Name, State: store.ActiveMember}
+				member := store.Membership{Group: g.Name, State: store.ActiveMember}
 				if slices.Contains(c.Off, channel) {
 					member.State = store.InactiveMember
 				}
@@ -58,7 +58,7 @@ func SyncGroupTables(tx *site.ControlTx, initial store.MemberState) error {
 	}
 	declared := declaredTables(tx)
 	if !slices.Equal(stored.parms, declared.parms) {
-		if err := tx.Store.SetParms(declared.parms); err != nil {
+		if err := tx.Store.Groups.SetSettings(declared.parms); err != nil {
 			return err
 		}
 	}
@@ -72,7 +72,7 @@ func SyncGroupTables(tx *site.ControlTx, initial store.MemberState) error {
 		if member == was {
 			continue
 		}
-		if err := tx.Store.SetSeat(stream, member, tx.Now()); err != nil {
+		if err := tx.Store.Groups.SetMembership(stream, member, tx.Now()); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func StartGroups(tx *site.ControlTx) error {
 	if !slices.Equal(stored.parms, declared.parms) {
 		tx.Logger.Warn("SYSREMOTEMCGPARMS did not agree with the declared groups, and was put back. A group is changed with ALTER MCG.")
 	}
-	agrees := func(was, member store.Seat) bool {
+	agrees := func(was, member store.Membership) bool {
 		return was == member || was.Group == member.Group && was.State == store.NewMember && member.State == store.ActiveMember
 	}
 	if !maps.EqualFunc(stored.members, declared.members, agrees) {
@@ -126,10 +126,10 @@ func RecordProgress(tx *site.ControlTx, p *peers.State, set Set) error {
 		if before.Wait.Channel != "" {
 			interval.Waited, interval.WaitingFor = max(now.Sub(before.Wait.Since), 0), before.Wait.Channel
 		}
-		if err := tx.Store.ShareProgress(st, upTo, now); err != nil {
+		if err := tx.Store.Groups.SetProgress(st, upTo, now); err != nil {
 			return err
 		}
-		if err := tx.Store.Monitor(interval); err != nil {
+		if err := tx.Store.Groups.Monitor(interval); err != nil {
 			return err
 		}
 	}

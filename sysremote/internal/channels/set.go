@@ -18,9 +18,9 @@ import (
 type Set struct {
 	// Group is nil for a channel alone.
 	Group   *catalog.Group
-	Streams []*store.User
+	Streams []*store.StreamState
 	// Picked holds those that this agent applies. Other agents may apply the rest.
-	Picked []*store.User
+	Picked []*store.StreamState
 }
 
 // Sets returns all of a peer's, starting with the one that has main.
@@ -55,12 +55,12 @@ func (s Set) Atomic() bool { return s.Group != nil && s.Group.Mode == offsets.At
 
 // Picks reports whether this agent applies a channel of the set.
 func (s Set) Picks(channel string) bool {
-	return slices.ContainsFunc(s.Picked, func(st *store.User) bool { return st.Channel == channel })
+	return slices.ContainsFunc(s.Picked, func(st *store.StreamState) bool { return st.Channel == channel })
 }
 
 // HasWork reports whether this agent has something stored to apply.
 func (s Set) HasWork() bool {
-	return slices.ContainsFunc(s.Picked, func(st *store.User) bool { return st.Waiting() && !st.Diverged })
+	return slices.ContainsFunc(s.Picked, func(st *store.StreamState) bool { return st.Waiting() && !st.Diverged })
 }
 
 // Priority orders channels by the bytes of their backlogs: the lowest goes first. Nothing says which channel is

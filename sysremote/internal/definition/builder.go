@@ -16,12 +16,12 @@ type Builder struct {
 	db   engine.DB
 	plan *route.Plan
 	// dumps are kept by the ids of their tables and columns, since many remotes have the same.
-	dumps map[string]engine.Blueprint
+	dumps map[string]engine.SchemaDump
 }
 
 // NewBuilder returns one for the transaction's present catalog.
 func NewBuilder(tx *site.ControlTx) *Builder {
-	return &Builder{db: tx.DB, plan: tx.Plan, dumps: map[string]engine.Blueprint{}}
+	return &Builder{db: tx.DB, plan: tx.Plan, dumps: map[string]engine.SchemaDump{}}
 }
 
 // Build returns a remote's definition, without what depends on the rows: see [Builder.AddSequences] and [Builder.AddValueKinds].
@@ -32,11 +32,11 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 	def.Terms.SendEvery, def.Terms.SendAt = 0, nil
 	for _, v := range share.Views() {
 		if v.Target != nil {
-			feed, err := target.FeedOf(b.db.Targets(), v, b.dump)
+			described, err := target.Define(b.db.Targets(), v, b.dump)
 			if err != nil {
 				return nil, err
 			}
-			def.Feeds = append(def.Feeds, feed)
+			def.Targets = append(def.Targets, described)
 			continue
 		}
 		t := asRemoteHasIt(share, v)
@@ -47,11 +47,11 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 			}
 		}
 	}
-	def.Blueprint, err = b.dump(def.Tables)
+	def.Dump, err = b.dump(def.Tables)
 	return def, err
 }
 
-func (b *Builder) dump(tables []*catalog.Table) (dump engine.Blueprint, err error) {
+func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err error) {
 	var ids change.Row
 	for _, t := range tables {
 		ids = append(ids, change.NullValue(), change.Int(t.ID))
@@ -103,14 +103,14 @@ func (b *Builder) AddSequences(def *Definition) error {
 // so that a remote of another engine can choose column types that keep them.
 func (b *Builder) AddValueKinds(def *Definition, isNew func(*catalog.Table) bool) (err error) {
 	tables := slices.DeleteFunc(slices.Clone(def.Tables), func(t *catalog.Table) bool { return !isNew(t) })
-	if def.Blueprint, err = b.db.Schema().Survey(def.Blueprint, tables); err != nil {
+	if def.Dump, err = b.db.Schema().RefineTypes(def.Dump, tables); err != nil {
 		return err
 	}
-	for _, feed := range def.Feeds {
-		if !isNew(feed.Source) || feed.Target.Kind == catalog.TargetProcedure {
+	for _, described := range def.Targets {
+		if !isNew(described.Source) || described.Target.Kind == catalog.TargetProcedure {
 			continue
 		}
-		if err := target.Survey(b.db.Schema(), feed); err != nil {
+		if err := target.RefineTypes(b.db.Schema(), described); err != nil {
 			return err
 		}
 	}

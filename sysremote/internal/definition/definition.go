@@ -12,10 +12,10 @@ import (
 // A Definition is all that a remote knows of its share, and nothing of the rest.
 // Extraction gives it the first. Later ones reach it through the log, as JSON.
 type Definition struct {
-	Shape
+	Schema
 	catalog.Arrangement
-	// Feeds describe its targets, whose sources are not among Tables.
-	Feeds []*catalog.Feed `json:"feeds,omitempty"`
+	// Targets describe its targets, whose sources are not among Tables.
+	Targets []*catalog.TargetDefinition `json:"feeds,omitempty"`
 	// Address is the remote's own.
 	Address string            `json:"address"`
 	Terms   catalog.Terms     `json:"terms"`
@@ -28,11 +28,11 @@ type Definition struct {
 	Local bool `json:"local,omitempty"`
 }
 
-// A Shape is the schema of a share. The remote stores it, to compare the next definition with.
-type Shape struct {
-	Tables    []*catalog.Table `json:"tables"`
-	Blueprint engine.Blueprint `json:"blueprint"`
-	Rules     []catalog.Rule   `json:"rules,omitempty"`
+// A Schema is the schema of a share. The remote stores it, to compare the next definition with.
+type Schema struct {
+	Tables []*catalog.Table  `json:"tables"`
+	Dump   engine.SchemaDump `json:"blueprint"`
+	Rules  []catalog.Rule    `json:"rules,omitempty"`
 }
 
 // Decode reads a definition from the log.

@@ -12,15 +12,15 @@ import (
 )
 
 // Digests sums up a remote's definition and share. The site stores that, to find out later what the remote has to be sent.
-func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.Told, error) {
-	told := &store.Told{
-		Definition: digestOf(def), Address: remote.Address, LinkName: remote.LinkName, Tables: map[change.TableID]store.ToldTable{},
+func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.SentDefinition, error) {
+	sent := &store.SentDefinition{
+		Definition: digestOf(def), Address: remote.Address, LinkName: remote.LinkName, Tables: map[change.TableID]store.SentTable{},
 	}
 	for _, v := range b.plan.Share(remote.Name).Views() {
-		told.Tables[v.Table.ID] = v.Digest()
+		sent.Tables[v.Table.ID] = v.Digest()
 	}
 	if len(def.Channels) > 0 {
-		told.Channels, told.Links = map[string]string{}, map[string]string{}
+		sent.Channels, sent.Links = map[string]string{}, map[string]string{}
 	}
 	for _, ch := range def.Channels {
 		// The changes on a channel depend on the definition, less what is known not to concern them.
@@ -29,12 +29,12 @@ func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.Told, e
 		part.Tables = slices.DeleteFunc(slices.Clone(def.Tables), func(t *catalog.Table) bool { return !slices.Contains(ch.Tables, t.ID) })
 		part.Arrangement = partOf(def.Arrangement, ch.Name)
 		var err error
-		if part.Blueprint, err = b.dump(part.Tables); err != nil {
+		if part.Dump, err = b.dump(part.Tables); err != nil {
 			return nil, err
 		}
-		told.Channels[ch.Name], told.Links[ch.Name] = digestOf(&part), ch.LinkName
+		sent.Channels[ch.Name], sent.Links[ch.Name] = digestOf(&part), ch.LinkName
 	}
-	return told, nil
+	return sent, nil
 }
 
 // ChannelDigests sums up the tables and the group of each channel.

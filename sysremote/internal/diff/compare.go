@@ -11,7 +11,7 @@ import (
 // Compare adds the difference between a table's former rows, which end with [io.EOF], and the present
 // ones that scan passes on. It is quickest if both come in about the same order. Nothing else may
 // be added for that table.
-func (d *Tally) Compare(table *catalog.Table, former func() (change.Row, error), scan func(func(change.Row) error) error) error {
+func (d *Difference) Compare(table *catalog.Table, former func() (change.Row, error), scan func(func(change.Row) error) error) error {
 	c := &comparison{diff: d, table: table, former: former, counts: map[string]int{}}
 	err := scan(c.match)
 	for err == nil {
@@ -31,7 +31,7 @@ const (
 
 // A comparison looks for each present row in a window of the next former ones.
 type comparison struct {
-	diff   *Tally
+	diff   *Difference
 	table  *catalog.Table
 	former func() (change.Row, error)
 	window []formerRow

@@ -14,25 +14,25 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Tally adds up removed and added rows. The order in which it is told of them does not matter.
-type Tally struct {
+// A Difference adds up removed and added rows. The order in which it is told of them does not matter.
+type Difference struct {
 	// balances holds a balance for each hash of a key. keys lists those hashes by number, from 0 to keyCount.
-	balances, keys *store.Scratch
+	balances, keys *store.SpillMap
 	keyCount       int64
 	// updates and inserts hold changes that nothing can cancel, and that so need no balance.
 	updates, inserts changeList
 }
 
 // New returns an empty difference. It uses temporary tables, so it must not be used after a rollback.
-func New(st *store.Store) *Tally {
-	return &Tally{
-		balances: st.Scratch(), keys: st.Scratch(),
-		updates: changeList{op: change.Update, spool: st.Spool()}, inserts: changeList{op: change.Insert, spool: st.Spool()},
+func New(st *store.Store) *Difference {
+	return &Difference{
+		balances: st.Temp.SpillMap(), keys: st.Temp.SpillMap(),
+		updates: changeList{op: change.Update, spool: st.Temp.Spool()}, inserts: changeList{op: change.Insert, spool: st.Temp.Spool()},
 	}
 }
 
 // Empty reports whether nothing was added.
-func (d *Tally) Empty() bool { return d.keyCount == 0 && d.updates.empty() && d.inserts.empty() }
+func (d *Difference) Empty() bool { return d.keyCount == 0 && d.updates.empty() && d.inserts.empty() }
 
 // A balance holds what has happened under one key. It is laid out as a row: the table's id, the time of
 // the last write, and then pairs of an encoded row and a count, which is negative if the row was removed.
@@ -46,14 +46,14 @@ const (
 )
 
 // Add takes a change with whole rows. old is nil for an insert, and updated for a delete.
-func (d *Tally) Add(table *catalog.Table, old, updated change.Row, time int64) error {
+func (d *Difference) Add(table *catalog.Table, old, updated change.Row, time int64) error {
 	if err := d.count(table, old, -1, time); err != nil {
 		return err
 	}
 	return d.count(table, updated, +1, time)
 }
 
-func (d *Tally) count(table *catalog.Table, row change.Row, n, time int64) error {
+func (d *Difference) count(table *catalog.Table, row change.Row, n, time int64) error {
 	if row == nil {
 		return nil
 	}
@@ -81,7 +81,7 @@ func hashKey(table *catalog.Table, row change.Row) string {
 	return string(digest[:20])
 }
 
-func (d *Tally) balance(key string) (balance, error) {
+func (d *Difference) balance(key string) (balance, error) {
 	encoded, err := d.balances.Get(key)
 	if err != nil {
 		return nil, err
@@ -92,7 +92,7 @@ func (d *Tally) balance(key string) (balance, error) {
 
 // Drain passes on the changes that lead from the one state to the other, and forgets them.
 // Deletes come first and inserts last, so that unique values are freed before they are taken.
-func (d *Tally) Drain(each func(*change.Change) error) error {
+func (d *Difference) Drain(each func(*change.Change) error) error {
 	if err := d.eachNetChange(change.Delete, each); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (d *Tally) Drain(each func(*change.Change) error) error {
 	return d.keys.Clear()
 }
 
-func (d *Tally) eachNetChange(op change.Op, each func(*change.Change) error) error {
+func (d *Difference) eachNetChange(op change.Op, each func(*change.Change) error) error {
 	for i := range d.keyCount {
 		key, err := d.keys.Get(strconv.FormatInt(i, 36))
 		if err != nil {

@@ -11,13 +11,13 @@ import (
 // stays. Any step may have been taken already, by SQL that was run at the remote.
 type Alteration struct {
 	// From is empty the first time.
-	From, To Blueprint
+	From, To SchemaDump
 	// Tables are those of From that are in To or were dropped. One that has only left the share stays as it is.
-	Tables []Altered
+	Tables []AlteredTable
 }
 
-// An Altered is one table in an Alteration. Columns with the same id are the same column.
-type Altered struct {
+// An AlteredTable is one table in an Alteration. Columns with the same id are the same column.
+type AlteredTable struct {
 	// Here is the table as the remote has it, with the columns of its own.
 	Here *catalog.Table
 	// Was and Now are as the consolidated site defined it, with types in its engine's
@@ -26,7 +26,7 @@ type Altered struct {
 }
 
 // Removed returns the columns to drop, by their names here.
-func (a Altered) Removed() (names []string) {
+func (a AlteredTable) Removed() (names []string) {
 	for _, c := range a.Here.Columns {
 		if a.Was.Position(c.ID) >= 0 && a.Now.Position(c.ID) < 0 {
 			names = append(names, c.Name)
@@ -36,7 +36,7 @@ func (a Altered) Removed() (names []string) {
 }
 
 // Renamed returns the columns' new names by their names here. They may be swapped, or differ only in letter case.
-func (a Altered) Renamed() map[string]string {
+func (a AlteredTable) Renamed() map[string]string {
 	names := map[string]string{}
 	for _, c := range a.Here.Columns {
 		if at := a.Now.Position(c.ID); at >= 0 && a.Now.Columns[at].Name != c.Name {
@@ -46,23 +46,23 @@ func (a Altered) Renamed() map[string]string {
 	return names
 }
 
-// A Misfit says that a table cannot be altered with the rows that it has: one breaks a new
+// A UnfitRowsError says that a table cannot be altered with the rows that it has: one breaks a new
 // constraint, or cannot be converted to a new type. Emptied, the table can be.
-type Misfit struct {
+type UnfitRowsError struct {
 	// Table is the table as the remote has it.
 	Table *catalog.Table
 	// Reason is in the database's own words.
 	Reason string
 }
 
-func (m *Misfit) Error() string { return "table " + m.Table.Name + ": " + m.Reason }
+func (m *UnfitRowsError) Error() string { return "table " + m.Table.Name + ": " + m.Reason }
 
-// A Failure says that a statement which a person gave has failed.
-type Failure struct {
+// A StatementError says that a statement which a person gave has failed.
+type StatementError struct {
 	// Statement counts from 0.
 	Statement int
 	// Reason is in the database's own words.
 	Reason string
 }
 
-func (f *Failure) Error() string { return f.Reason }
+func (f *StatementError) Error() string { return f.Reason }

@@ -18,24 +18,24 @@ var (
 	ErrRowLocked = fmt.Errorf("%w", ErrBusy)
 	// ErrFull means that the database's disk has no room. The work itself is not to blame.
 	ErrFull = errors.New("the disk is full")
-	// ErrTaken means that another agent holds a lock.
-	ErrTaken = errors.New("another agent is at work")
+	// ErrLockHeld means that another agent holds a lock.
+	ErrLockHeld = errors.New("another agent is at work")
 )
 
-// A Refusal says that the database has refused a row or a value, which breaks a constraint
+// A ConstraintError says that the database has refused a row or a value, which breaks a constraint
 // or does not fit its type. The transaction goes on.
-type Refusal struct {
-	// Clash is set if another row has the same key or unique value.
-	Clash bool
+type ConstraintError struct {
+	// Duplicate is set if another row has the same key or unique value.
+	Duplicate bool
 	// Reason is in the database's own words.
 	Reason string
 }
 
-func (r *Refusal) Error() string { return r.Reason }
+func (r *ConstraintError) Error() string { return r.Reason }
 
-// RefusalOf returns the one that err is or wraps, or nil.
-func RefusalOf(err error) *Refusal {
-	refusal, _ := errors.AsType[*Refusal](err)
+// AsConstraintError returns the one that err is or wraps, or nil.
+func AsConstraintError(err error) *ConstraintError {
+	refusal, _ := errors.AsType[*ConstraintError](err)
 	return refusal
 }
 

@@ -7,8 +7,8 @@ import (
 
 // The roles in this file are found by a type assertion. An engine keeps those that suit its database.
 
-// A Server is a DB that reads and writes many rows in one call, to save round trips.
-type Server interface {
+// A Batcher is a DB that reads and writes many rows in one call, to save round trips.
+type Batcher interface {
 	// FindAll returns for each key the whole row, or nil. If a key does not fit its
 	// columns, the error is a [*ConstraintError].
 	FindAll(table *catalog.Table, keys []change.Row) ([]change.Row, error)
@@ -27,12 +27,12 @@ type Batch struct {
 // A Forker is a DB that can apply on several connections at once.
 type Forker interface {
 	// Fork opens another connection to the same database.
-	Fork() (Branch, error)
+	Fork() (ForkedDB, error)
 }
 
-// A Branch is a connection that writes the application's tables without waiting for other agents'
+// A ForkedDB is a connection that writes the application's tables without waiting for other agents'
 // transactions. It reads no captured changes.
-type Branch interface {
+type ForkedDB interface {
 	DB
 	// BeginBeside starts a transaction on the snapshot of the Forker's, which must be from Begin and
 	// commit first. So it too sees no write of anybody else's to a captured table that is not in the log.
@@ -42,14 +42,14 @@ type Branch interface {
 	Rejoin(unchanged ...string) error
 }
 
-// A Rewriting is a Rows that may store a value in another spelling than it was given in, as 1.50 for 1.5.
-type Rewriting interface {
+// A Respeller is a Rows that may store a value in another spelling than it was given in, as 1.50 for 1.5.
+type Respeller interface {
 	// Rewrite is Update, and returns the row as stored, or nil if there is none.
 	Rewrite(identity, set change.Row) (change.Row, error)
 }
 
-// A Resumable is a Rows whose long scans keep the application from writing, and so are cut short.
-type Resumable interface {
+// An IncrementalScanner is a Rows whose long scans keep the application from writing, and so are cut short.
+type IncrementalScanner interface {
 	// ScanFrom is Scan, from a place that it has returned or from nil, until each returns
 	// false. It returns nil at the end. The next call may be in another transaction, as
 	// long as the schema's fingerprint is the same: a row not written meanwhile is passed on once.

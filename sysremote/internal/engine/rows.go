@@ -18,9 +18,9 @@ type Rows interface {
 	Update(identity, set change.Row) (found bool, err error)
 	// Delete removes one row with that identity.
 	Delete(identity change.Row) (found bool, err error)
-	// Rivals returns, for each unique constraint, the stored row that has the same value
+	// UniqueConflicts returns, for each unique constraint, the stored row that has the same value
 	// in it as row. Absent columns count as their defaults.
-	Rivals(row change.Row) ([]Rival, error)
+	UniqueConflicts(row change.Row) ([]UniqueConflict, error)
 	// Scan calls each for every row. It may use the DB, but not to write this table.
 	Scan(each func(change.Row) error) error
 	// Orphans counts the rows whose foreign key refers to no row. If among is not
@@ -31,8 +31,8 @@ type Rows interface {
 	Expressions
 }
 
-// A Rival is a stored row that holds a unique value which another row wants.
-type Rival struct {
+// A UniqueConflict is a stored row that holds a unique value which another row wants.
+type UniqueConflict struct {
 	Row    change.Row
 	Unique catalog.Unique
 }

@@ -23,25 +23,25 @@ type Schema interface {
 	// Export returns what makes these tables at a remote. Each may lack some of its
 	// columns here, and whatever names a missing column or table is left out. Rows are
 	// not part of it, and the same schema always gives the same result.
-	Export(tables []*catalog.Table) (Blueprint, error)
-	// Survey returns an exported dump whose portable types keep all that some of its tables
+	Export(tables []*catalog.Table) (SchemaDump, error)
+	// RefineTypes returns an exported dump whose portable types keep all that some of its tables
 	// really hold. It may read all their rows, and is needed only if another engine may build them.
-	Survey(dump Blueprint, tables []*catalog.Table) (Blueprint, error)
+	RefineTypes(dump SchemaDump, tables []*catalog.Table) (SchemaDump, error)
 	// Build makes the database hold the tables of a dump. It creates those that are
 	// missing, and adds missing columns to the others. It then calls load, and last creates
 	// the missing indexes, views and triggers, and fills what is derived from the tables.
 	// It names, a sentence each, what the dump's engine had and this one did not make.
-	Build(dump Blueprint, load func() error) (leftOut []string, err error)
+	Build(dump SchemaDump, load func() error) (leftOut []string, err error)
 	// CopyExtras copies into another database, inside its Build's load, the content that
 	// is not replicated but that a whole copy needs, such as a spatial index.
-	CopyExtras(to DB, dump Blueprint) error
+	CopyExtras(to DB, dump SchemaDump) error
 	Lineages
 
-	// Follow makes an alteration, and then all that Build makes. Rows that are there get a
+	// ApplyAlteration makes an alteration, and then all that Build makes. Rows that are there get a
 	// new column's [catalog.Column.Filling], else its default; with neither, it is added
 	// without NOT NULL. A removed column that something of the remote's own needs is only
 	// emptied. If rows are in the way, the error is a [*UnfitRowsError]. Install must come next.
-	Follow(a Alteration) (leftOut []string, err error)
+	ApplyAlteration(a Alteration) (leftOut []string, err error)
 	// Run runs statements as the application would, with its triggers, and lets them drop
 	// columns. Nothing captured may be waiting. If captured is set, what they write is passed
 	// on by Capture.Read, from the next transaction at the latest. Otherwise it never is, and
@@ -57,8 +57,8 @@ type Schema interface {
 	SetSequence(table *catalog.Table, highest int64) error
 }
 
-// A Blueprint is a schema on its way to a remote. Its JSON travels in messages.
-type Blueprint struct {
+// A SchemaDump is a schema on its way to a remote. Its JSON travels in messages.
+type SchemaDump struct {
 	// Engine names the SQL that Objects are written in.
 	Engine  string   `json:"engine"`
 	Objects []Object `json:"objects"`

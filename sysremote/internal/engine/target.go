@@ -19,7 +19,7 @@ type Targets interface {
 	// Formula prepares an expression. Its result is cast to the type into, unless that is empty.
 	Formula(e Expression, into string) (Formula, error)
 	// Type returns how a column that keeps another site's values is declared here.
-	Type(t Typing) (string, error)
+	Type(t SourceType) (string, error)
 	// Spelling returns a name that the agent has made up, in the letter case that SQL gives it without quotes.
 	Spelling(name string) string
 	// Quoted returns how SQL names a table, and how it does after RENAME TO.
@@ -51,8 +51,8 @@ type Index struct {
 	Unique  bool
 }
 
-// A Typing is a column's type at another site.
-type Typing struct {
+// A SourceType is a column's type at another site.
+type SourceType struct {
 	// Declared is in the words of Engine, and is used if that is this one and has the type.
 	Engine, Declared string
 	Portable         portable.Type
@@ -104,16 +104,18 @@ type Parameter struct {
 const ProcedureResult = "operation"
 
 // Unexpected returns the error for a result that a procedure must not give.
-func Unexpected(result string) *Refusal {
-	return &Refusal{Reason: "it gave the result " + result}
+func Unexpected(result string) *ConstraintError {
+	return &ConstraintError{Reason: "it gave the result " + result}
 }
 
 // WritesInherited returns the error for a procedure that writes a table which comes from the consolidated site.
-func WritesInherited(table string) *Refusal {
-	return &Refusal{Reason: "it writes to " + table + ", which is a copy of the consolidated site's table"}
+func WritesInherited(table string) *ConstraintError {
+	return &ConstraintError{Reason: "it writes to " + table + ", which is a copy of the consolidated site's table"}
 }
 
-// An Ended says that a procedure has rolled the transaction back. Nothing more may be written.
-type Ended struct{ Reason string }
+// A TransactionEndedError says that a procedure has rolled the transaction back. Nothing more may be written.
+type TransactionEndedError struct{ Reason string }
 
-func (e *Ended) Error() string { return "it has ended the agent's transaction (" + e.Reason + ")" }
+func (e *TransactionEndedError) Error() string {
+	return "it has ended the agent's transaction (" + e.Reason + ")"
+}

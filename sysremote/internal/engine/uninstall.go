@@ -8,11 +8,11 @@ type Uninstallation struct {
 	Locks []string
 	// Approve is called in the transaction, once the application can write no captured table.
 	// It may read the DB. Its error ends the work.
-	Approve func() ([]Leap, error)
+	Approve func() ([]CounterLeap, error)
 }
 
-// A Leap is a move of a table's id counter into a block of global keys. Uninstall moves it back if it still stands at To.
-type Leap struct {
+// A CounterLeap is a move of a table's id counter into a block of global keys. Uninstall moves it back if it still stands at To.
+type CounterLeap struct {
 	Table    *catalog.Table
 	From, To int64
 }

@@ -55,7 +55,7 @@ func Each(s *site.Site, visit func(Exception) error) error {
 
 func readPage(tx *site.ControlTx, from int64) (page []Exception, err error) {
 	for len(page) < pageSize {
-		e, err := tx.Store.ExceptionFrom(from)
+		e, err := tx.Store.Exceptions.From(from)
 		if e == nil {
 			return page, err
 		}

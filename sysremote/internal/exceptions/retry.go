@@ -20,7 +20,7 @@ func Retry(tx *site.Tx, ids []int64) error {
 			switch parent := tx.Catalog().Parent(); {
 			case parent == nil || e.Site != parent.Name:
 				return session.Retry(e)
-			case tx.Catalog().Intake(e.TableID) != nil:
+			case tx.Catalog().LocalTarget(e.TableID) != nil:
 				return targets.Retry(e)
 			}
 			fromAbove = append(fromAbove, e)
@@ -49,7 +49,7 @@ func Discard(tx *site.ControlTx, ids []int64) error {
 
 func remove(tx *site.ControlTx, ids []int64, use func(*store.Exception) error) error {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		e, err := tx.Store.ExceptionFrom(id)
+		e, err := tx.Store.Exceptions.From(id)
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ func remove(tx *site.ControlTx, ids []int64, use func(*store.Exception) error) e
 		if err := use(e); err != nil {
 			return fmt.Errorf("exception %d on %s still cannot be applied, so nothing was changed: %w", id, e.Table, err)
 		}
-		if err := tx.Store.DropException(id); err != nil {
+		if err := tx.Store.Exceptions.Drop(id); err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,7 @@ func Messages(s *site.Site, messages [][]byte, w io.Writer) error {
 			return same
 		})
 		tables := func(id change.TableID) *catalog.Table {
-			if c := plan.Catalog(); c.Intake(id) != nil && first.Sender == c.Parent().Name {
+			if c := plan.Catalog(); c.LocalTarget(id) != nil && first.Sender == c.Parent().Name {
 				return plan.DescribeSource(id)
 			}
 			return plan.DescribeWide(id)

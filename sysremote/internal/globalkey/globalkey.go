@@ -78,7 +78,7 @@ func Raise(tx *site.Tx, c *catalog.Catalog, t *catalog.Table, floor int64, newBl
 		return nil
 	}
 	if t.GlobalKeys {
-		if err := tx.Store.AddLeap(engine.Leap{Table: t, From: max(highest, floor), To: wanted}); err != nil {
+		if err := tx.Store.CounterLeaps.Add(engine.CounterLeap{Table: t, From: max(highest, floor), To: wanted}); err != nil {
 			return err
 		}
 	}

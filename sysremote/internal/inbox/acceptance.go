@@ -26,7 +26,7 @@ func asAcceptance(tx *site.ControlTx, data []byte) (*acceptance, error) {
 	if remote == nil || remote.Consolidated || e.Recipient != tx.Catalog().Site {
 		return nil, nil
 	}
-	invited, err := tx.Store.Invitation(remote.Name)
+	invited, err := tx.Store.Invitations.Get(remote.Name)
 	if invited == nil || len(invited.Secret) != len(invitation.Secret{}) {
 		return nil, err
 	}
@@ -62,12 +62,12 @@ func (a *acceptance) record(tx *site.ControlTx) (counts bool, err error) {
 			return true, err
 		}
 		a.invitation.Refused++
-		return false, tx.Store.SetInvitation(name, a.invitation)
+		return false, tx.Store.Invitations.Set(name, a.invitation)
 	}
-	if err := tx.Store.ReplaceKey(name, a.key); err != nil {
+	if err := tx.Store.PeerKeys.Replace(name, a.key); err != nil {
 		return false, err
 	}
 	a.invitation.Accepted = true
 	tx.Logger.Infof("%s has accepted its invitation, and is sent its first load.", name)
-	return true, tx.Store.SetInvitation(name, a.invitation)
+	return true, tx.Store.Invitations.Set(name, a.invitation)
 }

@@ -44,7 +44,7 @@ func Open(tx *site.ControlTx, data []byte) (m *message.Message, err error) {
 
 // open unseals a message with the key that this site shares with a peer.
 func open(tx *site.ControlTx, data []byte, peer string) (m *message.Message, verdict, err error) {
-	key, err := tx.Store.Key(peer)
+	key, err := tx.Store.PeerKeys.Get(peer)
 	switch {
 	case err != nil:
 		return nil, nil, err

@@ -39,7 +39,7 @@ func Inspect(start []byte) (Envelope, error) {
 
 // verdictOf returns [message.ErrForeign] or a [*BadMessageError].
 func verdictOf(err error) error {
-	if errors.Is(err, message.ErrForeign) {
+	if errors.Is(err, message.ErrNotMessage) {
 		return err
 	}
 	return &BadMessageError{Reason: err.Error(), Newer: isNewer(err)}

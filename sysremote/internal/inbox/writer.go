@@ -27,7 +27,7 @@ type writer struct {
 	// early measures what is stored after a gap, for the streams that have met one.
 	early map[store.Stream]*earlyMessages
 	// written lists the streams for which something was stored.
-	written []*store.User
+	written []*store.StreamState
 }
 
 type earlyMessages struct {
@@ -71,7 +71,7 @@ func (w *writer) add(m *message.Message) (err error) {
 }
 
 // noteOtherChannels records what a message on one stream says of the peer's other channels.
-func noteOtherChannels(p *peers.State, st *store.User, m *message.Message) {
+func noteOtherChannels(p *peers.State, st *store.StreamState, m *message.Message) {
 	for channel, logged := range m.Others {
 		if !st.Diverged && (p.Consolidated || p.Stream(channel) != nil) {
 			other := p.Open(channel)
@@ -83,7 +83,7 @@ func noteOtherChannels(p *peers.State, st *store.User, m *message.Message) {
 	}
 }
 
-func (w *writer) store(st *store.User, m *message.Message) error {
+func (w *writer) store(st *store.StreamState, m *message.Message) error {
 	if room, err := w.hasRoom(st, m); !room {
 		return err
 	}
@@ -93,11 +93,11 @@ func (w *writer) store(st *store.User, m *message.Message) error {
 	if r := m.Report; r.Part.Count == 1 && r.From.Offset <= st.Received() && r.To.Offset > st.Received() {
 		st.Stored, st.StoredTime = r.To.Offset, m.TimeLogged
 	}
-	return w.tx.Store.Keep(m, w.tx.Now())
+	return w.tx.Store.Inbox.Add(m, w.tx.Now())
 }
 
 // hasRoom reports whether a message continues what is here, or may wait behind the gap before it.
-func (w *writer) hasRoom(st *store.User, m *message.Message) (_ bool, err error) {
+func (w *writer) hasRoom(st *store.StreamState, m *message.Message) (_ bool, err error) {
 	if m.Report.From.Offset > st.Received() {
 		err = w.advance(st)
 	}
@@ -107,7 +107,7 @@ func (w *writer) hasRoom(st *store.User, m *message.Message) (_ bool, err error)
 	early := w.early[st.Stream]
 	if early == nil {
 		early = new(earlyMessages)
-		if early.count, early.bytes, err = w.tx.Store.Early(st.Stream, st.Received()); err != nil {
+		if early.count, early.bytes, err = w.tx.Store.Inbox.Early(st.Stream, st.Received()); err != nil {
 			return false, err
 		}
 		w.early[st.Stream] = early
@@ -125,9 +125,9 @@ func (w *writer) hasRoom(st *store.User, m *message.Message) (_ bool, err error)
 }
 
 // advance moves Stored over the ranges that have become whole, or have lost the gap before them.
-func (w *writer) advance(st *store.User) error {
+func (w *writer) advance(st *store.StreamState) error {
 	for {
-		span, err := w.tx.Store.NextRange(st.Stream, st.Received())
+		span, err := w.tx.Store.Inbox.NextRange(st.Stream, st.Received())
 		if span == nil {
 			return err
 		}

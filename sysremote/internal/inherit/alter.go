@@ -29,16 +29,16 @@ func (a *definitionApplier) alter() error {
 	if err != nil {
 		return err
 	}
-	leftOut, err := a.tx.DB.Schema().Follow(alteration)
+	leftOut, err := a.tx.DB.Schema().ApplyAlteration(alteration)
 	for err != nil {
-		misfit, ok := errors.AsType[*engine.Misfit](err)
+		misfit, ok := errors.AsType[*engine.UnfitRowsError](err)
 		if !ok || slices.ContainsFunc(a.removed, func(r *removedRows) bool { return r.table == misfit.Table }) {
 			return err
 		}
 		if err := a.removeRows(misfit.Table); err != nil {
 			return err
 		}
-		leftOut, err = a.tx.DB.Schema().Follow(alteration)
+		leftOut, err = a.tx.DB.Schema().ApplyAlteration(alteration)
 	}
 	for _, t := range a.dropped() {
 		t.Drop()
@@ -56,9 +56,9 @@ func (a *definitionApplier) alter() error {
 
 // alteration says what is to become of each table, and first saves the rows that this would harm.
 func (a *definitionApplier) alteration() (alteration engine.Alteration, err error) {
-	alteration = engine.Alteration{From: a.last.Blueprint, To: a.def.Blueprint}
+	alteration = engine.Alteration{From: a.last.Dump, To: a.def.Dump}
 	for _, t := range a.dropped() {
-		alteration.Tables = append(alteration.Tables, engine.Altered{Here: t, Was: a.lastDefined(catalog.Pair{Here: t, Defined: t})})
+		alteration.Tables = append(alteration.Tables, engine.AlteredTable{Here: t, Was: a.lastDefined(catalog.Pair{Here: t, Defined: t})})
 		err := a.tx.DB.Rows(t).Scan(func(row change.Row) error {
 			return a.keepOwnValues(t, change.Insert, row, a.parent.Name+" has dropped the table")
 		})
@@ -73,14 +73,14 @@ func (a *definitionApplier) alteration() (alteration engine.Alteration, err erro
 		if ownTable := !p.Here.Inherited && p.Here.ID != p.Defined.ID && p.Here.ID != p.Defined.Was; ownTable {
 			continue
 		}
-		t := engine.Altered{Here: p.Renumbered(p.Here), Was: a.lastDefined(p), Now: p.Defined}
+		t := engine.AlteredTable{Here: p.Renumbered(p.Here), Was: a.lastDefined(p), Now: p.Defined}
 		alteration.Tables = append(alteration.Tables, t)
 		switch {
 		case slices.ContainsFunc(t.Now.Key, func(i int) bool { return t.Here.Position(t.Now.Columns[i].ID) < 0 }):
 			err = a.removeRows(t.Here) // The key is a new column, and this database would pick other values for it.
 		case p.Here.Inherited && len(t.Now.Uniques) > len(t.Was.Uniques):
 			// Of two rows that clash, the one that the consolidated site has not seen yet must make way.
-			err = a.withUnsent(func(unsent apply.Unsent) error { return unsent.Withdraw(p.Here.ID) })
+			err = a.withUnsent(func(unsent apply.ShareChange) error { return unsent.Withdraw(p.Here.ID) })
 		}
 		if err != nil {
 			return alteration, err
@@ -91,14 +91,14 @@ func (a *definitionApplier) alteration() (alteration engine.Alteration, err erro
 
 // removeRows empties a table into a.removed.
 func (a *definitionApplier) removeRows(t *catalog.Table) error {
-	removed := &removedRows{rows: a.tx.Store.Spool(), table: t}
+	removed := &removedRows{rows: a.tx.Store.Temp.Spool(), table: t}
 	a.removed = append(a.removed, removed)
 	return EmptyTable(a.tx, t, removed.rows.Add)
 }
 
 // EmptyTable deletes a table's rows, after passing them all to visit. Nothing is logged.
 func EmptyTable(tx *site.Tx, t *catalog.Table, visit func(change.Row) error) error {
-	rows, identities := tx.DB.Rows(t), tx.Store.Spool()
+	rows, identities := tx.DB.Rows(t), tx.Store.Temp.Spool()
 	err := rows.Scan(func(row change.Row) error {
 		if err := visit(row); err != nil {
 			return err
@@ -120,7 +120,7 @@ func (a *definitionApplier) putBack(removed *removedRows) error {
 	t, all := a.next.TableByID(removed.table.ID), removed.rows
 	replicated := catalog.TablesToCapture(a.next)
 	a.tx.DB.Capture().Use(slices.DeleteFunc(slices.Clone(a.next.Tables), func(t *catalog.Table) bool { return !replicated[t.ID] }))
-	removed.rows = a.tx.Store.Spool()
+	removed.rows = a.tx.Store.Temp.Spool()
 	return all.Drain(func(old change.Row) error {
 		row := t.Lay(removed.table, old)
 		for i, c := range t.Columns {
@@ -128,11 +128,11 @@ func (a *definitionApplier) putBack(removed *removedRows) error {
 				row[i], _ = c.Filling()
 			}
 		}
-		err := error(&engine.Refusal{Reason: "the table has a new key"})
+		err := error(&engine.ConstraintError{Reason: "the table has a new key"})
 		if !slices.ContainsFunc(t.Key, func(i int) bool { return !row[i].Present() }) {
 			_, err = a.tx.DB.Rows(t).Insert(row)
 		}
-		refusal, refused := errors.AsType[*engine.Refusal](err)
+		refusal, refused := errors.AsType[*engine.ConstraintError](err)
 		if !refused {
 			return err
 		}
@@ -158,7 +158,7 @@ func (a *definitionApplier) keepOwnValues(t *catalog.Table, op change.Op, row ch
 		return nil
 	}
 	a.held++
-	return a.tx.Store.AddException(store.Exception{
+	return a.tx.Store.Exceptions.Add(store.Exception{
 		Time: a.tx.Now(), Kind: store.Held, Site: a.next.Site, Table: t.Name, TableID: t.ID, Op: op,
 		Reason: reason + "; these are its values in this site's own columns", Old: store.CellsOf(t, shared), New: store.CellsOf(t, own),
 	})

@@ -27,10 +27,10 @@ type definitionApplier struct {
 	parent *peers.State
 	def    *definition.Definition
 	// unseen is this site's log beyond seen, which is how far the consolidated site had applied it when it logged def.
-	unseen *apply.Unseen
+	unseen *apply.UnseenIndex
 	seen   offsets.Vector
 	// last is the shape of the definition before.
-	last         definition.Shape
+	last         definition.Schema
 	former, next *catalog.Catalog
 	// pairs has each defined table with its counterpart here.
 	pairs []catalog.Pair
@@ -44,7 +44,7 @@ type definitionApplier struct {
 
 // Apply carries out a Define instruction, and returns how many exceptions that has made.
 // A definition that the database cannot follow stops the consolidated site's changes.
-func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *apply.Unseen) (held int64, err error) {
+func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *apply.UnseenIndex) (held int64, err error) {
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
 	for _, step := range []func() error{a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp} {
@@ -63,7 +63,7 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 }
 
 func (a *definitionApplier) readLast() error {
-	last, err := a.tx.Store.Shape()
+	last, err := a.tx.Store.Definitions.Received()
 	if err != nil || last == "" {
 		return err
 	}
@@ -83,7 +83,7 @@ func (a *definitionApplier) pair() error {
 		a.pairs[i].Ahead = stillAhead(p, a.lastDefined(p))
 		a.migrated = a.migrated || a.pairs[i].Ahead
 		t := &takeover{Pair: p, whole: !p.Here.Inherited, columns: a.next.Joined(p)}
-		if t.Here = new(*p.Here); (t.whole || len(t.columns) > 0) && a.former.Filler(t.Here) == nil {
+		if t.Here = new(*p.Here); (t.whole || len(t.columns) > 0) && a.former.FilledBy(t.Here) == nil {
 			t.takeBaselines(a.next)
 			t.missed = a.passedOver(p)
 			a.takeovers = append(a.takeovers, t)
@@ -162,7 +162,7 @@ func (a *definitionApplier) updateCatalog() error {
 // sendUp sends what this site had in tables and columns that have joined its share, and asks for the rows that it could not keep.
 func (a *definitionApplier) sendUp() error {
 	var missed []change.TableID
-	err := a.withUnsent(func(unsent apply.Unsent) error {
+	err := a.withUnsent(func(unsent apply.ShareChange) error {
 		for _, t := range a.takeovers {
 			if t.missed {
 				missed = append(missed, t.Defined.ID)
@@ -187,6 +187,6 @@ func (a *definitionApplier) sendUp() error {
 	return schema.DropBaselines(a.tx, a.former)
 }
 
-func (a *definitionApplier) withUnsent(work func(apply.Unsent) error) error {
-	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error { return work(session.Unsent(a.unseen, a.seen)) })
+func (a *definitionApplier) withUnsent(work func(apply.ShareChange) error) error {
+	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error { return work(session.NewShareChange(a.unseen, a.seen)) })
 }

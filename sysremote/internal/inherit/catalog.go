@@ -46,11 +46,11 @@ func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, p
 			return fmt.Errorf("table %s cannot be replicated here: %s", t.Name, t.Unfit)
 		}
 	}
-	encoded, err := json.Marshal(def.Shape)
+	encoded, err := json.Marshal(def.Schema)
 	if err != nil {
 		return err
 	}
-	return tx.Store.SetShape(string(encoded))
+	return tx.Store.Definitions.SetReceived(string(encoded))
 }
 
 // StartSequences moves a remote's counters past the ids that its consolidated site has given out.

@@ -47,7 +47,7 @@ func (t *takeover) takeBaselines(c *catalog.Catalog) {
 }
 
 // sendUp sends what this site has in the table or columns: all of it, except what a migration wrote there.
-func (t *takeover) sendUp(tx *site.Tx, unsent apply.Unsent) error {
+func (t *takeover) sendUp(tx *site.Tx, unsent apply.ShareChange) error {
 	table := tx.Plan.Describe(t.Defined.ID)
 	renumbered := func(columns []catalog.Column) *catalog.Table { return t.Renumbered(&catalog.Table{Columns: columns}) }
 	switch {
@@ -71,7 +71,7 @@ func (t *takeover) sendUp(tx *site.Tx, unsent apply.Unsent) error {
 }
 
 // sendSince sends what has changed since a baseline, in some columns or, if those are nil, in whole rows.
-func sendSince(tx *site.Tx, unsent apply.Unsent, b catalog.Baseline, t *catalog.Table, columns []catalog.Column) error {
+func sendSince(tx *site.Tx, unsent apply.ShareChange, b catalog.Baseline, t *catalog.Table, columns []catalog.Column) error {
 	differences := diff.New(tx.Store)
 	if err := schema.DiffWithCopy(tx, differences, b.Copy, b.Table, t); err != nil {
 		return err

@@ -13,15 +13,15 @@ import (
 	"example.org/dbremote/sysremote/internal/target"
 )
 
-// NewTargetFollower returns what creates and alters a remote's targets, and records them in next.
-func NewTargetFollower(tx *site.Tx, former, next *catalog.Catalog) *target.Follower {
+// NewTargetUpdater returns what creates and alters a remote's targets, and records them in next.
+func NewTargetUpdater(tx *site.Tx, former, next *catalog.Catalog) *target.Updater {
 	renamed := func(before, after *catalog.Table) { statement.Rename(next, tx.DB.Schema().Dialect(), before, after) }
-	return &target.Follower{DB: tx.DB, Store: tx.Store, Former: former, Next: next, Renamed: renamed}
+	return &target.Updater{DB: tx.DB, Store: tx.Store, Former: former, Next: next, Renamed: renamed}
 }
 
 // releaseTargets makes way for the definition's tables, before they are built.
 func (a *definitionApplier) releaseTargets() error {
-	f := NewTargetFollower(a.tx, a.former, a.next)
+	f := NewTargetUpdater(a.tx, a.former, a.next)
 	err := f.Release(a.def.Tables)
 	a.tx.Logger.WarnAll(f.Notes)
 	return err
@@ -29,12 +29,12 @@ func (a *definitionApplier) releaseTargets() error {
 
 // updateTargets makes the targets agree with the definition, once the next catalog has its tables.
 func (a *definitionApplier) updateTargets() error {
-	if len(a.def.Feeds)+len(a.next.Intakes)+len(a.next.Idle) == 0 {
+	if len(a.def.Targets)+len(a.next.LocalTargets)+len(a.next.Idle) == 0 {
 		return nil
 	}
-	f := NewTargetFollower(a.tx, a.former, a.next)
+	f := NewTargetUpdater(a.tx, a.former, a.next)
 	f.Ahead = Lookahead(a.tx, a.parent)
-	if err := f.Follow(a.def.Feeds, a.def.Dropped); err != nil {
+	if err := f.Update(a.def.Targets, a.def.Dropped); err != nil {
 		return StopForTarget(a.parent.Name, err)
 	}
 	a.tx.Logger.WarnAll(f.Notes)
@@ -52,11 +52,11 @@ func StopForTarget(parent string, err error) error {
 // Lookahead gives the targets of the newest stored definition. It reads the stored messages only once, when it is first asked.
 func Lookahead(tx *site.Tx, parent *peers.State) target.Lookahead {
 	look := sync.OnceValues(func() (*definition.Definition, error) { return newestDefinition(tx, parent) })
-	return func() ([]*catalog.Feed, bool, error) {
+	return func() ([]*catalog.TargetDefinition, bool, error) {
 		newest, err := look()
 		if newest == nil {
 			return nil, false, err
 		}
-		return newest.Feeds, true, err
+		return newest.Targets, true, err
 	}
 }

@@ -17,8 +17,8 @@ const Version = 1
 
 const magic = "\x89DBRMSG\n"
 
-// ErrForeign means that the bytes do not start as a message does.
-var ErrForeign = errors.New("not a dbremote message")
+// ErrNotMessage means that the bytes do not start as a message does.
+var ErrNotMessage = errors.New("not a dbremote message")
 
 // ErrDamaged means that a message is cut short, or not as it was written.
 var ErrDamaged = errors.New("it is damaged or forged")
@@ -64,7 +64,7 @@ func ReadEnvelope(data []byte) (Envelope, error) {
 
 func readEnvelope(data []byte) (Envelope, *byteReader, error) {
 	if !bytes.HasPrefix(data, []byte(magic)) {
-		return Envelope{}, nil, ErrForeign
+		return Envelope{}, nil, ErrNotMessage
 	}
 	c := &byteReader{rest: data[len(magic):]}
 	version, complement := c.byte(), c.byte()

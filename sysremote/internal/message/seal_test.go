@@ -31,7 +31,7 @@ func TestAnyMessageSurvives(t *testing.T) {
 // refused checks that data is not opened, and is not taken for a newer format, which would be kept.
 func refused(t *testing.T, data []byte, how string, where int) {
 	t.Helper()
-	if _, err := Open(data, &goldenKey); !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrForeign) && !errors.Is(err, ErrOtherKey) {
+	if _, err := Open(data, &goldenKey); !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNotMessage) && !errors.Is(err, ErrOtherKey) {
 		t.Errorf("%s %d: got %v", how, where, err)
 	}
 }

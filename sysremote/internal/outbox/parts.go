@@ -32,7 +32,7 @@ type parts struct {
 func nextRange(control *store.Store, stream store.Stream, after, upTo offsets.Offset, room int64) (*parts, error) {
 	p := &parts{stream: stream, read: after, next: offsets.Part{Count: 1}}
 	var size, changes int64
-	err := control.Queue(stream, after, func(e store.Entry) (bool, error) {
+	err := control.Log.Queue(stream, after, func(e store.Entry) (bool, error) {
 		if size, changes = size+e.FrameSize(), changes+e.Changes; p.left > 0 && size > room {
 			return false, nil
 		}
@@ -64,7 +64,7 @@ func (p *parts) take(control *store.Store) ([]byte, error) {
 	}
 	if int64(len(p.carry)) < size {
 		p.carry = append(make([]byte, 0, size), p.carry...)
-		err := control.Queue(p.stream, p.read, func(e store.Entry) (bool, error) {
+		err := control.Log.Queue(p.stream, p.read, func(e store.Entry) (bool, error) {
 			err := p.load(control, e)
 			return int64(len(p.carry)) < size, err
 		})
@@ -84,7 +84,7 @@ func (p *parts) load(control *store.Store, e store.Entry) error {
 		p.skip -= size
 		return nil
 	}
-	block, err := control.Block(e)
+	block, err := control.Log.Block(e)
 	if err != nil || int64(len(block)) != e.Size {
 		return cmp.Or(err, errLogLost(p.stream.Peer))
 	}

@@ -125,7 +125,7 @@ func (p planner) acceptanceDue(invited *store.Invitation) ([]*Sending, error) {
 }
 
 // dueOn returns what is due on one stream, or nil. logged has the last unconfirmed commit of each channel.
-func (p planner) dueOn(st *store.User, logged offsets.Vector) (*Sending, error) {
+func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, error) {
 	if err := p.expire(st); err != nil {
 		return nil, err
 	}
@@ -171,11 +171,11 @@ func (p planner) newSending(to Recipient, channel string, report offsets.Report)
 }
 
 // expire lets go of the log that a ONE WAY remote was sent long enough ago to have it resent.
-func (p planner) expire(st *store.User) error {
+func (p planner) expire(st *store.StreamState) error {
 	if !peers.Silent(p.peer.Peer) {
 		return nil
 	}
-	old, err := p.tx.Store.CommitBefore(st.Stream, st.LogSent.Offset, p.tx.Now().AddDate(0, 0, -p.peer.KeepDays))
+	old, err := p.tx.Store.Log.CommitBefore(st.Stream, st.LogSent.Offset, p.tx.Now().AddDate(0, 0, -p.peer.KeepDays))
 	if old.Offset > st.Pruned.Offset {
 		st.Pruned = old
 	}

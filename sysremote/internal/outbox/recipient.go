@@ -22,7 +22,7 @@ func RecipientOf(p *catalog.Peer) Recipient {
 }
 
 // recipient returns the address and the link for a stream's messages. On a detour, they go as main's do.
-func (p planner) recipient(st *store.User, probe, detour bool) Recipient {
+func (p planner) recipient(st *store.StreamState, probe, detour bool) Recipient {
 	to := RecipientOf(p.peer.Peer)
 	// The remote may have moved already, and only its confirmation be lost, so probes try both places in turn.
 	if main := p.peer.Main(); p.peer.Moving(main) && (!probe || st.Probes%2 == 1) {
@@ -37,11 +37,11 @@ func (p planner) recipient(st *store.User, probe, detour bool) Recipient {
 // detour reports whether a channel must go by the peer's link in place of its own, and up to which commit, given the
 // last that is due. The definition that gives a channel a new link may wait for that channel's earlier
 // messages. So these, and the requests for them, take the one link that both sites are sure to read.
-func (p planner) detour(st *store.User, due offsets.Offset) (bool, offsets.Offset, error) {
+func (p planner) detour(st *store.StreamState, due offsets.Offset) (bool, offsets.Offset, error) {
 	if moving := st != p.peer.Main() && p.peer.Moving(st); !moving || p.peer.Consolidated {
 		return moving, due, nil
 	}
-	earlier, err := p.tx.Store.CommitUpTo(st.Stream, st.MovedAt)
+	earlier, err := p.tx.Store.Log.CommitUpTo(st.Stream, st.MovedAt)
 	if earlier.Offset > st.LogSent.Offset {
 		return true, min(due, earlier.Offset), err
 	}

@@ -22,7 +22,7 @@ type Resending struct {
 func Resend(tx *site.ControlTx, p *peers.State, what Resending) error {
 	streams := p.Streams
 	if what.Channel != "" {
-		if streams = []*store.User{p.Stream(catalog.Fold(what.Channel))}; streams[0] == nil {
+		if streams = []*store.StreamState{p.Stream(catalog.Fold(what.Channel))}; streams[0] == nil {
 			return site.Usagef("%s has no channel %q: dbremote status lists its channels", p.Name, what.Channel)
 		}
 	}
@@ -35,14 +35,14 @@ func Resend(tx *site.ControlTx, p *peers.State, what Resending) error {
 	return nil
 }
 
-func resendFrom(tx *site.ControlTx, p *peers.State, st *store.User, from offsets.Offset) error {
+func resendFrom(tx *site.ControlTx, p *peers.State, st *store.StreamState, from offsets.Offset) error {
 	switch floor := max(st.Pruned.Offset, st.ConfirmSent.Offset); {
 	case from > st.LogSent.Offset:
 		return site.Usagef("%s has been sent only up to offset %d: give the RECEIVED that its status shows", st.Stream, st.LogSent.Offset)
 	case from < floor && floor > st.ConfirmSent.Offset:
 		return fmt.Errorf("the log for %s is kept only from offset %d: if it has less, %s", st.Stream, floor, peers.SendShare(p.Peer))
 	}
-	after, err := tx.Store.CommitUpTo(st.Stream, from)
+	after, err := tx.Store.Log.CommitUpTo(st.Stream, from)
 	st.Resend(after)
 	return err
 }

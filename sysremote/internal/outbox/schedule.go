@@ -9,7 +9,7 @@ import (
 )
 
 // scheduled returns how much of the log up to a commit SEND EVERY or SEND AT lets go.
-func (p planner) scheduled(st *store.User, upTo offsets.Offset) offsets.Offset {
+func (p planner) scheduled(st *store.StreamState, upTo offsets.Offset) offsets.Offset {
 	if p.peer.SendEvery <= 0 && p.peer.SendAt == nil {
 		return upTo
 	}

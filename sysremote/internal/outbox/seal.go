@@ -105,7 +105,7 @@ func (s *Sending) overhead() int {
 
 func (s *Sending) setPriority(control *store.Store) error {
 	var bytes int64
-	return control.Queue(s.stream(), s.after.Offset, func(e store.Entry) (bool, error) {
+	return control.Log.Queue(s.stream(), s.after.Offset, func(e store.Entry) (bool, error) {
 		if e.Mark.Offset <= s.upTo {
 			bytes += e.Size
 		}
@@ -117,17 +117,17 @@ func (s *Sending) setPriority(control *store.Store) error {
 func (s *Sending) stream() store.Stream { return store.Stream{Peer: s.Peer.Name, Channel: s.Channel} }
 
 // load returns the stream's row, or nil if the peer was revoked, extracted anew or recovered since the sending began.
-func (s *Sending) load(tx *site.ControlTx) (*store.User, error) {
+func (s *Sending) load(tx *site.ControlTx) (*store.StreamState, error) {
 	if same, err := peers.HasKey(tx, s.Peer.Name, s.key); !same {
 		return nil, err
 	}
-	main, err := tx.Store.User(store.MainStream(s.Peer.Name))
+	main, err := tx.Store.Peers.Get(store.MainStream(s.Peer.Name))
 	if err != nil || main.Recovery.Epoch != s.template.Epoch {
 		return nil, err
 	} else if s.Channel == catalog.MainChannel {
 		return main, nil
 	}
-	return tx.Store.User(s.stream())
+	return tx.Store.Peers.Get(s.stream())
 }
 
 // fill gives m as many whole transactions as fit, or the next part of one that does not.

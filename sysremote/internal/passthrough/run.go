@@ -35,7 +35,7 @@ func (r *Runner) Run(tx *site.Tx, in backlog.Instruction) (held int64, err error
 	}
 	err = s.run(tx)
 	var reason string
-	if _, failed := errors.AsType[*engine.Failure](err); failed {
+	if _, failed := errors.AsType[*engine.StatementError](err); failed {
 		reason = err.Error()
 	} else if obstacle, is := errors.AsType[*schema.Obstacle](err); is {
 		reason = obstacle.Cause
@@ -85,7 +85,7 @@ func (s script) run(tx *site.Tx) error {
 
 // afterUncapturedWrites does for some tables what logging their changes would have done.
 func afterUncapturedWrites(tx *site.Tx, tables []change.TableID) error {
-	if err := tx.Plan.RebuildMembership(); err != nil {
+	if err := tx.Plan.RebuildFollowers(); err != nil {
 		return err
 	}
 	if err := globalkey.Advance(tx); err != nil {
@@ -106,9 +106,9 @@ func (s script) keep(tx *site.Tx, reason string) (held int64, err error) {
 		New: store.Cells{{Name: "sql", Value: change.String(strings.Join(s.Statements, ";\n"))}},
 	}
 	if s.Only {
-		return 1, tx.Store.AddException(e)
+		return 1, tx.Store.Exceptions.Add(e)
 	}
 	e.Kind = store.Conflict
 	tx.Logger.Warnf("SQL that %s passed through failed here (%s). What it did to the replicated tables there still arrives.", parent, reason)
-	return 0, tx.Store.AddException(e)
+	return 0, tx.Store.Exceptions.Add(e)
 }

@@ -43,7 +43,7 @@ func Send(tx *site.Tx, given statement.Passthrough) (notes []string, err error) 
 		return notes, nil
 	}
 	if _, err := tx.DB.Schema().Run(s.Statements, true); err != nil {
-		if failure, ok := errors.AsType[*engine.Failure](err); ok {
+		if failure, ok := errors.AsType[*engine.StatementError](err); ok {
 			at := given.Statements[failure.Statement]
 			err = fmt.Errorf("line %d, column %d: the database refuses this SQL, so nothing was changed or sent: %w", at.Line, at.Column, failure)
 		}

@@ -17,10 +17,10 @@ func (p *State) AppliedByRemote() offsets.Offset {
 }
 
 // Moving reports whether a remote may not have learnt yet of a stream's new link or, for main, its own new address.
-func (p *State) Moving(st *store.User) bool { return p.AppliedByRemote() < st.MovedAt }
+func (p *State) Moving(st *store.StreamState) bool { return p.AppliedByRemote() < st.MovedAt }
 
 // RecordMoves notes that the definition at a commit gives a remote another address or link, or gives one to a channel.
-func (p *State) RecordMoves(defined offsets.Offset, before, now *store.Told) {
+func (p *State) RecordMoves(defined offsets.Offset, before, now *store.SentDefinition) {
 	for _, st := range p.Streams[1:] {
 		if before.Links[st.Channel] != now.Links[st.Channel] {
 			st.MovedAt = defined

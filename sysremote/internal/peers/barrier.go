@@ -15,7 +15,7 @@ import (
 // A Barrier orders an instruction against a peer's other channels, which are otherwise applied independently.
 // It is made of Wait instructions. Each names only earlier commits, so none waits for ever.
 type Barrier struct {
-	Log *route.Log
+	Log *route.LogWriter
 	// channels are the peer's, and unconfirmed holds the last commit of each that the peer may not have applied.
 	channels    []string
 	unconfirmed offsets.Vector
@@ -23,7 +23,7 @@ type Barrier struct {
 
 // WithBarrier logs, for one peer, what fill puts on the barrier's Log.
 func WithBarrier(tx *site.Tx, peer string, fill func(*Barrier) error) error {
-	streams, err := tx.Store.Streams(peer)
+	streams, err := tx.Store.Peers.Streams(peer)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func WithBarrier(tx *site.Tx, peer string, fill func(*Barrier) error) error {
 	if err != nil {
 		return err
 	}
-	return tx.Log(peer, func(log *route.Log) error {
+	return tx.Log(peer, func(log *route.LogWriter) error {
 		return fill(&Barrier{Log: log, channels: tx.Plan.Arrangement(peer).ChannelNames(), unconfirmed: unconfirmed})
 	})
 }
@@ -48,7 +48,7 @@ func (b *Barrier) WaitForChannels(channel string, others []string) error {
 
 // Wait holds a channel back until the peer has applied other channels up to some commits.
 func (b *Barrier) Wait(channel string, until offsets.Vector) error {
-	return b.Log.Instruct(channel, change.Wait, message.AppendVector(nil, until))
+	return b.Log.AddInstruction(channel, change.Wait, message.AppendVector(nil, until))
 }
 
 // WaitForMain holds back the peer's other channels, and some that it had before, until it has applied main up to a commit.
@@ -73,7 +73,7 @@ func Instruct(tx *site.Tx, peer string, op change.Op, blob []byte, former ...str
 		if err := b.WaitForChannels(catalog.MainChannel, slices.Collect(maps.Keys(b.unconfirmed))); err != nil {
 			return err
 		}
-		if err := b.Log.Instruct(catalog.MainChannel, op, blob); err != nil {
+		if err := b.Log.AddInstruction(catalog.MainChannel, op, blob); err != nil {
 			return err
 		}
 		return b.WaitForMain(b.Log.LastCommit(), former)

@@ -13,11 +13,11 @@ import (
 
 // SyncWithCatalog forgets the peers that were revoked, and gives each other peer a stream for each of its channels.
 func SyncWithCatalog(tx *site.ControlTx) error {
-	streams, err := tx.Store.Users()
+	streams, err := tx.Store.Peers.All()
 	if err != nil {
 		return err
 	}
-	known := map[string][]*store.User{}
+	known := map[string][]*store.StreamState{}
 	for _, st := range streams {
 		known[st.Peer] = append(known[st.Peer], st)
 	}
@@ -35,10 +35,10 @@ func SyncWithCatalog(tx *site.ControlTx) error {
 	return nil
 }
 
-func openStreams(tx *site.ControlTx, peer *catalog.Peer, streams []*store.User) error {
+func openStreams(tx *site.ControlTx, peer *catalog.Peer, streams []*store.StreamState) error {
 	if !peer.Extracted {
 		// A remote that has a key and is not extracted was revoked, and granted anew.
-		key, err := tx.Store.Key(peer.Name)
+		key, err := tx.Store.PeerKeys.Get(peer.Name)
 		if key != nil {
 			streams, err = nil, tx.Store.Forget(peer.Name)
 		}
@@ -73,5 +73,5 @@ func Start(tx *site.ControlTx, peer *catalog.Peer, start offsets.Mark, key messa
 	if err != nil {
 		return err
 	}
-	return tx.Store.AddKey(peer.Name, key)
+	return tx.Store.PeerKeys.Add(peer.Name, key)
 }

@@ -50,7 +50,7 @@ func ConfirmByCode(ctx context.Context, s *site.Site, peer, code string) error {
 			return err
 		}
 		for _, st := range p.Streams {
-			entry, err := tx.Store.Holding(st.Stream, offsets.Offset(offset))
+			entry, err := tx.Store.Log.Holding(st.Stream, offsets.Offset(offset))
 			if err != nil {
 				return err
 			}

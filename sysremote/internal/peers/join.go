@@ -17,7 +17,7 @@ const (
 
 // JoinStage returns the stage, and the invitation if the two sites know each other through one.
 func (p *State) JoinStage(tx *site.ControlTx) (JoinStage, *store.Invitation, error) {
-	invited, err := tx.Store.Invitation(p.Name)
+	invited, err := tx.Store.Invitations.Get(p.Name)
 	if invited == nil {
 		return "", nil, err
 	}

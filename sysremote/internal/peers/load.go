@@ -15,7 +15,7 @@ import (
 
 // Load reads a peer's state.
 func Load(tx *site.ControlTx, p *catalog.Peer) (*State, error) {
-	streams, err := tx.Store.Streams(p.Name)
+	streams, err := tx.Store.Peers.Streams(p.Name)
 	return newState(p, streams), err
 }
 
@@ -39,7 +39,7 @@ func Find(tx *site.ControlTx, name string) (*State, error) {
 
 // All reads the states of all peers in the catalog, in the order of their names.
 func All(tx *site.ControlTx) (all []*State, err error) {
-	streams, err := tx.Store.Users()
+	streams, err := tx.Store.Peers.All()
 	byName := map[string]*catalog.Peer{}
 	for _, p := range tx.Catalog().Peers {
 		byName[p.Name] = p
@@ -65,7 +65,7 @@ func Extracted(tx *site.ControlTx) ([]*State, error) {
 
 // Key returns the key that this site shares with a peer.
 func Key(tx *site.ControlTx, peer string) (*message.Key, error) {
-	key, err := tx.Store.Key(peer)
+	key, err := tx.Store.PeerKeys.Get(peer)
 	if err == nil && key == nil {
 		err = fmt.Errorf("sysremotekey has lost the key of %s: restore the database, or extract the remote again", peer)
 	}
@@ -74,15 +74,15 @@ func Key(tx *site.ControlTx, peer string) (*message.Key, error) {
 
 // HasKey reports whether a peer still has this key. It has not if it was revoked, or extracted or invited anew.
 func HasKey(tx *site.ControlTx, peer string, key message.Key) (bool, error) {
-	stored, err := tx.Store.Key(peer)
+	stored, err := tx.Store.PeerKeys.Get(peer)
 	return stored != nil && *stored == key, err
 }
 
 // Unconfirmed returns the last commit logged on each of a peer's channels, unless that is confirmed.
-func Unconfirmed(tx *site.ControlTx, streams []*store.User) (offsets.Vector, error) {
+func Unconfirmed(tx *site.ControlTx, streams []*store.StreamState) (offsets.Vector, error) {
 	logged := offsets.Vector{}
 	for _, st := range streams {
-		last, err := tx.Store.CommitUpTo(st.Stream, math.MaxInt64)
+		last, err := tx.Store.Log.CommitUpTo(st.Stream, math.MaxInt64)
 		if err != nil {
 			return nil, err
 		}

@@ -14,8 +14,8 @@ func Save(tx *site.ControlTx, states ...*State) error {
 	pruned := false
 	for _, p := range states {
 		// A restore that shows on one channel concerns them all.
-		diverged := p.Any(func(st *store.User) bool { return st.Diverged })
-		restored := p.Any(func(st *store.User) bool { return st.Restored })
+		diverged := p.Any(func(st *store.StreamState) bool { return st.Diverged })
+		restored := p.Any(func(st *store.StreamState) bool { return st.Restored })
 		delivery := make([]*offsets.State, len(p.Streams))
 		for i, st := range p.Streams {
 			st.Diverged, st.Restored, delivery[i] = diverged, restored, &st.State
@@ -32,33 +32,33 @@ func Save(tx *site.ControlTx, states ...*State) error {
 	if !pruned {
 		return nil
 	}
-	return tx.Store.DropUnqueued()
+	return tx.Store.Log.DropUnqueued()
 }
 
 // SaveStream stores one stream if it differs from before, and reports whether that took anything off its queue.
-func SaveStream(tx *site.ControlTx, st, before *store.User) (dequeued bool, err error) {
+func SaveStream(tx *site.ControlTx, st, before *store.StreamState) (dequeued bool, err error) {
 	if *st == *before {
 		return false, nil
 	}
-	if err := tx.Store.SetUser(st); err != nil {
+	if err := tx.Store.Peers.Set(st); err != nil {
 		return false, err
 	}
 	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned {
 		return false, err
 	}
 	// Every change still to come from the peer has seen the log up to Pruned, so the holds that were answered by then can go.
-	if err := tx.Store.Lift(st.Stream, st.Pruned.Offset); err != nil {
+	if err := tx.Store.Holds.Lift(st.Stream, st.Pruned.Offset); err != nil {
 		return false, err
 	}
-	return tx.Store.Dequeue(st.Stream, st.Pruned.Offset)
+	return tx.Store.Log.Dequeue(st.Stream, st.Pruned.Offset)
 }
 
-func recordHistory(tx *site.ControlTx, st, before *store.User) error {
+func recordHistory(tx *site.ControlTx, st, before *store.StreamState) error {
 	switch {
 	case st.Inward.Changes != before.Inward.Changes:
-		return tx.Store.AddSample(st, st.LatencyMillis, tx.Now())
+		return tx.Store.History.Add(st, st.LatencyMillis, tx.Now())
 	case st.LogSent != before.LogSent, st.ConfirmSent != before.ConfirmSent:
-		return tx.Store.AddSample(st, store.NoLatency, tx.Now())
+		return tx.Store.History.Add(st, store.NoLatency, tx.Now())
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func Halts(err error) bool {
 }
 
 // SetWait records why a stream waits, if it has anything stored, and since when.
-func SetWait(tx *site.ControlTx, st *store.User, wait store.Wait) {
+func SetWait(tx *site.ControlTx, st *store.StreamState, wait store.Wait) {
 	if wait.Reason == "" || !st.Waiting() {
 		st.Wait = store.Wait{}
 		return
@@ -38,7 +38,7 @@ func SetWait(tx *site.ControlTx, st *store.User, wait store.Wait) {
 
 // Wait returns why a stream waits. That was recorded when the stream was last applied, and another
 // agent may since have applied the channel that it waited for.
-func (p *State) Wait(st *store.User) store.Wait {
+func (p *State) Wait(st *store.StreamState) store.Wait {
 	if other := p.Stream(st.Wait.Channel); other == st || other != nil && other.LogReceived.Offset >= max(st.Next, 1) {
 		return store.Wait{}
 	}

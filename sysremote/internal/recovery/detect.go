@@ -18,7 +18,7 @@ import (
 
 // KnowsCommit reports whether the log for a stream has a commit that the peer confirms, under the same tag.
 func KnowsCommit(tx *site.ControlTx, stream store.Stream, commit offsets.Mark) (bool, error) {
-	entry, err := tx.Store.Holding(stream, commit.Offset)
+	entry, err := tx.Store.Log.Holding(stream, commit.Offset)
 	return entry.Block != 0 && entry.Mark.Tag == commit.Tag, err
 }
 
@@ -55,7 +55,7 @@ func CheckEpoch(tx *site.ControlTx, p *peers.State, m *message.Message) (current
 func enterEpoch(tx *site.ControlTx, p *peers.State, epoch int64) error {
 	tx.Logger.Infof("%s was restored, and is recovering.", p.Name)
 	restoredToo := p.Main().Restored || stageOf(p) == store.Restarted || stageOf(p) == store.Merging
-	next := store.Recovery{Epoch: epoch, Stage: store.Seeking, Wary: restoredToo, AsOf: lastInStep(p)}
+	next := store.Recovery{Epoch: epoch, Stage: store.Seeking, KeepMissing: restoredToo, AsOf: lastInStep(p)}
 	for _, st := range p.Streams {
 		resetStream(st, offsets.Mark{})
 	}
@@ -77,14 +77,14 @@ func lastInStep(p *peers.State) int64 {
 	return last
 }
 
-func resetStream(st *store.User, from offsets.Mark) {
+func resetStream(st *store.StreamState, from offsets.Mark) {
 	st.Restart(from)
 	st.Cause, st.Remedy, st.Wait, st.Next, st.Scheduled, st.MovedAt = "", "", store.Wait{}, 0, 0, 0
 	st.TimeScheduled, st.Recovery = time.Time{}, store.Recovery{}
 }
 
 // Stop says why a peer whose stream has diverged is stopped.
-func Stop(c *catalog.Catalog, p *catalog.Peer, st *store.User) *site.StoppedError {
+func Stop(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState) *site.StoppedError {
 	restored, other, where := c.Site, p.Name, "here"
 	if !st.Restored || peers.Unreachable(p) {
 		restored, other, where = other, restored, "at "+other

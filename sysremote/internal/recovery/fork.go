@@ -41,7 +41,7 @@ func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err er
 		st.Recovery.Skip = f.repeated
 	}
 	// Nothing of this epoch has been sent, and the share that will be restated stands for all that is queued.
-	if err := tx.Store.DropQueued(p.Name); err != nil {
+	if err := tx.Store.Log.DropQueued(p.Name); err != nil {
 		return false, err
 	}
 	p.Main().Recovery.Stage = store.Replaying
@@ -52,8 +52,8 @@ func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err er
 }
 
 // skipApplied reports whether the stream has come to something new, or has nothing to come.
-func skipApplied(tx *site.Tx, st *store.User, onRead func(int)) (past bool, err error) {
-	horizon, err := tx.Store.Horizon(st.Stream)
+func skipApplied(tx *site.Tx, st *store.StreamState, onRead func(int)) (past bool, err error) {
+	horizon, err := tx.Store.AppliedTags.Horizon(st.Stream)
 	if err != nil {
 		return false, err
 	}
@@ -64,14 +64,14 @@ func skipApplied(tx *site.Tx, st *store.User, onRead func(int)) (past bool, err 
 			return false, err
 		}
 		if c.Head == nil {
-			return peers.HasAll(st, st.LogReceived.Offset), tx.Store.DropApplied(st.Stream, st.LogReceived.Offset)
+			return peers.HasAll(st, st.LogReceived.Offset), tx.Store.Inbox.DropApplied(st.Stream, st.LogReceived.Offset)
 		}
-		applied := c.Source().Time < horizon
+		applied := c.Position().Time < horizon
 		if applied {
 			// The changes are kept, since a restored machine's clock may be wrong.
 			err = keepSkipped(tx, st.Peer, c.Head.Changes, "It is older than this site's record of what it has applied")
 		} else if applied = c.Head.Commit.Offset == 0; !applied {
-			applied, err = tx.Store.HasHeard(st.Stream, c.Head.Commit)
+			applied, err = tx.Store.AppliedTags.Has(st.Stream, c.Head.Commit)
 		}
 		if !applied || err != nil {
 			return err == nil, err
@@ -88,7 +88,7 @@ func keepSkipped(tx *site.Tx, peer string, changes []change.Change, why string) 
 		if t == nil || c.Op > change.Delete {
 			continue
 		}
-		err := tx.Store.AddException(store.Exception{
+		err := tx.Store.Exceptions.Add(store.Exception{
 			Time: tx.Now(), Kind: store.Conflict, Site: peer, Table: t.Name, TableID: t.ID, Op: c.Op, Reason: reason,
 			Old: store.CellsOf(t, c.Old), New: store.CellsOf(t, c.New),
 		})
@@ -108,12 +108,12 @@ type fork struct {
 }
 
 // forkOf describes the fork at which a stream stands.
-func forkOf(tx *site.Tx, st *store.User) (f fork, err error) {
+func forkOf(tx *site.Tx, st *store.StreamState) (f fork, err error) {
 	var checksums []byte
 	var tag offsets.Tag
 	err = preview(tx, st, func(c *backlog.Cursor) (bool, error) {
 		if f.seen == nil {
-			f.seen = c.Source().Seen
+			f.seen = c.Position().Seen
 		}
 		if commit := c.Head.Commit; commit.Offset != 0 && tag == 0 {
 			tag = commit.Tag
@@ -126,7 +126,7 @@ func forkOf(tx *site.Tx, st *store.User) (f fork, err error) {
 	if err != nil || tag == 0 {
 		return f, err
 	}
-	earlier, err := tx.Store.PrintsLike(st.Stream, tag)
+	earlier, err := tx.Store.AppliedTags.ChecksumsLike(st.Stream, tag)
 	for _, known := range earlier {
 		f.repeated = max(f.repeated, int64(commonPrefix(known, checksums)/backlog.ChecksumSize))
 	}
@@ -145,7 +145,7 @@ func commonPrefix(a string, b []byte) (n int) {
 }
 
 // keepRepeated keeps the changes that will be skipped, since the last of them may only be equal to one made after the backup.
-func keepRepeated(tx *site.Tx, st *store.User, left int64) error {
+func keepRepeated(tx *site.Tx, st *store.StreamState, left int64) error {
 	return preview(tx, st, func(c *backlog.Cursor) (bool, error) {
 		changes := c.Head.Changes[:min(int(left), len(c.Head.Changes))]
 		left -= int64(len(changes))
@@ -154,7 +154,7 @@ func keepRepeated(tx *site.Tx, st *store.User, left int64) error {
 }
 
 // preview calls visit for a stream's next transactions while it returns true, and leaves the stream where it is.
-func preview(tx *site.Tx, st *store.User, visit func(*backlog.Cursor) (bool, error)) error {
+func preview(tx *site.Tx, st *store.StreamState, visit func(*backlog.Cursor) (bool, error)) error {
 	c := backlog.NewCursor(tx.ControlTx, new(*st), backlog.Options{Tables: tx.Plan.DescribeWide, Skipping: true})
 	defer c.Close()
 	for {

@@ -30,7 +30,7 @@ func offerRows(tx *site.Tx, p *peers.State) error {
 		}
 	}
 	// Rows may have left the share since the backup, without being deleted.
-	offer.Wary = main.Recovery.Wary || p.Any(func(st *store.User) bool { return st.Swept > st.LogReceived.Offset })
+	offer.KeepMissing = main.Recovery.KeepMissing || p.Any(func(st *store.StreamState) bool { return st.Swept > st.LogReceived.Offset })
 	if main.Defined > main.LogReceived.Offset {
 		offer.Tables = outlinesOf(tx.Catalog())
 	}
@@ -41,13 +41,13 @@ func offerRows(tx *site.Tx, p *peers.State) error {
 	if err := peers.Save(tx.ControlTx, p); err != nil {
 		return err
 	} else if peers.Unreachable(p.Peer) {
-		return tx.Store.DropQueued(p.Name)
+		return tx.Store.Log.DropQueued(p.Name)
 	}
-	pending, err := tx.NewSession(nil).Pending(p.Streams, seen)
+	pending, err := tx.NewSession(nil).UnconfirmedChanges(p.Streams, seen)
 	if err != nil {
 		return err
 	}
-	if err := tx.Store.DropQueued(p.Name); err != nil {
+	if err := tx.Store.Log.DropQueued(p.Name); err != nil {
 		return err
 	}
 	if err := logStep(tx, p, offer); err != nil {
@@ -86,7 +86,7 @@ func outlinesOf(c *catalog.Catalog) []outline {
 			add(t, c.Inherits)
 		}
 	}
-	for _, in := range c.Intakes {
+	for _, in := range c.LocalTargets {
 		add(in.Source, func(change.ColumnID) bool { return true })
 	}
 	return tables

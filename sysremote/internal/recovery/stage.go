@@ -29,7 +29,7 @@ func Epoch(p *peers.State) int64 { return p.Main().Recovery.Epoch }
 
 // RestartMark returns what a stream's messages carry to make the peer take up our epoch, or nil once it has.
 // A ONE WAY remote never says that it has.
-func RestartMark(p *peers.State, st *store.User) *offsets.Mark {
+func RestartMark(p *peers.State, st *store.StreamState) *offsets.Mark {
 	if stageOf(p) == store.Restarted || peers.Silent(p.Peer) && Epoch(p) != 0 {
 		return new(st.ConfirmSent)
 	}

@@ -83,7 +83,7 @@ func countUnconfirmed(tx *site.ControlTx, p *peers.State) (changes int64, err er
 	changes, err = tx.DB.Capture().Waiting()
 	for i := 0; err == nil && i < len(p.Streams); i++ {
 		var logged int64
-		logged, _, err = tx.Store.Backlog(p.Streams[i].Stream, p.Streams[i].ConfirmSent.Offset)
+		logged, _, err = tx.Store.Log.Backlog(p.Streams[i].Stream, p.Streams[i].ConfirmSent.Offset)
 		changes += logged
 	}
 	return changes, err
@@ -91,13 +91,13 @@ func countUnconfirmed(tx *site.ControlTx, p *peers.State) (changes int64, err er
 
 // skipUsedKeys keeps the site from picking ids again that it picked after its backup, once for each restore.
 func skipUsedKeys(tx *site.Tx, p *peers.State) error {
-	if p.Main().Recovery.Leapt {
+	if p.Main().Recovery.SkippedBlocks {
 		return nil
 	}
 	if err := globalkey.SkipUsedBlocks(tx); err != nil {
 		return err
 	}
-	p.Main().Recovery.Leapt = true
+	p.Main().Recovery.SkippedBlocks = true
 	return peers.Save(tx.ControlTx, p)
 }
 
@@ -117,7 +117,7 @@ func askConsolidatedToo(tx *site.Tx, remote *peers.State) error {
 
 // ask logs an empty wait on each channel. The peer either confirms that, or its answer proves the restore.
 func ask(tx *site.Tx, p *peers.State) error {
-	end, err := tx.Store.End()
+	end, err := tx.Store.Log.End()
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func answered(tx *site.ControlTx, p *peers.State) bool {
 		return false
 	}
 	channels, asked := tx.Plan.Arrangement(p.Name).ChannelNames(), p.Main().Recovery.Asked
-	unconfirmed := func(st *store.User) bool {
+	unconfirmed := func(st *store.StreamState) bool {
 		return slices.Contains(channels, st.Channel) && st.ConfirmSent.Offset < asked
 	}
 	return p.Main().Diverged || !p.Any(unconfirmed)
@@ -147,7 +147,7 @@ func answered(tx *site.ControlTx, p *peers.State) bool {
 
 // mayReuseIDs reports whether a site has learnt of its restore, and still picks the ids that came after its backup.
 func mayReuseIDs(tx *site.ControlTx, p *peers.State) bool {
-	return p.Main().Restored && !p.Main().Recovery.Leapt && globalkey.InUse(tx.Catalog())
+	return p.Main().Restored && !p.Main().Recovery.SkippedBlocks && globalkey.InUse(tx.Catalog())
 }
 
 // CanContinue reports whether [Continue] has anything to do.
@@ -173,7 +173,7 @@ func Continue(tx *site.Tx, name string) error {
 		return restart(tx, p)
 	}
 	tx.Logger.Infof("This site has lost nothing that %s knows of, so there is nothing to recover.", name)
-	p.Main().Recovery.Stage, p.Main().Recovery.Leapt = store.NoRecovery, false
+	p.Main().Recovery.Stage, p.Main().Recovery.SkippedBlocks = store.NoRecovery, false
 	return peers.Save(tx.ControlTx, p)
 }
 
@@ -185,7 +185,7 @@ func restart(tx *site.Tx, p *peers.State) error {
 	for _, st := range p.Streams {
 		from := st.ConfirmSent
 		if oneWay {
-			last, err := tx.Store.CommitUpTo(st.Stream, math.MaxInt64)
+			last, err := tx.Store.Log.CommitUpTo(st.Stream, math.MaxInt64)
 			if from = st.LogSent; err != nil {
 				return err
 			} else if last.Offset > from.Offset {

@@ -18,10 +18,10 @@ type step struct {
 	Kind stepKind `json:"step"`
 	// Tables outline the remote's share, if it was redefined after the backup.
 	Tables []outline `json:"tables,omitempty"`
-	// Wary and AsOf are those of [store.Recovery], and Had has that of each channel.
-	Wary bool             `json:"wary,omitempty"`
-	AsOf int64            `json:"as_of,omitempty"`
-	Had  map[string]int64 `json:"had,omitempty"`
+	// KeepMissing and AsOf are those of [store.Recovery], and Had has that of each channel.
+	KeepMissing bool             `json:"wary,omitempty"`
+	AsOf        int64            `json:"as_of,omitempty"`
+	Had         map[string]int64 `json:"had,omitempty"`
 }
 
 // logStep puts something of a step on every stream, so that the peer takes up the new epoch on each.
@@ -49,7 +49,7 @@ func HandleStep(tx *site.Tx, p *peers.State, in backlog.Instruction) error {
 	case beginMerge:
 		return acceptOffer(tx, p, s)
 	case restateAndResume:
-		if err := restateShare(tx, p.Name, p.Main().Recovery.Wary); err != nil {
+		if err := restateShare(tx, p.Name, p.Main().Recovery.KeepMissing); err != nil {
 			return err
 		}
 		if err := logStep(tx, p, step{Kind: stepResume}); err != nil {
@@ -70,7 +70,7 @@ func acceptOffer(tx *site.Tx, p *peers.State, offer step) error {
 		return err
 	}
 	r := &p.Main().Recovery
-	r.Stage, r.Wary, r.AsOf = store.Merging, offer.Wary, offer.AsOf
+	r.Stage, r.KeepMissing, r.AsOf = store.Merging, offer.KeepMissing, offer.AsOf
 	for _, st := range p.Streams {
 		st.Recovery.Had = offer.Had[st.Channel]
 	}
@@ -94,7 +94,7 @@ func restateShare(tx *site.Tx, remote string, keep bool) error {
 	if keep {
 		flags = change.Answer
 	}
-	return tx.Log(remote, func(log *route.Log) error {
+	return tx.Log(remote, func(log *route.LogWriter) error {
 		for _, v := range tx.Plan.Share(remote).Views() {
 			if err := log.Synchronize(v.Table.ID, flags); err != nil {
 				return err

@@ -11,14 +11,14 @@ import (
 )
 
 // warnOfDangling warns of the rows that a peer's changes have left referring to nothing.
-func warnOfDangling(s *site.Site, peer string, dangling *apply.Dangling) error {
+func warnOfDangling(s *site.Site, peer string, dangling *apply.DanglingCheck) error {
 	return s.Read(func(tx *site.ControlTx) error {
-		streams, err := tx.Store.Streams(peer)
+		streams, err := tx.Store.Peers.Streams(peer)
 		if err != nil {
 			return err
 		}
 		// While a channel is behind, the other end of a reference may be on its way.
-		behind := slices.ContainsFunc(streams, func(st *store.User) bool { return !peers.HasAll(st, st.LogReceived.Offset) })
+		behind := slices.ContainsFunc(streams, func(st *store.StreamState) bool { return !peers.HasAll(st, st.LogReceived.Offset) })
 		sentences, err := dangling.Report(func(from, to change.TableID) bool { return behind && !tx.Catalog().Together(from, to) })
 		tx.Logger.WarnAll(sentences)
 		return err

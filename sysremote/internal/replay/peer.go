@@ -28,10 +28,10 @@ type peerApplier struct {
 	result  *Result
 
 	// unseen indexes our log beyond what the peer had seen, which is what its changes can conflict with.
-	unseen *apply.Unseen
+	unseen *apply.UnseenIndex
 	// unseenStreams is how many streams unseen was made for, or 0 if it cannot serve another transaction.
 	unseenStreams int
-	dangling      *apply.Dangling
+	dangling      *apply.DanglingCheck
 	passthrough   passthrough.Runner
 	// progress is in the bytes of the messages.
 	progress site.Progress
@@ -42,7 +42,7 @@ type peerApplier struct {
 }
 
 func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
-	return &peerApplier{writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.Dangling), halted: map[string]int64{}}
+	return &peerApplier{writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.DanglingCheck), halted: map[string]int64{}}
 }
 
 func (a *peerApplier) run() (err error) {
@@ -135,10 +135,10 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 	case in.Op == change.Define && !p.Consolidated:
 		return 0, schema.CheckMigrationReport(tx.Catalog(), p.Name, in)
 	case in.Op == change.Define:
-		a.dangling = new(apply.Dangling) // The foreign keys that it knows may be about to go.
+		a.dangling = new(apply.DanglingCheck) // The foreign keys that it knows may be about to go.
 		return inherit.Apply(tx, p, in, a.unseen)
 	case in.Op == change.Pass && p.Consolidated:
-		a.dangling = new(apply.Dangling)
+		a.dangling = new(apply.DanglingCheck)
 		return a.passthrough.Run(tx, in)
 	}
 	return 0, message.ErrDamaged
@@ -179,7 +179,7 @@ func (a *peerApplier) prepareUnseen(tx *site.Tx, p *peers.State) (err error) {
 	if a.unseenStreams = 0; reusable {
 		return nil
 	}
-	a.unseen, a.progress = apply.NewUnseen(tx.Store, p.Streams), site.Progress{Task: "Applying changes from " + a.peer}
+	a.unseen, a.progress = apply.NewUnseenIndex(tx.Store, p.Streams), site.Progress{Task: "Applying changes from " + a.peer}
 	a.progress.Total, err = storedBytes(tx.ControlTx, p.Streams...)
 	return err
 }
@@ -198,7 +198,7 @@ func (a *peerApplier) committed() {
 	a.unseenStreams = len(t.peer.Streams)
 	a.result.Changes += t.changes
 	a.result.Held += t.held
-	a.result.Waiting = a.result.Waiting || t.peer.Any(func(st *store.User) bool { return st.Wait.Channel != "" })
+	a.result.Waiting = a.result.Waiting || t.peer.Any(func(st *store.StreamState) bool { return st.Wait.Channel != "" })
 	if _, halted := a.halted[t.set.Name()]; halted {
 		a.halted[t.set.Name()] -= t.transactions
 	}

@@ -36,7 +36,7 @@ type workerPool struct {
 
 func newWorkerPool(a *peerApplier) *workerPool {
 	s := a.writer.Site()
-	return &workerPool{applier: a, site: s, size: max(a.options.Workers, 1), failures: map[string]int{}, done: !s.CanBranch()}
+	return &workerPool{applier: a, site: s, size: max(a.options.Workers, 1), failures: map[string]int{}, done: !s.CanFork()}
 }
 
 // run applies until the main connection is needed.
@@ -75,7 +75,7 @@ func (p *workerPool) findJobs(tx *site.ControlTx) (jobs [][]string, othersLeft b
 	if err != nil || recovery.InProgress(state) {
 		return nil, false, err
 	}
-	var assigned []*store.User
+	var assigned []*store.StreamState
 	for _, set := range channels.Sets(tx, state, filter) {
 		together := 1
 		if set.Atomic() {
@@ -83,7 +83,7 @@ func (p *workerPool) findJobs(tx *site.ControlTx) (jobs [][]string, othersLeft b
 		}
 		_, halted := p.applier.halted[set.Name()]
 		for streams := range slices.Chunk(set.Picked, together) {
-			if !slices.ContainsFunc(streams, (*store.User).Waiting) {
+			if !slices.ContainsFunc(streams, (*store.StreamState).Waiting) {
 				continue
 			}
 			if halted || streams[0].Diverged || p.failures[streams[0].Channel] >= maxFailures {
@@ -108,13 +108,13 @@ func (p *workerPool) findJobs(tx *site.ControlTx) (jobs [][]string, othersLeft b
 func (p *workerPool) assign(jobs [][]string) []*worker {
 	jobs = jobs[:min(len(jobs), p.size)]
 	for len(p.workers) < len(jobs) {
-		branch, err := p.site.Branch()
+		fork, err := p.site.Fork()
 		if err != nil {
 			jobs, p.size, p.done = jobs[:len(p.workers)], len(p.workers), len(p.workers) == 0
 			p.site.Logger.Infof("Fewer channels are applied at once than were asked for: %v.", err)
 			break
 		}
-		p.workers = append(p.workers, &worker{branch: branch, prompt: p.applier.options.Prompt, dangling: new(apply.Dangling)})
+		p.workers = append(p.workers, &worker{fork: fork, prompt: p.applier.options.Prompt, dangling: new(apply.DanglingCheck)})
 	}
 	for i, names := range jobs {
 		p.workers[i].channels = names
@@ -125,10 +125,10 @@ func (p *workerPool) assign(jobs [][]string) []*worker {
 // begin starts the workers' transactions on the snapshot of tx.
 func (p *workerPool) begin(tx *site.Tx, busy []*worker) error {
 	for _, w := range p.workers {
-		w.branch.Rollback() // An earlier try of tx may have begun one.
+		w.fork.Rollback() // An earlier try of tx may have begun one.
 	}
 	for _, w := range busy {
-		if err := w.branch.Begin(tx); err != nil {
+		if err := w.fork.Begin(tx); err != nil {
 			return err
 		}
 	}
@@ -139,7 +139,7 @@ func (p *workerPool) begin(tx *site.Tx, busy []*worker) error {
 func (p *workerPool) runWorkers(busy []*worker) bool {
 	var running sync.WaitGroup
 	for _, w := range busy {
-		running.Go(func() { w.err = w.branch.Run(w.apply) })
+		running.Go(func() { w.err = w.fork.Run(w.apply) })
 	}
 	running.Wait()
 	a := p.applier
@@ -166,9 +166,9 @@ func (p *workerPool) close(succeeded bool) (err error) {
 	}
 	for _, w := range p.workers {
 		if succeeded && err == nil {
-			err = warnOfDangling(w.branch.Site(), a.peer, w.dangling)
+			err = warnOfDangling(w.fork.Site(), a.peer, w.dangling)
 		}
-		_ = w.branch.Site().Close() // It has nothing to commit.
+		_ = w.fork.Site().Close() // It has nothing to commit.
 	}
 	return err
 }

@@ -78,7 +78,7 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 
 // poll asks for resends where gaps have lasted.
 func poll(ctx context.Context, s *site.Site, o Options) error {
-	asked, err := peers.UpdateAll(ctx, s, func(_ *site.ControlTx, p *peers.State) (asked []*store.User, _ error) {
+	asked, err := peers.UpdateAll(ctx, s, func(_ *site.ControlTx, p *peers.State) (asked []*store.StreamState, _ error) {
 		for _, st := range p.Streams {
 			// What waits behind a stop is no gap, and on a link that runs one way a request cannot arrive.
 			if peers.Picks(o.Channels, st.Channel) && st.Cause == "" && !peers.Unreachable(p.Peer) && st.Poll(int64(o.Polls)) {

@@ -50,7 +50,7 @@ func (a *peerApplier) recordStop(filter peers.ChannelFilter, cause error) error 
 }
 
 // stopIfUnreadable turns an error in the messages on some streams into a stop. Any other error it returns.
-func stopIfUnreadable(tx *site.Tx, p *peers.State, streams []*store.User, err error) error {
+func stopIfUnreadable(tx *site.Tx, p *peers.State, streams []*store.StreamState, err error) error {
 	if _, tooLarge := errors.AsType[*message.TooLargeError](err); tooLarge {
 		cause := fmt.Sprintf("a change after offset %d is too large for this site (%v)", peers.LastApplied(streams), err)
 		remedy := "raise max_unpacked (DBREMOTE_MAX_UNPACKED) at " + tx.Catalog().Site + ", if so large a value is expected"

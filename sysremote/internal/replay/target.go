@@ -13,7 +13,7 @@ type targetApplier struct {
 	peer    string
 }
 
-func (t targetApplier) Apply(changes []change.Change, from apply.Source) error {
+func (t targetApplier) Apply(changes []change.Change, from apply.LogPosition) error {
 	return inherit.StopForTarget(t.peer, t.applier.Apply(changes, from))
 }
 

@@ -24,8 +24,8 @@ type applyTx struct {
 	tx       *site.Tx
 	peer     *peers.State
 	set      channels.Set
-	unseen   *apply.Unseen
-	dangling *apply.Dangling
+	unseen   *apply.UnseenIndex
+	dangling *apply.DanglingCheck
 	prompt   bool
 
 	// cursors has one for each stream of the set, and picked those that this agent applies.
@@ -95,7 +95,7 @@ func (t *applyTx) step() (outcome, error) {
 		}
 		c.Advance(t.tx.Now())
 	default:
-		if t.waitsForGroup(c.Source()) {
+		if t.waitsForGroup(c.Position()) {
 			return exhausted, nil
 		}
 		if ready, err := t.indexUnseen(c); !ready {
@@ -140,7 +140,7 @@ func (t *applyTx) indexUnseen(c *backlog.Cursor) (ready bool, err error) {
 	if !mayConflict || t.applier != nil || recovery.Discarding(t.peer) || t.tx.DB.Facts().ConcurrentWrites {
 		return true, nil
 	}
-	done, err := t.unseen.Prepare(t.tx.Plan, c.Source().Seen, t.tx.TimeIsUp)
+	done, err := t.unseen.Prepare(t.tx.Plan, c.Position().Seen, t.tx.TimeIsUp)
 	return done && err == nil, err
 }
 
@@ -180,7 +180,7 @@ func (t *applyTx) applyHead(c *backlog.Cursor) error {
 	}
 	t.changes += n
 	c.Stream.Inward.Changes += n
-	if err := t.applier.Apply(c.Head.Changes, c.Source()); err != nil || c.Head.Commit.Offset == 0 {
+	if err := t.applier.Apply(c.Head.Changes, c.Position()); err != nil || c.Head.Commit.Offset == 0 {
 		return cmp.Or(err, t.tx.Err()) // So a transaction of any length can be given up.
 	}
 	c.Stream.Transactions++
@@ -194,10 +194,10 @@ func (t *applyTx) openApplier() error {
 	}
 	t.session = t.tx.NewSession(log)
 	t.session.Dangling, t.session.Recovery = t.dangling, t.peer.Main().Recovery
-	if t.applier, err = t.session.From(t.peer.Peer, t.unseen); err != nil {
+	if t.applier, err = t.session.NewApplier(t.peer.Peer, t.unseen); err != nil {
 		return err
 	}
-	if t.peer.Consolidated && len(t.tx.Catalog().Intakes) > 0 {
+	if t.peer.Consolidated && len(t.tx.Catalog().LocalTargets) > 0 {
 		t.applier = targetApplier{t.tx.Targets().NewApplier(t.session, t.applier, inherit.Lookahead(t.tx, t.peer)), t.peer.Name}
 	}
 	return nil
@@ -254,7 +254,7 @@ func (t *applyTx) indexBeforePruning() error {
 	if in == nil || in.Op == change.Recover || recovery.Discarding(t.peer) {
 		return nil
 	}
-	if !t.peer.Any(func(st *store.User) bool { return st.ConfirmSent.Offset > in.Seen[st.Channel] }) {
+	if !t.peer.Any(func(st *store.StreamState) bool { return st.ConfirmSent.Offset > in.Seen[st.Channel] }) {
 		return nil
 	}
 	return t.unseen.Index(t.tx.Plan, in.Seen)

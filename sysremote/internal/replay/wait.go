@@ -39,7 +39,7 @@ var waitReasons = map[offsets.Wait]string{
 }
 
 // waitsForGroup reports whether the group's mode has a transaction wait for another channel.
-func (t *applyTx) waitsForGroup(next apply.Source) bool {
+func (t *applyTx) waitsForGroup(next apply.LogPosition) bool {
 	if len(t.cursors) == 1 {
 		return false
 	}

@@ -37,7 +37,9 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 	}
 	var ready []*peers.State
 	for _, p := range all {
-		if p.Any(func(st *store.User) bool { return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel) }) {
+		if p.Any(func(st *store.StreamState) bool {
+			return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel)
+		}) {
 			ready = append(ready, p)
 		}
 		if recovery.CanContinue(tx, p) {
@@ -75,9 +77,9 @@ func orderJobs(tx *site.ControlTx, ready []*peers.State, o Options) ([]job, erro
 }
 
 // storedBytes returns the size of some streams' stored messages.
-func storedBytes(tx *site.ControlTx, streams ...*store.User) (sum int64, err error) {
+func storedBytes(tx *site.ControlTx, streams ...*store.StreamState) (sum int64, err error) {
 	for _, st := range streams {
-		_, size, err := tx.Store.Waiting(st.Stream)
+		_, size, err := tx.Store.Inbox.Waiting(st.Stream)
 		if err != nil {
 			return 0, err
 		}

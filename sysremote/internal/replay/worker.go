@@ -13,9 +13,9 @@ import (
 
 // A worker applies some of the consolidated site's channels on a connection of its own.
 type worker struct {
-	branch   *site.Branch
+	fork     *site.Fork
 	prompt   bool
-	dangling *apply.Dangling
+	dangling *apply.DanglingCheck
 
 	// The rest is about its present transaction.
 	channels []string
@@ -39,7 +39,7 @@ func (w *worker) apply(tx *site.Tx) error {
 	t, session := newApplyTx(tx, p, sets[at], nil), tx.NewSession(nil)
 	defer t.close()
 	storedOtherwise := func(table change.TableID) bool {
-		return tx.Catalog().Intake(table) != nil || tx.Plan.Table(table).Ahead
+		return tx.Catalog().LocalTarget(table) != nil || tx.Plan.Table(table).Ahead
 	}
 	w.last, t.prompt, session.Dangling = t, w.prompt, w.dangling
 	t.applier = session.Plain(p.Peer, storedOtherwise)
@@ -58,7 +58,7 @@ func (w *worker) apply(tx *site.Tx) error {
 	if err := t.applier.Close(); err != nil {
 		return err
 	}
-	if err := w.branch.Serialize(); err != nil {
+	if err := w.fork.Serialize(); err != nil {
 		return err
 	}
 	return t.finish(false)

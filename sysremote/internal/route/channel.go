@@ -35,7 +35,7 @@ type channelBuffer struct {
 	inTransaction bool
 	// cutAtCommit is set if the block must end with that transaction, as it is an instruction or began in an earlier block.
 	cutAtCommit bool
-	// lastCommit is the last that this Log made on the channel.
+	// lastCommit is the last that this LogWriter made on the channel.
 	lastCommit offsets.Offset
 }
 
@@ -64,7 +64,7 @@ func (d *destination) channelOf(table change.TableID) *channelBuffer {
 }
 
 // Channel names the channel that takes a table's entries to the origin.
-func (l *Log) Channel(table change.TableID) string { return l.toOrigin.channelOf(table).name }
+func (l *LogWriter) Channel(table change.TableID) string { return l.toOrigin.channelOf(table).name }
 
 // addHeartbeats gives a commit without changes to each channel of a group that is behind another, so that the
 // peer need not wait for it. A channel that is inside a transaction needs none, since that will end later still.
@@ -83,9 +83,9 @@ func (d *destination) addHeartbeats() {
 	}
 }
 
-// Instruct logs an instruction for the origin. It is a transaction and a block of its own, since later
+// AddInstruction logs an instruction for the origin. It is a transaction and a block of its own, since later
 // entries may be readable only once it has been carried out. Every change made so far must have been added.
-func (l *Log) Instruct(channel string, op change.Op, blob []byte) error {
+func (l *LogWriter) AddInstruction(channel string, op change.Op, blob []byte) error {
 	ch := l.toOrigin.channel(channel)
 	if err := l.restateAndCommit(); err != nil {
 		return err

@@ -23,7 +23,7 @@ const (
 
 // A destination is the peers that get the same blocks, which are encoded and stored once for them all.
 type destination struct {
-	log *Log
+	log *LogWriter
 	// name is what the store keeps the destination's pending restatements under.
 	name  string
 	share *Share
@@ -38,7 +38,7 @@ type destination struct {
 	inTransaction, restating bool
 }
 
-func (l *Log) newDestination(name string, share *Share, peers []string) *destination {
+func (l *LogWriter) newDestination(name string, share *Share, peers []string) *destination {
 	limit := l.messageLimit
 	for _, peer := range l.plan.sizeLimited {
 		if slices.Contains(peers, peer.Name) {
@@ -54,7 +54,7 @@ func (l *Log) newDestination(name string, share *Share, peers []string) *destina
 }
 
 // destinationOf returns a share's peers without the origin. That is why no change goes back to where it came from.
-func (l *Log) destinationOf(share *Share) *destination {
+func (l *LogWriter) destinationOf(share *Share) *destination {
 	if l.destinations[share.index] == nil {
 		peers := slices.DeleteFunc(slices.Clone(share.peers), func(peer string) bool { return peer == l.origin })
 		l.destinations[share.index] = l.newDestination("share of "+share.peers[0], share, peers)
@@ -76,7 +76,7 @@ func (d *destination) append(entries ...*change.Change) error {
 	ch.inTransaction = true
 	for _, c := range entries {
 		if d.log.Recovering && c.Op <= change.Delete {
-			c.Flags |= change.Reclaimed
+			c.Flags |= change.Recovered
 		}
 		ch.builder.Add(c)
 	}
@@ -157,7 +157,7 @@ func (w *blockWriter) drain(keep int) error {
 	for len(w.pending) > keep {
 		b := w.pending[0]
 		w.pending = w.pending[1:]
-		if err := w.plan.store.Append(b.channel, b.peers, b.entry, <-b.encoded); err != nil {
+		if err := w.plan.store.Log.Append(b.channel, b.peers, b.entry, <-b.encoded); err != nil {
 			return err
 		}
 	}

@@ -85,7 +85,7 @@ func (a *article) partitionOf(row change.Row) (at partition, err error) {
 	}
 	switch {
 	case a.follows != nil:
-		at.label, at.published, err = a.table.plan.store.Lead(a.parentKey(a.via.ParentOf(row)))
+		at.label, at.published, err = a.table.plan.store.Followers.Label(a.parentKey(a.via.ParentOf(row)))
 	case a.labeller != nil:
 		if at.label, at.published, err = a.labeller.Row(row); err != nil {
 			err = a.tolerate(err, "SUBSCRIBE BY "+a.declared.SubscribeBy, row)
@@ -109,7 +109,7 @@ func (a *article) passesWhere(row change.Row) (bool, error) {
 // tolerate turns an expression's failure on one row into a warning, and the row is then in no share.
 // To stop instead would block the log for good, since the row is already captured.
 func (a *article) tolerate(err error, clause string, row change.Row) error {
-	refusal, refused := errors.AsType[*engine.Refusal](err)
+	refusal, refused := errors.AsType[*engine.ConstraintError](err)
 	if !refused {
 		return err
 	}

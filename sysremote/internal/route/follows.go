@@ -35,13 +35,13 @@ func (p *Plan) attachFollowers(parent *article, articles []*article) error {
 }
 
 // parentKey returns what the store keeps the article's followers of the named row under.
-func (a *article) parentKey(parent string) store.Bond {
-	return store.Bond{Edge: a.edge, Reference: parent}
+func (a *article) parentKey(parent string) store.ParentKey {
+	return store.ParentKey{Edge: a.edge, Reference: parent}
 }
 
 // trackFollowers keeps the store's record in step with a change to one article's row, and
 // restates the followers that the change moves from one partition to another.
-func (l *Log) trackFollowers(a *article, c *change.Change, before, after partition) error {
+func (l *LogWriter) trackFollowers(a *article, c *change.Change, before, after partition) error {
 	if a.follows != nil {
 		if err := a.recordFollower(c.Old, c.New); err != nil {
 			return err
@@ -95,26 +95,26 @@ func (a *article) recordFollower(old, updated change.Row) error {
 	}
 	st := a.table.plan.store
 	if was.keys != nil {
-		if err := st.DropMember(a.parentKey(was.parent), was.name); err != nil {
+		if err := st.Followers.Drop(a.parentKey(was.parent), was.name); err != nil {
 			return err
 		}
 	}
 	if is.keys != nil {
-		return st.AddMember(a.parentKey(is.parent), is.name, is.keys)
+		return st.Followers.Add(a.parentKey(is.parent), is.name, is.keys)
 	}
 	return nil
 }
 
 // moveFollowers moves the rows of f that follow the named row to another partition, and so on down.
-func (l *Log) moveFollowers(f *article, parent string, from, to partition) error {
+func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition) error {
 	if parent == "" || from == to {
 		return nil
 	}
-	if err := l.plan.store.SetLead(f.parentKey(parent), to.label, to.published); err != nil {
+	if err := l.plan.store.Followers.SetLabel(f.parentKey(parent), to.label, to.published); err != nil {
 		return err
 	}
 	concerned := slices.Concat(f.viewsOf(from), f.viewsOf(to))
-	return l.plan.store.Members(f.parentKey(parent), func(keys change.Row) error {
+	return l.plan.store.Followers.Each(f.parentKey(parent), func(keys change.Row) error {
 		for _, v := range concerned {
 			if err := l.restateToShare(v, keys); err != nil {
 				return err
@@ -133,7 +133,7 @@ func (l *Log) moveFollowers(f *article, parent string, from, to partition) error
 // and would not follow updated, which is nil for a delete. It returns nil if there is none.
 func (v *View) WouldOrphan(old, updated change.Row) (*Table, error) {
 	for _, f := range v.detachedFollowers(old, updated) {
-		if has, err := v.Table.plan.store.HasMembers(f.parentKey(f.via.NameOf(old))); has || err != nil {
+		if has, err := v.Table.plan.store.Followers.Any(f.parentKey(f.via.NameOf(old))); has || err != nil {
 			return f.table, err
 		}
 	}
@@ -148,7 +148,7 @@ func (v *View) EachOrphan(old, updated change.Row, each func(t *Table, identity,
 		for i, column := range f.via.Columns {
 			set[column] = updated[f.via.Targets[i]]
 		}
-		err := v.Table.plan.store.Members(f.parentKey(f.via.NameOf(old)), func(keys change.Row) error {
+		err := v.Table.plan.store.Followers.Each(f.parentKey(f.via.NameOf(old)), func(keys change.Row) error {
 			return each(f.table, f.table.Identity(keys), set)
 		})
 		if err != nil {
@@ -170,8 +170,8 @@ func (v *View) detachedFollowers(old, updated change.Row) (detached []*article) 
 	return detached
 }
 
-// Structure returns a digest of every FOLLOWS. When that changes, the record of followers must be rebuilt.
-func (p *Plan) Structure() string {
+// FollowsDigest returns a digest of every FOLLOWS. When that changes, the record of followers must be rebuilt.
+func (p *Plan) FollowsDigest() string {
 	var text strings.Builder
 	for _, a := range p.followers {
 		fmt.Fprintf(&text, "%s %d;", a.filterText(), len(a.table.Columns))
@@ -179,16 +179,16 @@ func (p *Plan) Structure() string {
 	return digest(text.String())
 }
 
-// RebuildMembership makes the record of followers anew from the live tables, with which the log must have caught up.
-func (p *Plan) RebuildMembership() error {
-	if err := p.store.DropMembership(); err != nil {
+// RebuildFollowers makes the record of followers anew from the live tables, with which the log must have caught up.
+func (p *Plan) RebuildFollowers() error {
+	if err := p.store.Followers.Clear(); err != nil {
 		return err
 	}
 	for _, f := range p.followers {
 		err := f.follows.table.Rows.Scan(func(row change.Row) error {
 			at, err := f.follows.partitionOf(row)
 			if parent := f.via.NameOf(row); err == nil && at.published && parent != "" {
-				return p.store.SetLead(f.parentKey(parent), at.label, true)
+				return p.store.Followers.SetLabel(f.parentKey(parent), at.label, true)
 			}
 			return err
 		})

@@ -12,8 +12,8 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Log appends changes of one origin to the log, within one database transaction. Its commits share one tag.
-type Log struct {
+// A LogWriter appends changes of one origin to the log, within one database transaction. Its commits share one tag.
+type LogWriter struct {
 	// Leaving lists tables that cannot be read any more, and leave every share in this transaction.
 	Leaving []change.TableID
 	// Recovering is set while a restored site takes back rows from a remote. The changes added meanwhile are marked so.
@@ -47,8 +47,8 @@ type partitionChange struct{ before, after partition }
 
 // Open starts appending at the end of the log. Blocks that hold several commits are
 // kept small enough for messages of messageLimit bytes.
-func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*Log, error) {
-	end, err := p.store.End()
+func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter, error) {
+	end, err := p.store.Log.End()
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*Log, error
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{
+	l := &LogWriter{
 		plan: p, origin: origin, tag: tag, end: end, messageLimit: messageLimit,
 		destinations: make([]*destination, len(p.shares)), blocks: blockWriter{plan: p},
 	}
@@ -70,7 +70,7 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*Log, error
 	return l, nil
 }
 
-// newTag returns a random tag. If the Log starts at the first captured change, the upper half is a random number that was
+// newTag returns a random tag. If the LogWriter starts at the first captured change, the upper half is a random number that was
 // captured with it. A backup keeps that number, so a peer can tell when a restored site logs the same changes again.
 func (p *Plan) newTag(atFirstCaptured bool) (_ offsets.Tag, err error) {
 	var random [8]byte
@@ -85,9 +85,9 @@ func (p *Plan) newTag(atFirstCaptured bool) (_ offsets.Tag, err error) {
 	return offsets.Tag(binary.BigEndian.Uint64(random[:])), err
 }
 
-// resume takes up a transaction that [Log.Pause] left open.
-func (l *Log) resume() error {
-	restating, err := l.plan.store.RestateAudiences()
+// resume takes up a transaction that [LogWriter.Pause] left open.
+func (l *LogWriter) resume() error {
+	restating, err := l.plan.store.RestateQueue.Audiences()
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (l *Log) resume() error {
 			d.join()
 		}
 		for _, ch := range d.channels {
-			last, err := l.plan.store.Last(store.Stream{Peer: share.peers[0], Channel: ch.name})
+			last, err := l.plan.store.Log.Last(store.Stream{Peer: share.peers[0], Channel: ch.name})
 			if err != nil {
 				return err
 			}
@@ -112,16 +112,16 @@ func (l *Log) resume() error {
 }
 
 // Capture returns how far captured changes had been moved to the log.
-func (l *Log) Capture() int64 { return l.end.Capture }
+func (l *LogWriter) Capture() int64 { return l.end.Capture }
 
 // Mark returns the end of the log.
-func (l *Log) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offset, Tag: l.tag} }
+func (l *LogWriter) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offset, Tag: l.tag} }
 
-// LastCommit returns the offset of the last commit that this Log made, or 0.
-func (l *Log) LastCommit() offsets.Offset { return l.lastCommit }
+// LastCommit returns the offset of the last commit that this LogWriter made, or 0.
+func (l *LogWriter) LastCommit() offsets.Offset { return l.lastCommit }
 
 // Add routes what has happened to a row, to every peer that it concerns: an insert, update or delete with whole rows.
-func (l *Log) Add(c *change.Change) error {
+func (l *LogWriter) Add(c *change.Change) error {
 	l.advance()
 	t := l.plan.tables[c.Table]
 	if up := t.consolidatedView; up != nil && l.origin != up.share.peers[0] {
@@ -129,7 +129,7 @@ func (l *Log) Add(c *change.Change) error {
 			return err
 		}
 	}
-	if t.Timed && t.Routed() {
+	if t.Timed && t.NeedsLog() {
 		if err := l.recordWriteTimes(t, c); err != nil {
 			return err
 		}
@@ -151,7 +151,7 @@ func (l *Log) Add(c *change.Change) error {
 }
 
 // findConcerned finds the row's partitions before and after a change, and the views that had the row or have it now.
-func (l *Log) findConcerned(t *Table, c *change.Change) error {
+func (l *LogWriter) findConcerned(t *Table, c *change.Change) error {
 	l.clearConcerned()
 	for _, a := range t.articles {
 		before, err := a.partitionOf(c.Old)
@@ -173,14 +173,14 @@ func (l *Log) findConcerned(t *Table, c *change.Change) error {
 	return nil
 }
 
-func (l *Log) addConcerned(v *View) *View {
+func (l *LogWriter) addConcerned(v *View) *View {
 	if !v.hadRow && !v.hasRow {
 		l.concerned = append(l.concerned, v)
 	}
 	return v
 }
 
-func (l *Log) clearConcerned() {
+func (l *LogWriter) clearConcerned() {
 	for _, v := range l.concerned {
 		v.hadRow, v.hasRow = false, false
 	}
@@ -188,17 +188,17 @@ func (l *Log) clearConcerned() {
 }
 
 // recordWriteTimes keeps when the columns were written whose conflicts go by LATEST.
-func (l *Log) recordWriteTimes(t *Table, c *change.Change) error {
+func (l *LogWriter) recordWriteTimes(t *Table, c *change.Change) error {
 	sameRow := c.Old != nil && c.New != nil && !t.ChangesIdentity(c.Old, c.New)
 	if c.Old != nil && !sameRow {
-		if err := l.plan.store.DropWritten(t.RowName(c.Old)); err != nil {
+		if err := l.plan.store.WriteTimes.Drop(t.RowName(c.Old)); err != nil {
 			return err
 		}
 	}
 	for i, v := range c.New {
 		id, written := t.Columns[i].ID, !sameRow || v != c.Old[i]
 		if c.Time != 0 && written && l.plan.catalog.Rule(t.ID, id).Method == catalog.ByLatest {
-			if err := l.plan.store.SetWritten(t.RowName(c.New), id, c.Time); err != nil {
+			if err := l.plan.store.WriteTimes.Set(t.RowName(c.New), id, c.Time); err != nil {
 				return err
 			}
 		}
@@ -206,27 +206,27 @@ func (l *Log) recordWriteTimes(t *Table, c *change.Change) error {
 	return nil
 }
 
-// Tell logs an entry for the origin alone, as it is.
-func (l *Log) Tell(c *change.Change) error {
+// AddForOrigin logs an entry for the origin alone, as it is.
+func (l *LogWriter) AddForOrigin(c *change.Change) error {
 	l.advance()
 	return l.toOrigin.append(c)
 }
 
 // SendUp logs a change to an inherited table for the consolidated site alone, which is the origin.
-func (l *Log) SendUp(c *change.Change) error {
+func (l *LogWriter) SendUp(c *change.Change) error {
 	l.advance()
 	return l.toOrigin.sendUp(l.plan.tables[c.Table].consolidatedView, c)
 }
 
 // advance moves the offset on, so that no two blocks of a peer end at the same one.
-func (l *Log) advance() {
+func (l *LogWriter) advance() {
 	l.end.Offset++
 	l.uncommitted = true
 }
 
 // Commit ends a transaction. For peers that wait for a restatement it goes on until
 // Close, since a row must not be seen without the rows that follow it.
-func (l *Log) Commit() error {
+func (l *LogWriter) Commit() error {
 	if !l.uncommitted {
 		return nil
 	}
@@ -246,14 +246,14 @@ func (l *Log) Commit() error {
 
 // Close logs the pending restatements, commits, and stores all. Every change
 // made so far must have been added, so that the tables and the log agree.
-func (l *Log) Close() error {
+func (l *LogWriter) Close() error {
 	if err := l.restateAndCommit(); err != nil {
 		return err
 	}
 	return l.Pause(0)
 }
 
-func (l *Log) restateAndCommit() error {
+func (l *LogWriter) restateAndCommit() error {
 	for _, d := range l.joined {
 		if err := d.logRestatements(); err != nil {
 			return err
@@ -263,8 +263,8 @@ func (l *Log) restateAndCommit() error {
 }
 
 // Pause stores all, and how far captured changes have been added. A transaction may
-// be left open, for the next Log to go on with.
-func (l *Log) Pause(capture int64) error {
+// be left open, for the next LogWriter to go on with.
+func (l *LogWriter) Pause(capture int64) error {
 	l.clearConcerned()
 	l.end.Offset++
 	for _, d := range append(l.destinations, l.toOrigin) {
@@ -280,5 +280,5 @@ func (l *Log) Pause(capture int64) error {
 		return err
 	}
 	l.end.Capture = capture
-	return l.plan.store.SetEnd(l.end)
+	return l.plan.store.Log.SetEnd(l.end)
 }

@@ -4,7 +4,7 @@
 // or in none (filter.go, follows.go). Remotes with the same subscriptions have one [Share], with a [View] of each of its
 // tables (share.go). The consolidated site has a share too: all that came from it.
 //
-// A [Log] routes each change once, in log order, whatever the number of peers. [Log.Add] finds the views that had the row
+// A [LogWriter] routes each change once, in log order, whatever the number of peers. [LogWriter.Add] finds the views that had the row
 // or have it now, and entry.go says what each is sent. Entries are collected into blocks, for each destination
 // (destination.go) and channel (channel.go). Where a change will not do, the row is restated: its present value
 // is read at the end of the log, and sent whole (restate.go).
@@ -85,8 +85,8 @@ func (p *Plan) Describe(id change.TableID) *catalog.Table {
 
 // DescribeSource is like Describe, but for a target it returns the consolidated site's table, which its changes are to.
 func (p *Plan) DescribeSource(id change.TableID) *catalog.Table {
-	if intake := p.catalog.Intake(id); intake != nil {
-		return intake.Source
+	if local := p.catalog.LocalTarget(id); local != nil {
+		return local.Source
 	}
 	return p.Describe(id)
 }
@@ -94,7 +94,7 @@ func (p *Plan) DescribeSource(id change.TableID) *catalog.Table {
 // DescribeAbove describes tables for decoding what the consolidated site sends. It is like
 // DescribeSource, but includes the columns that only this site's migration has dropped so far.
 func (p *Plan) DescribeAbove(id change.TableID) *catalog.Table {
-	if t := p.tables[id]; t != nil && t.Ahead && p.catalog.Intake(id) == nil {
+	if t := p.tables[id]; t != nil && t.Ahead && p.catalog.LocalTarget(id) == nil {
 		return t.Wide
 	}
 	return p.DescribeSource(id)

@@ -7,14 +7,14 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Restate has a row's present value, or its absence, logged for the origin when the Log closes: only at the
+// Restate has a row's present value, or its absence, logged for the origin when the LogWriter closes: only at the
 // end of the log can a row be read. An answer undoes a held change, so the origin may not skip it.
-func (l *Log) Restate(t *Table, row change.Row, answer bool) error {
+func (l *LogWriter) Restate(t *Table, row change.Row, answer bool) error {
 	return l.toOrigin.restate(t, row, answer)
 }
 
 // WillRestate reports whether a row waits to be restated to the origin.
-func (l *Log) WillRestate(v *View, row change.Row) (bool, error) {
+func (l *LogWriter) WillRestate(v *View, row change.Row) (bool, error) {
 	return l.toOrigin.willRestate(v.Table, v.Project(row))
 }
 
@@ -28,18 +28,18 @@ func (d *destination) restate(t *Table, row change.Row, answer bool) error {
 	d.join()
 	d.restating, d.log.uncommitted = true, true
 	r := store.Restatement{Name: t.exactName(row), Table: t.ID, Identity: t.Identity(row), Answer: answer}
-	return d.log.plan.store.AddRestatement(d.name, r)
+	return d.log.plan.store.RestateQueue.Add(d.name, r)
 }
 
 func (d *destination) willRestate(t *Table, row change.Row) (bool, error) {
 	if !d.restating {
 		return false, nil
 	}
-	return d.log.plan.store.HasRestatement(d.name, t.exactName(row))
+	return d.log.plan.store.RestateQueue.Has(d.name, t.exactName(row))
 }
 
 // restateToShare restates a row to all peers of a view, including the origin.
-func (l *Log) restateToShare(v *View, row change.Row) error {
+func (l *LogWriter) restateToShare(v *View, row change.Row) error {
 	if l.toOrigin != nil && l.toOrigin.share == v.share {
 		if err := l.toOrigin.restate(v.Table, row, false); err != nil {
 			return err
@@ -50,12 +50,12 @@ func (l *Log) restateToShare(v *View, row change.Row) error {
 
 // Repaired says that a repair has left count copies of a whole row. The log had missed the write that the repair
 // undid, so two counts would now be wrong: the record of followers, and remotes' numbers of equal rows without a key.
-func (l *Log) Repaired(t *Table, row change.Row, count int64) error {
+func (l *LogWriter) Repaired(t *Table, row change.Row, count int64) error {
 	for _, a := range t.articles {
 		if a.follows != nil {
 			f, err := a.followerOf(row)
 			if err == nil && f.keys != nil {
-				err = l.plan.store.SetMember(a.parentKey(f.parent), f.name, f.keys, count)
+				err = l.plan.store.Followers.Set(a.parentKey(f.parent), f.name, f.keys, count)
 			}
 			if err != nil {
 				return err
@@ -84,7 +84,7 @@ func (d *destination) logRestatements() error {
 	}
 	l := d.log
 	for _, present := range []bool{false, true} {
-		err := l.plan.store.Restatements(d.name, func(r store.Restatement) error {
+		err := l.plan.store.RestateQueue.Each(d.name, func(r store.Restatement) error {
 			if slices.Contains(l.Leaving, r.Table) {
 				return nil
 			}
@@ -100,7 +100,7 @@ func (d *destination) logRestatements() error {
 		}
 	}
 	d.restating = false
-	return l.plan.store.DropRestatements(d.name)
+	return l.plan.store.RestateQueue.Drop(d.name)
 }
 
 // readRestatement returns the entry that says that a row is present, or that it is absent; or nil if that is not so.
@@ -130,8 +130,8 @@ func readRestatement(v *View, r store.Restatement, present bool) (_ *change.Chan
 
 // Synchronize logs a sweep: it restates all that the origin has of a table, and has it remove the rest.
 // With [change.Answer], the origin keeps what that replaces as exceptions.
-func (l *Log) Synchronize(id change.TableID, flags change.Flags) error {
-	if err := l.Tell(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}); err != nil {
+func (l *LogWriter) Synchronize(id change.TableID, flags change.Flags) error {
+	if err := l.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}); err != nil {
 		return err
 	}
 	if v := l.toOrigin.share.View(id); v != nil {
@@ -139,7 +139,7 @@ func (l *Log) Synchronize(id change.TableID, flags change.Flags) error {
 			if !v.Table.Keyed(row) {
 				return l.Restate(v.Table, row, false) // Equal rows are counted, and restated once.
 			}
-			return l.Tell(&change.Change{Op: change.Restate, Table: id, Old: v.Table.Identity(row), New: row, Count: 1})
+			return l.AddForOrigin(&change.Change{Op: change.Restate, Table: id, Old: v.Table.Identity(row), New: row, Count: 1})
 		})
 		if err != nil {
 			return err
@@ -148,5 +148,5 @@ func (l *Log) Synchronize(id change.TableID, flags change.Flags) error {
 			return err
 		}
 	}
-	return l.Tell(&change.Change{Op: change.EndSweep, Table: id})
+	return l.AddForOrigin(&change.Change{Op: change.EndSweep, Table: id})
 }

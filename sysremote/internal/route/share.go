@@ -209,19 +209,19 @@ func (v *View) ScanShare(each func(change.Row) error) error {
 }
 
 // Digest sums up which rows and columns the view has, and how they are stored. It changes whenever those may have.
-func (v *View) Digest() store.ToldTable {
-	told := store.ToldTable{Target: v.Target != nil}
+func (v *View) Digest() store.SentTable {
+	sent := store.SentTable{Target: v.Target != nil}
 	for _, s := range v.subscriptions {
 		if s.stopped {
-			told.Stopped = append(told.Stopped, s.digest())
+			sent.Stopped = append(sent.Stopped, s.digest())
 		}
 	}
 	parts := []string{v.Filter(), v.Target.Signature()}
 	for _, i := range v.columns {
 		parts = append(parts, fmt.Sprint(v.Table.Columns[i].ID))
 	}
-	told.Share = digest(strings.Join(parts, ","))
-	return told
+	sent.Share = digest(strings.Join(parts, ","))
+	return sent
 }
 
 // Filter returns a digest of which rows the view has.

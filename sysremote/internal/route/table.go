@@ -67,8 +67,8 @@ func newReference(from, to *Table, key catalog.ForeignKey) *Reference {
 	return r
 }
 
-// Routed reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.
-func (t *Table) Routed() bool { return t.subscribed || t.InFollows() }
+// NeedsLog reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.
+func (t *Table) NeedsLog() bool { return t.subscribed || t.InFollows() }
 
 // InFollows reports whether the table is at either end of a FOLLOWS.
 func (t *Table) InFollows() bool {

@@ -34,7 +34,7 @@ func (s *syncer) keepBaselines() error {
 		for _, other := range slices.Concat(s.former.Catalog().Baselines, next.Baselines) {
 			b.Copy = min(b.Copy, other.Copy-1)
 		}
-		if err := s.tx.Store.Copy(b.Copy, s.tx.DB.Rows(t).Scan); err != nil {
+		if err := s.tx.Store.TableCopies.Add(b.Copy, s.tx.DB.Rows(t).Scan); err != nil {
 			return err
 		}
 		next.Baselines = append(next.Baselines, b)
@@ -48,7 +48,7 @@ func DropBaselines(tx *site.Tx, former *catalog.Catalog) error {
 		if slices.ContainsFunc(tx.Catalog().Baselines, func(kept catalog.Baseline) bool { return kept.Copy == b.Copy }) {
 			continue
 		}
-		if err := tx.Store.DropCopy(b.Copy); err != nil {
+		if err := tx.Store.TableCopies.Drop(b.Copy); err != nil {
 			return err
 		}
 	}

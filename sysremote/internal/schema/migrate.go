@@ -54,7 +54,7 @@ func beginMigration(tx *site.Tx, local bool) (err error) {
 		}
 		if suspends {
 			tx.Progress(site.Progress{Task: "Copying " + t.Name})
-			if err := cmp.Or(tx.Store.Copy(int64(t.ID), tx.DB.Rows(t).Scan), tx.Err()); err != nil {
+			if err := cmp.Or(tx.Store.TableCopies.Add(int64(t.ID), tx.DB.Rows(t).Scan), tx.Err()); err != nil {
 				return err
 			}
 		}
@@ -72,7 +72,7 @@ func checkMigrationIsOver(tx *site.Tx) error {
 	release, err := tx.DB.Lock(migrationLock)
 	if err == nil {
 		release()
-	} else if errors.Is(err, engine.ErrTaken) {
+	} else if errors.Is(err, engine.ErrLockHeld) {
 		err = fmt.Errorf("%s: %w by a migration; try again when dbremote migrate has finished", tx.Site().Database, engine.ErrBusy)
 	}
 	return err

@@ -64,7 +64,7 @@ func (r *renameFinder) add(sums []columnSum, row change.Row) {
 // before sums the copy that was taken of a table when the migration began.
 func (r *renameFinder) before(t *catalog.Table) ([]columnSum, error) {
 	sums := make([]columnSum, len(t.Columns))
-	for next := r.tx.Store.Copied(int64(t.ID), len(t.Columns)); ; {
+	for next := r.tx.Store.TableCopies.Read(int64(t.ID), len(t.Columns)); ; {
 		row, err := next()
 		if errors.Is(err, io.EOF) {
 			return sums, nil

@@ -39,11 +39,11 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	if err != nil {
 		return err
 	}
-	before, err := tx.Store.Told(remote.Name)
+	before, err := tx.Store.Definitions.Sent(remote.Name)
 	if err != nil {
 		return err
 	} else if before == nil {
-		return tx.Store.SetTold(remote.Name, now) // It is being extracted or invited, which gives it all this.
+		return tx.Store.Definitions.SetSent(remote.Name, now) // It is being extracted or invited, which gives it all this.
 	}
 	if before.Definition != now.Definition {
 		def.Local = r.Local
@@ -57,17 +57,17 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 		return r.keepsRows(was.Share, is.Share) && !restarted && !slices.Contains(r.Restate[remote.Name], id)
 	})
 	if len(stale) > 0 {
-		if err := tx.Log(remote.Name, func(log *route.Log) error { return logWholeTables(log, stale, before) }); err != nil {
+		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(log, stale, before) }); err != nil {
 			return err
 		}
 	}
 	if reflect.DeepEqual(before, now) {
 		return nil
 	}
-	return tx.Store.SetTold(remote.Name, now)
+	return tx.Store.Definitions.SetSent(remote.Name, now)
 }
 
-func logWholeTables(log *route.Log, tables []change.TableID, before *store.Told) error {
+func logWholeTables(log *route.LogWriter, tables []change.TableID, before *store.SentDefinition) error {
 	for _, id := range tables {
 		var flags change.Flags
 		if was, had := before.Tables[id]; !had || was.Target {
@@ -82,7 +82,7 @@ func logWholeTables(log *route.Log, tables []change.TableID, before *store.Told)
 
 // logDefinition logs a definition, after emptying the tables that it no longer has. It waits
 // for the channels that it changes, and all channels wait for it.
-func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.Told) error {
+func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.SentDefinition) error {
 	if err := builder.AddSequences(def); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 		if err := logWholeTables(b.Log, emptied, before); err != nil {
 			return err
 		}
-		if err := b.Log.Instruct(catalog.MainChannel, change.Define, encoded); err != nil {
+		if err := b.Log.AddInstruction(catalog.MainChannel, change.Define, encoded); err != nil {
 			return err
 		}
 		defined = b.Log.LastCommit()
@@ -127,23 +127,23 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 }
 
 // changedChannels returns the channels of a whose digests are not the same in b.
-func changedChannels(a, b *store.Told) []string {
+func changedChannels(a, b *store.SentDefinition) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.Channels)), func(name string) bool { return a.Channels[name] == b.Channels[name] })
 }
 
 // ResendDefinition logs a remote's definition, whatever it was last sent.
 func ResendDefinition(tx *site.Tx, remote *catalog.Peer) error {
-	sent, err := tx.Store.Told(remote.Name)
+	sent, err := tx.Store.Definitions.Sent(remote.Name)
 	if sent == nil {
 		return err
 	}
 	sent.Definition = ""
 	for _, t := range tx.Catalog().Tables {
 		if t.Unfit == catalog.Gone {
-			sent.Tables[t.ID] = store.ToldTable{} // The remote may have forgotten that it was dropped.
+			sent.Tables[t.ID] = store.SentTable{} // The remote may have forgotten that it was dropped.
 		}
 	}
-	if err := tx.Store.SetTold(remote.Name, sent); err != nil {
+	if err := tx.Store.Definitions.SetSent(remote.Name, sent); err != nil {
 		return err
 	}
 	return notify(tx, definition.NewBuilder(tx.ControlTx), remote, Revision{})
@@ -155,12 +155,12 @@ func orderChannelsUpward(tx *site.Tx) error {
 	if parent == nil {
 		return nil
 	}
-	now := &store.Told{Channels: definition.ChannelDigests(tx.Plan.Arrangement(parent.Name))}
-	before, err := tx.Store.Told(parent.Name)
+	now := &store.SentDefinition{Channels: definition.ChannelDigests(tx.Plan.Arrangement(parent.Name))}
+	before, err := tx.Store.Definitions.Sent(parent.Name)
 	if err != nil || before != nil && maps.Equal(before.Channels, now.Channels) {
 		return err
 	}
-	if err := tx.Store.SetTold(parent.Name, now); err != nil || before == nil {
+	if err := tx.Store.Definitions.SetSent(parent.Name, now); err != nil || before == nil {
 		return err
 	}
 	return peers.WithBarrier(tx, parent.Name, func(b *peers.Barrier) error {

@@ -47,12 +47,12 @@ func RestateToRemotes(tx *site.Tx, r Restating) error {
 
 // AskForTables asks the consolidated site for every row of those tables that come from it.
 func AskForTables(tx *site.Tx, ids []change.TableID) error {
-	return tx.Log(tx.Catalog().Parent().Name, func(log *route.Log) error {
+	return tx.Log(tx.Catalog().Parent().Name, func(log *route.LogWriter) error {
 		for _, id := range ids {
 			if !tx.Plan.Table(id).Inherited {
 				continue
 			}
-			if err := log.Tell(&change.Change{Op: change.BeginSweep, Table: id}); err != nil {
+			if err := log.AddForOrigin(&change.Change{Op: change.BeginSweep, Table: id}); err != nil {
 				return err
 			}
 		}

@@ -44,8 +44,8 @@ func Revise(tx *site.Tx, r Revision) error {
 	if err := tx.SetCatalog(r.Next); err != nil {
 		return err
 	}
-	if former == nil || former.Structure() != tx.Plan.Structure() || r.RebuildMembership {
-		if err := tx.Plan.RebuildMembership(); err != nil {
+	if former == nil || former.FollowsDigest() != tx.Plan.FollowsDigest() || r.RebuildMembership {
+		if err := tx.Plan.RebuildFollowers(); err != nil {
 			return err
 		}
 	}

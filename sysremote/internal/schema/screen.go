@@ -55,7 +55,7 @@ func parentApplied(tx *site.ControlTx) (bool, error) {
 	if parent == nil {
 		return true, nil
 	}
-	inboxes, err := tx.Store.Inboxes()
+	inboxes, err := tx.Store.Inbox.Counts()
 	for stream := range inboxes {
 		if stream.Peer == parent.Name {
 			return false, err

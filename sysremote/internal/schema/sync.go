@@ -64,7 +64,7 @@ func (s *syncer) endMigration() error {
 	if s.next.Migration = nil; !s.local {
 		return nil
 	}
-	end, err := s.tx.Store.End()
+	end, err := s.tx.Store.Log.End()
 	s.next.Migrated = end.Offset
 	return err
 }
@@ -117,17 +117,17 @@ func (s *syncer) recordUnlogged() error {
 		if !slices.Contains(s.unsure, t.ID) {
 			continue
 		}
-		if err := s.tx.Store.DropUnlogged(t.ID); err != nil {
+		if err := s.tx.Store.UnloggedRows.Drop(t.ID); err != nil {
 			return err
 		}
 		if !d.Same() || len(t.Key) == 0 {
 			continue
 		}
 		known, err := s.tx.DB.Capture().SinceRestore(t.Table, func(row change.Row) error {
-			return s.tx.Store.AddUnlogged(t.ID, t.RowName(row))
+			return s.tx.Store.UnloggedRows.Add(t.ID, t.RowName(row))
 		})
 		if err == nil && known {
-			err = s.tx.Store.AddUnlogged(t.ID, "") // The empty name says that the list is complete.
+			err = s.tx.Store.UnloggedRows.Add(t.ID, "") // The empty name says that the list is complete.
 		}
 		if err != nil {
 			return err
@@ -183,7 +183,7 @@ func (s *syncer) dropCopies() error {
 		return err
 	}
 	for _, t := range catalog.CapturedTables(s.former.Catalog()) {
-		if err := s.tx.Store.DropCopy(int64(t.ID)); err != nil {
+		if err := s.tx.Store.TableCopies.Drop(int64(t.ID)); err != nil {
 			return err
 		}
 	}

@@ -65,7 +65,7 @@ func (s *syncer) logDifferences() error {
 		return nil
 	}
 	underFollows := false
-	err := tx.Log("", func(log *route.Log) error {
+	err := tx.Log("", func(log *route.LogWriter) error {
 		return differences.Drain(func(c *change.Change) error {
 			underFollows = underFollows || tx.Plan.Table(c.Table).InFollows()
 			return log.Add(c)
@@ -76,10 +76,10 @@ func (s *syncer) logDifferences() error {
 	}
 	// The record of which row follows which was rebuilt before these changes were routed, so their routing cannot be trusted.
 	s.followersMoved = true
-	return tx.Plan.RebuildMembership()
+	return tx.Plan.RebuildFollowers()
 }
 
-func (s *syncer) addWithheld(differences *diff.Tally, c change.Change) error {
+func (s *syncer) addWithheld(differences *diff.Difference, c change.Change) error {
 	was, now := s.former.Describe(c.Table), s.tx.Plan.Describe(c.Table)
 	switch unsure := slices.Contains(s.unsure, now.ID); {
 	case !now.Captured, !now.Inherited && unsure:
@@ -93,8 +93,8 @@ func (s *syncer) addWithheld(differences *diff.Tally, c change.Change) error {
 
 // DiffWithCopy adds the differences between a table and a stored copy of a former state of it.
 // In the copy, a new column counts as having what a remote gives its rows when it adds the column.
-func DiffWithCopy(tx *site.Tx, differences *diff.Tally, copyID int64, was, now *catalog.Table) error {
-	rows, copied := tx.DB.Rows(now), tx.Store.Copied(copyID, len(was.Columns))
+func DiffWithCopy(tx *site.Tx, differences *diff.Difference, copyID int64, was, now *catalog.Table) error {
+	rows, copied := tx.DB.Rows(now), tx.Store.TableCopies.Read(copyID, len(was.Columns))
 	initial, err := initialValues(rows, was, now)
 	if err != nil {
 		return err

@@ -42,13 +42,13 @@ func newEnrollment(remote, address string, replace bool) (*enrollment, error) {
 
 // replaceUnfinished lets this enrollment take the place of one that was cut short.
 func (e *enrollment) replaceUnfinished(tx *site.Tx) error {
-	pending, err := tx.Store.KeyPending(e.remote)
+	pending, err := tx.Store.PeerKeys.Pending(e.remote)
 	if !pending {
 		return err
 	}
-	streams, err := tx.Store.Streams(e.remote)
+	streams, err := tx.Store.Peers.Streams(e.remote)
 	// A remote that has sent a message did get its key, just before the kill.
-	if !slices.ContainsFunc(streams, func(st *store.User) bool { return st.ReceiveCount > 0 }) {
+	if !slices.ContainsFunc(streams, func(st *store.StreamState) bool { return st.ReceiveCount > 0 }) {
 		e.replace = true
 	}
 	return err
@@ -81,7 +81,7 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err := peers.Start(tx.ControlTx, peer, e.start, e.key); err != nil {
 		return nil, err
 	}
-	if err := tx.Store.SetKeyPending(peer.Name, true); err != nil {
+	if err := tx.Store.PeerKeys.SetPending(peer.Name, true); err != nil {
 		return nil, err
 	}
 	builder := definition.NewBuilder(tx.ControlTx)
@@ -151,7 +151,7 @@ func (e *enrollment) handOver(ctx context.Context, s *site.Site) error {
 		if same, err := peers.HasKey(tx, e.remote, e.key); !same {
 			return cmp.Or(err, errSuperseded)
 		}
-		return tx.Store.SetKeyPending(e.remote, false)
+		return tx.Store.PeerKeys.SetPending(e.remote, false)
 	})
 	if errors.Is(err, errSuperseded) {
 		return fmt.Errorf("what was made for %s cannot be used, so delete it: %w", e.remote, err)

@@ -86,7 +86,7 @@ type extraction struct {
 	options    ExtractOptions
 	from, to   *site.Tx
 	// formerTargets are those of the site that is replaced. Their names depend on the renames that they have been through.
-	formerTargets []*catalog.Intake
+	formerTargets []*catalog.LocalTarget
 }
 
 func (x *extraction) run() error {
@@ -154,7 +154,7 @@ func (x *extraction) fill(def *definition.Definition) error {
 		}
 	}
 	var toMerge []*route.View
-	leftOut, err := to.DB.Schema().Build(def.Blueprint, func() (err error) {
+	leftOut, err := to.DB.Schema().Build(def.Dump, func() (err error) {
 		if err := to.Store.Create(); err != nil {
 			return err
 		}
@@ -181,8 +181,8 @@ func (x *extraction) fill(def *definition.Definition) error {
 	if err := x.fillTargets(); err != nil {
 		return err
 	}
-	e.report.Tables = len(def.Tables) + len(def.Feeds)
-	e.report.Caveats = slices.Concat(e.report.Caveats, def.Blueprint.LeftOut, leftOut, e.collisionCaveat(x.from))
+	e.report.Tables = len(def.Tables) + len(def.Targets)
+	e.report.Caveats = slices.Concat(e.report.Caveats, def.Dump.LeftOut, leftOut, e.collisionCaveat(x.from))
 	return globalkey.Advance(to)
 }
 

@@ -44,7 +44,7 @@ func (x *extraction) copyTables(c *catalog.Catalog, def *definition.Definition) 
 		}
 	}
 	if allEmpty && x.copiesEverything() {
-		err = x.from.DB.Schema().CopyExtras(x.to.DB, def.Blueprint)
+		err = x.from.DB.Schema().CopyExtras(x.to.DB, def.Dump)
 	}
 	return toMerge, err
 }

@@ -17,34 +17,34 @@ import (
 
 // recallTargets notes the targets of a remote that is extracted anew. Only its key shows that their ids are this site's.
 func (x *extraction) recallTargets(former *catalog.Catalog) error {
-	theirs, err := x.to.Store.Key(x.from.Catalog().Site)
+	theirs, err := x.to.Store.PeerKeys.Get(x.from.Catalog().Site)
 	if theirs == nil {
 		return err
 	}
 	same, err := peers.HasKey(x.from.ControlTx, x.enrollment.remote, *theirs)
 	if same {
-		x.formerTargets = slices.Concat(former.Intakes, former.Idle)
+		x.formerTargets = slices.Concat(former.LocalTargets, former.Idle)
 	}
 	return err
 }
 
 // createTargets makes and checks the remote's targets, before any row is copied.
 func (x *extraction) createTargets(c *catalog.Catalog, def *definition.Definition) error {
-	if len(def.Feeds) == 0 {
+	if len(def.Targets) == 0 {
 		return nil
 	}
-	f := inherit.NewTargetFollower(x.to, nil, c)
+	f := inherit.NewTargetUpdater(x.to, nil, c)
 	if err := f.Recall(x.formerTargets); err != nil {
 		return err
 	}
-	if err := f.Follow(def.Feeds, nil); err != nil {
+	if err := f.Update(def.Targets, nil); err != nil {
 		return fmt.Errorf("%s: %w", x.to.Site().Database, err)
 	}
 	x.enrollment.report.Caveats = append(x.enrollment.report.Caveats, f.Notes...)
 	if err := schema.Describe(x.to.ControlTx, c); err != nil {
 		return err
 	}
-	for _, in := range c.Intakes {
+	for _, in := range c.LocalTargets {
 		if in.Mapping.Kind == catalog.TargetProcedure {
 			continue
 		}
@@ -57,14 +57,14 @@ func (x *extraction) createTargets(c *catalog.Catalog, def *definition.Definitio
 
 // fillTargets gives the targets their first rows, once the remote is a site.
 func (x *extraction) fillTargets() error {
-	e, intakes := x.enrollment, x.to.Catalog().Intakes
-	if len(intakes) == 0 {
+	e, locals := x.enrollment, x.to.Catalog().LocalTargets
+	if len(locals) == 0 {
 		return nil
 	}
 	return x.to.InSession("", func(session *apply.Session) error {
 		applier := x.to.Targets().NewApplier(session, nil, nil)
-		source := apply.Source{Commit: e.start.Offset, Time: x.from.Now().UnixMilli()}
-		for _, in := range intakes {
+		source := apply.LogPosition{Commit: e.start.Offset, Time: x.from.Now().UnixMilli()}
+		for _, in := range locals {
 			v := x.from.Plan.Share(e.remote).View(in.Source.ID)
 			err := e.scanAsChanges(x.from, v, in.Source, func(c change.Change) error { return applier.Apply([]change.Change{c}, source) })
 			if err != nil {

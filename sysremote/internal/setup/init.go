@@ -81,10 +81,10 @@ func storedCatalog(control *store.Store) (*catalog.Catalog, error) {
 	if exists, err := control.Exists(); !exists {
 		return nil, err
 	}
-	if _, err := control.Stamp(); err != nil {
+	if _, err := control.Catalogs.Stamp(); err != nil {
 		return nil, err
 	}
-	return control.Catalog()
+	return control.Catalogs.Get()
 }
 
 func (how InitOptions) catalog() (*catalog.Catalog, error) {

@@ -93,7 +93,7 @@ func (e *enrollment) enrollInvited(tx *site.Tx) (*definition.Definition, error) 
 	if err := e.replaceUnfinished(tx); err != nil {
 		return nil, err
 	}
-	if former, err := tx.Store.Invitation(e.remote); err != nil {
+	if former, err := tx.Store.Invitations.Get(e.remote); err != nil {
 		return nil, err
 	} else if former != nil && !former.Accepted && !e.replace {
 		return nil, site.Refusef(site.AlreadyInvited, "%s has been invited already", e.remote)
@@ -102,12 +102,12 @@ func (e *enrollment) enrollInvited(tx *site.Tx) (*definition.Definition, error) 
 	if err != nil {
 		return nil, err
 	}
-	e.report.Tables, e.report.Caveats = len(def.Tables), slices.Concat(def.Blueprint.LeftOut, e.collisionCaveat(tx))
+	e.report.Tables, e.report.Caveats = len(def.Tables), slices.Concat(def.Dump.LeftOut, e.collisionCaveat(tx))
 	if def.Terms.KeepDays > 0 {
 		e.report.Caveats = append(e.report.Caveats,
 			"A ONE WAY remote cannot answer with a key of its own, so every copy of this invitation can read its messages for good.")
 	}
-	return def, tx.Store.SetInvitation(e.remote, &store.Invitation{Secret: e.key[:]})
+	return def, tx.Store.Invitations.Set(e.remote, &store.Invitation{Secret: e.key[:]})
 }
 
 func (e *enrollment) newInvitation(here *catalog.Catalog, def *definition.Definition, link string) *invitation.Invitation {
@@ -115,7 +115,7 @@ func (e *enrollment) newInvitation(here *catalog.Catalog, def *definition.Defini
 		Remote:       invitation.Party{Name: e.remote, Address: def.Address},
 		Consolidated: invitation.Party{Name: here.Site, Address: here.Address},
 		Link:         cmp.Or(link, here.Link), Depth: here.Depth + 1, Terms: def.Terms, Start: e.start.Offset, Tag: e.start.Tag,
-		Engine: def.Blueprint.Engine, Settings: def.Blueprint.Settings, Key: e.key[:],
+		Engine: def.Dump.Engine, Settings: def.Dump.Settings, Key: e.key[:],
 	}
 	if def.Terms.KeepDays == 0 {
 		offer.Key, offer.Public = (*invitation.Secret)(&e.key).Keys()

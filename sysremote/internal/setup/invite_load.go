@@ -95,13 +95,13 @@ func (l *firstLoad) read(tx *site.Tx, def *definition.Definition) error {
 
 // reserve sets the load's offsets aside. It all goes by main, and the other channels wait for it.
 func (l *firstLoad) reserve(tx *site.Tx) error {
-	end, err := tx.Store.End()
+	end, err := tx.Store.Log.End()
 	if err != nil {
 		return err
 	}
 	l.end, l.time = end.Offset, end.Time
 	end.Offset += loadOffsets
-	if err := tx.Store.SetEnd(end); err != nil {
+	if err := tx.Store.Log.SetEnd(end); err != nil {
 		return err
 	}
 	// The remote learns of its other channels only from the load, so they start as those do that are added to a live site.
@@ -178,9 +178,9 @@ func (l *firstLoad) logSome(tx *site.Tx, finished *store.Invitation) (moved int,
 		if _, err := l.file.ReadAt(block, pending.at); err != nil {
 			return 0, tempFileError(err)
 		}
-		if err := tx.Store.Append(catalog.MainChannel, []string{remote}, pending.Entry, block); err != nil {
+		if err := tx.Store.Log.Append(catalog.MainChannel, []string{remote}, pending.Entry, block); err != nil {
 			return 0, err
 		}
 	}
-	return len(l.pending), tx.Store.SetInvitation(remote, finished)
+	return len(l.pending), tx.Store.Invitations.Set(remote, finished)
 }

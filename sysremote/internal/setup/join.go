@@ -72,7 +72,7 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 		Site: offer.Remote.Name, Address: offer.Remote.Address, Link: cmp.Or(how.Link, offer.Link), LinkType: offer.Terms.LinkName,
 		Depth: offer.Depth, Publications: everything(), Peers: []*catalog.Peer{parent},
 	}
-	if _, err := tx.DB.Schema().Build(engine.Blueprint{Engine: offer.Engine, Settings: offer.Settings}, tx.Store.Create); err != nil {
+	if _, err := tx.DB.Schema().Build(engine.SchemaDump{Engine: offer.Engine, Settings: offer.Settings}, tx.Store.Create); err != nil {
 		return nil, err
 	}
 	if err := schema.Describe(tx.ControlTx, c); err != nil {
@@ -93,10 +93,10 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 // justJoined reports whether this site was made from the invitation, and has applied nothing
 // since. A join that was killed before it could spend the invitation leaves it so.
 func justJoined(tx *site.Tx, offer *invitation.Invitation) (bool, error) {
-	if invited, err := tx.Store.Invitation(offer.Consolidated.Name); invited == nil {
+	if invited, err := tx.Store.Invitations.Get(offer.Consolidated.Name); invited == nil {
 		return false, err
 	}
-	streams, err := tx.Store.Streams(offer.Consolidated.Name)
+	streams, err := tx.Store.Peers.Streams(offer.Consolidated.Name)
 	return err == nil && streams[0].LogReceived == offsets.Mark{Offset: offer.Start, Tag: offer.Tag}, err
 }
 
@@ -129,5 +129,5 @@ func accept(tx *site.Tx, parent *catalog.Peer, offer *invitation.Invitation) (er
 	if err := peers.Start(tx.ControlTx, parent, offsets.Mark{Offset: offer.Start, Tag: offer.Tag}, key); err != nil {
 		return err
 	}
-	return tx.Store.SetInvitation(parent.Name, invited)
+	return tx.Store.Invitations.Set(parent.Name, invited)
 }

@@ -44,7 +44,7 @@ func uninstall(ctx context.Context, db engine.DB, database string, how Uninstall
 	case len(before.losses) > 0 && !how.Force:
 		return nil, before.refusal(database)
 	}
-	plan := engine.Uninstallation{Approve: func() ([]engine.Leap, error) {
+	plan := engine.Uninstallation{Approve: func() ([]engine.CounterLeap, error) {
 		if how.Force {
 			return before.leaps, ctx.Err()
 		}

@@ -15,7 +15,7 @@ import (
 type inventory struct {
 	isSite  bool
 	catalog catalog.Catalog
-	leaps   []engine.Leap
+	leaps   []engine.CounterLeap
 	// losses name what would be lost, and remedies the way to save each.
 	losses, remedies []string
 }
@@ -43,7 +43,7 @@ func takeInventory(db engine.DB) (v *inventory, err error) {
 		return v, err
 	}
 	v.catalog = *c
-	if v.leaps, err = control.Leaps(c); err != nil {
+	if v.leaps, err = control.CounterLeaps.All(c); err != nil {
 		return v, err
 	}
 	if err := v.addCaptured(db.Capture()); err != nil {
@@ -79,15 +79,15 @@ func (v *inventory) addCaptured(capture engine.Capture) error {
 }
 
 func (v *inventory) addMessages(control *store.Store) error {
-	streams, err := control.Users()
+	streams, err := control.Peers.All()
 	if err != nil {
 		return err
 	}
-	queues, err := control.Queues()
+	queues, err := control.Log.Queues()
 	if err != nil {
 		return err
 	}
-	inboxes, err := control.Inboxes()
+	inboxes, err := control.Inbox.Counts()
 	if n, who := sumOver(streams, func(st store.Stream) int64 { return queues[st].Unsent + queues[st].Unconfirmed }); n > 0 {
 		v.addLoss(fmt.Sprintf("%s unconfirmed by %s", words.Count(n, "change"), who), runAgents)
 	}
@@ -98,7 +98,7 @@ func (v *inventory) addMessages(control *store.Store) error {
 }
 
 // sumOver adds up a number over streams that are in the order of their peers, and lists the peers that have a part in it.
-func sumOver(streams []*store.User, count func(store.Stream) int64) (sum int64, who string) {
+func sumOver(streams []*store.StreamState, count func(store.Stream) int64) (sum int64, who string) {
 	var names []string
 	for _, st := range streams {
 		if n := count(st.Stream); n > 0 {
@@ -111,7 +111,7 @@ func sumOver(streams []*store.User, count func(store.Stream) int64) (sum int64, 
 func (v *inventory) addExceptions(control *store.Store) error {
 	var sum int64
 	for _, kind := range []string{store.Held, store.Conflict} {
-		count, err := control.CountExceptions(kind)
+		count, err := control.Exceptions.Count(kind)
 		if sum += count; err != nil {
 			return err
 		}

@@ -37,7 +37,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	}
 	log.Leaving = o.Unreadable
 	if o.Withhold {
-		tx.Captured.withheld = tx.Store.Spool()
+		tx.Captured.withheld = tx.Store.Temp.Spool()
 	}
 	w := tx.writer
 	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {

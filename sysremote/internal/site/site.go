@@ -96,7 +96,7 @@ func (s *Site) Close() error {
 }
 
 // Lock keeps other agents from the named work until release is called or the process dies.
-// If another has the lock, the error is [engine.ErrTaken]. Neither call may be made inside a transaction.
+// If another has the lock, the error is [engine.ErrLockHeld]. Neither call may be made inside a transaction.
 func (s *Site) Lock(name string) (release func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -44,20 +44,20 @@ func (tx *ControlTx) Fingerprint() string { return tx.site.stamp.Fingerprint }
 func (tx *ControlTx) EditCatalog(edit func(*catalog.Catalog)) error {
 	next := tx.Catalog().Clone()
 	edit(next)
-	return tx.Store.SetCatalog(next, tx.Fingerprint())
+	return tx.Store.Catalogs.Set(next, tx.Fingerprint())
 }
 
 // LoadCatalog reads the catalog, unless the one in memory is still the one that is stored.
 func (tx *ControlTx) LoadCatalog() error {
 	s := tx.site
-	stamp, err := tx.Store.Stamp()
+	stamp, err := tx.Store.Catalogs.Stamp()
 	if err != nil {
 		return err
 	}
 	if tx.Plan = s.plan; s.plan != nil && stamp == s.stamp {
 		return nil
 	}
-	c, err := tx.Store.Catalog()
+	c, err := tx.Store.Catalogs.Get()
 	if err != nil {
 		return err
 	}

@@ -37,10 +37,10 @@ func (tx *Tx) SetCatalog(c *catalog.Catalog) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.Store.SetCatalog(c, fingerprint); err != nil {
+	if err := tx.Store.Catalogs.Set(c, fingerprint); err != nil {
 		return err
 	}
-	stamp, err := tx.Store.Stamp()
+	stamp, err := tx.Store.Catalogs.Stamp()
 	if err != nil {
 		return err
 	}
@@ -49,12 +49,12 @@ func (tx *Tx) SetCatalog(c *catalog.Catalog) error {
 
 // OpenLog starts appending to the log. peer names the peer whose changes these are, or to which an answer
 // or an instruction is to go. It is empty for this site's own writes.
-func (tx *Tx) OpenLog(peer string) (*route.Log, error) {
+func (tx *Tx) OpenLog(peer string) (*route.LogWriter, error) {
 	return tx.Plan.Open(peer, tx.writer.limit, tx.Now())
 }
 
 // Log appends what fill gives it as one transaction. peer is as for [Tx.OpenLog].
-func (tx *Tx) Log(peer string, fill func(*route.Log) error) error {
+func (tx *Tx) Log(peer string, fill func(*route.LogWriter) error) error {
 	log, err := tx.OpenLog(peer)
 	if err != nil {
 		return err
@@ -67,11 +67,11 @@ func (tx *Tx) Log(peer string, fill func(*route.Log) error) error {
 
 // InSession is [Tx.Log] for work that also writes rows by the rules of package apply.
 func (tx *Tx) InSession(peer string, work func(*apply.Session) error) error {
-	return tx.Log(peer, func(log *route.Log) error { return work(tx.NewSession(log)) })
+	return tx.Log(peer, func(log *route.LogWriter) error { return work(tx.NewSession(log)) })
 }
 
 // NewSession returns a session that appends to log. That may be nil for one that logs nothing.
-func (tx *Tx) NewSession(log *route.Log) *apply.Session {
+func (tx *Tx) NewSession(log *route.LogWriter) *apply.Session {
 	return &apply.Session{DB: tx.DB, Store: tx.Store, Plan: tx.Plan, Log: log, Now: tx.Now()}
 }
 

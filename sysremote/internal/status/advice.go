@@ -10,12 +10,12 @@ import (
 )
 
 // messageMissing reports whether one is known to have been sent and is not here, or what is stored does not continue the log.
-func messageMissing(st *store.User, stored int64) bool {
+func messageMissing(st *store.StreamState, stored int64) bool {
 	return st.Gap() || stored > 0 && !st.Waiting()
 }
 
 // advice is a sentence on what a person might do about a stream that has so many stored messages, or "".
-func advice(here string, p *peers.State, st *store.User, stored int64) string {
+func advice(here string, p *peers.State, st *store.StreamState, stored int64) string {
 	switch isMain := st == p.Main(); {
 	case isMain && !p.Extracted:
 		return fmt.Sprintf("It has no database yet: make one with dbremote extract %s FILE.", p.Name)

@@ -60,15 +60,15 @@ func (b *builder) load() error {
 	var errs [11]error // These only read, so one that fails does the others no harm.
 	b.drift, errs[0] = schema.DetectDrift(tx)
 	b.status.Captured, errs[1] = tx.DB.Capture().Waiting()
-	b.status.Log.Bytes, errs[2] = control.LogBytes()
+	b.status.Log.Bytes, errs[2] = control.Log.Bytes()
 	b.peers, errs[3] = peers.All(tx)
-	b.queues, errs[4] = control.Queues()
-	b.inboxes, errs[5] = control.Inboxes()
-	b.keys, errs[6] = control.Keys()
-	b.invited, errs[7] = control.Invited()
+	b.queues, errs[4] = control.Log.Queues()
+	b.inboxes, errs[5] = control.Inbox.Counts()
+	b.keys, errs[6] = control.PeerKeys.All()
+	b.invited, errs[7] = control.Invitations.Peers()
 	b.verifications, errs[8] = verify.Outcomes(tx)
-	b.held, errs[9] = control.ExceptionCounts(store.Held)
-	b.conflicts, errs[10] = control.ExceptionCounts(store.Conflict)
+	b.held, errs[9] = control.Exceptions.CountBySite(store.Held)
+	b.conflicts, errs[10] = control.Exceptions.CountBySite(store.Conflict)
 	return cmp.Or(errs[:]...)
 }
 
@@ -101,7 +101,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 	return nil
 }
 
-func (b *builder) rowOf(p *peers.State, st *store.User) PeerStatus {
+func (b *builder) rowOf(p *peers.State, st *store.StreamState) PeerStatus {
 	queued := b.queues[st.Stream]
 	row := PeerStatus{
 		Name: p.Name, Channel: st.Channel, Address: p.Address, LinkName: cmp.Or(b.tx.Plan.Arrangement(p.Name).LinkOf(st.Channel), p.LinkName),

@@ -25,7 +25,7 @@ type Sample struct {
 
 // Histories returns those of the peers that anything was sent to or applied from, in no order.
 func Histories(tx *site.ControlTx) (all []History, err error) {
-	streams, err := tx.Store.Histories()
+	streams, err := tx.Store.History.All()
 	for stream, samples := range streams {
 		h := History{Peer: stream.Peer, Channel: stream.Channel}
 		for _, s := range samples {

@@ -27,7 +27,7 @@ func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
 	return stopped, err
 }
 
-func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.User, drift *schema.Drift) *site.StoppedError {
+func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState, drift *schema.Drift) *site.StoppedError {
 	switch {
 	case st.Diverged:
 		return recovery.Stop(c, p, st)

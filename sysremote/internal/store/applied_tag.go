@@ -9,7 +9,7 @@ import (
 )
 
 // The tags of the commits last applied show what a restored peer had logged before its backup, and what since.
-var heardTable = engine.ControlTable{
+var appliedTagTable = engine.ControlTable{
 	Name: "sysremoteheard", Key: []string{"user_name", "channel", "tag"},
 	Columns: []engine.ControlColumn{
 		text("user_name"), text("channel"), integer("tag"), integer("log_offset"), integer("log_time"), blob("prints"),
@@ -22,22 +22,22 @@ const (
 	pruneEvery = 64
 )
 
-// A Heard is the last applied commit of those that share one tag.
-type Heard struct {
+// An AppliedTag is the last applied commit of those that share one tag.
+type AppliedTag struct {
 	offsets.Mark
 	// Time is in Unix milliseconds.
 	Time int64
-	// Prints are short hashes of the first changes under the tag, by which they are known if they are sent again.
-	Prints []byte
+	// Checksums are short hashes of the first changes under the tag, by which they are known if they are sent again.
+	Checksums []byte
 }
 
 // AppliedTags stores the tags of each stream's latest applied commits.
 type AppliedTags struct{ conn }
 
-// AddHeard records that a stream was applied up to a commit.
-func (s AppliedTags) AddHeard(stream Stream, h Heard) error {
-	err := s.upsert(heardTable, []string{"log_offset"},
-		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Prints)))
+// Add records that a stream was applied up to a commit.
+func (s AppliedTags) Add(stream Stream, h AppliedTag) error {
+	err := s.upsert(appliedTagTable, []string{"log_offset"},
+		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Checksums)))
 	if err != nil || h.Tag%pruneEvery != 0 {
 		return err
 	}
@@ -48,14 +48,14 @@ func (s AppliedTags) AddHeard(stream Stream, h Heard) error {
 	return s.exec("DELETE FROM sysremoteheard WHERE user_name = ? AND channel = ? AND log_time < ?", stream.args(change.Int(horizon))...)
 }
 
-// HasHeard reports whether a commit since the stream's Horizon was applied.
-func (s AppliedTags) HasHeard(stream Stream, commit offsets.Mark) (bool, error) {
+// Has reports whether a commit since the stream's Horizon was applied.
+func (s AppliedTags) Has(stream Stream, commit offsets.Mark) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag = ? AND log_offset >= ?",
 		stream.args(change.Int(int64(commit.Tag)), change.Int(commit.Offset))...)
 }
 
-// PrintsLike returns the Fingerprints of the stream's tags whose upper 32 bits, the capture's salt, are those of this one.
-func (s AppliedTags) PrintsLike(stream Stream, tag offsets.Tag) ([]string, error) {
+// ChecksumsLike returns the Checksums of the stream's tags whose upper 32 bits, the capture's salt, are those of this one.
+func (s AppliedTags) ChecksumsLike(stream Stream, tag offsets.Tag) ([]string, error) {
 	const lower = 1<<32 - 1
 	return list(s.conn, func(r change.Row) string { return strings.Clone(r[0].Bytes()) },
 		"SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag BETWEEN ? AND ?",

@@ -43,8 +43,8 @@ func (s Catalogs) Stamp() (Stamp, error) {
 	return Stamp{Revision: row[1].Int(), Fingerprint: row[2].Bytes()}, nil
 }
 
-// Catalog reads the catalog.
-func (s Catalogs) Catalog() (*catalog.Catalog, error) {
+// Get reads the catalog.
+func (s Catalogs) Get() (*catalog.Catalog, error) {
 	row, err := s.one("SELECT max(catalog) FROM sysremotesite")
 	if err != nil {
 		return nil, err
@@ -56,8 +56,8 @@ func (s Catalogs) Catalog() (*catalog.Catalog, error) {
 	return c, nil
 }
 
-// SetCatalog stores the catalog, under a new revision.
-func (s Catalogs) SetCatalog(c *catalog.Catalog, fingerprint string) error {
+// Set stores the catalog, under a new revision.
+func (s Catalogs) Set(c *catalog.Catalog, fingerprint string) error {
 	encoded, err := json.Marshal(c)
 	if err != nil {
 		return err

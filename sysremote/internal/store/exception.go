@@ -90,8 +90,8 @@ func readCells(v change.Value) (cells Cells, err error) {
 // Exceptions stores the changes that were held and the values that lost a conflict.
 type Exceptions struct{ conn }
 
-// AddException stores an exception under an id that was never used.
-func (s Exceptions) AddException(e Exception) error {
+// Add stores an exception under an id that was never used.
+func (s Exceptions) Add(e Exception) error {
 	if err := s.exec("UPDATE sysremotecounter SET exception = exception + 1"); err != nil {
 		return err
 	}
@@ -100,8 +100,8 @@ func (s Exceptions) AddException(e Exception) error {
 		change.Int(int(e.Op)), change.String(e.Reason), e.Old.value(), e.New.value(), e.Kept.value())
 }
 
-// ExceptionFrom returns the first exception whose id is at least the given one, or nil.
-func (s Exceptions) ExceptionFrom(id int64) (*Exception, error) {
+// From returns the first exception whose id is at least the given one, or nil.
+func (s Exceptions) From(id int64) (*Exception, error) {
 	r, err := s.first("SELECT * FROM sysremoteexception WHERE id >= ? ORDER BY id", change.Int(id))
 	if r == nil {
 		return nil, err
@@ -118,18 +118,18 @@ func (s Exceptions) ExceptionFrom(id int64) (*Exception, error) {
 	return e, nil
 }
 
-// DropException removes an exception.
-func (s Exceptions) DropException(id int64) error {
+// Drop removes an exception.
+func (s Exceptions) Drop(id int64) error {
 	return s.exec("DELETE FROM sysremoteexception WHERE id = ?", change.Int(id))
 }
 
-// CountExceptions returns the number of exceptions of a kind.
-func (s Exceptions) CountExceptions(kind string) (int64, error) {
+// Count returns the number of exceptions of a kind.
+func (s Exceptions) Count(kind string) (int64, error) {
 	return s.number("SELECT count(*) FROM sysremoteexception WHERE kind = ?", change.String(kind))
 }
 
-// ExceptionCounts counts the exceptions of a kind, by the site that the value came from.
-func (s Exceptions) ExceptionCounts(kind string) (map[string]int64, error) {
+// CountBySite counts the exceptions of a kind, by the site that the value came from.
+func (s Exceptions) CountBySite(kind string) (map[string]int64, error) {
 	return byName(s.conn, change.Value.Int, "SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site",
 		change.String(kind))
 }

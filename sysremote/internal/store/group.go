@@ -10,7 +10,7 @@ import (
 
 // The tables in which others read about multiple consistency groups. docs/channels.md describes them.
 var (
-	parmsTable = engine.ControlTable{
+	groupSettingsTable = engine.ControlTable{
 		Name: "sysremotemcgparms", Key: []string{"mcgname"},
 		Columns: []engine.ControlColumn{text("mcgname"), integer("mcgsyncint"), integer("mcgsyncstep"), text("mcgsyncmode")},
 	}
@@ -30,8 +30,8 @@ var (
 	}
 )
 
-// Parms are a group's settings.
-type Parms struct {
+// GroupSettings are a group's settings.
+type GroupSettings struct {
 	Group          string
 	Interval, Step int64
 	Mode           offsets.Mode
@@ -40,15 +40,15 @@ type Parms struct {
 // Groups stores the settings, members and progress of multiple consistency groups.
 type Groups struct{ conn }
 
-// Parms returns the settings of every group.
-func (s Groups) Parms() ([]Parms, error) {
-	return list(s.conn, func(r change.Row) Parms {
-		return Parms{Group: r[0].Bytes(), Interval: r[1].Int(), Step: r[2].Int(), Mode: offsets.Mode(r[3].Bytes())}
+// Settings returns the settings of every group.
+func (s Groups) Settings() ([]GroupSettings, error) {
+	return list(s.conn, func(r change.Row) GroupSettings {
+		return GroupSettings{Group: r[0].Bytes(), Interval: r[1].Int(), Step: r[2].Int(), Mode: offsets.Mode(r[3].Bytes())}
 	}, "SELECT * FROM sysremotemcgparms")
 }
 
-// SetParms replaces all settings, and drops what was recorded of other groups.
-func (s Groups) SetParms(all []Parms) error {
+// SetSettings replaces all settings, and drops what was recorded of other groups.
+func (s Groups) SetSettings(all []GroupSettings) error {
 	if err := s.exec("DELETE FROM sysremotemcgparms"); err != nil {
 		return err
 	}
@@ -71,22 +71,22 @@ const (
 	InactiveMember MemberState = "I"
 )
 
-// A Seat says which group a stream is in, and whether it takes part.
-type Seat struct {
+// A Membership says which group a stream is in, and whether it takes part.
+type Membership struct {
 	Group string
 	State MemberState
 }
 
-// Seats returns the membership of each stream that is in a group.
-func (s Groups) Seats() (map[Stream]Seat, error) {
-	return byStream(s.conn, "SELECT user_name, channel, mcgname, state FROM sysremotemcgsync", func(r change.Row) Seat {
-		return Seat{Group: r[0].Bytes(), State: MemberState(r[1].Bytes())}
+// Memberships returns the membership of each stream that is in a group.
+func (s Groups) Memberships() (map[Stream]Membership, error) {
+	return byStream(s.conn, "SELECT user_name, channel, mcgname, state FROM sysremotemcgsync", func(r change.Row) Membership {
+		return Membership{Group: r[0].Bytes(), State: MemberState(r[1].Bytes())}
 	})
 }
 
-// SetSeat puts a stream in a group or, given the zero value, takes it out.
-func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
-	if seat == (Seat{}) {
+// SetMembership puts a stream in a group or, given the zero value, takes it out.
+func (s Groups) SetMembership(stream Stream, seat Membership, now time.Time) error {
+	if seat == (Membership{}) {
 		return s.exec("DELETE FROM sysremotemcgsync WHERE user_name = ? AND channel = ?", stream.args()...)
 	}
 	null, zero := change.NullValue(), change.Int(0)
@@ -96,8 +96,8 @@ func (s Groups) SetSeat(stream Stream, seat Seat, now time.Time) error {
 	})
 }
 
-// ShareProgress writes a stream's progress to SYSREMOTEMCGSYNC. upTo is the commit time to which it may apply.
-func (s Groups) ShareProgress(u *User, upTo int64, now time.Time) error {
+// SetProgress writes a stream's progress to SYSREMOTEMCGSYNC. upTo is the commit time to which it may apply.
+func (s Groups) SetProgress(u *StreamState, upTo int64, now time.Time) error {
 	return s.exec(`UPDATE sysremotemcgsync SET update_time = ?, max_cmt_seq_read = ?, max_cmt_time_read = ?, oldest_trans = ?,
 		next_applyupto_time = ?, num_trans = ?, num_msgs = ? WHERE user_name = ? AND channel = ?`,
 		timeValue(now), change.Int(u.Received()), millisValue(u.StoredTime), millisValue(u.CommitTime), millisValue(upTo),

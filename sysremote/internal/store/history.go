@@ -39,8 +39,8 @@ const NoLatency = -1
 // History stores each stream's recent backlog and latency.
 type History struct{ conn }
 
-// AddSample records a stream's backlog, and a latency or NoLatency.
-func (s History) AddSample(u *User, latency int64, now time.Time) error {
+// Add records a stream's backlog, and a latency or NoLatency.
+func (s History) Add(u *StreamState, latency int64, now time.Time) error {
 	row, err := s.one("SELECT confirmed, counted, samples FROM sysremotehistory WHERE user_name = ? AND channel = ?", u.args()...)
 	if err != nil {
 		return err
@@ -74,7 +74,7 @@ func (s History) AddSample(u *User, latency int64, now time.Time) error {
 }
 
 // floor is the offset up to which the stream's queue is no backlog.
-func (u *User) floor() offsets.Offset { return max(u.ConfirmSent.Offset, u.Pruned.Offset) }
+func (u *StreamState) floor() offsets.Offset { return max(u.ConfirmSent.Offset, u.Pruned.Offset) }
 
 // extend adds a sample, and keeps the history within its bounds.
 func extend(samples []Sample, last Sample) []Sample {
@@ -131,8 +131,8 @@ func decodeSamples(encoded string) (samples []Sample) {
 	return samples
 }
 
-// Histories returns each stream's samples, oldest first.
-func (s History) Histories() (map[Stream][]Sample, error) {
+// All returns each stream's samples, oldest first.
+func (s History) All() (map[Stream][]Sample, error) {
 	return byStream(s.conn, "SELECT user_name, channel, samples FROM sysremotehistory", func(r change.Row) []Sample {
 		return decodeSamples(r[0].Bytes())
 	})

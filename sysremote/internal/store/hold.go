@@ -21,13 +21,13 @@ const unanswered = int64(math.MaxInt64)
 // Holds stores the rows to which a remote's changes are held until it has seen the answer to an earlier one.
 type Holds struct{ conn }
 
-// Hold puts a hold on a row's name. Its answer will go on the stream, at an offset that is not known yet.
-func (s Holds) Hold(stream Stream, name string) error {
+// Add puts a hold on a row's name. Its answer will go on the stream, at an offset that is not known yet.
+func (s Holds) Add(stream Stream, name string) error {
 	return s.put(holdTable, stream.args(change.BlobOf(name), change.Int(unanswered)))
 }
 
-// Answer gives a remote's new holds the offset of their answers.
-func (s Holds) Answer(remote string, offset offsets.Offset) error {
+// SetAnswerOffset gives a remote's new holds the offset of their answers.
+func (s Holds) SetAnswerOffset(remote string, offset offsets.Offset) error {
 	return s.exec("UPDATE sysremotehold SET answer = ? WHERE user_name = ? AND answer = ?",
 		change.Int(offset), change.String(remote), change.Int(unanswered))
 }
@@ -42,8 +42,8 @@ func (s Holds) IsHeld(remote, name string, seen offsets.Vector) (held bool, err 
 	return held, err
 }
 
-// HasHolds reports whether a remote has any hold.
-func (s Holds) HasHolds(remote string) (bool, error) {
+// Any reports whether a remote has any hold.
+func (s Holds) Any(remote string) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremotehold WHERE user_name = ?", change.String(remote))
 }
 

@@ -40,8 +40,8 @@ func (r Range) args(more ...change.Value) []change.Value {
 // Inbox stores the payloads of authentic messages until they are applied.
 type Inbox struct{ conn }
 
-// Keep stores a message's payload, unless it is there.
-func (s Inbox) Keep(m *message.Message, now time.Time) error {
+// Add stores a message's payload, unless it is there.
+func (s Inbox) Add(m *message.Message, now time.Time) error {
 	stream, r := Stream{Peer: m.Sender, Channel: m.Channel}, m.Report
 	span := Range{Stream: stream, From: r.From, To: r.To, PartSize: r.Part.Size, Parts: r.Part.Count}
 	return s.upsert(inboxTable, nil, span.args(change.Int(r.Part.Number),
@@ -110,8 +110,8 @@ func (s Inbox) Early(stream Stream, after offsets.Offset) (messages, size int64,
 	return row[0].Int(), row[1].Int(), nil
 }
 
-// Inboxes counts each stream's stored messages.
-func (s Inbox) Inboxes() (map[Stream]int64, error) {
+// Counts counts each stream's stored messages.
+func (s Inbox) Counts() (map[Stream]int64, error) {
 	return byStream(s.conn, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel",
 		func(r change.Row) int64 { return r[0].Int() })
 }

@@ -26,8 +26,8 @@ type Invitation struct {
 // Invitations stores how far each invited peer has come in joining.
 type Invitations struct{ conn }
 
-// Invitation returns a peer's invitation, or nil if the remote was extracted instead.
-func (s Invitations) Invitation(peer string) (*Invitation, error) {
+// Get returns a peer's invitation, or nil if the remote was extracted instead.
+func (s Invitations) Get(peer string) (*Invitation, error) {
 	row, err := s.one("SELECT loaded, secret, accepted, refused FROM sysremoteinvitation WHERE user_name = ?", change.String(peer))
 	if row == nil {
 		return nil, err
@@ -37,13 +37,13 @@ func (s Invitations) Invitation(peer string) (*Invitation, error) {
 	}, err
 }
 
-// SetInvitation adds or replaces a peer's invitation.
-func (s Invitations) SetInvitation(peer string, i *Invitation) error {
+// Set adds or replaces a peer's invitation.
+func (s Invitations) Set(peer string, i *Invitation) error {
 	return s.put(invitationTable,
 		change.Row{change.String(peer), change.Int(i.Loaded), change.Bytes(i.Secret), change.Bool(i.Accepted), change.Int(i.Refused)})
 }
 
-// Invited returns the peers that are known through an invitation.
-func (s Invitations) Invited() (map[string]bool, error) {
+// Peers returns the peers that are known through an invitation.
+func (s Invitations) Peers() (map[string]bool, error) {
 	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation")
 }

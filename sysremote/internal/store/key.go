@@ -15,8 +15,8 @@ var keyTable = engine.ControlTable{
 // PeerKeys stores the key that is shared with each peer.
 type PeerKeys struct{ conn }
 
-// Key returns the key shared with a peer, or nil if it has none.
-func (s PeerKeys) Key(peer string) (*message.Key, error) {
+// Get returns the key shared with a peer, or nil if it has none.
+func (s PeerKeys) Get(peer string) (*message.Key, error) {
 	row, err := s.one("SELECT secret FROM sysremotekey WHERE user_name = ?", change.String(peer))
 	if row == nil {
 		return nil, err
@@ -24,29 +24,29 @@ func (s PeerKeys) Key(peer string) (*message.Key, error) {
 	return readKey(row[0]), err
 }
 
-// AddKey stores the key of a peer that has none.
-func (s PeerKeys) AddKey(peer string, key message.Key) error {
+// Add stores the key of a peer that has none.
+func (s PeerKeys) Add(peer string, key message.Key) error {
 	return s.exec("INSERT INTO sysremotekey VALUES(?, ?, 0)", change.String(peer), change.Bytes(key[:]))
 }
 
-// KeyPending reports whether a remote's extraction or invitation was left unfinished, so that it may never have got its key.
-func (s PeerKeys) KeyPending(peer string) (bool, error) {
+// Pending reports whether a remote's extraction or invitation was left unfinished, so that it may never have got its key.
+func (s PeerKeys) Pending(peer string) (bool, error) {
 	row, err := s.one("SELECT pending FROM sysremotekey WHERE user_name = ?", change.String(peer))
 	return row != nil && row[0].Int() != 0, err
 }
 
-// SetKeyPending records whether the remote may lack its key.
-func (s PeerKeys) SetKeyPending(peer string, pending bool) error {
+// SetPending records whether the remote may lack its key.
+func (s PeerKeys) SetPending(peer string, pending bool) error {
 	return s.exec("UPDATE sysremotekey SET pending = ? WHERE user_name = ?", change.Bool(pending), change.String(peer))
 }
 
-// ReplaceKey stores another key for a peer that has one.
-func (s PeerKeys) ReplaceKey(peer string, key message.Key) error {
+// Replace stores another key for a peer that has one.
+func (s PeerKeys) Replace(peer string, key message.Key) error {
 	return s.exec("UPDATE sysremotekey SET secret = ? WHERE user_name = ?", change.Bytes(key[:]), change.String(peer))
 }
 
-// Keys returns each peer's key.
-func (s PeerKeys) Keys() (map[string]*message.Key, error) {
+// All returns each peer's key.
+func (s PeerKeys) All() (map[string]*message.Key, error) {
 	return byName(s.conn, readKey, "SELECT user_name, secret FROM sysremotekey")
 }
 

@@ -210,8 +210,8 @@ func (s Log) DropUnqueued() error {
 	return s.exec("DELETE FROM sysremotelog WHERE NOT EXISTS (SELECT 1 FROM sysremotequeue q WHERE q.block = sysremotelog.id)")
 }
 
-// LogBytes returns the size of all blocks, each counted once.
-func (s Log) LogBytes() (int64, error) {
+// Bytes returns the size of all blocks, each counted once.
+func (s Log) Bytes() (int64, error) {
 	return s.number("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
 }
 

@@ -29,8 +29,8 @@ func (st Stream) args(more ...change.Value) []change.Value {
 	return append([]change.Value{change.String(st.Peer), change.String(st.Channel)}, more...)
 }
 
-// A User is all that this site knows of one stream: a row of SYSREMOTEUSER.
-type User struct {
+// A StreamState is all that this site knows of one stream: a row of SYSREMOTEUSER.
+type StreamState struct {
 	Stream
 	Consolidate, Address string
 	offsets.State
@@ -74,7 +74,7 @@ type Wait struct {
 	Since  time.Time
 }
 
-// A field ties a column to its place in a User.
+// A field ties a column to its place in a StreamState.
 type field struct {
 	engine.ControlColumn
 	get func() change.Value
@@ -101,7 +101,7 @@ func timeField(name string, p *time.Time) field {
 		func(v change.Value) { *p = readTime(v) }}
 }
 
-func (u *User) fields() []field {
+func (u *StreamState) fields() []field {
 	return []field{
 		// The columns that other programs may read.
 		textField("user_name", &u.Peer), textField("channel", &u.Channel), textField("consolidate", &u.Consolidate),
@@ -134,8 +134,8 @@ func (u *User) fields() []field {
 		intField("defined", &u.Defined), intField("swept", &u.Swept), boolField("restored", &u.Restored),
 		intField("epoch", &u.Recovery.Epoch),
 		textField("recovery_stage", &u.Recovery.Stage), intField("recovery_asked", &u.Recovery.Asked),
-		boolField("recovery_wary", &u.Recovery.Wary),
-		intField("recovery_as_of", &u.Recovery.AsOf), boolField("recovery_leapt", &u.Recovery.Leapt),
+		boolField("recovery_wary", &u.Recovery.KeepMissing),
+		intField("recovery_as_of", &u.Recovery.AsOf), boolField("recovery_leapt", &u.Recovery.SkippedBlocks),
 		intField("recovery_skip", &u.Recovery.Skip), intField("recovery_had", &u.Recovery.Had),
 		intField("moved_at", &u.MovedAt), textField("former_address", &u.FormerAddress),
 		textField("former_link", &u.FormerLink),
@@ -145,7 +145,7 @@ func (u *User) fields() []field {
 var userTable, selectUser = func() (engine.ControlTable, string) {
 	table := engine.ControlTable{Name: "sysremoteuser", Key: []string{"user_name", "channel"}}
 	var names []string
-	for _, f := range new(User).fields() {
+	for _, f := range new(StreamState).fields() {
 		table.Columns, names = append(table.Columns, f.ControlColumn), append(names, f.Name)
 	}
 	return table, "SELECT " + strings.Join(names, ", ") + " FROM sysremoteuser"
@@ -153,8 +153,8 @@ var userTable, selectUser = func() (engine.ControlTable, string) {
 
 const mainFirst = " ORDER BY user_name, CASE WHEN channel = 'main' THEN 0 ELSE 1 END, channel"
 
-func readUser(row change.Row) *User {
-	u := new(User)
+func readStreamState(row change.Row) *StreamState {
+	u := new(StreamState)
 	for i, f := range u.fields() {
 		f.set(row[i])
 	}
@@ -164,12 +164,14 @@ func readUser(row change.Row) *User {
 // Peers is SYSREMOTEUSER: a row for each peer and channel.
 type Peers struct{ conn }
 
-// Users returns every stream's row, by peer and with main first.
-func (s Peers) Users() ([]*User, error) { return list(s.conn, readUser, selectUser+mainFirst) }
+// All returns every stream's row, by peer and with main first.
+func (s Peers) All() ([]*StreamState, error) {
+	return list(s.conn, readStreamState, selectUser+mainFirst)
+}
 
 // Streams returns the rows of one peer, with main first.
-func (s Peers) Streams(peer string) ([]*User, error) {
-	users, err := list(s.conn, readUser, selectUser+" WHERE user_name = ?"+mainFirst, change.String(peer))
+func (s Peers) Streams(peer string) ([]*StreamState, error) {
+	users, err := list(s.conn, readStreamState, selectUser+" WHERE user_name = ?"+mainFirst, change.String(peer))
 	if err == nil && (len(users) == 0 || users[0].Channel != catalog.MainChannel) {
 		err = errLostRow(peer)
 	}
@@ -180,8 +182,8 @@ func errLostRow(peer string) error {
 	return fmt.Errorf("SYSREMOTEUSER has lost its row for %s: restore the database, or extract the remote again", peer)
 }
 
-// User returns one stream's row.
-func (s Peers) User(stream Stream) (*User, error) {
+// Get returns one stream's row.
+func (s Peers) Get(stream Stream) (*StreamState, error) {
 	row, err := s.one(selectUser+" WHERE user_name = ? AND channel = ?", stream.args()...)
 	if err != nil {
 		return nil, err
@@ -189,11 +191,11 @@ func (s Peers) User(stream Stream) (*User, error) {
 	if row == nil {
 		return nil, errLostRow(stream.Peer)
 	}
-	return readUser(row), nil
+	return readStreamState(row), nil
 }
 
-// SetUser adds or replaces a stream's row.
-func (s Peers) SetUser(u *User) error {
+// Set adds or replaces a stream's row.
+func (s Peers) Set(u *StreamState) error {
 	var row change.Row
 	for _, f := range u.fields() {
 		row = append(row, f.get())

@@ -11,10 +11,10 @@ type Recovery struct {
 	Stage Stage
 	// Asked is the commit whose confirmation would show that there is nothing to recover.
 	Asked offsets.Offset
-	// Wary is set if it is not safe to take a row that the other site lacks for one that it has deleted.
-	Wary bool
-	// Leapt is set once this site has moved its id counters past the blocks that it may have used since its backup.
-	Leapt bool
+	// KeepMissing is set if it is not safe to take a row that the other site lacks for one that it has deleted.
+	KeepMissing bool
+	// SkippedBlocks is set once this site has moved its id counters past the blocks that it may have used since its backup.
+	SkippedBlocks bool
 	// AsOf is when the remote was last known to be in step, by the consolidated site's clock, in Unix milliseconds.
 	AsOf int64
 	// Skip is how many of the restored remote's next changes were applied here already, and Had how many

@@ -25,8 +25,8 @@ type Restatement struct {
 // RestateQueue stores the rows whose present values are to be sent again.
 type RestateQueue struct{ conn }
 
-// AddRestatement has a row restated to an audience, once however often it is called.
-func (s RestateQueue) AddRestatement(audience string, r Restatement) error {
+// Add has a row restated to an audience, once however often it is called.
+func (s RestateQueue) Add(audience string, r Restatement) error {
 	var update []string
 	if r.Answer {
 		update = []string{"answer"}
@@ -36,18 +36,18 @@ func (s RestateQueue) AddRestatement(audience string, r Restatement) error {
 	})
 }
 
-// HasRestatement reports whether the row of that name waits to be restated to the audience.
-func (s RestateQueue) HasRestatement(audience, name string) (bool, error) {
+// Has reports whether the row of that name waits to be restated to the audience.
+func (s RestateQueue) Has(audience, name string) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremoterestate WHERE audience = ? AND name = ?", change.String(audience), change.BlobOf(name))
 }
 
-// RestateAudiences returns the audiences that wait for a restatement.
-func (s RestateQueue) RestateAudiences() ([]string, error) {
+// Audiences returns the audiences that wait for a restatement.
+func (s RestateQueue) Audiences() ([]string, error) {
 	return list(s.conn, func(r change.Row) string { return r[0].Bytes() }, "SELECT DISTINCT audience FROM sysremoterestate")
 }
 
-// Restatements calls each for every restatement that waits for the audience.
-func (s RestateQueue) Restatements(audience string, each func(Restatement) error) error {
+// Each calls each for every restatement that waits for the audience.
+func (s RestateQueue) Each(audience string, each func(Restatement) error) error {
 	const query = "SELECT name, table_id, identity, answer FROM sysremoterestate WHERE audience = ? AND name > ? ORDER BY name"
 	return s.scan(query, []change.Value{change.String(audience), change.BlobOf("")}, func(r change.Row) (bool, error) {
 		identity, err := change.DecodeRow(r[2].Bytes())
@@ -58,7 +58,7 @@ func (s RestateQueue) Restatements(audience string, each func(Restatement) error
 	})
 }
 
-// DropRestatements forgets the restatements that waited for the audience.
-func (s RestateQueue) DropRestatements(audience string) error {
+// Drop forgets the restatements that waited for the audience.
+func (s RestateQueue) Drop(audience string) error {
 	return s.exec("DELETE FROM sysremoterestate WHERE audience = ?", change.String(audience))
 }

@@ -15,28 +15,28 @@ const Format = 1
 // A Store is the control tables of one database, with a field for each group of them.
 type Store struct {
 	conn
-	Catalogs
-	Definitions
-	Peers
-	PeerKeys
-	Invitations
-	Log
-	Inbox
-	Exceptions
-	Holds
-	RestateQueue
-	Followers
-	WriteTimes
-	Groups
-	History
-	AppliedTags
-	UnloggedRows
-	CounterLeaps
-	TableCopies
-	Targets
-	Verifications
-	VerifyTasks
-	Temp
+	Catalogs      Catalogs
+	Definitions   Definitions
+	Peers         Peers
+	PeerKeys      PeerKeys
+	Invitations   Invitations
+	Log           Log
+	Inbox         Inbox
+	Exceptions    Exceptions
+	Holds         Holds
+	RestateQueue  RestateQueue
+	Followers     Followers
+	WriteTimes    WriteTimes
+	Groups        Groups
+	History       History
+	AppliedTags   AppliedTags
+	UnloggedRows  UnloggedRows
+	CounterLeaps  CounterLeaps
+	TableCopies   TableCopies
+	Targets       Targets
+	Verifications Verifications
+	VerifyTasks   VerifyTasks
+	Temp          Temp
 }
 
 // New returns the store in a database, which need not have one yet.
@@ -71,10 +71,10 @@ func New(db engine.Control) *Store {
 
 func tables() []engine.ControlTable {
 	return []engine.ControlTable{
-		siteTable, counterTable, userTable, keyTable, toldTable, logTable, queueTable, inboxTable,
-		exceptionTable, holdTable, restateTable, memberTable, leadTable, writtenTable, invitationTable,
-		heardTable, unloggedTable, parmsTable, syncTable, monitorTable, leapTable, historyTable,
-		shapeTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
+		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
+		exceptionTable, holdTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
+		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, historyTable,
+		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 	}
 }
 

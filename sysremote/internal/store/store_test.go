@@ -56,7 +56,7 @@ func commitAt(offset offsets.Offset) Entry {
 }
 
 func TestAStreamsRowComesBackWhole(t *testing.T) {
-	s, u := newStore(t), new(User)
+	s, u := newStore(t), new(StreamState)
 	for i, f := range u.fields() {
 		switch {
 		case strings.HasPrefix(f.Name, "time_") || f.Name == "wait_since":
@@ -67,29 +67,29 @@ func TestAStreamsRowComesBackWhole(t *testing.T) {
 			f.set(change.Int(i))
 		}
 	}
-	check(s.SetUser(&User{Stream: u.Stream}))
-	check(s.SetUser(u))
-	want(t, must(s.Users()), []*User{u})
+	check(s.Peers.Set(&StreamState{Stream: u.Stream}))
+	check(s.Peers.Set(u))
+	want(t, must(s.Peers.All()), []*StreamState{u})
 }
 
 func TestTheMainChannelComesFirstAndMustBeThere(t *testing.T) {
 	s, bulk := newStore(t), Stream{Peer: "shop", Channel: "bulk"}
-	check(s.SetUser(&User{Stream: bulk}))
-	if _, err := s.Streams("shop"); err == nil || !strings.Contains(err.Error(), "lost its row for shop") {
+	check(s.Peers.Set(&StreamState{Stream: bulk}))
+	if _, err := s.Peers.Streams("shop"); err == nil || !strings.Contains(err.Error(), "lost its row for shop") {
 		t.Errorf("without its main channel: %v", err)
 	}
-	check(s.SetUser(&User{Stream: shop}))
-	want(t, must(s.Streams("shop")), []*User{{Stream: shop}, {Stream: bulk}})
+	check(s.Peers.Set(&StreamState{Stream: shop}))
+	want(t, must(s.Peers.Streams("shop")), []*StreamState{{Stream: shop}, {Stream: bulk}})
 }
 
 func TestABlockStaysUntilItsLastPeerIsDoneWithIt(t *testing.T) {
 	s := newStore(t)
-	check(s.Append("main", []string{"shop", "depot"}, commitAt(5), []byte("block")))
-	want(t, must(s.Dequeue(shop, 5)), true)
-	check(s.DropUnqueued())
-	want(t, must(s.Block(must(s.Last(depot)))), "block")
+	check(s.Log.Append("main", []string{"shop", "depot"}, commitAt(5), []byte("block")))
+	want(t, must(s.Log.Dequeue(shop, 5)), true)
+	check(s.Log.DropUnqueued())
+	want(t, must(s.Log.Block(must(s.Log.Last(depot)))), "block")
 	check(s.Forget("depot"))
-	want(t, must(s.LogBytes()), 0)
+	want(t, must(s.Log.Bytes()), 0)
 }
 
 func TestEachPeersEntryHasHowFarItsOwnLogWasApplied(t *testing.T) {
@@ -98,16 +98,16 @@ func TestEachPeersEntryHasHowFarItsOwnLogWasApplied(t *testing.T) {
 	for i := range 139 {
 		peers = append(peers, fmt.Sprint("shop", i))
 		for channel, offset := range map[string]int{"main": i + 1, "bulk": 1000 + i, "idle": 0} {
-			u := &User{Stream: Stream{Peer: peers[i], Channel: channel}}
+			u := &StreamState{Stream: Stream{Peer: peers[i], Channel: channel}}
 			u.LogReceived.Offset = offsets.Offset(offset)
-			check(s.SetUser(u))
+			check(s.Peers.Set(u))
 		}
 	}
-	check(s.Append("main", peers, commitAt(5), []byte("block")))
+	check(s.Log.Append("main", peers, commitAt(5), []byte("block")))
 	for i, peer := range peers {
-		want(t, must(s.Last(MainStream(peer))).Seen, offsets.Vector{"main": offsets.Offset(i + 1), "bulk": offsets.Offset(1000 + i)})
+		want(t, must(s.Log.Last(MainStream(peer))).Seen, offsets.Vector{"main": offsets.Offset(i + 1), "bulk": offsets.Offset(1000 + i)})
 	}
-	if s.Append("main", peers[:1], commitAt(5), []byte("other")) == nil {
+	if s.Log.Append("main", peers[:1], commitAt(5), []byte("other")) == nil {
 		t.Error("an offset was queued twice")
 	}
 }
@@ -116,18 +116,18 @@ func TestALongQueueIsReadInOrderFromAnyOffset(t *testing.T) {
 	s := newStore(t)
 	const last = 2*pageRows + 10
 	for offset := range offsets.Offset(last) {
-		check(s.Append("main", []string{"shop"}, commitAt(offset+1), []byte("b")))
+		check(s.Log.Append("main", []string{"shop"}, commitAt(offset+1), []byte("b")))
 	}
 	for _, stop := range []offsets.Offset{11, pageRows + 10, last} {
 		at := offsets.Offset(10)
-		check(s.Queue(shop, at, func(e Entry) (bool, error) {
+		check(s.Log.Queue(shop, at, func(e Entry) (bool, error) {
 			at++
 			want(t, e.Mark.Offset, at)
 			return at < stop, nil
 		}))
 		want(t, at, stop)
 	}
-	want(t, must(s.CommitBefore(shop, 100, time.UnixMilli(50))).Offset, 49)
+	want(t, must(s.Log.CommitBefore(shop, 100, time.UnixMilli(50))).Offset, 49)
 }
 
 func TestARangeIsReadOnlyOnceAllItsPartsAreThere(t *testing.T) {
@@ -136,40 +136,40 @@ func TestARangeIsReadOnlyOnceAllItsPartsAreThere(t *testing.T) {
 		m := &message.Message{Payload: []byte(payload)}
 		m.Sender, m.Channel, m.Report.To.Offset = "shop", "main", 9
 		m.Report.Part.Number, m.Report.Part.Count, m.Report.Part.Size = part, 2, 3
-		check(s.Keep(m, noon))
+		check(s.Inbox.Add(m, noon))
 	}
 	receive(1, "def")
 	receive(1, "xxx")
-	want(t, must(s.NextRange(shop, 0)), nil)
+	want(t, must(s.Inbox.NextRange(shop, 0)), nil)
 	receive(0, "abc")
-	want(t, string(must(io.ReadAll(s.Payload(*must(s.NextRange(shop, 4)))))), "abcdef")
-	check(s.DropApplied(shop, 9))
-	want(t, len(must(s.Inboxes())), 0)
+	want(t, string(must(io.ReadAll(s.Inbox.Payload(*must(s.Inbox.NextRange(shop, 4)))))), "abcdef")
+	check(s.Inbox.DropApplied(shop, 9))
+	want(t, len(must(s.Inbox.Counts())), 0)
 }
 
 func TestAHoldLastsUntilTheRemoteHasSeenItsAnswer(t *testing.T) {
 	s := newStore(t)
-	held := func(seen offsets.Vector) bool { return must(s.IsHeld("shop", "row", seen)) }
-	check(s.Hold(shop, "row"))
+	held := func(seen offsets.Vector) bool { return must(s.Holds.IsHeld("shop", "row", seen)) }
+	check(s.Holds.Add(shop, "row"))
 	want(t, held(offsets.Vector{"main": 1000}), true)
-	check(s.Answer("shop", 20))
+	check(s.Holds.SetAnswerOffset("shop", 20))
 	want(t, held(offsets.Vector{"main": 19, "bulk": 30}), true)
 	want(t, held(offsets.Vector{"main": 20}), false)
-	check(s.Lift(shop, 19))
-	want(t, must(s.HasHolds("shop")), true)
-	check(s.Lift(shop, 20))
-	want(t, must(s.HasHolds("shop")), false)
+	check(s.Holds.Lift(shop, 19))
+	want(t, must(s.Holds.Any("shop")), true)
+	check(s.Holds.Lift(shop, 20))
+	want(t, must(s.Holds.Any("shop")), false)
 }
 
 func TestARowIsRestatedOnceAndAsAnAnswerIfEitherRequestWasOne(t *testing.T) {
 	s := newStore(t)
 	for name, answers := range map[string][]bool{"a": {false, true}, "b": {true, false}, "c": {false, false}} {
 		for _, answer := range answers {
-			check(s.AddRestatement("shop", Restatement{Name: name, Identity: change.Row{change.Int(1)}, Answer: answer}))
+			check(s.RestateQueue.Add("shop", Restatement{Name: name, Identity: change.Row{change.Int(1)}, Answer: answer}))
 		}
 	}
 	var got []string
-	check(s.Restatements("shop", func(r Restatement) error {
+	check(s.RestateQueue.Each("shop", func(r Restatement) error {
 		got = append(got, fmt.Sprint(r.Name, r.Answer))
 		return nil
 	}))
@@ -177,64 +177,64 @@ func TestARowIsRestatedOnceAndAsAnAnswerIfEitherRequestWasOne(t *testing.T) {
 }
 
 func TestEqualChildRowsAreCounted(t *testing.T) {
-	s, order := newStore(t), Bond{Edge: 1, Reference: "order 7"}
+	s, order := newStore(t), ParentKey{Edge: 1, Reference: "order 7"}
 	for range 2 {
-		check(s.AddMember(order, "line", change.Row{change.Int(1)}))
+		check(s.Followers.Add(order, "line", change.Row{change.Int(1)}))
 	}
 	for _, left := range []bool{true, false} {
-		check(s.DropMember(order, "line"))
-		want(t, must(s.HasMembers(order)), left)
+		check(s.Followers.Drop(order, "line"))
+		want(t, must(s.Followers.Any(order)), left)
 	}
 }
 
 func TestChildrenMayBeDroppedWhileTheyAreListed(t *testing.T) {
-	s, order := newStore(t), Bond{Edge: 1, Reference: "order 7"}
+	s, order := newStore(t), ParentKey{Edge: 1, Reference: "order 7"}
 	for i := range pageRows + 1 {
-		check(s.AddMember(order, fmt.Sprint(i), change.Row{change.Int(i)}))
+		check(s.Followers.Add(order, fmt.Sprint(i), change.Row{change.Int(i)}))
 	}
-	check(s.Members(order, func(child change.Row) error { return s.DropMember(order, fmt.Sprint(child[0].Int())) }))
-	want(t, must(s.HasMembers(order)), false)
+	check(s.Followers.Each(order, func(child change.Row) error { return s.Followers.Drop(order, fmt.Sprint(child[0].Int())) }))
+	want(t, must(s.Followers.Any(order)), false)
 }
 
 func TestExceptionsOutliveANewExtractionAndTheirIdsNeverRepeat(t *testing.T) {
 	s := newStore(t)
 	e := Exception{ID: 1, Time: noon, Kind: Held, Site: "shop", New: Cells{{Column: 2, Name: "price", Value: change.Float(1.5)}}}
-	check(s.AddException(e))
+	check(s.Exceptions.Add(e))
 	check(s.Create())
-	want(t, must(s.ExceptionFrom(0)), &e)
-	check(s.DropException(1))
-	check(s.AddException(e))
-	want(t, must(s.ExceptionFrom(0)).ID, 2)
+	want(t, must(s.Exceptions.From(0)), &e)
+	check(s.Exceptions.Drop(1))
+	check(s.Exceptions.Add(e))
+	want(t, must(s.Exceptions.From(0)).ID, 2)
 }
 
 func TestAnIntervalAddsUpAndKeepsItsLongestWait(t *testing.T) {
 	s := newStore(t)
 	for _, i := range []Interval{{}, {Waited: 5 * time.Second, WaitingFor: "bulk"}, {Waited: time.Second, WaitingFor: "other"}} {
 		i.Group, i.Channel, i.Start, i.Transactions = "sales", "main", noon, 2
-		check(s.Monitor(i))
+		check(s.Groups.Monitor(i))
 	}
 	want(t, fmt.Sprint(must(s.one("SELECT num_trans, wait_time, waiting_for FROM sysremotemcgmon"))), "[6 5000 'bulk']")
 	for i := range intervalsKept {
-		check(s.Monitor(Interval{Group: "sales", Channel: "main", Start: noon.Add(time.Duration(i+1) * time.Second)}))
+		check(s.Groups.Monitor(Interval{Group: "sales", Channel: "main", Start: noon.Add(time.Duration(i+1) * time.Second)}))
 	}
 	want(t, fmt.Sprint(must(s.one("SELECT count(*), min(monitor_time) FROM sysremotemcgmon"))), "[1000 '2024-02-29 12:00:01.000']")
 }
 
 func TestAStreamKeepsItsProgressWhenItIsSwitchedOff(t *testing.T) {
-	s, off := newStore(t), Seat{Group: "sales", State: InactiveMember}
-	check(s.SetSeat(shop, Seat{Group: "sales", State: ActiveMember}, noon))
-	check(s.ShareProgress(&User{Stream: shop, Transactions: 3}, 0, noon))
-	check(s.SetSeat(shop, off, noon))
-	want(t, must(s.Seats()), map[Stream]Seat{shop: off})
+	s, off := newStore(t), Membership{Group: "sales", State: InactiveMember}
+	check(s.Groups.SetMembership(shop, Membership{Group: "sales", State: ActiveMember}, noon))
+	check(s.Groups.SetProgress(&StreamState{Stream: shop, Transactions: 3}, 0, noon))
+	check(s.Groups.SetMembership(shop, off, noon))
+	want(t, must(s.Groups.Memberships()), map[Stream]Membership{shop: off})
 	want(t, must(s.number("SELECT num_trans FROM sysremotemcgsync")), 3)
 }
 
 func TestALeapExtendsTheLastOnlyIfNoIdWasUsedInBetween(t *testing.T) {
 	s, table := newStore(t), &catalog.Table{ID: 1}
 	for _, step := range []struct{ from, to, wantFrom int64 }{{3, 100, 3}, {100, 200, 3}, {205, 300, 205}} {
-		check(s.AddLeap(engine.Leap{Table: table, From: step.from, To: step.to}))
-		leaps := must(s.Leaps(&catalog.Catalog{Tables: []*catalog.Table{table}}))
-		want(t, leaps, []engine.Leap{{Table: table, From: step.wantFrom, To: step.to}})
+		check(s.CounterLeaps.Add(engine.CounterLeap{Table: table, From: step.from, To: step.to}))
+		leaps := must(s.CounterLeaps.All(&catalog.Catalog{Tables: []*catalog.Table{table}}))
+		want(t, leaps, []engine.CounterLeap{{Table: table, From: step.wantFrom, To: step.to}})
 	}
 }
 
@@ -243,18 +243,18 @@ func TestOldTagsArePrunedAndTheHorizonSaysHowFar(t *testing.T) {
 	mark := func(n int64) offsets.Mark { return offsets.Mark{Offset: offsets.Offset(10 * n), Tag: offsets.Tag(n)} }
 	const last = 32 * pruneEvery
 	for n := int64(1); n <= last; n++ {
-		check(s.AddHeard(shop, Heard{Mark: mark(n), Time: n}))
+		check(s.AppliedTags.Add(shop, AppliedTag{Mark: mark(n), Time: n}))
 	}
 	const oldest = last - tagsKept + 1
-	want(t, must(s.Horizon(shop)), oldest)
-	want(t, must(s.HasHeard(shop, mark(oldest))), true)
-	want(t, must(s.HasHeard(shop, mark(oldest-1))), false)
-	want(t, must(s.HasHeard(shop, offsets.Mark{Offset: 10*last + 1, Tag: last})), false)
+	want(t, must(s.AppliedTags.Horizon(shop)), oldest)
+	want(t, must(s.AppliedTags.Has(shop, mark(oldest))), true)
+	want(t, must(s.AppliedTags.Has(shop, mark(oldest-1))), false)
+	want(t, must(s.AppliedTags.Has(shop, offsets.Mark{Offset: 10*last + 1, Tag: last})), false)
 }
 
 func TestMapsThatHaveSpilledStayApart(t *testing.T) {
-	s, large := newStore(t), strings.Repeat("x", scratchMemory)
-	maps := []*Scratch{s.Scratch(), s.Scratch()}
+	s, large := newStore(t), strings.Repeat("x", spillBytes)
+	maps := []*SpillMap{s.Temp.SpillMap(), s.Temp.SpillMap()}
 	for i, m := range maps {
 		check(m.Put("large", large))
 		check(m.Put("name", "first"))
@@ -270,7 +270,7 @@ func TestMapsThatHaveSpilledStayApart(t *testing.T) {
 
 func TestATargetsMapListsItsOwnNamesOnly(t *testing.T) {
 	s := newStore(t)
-	m, neighbour := s.Ledger(1, 'a'), s.Ledger(1, 'b')
+	m, neighbour := s.Targets.Map(1, 'a'), s.Targets.Map(1, 'b')
 	check(neighbour.Put("other", "x"))
 	check(neighbour.Flush())
 	var names, listed []string
@@ -286,7 +286,7 @@ func TestATargetsMapListsItsOwnNamesOnly(t *testing.T) {
 	want(t, listed, names)
 	want(t, must(m.Empty()), true)
 	want(t, must(neighbour.Empty()), false)
-	check(s.DropLedgers(1))
+	check(s.Targets.DropMaps(1))
 	want(t, must(neighbour.Empty()), true)
 }
 
@@ -295,13 +295,13 @@ func TestATableCopyGivesItsRowsBackAcrossParts(t *testing.T) {
 	row := func(i int) change.Row {
 		return change.Row{change.Int(i), change.String(strings.Repeat("x", copyPartBytes/2))}
 	}
-	check(s.Copy(1, func(each func(change.Row) error) error {
+	check(s.TableCopies.Add(1, func(each func(change.Row) error) error {
 		for i := range 5 {
 			check(each(row(i)))
 		}
 		return nil
 	}))
-	next := s.Copied(1, 2)
+	next := s.TableCopies.Read(1, 2)
 	for i := range 5 {
 		want(t, slices.Equal(must(next()), row(i)), true)
 	}

@@ -21,8 +21,8 @@ const copyPartBytes = 256 << 10
 // TableCopies stores the rows that tables had before a migration, to compare with afterwards.
 type TableCopies struct{ conn }
 
-// Copy stores all rows that scan passes on, under an id that is not in use.
-func (s TableCopies) Copy(id int64, scan func(each func(change.Row) error) error) error {
+// Add stores all rows that scan passes on, under an id that is not in use.
+func (s TableCopies) Add(id int64, scan func(each func(change.Row) error) error) error {
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return err
@@ -48,8 +48,8 @@ func (s TableCopies) Copy(id int64, scan func(each func(change.Row) error) error
 
 var errDamagedCopy = errors.New("the copy of a table in sysremotecopy is damaged: restore the database, or extract this site again")
 
-// Copied returns a function that gives the rows of a copy in order, and then [io.EOF].
-func (s TableCopies) Copied(id int64, width int) func() (change.Row, error) {
+// Read returns a function that gives the rows of a copy in order, and then [io.EOF].
+func (s TableCopies) Read(id int64, width int) func() (change.Row, error) {
 	var values change.Row
 	parts := 0
 	return func() (row change.Row, err error) {
@@ -86,7 +86,7 @@ func decompress(part string) (change.Row, error) {
 	return change.DecodeRow(change.Borrow(rows).Bytes())
 }
 
-// DropCopy removes a copy.
-func (s TableCopies) DropCopy(id int64) error {
+// Drop removes a copy.
+func (s TableCopies) Drop(id int64) error {
 	return s.exec("DELETE FROM sysremotecopy WHERE copy_id = ?", change.Int(id))
 }

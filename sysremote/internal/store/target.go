@@ -30,8 +30,8 @@ type TargetColumn struct{ Table, Source, Target, Before, SourceTable string }
 // Targets stores the column mapping of each target, and what is known of its rows.
 type Targets struct{ conn }
 
-// TargetColumns returns the columns of all targets.
-func (s Targets) TargetColumns() ([]TargetColumn, error) {
+// Columns returns the columns of all targets.
+func (s Targets) Columns() ([]TargetColumn, error) {
 	return list(s.conn, func(r change.Row) TargetColumn {
 		return TargetColumn{
 			Table: r[0].Bytes(), Source: r[1].Bytes(), Target: r[2].Bytes(), Before: r[3].Bytes(), SourceTable: r[4].Bytes(),
@@ -39,8 +39,8 @@ func (s Targets) TargetColumns() ([]TargetColumn, error) {
 	}, "SELECT table_name, source_colname, target_colname, bef_targ_colname, source_table FROM sysremotetargetcolumn")
 }
 
-// SetTargetColumns replaces the columns of all targets.
-func (s Targets) SetTargetColumns(columns []TargetColumn) error {
+// SetColumns replaces the columns of all targets.
+func (s Targets) SetColumns(columns []TargetColumn) error {
 	err := s.exec("DELETE FROM sysremotetargetcolumn")
 	for i := 0; err == nil && i < len(columns); i++ {
 		c, before := columns[i], change.NullValue()
@@ -53,8 +53,8 @@ func (s Targets) SetTargetColumns(columns []TargetColumn) error {
 	return err
 }
 
-// A Ledger is a stored map of strings for one target. Its writes wait in memory until there are many, or until Flush.
-type Ledger struct {
+// A TargetMap is a stored map of strings for one target. Its writes wait in memory until there are many, or until Flush.
+type TargetMap struct {
 	store Targets
 	// The names of its entries start with prefix, and so lie before end.
 	prefix, end string
@@ -69,20 +69,20 @@ func mapPrefix(table change.TableID, letter byte) string {
 	return string(append(binary.BigEndian.AppendUint32(nil, uint32(table)), letter))
 }
 
-// Ledger returns one of the maps of a table's target. The caller tells them apart by a letter.
-func (s Targets) Ledger(table change.TableID, letter byte) *Ledger {
-	return &Ledger{store: s, prefix: mapPrefix(table, letter), end: mapPrefix(table, letter+1), waiting: map[string]string{}}
+// Map returns one of the maps of a table's target. The caller tells them apart by a letter.
+func (s Targets) Map(table change.TableID, letter byte) *TargetMap {
+	return &TargetMap{store: s, prefix: mapPrefix(table, letter), end: mapPrefix(table, letter+1), waiting: map[string]string{}}
 }
 
 const inMap = " FROM sysremotetargetrow WHERE name < ? AND name > ?"
 
-// DropLedgers empties all maps of a table's target.
-func (s Targets) DropLedgers(table change.TableID) error {
+// DropMaps empties all maps of a table's target.
+func (s Targets) DropMaps(table change.TableID) error {
 	return s.exec("DELETE"+inMap, change.BlobOf(mapPrefix(table, 0xff)), change.BlobOf(mapPrefix(table, 0)))
 }
 
 // Get returns a name's content, or "".
-func (l *Ledger) Get(name string) (string, error) {
+func (l *TargetMap) Get(name string) (string, error) {
 	if content, waits := l.waiting[name]; waits {
 		return content, nil
 	}
@@ -90,7 +90,7 @@ func (l *Ledger) Get(name string) (string, error) {
 }
 
 // Put sets a name's content, or removes the name if that is empty.
-func (l *Ledger) Put(name, content string) error {
+func (l *TargetMap) Put(name, content string) error {
 	l.waiting[name] = content
 	if l.size += len(name) + len(content) + 64; l.size < flushBytes {
 		return nil
@@ -99,7 +99,7 @@ func (l *Ledger) Put(name, content string) error {
 }
 
 // Flush stores the writes that wait in memory.
-func (l *Ledger) Flush() error {
+func (l *TargetMap) Flush() error {
 	var puts []change.Row
 	var drops []change.Value
 	for _, name := range slices.Sorted(maps.Keys(l.waiting)) {
@@ -121,24 +121,24 @@ func (l *Ledger) Flush() error {
 }
 
 // bounds returns the arguments of inMap.
-func (l *Ledger) bounds() []change.Value {
+func (l *TargetMap) bounds() []change.Value {
 	return []change.Value{change.BlobOf(l.end), change.BlobOf(l.prefix)}
 }
 
 // Empty reports whether nothing is stored.
-func (l *Ledger) Empty() (bool, error) {
+func (l *TargetMap) Empty() (bool, error) {
 	some, err := l.store.exists("SELECT 1"+inMap, l.bounds()...)
 	return !some, err
 }
 
 // Clear removes every name.
-func (l *Ledger) Clear() error {
+func (l *TargetMap) Clear() error {
 	clear(l.waiting)
 	return l.store.exec("DELETE"+inMap, l.bounds()...)
 }
 
 // Each calls visit for every name, which may Put that one.
-func (l *Ledger) Each(visit func(name string) error) error {
+func (l *TargetMap) Each(visit func(name string) error) error {
 	if err := l.Flush(); err != nil {
 		return err
 	}

@@ -7,17 +7,17 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var scratchTable = engine.ControlTable{
+var spillTable = engine.ControlTable{
 	Name: "sysremotescratch", Key: []string{"owner", "name"}, Temporary: true,
 	Columns: []engine.ControlColumn{integer("owner"), blob("name"), blob("content")},
 }
 
-// scratchMemory is about how many bytes a Scratch keeps in memory.
-const scratchMemory = 4 << 20
+// spillBytes is about how many bytes a SpillMap keeps in memory.
+const spillBytes = 4 << 20
 
-// A Scratch maps strings to strings while some work lasts. What does not fit in
+// A SpillMap maps strings to strings while some work lasts. What does not fit in
 // memory goes to a temporary table. It must not be used after a rollback.
-type Scratch struct {
+type SpillMap struct {
 	store  *Temp
 	memory map[string]string
 	size   int
@@ -28,19 +28,19 @@ type Scratch struct {
 // Temp makes maps and lists that spill to a temporary table when they outgrow memory.
 type Temp struct {
 	conn
-	// scratches numbers the maps that have spilled.
-	scratches int64
+	// spilled numbers the maps that have spilled.
+	spilled int64
 }
 
-// Scratch returns an empty map.
-func (s *Temp) Scratch() *Scratch { return &Scratch{store: s, memory: map[string]string{}} }
+// SpillMap returns an empty map.
+func (s *Temp) SpillMap() *SpillMap { return &SpillMap{store: s, memory: map[string]string{}} }
 
 // Empty reports whether nothing was put.
-func (m *Scratch) Empty() bool { return len(m.memory) == 0 }
+func (m *SpillMap) Empty() bool { return len(m.memory) == 0 }
 
 // Put sets a name's content.
-func (m *Scratch) Put(name, content string) error {
-	if old, there := m.memory[name]; there || m.size < scratchMemory {
+func (m *SpillMap) Put(name, content string) error {
+	if old, there := m.memory[name]; there || m.size < spillBytes {
 		if !there {
 			m.size += len(name) + 64
 		}
@@ -48,17 +48,17 @@ func (m *Scratch) Put(name, content string) error {
 		return nil
 	}
 	if m.owner == 0 {
-		if err := m.store.db.CreateControl(scratchTable); err != nil {
+		if err := m.store.db.CreateControl(spillTable); err != nil {
 			return err
 		}
-		m.store.scratches++
-		m.owner = m.store.scratches
+		m.store.spilled++
+		m.owner = m.store.spilled
 	}
-	return m.store.put(scratchTable, change.Row{change.Int(m.owner), change.BlobOf(name), change.BlobOf(content)})
+	return m.store.put(spillTable, change.Row{change.Int(m.owner), change.BlobOf(name), change.BlobOf(content)})
 }
 
 // Get returns a name's content, or "".
-func (m *Scratch) Get(name string) (string, error) {
+func (m *SpillMap) Get(name string) (string, error) {
 	if content, there := m.memory[name]; there || m.owner == 0 {
 		return content, nil
 	}
@@ -66,14 +66,14 @@ func (m *Scratch) Get(name string) (string, error) {
 }
 
 // Count returns the number that is a name's content, or 0.
-func (m *Scratch) Count(name string) (int64, error) {
+func (m *SpillMap) Count(name string) (int64, error) {
 	text, err := m.Get(name)
 	n, _ := strconv.ParseInt(text, 10, 64) // No content gives 0.
 	return n, err
 }
 
 // AddCount adds to a name's number, and returns the sum.
-func (m *Scratch) AddCount(name string, step int64) (int64, error) {
+func (m *SpillMap) AddCount(name string, step int64) (int64, error) {
 	n, err := m.Count(name)
 	if err != nil {
 		return 0, err
@@ -82,9 +82,9 @@ func (m *Scratch) AddCount(name string, step int64) (int64, error) {
 }
 
 // Clear empties it.
-func (m *Scratch) Clear() error {
+func (m *SpillMap) Clear() error {
 	owner := m.owner
-	*m = *m.store.Scratch()
+	*m = *m.store.SpillMap()
 	if owner == 0 {
 		return nil
 	}
@@ -101,12 +101,12 @@ func (m *Scratch) Clear() error {
 
 // A Spool is a list of rows of any length, which spills to disk.
 type Spool struct {
-	scratch *Scratch
-	length  int64
+	rows   *SpillMap
+	length int64
 }
 
 // Spool returns an empty list.
-func (s *Temp) Spool() *Spool { return &Spool{scratch: s.Scratch()} }
+func (s *Temp) Spool() *Spool { return &Spool{rows: s.SpillMap()} }
 
 // Len returns how many rows were added, which is also the place of the next.
 func (p *Spool) Len() int64 { return p.length }
@@ -114,7 +114,7 @@ func (p *Spool) Len() int64 { return p.length }
 // Add appends a row.
 func (p *Spool) Add(row change.Row) error {
 	p.length++
-	return p.scratch.Put(spoolName(p.length-1), row.Encode())
+	return p.rows.Put(spoolName(p.length-1), row.Encode())
 }
 
 // Take removes the row at a place, and returns it.
@@ -123,11 +123,11 @@ func (p *Spool) Take(place int64) (change.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return row, p.scratch.Put(spoolName(place), "")
+	return row, p.rows.Put(spoolName(place), "")
 }
 
 func (p *Spool) at(place int64) (change.Row, error) {
-	encoded, err := p.scratch.Get(spoolName(place))
+	encoded, err := p.rows.Get(spoolName(place))
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func (p *Spool) Drain(each func(change.Row) error) error {
 		}
 	}
 	p.length = 0
-	return p.scratch.Clear()
+	return p.rows.Clear()
 }
 
 func spoolName(i int64) string { return strconv.FormatInt(i, 36) }

@@ -14,17 +14,17 @@ var unloggedTable = engine.ControlTable{
 // UnloggedRows stores the names of the rows that were written after a restore, while capture was broken.
 type UnloggedRows struct{ conn }
 
-// AddUnlogged records a row by its name.
-func (s UnloggedRows) AddUnlogged(table change.TableID, name string) error {
+// Add records a row by its name.
+func (s UnloggedRows) Add(table change.TableID, name string) error {
 	return s.upsert(unloggedTable, nil, change.Row{change.Int(table), change.BlobOf(name)})
 }
 
-// IsUnlogged reports whether a row was recorded.
-func (s UnloggedRows) IsUnlogged(table change.TableID, name string) (bool, error) {
+// Has reports whether a row was recorded.
+func (s UnloggedRows) Has(table change.TableID, name string) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremoteunlogged WHERE table_id = ? AND name = ?", change.Int(table), change.BlobOf(name))
 }
 
-// DropUnlogged forgets a table's rows.
-func (s UnloggedRows) DropUnlogged(table change.TableID) error {
+// Drop forgets a table's rows.
+func (s UnloggedRows) Drop(table change.TableID) error {
 	return s.exec("DELETE FROM sysremoteunlogged WHERE table_id = ?", change.Int(table))
 }

@@ -21,8 +21,8 @@ var (
 	}
 )
 
-// A Verified is what a consolidated site keeps of the last verification of one table at one remote.
-type Verified struct {
+// A Verification is what a consolidated site keeps of the last verification of one table at one remote.
+type Verification struct {
 	Peer     string         `json:"peer"`
 	Table    change.TableID `json:"table"`
 	Run      int64          `json:"run"`
@@ -58,30 +58,30 @@ type Difference struct {
 // Verifications stores the last verification of each table at each remote.
 type Verifications struct{ conn }
 
-func (s Verifications) verified(clause string, args ...change.Value) (all []*Verified, err error) {
+func (s Verifications) find(clause string, args ...change.Value) (all []*Verification, err error) {
 	err = s.db.Query("SELECT state FROM sysremoteverify "+clause, args, func(r change.Row) error {
-		all = append(all, new(Verified))
+		all = append(all, new(Verification))
 		return json.Unmarshal([]byte(r[0].Bytes()), all[len(all)-1])
 	})
 	return all, err
 }
 
-// AllVerified returns the verifications of all remotes, in order.
-func (s Verifications) AllVerified() ([]*Verified, error) {
-	return s.verified("ORDER BY user_name, table_id")
+// All returns the verifications of all remotes, in order.
+func (s Verifications) All() ([]*Verification, error) {
+	return s.find("ORDER BY user_name, table_id")
 }
 
-// Verified returns that of one table, or nil if it was never verified.
-func (s Verifications) Verified(peer string, table change.TableID) (*Verified, error) {
-	found, err := s.verified("WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
+// Get returns that of one table, or nil if it was never verified.
+func (s Verifications) Get(peer string, table change.TableID) (*Verification, error) {
+	found, err := s.find("WHERE user_name = ? AND table_id = ?", change.String(peer), change.Int(table))
 	if len(found) == 0 || err != nil {
 		return nil, err
 	}
 	return found[0], nil
 }
 
-// SetVerified adds or replaces a table's verification.
-func (s Verifications) SetVerified(v *Verified) error {
+// Set adds or replaces a table's verification.
+func (s Verifications) Set(v *Verification) error {
 	encoded, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -101,8 +101,8 @@ type Task struct {
 // VerifyTasks stores the steps of verifications that wait for this site to read rows.
 type VerifyTasks struct{ conn }
 
-// AddTask stores a task: in its former place if it has an id, and else after all others.
-func (s VerifyTasks) AddTask(t Task) error {
+// Add stores a task: in its former place if it has an id, and else after all others.
+func (s VerifyTasks) Add(t Task) error {
 	if t.ID == 0 {
 		last, err := s.number("SELECT max(id) FROM sysremoteverifytask")
 		if err != nil {
@@ -114,8 +114,8 @@ func (s VerifyTasks) AddTask(t Task) error {
 		change.Int(t.ID), change.String(t.Peer), change.String(t.Channel), change.Int(t.Table), change.Int(t.Run), change.BlobOf(t.Step))
 }
 
-// FirstTask returns the next task, or nil.
-func (s VerifyTasks) FirstTask() (*Task, error) {
+// First returns the next task, or nil.
+func (s VerifyTasks) First() (*Task, error) {
 	r, err := s.first("SELECT id, user_name, channel, table_id, run, step FROM sysremoteverifytask ORDER BY id")
 	if r == nil {
 		return nil, err
@@ -126,21 +126,21 @@ func (s VerifyTasks) FirstTask() (*Task, error) {
 	}, err
 }
 
-// TakeTask removes a task, and reports whether it was still there.
-func (s VerifyTasks) TakeTask(t *Task) (bool, error) {
+// Take removes a task, and reports whether it was still there.
+func (s VerifyTasks) Take(t *Task) (bool, error) {
 	n, err := s.db.Exec("DELETE FROM sysremoteverifytask WHERE id = ? AND user_name = ? AND step = ?",
 		change.Int(t.ID), change.String(t.Peer), change.BlobOf(t.Step))
 	return n > 0, err
 }
 
-// HasTasks reports whether any task waits for a peer's table.
-func (s VerifyTasks) HasTasks(peer string, table change.TableID) (bool, error) {
+// Any reports whether any task waits for a peer's table.
+func (s VerifyTasks) Any(peer string, table change.TableID) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremoteverifytask WHERE user_name = ? AND table_id = ?",
 		change.String(peer), change.Int(table))
 }
 
-// DropTasks removes the tasks for a peer's table, up to and including a run.
-func (s VerifyTasks) DropTasks(peer string, table change.TableID, run int64) error {
+// Drop removes the tasks for a peer's table, up to and including a run.
+func (s VerifyTasks) Drop(peer string, table change.TableID, run int64) error {
 	return s.exec("DELETE FROM sysremoteverifytask WHERE user_name = ? AND table_id = ? AND run <= ?",
 		change.String(peer), change.Int(table), change.Int(run))
 }

@@ -13,17 +13,17 @@ var writtenTable = engine.ControlTable{
 // WriteTimes stores when each value was written whose conflicts are resolved by LATEST.
 type WriteTimes struct{ conn }
 
-// Written returns when a column of the named row was written, in Unix milliseconds, or 0 if that is not known.
-func (s WriteTimes) Written(name string, column change.ColumnID) (int64, error) {
+// Get returns when a column of the named row was written, in Unix milliseconds, or 0 if that is not known.
+func (s WriteTimes) Get(name string, column change.ColumnID) (int64, error) {
 	return s.number("SELECT written FROM sysremotewritten WHERE name = ? AND column_id = ?", change.BlobOf(name), change.Int(column))
 }
 
-// SetWritten records when a column of the named row was written.
-func (s WriteTimes) SetWritten(name string, column change.ColumnID, time int64) error {
+// Set records when a column of the named row was written.
+func (s WriteTimes) Set(name string, column change.ColumnID, time int64) error {
 	return s.put(writtenTable, change.Row{change.BlobOf(name), change.Int(column), change.Int(time)})
 }
 
-// DropWritten forgets the times of a row that is gone.
-func (s WriteTimes) DropWritten(name string) error {
+// Drop forgets the times of a row that is gone.
+func (s WriteTimes) Drop(name string) error {
 	return s.exec("DELETE FROM sysremotewritten WHERE name = ?", change.BlobOf(name))
 }

@@ -19,12 +19,12 @@ type Cache struct {
 	bindings map[change.TableID]*binding
 }
 
-func (c *Cache) binding(session *apply.Session, local *catalog.Intake) (b *binding, err error) {
+func (c *Cache) binding(session *apply.Session, local *catalog.LocalTarget) (b *binding, err error) {
 	if c.plan != session.Plan {
 		c.plan, c.bindings = session.Plan, map[change.TableID]*binding{}
 	}
 	if b = c.bindings[local.Source.ID]; b == nil {
-		b, err = bind(session.DB.Targets(), &local.Feed, local.Mapping)
+		b, err = bind(session.DB.Targets(), &local.TargetDefinition, local.Mapping)
 		c.bindings[local.Source.ID] = b
 	}
 	return b, err
@@ -56,14 +56,14 @@ type Applier struct {
 // NewApplier returns an Applier that lasts as long as session.
 func (c *Cache) NewApplier(session *apply.Session, copies apply.Applier, ahead Lookahead) *Applier {
 	a := &Applier{session: session, cache: c, ahead: ahead, copies: copies, receivers: map[change.TableID]*receiver{}}
-	for _, local := range session.Plan.Catalog().Intakes {
-		a.receivers[local.Source.ID] = &receiver{local: local, def: &local.Feed, applier: a}
+	for _, local := range session.Plan.Catalog().LocalTargets {
+		a.receivers[local.Source.ID] = &receiver{local: local, def: &local.TargetDefinition, applier: a}
 	}
 	return a
 }
 
 // Apply implements [apply.Applier].
-func (a *Applier) Apply(changes []change.Change, from apply.Source) error {
+func (a *Applier) Apply(changes []change.Change, from apply.LogPosition) error {
 	// A long transaction comes in pieces with rising offsets. All its events get that of the first.
 	if a.position.commit == 0 {
 		a.position = logPosition{commit: int64(from.Commit), time: from.Time}
@@ -82,7 +82,7 @@ func (a *Applier) Apply(changes []change.Change, from apply.Source) error {
 }
 
 // applyTo gives changes to one target, or to the plain copies if r is nil.
-func (a *Applier) applyTo(r *receiver, changes []change.Change, from apply.Source) error {
+func (a *Applier) applyTo(r *receiver, changes []change.Change, from apply.LogPosition) error {
 	if err := a.switchTo(r); err != nil {
 		return err
 	}

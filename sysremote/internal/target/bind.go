@@ -13,7 +13,7 @@ import (
 
 // A binding is a mapping that has been checked against the database, with positions in place of names.
 type binding struct {
-	def       *catalog.Feed
+	def       *catalog.TargetDefinition
 	mapping   *catalog.Mapping
 	db        engine.Targets
 	title     string
@@ -44,7 +44,7 @@ type boundExpression struct {
 }
 
 // bind returns a [*Problem] if the mapping does not fit the database.
-func bind(db engine.Targets, def *catalog.Feed, m *catalog.Mapping) (b *binding, err error) {
+func bind(db engine.Targets, def *catalog.TargetDefinition, m *catalog.Mapping) (b *binding, err error) {
 	b = &binding{def: def, mapping: m, db: db, title: title(def, m.Name)}
 	if err := b.checkKey(); err != nil {
 		return nil, err

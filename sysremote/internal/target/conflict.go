@@ -21,7 +21,7 @@ const (
 // A conflictHandler carries out a target's CONFLICT ACTION, and keeps what is not written as exceptions.
 type conflictHandler struct {
 	session *apply.Session
-	def     *catalog.Feed
+	def     *catalog.TargetDefinition
 	title   string
 	ahead   Lookahead
 	// retrying makes the action FORCE, and makes an error of what would be an exception.
@@ -39,7 +39,7 @@ func (h *conflictHandler) action() catalog.ConflictAction {
 func (h *conflictHandler) writeOrHold(e *event, write func(*event) error) error {
 	if e.refusal == nil {
 		err := write(e)
-		if e.refusal = engine.RefusalOf(err); e.refusal == nil {
+		if e.refusal = engine.AsConstraintError(err); e.refusal == nil {
 			return err
 		}
 	}
@@ -95,7 +95,7 @@ func (h *conflictHandler) skip(kind string, e *event, reason string) error {
 	if op == change.Restate && e.new == nil {
 		op = change.Delete
 	}
-	return s.Store.AddException(store.Exception{
+	return s.Store.Exceptions.Add(store.Exception{
 		Time: s.Now, Kind: kind, Site: s.Plan.Catalog().Parent().Name, Table: source.Name, TableID: source.ID, Op: op, Reason: reason,
 		Old: store.CellsOf(source, e.old), New: store.CellsOf(source, e.new), Kept: e.position.cells(),
 	})
@@ -104,7 +104,7 @@ func (h *conflictHandler) skip(kind string, e *event, reason string) error {
 // keepLocalValues records that values in the target's table t were replaced. undo is the change that would bring them back.
 func (h *conflictHandler) keepLocalValues(t *catalog.Table, undo change.Change, kept change.Row, reason string) error {
 	s := h.session
-	return s.Store.AddException(store.Exception{
+	return s.Store.Exceptions.Add(store.Exception{
 		Time: s.Now, Kind: store.Conflict, Site: s.Plan.Catalog().Site, Table: t.Name, TableID: t.ID, Op: undo.Op,
 		Reason: "it was in " + h.title + ", and " + reason,
 		Old:    store.CellsOf(t, undo.Old), New: store.CellsOf(t, undo.New), Kept: store.CellsOf(t, kept),

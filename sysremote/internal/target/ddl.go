@@ -20,7 +20,7 @@ func (r *remapping) createOrAlter(c *catalog.Catalog) error {
 	if t := c.Table(r.next.Name); isCopy(t) {
 		return cannotWork(r.title, "take that table out of the share", "%s is the name of a table that is copied here", t.Name)
 	}
-	if other := c.IntakeAt(r.next.Name); other != nil {
+	if other := c.LocalTargetAt(r.next.Name); other != nil {
 		return cannotWork(r.title, "rename one of the two", "%s is the target of the table %s too", r.next.Name, other.Source.Name)
 	}
 	t, err := r.db.Table(r.next.Name)

@@ -14,10 +14,10 @@ import (
 )
 
 // An Exporter is [engine.Schema.Export].
-type Exporter func([]*catalog.Table) (engine.Blueprint, error)
+type Exporter func([]*catalog.Table) (engine.SchemaDump, error)
 
-// FeedOf returns the definition that the consolidated site sends for a view that has a target.
-func FeedOf(db engine.Targets, v *route.View, export Exporter) (*catalog.Feed, error) {
+// Define returns the definition that the consolidated site sends for a view that has a target.
+func Define(db engine.Targets, v *route.View, export Exporter) (*catalog.TargetDefinition, error) {
 	for i, column := range v.Table.Columns {
 		listed := len(v.Target.Columns) > 0 && v.Target.Uses(column.ID)
 		operand := slices.ContainsFunc(v.Target.Expressions, func(e catalog.TargetExpression) bool { return e.Uses(column.ID) })
@@ -32,7 +32,7 @@ func FeedOf(db engine.Targets, v *route.View, export Exporter) (*catalog.Feed, e
 	if err != nil {
 		return nil, err
 	}
-	def := &catalog.Feed{Target: withoutDropped(v.Target, source), Source: source, Engine: schema.Engine, Filter: v.Filter()}
+	def := &catalog.TargetDefinition{Target: withoutDropped(v.Target, source), Source: source, Engine: schema.Engine, Filter: v.Filter()}
 	for _, column := range source.Columns {
 		exported := portableColumn(schema, column.Name)
 		described := catalog.Form{Type: string(exported.Type)}
@@ -47,12 +47,12 @@ func FeedOf(db engine.Targets, v *route.View, export Exporter) (*catalog.Feed, e
 	return def, err
 }
 
-// Survey adds to a definition the types that the source's values need. In SQLite those may not be the declared ones.
-func Survey(db engine.Schema, def *catalog.Feed) error {
+// RefineTypes adds to a definition the types that the source's values need. In SQLite those may not be the declared ones.
+func RefineTypes(db engine.Schema, def *catalog.TargetDefinition) error {
 	tables := []*catalog.Table{def.Source}
 	schema, err := db.Export(tables)
 	if err == nil {
-		schema, err = db.Survey(schema, tables)
+		schema, err = db.RefineTypes(schema, tables)
 	}
 	for i, column := range def.Source.Columns {
 		def.Forms[i].Held = string(portableColumn(schema, column.Name).Type)
@@ -60,7 +60,7 @@ func Survey(db engine.Schema, def *catalog.Feed) error {
 	return err
 }
 
-func portableColumn(schema engine.Blueprint, name string) portable.Column {
+func portableColumn(schema engine.SchemaDump, name string) portable.Column {
 	for _, t := range schema.Portable.Tables {
 		if i := slices.IndexFunc(t.Columns, func(c portable.Column) bool { return c.Name == name }); i >= 0 {
 			return t.Columns[i]
@@ -85,10 +85,12 @@ func withoutDropped(declared *catalog.Target, source *catalog.Table) *catalog.Ta
 }
 
 // sameClauses reports whether two definitions come from the same CREATE or ALTER TARGET. Their sources may differ.
-func sameClauses(a, b *catalog.Feed) bool { return a.Target.Signature() == b.Target.Signature() }
+func sameClauses(a, b *catalog.TargetDefinition) bool {
+	return a.Target.Signature() == b.Target.Signature()
+}
 
 // sameDefinition ignores the portable types, which depend on whether the source's values were surveyed.
-func sameDefinition(a, b catalog.Feed) bool {
+func sameDefinition(a, b catalog.TargetDefinition) bool {
 	a.Forms, b.Forms = nil, nil
 	first, _ := json.Marshal(a) // Plain values always encode.
 	second, _ := json.Marshal(b)
@@ -96,7 +98,7 @@ func sameDefinition(a, b catalog.Feed) bool {
 }
 
 // codePageOf names the code page of a source column, or returns "".
-func codePageOf(def *catalog.Feed, id change.ColumnID) string {
+func codePageOf(def *catalog.TargetDefinition, id change.ColumnID) string {
 	for _, page := range def.Target.CodePages {
 		if slices.Contains(page.Columns, id) {
 			return page.Name
@@ -106,10 +108,10 @@ func codePageOf(def *catalog.Feed, id change.ColumnID) string {
 }
 
 // sourceType returns a source column's type. A column with a code page is text, whatever it is declared as.
-func sourceType(def *catalog.Feed, column int, portableType string) engine.Typing {
+func sourceType(def *catalog.TargetDefinition, column int, portableType string) engine.SourceType {
 	c := def.Source.Columns[column]
 	if codePageOf(def, c.ID) != "" {
-		return engine.Typing{Portable: portable.Text}
+		return engine.SourceType{Portable: portable.Text}
 	}
-	return engine.Typing{Engine: def.Engine, Declared: c.Type, Portable: portable.Type(portableType)}
+	return engine.SourceType{Engine: def.Engine, Declared: c.Type, Portable: portable.Type(portableType)}
 }

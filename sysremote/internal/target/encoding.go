@@ -26,7 +26,7 @@ type textConverter struct {
 	nothingToDo bool
 }
 
-func newTextConverter(db engine.Targets, def *catalog.Feed) (*textConverter, error) {
+func newTextConverter(db engine.Targets, def *catalog.TargetDefinition) (*textConverter, error) {
 	own, err := db.Encoding()
 	if err != nil {
 		return nil, err
@@ -44,14 +44,14 @@ func newTextConverter(db engine.Targets, def *catalog.Feed) (*textConverter, err
 			c.declared, err = codepage.Lookup(def.Encoding)
 		}
 		if c.nothingToDo = false; err != nil {
-			return nil, &engine.Refusal{Reason: err.Error()}
+			return nil, &engine.ConstraintError{Reason: err.Error()}
 		}
 	}
 	return c, nil
 }
 
 // convert returns a row with some of its columns converted. It does not change the row that it is given.
-func (c *textConverter) convert(row change.Row, columns []int) (change.Row, *engine.Refusal) {
+func (c *textConverter) convert(row change.Row, columns []int) (change.Row, *engine.ConstraintError) {
 	if c.nothingToDo || row == nil {
 		return row, nil
 	}
@@ -59,7 +59,7 @@ func (c *textConverter) convert(row change.Row, columns []int) (change.Row, *eng
 	for _, i := range columns {
 		var err error
 		if row[i], err = c.value(c.pages[i], row[i]); err != nil {
-			return nil, &engine.Refusal{Reason: fmt.Sprintf("the column %s cannot be converted: %v", c.source.Columns[i].Name, err)}
+			return nil, &engine.ConstraintError{Reason: fmt.Sprintf("the column %s cannot be converted: %v", c.source.Columns[i].Name, err)}
 		}
 	}
 	return row, nil

@@ -26,7 +26,7 @@ type event struct {
 	// identity finds the stored row that the event starts from.
 	row, identity change.Row
 	// refusal is why the event could not be rendered or written.
-	refusal *engine.Refusal
+	refusal *engine.ConstraintError
 	// skipped is set once it is kept as an exception, and notFound for a delete that found no row.
 	skipped, notFound bool
 }
@@ -130,7 +130,7 @@ func (b *binding) evaluate(x boundExpression, events []*event, inputs []change.R
 		return nil
 	}
 	results, err := x.formula.Values(inputs)
-	refusal, half := engine.RefusalOf(err), len(events)/2
+	refusal, half := engine.AsConstraintError(err), len(events)/2
 	switch {
 	case refusal == nil:
 		for i, v := range results {
@@ -138,7 +138,7 @@ func (b *binding) evaluate(x boundExpression, events []*event, inputs []change.R
 		}
 		return err
 	case half == 0:
-		events[0].refusal = &engine.Refusal{Reason: "the expression for " + b.fields[x.field].Name + " fails: " + refusal.Reason}
+		events[0].refusal = &engine.ConstraintError{Reason: "the expression for " + b.fields[x.field].Name + " fails: " + refusal.Reason}
 		return nil
 	}
 	if err := b.evaluate(x, events[:half], inputs[:half]); err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 // compile has the database prepare an expression. Its results are cast to resultType, unless that is empty.
-func compile(db engine.Targets, def *catalog.Feed, title string, e catalog.TargetExpression, resultType string) (engine.Formula, error) {
+func compile(db engine.Targets, def *catalog.TargetDefinition, title string, e catalog.TargetExpression, resultType string) (engine.Formula, error) {
 	expression := engine.Expression{Pieces: []string{""}}
 	for _, part := range e.Parts {
 		if expression.Pieces[len(expression.Pieces)-1] += part.SQL; part.Column == 0 {
@@ -29,7 +29,7 @@ func compile(db engine.Targets, def *catalog.Feed, title string, e catalog.Targe
 		expression.Operands = append(expression.Operands, engine.Operand{Column: i, Type: sqlType})
 	}
 	formula, err := db.Formula(expression, resultType)
-	if refusal := engine.RefusalOf(err); refusal != nil {
+	if refusal := engine.AsConstraintError(err); refusal != nil {
 		return nil, cannotWork(title, "give the database what it lacks", "its database refuses the expression %q for %s: %s",
 			expressionText(e, def.Source), e.Name, refusal.Reason)
 	}

@@ -26,7 +26,7 @@ const (
 )
 
 func setLastFilter(st *store.Store, source change.TableID, filter string) error {
-	settings := st.Ledger(source, settingsLedger)
+	settings := st.Targets.Map(source, settingsLedger)
 	if err := settings.Put(lastFilterKey, filter); err != nil {
 		return err
 	}
@@ -35,18 +35,18 @@ func setLastFilter(st *store.Store, source change.TableID, filter string) error 
 
 // A ledger stores source rows by key, each with a count. It stores column ids with the values, so it outlasts changes of schema.
 type ledger struct {
-	entries *store.Ledger
-	def     *catalog.Feed
+	entries *store.TargetMap
+	def     *catalog.TargetDefinition
 	// only, if it is set, holds the positions of the columns to store.
 	only []int
 }
 
 // openLedger returns the pending rows of a table, or the source rows of a CCD or a procedure.
-func openLedger(st *store.Store, def *catalog.Feed) *ledger {
+func openLedger(st *store.Store, def *catalog.TargetDefinition) *ledger {
 	if def.Target.Kind == catalog.TargetTable {
-		return &ledger{entries: st.Ledger(def.Source.ID, pendingRowsLedger), def: def}
+		return &ledger{entries: st.Targets.Map(def.Source.ID, pendingRowsLedger), def: def}
 	}
-	return &ledger{entries: st.Ledger(def.Source.ID, sourceRowsLedger), def: def}
+	return &ledger{entries: st.Targets.Map(def.Source.ID, sourceRowsLedger), def: def}
 }
 
 // keyOf encodes a row's primary key, or all its values if it has none. NULLs are left out, so that a new column changes no key.
@@ -108,7 +108,7 @@ func (l *ledger) get(key string) (row change.Row, count int64, err error) {
 
 // defaultRow returns the values to assume for columns that were added after a row was stored. A CCD does not
 // record that all rows got a new column's default. A procedure must be called for that, so it assumes NULL.
-func defaultRow(def *catalog.Feed) change.Row {
+func defaultRow(def *catalog.TargetDefinition) change.Row {
 	row := make(change.Row, len(def.Forms))
 	for i, column := range def.Forms {
 		var ok bool

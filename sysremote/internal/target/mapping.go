@@ -13,7 +13,7 @@ import (
 // A remapping takes one target from its old mapping to the one that a new definition needs.
 type remapping struct {
 	db          engine.Targets
-	def, oldDef *catalog.Feed
+	def, oldDef *catalog.TargetDefinition
 	title       string
 	// old is nil if the target starts afresh.
 	old, next *catalog.Mapping
@@ -27,7 +27,7 @@ type remapping struct {
 // A rename is of a column of a table, or of the table itself if from is empty.
 type rename struct{ table, from, to string }
 
-func newRemapping(db engine.Targets, def *catalog.Feed) *remapping {
+func newRemapping(db engine.Targets, def *catalog.TargetDefinition) *remapping {
 	return &remapping{db: db, def: def, title: title(def, def.Source.Name)}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // mappingRows returns the rows of SYSREMOTETARGETCOLUMN.
-func mappingRows(targets []*catalog.Intake) (rows []store.TargetColumn) {
+func mappingRows(targets []*catalog.LocalTarget) (rows []store.TargetColumn) {
 	for _, local := range targets {
 		m := local.Mapping
 		if m == nil || m.Copy {

@@ -20,7 +20,7 @@ var kindNouns = map[catalog.TargetKind]string{
 }
 
 // title names a target in a sentence. name is that of its table or procedure.
-func title(def *catalog.Feed, name string) string {
+func title(def *catalog.TargetDefinition, name string) string {
 	if name == def.Source.Name {
 		return "the " + kindNouns[def.Target.Kind] + " " + name
 	}
@@ -37,7 +37,7 @@ func cannotWork(title, remedy, format string, args ...any) error {
 
 // refusalToProblem turns a refusal by the database into a Problem, and returns any other error as it is.
 func refusalToProblem(title, remedy string, err error) error {
-	if refusal := engine.RefusalOf(err); refusal != nil {
+	if refusal := engine.AsConstraintError(err); refusal != nil {
 		return cannotWork(title, remedy, "%s", refusal.Reason)
 	}
 	return err
@@ -45,15 +45,15 @@ func refusalToProblem(title, remedy string, err error) error {
 
 // A Lookahead returns the newest definitions of targets in the messages that wait to be applied, if any has some.
 // Without it, a broken target would stop the peer before the ALTER TARGET that corrects it was reached. It may be nil.
-type Lookahead func() (defs []*catalog.Feed, found bool, err error)
+type Lookahead func() (defs []*catalog.TargetDefinition, found bool, err error)
 
 // newest returns the definition that will replace def: nil if the target will be dropped, or def if none waits.
-func (look Lookahead) newest(def *catalog.Feed) (*catalog.Feed, error) {
+func (look Lookahead) newest(def *catalog.TargetDefinition) (*catalog.TargetDefinition, error) {
 	if look == nil {
 		return def, nil
 	}
 	defs, found, err := look()
-	if i := slices.IndexFunc(defs, func(d *catalog.Feed) bool { return d.Source.ID == def.Source.ID }); i >= 0 {
+	if i := slices.IndexFunc(defs, func(d *catalog.TargetDefinition) bool { return d.Source.ID == def.Source.ID }); i >= 0 {
 		return defs[i], err
 	} else if found {
 		return nil, err
@@ -63,7 +63,7 @@ func (look Lookahead) newest(def *catalog.Feed) (*catalog.Feed, error) {
 
 // tolerate lets work go on past a Problem whose target is about to be altered or dropped: it returns
 // the cause in place of the error. It returns any other error as it is.
-func (look Lookahead) tolerate(err error, def *catalog.Feed) (cause string, _ error) {
+func (look Lookahead) tolerate(err error, def *catalog.TargetDefinition) (cause string, _ error) {
 	problem, ok := errors.AsType[*Problem](err)
 	if !ok {
 		return "", err

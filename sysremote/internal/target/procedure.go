@@ -57,10 +57,10 @@ func (p *procedureCaller) write(events []event) error {
 		}
 		return nil
 	})
-	if ended, ok := errors.AsType[*engine.Ended](err); ok {
+	if ended, ok := errors.AsType[*engine.TransactionEndedError](err); ok {
 		const remedy = "take ON CONFLICT ROLLBACK out of the tables that it writes"
 		return &Problem{Cause: b.title + " cannot work: " + ended.Error(), Remedy: remedy}
-	} else if refusal := engine.RefusalOf(err); refusal != nil {
+	} else if refusal := engine.AsConstraintError(err); refusal != nil {
 		return &Problem{Cause: b.title + " cannot work: " + refusal.Reason, Remedy: "change the procedure"}
 	}
 	return err

@@ -11,8 +11,8 @@ import (
 
 // A receiver turns the changes for one target into events, and queues them until they are written.
 type receiver struct {
-	local   *catalog.Intake
-	def     *catalog.Feed
+	local   *catalog.LocalTarget
+	def     *catalog.TargetDefinition
 	applier *Applier
 	// binding is nil while the target cannot work, and then problem says why.
 	binding *binding

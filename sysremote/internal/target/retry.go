@@ -59,7 +59,7 @@ func (t *Retrier) Retry(held *store.Exception) (err error) {
 }
 
 // rowOf returns an exception's values as a row with the columns that the source has now.
-func rowOf(def *catalog.Feed, cells store.Cells) change.Row {
+func rowOf(def *catalog.TargetDefinition, cells store.Cells) change.Row {
 	if len(cells) == 0 {
 		return nil
 	}

@@ -29,7 +29,7 @@ func newRowWriter(session *apply.Session, t *boundTable) *rowWriter {
 }
 
 // canBatch is false if the table is published, since the log needs the row that each write replaces.
-func (w *rowWriter) canBatch() bool { return !w.local.Routed() }
+func (w *rowWriter) canBatch() bool { return !w.local.NeedsLog() }
 
 func (w *rowWriter) addToBatch(e *event, c change.Change) {
 	w.batch, w.batchEvents = append(w.batch, c), append(w.batchEvents, e)
@@ -70,8 +70,8 @@ func (w *rowWriter) findAll(events []event) (found []change.Row, err error) {
 	schema := w.table.schema
 	keys := collect(events, func(e event) change.Row { return w.table.identity(e.row) })
 	lacksKey := func(key change.Row) bool { return !schema.Keyed(key) || !key[schema.Key[0]].Present() }
-	if server, ok := w.session.DB.(engine.Server); ok && !slices.ContainsFunc(keys, lacksKey) {
-		if found, err = server.FindAll(schema, keys); engine.RefusalOf(err) == nil {
+	if server, ok := w.session.DB.(engine.Batcher); ok && !slices.ContainsFunc(keys, lacksKey) {
+		if found, err = server.FindAll(schema, keys); engine.AsConstraintError(err) == nil {
 			return found, err
 		}
 	}
@@ -119,7 +119,7 @@ func (w *rowWriter) update(stored, row change.Row) (updated change.Row, err erro
 		return stored, nil
 	}
 	identity, set := w.table.schema.Identity(stored), w.table.withoutSameKey(stored, row)
-	if rows, ok := w.engine.(engine.Rewriting); ok {
+	if rows, ok := w.engine.(engine.Respeller); ok {
 		updated, err = rows.Rewrite(identity, set)
 	} else {
 		_, err = w.engine.Update(identity, set)
@@ -142,7 +142,7 @@ func (w *rowWriter) delete(stored change.Row) error {
 }
 
 func (w *rowWriter) log(op change.Op, old, updated change.Row) error {
-	if !w.local.Routed() {
+	if !w.local.NeedsLog() {
 		return nil
 	}
 	return w.session.Log.Add(&change.Change{Op: op, Table: w.local.ID, Old: old, New: updated})

@@ -31,7 +31,7 @@ func TestScenarios(t *testing.T) {
 			"drop":    drop,    // TABLE COLUMN
 		},
 		Wrap: func(s *scenario.Site, session *apply.Session, copies apply.Applier) apply.Applier {
-			if len(s.Plan.Catalog().Intakes) == 0 {
+			if len(s.Plan.Catalog().LocalTargets) == 0 {
 				return copies
 			}
 			return new(target.Cache).NewApplier(session, copies, lookahead(s))
@@ -40,14 +40,14 @@ func TestScenarios(t *testing.T) {
 }
 
 // definitions returns what a site's consolidated site would tell it now.
-func definitions(s *scenario.Site) (defs []*catalog.Feed, copies []*catalog.Table, err error) {
+func definitions(s *scenario.Site) (defs []*catalog.TargetDefinition, copies []*catalog.Table, err error) {
 	err = s.AtParent(func(hq *scenario.Site) error {
 		for _, v := range hq.Plan.Share(s.Name).Views() {
 			if v.Target == nil {
 				copies = append(copies, v.Table.Narrowed(v.Visible))
 				continue
 			}
-			def, err := target.FeedOf(hq.DB.Targets(), v, hq.DB.Schema().Export)
+			def, err := target.Define(hq.DB.Targets(), v, hq.DB.Schema().Export)
 			if err != nil {
 				return err
 			}
@@ -69,18 +69,18 @@ func define(s *scenario.Site, how string) error {
 			formerCopy.Inherited = false
 		}
 	}
-	u := &target.Follower{DB: s.DB, Store: s.Store, Former: s.Plan.Catalog(), Next: next}
+	u := &target.Updater{DB: s.DB, Store: s.Store, Former: s.Plan.Catalog(), Next: next}
 	u.Renamed = func(before, after *catalog.Table) { statement.Rename(next, u.DB.Schema().Dialect(), before, after) }
 	if how == "anew" {
-		u.Former, next.Intakes = nil, nil
-		err = u.Recall(s.Plan.Catalog().Intakes)
+		u.Former, next.LocalTargets = nil, nil
+		err = u.Recall(s.Plan.Catalog().LocalTargets)
 	} else {
 		err = u.Release(copies)
 	}
 	if err != nil {
 		return err
 	}
-	if err := u.Follow(defs, nil); err != nil {
+	if err := u.Update(defs, nil); err != nil {
 		return err
 	}
 	for _, note := range u.Notes {
@@ -100,9 +100,9 @@ func receive(s *scenario.Site, _ string) error {
 }
 
 func lookahead(s *scenario.Site) target.Lookahead {
-	return func() ([]*catalog.Feed, bool, error) {
+	return func() ([]*catalog.TargetDefinition, bool, error) {
 		stored, found := waiting.Load(s)
-		defs, _ := stored.([]*catalog.Feed)
+		defs, _ := stored.([]*catalog.TargetDefinition)
 		return defs, found, nil
 	}
 }
@@ -111,7 +111,7 @@ func retry(s *scenario.Site, _ string) error {
 	return s.Session("", func(session *apply.Session) error {
 		retrier := new(target.Cache).NewRetrier(session)
 		for {
-			e, err := s.Store.ExceptionFrom(0)
+			e, err := s.Store.Exceptions.From(0)
 			if err != nil {
 				return err
 			} else if e == nil {
@@ -120,7 +120,7 @@ func retry(s *scenario.Site, _ string) error {
 			if err := retrier.Retry(e); err != nil {
 				return err
 			}
-			if err := s.Store.DropException(e.ID); err != nil {
+			if err := s.Store.Exceptions.Drop(e.ID); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,7 @@ type sweep struct {
 	// repair is set if the sweep was asked for in order to correct the rows here.
 	repair bool
 	// seen holds how many rows have come under each key.
-	seen *store.Scratch
+	seen *store.SpillMap
 
 	// The rest is for a target of the kind table.
 	table *tableWriter
@@ -41,8 +41,8 @@ func (r *receiver) beginSweep(repair bool) error {
 		return err
 	}
 	st := r.applier.session.Store
-	filter, err := st.Ledger(r.def.Source.ID, settingsLedger).Get(lastFilterKey)
-	s := &sweep{first: filter == "", sameFilter: filter == r.def.Filter, repair: repair, seen: st.Scratch()}
+	filter, err := st.Targets.Map(r.def.Source.ID, settingsLedger).Get(lastFilterKey)
+	s := &sweep{first: filter == "", sameFilter: filter == r.def.Filter, repair: repair, seen: st.Temp.SpillMap()}
 	if r.sweep = s; err != nil || r.binding == nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (r *receiver) beginSweep(repair bool) error {
 		}
 		// A later sweep may send a row twice. Without a lookup, only a unique index would notice.
 		s.wasEmpty = empty && (s.first || r.binding.table.unique)
-		s.table, s.blocked, r.table.hasPending = r.table, st.Spool(), false
+		s.table, s.blocked, r.table.hasPending = r.table, st.Temp.Spool(), false
 	}
 	if s.first || r.isTable() {
 		return r.ledger.entries.Clear()

@@ -69,7 +69,7 @@ func (s *sweep) spareRow(e *event) error {
 
 func (s *sweep) writeOrPostpone(e *event) error {
 	err := s.writeRow(e)
-	if refusal := engine.RefusalOf(err); refusal != nil && refusal.Clash && !s.wasEmpty {
+	if refusal := engine.AsConstraintError(err); refusal != nil && refusal.Duplicate && !s.wasEmpty {
 		return s.blocked.Add(append(slices.Clip(e.new), change.Int(e.count)))
 	}
 	return err
@@ -108,7 +108,7 @@ func (s *sweep) finishTable(restate func(identity, row change.Row, count int64) 
 		return nil
 	}
 	st, source := s.table.rows.session.Store, s.table.binding.def.Source
-	surplus, own := st.Spool(), st.Ledger(source.ID, ownRowsLedger)
+	surplus, own := st.Temp.Spool(), st.Targets.Map(source.ID, ownRowsLedger)
 	err := s.table.rows.engine.Scan(func(row change.Row) error {
 		key := s.keyOf(row)
 		seen, err := s.seen.Count(key)
@@ -146,7 +146,7 @@ func (s *sweep) finishTable(restate func(identity, row change.Row, count int64) 
 func (s *sweep) removeRow(row change.Row) error {
 	conflicts, local := s.table.conflicts, s.table.rows.local.Table
 	err := s.table.rows.delete(row)
-	if refusal := engine.RefusalOf(err); refusal != nil {
+	if refusal := engine.AsConstraintError(err); refusal != nil {
 		reason := "it stays although the source lacks it: " + refusal.Reason
 		return conflicts.keepLocalValues(local, change.Change{Op: change.Delete, Old: row}, row, reason)
 	}

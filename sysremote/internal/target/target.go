@@ -2,7 +2,7 @@
 // other names or computed columns, as a history of changes (a CCD), or through a stored procedure.
 // The published table is the target's source. docs/targets.md gives the rules.
 //
-// The consolidated site describes each target with [FeedOf]. At the remote, an [Updater] takes those
+// The consolidated site describes each target with [Define]. At the remote, an [Updater] takes those
 // definitions: it works out which source column goes where (mapping.go), creates or alters the
 // table (ddl.go), and checks the result against the database (bind.go).
 //

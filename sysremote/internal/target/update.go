@@ -9,8 +9,8 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Follower brings a remote's tables and catalog into line with the definitions of its targets.
-type Follower struct {
+// A Updater brings a remote's tables and catalog into line with the definitions of its targets.
+type Updater struct {
 	DB    engine.DB
 	Store *store.Store
 	// Former is the catalog until now, or nil at extraction. Next is the one that is edited.
@@ -24,24 +24,24 @@ type Follower struct {
 
 // Release renames the tables that targets have filled, where plain copies are about to need their names.
 // A table that can become the copy stays.
-func (u *Follower) Release(copies []*catalog.Table) error {
-	if len(u.Former.Intakes)+len(u.Former.Idle) == 0 {
+func (u *Updater) Release(copies []*catalog.Table) error {
+	if len(u.Former.LocalTargets)+len(u.Former.Idle) == 0 {
 		return nil
 	}
 	for _, t := range copies {
 		here := u.Former.Table(t.Name)
-		if here == nil || here.Inherited || here.Unfit == catalog.Gone || u.Former.Filler(here) == nil {
+		if here == nil || here.Inherited || here.Unfit == catalog.Gone || u.Former.FilledBy(here) == nil {
 			continue
 		}
-		local := u.Former.Filler(here)
-		noOwnRows, err := u.Store.Ledger(local.Source.ID, ownRowsLedger).Empty()
+		local := u.Former.FilledBy(here)
+		noOwnRows, err := u.Store.Targets.Map(local.Source.ID, ownRowsLedger).Empty()
 		if err != nil {
 			return err
 		}
 		if local.Source.ID == t.ID && noOwnRows && u.canBecomeCopy(here, t) {
 			continue
 		}
-		r := newRemapping(u.DB.Targets(), &local.Feed)
+		r := newRemapping(u.DB.Targets(), &local.TargetDefinition)
 		if err := r.db.Attempt(func() error { return r.moveAside(t.Name) }); err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (u *Follower) Release(copies []*catalog.Table) error {
 	return nil
 }
 
-func (u *Follower) canBecomeCopy(here, source *catalog.Table) bool {
+func (u *Updater) canBecomeCopy(here, source *catalog.Table) bool {
 	if earlier := u.Former.TableByID(source.ID); earlier != nil && earlier != here && earlier.Unfit != catalog.Gone {
 		return false // The copy from before the target is still there, and is used again.
 	}
@@ -60,29 +60,29 @@ func (u *Follower) canBecomeCopy(here, source *catalog.Table) bool {
 }
 
 // Recall takes over the targets of the site that a new extraction replaces, so that they keep their names.
-func (u *Follower) Recall(former []*catalog.Intake) error {
-	u.Next.Idle = slices.DeleteFunc(slices.Clone(former), func(t *catalog.Intake) bool { return t.Mapping == nil || t.Mapping.Copy })
-	return u.Store.SetTargetColumns(mappingRows(u.Next.Idle))
+func (u *Updater) Recall(former []*catalog.LocalTarget) error {
+	u.Next.Idle = slices.DeleteFunc(slices.Clone(former), func(t *catalog.LocalTarget) bool { return t.Mapping == nil || t.Mapping.Copy })
+	return u.Store.Targets.SetColumns(mappingRows(u.Next.Idle))
 }
 
-// Follow creates, alters and checks each target. The error for one that cannot work is a [*Problem].
+// Update creates, alters and checks each target. The error for one that cannot work is a [*Problem].
 // dropped lists the tables that the consolidated site has dropped.
-func (u *Follower) Follow(defs []*catalog.Feed, dropped []change.TableID) error {
-	stored, err := u.Store.TargetColumns()
+func (u *Updater) Update(defs []*catalog.TargetDefinition, dropped []change.TableID) error {
+	stored, err := u.Store.Targets.Columns()
 	if err != nil {
 		return err
 	}
 	before := u.Next.Targeting
-	u.Next.Intakes, u.Next.Idle = nil, nil
+	u.Next.LocalTargets, u.Next.Idle = nil, nil
 	for _, def := range defs {
 		local, err := u.updateOne(def, &before, stored)
 		if err != nil {
 			return err
 		}
-		u.Next.Intakes = append(u.Next.Intakes, local)
+		u.Next.LocalTargets = append(u.Next.LocalTargets, local)
 	}
-	for _, local := range slices.Concat(before.Intakes, before.Idle) {
-		if u.Next.Intake(local.Source.ID) != nil {
+	for _, local := range slices.Concat(before.LocalTargets, before.Idle) {
+		if u.Next.LocalTarget(local.Source.ID) != nil {
 			continue
 		}
 		canResume := u.canResume(local)
@@ -90,35 +90,35 @@ func (u *Follower) Follow(defs []*catalog.Feed, dropped []change.TableID) error 
 			u.Next.Idle = append(u.Next.Idle, local)
 		}
 		if !canResume || slices.Contains(dropped, local.Source.ID) {
-			if err := u.Store.DropLedgers(local.Source.ID); err != nil {
+			if err := u.Store.Targets.DropMaps(local.Source.ID); err != nil {
 				return err
 			}
 		}
 	}
-	return u.Store.SetTargetColumns(mappingRows(slices.Concat(u.Next.Intakes, u.Next.Idle)))
+	return u.Store.Targets.SetColumns(mappingRows(slices.Concat(u.Next.LocalTargets, u.Next.Idle)))
 }
 
 // canResume reports whether a target that is no longer defined could go on later from where it is.
 // It cannot once its source is copied here, or its table has another use.
-func (u *Follower) canResume(local *catalog.Intake) bool {
+func (u *Updater) canResume(local *catalog.LocalTarget) bool {
 	if local.Mapping == nil || isCopy(u.Next.TableByID(local.Source.ID)) {
 		return false
 	}
-	return !isCopy(u.Next.Table(local.Mapping.Name)) && u.Next.IntakeAt(local.Mapping.Name) == nil
+	return !isCopy(u.Next.Table(local.Mapping.Name)) && u.Next.LocalTargetAt(local.Mapping.Name) == nil
 }
 
 // isCopy reports whether a table, which may be nil, is a plain copy of the consolidated site's.
 func isCopy(t *catalog.Table) bool { return t != nil && t.Inherited }
 
-func (u *Follower) updateOne(def *catalog.Feed, before *catalog.Targeting, stored []store.TargetColumn) (*catalog.Intake, error) {
-	local, r := &catalog.Intake{Feed: *def}, newRemapping(u.DB.Targets(), def)
-	if known := before.Last(def.Source.ID); known != nil {
-		local.Mapping, local.Tables, r.oldDef = known.Mapping, known.Tables, &known.Feed
-		resumes := known.Problem != "" || before.Intake(def.Source.ID) == nil
-		if !resumes && sameDefinition(known.Feed, *def) {
+func (u *Updater) updateOne(def *catalog.TargetDefinition, before *catalog.Targeting, stored []store.TargetColumn) (*catalog.LocalTarget, error) {
+	local, r := &catalog.LocalTarget{TargetDefinition: *def}, newRemapping(u.DB.Targets(), def)
+	if known := before.LastLocalTarget(def.Source.ID); known != nil {
+		local.Mapping, local.Tables, r.oldDef = known.Mapping, known.Tables, &known.TargetDefinition
+		resumes := known.Problem != "" || before.LocalTarget(def.Source.ID) == nil
+		if !resumes && sameDefinition(known.TargetDefinition, *def) {
 			return local, nil
 		}
-		r.redeclared = resumes || !sameClauses(&known.Feed, def)
+		r.redeclared = resumes || !sameClauses(&known.TargetDefinition, def)
 	}
 	if local.Mapping == nil && u.Former != nil {
 		if t := u.Former.TableByID(def.Source.ID); isCopy(t) {
@@ -142,7 +142,7 @@ func (u *Follower) updateOne(def *catalog.Feed, before *catalog.Targeting, store
 }
 
 // remap takes one target to its next mapping. The caller rolls it back if it fails.
-func (u *Follower) remap(r *remapping, stored []store.TargetColumn) error {
+func (u *Updater) remap(r *remapping, stored []store.TargetColumn) error {
 	if err := r.dropOutdatedMapping(); err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (u *Follower) remap(r *remapping, stored []store.TargetColumn) error {
 }
 
 // prepareLedgers keeps what the target has had if it goes on from there. Otherwise its next sweep is a first load.
-func (u *Follower) prepareLedgers(r *remapping) error {
+func (u *Updater) prepareLedgers(r *remapping) error {
 	source := r.def.Source
 	wasCopy := r.old != nil && r.old.Copy
 	if goesOn := r.old != nil && !wasCopy && (r.old.Complete || !r.next.Complete); goesOn {
@@ -180,7 +180,7 @@ func (u *Follower) prepareLedgers(r *remapping) error {
 		}
 		return nil
 	}
-	if err := u.Store.DropLedgers(source.ID); err != nil || !wasCopy {
+	if err := u.Store.Targets.DropMaps(source.ID); err != nil || !wasCopy {
 		return err
 	}
 	// A first load would keep the copy's rows as the table's own. A later sweep removes those that the source lacks.
@@ -188,7 +188,7 @@ func (u *Follower) prepareLedgers(r *remapping) error {
 }
 
 // record puts a remapping's renames into the catalog, so that this site's own remotes hear of them as renames.
-func (u *Follower) record(r *remapping) {
+func (u *Updater) record(r *remapping) {
 	u.Notes = append(u.Notes, r.notes...)
 	for _, done := range r.renamed {
 		t := u.Next.Table(done.table)

@@ -9,7 +9,7 @@ import (
 )
 
 // answer is a remote's part in a verification. It remembers nothing from one question to the next.
-func answer(tx *site.Tx, question received, dangling *apply.Dangling) error {
+func answer(tx *site.Tx, question received, dangling *apply.DanglingCheck) error {
 	t := tableOf(tx.Plan, question.stream, question.Step)
 	if t == nil {
 		return logLast(tx, question.stream, question.Next(protocol.Changed))
@@ -18,7 +18,7 @@ func answer(tx *site.Tx, question received, dangling *apply.Dangling) error {
 	case protocol.Check, protocol.Repair:
 		return reportOnRows(tx, t, question, dangling)
 	case protocol.Begin:
-		if err := tx.Store.DropTasks(question.stream.Peer, question.Table, question.Run); err != nil {
+		if err := tx.Store.VerifyTasks.Drop(question.stream.Peer, question.Table, question.Run); err != nil {
 			return err
 		}
 		for n, above := range question.Columns {
@@ -39,7 +39,7 @@ func logLast(tx *site.Tx, stream store.Stream, answer *protocol.Step) error {
 }
 
 // reportOnRows compares the rows in a question with this site's, after repairing them if it asks for that.
-func reportOnRows(tx *site.Tx, t *table, question received, dangling *apply.Dangling) error {
+func reportOnRows(tx *site.Tx, t *table, question received, dangling *apply.DanglingCheck) error {
 	report := question.Next(protocol.Report)
 	report.Tries, report.AnswersRepair = question.Tries, question.Kind == protocol.Repair
 	if err := t.prefetch(question.Rows); err != nil {
@@ -47,7 +47,7 @@ func reportOnRows(tx *site.Tx, t *table, question received, dangling *apply.Dang
 	}
 	err := tx.InSession(question.stream.Peer, func(session *apply.Session) error {
 		session.Dangling = dangling
-		j, err := session.Judge(t.view.Table, question.unseen, question.seen)
+		j, err := session.NewRowRepairer(t.view.Table, question.unseen, question.seen)
 		if err == nil && report.AnswersRepair {
 			report.Reason, err = t.repair(j, question.Rows)
 		}
@@ -100,7 +100,7 @@ func finishAnswer(tx *site.Tx, k *task) error {
 }
 
 func giveUp(tx *site.Tx, k *task, answer *protocol.Step) error {
-	if err := tx.Store.DropTasks(k.Peer, k.Table, k.Run); err != nil {
+	if err := tx.Store.VerifyTasks.Drop(k.Peer, k.Table, k.Run); err != nil {
 		return err
 	}
 	return logLast(tx, k.Stream, answer)

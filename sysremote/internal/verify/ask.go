@@ -28,14 +28,14 @@ const (
 // An asker is the consolidated site's part in the verification of one table, for one transaction.
 type asker struct {
 	tx     *site.Tx
-	state  *store.Verified
+	state  *store.Verification
 	stream store.Stream
 	table  *table
 }
 
 // withAsker calls work if a step belongs to a verification that is under way and can go on, and stores what has come of it.
 func withAsker(tx *site.Tx, stream store.Stream, step *protocol.Step, work func(*asker) error) error {
-	state, err := tx.Store.Verified(stream.Peer, step.Table)
+	state, err := tx.Store.Verifications.Get(stream.Peer, step.Table)
 	if state == nil || state.Run != step.Run || !state.Finished.IsZero() {
 		return err
 	}
@@ -48,14 +48,14 @@ func withAsker(tx *site.Tx, stream store.Stream, step *protocol.Step, work func(
 	if err != nil {
 		return err
 	}
-	hasTasks, err := tx.Store.HasTasks(stream.Peer, step.Table)
+	hasTasks, err := tx.Store.VerifyTasks.Any(stream.Peer, step.Table)
 	if err == nil && state.Finished.IsZero() && state.Awaited == 0 && !hasTasks {
 		err = a.finish()
 	}
 	if err != nil {
 		return err
 	}
-	return tx.Store.SetVerified(state)
+	return tx.Store.Verifications.Set(state)
 }
 
 // begin asks the first question, under a new run.
@@ -64,10 +64,10 @@ func (a *asker) begin() error {
 	if state.Skipped = whyIncomparable(tx.Plan, state.Peer, state.Table); state.Skipped != "" {
 		return a.end()
 	}
-	if err := tx.Store.DropTasks(state.Peer, state.Table, state.Run); err != nil {
+	if err := tx.Store.VerifyTasks.Drop(state.Peer, state.Table, state.Run); err != nil {
 		return err
 	}
-	end, err := tx.Store.End()
+	end, err := tx.Store.Log.End()
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (a *asker) ask(step *protocol.Step) error {
 // end leaves nothing of the verification that could go on.
 func (a *asker) end() error {
 	a.state.Finished = a.tx.Now().UTC()
-	return a.tx.Store.DropTasks(a.state.Peer, a.state.Table, a.state.Run)
+	return a.tx.Store.VerifyTasks.Drop(a.state.Peer, a.state.Table, a.state.Run)
 }
 
 // finish ends the verification, and says what has come of it.
@@ -130,14 +130,14 @@ func (a *asker) fail(reason string) error {
 
 // abandon ends every verification that waits for a remote whose answer could not be read.
 func abandon(tx *site.Tx, remote string) error {
-	states, err := tx.Store.AllVerified()
+	states, err := tx.Store.Verifications.All()
 	for _, state := range states {
 		if err != nil || state.Peer != remote || !state.Finished.IsZero() {
 			continue
 		}
 		state.Failure = "its answer was malformed, perhaps because it runs another release"
 		if err = (&asker{tx: tx, state: state}).end(); err == nil {
-			err = tx.Store.SetVerified(state)
+			err = tx.Store.Verifications.Set(state)
 		}
 	}
 	return err
@@ -161,7 +161,7 @@ func (a *asker) takeAnswer(answer received) error {
 	}
 	var c comparison
 	err := a.tx.InSession(a.stream.Peer, func(session *apply.Session) error {
-		j, err := session.Judge(a.table.view.Table, answer.unseen, answer.seen)
+		j, err := session.NewRowRepairer(a.table.view.Table, answer.unseen, answer.seen)
 		if err == nil {
 			c, err = a.table.compare(j, answer.Rows)
 		}

@@ -49,7 +49,7 @@ func (v *Outcome) String() string {
 
 // Outcomes returns one for each remote that has been verified.
 func Outcomes(tx *site.ControlTx) (map[string]*Outcome, error) {
-	states, err := tx.Store.AllVerified()
+	states, err := tx.Store.Verifications.All()
 	all := map[string]*Outcome{}
 	for _, state := range states {
 		share := tx.Plan.Share(state.Peer)
@@ -64,7 +64,7 @@ func Outcomes(tx *site.ControlTx) (map[string]*Outcome, error) {
 	return all, err
 }
 
-func (v *Outcome) add(table string, state *store.Verified) {
+func (v *Outcome) add(table string, state *store.Verification) {
 	if !state.Started.Before(v.Started) {
 		v.Started, v.Repair = state.Started, state.Repair
 	}
@@ -92,23 +92,23 @@ func (v *Outcome) add(table string, state *store.Verified) {
 }
 
 // compared reports whether a verification has gone through the whole table.
-func compared(state *store.Verified) bool {
+func compared(state *store.Verification) bool {
 	return !state.Finished.IsZero() && state.Skipped == "" && state.Failure == ""
 }
 
 // knownDifference returns the difference that nothing has cleared yet.
-func knownDifference(state *store.Verified) store.Difference {
+func knownDifference(state *store.Verification) store.Difference {
 	if state.Found.Rows > 0 || compared(state) {
 		return state.Found
 	}
 	return state.Earlier
 }
 
-func skippedSentence(table string, state *store.Verified) string {
+func skippedSentence(table string, state *store.Verification) string {
 	return fmt.Sprintf("Table %s is not compared: %s.", table, state.Skipped)
 }
 
-func problemsOf(table string, state *store.Verified) (sentences []string) {
+func problemsOf(table string, state *store.Verification) (sentences []string) {
 	if state.Failure != "" {
 		sentences = append(sentences, fmt.Sprintf("Table %s could not be compared with %s: %s. Mend that, and run: dbremote verify %[2]s",
 			table, state.Peer, state.Failure))

@@ -64,7 +64,7 @@ func (c *scan) readSome(tx *site.ControlTx) error {
 		tx.Progress(c.progress)
 		return tx.Now().Before(deadline), c.ctx.Err()
 	}
-	if rows, resumable := t.view.Table.Rows.(engine.Resumable); resumable {
+	if rows, resumable := t.view.Table.Rows.(engine.IncrementalScanner); resumable {
 		c.position, err = rows.ScanFrom(c.position, each)
 	} else {
 		err = t.view.Table.Rows.Scan(func(row change.Row) error {

@@ -42,8 +42,8 @@ func Start(tx *site.Tx, remote string, o Options) (notes []string, err error) {
 		return nil, err
 	}
 	for _, v := range views {
-		state := &store.Verified{Peer: p.Name, Table: v.Table.ID, Repair: o.Repair, Started: tx.Now().UTC()}
-		if former, err := tx.Store.Verified(p.Name, v.Table.ID); err != nil {
+		state := &store.Verification{Peer: p.Name, Table: v.Table.ID, Repair: o.Repair, Started: tx.Now().UTC()}
+		if former, err := tx.Store.Verifications.Get(p.Name, v.Table.ID); err != nil {
 			return nil, err
 		} else if former != nil {
 			state.Run, state.Earlier = former.Run, knownDifference(former)
@@ -51,7 +51,7 @@ func Start(tx *site.Tx, remote string, o Options) (notes []string, err error) {
 		if err := (&asker{tx: tx, state: state}).begin(); err != nil {
 			return nil, err
 		}
-		if err := tx.Store.SetVerified(state); err != nil {
+		if err := tx.Store.Verifications.Set(state); err != nil {
 			return nil, err
 		}
 		if state.Skipped != "" {
@@ -74,7 +74,7 @@ func checkRemote(tx *site.Tx, p *peers.State) error {
 	case recovery.InProgress(p):
 		return fmt.Errorf("a recovery with %s is under way: verify it once dbremote status no longer says so", p.Name)
 	}
-	invited, err := tx.Store.Invitation(p.Name)
+	invited, err := tx.Store.Invitations.Get(p.Name)
 	if invited != nil && (!invited.Accepted || invited.Loaded == 0) {
 		return fmt.Errorf("%s has not joined yet: verify it once dbremote status no longer says so", p.Name)
 	}

@@ -17,13 +17,13 @@ type received struct {
 	*protocol.Step
 	stream store.Stream
 	// unseen is this site's log beyond seen, which is how far the peer had applied it.
-	unseen *apply.Unseen
+	unseen *apply.UnseenIndex
 	seen   offsets.Vector
 }
 
 // HandleStep carries out a peer's Compare instruction. The rows that it names are compared at once,
 // since this is their place in the peer's log. dangling is told of the rows that a repair writes.
-func HandleStep(tx *site.Tx, peer *catalog.Peer, in backlog.Instruction, unseen *apply.Unseen, dangling *apply.Dangling) error {
+func HandleStep(tx *site.Tx, peer *catalog.Peer, in backlog.Instruction, unseen *apply.UnseenIndex, dangling *apply.DanglingCheck) error {
 	step, err := protocol.Decode(in.Blob)
 	if err != nil || step.Kind.IsQuestion() != peer.Consolidated {
 		// No row is at stake, so replication goes on.
@@ -39,5 +39,7 @@ func HandleStep(tx *site.Tx, peer *catalog.Peer, in backlog.Instruction, unseen 
 }
 
 func logStep(tx *site.Tx, stream store.Stream, step *protocol.Step) error {
-	return tx.Log(stream.Peer, func(log *route.Log) error { return log.Instruct(stream.Channel, change.Compare, step.Encode()) })
+	return tx.Log(stream.Peer, func(log *route.LogWriter) error {
+		return log.AddInstruction(stream.Channel, change.Compare, step.Encode())
+	})
 }

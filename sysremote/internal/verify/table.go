@@ -70,7 +70,7 @@ func (t *table) lookUp(identity change.Row) (row change.Row, count int64, err er
 
 // prefetch spares each row without a key a scan of its own.
 func (t *table) prefetch(rows []protocol.RowState) error {
-	primer, can := t.view.Table.Rows.(engine.Resumable)
+	primer, can := t.view.Table.Rows.(engine.IncrementalScanner)
 	if !can {
 		return nil
 	}
@@ -90,7 +90,7 @@ type comparison struct {
 	differing, busy []protocol.RowState
 }
 
-func (t *table) compare(j *apply.Judge, rows []protocol.RowState) (c comparison, err error) {
+func (t *table) compare(j *apply.RowRepairer, rows []protocol.RowState) (c comparison, err error) {
 	for _, theirs := range rows {
 		identity := t.identity(theirs)
 		row, count, err := t.lookUp(identity)
@@ -102,7 +102,7 @@ func (t *table) compare(j *apply.Judge, rows []protocol.RowState) (c comparison,
 			c.equal++
 			continue
 		}
-		if busy, err := j.Busy(identity); err != nil {
+		if busy, err := j.InFlight(identity); err != nil {
 			return c, err
 		} else if busy {
 			c.busy = append(c.busy, ours)
@@ -114,7 +114,7 @@ func (t *table) compare(j *apply.Judge, rows []protocol.RowState) (c comparison,
 }
 
 // repair removes rows first, which frees their unique values. It returns why the table has refused a row, if it has.
-func (t *table) repair(j *apply.Judge, rows []protocol.RowState) (reason string, err error) {
+func (t *table) repair(j *apply.RowRepairer, rows []protocol.RowState) (reason string, err error) {
 	for _, present := range []bool{false, true} {
 		for _, r := range rows {
 			if present != (r.Count > 0) {
@@ -127,8 +127,8 @@ func (t *table) repair(j *apply.Judge, rows []protocol.RowState) (reason string,
 			} else if count == 0 && !present {
 				continue
 			}
-			err := j.Mend(identity, t.hasher.Unpack(r.Row), r.Count, t.hasher.DifferingValues)
-			if refusal, refused := errors.AsType[*engine.Refusal](err); refused {
+			err := j.Repair(identity, t.hasher.Unpack(r.Row), r.Count, t.hasher.DifferingValues)
+			if refusal, refused := errors.AsType[*engine.ConstraintError](err); refused {
 				reason = refusal.Reason
 			} else if err != nil {
 				return "", err

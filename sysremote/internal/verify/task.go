@@ -23,7 +23,7 @@ type task struct {
 
 // addTask stores a step for [RunTasks]. id is 0 unless the step is what is left of a task.
 func addTask(tx *site.Tx, id int64, stream store.Stream, step *protocol.Step) error {
-	return tx.Store.AddTask(store.Task{ID: id, Stream: stream, Table: step.Table, Run: step.Run, Step: string(step.Encode())})
+	return tx.Store.VerifyTasks.Add(store.Task{ID: id, Stream: stream, Table: step.Table, Run: step.Run, Step: string(step.Encode())})
 }
 
 // taskLock is held while tasks are run. No channel can have this name.
@@ -31,7 +31,7 @@ const taskLock = "verify.tasks"
 
 // RunTasks does the tasks that wait. Each ends in one transaction that removes it, so a crash only repeats its scan.
 func RunTasks(w *site.Writer) error {
-	first := func(tx *site.ControlTx) (*store.Task, error) { return tx.Store.FirstTask() }
+	first := func(tx *site.ControlTx) (*store.Task, error) { return tx.Store.VerifyTasks.First() }
 	stored, err := site.Get(w.Site(), first)
 	if stored == nil {
 		return err
@@ -53,7 +53,7 @@ func RunTasks(w *site.Writer) error {
 
 // leftForLater reports whether an error leaves the tasks to a later run: the schema is being changed, or another agent has them.
 func leftForLater(err error) bool {
-	return schema.IsObstacle(err) || errors.Is(err, errSchemaChanged) || errors.Is(err, engine.ErrTaken)
+	return schema.IsObstacle(err) || errors.Is(err, errSchemaChanged) || errors.Is(err, engine.ErrLockHeld)
 }
 
 // strictScans is how many scans start again at any change of schema. One more is tried that does so only if it must.
@@ -63,7 +63,9 @@ const strictScans = 3
 func runTask(w *site.Writer, stored *store.Task) error {
 	step, err := protocol.Decode(stored.Step)
 	if err != nil {
-		return w.Site().Write(w.Context(), func(tx *site.ControlTx) error { return tx.Store.DropTasks(stored.Peer, stored.Table, stored.Run) })
+		return w.Site().Write(w.Context(), func(tx *site.ControlTx) error {
+			return tx.Store.VerifyTasks.Drop(stored.Peer, stored.Table, stored.Run)
+		})
 	}
 	k := &task{Task: stored, step: step}
 	err = errSchemaChanged
@@ -108,7 +110,7 @@ func (k *task) scan(w *site.Writer, strict bool) error {
 }
 
 func (k *task) finish(tx *site.Tx) error {
-	if taken, err := tx.Store.TakeTask(k.Task); !taken {
+	if taken, err := tx.Store.VerifyTasks.Take(k.Task); !taken {
 		return err
 	}
 	if tx.Catalog().Peer(k.Peer).Consolidated {

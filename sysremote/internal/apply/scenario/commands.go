@@ -69,20 +69,20 @@ func (s *Site) sendTo(argument string) error {
 }
 
 func (s *Site) prune(peer string) error {
-	theirs, err := s.tree.site(peer).Store.Streams(s.Name)
+	theirs, err := s.tree.site(peer).Store.Peers.Streams(s.Name)
 	if err != nil {
 		return err
 	}
 	for _, their := range theirs {
-		u, err := s.Store.User(store.Stream{Peer: peer, Channel: their.Channel})
+		u, err := s.Store.Peers.Get(store.Stream{Peer: peer, Channel: their.Channel})
 		if err != nil {
 			return err
 		}
 		u.Pruned = their.LogReceived
-		if err := s.Store.SetUser(u); err != nil {
+		if err := s.Store.Peers.Set(u); err != nil {
 			return err
 		}
-		if _, err := s.Store.Dequeue(u.Stream, u.Pruned.Offset); err != nil {
+		if _, err := s.Store.Log.Dequeue(u.Stream, u.Pruned.Offset); err != nil {
 			return err
 		}
 	}
@@ -106,7 +106,7 @@ func (s *Site) retry(argument string) error {
 	if err != nil {
 		return err
 	}
-	e, err := s.Store.ExceptionFrom(id)
+	e, err := s.Store.Exceptions.From(id)
 	if err != nil || e == nil || e.ID != id {
 		return fmt.Errorf("there is no exception %d: %w", id, err)
 	}
@@ -117,7 +117,7 @@ func (s *Site) retry(argument string) error {
 	if err := s.Session(origin, func(session *apply.Session) error { return retry(session, e) }); err != nil {
 		return err
 	}
-	return s.Store.DropException(id)
+	return s.Store.Exceptions.Drop(id)
 }
 
 var opNames = map[change.Op]string{
@@ -178,7 +178,7 @@ func remarks(c change.Change) (text string) {
 // printExceptions prints for each its kind, where its values were written, the change that would bring them back, and why.
 func (s *Site) printExceptions(string) error {
 	for next := int64(0); ; {
-		e, err := s.Store.ExceptionFrom(next)
+		e, err := s.Store.Exceptions.From(next)
 		if e == nil {
 			return err
 		}

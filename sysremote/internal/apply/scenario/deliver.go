@@ -13,7 +13,7 @@ import (
 
 // A part is what one block holds of one transaction.
 type part struct {
-	apply.Source
+	apply.LogPosition
 	changes []change.Change
 	// committed is set unless the transaction goes on in the channel's next block.
 	committed bool
@@ -22,21 +22,21 @@ type part struct {
 // undelivered returns, in log order, what the site has logged for a peer and the peer has not applied.
 // With a channel, it looks only at that one.
 func (s *Site) undelivered(to *Site, channel string, tables message.Tables) (parts []part, err error) {
-	streams, err := to.Store.Streams(s.Name)
+	streams, err := to.Store.Peers.Streams(s.Name)
 	for _, u := range streams {
 		if err != nil || channel != "" && u.Channel != channel {
 			continue
 		}
-		err = s.Store.Queue(store.Stream{Peer: to.Name, Channel: u.Channel}, u.LogReceived.Offset, func(e store.Entry) (bool, error) {
-			encoded, err := s.Store.Block(e)
+		err = s.Store.Log.Queue(store.Stream{Peer: to.Name, Channel: u.Channel}, u.LogReceived.Offset, func(e store.Entry) (bool, error) {
+			encoded, err := s.Store.Log.Block(e)
 			if err != nil {
 				return false, err
 			}
 			var block message.Block
 			err = block.Decode([]byte(encoded), tables, false)
 			for _, tx := range block.Transactions {
-				from := apply.Source{Channel: u.Channel, Commit: cmp.Or(tx.Commit.Offset, e.Mark.Offset), Time: tx.Time, Seen: e.Seen}
-				parts = append(parts, part{Source: from, changes: tx.Changes, committed: tx.Commit.Offset != 0})
+				from := apply.LogPosition{Channel: u.Channel, Commit: cmp.Or(tx.Commit.Offset, e.Mark.Offset), Time: tx.Time, Seen: e.Seen}
+				parts = append(parts, part{LogPosition: from, changes: tx.Changes, committed: tx.Commit.Offset != 0})
 			}
 			return true, err
 		})
@@ -62,7 +62,7 @@ func (s *Site) send(to *Site, channel string) (sent bool, err error) {
 }
 
 func (s *Site) receive(peer string, parts []part) error {
-	streams, err := s.Store.Streams(peer)
+	streams, err := s.Store.Peers.Streams(peer)
 	if err != nil {
 		return err
 	}
@@ -70,8 +70,8 @@ func (s *Site) receive(peer string, parts []part) error {
 	if err != nil {
 		return err
 	}
-	unseen := apply.NewUnseen(s.Store, streams)
-	applier, err := session.From(s.Plan.Catalog().Peer(peer), unseen)
+	unseen := apply.NewUnseenIndex(s.Store, streams)
+	applier, err := session.NewApplier(s.Plan.Catalog().Peer(peer), unseen)
 	if err != nil {
 		return err
 	}
@@ -79,10 +79,10 @@ func (s *Site) receive(peer string, parts []part) error {
 		applier = wrap(s, session, applier)
 	}
 	for i, p := range parts {
-		if err := applier.Apply(p.changes, p.Source); err != nil {
+		if err := applier.Apply(p.changes, p.LogPosition); err != nil {
 			return err
 		}
-		streams[slices.IndexFunc(streams, func(u *store.User) bool { return u.Channel == p.Channel })].LogReceived.Offset = p.Commit
+		streams[slices.IndexFunc(streams, func(u *store.StreamState) bool { return u.Channel == p.Channel })].LogReceived.Offset = p.Commit
 		if lastPart := i+1 == len(parts) || parts[i+1].Commit != p.Commit; p.committed && lastPart {
 			if err := applier.Commit(); err != nil {
 				return err
@@ -90,7 +90,7 @@ func (s *Site) receive(peer string, parts []part) error {
 		}
 	}
 	for _, u := range streams {
-		if err := s.Store.SetUser(u); err != nil {
+		if err := s.Store.Peers.Set(u); err != nil {
 			return err
 		}
 	}

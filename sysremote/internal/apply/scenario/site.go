@@ -70,7 +70,7 @@ type Site struct {
 	// output is what the present command has printed.
 	output *strings.Builder
 	// dangling has been told of every change that the site applied.
-	dangling apply.Dangling
+	dangling apply.DanglingCheck
 }
 
 func (tree *tree) newSite(name string) *Site {
@@ -224,7 +224,7 @@ func (s *Site) SetCatalog(c *catalog.Catalog) error {
 	if s.Plan, err = route.NewPlan(c, s.DB, s.Store, slog.New(slog.NewTextHandler(s.output, withoutTime))); err != nil {
 		return err
 	}
-	if err := s.Plan.RebuildMembership(); err != nil {
+	if err := s.Plan.RebuildFollowers(); err != nil {
 		return err
 	}
 	return s.openStreams()
@@ -239,12 +239,12 @@ var withoutTime = &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr
 
 // openStreams gives each peer a row of SYSREMOTEUSER for each of its channels.
 func (s *Site) openStreams() error {
-	known, err := s.Store.Users()
+	known, err := s.Store.Peers.All()
 	for _, peer := range s.Plan.Catalog().Peers {
 		for _, channel := range s.Plan.Arrangement(peer.Name).ChannelNames() {
 			stream := store.Stream{Peer: peer.Name, Channel: channel}
-			if err == nil && !slices.ContainsFunc(known, func(u *store.User) bool { return u.Stream == stream }) {
-				err = s.Store.SetUser(&store.User{Stream: stream})
+			if err == nil && !slices.ContainsFunc(known, func(u *store.StreamState) bool { return u.Stream == stream }) {
+				err = s.Store.Peers.Set(&store.StreamState{Stream: stream})
 			}
 		}
 	}
@@ -284,11 +284,11 @@ func (s *Site) load(from *Site) error {
 		}
 		tables = append(tables, t)
 	}
-	blueprint, err := from.DB.Schema().Export(tables)
+	dump, err := from.DB.Schema().Export(tables)
 	if err != nil {
 		return err
 	}
-	if _, err := s.DB.Schema().Build(blueprint, s.Store.Create); err != nil {
+	if _, err := s.DB.Schema().Build(dump, s.Store.Create); err != nil {
 		return err
 	}
 	c := &catalog.Catalog{

@@ -59,7 +59,7 @@ func TestAnUpdateStoresWhatItIsGivenOrTellsWhatItStored(t *testing.T) {
 	onSite(t, "CREATE TABLE t(id bigint PRIMARY KEY, price numeric(5, 2)); INSERT INTO t VALUES(1, 0)", func(s *site) {
 		s.within(func() {
 			identity, want := row(num(1), absent), row(num(1), change.Float(1.5))
-			if rows, rewrites := s.rows().(engine.Rewriting); rewrites {
+			if rows, rewrites := s.rows().(engine.Respeller); rewrites {
 				equal(s, must(rows.Rewrite(row(num(2), absent), want)) == nil, true)
 				want = must(rows.Rewrite(identity, want))
 			} else {
@@ -122,7 +122,7 @@ func TestRivalsHoldARowsUniqueValues(t *testing.T) {
 	onSite(t, schema, func(s *site) {
 		rivals := func(values ...change.Value) string {
 			var told []string
-			for _, rival := range must(s.rows().Rivals(values)) {
+			for _, rival := range must(s.rows().UniqueConflicts(values)) {
 				told = append(told, fmt.Sprint(rival.Row[0], rival.Unique.Columns[:1]))
 			}
 			slices.Sort(told)

@@ -50,7 +50,7 @@ func TestFingerprintIgnoresRows(t *testing.T) {
 }
 
 // export returns a blueprint as it arrives, and the text that it travels as.
-func (s *site) export(tables ...*catalog.Table) (plan engine.Blueprint, encoded string) {
+func (s *site) export(tables ...*catalog.Table) (plan engine.SchemaDump, encoded string) {
 	s.Helper()
 	s.reading(func() { encoded = string(must(json.Marshal(must(s.Schema().Export(tables))))) })
 	s.check(json.Unmarshal([]byte(encoded), &plan))
@@ -58,7 +58,7 @@ func (s *site) export(tables ...*catalog.Table) (plan engine.Blueprint, encoded 
 }
 
 // build builds a blueprint, and loads rows into t.
-func (s *site) build(plan engine.Blueprint, rows ...change.Row) {
+func (s *site) build(plan engine.SchemaDump, rows ...change.Row) {
 	s.Helper()
 	s.within(func() {
 		must(s.Schema().Build(plan, func() error {
@@ -99,7 +99,7 @@ func TestBuildTranslatesWhatAnotherEngineExported(t *testing.T) {
 		onEach(t, func(t *testing.T, to kind) {
 			hq, remote := from.site(t, shop), to.empty(t).another()
 			plan, _ := hq.export(hq.tables...)
-			hq.reading(func() { plan = must(hq.Schema().Survey(plan, hq.tables)) })
+			hq.reading(func() { plan = must(hq.Schema().RefineTypes(plan, hq.tables)) })
 			equal(hq, plan.Engine, hq.Schema().Engine())
 			remote.build(plan, row(num(1), absent, null, num(5)))
 			equal(remote, outline(remote.table("t")), wholeOutline)
@@ -135,11 +135,11 @@ func TestBuildAddsMissingColumnsAndKeepsRows(t *testing.T) {
 func (s *site) withdraw() {
 	was := s.table("t")
 	now := was.Narrowed(func(i int) bool { return i < len(was.Columns)-1 })
-	a := engine.Alteration{To: must(s.Schema().Export([]*catalog.Table{now})), Tables: []engine.Altered{{Here: was, Was: was, Now: now}}}
+	a := engine.Alteration{To: must(s.Schema().Export([]*catalog.Table{now})), Tables: []engine.AlteredTable{{Here: was, Was: was, Now: now}}}
 	a.From = must(s.Schema().Export([]*catalog.Table{was}))
 	// Views are the site's own.
 	a.From.Objects = slices.DeleteFunc(a.From.Objects, func(o engine.Object) bool { return o.Kind == "view" })
-	must(s.Schema().Follow(a))
+	must(s.Schema().ApplyAlteration(a))
 	s.install()
 }
 

@@ -131,11 +131,11 @@ func equal[T comparable](s *site, got, want T) {
 // refused wants a refusal, and reports whether it is a clash.
 func (s *site) refused(err error) bool {
 	s.Helper()
-	refusal, ok := errors.AsType[*engine.Refusal](err)
+	refusal, ok := errors.AsType[*engine.ConstraintError](err)
 	if !ok || refusal.Reason == "" {
 		s.Fatalf("got %v, not a refusal with a reason", err)
 	}
-	return refusal.Clash
+	return refusal.Duplicate
 }
 
 // within runs work in a transaction, and again if the engine asks for that.

@@ -130,7 +130,7 @@ func TestLockKeepsOthersFromThatWorkOnly(t *testing.T) {
 		s.check(s.Begin())
 		s.check(s.Rollback())
 		_, err := other.Lock("main")
-		equal(s, errors.Is(err, engine.ErrTaken), true)
+		equal(s, errors.Is(err, engine.ErrLockHeld), true)
 		must(other.Lock("bulk"))()
 		release()
 		must(other.Lock("main"))()

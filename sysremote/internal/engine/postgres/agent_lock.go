@@ -51,7 +51,7 @@ func (s *session) tryLock(name string) error {
 	return s.runReconnecting(func() error {
 		got, err := s.value("SELECT pg_try_advisory_lock($1)", lockKey("work "+catalog.Fold(name)))
 		if err == nil && got != sqlTrue {
-			err = s.server.errorf("%w on it (%s); try again when that one has finished", engine.ErrTaken, name)
+			err = s.server.errorf("%w on it (%s); try again when that one has finished", engine.ErrLockHeld, name)
 		}
 		return err
 	})

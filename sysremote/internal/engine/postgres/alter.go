@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-func (s schema) Follow(a engine.Alteration) (leftOut []string, err error) {
+func (s schema) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
 	err = s.change(func() error {
 		// Emptying a table or a column is no write of the application's. Without the right, its triggers have to fire.
 		if _, err := s.db.tx.becomeReplica(); err != nil {
@@ -17,7 +17,7 @@ func (s schema) Follow(a engine.Alteration) (leftOut []string, err error) {
 		follower := *s.Schema
 		follower.Lock = s.db.locker.requireEarlyLock
 		return s.db.main.withSavepoint(func() (err error) {
-			leftOut, err = follower.Follow(a)
+			leftOut, err = follower.ApplyAlteration(a)
 			return err
 		})
 	})

@@ -68,9 +68,9 @@ func (*database) Facts() engine.Facts {
 
 // The optional roles that this engine keeps.
 var (
-	_ engine.Server    = (*database)(nil)
+	_ engine.Batcher   = (*database)(nil)
 	_ engine.Forker    = (*database)(nil)
-	_ engine.Rewriting = (*rows)(nil)
+	_ engine.Respeller = (*rows)(nil)
 )
 
 func (db *database) Capture() engine.Capture { return &db.capture }

@@ -63,7 +63,7 @@ func (r *rows) checkDeferred(s *tableInfo, row change.Row) error {
 		}
 		if l := r.db.tx.hints; l.deferredFailures > plainRetries || l.duplicates[r.uniqueValue(u, row)] {
 			reason := "duplicate key value violates the deferrable unique constraint on (" + commas(u.Uses) + ")"
-			return &engine.Refusal{Clash: true, Reason: reason}
+			return &engine.ConstraintError{Duplicate: true, Reason: reason}
 		}
 		r.db.tx.unchecked[u.Name] = deferredCheck{rows: r, unique: u}
 	}

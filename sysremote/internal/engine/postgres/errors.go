@@ -129,8 +129,8 @@ func rootCause(err error) string {
 }
 
 // constraintErrorOf returns nil unless err says that the server has refused a value or a row.
-func constraintErrorOf(err error) *engine.Refusal {
-	if refusal, ok := errors.AsType[*engine.Refusal](err); ok {
+func constraintErrorOf(err error) *engine.ConstraintError {
+	if refusal, ok := errors.AsType[*engine.ConstraintError](err); ok {
 		return refusal
 	}
 	answer := serverError(err)
@@ -148,7 +148,7 @@ func constraintErrorOf(err error) *engine.Refusal {
 	if answer.Code == codeUnique && answer.Detail != "" {
 		reason += ": " + answer.Detail
 	}
-	return &engine.Refusal{Clash: answer.Code == codeUnique, Reason: reason}
+	return &engine.ConstraintError{Duplicate: answer.Code == codeUnique, Reason: reason}
 }
 
 // anyAsConstraintError turns any error of the server's into a constraint error, unless it is temporary:
@@ -162,7 +162,7 @@ func anyAsConstraintError(err error) error {
 	case "08", "40", "53", "57", "58", "XX":
 		return err
 	}
-	return &engine.Refusal{Reason: strings.Join(strings.Fields(answer.Message), " ")}
+	return &engine.ConstraintError{Reason: strings.Join(strings.Fields(answer.Message), " ")}
 }
 
 // statementError blames a person's statement for an error, unless to try again may help.
@@ -171,7 +171,7 @@ func statementError(statement int, err error) error {
 	if answer == nil || errors.Is(err, engine.ErrBusy) || errors.Is(err, engine.ErrFull) {
 		return err
 	}
-	return &engine.Failure{Statement: statement, Reason: strings.Join(strings.Fields(answer.Message), " ")}
+	return &engine.StatementError{Statement: statement, Reason: strings.Join(strings.Fields(answer.Message), " ")}
 }
 
 // errorf returns an error that names the database.

@@ -10,7 +10,7 @@ type forkedDB struct {
 	parent *database
 }
 
-func (db *database) Fork() (engine.Branch, error) {
+func (db *database) Fork() (engine.ForkedDB, error) {
 	forked, err := connect(db.server, db.options)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func (r *rows) info() (*tableInfo, error) {
 
 // ignoreConstraintError is for searches: a value that the column cannot hold simply matches no row.
 func ignoreConstraintError(err error) error {
-	if _, refused := err.(*engine.Refusal); refused { //nolint:errorlint // A wrapped one is a failure.
+	if _, refused := err.(*engine.ConstraintError); refused { //nolint:errorlint // A wrapped one is a failure.
 		return nil
 	}
 	return err
@@ -145,7 +145,7 @@ func (r *rows) scan(where string, each func(change.Row) error) error {
 	}
 }
 
-func (r *rows) Rivals(row change.Row) (rivals []engine.Rival, err error) {
+func (r *rows) UniqueConflicts(row change.Row) (conflicts []engine.UniqueConflict, err error) {
 	s, err := r.info()
 	if err != nil {
 		return nil, err
@@ -170,10 +170,10 @@ func (r *rows) Rivals(row change.Row) (rivals []engine.Rival, err error) {
 			return nil, err
 		}
 		for _, texts := range found {
-			rivals = append(rivals, engine.Rival{Row: s.decode(texts), Unique: catalog.Unique{Columns: s.dependencies(u.Uses)}})
+			conflicts = append(conflicts, engine.UniqueConflict{Row: s.decode(texts), Unique: catalog.Unique{Columns: s.dependencies(u.Uses)}})
 		}
 	}
-	return rivals, nil
+	return conflicts, nil
 }
 
 // dependencies returns the positions of the named columns, and of those that the generated ones among them are made from.

@@ -76,17 +76,17 @@ func (s schema) Caveats(captured []*catalog.Table) ([]string, error) {
 	return caveats, s.db.server.explain(err)
 }
 
-func (s schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
+func (s schema) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
 	plan, err := s.Schema.Export(tables)
 	return plan, s.db.server.explain(err)
 }
 
-func (s schema) Survey(plan engine.Blueprint, tables []*catalog.Table) (engine.Blueprint, error) {
-	plan, err := s.Schema.Survey(plan, tables)
+func (s schema) RefineTypes(plan engine.SchemaDump, tables []*catalog.Table) (engine.SchemaDump, error) {
+	plan, err := s.Schema.RefineTypes(plan, tables)
 	return plan, s.db.server.explain(err)
 }
 
-func (s schema) Build(plan engine.Blueprint, load func() error) (leftOut []string, err error) {
+func (s schema) Build(plan engine.SchemaDump, load func() error) (leftOut []string, err error) {
 	err = s.change(func() error {
 		leftOut, err = s.Schema.Build(plan, func() error {
 			if s.db.forgetSchema(); load == nil {

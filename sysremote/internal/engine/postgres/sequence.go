@@ -128,7 +128,7 @@ func (q sequences) advanceAll() error {
 	return nil
 }
 
-func (q sequences) undoLeap(leap engine.Leap) error {
+func (q sequences) undoLeap(leap engine.CounterLeap) error {
 	err := q.db.main.withSavepoint(func() error {
 		c, err := q.find(leap.Table)
 		if c == nil || c.last != leap.To || c.step != 1 {

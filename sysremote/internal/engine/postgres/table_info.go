@@ -140,7 +140,7 @@ func (l layout) all() string { return "t." + strings.Join(l.names, ", t.") }
 func (l layout) encode(dst []byte, column int, v change.Value) ([]byte, error) {
 	dst, err := l.codecs[column].ToText(dst, v)
 	if err != nil {
-		return dst, &engine.Refusal{Reason: "column " + l.table.Columns[column].Name + ": " + err.Error()}
+		return dst, &engine.ConstraintError{Reason: "column " + l.table.Columns[column].Name + ": " + err.Error()}
 	}
 	return dst, nil
 }

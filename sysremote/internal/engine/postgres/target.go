@@ -42,7 +42,7 @@ func (t targets) Table(name string) (*engine.TargetTable, error) {
 	return table, t.db.server.explain(err)
 }
 
-func (t targets) Type(typing engine.Typing) (string, error) {
+func (t targets) Type(typing engine.SourceType) (string, error) {
 	name, err := ddl.New(t.db.main.conn).TargetType(typing)
 	return name, t.db.server.explain(err)
 }
@@ -139,7 +139,7 @@ func (q *targetFormula) check() error {
 		return err
 	}
 	if len(described.Fields) != 1 || len(described.ParamOIDs) != len(q.given.names) {
-		return &engine.Refusal{Reason: "it is not one expression over source columns written as :name"}
+		return &engine.ConstraintError{Reason: "it is not one expression over source columns written as :name"}
 	}
 	// Rights are checked, and constants worked out, only when it runs.
 	if _, err := main.run(statement{sql: q.sql, args: q.newArrays().args(), formats: allBinary}); err != nil {

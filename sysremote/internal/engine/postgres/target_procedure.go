@@ -37,9 +37,9 @@ func (t targets) Procedures(name string) (found []engine.Procedure, err error) {
 	case len(found) > 0:
 		return found, nil
 	case len(routines) > 0:
-		return nil, &engine.Refusal{Reason: "the name is that of a function, not of a procedure"}
+		return nil, &engine.ConstraintError{Reason: "the name is that of a function, not of a procedure"}
 	}
-	return nil, &engine.Refusal{Reason: "there is no procedure of that name"}
+	return nil, &engine.ConstraintError{Reason: "there is no procedure of that name"}
 }
 
 func (p *procedure) Parameters() (parameters []engine.Parameter) {
@@ -52,14 +52,14 @@ func (p *procedure) Parameters() (parameters []engine.Parameter) {
 
 func (p *procedure) Vet() error {
 	if !p.Callable {
-		return &engine.Refusal{Reason: "the user " + p.db.server.user() + " may not execute it"}
+		return &engine.ConstraintError{Reason: "the user " + p.db.server.user() + " may not execute it"}
 	}
 	for i, parameter := range p.Routine.Parameters {
 		switch {
 		case i == p.Result() && parameter.Mode != "b":
-			return &engine.Refusal{Reason: "its parameter " + parameter.Name + " is not INOUT, and so cannot give the result"}
+			return &engine.ConstraintError{Reason: "its parameter " + parameter.Name + " is not INOUT, and so cannot give the result"}
 		case parameter.Mode != "i" && parameter.Mode != "b":
-			return &engine.Refusal{Reason: "its parameter " + parameter.Name + " is neither IN nor INOUT"}
+			return &engine.ConstraintError{Reason: "its parameter " + parameter.Name + " is neither IN nor INOUT"}
 		}
 	}
 	return p.try(func() error {

@@ -108,7 +108,7 @@ func (un uninstaller) plan() (u uninstallPlan, err error) {
 	return u, err
 }
 
-func (un uninstaller) remove(u uninstallPlan, leaps []engine.Leap) (kept []string, err error) {
+func (un uninstaller) remove(u uninstallPlan, leaps []engine.CounterLeap) (kept []string, err error) {
 	for _, leap := range leaps {
 		if err := un.db.sequences.undoLeap(leap); err != nil {
 			return nil, err

@@ -74,7 +74,7 @@ func (r *rows) Insert(row change.Row) (change.Row, error) {
 		return s.insert(columns) + "VALUES (" + commas(mapped(columns, func(i int) string { return d.value(i, row[i]) })) + ")", nil
 	})
 	if err == nil && stored == nil {
-		return nil, &engine.Refusal{Reason: "a trigger of the table has skipped the row"}
+		return nil, &engine.ConstraintError{Reason: "a trigger of the table has skipped the row"}
 	}
 	return stored, r.retryIfUnseen(err, nil, row)
 }
@@ -155,14 +155,14 @@ func (r *rows) whereOne(s *tableInfo, d *params, identity change.Row) (string, e
 // after the snapshot. The rules can judge that row only once it is in the log.
 func (r *rows) retryIfUnseen(err error, self, row change.Row) error {
 	tx := r.db.tx
-	if refusal := constraintErrorOf(err); refusal == nil || !refusal.Clash || !tx.open || tx.locked[r.name] != 0 {
+	if refusal := constraintErrorOf(err); refusal == nil || !refusal.Duplicate || !tx.open || tx.locked[r.name] != 0 {
 		return err
 	}
-	rivals, failed := r.Rivals(row)
+	conflicts, failed := r.UniqueConflicts(row)
 	if failed != nil {
 		return failed
 	}
-	if slices.ContainsFunc(rivals, func(rival engine.Rival) bool { return !slices.Equal(rival.Row, self) }) {
+	if slices.ContainsFunc(conflicts, func(other engine.UniqueConflict) bool { return !slices.Equal(other.Row, self) }) {
 		return err
 	}
 	return r.db.tx.noteCollision(r.name, r.db.server.retry("the application is writing the same unique values of "+r.table.Name))

@@ -75,7 +75,7 @@ func (w rowWriter) applyOne(c *change.Change) (ok bool, err error) {
 	if err == nil {
 		return ok, nil
 	}
-	if _, refused := errors.AsType[*engine.Refusal](err); refused {
+	if _, refused := errors.AsType[*engine.ConstraintError](err); refused {
 		err = nil
 	}
 	return false, err
@@ -92,7 +92,7 @@ func (b *batchWriter) apply(changes []change.Change) (size, made int, err error)
 	case (op == change.Update || op == change.Delete) && b.keyIsRowid():
 		size, n, err = b.writeRange(changes)
 	}
-	if _, refused := errors.AsType[*engine.Refusal](b.writer.classify(err, within)); refused {
+	if _, refused := errors.AsType[*engine.ConstraintError](b.writer.classify(err, within)); refused {
 		// OR FAIL keeps and counts the rows before a broken constraint. Other errors undo them all, and count none.
 		n, err = b.db.conn.Changes(), nil
 	}

@@ -16,26 +16,26 @@ import (
 // A schemaBuilder is one Build under way.
 type schemaBuilder struct {
 	db   *database
-	dump engine.Blueprint
+	dump engine.SchemaDump
 	// tables holds the names of the dump's tables, and made those of the tables and virtual tables that were created.
 	tables, made nameSet
 	// failures are the virtual tables that could not be made, as for lack of a tokenizer, and the views that use them.
 	failures []string
 	leftOut  []string
 	// altered holds the tables that a schemaUpdater has changed already.
-	altered []engine.Altered
+	altered []engine.AlteredTable
 }
 
-func (s schemaManager) Build(dump engine.Blueprint, load func() error) (leftOut []string, err error) {
+func (s schemaManager) Build(dump engine.SchemaDump, load func() error) (leftOut []string, err error) {
 	b := newBuilder(s.db, dump)
 	err = b.build(load)
 	return b.leftOut, err
 }
 
-func newBuilder(db *database, dump engine.Blueprint) *schemaBuilder {
+func newBuilder(db *database, dump engine.SchemaDump) *schemaBuilder {
 	b := &schemaBuilder{db: db, dump: dump, tables: nameSet{}, made: nameSet{}}
 	if dump.Engine != engineName {
-		b.dump, b.leftOut = engine.Blueprint{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
+		b.dump, b.leftOut = engine.SchemaDump{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
 	}
 	return b
 }
@@ -129,7 +129,7 @@ func (b *schemaBuilder) makeTable(ps *parsedSchema, o engine.Object) error {
 }
 
 // alteration returns how the table that now has this name was altered, or nil.
-func (b *schemaBuilder) alteration(table string) *engine.Altered {
+func (b *schemaBuilder) alteration(table string) *engine.AlteredTable {
 	for i, a := range b.altered {
 		if a.Now != nil && catalog.SameName(a.Now.Name, table) {
 			return &b.altered[i]
@@ -191,7 +191,7 @@ func (b *schemaBuilder) makeDependant(ps *parsedSchema, o engine.Object) error {
 	err := b.create(o)
 	if index := syntax.ParseIndex(o.SQL); o.Kind == kindIndex && index.Unique {
 		if a, refusal := b.alteration(index.Table), conn.Refused(err); a != nil && refusal != nil {
-			return &engine.Misfit{Table: a.Here, Reason: refusal.Reason}
+			return &engine.UnfitRowsError{Table: a.Here, Reason: refusal.Reason}
 		}
 		return b.failed(o, err, "remove the rows that repeat a value, then run again")
 	}

@@ -12,14 +12,16 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-func (r *rows) Rivals(row change.Row) ([]engine.Rival, error) { return r.finder.uniqueConflicts(row) }
+func (r *rows) UniqueConflicts(row change.Row) ([]engine.UniqueConflict, error) {
+	return r.finder.uniqueConflicts(row)
+}
 
-func (f rowFinder) uniqueConflicts(row change.Row) ([]engine.Rival, error) {
+func (f rowFinder) uniqueConflicts(row change.Row) ([]engine.UniqueConflict, error) {
 	if err := f.bind(); err != nil {
 		return nil, err
 	}
 	row = f.withDefaults(row)
-	var conflicts []engine.Rival
+	var conflicts []engine.UniqueConflict
 	for i, u := range f.schema.uniques {
 		values, err := f.indexEntry(u, row)
 		if err != nil {
@@ -35,7 +37,7 @@ func (f rowFinder) uniqueConflicts(row change.Row) ([]engine.Rival, error) {
 		}
 		if conflict != nil {
 			columns := slices.DeleteFunc(f.schema.positions(f.schema.uniqueColumns(u), f.table), func(i int) bool { return i < 0 })
-			conflicts = append(conflicts, engine.Rival{Row: conflict, Unique: catalog.Unique{Columns: columns}})
+			conflicts = append(conflicts, engine.UniqueConflict{Row: conflict, Unique: catalog.Unique{Columns: columns}})
 		}
 	}
 	return conflicts, nil

@@ -192,8 +192,8 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 
 // The optional roles that this engine implements.
 var (
-	_ engine.Resumable = (*rows)(nil)
-	_ engine.Suspender = (*capture)(nil)
+	_ engine.IncrementalScanner = (*rows)(nil)
+	_ engine.Suspender          = (*capture)(nil)
 )
 
 // insertInto returns an INSERT with a parameter for each column.

@@ -96,7 +96,7 @@ func TestLockIsSharedThroughALink(t *testing.T) {
 	other := open(t, link, Options{})
 	release := must(s.Lock("main"))
 	_, err := other.Lock("MAIN")
-	equal(t, errors.Is(err, engine.ErrTaken), true)
+	equal(t, errors.Is(err, engine.ErrLockHeld), true)
 	must(other.Lock("bulk/../x"))()
 	release()
 	must(other.Lock("main"))()

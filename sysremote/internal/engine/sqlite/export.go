@@ -22,19 +22,19 @@ func (schemaManager) Dialect() sqltoken.Dialect { return syntax.Dialect() }
 // An schemaExporter works out which parts of the schema a share can have.
 type schemaExporter struct {
 	schema *parsedSchema
-	dump   engine.Blueprint
+	dump   engine.SchemaDump
 	// hidden holds, for each table of the share by its folded name, the columns that are not in it.
 	hidden map[string]nameSet
 	// exported holds the tables, views and virtual tables that the remote will have.
 	exported nameSet
 }
 
-func (s schemaManager) Export(tables []*catalog.Table) (engine.Blueprint, error) {
+func (s schemaManager) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
 	ps, err := s.db.loadSchema()
 	if err != nil {
-		return engine.Blueprint{}, err
+		return engine.SchemaDump{}, err
 	}
-	e := &schemaExporter{schema: ps, dump: engine.Blueprint{Engine: engineName}, hidden: map[string]nameSet{}, exported: nameSet{}}
+	e := &schemaExporter{schema: ps, dump: engine.SchemaDump{Engine: engineName}, hidden: map[string]nameSet{}, exported: nameSet{}}
 	for _, table := range tables {
 		r := s.db.rowsOf(table)
 		if err := r.bind(); err != nil {

@@ -102,7 +102,7 @@ func (e expressions) compile(sql string, asCondition bool) (func(change.Row) (ch
 	return func(row change.Row) (change.Value, error) {
 		v, err := f.value(row)
 		if reason, rejected := conn.Rejected(err); rejected {
-			return v, &engine.Refusal{Reason: reason}
+			return v, &engine.ConstraintError{Reason: reason}
 		}
 		return v, err
 	}, nil

@@ -33,7 +33,7 @@ func (db *database) Lock(name string) (release func(), err error) {
 		return nil, db.errorf("its lock file cannot be used (%w); "+
 			"give this user write permission on the database's folder, and that file the database's owner and permissions", err)
 	case !locked:
-		return nil, db.errorf("%w on it (%s); try again when that one has finished", engine.ErrTaken, name)
+		return nil, db.errorf("%w on it (%s); try again when that one has finished", engine.ErrLockHeld, name)
 	}
 	return func() { _ = lock.Close() }, nil
 }

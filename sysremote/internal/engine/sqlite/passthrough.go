@@ -20,7 +20,7 @@ func (s schemaManager) Run(statements []string, captured bool) (written []*catal
 		for i, sql := range statements {
 			err := s.runOne(sql)
 			if reason, rejected := conn.Rejected(err); rejected {
-				return &engine.Failure{Statement: i, Reason: reason}
+				return &engine.StatementError{Statement: i, Reason: reason}
 			} else if err != nil {
 				return err
 			}

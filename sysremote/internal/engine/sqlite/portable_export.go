@@ -126,7 +126,7 @@ func generatedDefault(tokens syntax.Tokens) portable.Made {
 	return calls[catalog.Fold(tokens[0].Text)]
 }
 
-// portableType is what a column so declared most likely holds. Survey finds out.
+// portableType is what a column so declared most likely holds. RefineTypes finds out.
 func (c column) portableType() portable.Type {
 	has := typeHas(c.declared)
 	switch {
@@ -178,7 +178,7 @@ func (e *schemaExporter) portableKeys(s *tableSchema, t *portable.Table) (keys [
 	return keys, err
 }
 
-func (s schemaManager) Survey(dump engine.Blueprint, tables []*catalog.Table) (engine.Blueprint, error) {
+func (s schemaManager) RefineTypes(dump engine.SchemaDump, tables []*catalog.Table) (engine.SchemaDump, error) {
 	dump.Portable.Tables = slices.Clone(dump.Portable.Tables)
 	for i, t := range dump.Portable.Tables {
 		if !slices.ContainsFunc(tables, func(wanted *catalog.Table) bool { return catalog.SameName(wanted.Name, t.Name) }) {

@@ -10,9 +10,9 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-func refusal(t failer, err error) engine.Refusal {
+func refusal(t failer, err error) engine.ConstraintError {
 	t.Helper()
-	refusal, ok := errors.AsType[*engine.Refusal](err)
+	refusal, ok := errors.AsType[*engine.ConstraintError](err)
 	if !ok {
 		t.Fatalf("%v is no refusal", err)
 	}
@@ -31,11 +31,11 @@ func TestConflictClausesDoNotSubvertWrites(t *testing.T) {
 				equal(t, fmt.Sprint(must(r.Insert(row(absent{}, "a", absent{})))), "[1 'a' 7]")
 				must(r.Insert(row(2, "b", 2)))
 				_, err := r.Insert(row(3, "a", 3))
-				equal(t, refusal(t, err), engine.Refusal{Clash: true, Reason: "UNIQUE constraint failed: t.u"})
+				equal(t, refusal(t, err), engine.ConstraintError{Duplicate: true, Reason: "UNIQUE constraint failed: t.u"})
 				_, err = r.Update(row(2, absent{}, absent{}), row(absent{}, "a", absent{}))
-				equal(t, refusal(t, err).Clash, true)
+				equal(t, refusal(t, err).Duplicate, true)
 				_, err = r.Insert(row(3, "c", nil))
-				equal(t, refusal(t, err), engine.Refusal{Reason: "NOT NULL constraint failed: t.v"})
+				equal(t, refusal(t, err), engine.ConstraintError{Reason: "NOT NULL constraint failed: t.v"})
 				equal(t, must(r.Update(row(2, absent{}, absent{}), row(absent{}, "b", 3))), true)
 			})
 			equal(t, s.content(), "t[1 'a' 7]\nt[2 'b' 3]")
@@ -97,7 +97,7 @@ func TestRivals(t *testing.T) {
 		"[{[1 4 'a' 1] {[1]}}]": row(absent{}, absent{}, absent{}, absent{}),
 		"[{[2 5 'b' 0] {[1]}} {[1 4 'a' 1] {[2 3]}}]": row(3, "5", "A", 1),
 	} {
-		equal(t, fmt.Sprint(must(s.rows("t").Rivals(incoming))), want)
+		equal(t, fmt.Sprint(must(s.rows("t").UniqueConflicts(incoming))), want)
 	}
 }
 

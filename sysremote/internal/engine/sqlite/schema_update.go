@@ -35,7 +35,7 @@ func indexObjects(objects []engine.Object) objectSQL {
 // sql is empty if there is no such object.
 func (b objectSQL) sql(kind, name string) string { return b[[2]string{kind, catalog.Fold(name)}] }
 
-func (s schemaManager) Follow(a engine.Alteration) (leftOut []string, err error) {
+func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
 	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != engineName}
 	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), a.Tables
 	err = s.db.ddl.withSavepoint(f.run, nil)
@@ -63,7 +63,7 @@ func (f *schemaUpdater) run() error {
 }
 
 // eachTable skips the tables that are dropped.
-func (f *schemaUpdater) eachTable(do func(engine.Altered) error) error {
+func (f *schemaUpdater) eachTable(do func(engine.AlteredTable) error) error {
 	for _, a := range f.altered {
 		if a.Now == nil {
 			continue
@@ -118,7 +118,7 @@ func (f *schemaUpdater) renameTables() error {
 	return f.rename("", names)
 }
 
-func (f *schemaUpdater) renameColumns(a engine.Altered) error {
+func (f *schemaUpdater) renameColumns(a engine.AlteredTable) error {
 	names := a.Renamed()
 	for _, name := range a.Removed() {
 		if temporary := removedName(a, name); temporary != name {
@@ -136,7 +136,7 @@ func (f *schemaUpdater) renameColumns(a engine.Altered) error {
 }
 
 // removedName returns what a removed column is called until it is gone: its name, unless another column takes that.
-func removedName(a engine.Altered, name string) string {
+func removedName(a engine.AlteredTable, name string) string {
 	if a.Now.Column(name) < 0 {
 		return name
 	}

@@ -275,7 +275,7 @@ func series(n int) string {
 	return fmt.Sprintf("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) ", n)
 }
 
-func build(db engine.DB, dump engine.Blueprint, load func() error) error {
+func build(db engine.DB, dump engine.SchemaDump, load func() error) error {
 	_, err := db.Schema().Build(dump, load)
 	return err
 }

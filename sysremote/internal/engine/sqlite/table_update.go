@@ -15,7 +15,7 @@ import (
 type tableUpdater struct {
 	*schemaBuilder
 	update *schemaUpdater
-	engine.Altered
+	engine.AlteredTable
 	live *tableSchema
 	// was and now are the table in the old and the new dump.
 	was, now syntax.Table
@@ -23,12 +23,12 @@ type tableUpdater struct {
 	dropped nameSet
 }
 
-func (f *schemaUpdater) updateTable(a engine.Altered) error {
+func (f *schemaUpdater) updateTable(a engine.AlteredTable) error {
 	was, now := f.from.sql(kindTable, a.Was.Name), f.to.sql(kindTable, a.Now.Name)
 	if now == "" || syntax.Same(was, now) && len(a.Removed()) == 0 {
 		return nil
 	}
-	r := &tableUpdater{schemaBuilder: f.schemaBuilder, update: f, Altered: a,
+	r := &tableUpdater{schemaBuilder: f.schemaBuilder, update: f, AlteredTable: a,
 		was: syntax.ParseTable(was), now: syntax.ParseTable(now), dropped: nameSet{}}
 	for _, name := range a.Removed() {
 		if err := r.removeColumn(removedName(a, name)); err != nil {
@@ -264,7 +264,7 @@ func (r *tableUpdater) copyRows(old *tableSchema, from string, wanted syntax.Tab
 // unfitRows tells the caller that a constraint of the new table refuses rows that are there.
 func (r *tableUpdater) unfitRows(err error) error {
 	if refusal := conn.Refused(err); refusal != nil {
-		return &engine.Misfit{Table: r.Here, Reason: refusal.Reason}
+		return &engine.UnfitRowsError{Table: r.Here, Reason: refusal.Reason}
 	}
 	return err
 }

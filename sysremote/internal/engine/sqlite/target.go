@@ -22,7 +22,7 @@ func (db *database) Targets() engine.Targets { return targets{db} }
 // asRefusal turns an error that blames a statement into the contract's error for that.
 func asRefusal(err error) error {
 	if reason, rejected := conn.Rejected(err); rejected {
-		return &engine.Refusal{Reason: reason}
+		return &engine.ConstraintError{Reason: reason}
 	}
 	return err
 }
@@ -37,7 +37,7 @@ func (t targets) Table(name string) (*engine.TargetTable, error) {
 		return nil, err
 	}
 	if kind := ps.find(name).kind; kind != kindTable {
-		return nil, &engine.Refusal{Reason: "the name is that of a " + kind + ", not of a table"}
+		return nil, &engine.ConstraintError{Reason: "the name is that of a " + kind + ", not of a table"}
 	}
 	s, err := ps.table(name)
 	if err != nil {
@@ -46,7 +46,7 @@ func (t targets) Table(name string) (*engine.TargetTable, error) {
 	if unfit, err := ps.unfitReason(s); err != nil {
 		return nil, err
 	} else if unfit != "" {
-		return nil, &engine.Refusal{Reason: unfit}
+		return nil, &engine.ConstraintError{Reason: unfit}
 	}
 	table := &engine.TargetTable{Table: s.describe()}
 	stored := mapped(table.Columns, func(c catalog.Column) column { return s.columns[s.column(c.Name)] })
@@ -79,7 +79,7 @@ func (ps *parsedSchema) indexes(s *tableSchema, table *catalog.Table) (all []eng
 	return all, err
 }
 
-func (t targets) Type(typing engine.Typing) (string, error) {
+func (t targets) Type(typing engine.SourceType) (string, error) {
 	// Outside a STRICT table, ANY would turn text into numbers.
 	if typing.Engine == engineName && !catalog.SameName(typing.Declared, "any") {
 		return typing.Declared, nil
@@ -128,11 +128,11 @@ type targetExpression struct {
 func (t targets) Formula(e engine.Expression, _ string) (engine.Formula, error) {
 	tokens, err := syntax.Expression(strings.Join(e.Pieces, " ? "))
 	if err != nil {
-		return nil, &engine.Refusal{Reason: err.Error()}
+		return nil, &engine.ConstraintError{Reason: err.Error()}
 	}
 	variables := slices.DeleteFunc(slices.Clone(tokens), func(token syntax.Token) bool { return token.Kind != syntax.Variable })
 	if len(variables) != len(e.Operands) {
-		return nil, &engine.Refusal{Reason: "it has a parameter that is not a source column written as :name"}
+		return nil, &engine.ConstraintError{Reason: "it has a parameter that is not a source column written as :name"}
 	}
 	// SQLite takes a name in double quotes that it does not know for a string.
 	for i, token := range tokens {

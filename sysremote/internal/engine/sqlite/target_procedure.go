@@ -29,7 +29,7 @@ func (t targets) Procedures(name string) ([]engine.Procedure, error) {
 	}
 	onInsert := func(o *schemaObject) bool { return o.trigger.Event == "insert" }
 	if o := ps.find(name); o == nil || o.kind != kindView || !slices.ContainsFunc(ps.triggersOn(name), onInsert) {
-		return nil, &engine.Refusal{
+		return nil, &engine.ConstraintError{
 			Reason: "there is no view of that name with an INSTEAD OF INSERT trigger, which is what a procedure is in SQLite"}
 	}
 	columns, err := columnNames(ps.conn, name)
@@ -109,7 +109,7 @@ func (p *procedure) call(arguments change.Row, expected ...int64) (int64, error)
 	case refusal == nil:
 		return 0, err
 	case !p.db.conn.InTransaction():
-		return 0, &engine.Ended{Reason: refusal.Reason}
+		return 0, &engine.TransactionEndedError{Reason: refusal.Reason}
 	}
 	result, err := strconv.ParseInt(strings.TrimSpace(refusal.Reason), 10, 64)
 	if err != nil {

@@ -99,7 +99,7 @@ func (ps *parsedSchema) usesAgentTable(o *schemaObject) bool {
 	})
 }
 
-func (u uninstaller) undoLeaps(ps *parsedSchema, leaps []engine.Leap) error {
+func (u uninstaller) undoLeaps(ps *parsedSchema, leaps []engine.CounterLeap) error {
 	if ps.find(sequenceTable) == nil {
 		return nil
 	}

@@ -57,7 +57,7 @@ func hasModule(db *conn.Conn, name string) (bool, error) {
 }
 
 // CopyExtras copies shadow tables as they are, which needs no module and is exact.
-func (s schemaManager) CopyExtras(to engine.DB, dump engine.Blueprint) error {
+func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 	target, ok := to.(*database)
 	if !ok {
 		return nil

@@ -45,14 +45,14 @@ func (w rowWriter) needsPrecheck() bool { return w.schema.hasOnConflict && w.tri
 func (w rowWriter) precheck(row, old change.Row) error {
 	for i, v := range w.withDefaults(row) {
 		if c := w.schema.columns[w.stored[i]]; c.notNull && v.Kind() == change.Null && w.stored[i] != w.schema.rowidAlias {
-			return &engine.Refusal{Reason: "NOT NULL constraint failed: " + w.schema.name + "." + c.name}
+			return &engine.ConstraintError{Reason: "NOT NULL constraint failed: " + w.schema.name + "." + c.name}
 		}
 	}
 	conflicts, err := w.finder.uniqueConflicts(row)
 	for _, conflict := range conflicts {
 		if !slices.Equal(conflict.Row, old) {
 			names := mapped(conflict.Unique.Columns, func(i int) string { return w.schema.name + "." + w.table.Columns[i].Name })
-			return &engine.Refusal{Clash: true, Reason: "UNIQUE constraint failed: " + commas(names)}
+			return &engine.ConstraintError{Duplicate: true, Reason: "UNIQUE constraint failed: " + commas(names)}
 		}
 	}
 	return err

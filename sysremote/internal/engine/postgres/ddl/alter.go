@@ -28,9 +28,9 @@ type alterer struct {
 	toRecreate   []engine.Object
 }
 
-// Follow implements that of [engine.Schema], except that a failure leaves its first steps in place.
-func (s *Schema) Follow(a engine.Alteration) (leftOut []string, err error) {
-	a.Tables = slices.DeleteFunc(slices.Clone(a.Tables), func(t engine.Altered) bool { return t.Here == nil || t.Was == nil })
+// ApplyAlteration implements that of [engine.Schema], except that a failure leaves its first steps in place.
+func (s *Schema) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
+	a.Tables = slices.DeleteFunc(slices.Clone(a.Tables), func(t engine.AlteredTable) bool { return t.Here == nil || t.Was == nil })
 	b := s.builder()
 	alt := &alterer{Alteration: a, db: s.db, build: b, columnsToDrop: map[string][]string{}}
 	b.alterer = alt
@@ -82,7 +82,7 @@ func (alt *alterer) withNewNames(o engine.Object, last []engine.Object) (engine.
 		return o, true
 	}
 	root := partitionRoot(last, *table)
-	t := find(alt.Tables, func(t engine.Altered) bool { return t.Was.Name == root })
+	t := find(alt.Tables, func(t engine.AlteredTable) bool { return t.Was.Name == root })
 	if t.Now == nil {
 		return o, false
 	}
@@ -97,7 +97,7 @@ func (alt *alterer) withNewNames(o engine.Object, last []engine.Object) (engine.
 }
 
 // newColumnName returns "" for a column that is gone.
-func newColumnName(t engine.Altered, was string) string {
+func newColumnName(t engine.AlteredTable, was string) string {
 	if i := t.Was.Column(was); i >= 0 && t.Now != nil {
 		if at := t.Now.Position(t.Was.Columns[i].ID); at >= 0 {
 			return t.Now.Columns[at].Name
@@ -120,9 +120,9 @@ func findObject(objects []engine.Object, o engine.Object) engine.Object {
 }
 
 // alteredTable finds a table by its new name, or by that of one of its partitions. Its Now is nil if there is none.
-func (alt *alterer) alteredTable(name string) engine.Altered {
+func (alt *alterer) alteredTable(name string) engine.AlteredTable {
 	name = partitionRoot(slices.Concat(alt.build.objects, alt.previous), name)
-	return find(alt.Tables, func(t engine.Altered) bool { return t.Now != nil && catalog.SameName(t.Now.Name, name) })
+	return find(alt.Tables, func(t engine.AlteredTable) bool { return t.Now != nil && catalog.SameName(t.Now.Name, name) })
 }
 
 // lockAltered locks all tables that change their name or columns in one call, since each call may restart the transaction.
@@ -142,7 +142,7 @@ func (alt *alterer) unfitRowsError(table string, why *rejection) error {
 	if alt == nil || !why.causedByRows() || alt.alteredTable(table).Now == nil {
 		return nil
 	}
-	return &engine.Misfit{Table: alt.alteredTable(table).Here, Reason: why.text}
+	return &engine.UnfitRowsError{Table: alt.alteredTable(table).Here, Reason: why.text}
 }
 
 // mustRun runs a statement that the alteration needs. If rows may be in its way, table is the new name of theirs.

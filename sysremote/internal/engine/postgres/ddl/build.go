@@ -31,7 +31,7 @@ type builder struct {
 var prerequisiteKinds = []string{kindSchema, kindExtension, kindCollation, kindType, kindSequence, kindFunction}
 
 // Build implements [engine.Schema]. Even primary keys are created after the load.
-func (s *Schema) Build(dump engine.Blueprint, load func() error) (leftOut []string, err error) {
+func (s *Schema) Build(dump engine.SchemaDump, load func() error) (leftOut []string, err error) {
 	b := s.builder()
 	if err := b.reloadRelations(); err != nil {
 		return nil, err

@@ -162,7 +162,7 @@ func (alt *alterer) dropPartition(r *relation, o engine.Object) error {
 	if rows, err := alt.db.queryText("SELECT EXISTS (SELECT FROM " + r.sql() + ")::text"); err != nil {
 		return err
 	} else if rows == "true" {
-		return &engine.Misfit{Table: alt.alteredTable(o.Table).Here, Reason: "its partition " + o.Name + " is gone"}
+		return &engine.UnfitRowsError{Table: alt.alteredTable(o.Table).Here, Reason: "its partition " + o.Name + " is gone"}
 	}
 	// To drop it while it is attached would take along the foreign keys that refer to its table.
 	return alt.mustRunAll("ALTER TABLE "+alt.build.byOID(r.Parent).sql()+" DETACH PARTITION "+r.sql(), "DROP TABLE "+r.sql())

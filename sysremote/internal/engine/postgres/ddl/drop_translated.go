@@ -9,14 +9,14 @@ import (
 )
 
 // portableOf returns the table of that name in another engine's dump, or an empty one.
-func portableOf(dump engine.Blueprint, name string) *portable.Table {
+func portableOf(dump engine.SchemaDump, name string) *portable.Table {
 	if at := slices.IndexFunc(dump.Portable.Tables, func(t portable.Table) bool { return t.Name == name }); at >= 0 {
 		return &dump.Portable.Tables[at]
 	}
 	return new(portable.Table)
 }
 
-func newColumnNames(t engine.Altered, names []string) []string {
+func newColumnNames(t engine.AlteredTable, names []string) []string {
 	names = slices.Clone(names)
 	for i, name := range names {
 		names[i] = newColumnName(t, name)
@@ -45,7 +45,7 @@ func keepNullableKeys(a *engine.Alteration) {
 // dropTranslated drops the keys and indexes that another engine's new dump lacks.
 // It finds them by their columns, since the server has named most of them.
 func (alt *alterer) dropTranslated() error {
-	type step func(alt *alterer, t engine.Altered, r *relation, was, now *portable.Table) error
+	type step func(alt *alterer, t engine.AlteredTable, r *relation, was, now *portable.Table) error
 	for _, drop := range []step{dropTranslatedForeignKeys, dropTranslatedIndexes, dropTranslatedKey} {
 		for _, t := range alt.Tables {
 			if t.Now == nil || alt.build.table(t.Now.Name) == nil {
@@ -60,10 +60,10 @@ func (alt *alterer) dropTranslated() error {
 	return nil
 }
 
-func dropTranslatedForeignKeys(alt *alterer, t engine.Altered, r *relation, was, now *portable.Table) error {
+func dropTranslatedForeignKeys(alt *alterer, t engine.AlteredTable, r *relation, was, now *portable.Table) error {
 	for _, k := range was.ForeignKeys {
 		k.Columns = newColumnNames(t, k.Columns)
-		parent := find(alt.Tables, func(p engine.Altered) bool { return p.Was.Name == k.Table && p.Now != nil })
+		parent := find(alt.Tables, func(p engine.AlteredTable) bool { return p.Was.Name == k.Table && p.Now != nil })
 		if parent.Now != nil {
 			k.Table, k.References = parent.Now.Name, newColumnNames(parent, k.References)
 		}
@@ -82,7 +82,7 @@ func dropTranslatedForeignKeys(alt *alterer, t engine.Altered, r *relation, was,
 	return nil
 }
 
-func dropTranslatedIndexes(alt *alterer, t engine.Altered, r *relation, was, now *portable.Table) error {
+func dropTranslatedIndexes(alt *alterer, t engine.AlteredTable, r *relation, was, now *portable.Table) error {
 	for _, x := range was.Indexes {
 		names := newColumnNames(t, x.Names())
 		isSame := func(next portable.Index) bool { return next.Unique == x.Unique && sameNames(next.Names(), names) }
@@ -106,7 +106,7 @@ func dropTranslatedIndexes(alt *alterer, t engine.Altered, r *relation, was, now
 	return nil
 }
 
-func dropTranslatedKey(alt *alterer, t engine.Altered, r *relation, was, now *portable.Table) error {
+func dropTranslatedKey(alt *alterer, t engine.AlteredTable, r *relation, was, now *portable.Table) error {
 	key := r.key()
 	if was.Key == nil || !key.Primary || sameNames(r.names(key.Keys), now.Key) || sameNames(newColumnNames(t, was.Key), now.Key) {
 		return nil

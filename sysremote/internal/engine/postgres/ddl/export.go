@@ -13,15 +13,15 @@ import (
 type exporter struct {
 	relationList
 	*dependencyGraph
-	dump engine.Blueprint
+	dump engine.SchemaDump
 	// shared holds the names of the columns that the remote will have, for each table and partition.
 	shared map[uint32]map[string]bool
 	added  map[objectAddress]bool
 }
 
 // Export implements [engine.Schema].
-func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
-	e := &exporter{dump: engine.Blueprint{Engine: engineName}, shared: map[uint32]map[string]bool{},
+func (s *Schema) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
+	e := &exporter{dump: engine.SchemaDump{Engine: engineName}, shared: map[uint32]map[string]bool{},
 		added: map[objectAddress]bool{}}
 	var err error
 	if e.relationList, err = s.db.readRelations(""); err != nil {
@@ -53,8 +53,8 @@ func (s *Schema) Export(tables []*catalog.Table) (engine.Blueprint, error) {
 	return e.dump, nil
 }
 
-// Survey implements [engine.Schema]. A column's type already says all that it can hold.
-func (s *Schema) Survey(dump engine.Blueprint, _ []*catalog.Table) (engine.Blueprint, error) {
+// RefineTypes implements [engine.Schema]. A column's type already says all that it can hold.
+func (s *Schema) RefineTypes(dump engine.SchemaDump, _ []*catalog.Table) (engine.SchemaDump, error) {
 	return dump, nil
 }
 

@@ -47,7 +47,7 @@ func (alt *alterer) rename() error {
 	return alt.mustRunAll(append(first, last...)...)
 }
 
-func renameColumns(alt *alterer, t engine.Altered, r *relation) []string {
+func renameColumns(alt *alterer, t engine.AlteredTable, r *relation) []string {
 	var first, last []string
 	rename := func(from, to string) string { return "ALTER TABLE " + r.sql() + " RENAME COLUMN " + from + " TO " + to }
 	for _, name := range t.Removed() {

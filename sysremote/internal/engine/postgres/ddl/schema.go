@@ -17,7 +17,7 @@ type Querier interface {
 }
 
 // A Schema is an [engine.Schema] without its Sequences. It caches nothing.
-// Export, Build and Follow need a transaction.
+// Export, Build and ApplyAlteration need a transaction.
 type Schema struct {
 	db session
 	// Lock, if it is set, is given the quoted names of tables before they are altered.
@@ -34,7 +34,7 @@ func (s *Schema) Engine() string { return engineName }
 const engineName = "postgres"
 
 // CopyExtras does nothing: all that PostgreSQL derives from rows is made again from them.
-func (s *Schema) CopyExtras(engine.DB, engine.Blueprint) error { return nil }
+func (s *Schema) CopyExtras(engine.DB, engine.SchemaDump) error { return nil }
 
 // isApplicationSchema is true of the namespace n if it is the application's.
 const isApplicationSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'sysremote')`

@@ -34,9 +34,9 @@ type site interface {
 
 type schemaSide interface {
 	Describe() ([]*catalog.Table, error)
-	Export([]*catalog.Table) (engine.Blueprint, error)
-	Survey(engine.Blueprint, []*catalog.Table) (engine.Blueprint, error)
-	Build(engine.Blueprint, func() error) ([]string, error)
+	Export([]*catalog.Table) (engine.SchemaDump, error)
+	RefineTypes(engine.SchemaDump, []*catalog.Table) (engine.SchemaDump, error)
+	Build(engine.SchemaDump, func() error) ([]string, error)
 }
 
 // must and check fail the test by a panic, so that they can wrap a call.
@@ -193,9 +193,9 @@ func share(s site, hidden ...string) (tables []*catalog.Table) {
 }
 
 // blueprint returns a share's as it arrives in a message, and what stayed behind.
-func blueprint(s site, tables []*catalog.Table) (plan engine.Blueprint, leftOut []string) {
+func blueprint(s site, tables []*catalog.Table) (plan engine.SchemaDump, leftOut []string) {
 	s.within(func() {
-		exported := must(s.schema().Survey(must(s.schema().Export(tables)), tables))
+		exported := must(s.schema().RefineTypes(must(s.schema().Export(tables)), tables))
 		check(json.Unmarshal(must(json.Marshal(exported)), &plan))
 		leftOut = exported.LeftOut
 	})

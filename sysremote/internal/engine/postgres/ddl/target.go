@@ -25,7 +25,7 @@ func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
 	}
 	r := l.table(name)
 	if r == nil {
-		return nil, &engine.Refusal{Reason: "the name is that of a view, a partition or the like, not of a table"}
+		return nil, &engine.ConstraintError{Reason: "the name is that of a view, a partition or the like, not of a table"}
 	}
 	t := &engine.TargetTable{Table: l.describe(r), Stored: func(_ int, v change.Value) change.Value { return v }}
 	for _, c := range t.Columns {
@@ -45,7 +45,7 @@ func (s *Schema) TargetTable(name string) (*engine.TargetTable, error) {
 }
 
 // TargetType is [engine.Targets.Type].
-func (s *Schema) TargetType(t engine.Typing) (string, error) {
+func (s *Schema) TargetType(t engine.SourceType) (string, error) {
 	if t.Engine == engineName {
 		if oid, err := s.db.lookUp(kindType, t.Declared); oid != 0 || err != nil {
 			return t.Declared, err

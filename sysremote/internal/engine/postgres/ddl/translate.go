@@ -30,7 +30,7 @@ var defaultFuncSQL = map[portable.Made]string{
 const maxName = 63
 
 // objectsOf returns a dump's objects in PostgreSQL's SQL. Another engine's are translated to fit the relations that exist.
-func objectsOf(dump engine.Blueprint, existing relationList) (objects []engine.Object, leftOut []string, err error) {
+func objectsOf(dump engine.SchemaDump, existing relationList) (objects []engine.Object, leftOut []string, err error) {
 	if dump.Engine == engineName {
 		return slices.Clone(dump.Objects), nil, nil
 	}

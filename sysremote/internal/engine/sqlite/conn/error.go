@@ -111,13 +111,13 @@ func Rejected(err error) (reason string, ok bool) {
 }
 
 // Refused returns err as the contract's error if a write failed because of its values, and otherwise nil.
-func Refused(err error) *engine.Refusal {
+func Refused(err error) *engine.ConstraintError {
 	var e *Error
 	if _, rejected := Rejected(err); !rejected || !errors.As(err, &e) || !e.running {
 		return nil
 	}
 	duplicates := []int32{lib.SQLITE_CONSTRAINT_PRIMARYKEY, lib.SQLITE_CONSTRAINT_UNIQUE, lib.SQLITE_CONSTRAINT_ROWID}
-	return &engine.Refusal{Clash: slices.Contains(duplicates, e.code), Reason: e.Message}
+	return &engine.ConstraintError{Duplicate: slices.Contains(duplicates, e.code), Reason: e.Message}
 }
 
 // NeedsRecovery reports whether a read-only connection found the journal of a writer that died.

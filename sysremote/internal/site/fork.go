@@ -5,43 +5,43 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Branch is a further connection to a site's database, on which changes are applied in parallel.
+// A Fork is a further connection to a site's database, on which changes are applied in parallel.
 // Its transactions log nothing, and wait for the other agents only to commit.
-type Branch struct {
+type Fork struct {
 	site   *Site
-	db     engine.Branch
+	db     engine.ForkedDB
 	writer Writer
 }
 
-// CanBranch reports whether the engine allows that.
-func (s *Site) CanBranch() bool {
+// CanFork reports whether the engine allows that.
+func (s *Site) CanFork() bool {
 	_, can := s.db.(engine.Forker)
 	return can
 }
 
-// Branch opens one.
-func (s *Site) Branch() (*Branch, error) {
+// Fork opens one.
+func (s *Site) Fork() (*Fork, error) {
 	db, err := s.db.(engine.Forker).Fork()
 	if err != nil {
 		return nil, err
 	}
 	o := s.Options
 	o.Progress = func(Progress) {}
-	return &Branch{site: newSite(s.Database, o, db), db: db}, nil
+	return &Fork{site: newSite(s.Database, o, db), db: db}, nil
 }
 
-// Site returns the site as it is seen on the branch's connection.
-func (b *Branch) Site() *Site { return b.site }
+// Site returns the site as it is seen on the fork's connection.
+func (b *Fork) Site() *Site { return b.site }
 
-// Begin starts a transaction on the snapshot of tx, and with its time slice. tx must commit before [Branch.Run].
-func (b *Branch) Begin(tx *Tx) error {
+// Begin starts a transaction on the snapshot of tx, and with its time slice. tx must commit before [Fork.Run].
+func (b *Fork) Begin(tx *Tx) error {
 	b.writer = *tx.writer
 	b.writer.site = b.site
 	return b.db.BeginBeside()
 }
 
 // Run runs work in the transaction that Begin started, and commits it.
-func (b *Branch) Run(work func(*Tx) error) error {
+func (b *Fork) Run(work func(*Tx) error) error {
 	begun := func() error { return nil }
 	return b.site.transactOnce(b.writer.ctx, begun, withCatalog(func(tx *ControlTx) error {
 		return work(&Tx{ControlTx: tx, writer: &b.writer})
@@ -50,7 +50,7 @@ func (b *Branch) Run(work func(*Tx) error) error {
 
 // Serialize waits for the other agents' transactions, and must come before any write to the control tables.
 // It fails if the catalog has changed, since a new remote may need the changes that were not logged.
-func (b *Branch) Serialize() error { return b.db.Rejoin(store.CatalogTable) }
+func (b *Fork) Serialize() error { return b.db.Rejoin(store.CatalogTable) }
 
 // Rollback ends a transaction that was begun and will not be run.
-func (b *Branch) Rollback() { _ = b.db.Rollback() }
+func (b *Fork) Rollback() { _ = b.db.Rollback() }

@@ -6,8 +6,8 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A Feed is all that a remote is told of one of its targets.
-type Feed struct {
+// A TargetDefinition is all that a remote is told of one of its targets.
+type TargetDefinition struct {
 	// Target names only columns that Source has.
 	Target *Target `json:"target"`
 	// Source is the table as its changes are sent. It is not among the remote's tables.
@@ -30,14 +30,14 @@ type Form struct {
 	Default []byte `json:"default,omitempty"`
 }
 
-// An Intake is a target as the remote that has it knows it.
-type Intake struct {
-	Feed
+// A LocalTarget is a target as the remote that has it knows it.
+type LocalTarget struct {
+	TargetDefinition
 	// Mapping is the last that worked, or nil.
 	Mapping *Mapping `json:"mapping,omitempty"`
 	// Tables names all that it has been stored in, and that still have those names.
 	Tables []string `json:"tables,omitempty"`
-	// Problem says why the Feed cannot be followed. It is set only until a definition that was waiting then is reached.
+	// Problem says why the definition cannot be followed. It is set only until a definition that was waiting then is reached.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -77,27 +77,27 @@ type MappedColumn struct {
 	Optional bool `json:"optional,omitempty"`
 }
 
-// Intake returns this site's target for a table of the consolidated site's, or nil.
-func (t *Targeting) Intake(table change.TableID) *Intake {
-	return find(t.Intakes, func(in *Intake) bool { return in.Source.ID == table })
+// LocalTarget returns this site's target for a table of the consolidated site's, or nil.
+func (t *Targeting) LocalTarget(table change.TableID) *LocalTarget {
+	return find(t.LocalTargets, func(in *LocalTarget) bool { return in.Source.ID == table })
 }
 
-// IntakeAt returns the target that is stored in a table of this site's, or nil.
-func (t *Targeting) IntakeAt(table string) *Intake {
-	return find(t.Intakes, func(in *Intake) bool {
+// LocalTargetAt returns the target that is stored in a table of this site's, or nil.
+func (t *Targeting) LocalTargetAt(table string) *LocalTarget {
+	return find(t.LocalTargets, func(in *LocalTarget) bool {
 		return in.Mapping != nil && in.Mapping.Kind != TargetProcedure && SameName(in.Mapping.Name, table)
 	})
 }
 
-// Last is like Intake, and finds an idle one too.
-func (t *Targeting) Last(table change.TableID) *Intake {
-	return find(slices.Concat(t.Intakes, t.Idle), func(in *Intake) bool { return in.Source.ID == table })
+// LastLocalTarget is like LocalTarget, and finds an idle one too.
+func (t *Targeting) LastLocalTarget(table change.TableID) *LocalTarget {
+	return find(slices.Concat(t.LocalTargets, t.Idle), func(in *LocalTarget) bool { return in.Source.ID == table })
 }
 
-// Filler returns the target, idle or not, that has filled a table of this site's, or nil. The copy that
+// FilledBy returns the target, idle or not, that has filled a table of this site's, or nil. The copy that
 // was there before it counts too. Such rows are not the site's own work, and may long have been deleted at the source.
-func (t *Targeting) Filler(table *Table) *Intake {
-	return find(slices.Concat(t.Intakes, t.Idle), func(in *Intake) bool {
+func (t *Targeting) FilledBy(table *Table) *LocalTarget {
+	return find(slices.Concat(t.LocalTargets, t.Idle), func(in *LocalTarget) bool {
 		return in.Source.ID == table.ID || slices.ContainsFunc(in.Tables, func(name string) bool { return SameName(name, table.Name) })
 	})
 }
