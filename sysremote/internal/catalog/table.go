@@ -100,7 +100,23 @@ type ForeignKey struct {
 	References []string `json:"references"`
 	// Partial is set at a remote whose share may lack the rows referred to.
 	Partial bool `json:"partial,omitempty"`
+	// OnDelete and OnUpdate say what becomes of the rows that refer to one which is deleted, or gets another key.
+	OnDelete Action `json:"on_delete,omitempty"`
+	OnUpdate Action `json:"on_update,omitempty"`
+	// NullColumns are the positions that ON DELETE SET NULL empties, if those are not all of Columns.
+	NullColumns []int `json:"null_columns,omitempty"`
 }
+
+// An Action is a foreign key's referential action.
+type Action string
+
+// The actions. NoAction stands for RESTRICT too.
+const (
+	NoAction   Action = ""
+	Cascade    Action = "CASCADE"
+	SetNull    Action = "SET NULL"
+	SetDefault Action = "SET DEFAULT"
+)
 
 // Column returns the position of the column of that name, or -1.
 func (t *Table) Column(name string) int {

@@ -70,6 +70,13 @@ const (
 	// Adopting marks the BeginSweep of a table that has only now become a copy.
 	// The remote's earlier writes to it may not have been captured.
 	Adopting = Pair
+	// Picked marks an Insert, sent to the consolidated site, of a row whose id the database has picked.
+	// That site may give the row another id.
+	Picked = Pair
+	// Left marks a Delete, without an Insert after it, of a row that may still exist elsewhere: it has only left the share.
+	Left = Pair
+	// Atomic marks the Commit of exactly one transaction of the application's, which is to be applied or held whole.
+	Atomic = Pair
 )
 
 // A Change is one entry of a log. As captured, its rows are whole. As sent,
@@ -87,16 +94,16 @@ type Change struct {
 }
 
 // packedHeader is how many values come before the rows of a packed change.
-const packedHeader = 4
+const packedHeader = 5
 
-// Pack turns an insert, update or delete into one row, to be kept in a temporary list. It leaves out the flags.
+// Pack turns an insert, update or delete into one row, to be kept in a temporary list.
 func (c *Change) Pack() Row {
-	return slices.Concat(Row{Int(int(c.Op)), Int(c.Table), Int(c.Time), Int(len(c.Old))}, c.Old, c.New)
+	return slices.Concat(Row{Int(int(c.Op)), Int(c.Table), Int(c.Time), Int(len(c.Old)), Int(int(c.Flags))}, c.Old, c.New)
 }
 
 // Unpack undoes [Change.Pack].
 func Unpack(packed Row) *Change {
-	c := &Change{Op: Op(packed[0].Int()), Table: TableID(packed[1].Int()), Time: packed[2].Int()}
+	c := &Change{Op: Op(packed[0].Int()), Table: TableID(packed[1].Int()), Time: packed[2].Int(), Flags: Flags(packed[4].Int())}
 	rows, width := packed[packedHeader:], packed[3].Int()
 	if c.Op != Insert {
 		c.Old = rows[:width]
