@@ -85,7 +85,7 @@ func TestOpenRefusesWhatItCannotRead(t *testing.T) {
 	_, err := sysremote.Open(n.database("other", plain).path, sysremote.Options{})
 	n.refused(err, "not a dbremote site")
 	hq := n.top(plain, sysremote.Setup{})
-	hq.write("UPDATE sysremotesite SET format = 2")
+	hq.write("UPDATE sysremotesite SET format = format + 1")
 	_, err = sysremote.Open(hq.path, sysremote.Options{})
 	n.refused(err, "upgrade")
 }

@@ -317,7 +317,7 @@ func TestAFormerProgramsSiteKeepsItsTablesBack(t *testing.T) {
 			n := newNet(t)
 			hq, shop := n.restricted("sqlite", ledger, restrictions["excluded"])
 			hq.write(`DROP TRIGGER sysremotemarker_2;
-				UPDATE sysremotesite SET revision = revision + 1, catalog = json_remove(catalog, '$.marked', '$.tables[1].object_id')`)
+				UPDATE sysremotesite SET format = 1, catalog = json_remove(catalog, '$.tables[1].object_id')`)
 			if runsFirst {
 				n.settle()
 			}

@@ -25,8 +25,6 @@ type Catalog struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// GlobalKeys is set if init --global-keys was given, which holds for later tables too.
 	GlobalKeys bool `json:"global_keys,omitempty"`
-	// Marked is set once the tables that are kept back have been given object ids. A site of format 1 starts without.
-	Marked bool `json:"marked,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
 	Publications  []*Publication `json:"publications,omitempty"`

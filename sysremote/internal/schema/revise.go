@@ -73,6 +73,5 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {
 		return err
 	}
-	c.Marked = true
 	return tx.DB.Schema().Mark(c.Tables, provenance.Traced(c))
 }

@@ -17,9 +17,6 @@ import (
 // unless a table waits for that. With logging set, the caller is about to log the captured changes.
 func screeningDue(tx *site.ControlTx, logging bool) (bool, error) {
 	c := tx.Catalog()
-	if !c.Marked && slices.ContainsFunc(c.Tables, func(t *catalog.Table) bool { return provenance.KeptBack(c, t) }) {
-		return true, nil
-	}
 	if len(awaiting(c, catalog.AwaitsLoad)) > 0 {
 		if loaded, err := parentApplied(tx); loaded || err != nil {
 			return loaded, err

@@ -88,7 +88,7 @@ func Get[T any](s *Site, work func(*ControlTx) (T, error)) (result T, err error)
 // Write runs work with the write lock, and commits unless work fails or ctx has ended. After a collision
 // with the application, work is run again, so it must keep nothing from a run that was rolled back.
 func (s *Site) Write(ctx context.Context, work func(*ControlTx) error) error {
-	err := s.transact(ctx, s.db.Begin, withCatalog(work))
+	err := s.transact(ctx, s.db.Begin, withCatalog(upgraded(work)))
 	if lack, ok := errors.AsType[*engine.PrivilegeError](err); ok {
 		return &missingPrivilege{error: err, stop: &StoppedError{Cause: lack.Cause, Remedy: lack.Remedy}}
 	}
@@ -109,6 +109,19 @@ func withCatalog(work func(*ControlTx) error) func(*ControlTx) error {
 			return err
 		}
 		return work(tx)
+	}
+}
+
+// upgraded has the first write to a site of an older format upgrade its control tables.
+func upgraded(work func(*ControlTx) error) func(*ControlTx) error {
+	return func(tx *ControlTx) error {
+		if !tx.site.stamp.Outdated {
+			return work(tx)
+		}
+		if err := tx.Store.Upgrade(); err != nil {
+			return err
+		}
+		return withCatalog(work)(tx)
 	}
 }
 

@@ -24,6 +24,8 @@ type Stamp struct {
 	// Revision grows with each change, and Fingerprint is that of the schema which the catalog describes.
 	Revision    int64
 	Fingerprint string
+	// Outdated is set until [Store.Upgrade] has run on a site of an older format. Such a site has no fingerprint.
+	Outdated bool
 }
 
 // Catalogs stores the site's catalog, which is one row.
@@ -39,6 +41,8 @@ func (s Catalogs) Stamp() (Stamp, error) {
 		return Stamp{}, errors.New("sysremotesite was emptied: restore the database, or extract this site again")
 	case row[0].Int() > Format:
 		return Stamp{}, errNewer(row[0].Int())
+	case row[0].Int() < Format:
+		return Stamp{Revision: row[1].Int(), Outdated: true}, nil
 	}
 	return Stamp{Revision: row[1].Int(), Fingerprint: row[2].Bytes()}, nil
 }

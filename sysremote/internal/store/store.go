@@ -9,8 +9,8 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// Format is the version of the control tables that this package reads and writes.
-const Format = 1
+// Format is the version of the control tables that this package writes. It reads the older ones too, until [Store.Upgrade].
+const Format = 2
 
 // A Store is the control tables of one database, with a field for each group of them.
 type Store struct {
@@ -95,6 +95,17 @@ func (s *Store) Create() error {
 		return err
 	}
 	return s.exec("INSERT INTO sysremotecounter SELECT 1, 0, 0, 0, coalesce(max(id), 0) FROM sysremoteexception")
+}
+
+// Upgrade brings the control tables of an older format to this one. It forgets the
+// fingerprint, so that the schema is described afresh, with all that this program knows to ask.
+func (s *Store) Upgrade() error {
+	for _, table := range tables() {
+		if err := s.db.CreateControl(table); err != nil {
+			return err
+		}
+	}
+	return s.exec("UPDATE sysremotesite SET format = ?, revision = revision + 1, fingerprint = ''", change.Int(Format))
 }
 
 // DropReceived removes a peer's stored messages, and the verifications that they may be part of.
