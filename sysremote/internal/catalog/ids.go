@@ -52,12 +52,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		}
 	}
 	t.Former = t.formerBeside(columns)
-	keys := slices.Clone(described.ForeignKeys)
-	for i, key := range keys {
-		keys[i].Partial = slices.ContainsFunc(t.ForeignKeys, func(known ForeignKey) bool {
-			return known.Partial && SameName(known.Table, key.Table)
-		})
-	}
+	keys := t.keysBeside(columns, described.ForeignKeys)
 	if !t.Inherited {
 		t.Key, t.Uniques = described.Key, described.Uniques
 	} else {
@@ -132,13 +127,6 @@ func (t *Table) Narrowed(keep func(column int) bool) *Table {
 	}
 	n.Key, n.Uniques = t.rearranged(n.Columns)
 	return n
-}
-
-// NarrowedKey returns one of t's foreign keys as it is in the narrowed table, and false if a column is missing there.
-func (t *Table) NarrowedKey(key ForeignKey, narrowed *Table) (ForeignKey, bool) {
-	var ok bool
-	key.Columns, ok = t.positionsIn(narrowed.Columns, key.Columns)
-	return key, ok
 }
 
 // Clone returns a copy that shares nothing with c.

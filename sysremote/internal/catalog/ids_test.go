@@ -71,7 +71,7 @@ func TestAdoptKeepsWhatTheConsolidatedSiteSaid(t *testing.T) {
 	equal(t, "columns", ids(got), []change.ColumnID{firstAtRemote, 3, 2})
 	equal(t, "key", got.Key, []int{2})
 	equal(t, "uniques", got.Uniques, []Unique{{Columns: []int{2}}, {Columns: []int{1}}})
-	equal(t, "foreign keys", got.ForeignKeys, []ForeignKey{{Table: "REGION", Partial: true}, {Table: "other"}})
+	equal(t, "foreign keys", got.ForeignKeys, []ForeignKey{{Table: "REGION", Partial: true, Inherited: true}, {Table: "other"}})
 }
 
 func TestNarrowedDropsWhatNeedsAHiddenColumn(t *testing.T) {
@@ -118,4 +118,24 @@ func TestACloneSharesNothing(t *testing.T) {
 	equal(t, "clone", clone, c)
 	clone.Tables[0].Columns[0].Name, clone.Peers[0].Name = "x", "x"
 	equal(t, "original", c, &Catalog{Tables: []*Table{customer()}, Peers: []*Peer{{Name: "shop"}}})
+}
+
+func TestInheritedForeignKeysOutliveASchemaThatLacksThem(t *testing.T) {
+	above := &Table{ID: 1, Name: "t", Columns: []Column{{ID: 1, Name: "hidden"}, {ID: 2, Name: "a"}, {ID: 3, Name: "b"}}}
+	defined := above.Narrowed(func(i int) bool { return i > 0 })
+	for _, key := range []ForeignKey{
+		{Columns: []int{1, 2}, Table: "p", OnDelete: SetNull, NullColumns: []int{2}},
+		{Columns: []int{2}, Table: "q", OnUpdate: Cascade},
+	} {
+		key, _ = above.NarrowedKey(key, defined)
+		defined.ForeignKeys = append(defined.ForeignKeys, key)
+	}
+	c := &Catalog{Depth: 1}
+	c.Inherit(Pair{Defined: defined})
+	described := &Table{Name: "t", Columns: []Column{{Name: "b"}, {Name: "a"}}, ForeignKeys: []ForeignKey{{Columns: []int{1, 0}, Table: "p"}}}
+	c.Adopt(described)
+	equal(t, "foreign keys", c.Adopt(described).ForeignKeys, []ForeignKey{
+		{Columns: []int{1, 0}, Table: "p", Inherited: true, OnDelete: SetNull, NullColumns: []int{0}},
+		{Columns: []int{0}, Table: "q", Inherited: true, OnUpdate: Cascade},
+	})
 }

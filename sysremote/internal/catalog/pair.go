@@ -87,7 +87,10 @@ func (c *Catalog) Joined(p Pair) []Column {
 // Columns that this site has added keep their ids.
 func (c *Catalog) Inherit(p Pair) {
 	t, known := *p.Defined, p.Here
-	t.Columns, t.Ahead = slices.Clone(t.Columns), p.Ahead
+	t.Columns, t.ForeignKeys, t.Ahead = slices.Clone(t.Columns), slices.Clone(t.ForeignKeys), p.Ahead
+	for i := range t.ForeignKeys {
+		t.ForeignKeys[i].Inherited = true
+	}
 	c.Tables = slices.DeleteFunc(c.Tables, func(gone *Table) bool { return gone.ID == t.ID && gone != known })
 	if known == nil {
 		if c.Tables = append(c.Tables, &t); p.Ahead {
@@ -112,6 +115,7 @@ func (c *Catalog) Inherit(p Pair) {
 		kept, here := slices.Clone(t.Columns), p.Renumbered(known)
 		kept = slices.DeleteFunc(kept, func(column Column) bool { return here.Position(column.ID) < 0 })
 		t.Key, t.Uniques = t.rearranged(kept)
+		t.ForeignKeys = t.keysIn(kept)
 		t.Former, t.Columns = t.formerBeside(kept), kept
 	}
 	t.Former = (&Table{Columns: slices.Concat(t.Former, known.Former, known.Columns)}).formerBeside(t.Columns)

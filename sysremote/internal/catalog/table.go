@@ -100,6 +100,8 @@ type ForeignKey struct {
 	References []string `json:"references"`
 	// Partial is set at a remote whose share may lack the rows referred to.
 	Partial bool `json:"partial,omitempty"`
+	// Inherited is set if the consolidated site has the key, whether or not this site's database declares it.
+	Inherited bool `json:"inherited,omitempty"`
 	// OnDelete and OnUpdate say what becomes of the rows that refer to one which is deleted, or gets another key.
 	OnDelete Action `json:"on_delete,omitempty"`
 	OnUpdate Action `json:"on_update,omitempty"`

@@ -21,7 +21,8 @@ type Capture interface {
 	Waiting() (int64, error)
 	// Read passes on captured changes in order, from a position that an earlier Read
 	// returned or from 0: inserts, updates and deletes with whole rows, and a Commit
-	// wherever one is proved. It stops at the end, which is a commit that it does not pass on.
+	// wherever one is proved. That has the flag [change.Atomic] if it is known to end exactly one transaction.
+	// Read stops at the end, which is a commit that it passes on only if it has that flag.
 	// Without [Facts.ConcurrentWrites], it also stops soon after each has returned false.
 	// It needs a transaction from Begin; the next Read may be in another process.
 	Read(from int64, each func(*change.Change) (more bool, err error)) (position int64, end bool, err error)

@@ -26,6 +26,13 @@ type Rows interface {
 	// Orphans counts the rows whose foreign key refers to no row. If among is not
 	// nil, it looks only at rows whose key has one of those values, given in the key's order.
 	Orphans(key catalog.ForeignKey, among []change.Row) (int64, error)
+	// Referring calls each for every row whose foreign key has these values, which are the parent's, in the order of
+	// key.Columns. They are compared as the parent does, and NULL matches nothing. each may use the DB, but not to write
+	// this table. Many calls in one transaction must not cost a scan each, also between writes to the table.
+	Referring(key catalog.ForeignKey, values change.Row, each func(change.Row) error) error
+	// Referred returns the whole row that a foreign key with these values refers to, with the columns that
+	// [Schema.Describe] gives its table. It returns nil if there is none, or a value does not fit the parent's type.
+	Referred(key catalog.ForeignKey, values change.Row) (change.Row, error)
 	// Form says how a column converts what it is given. AsUnknown is always a safe answer.
 	Form(column int) (Form, error)
 	Expressions

@@ -45,11 +45,28 @@ func TestALongValueThatAnUpdateLeavesAloneIsCaptured(t *testing.T) {
 }
 
 func TestACommitIsPassedOnOnlyBetweenTransactions(t *testing.T) {
-	onSite(t, simple, func(s *site) {
+	onEach(t, func(t *testing.T, k kind) {
+		s := k.site(t, simple)
 		s.app.SetMaxIdleConns(0) // Each write has a new connection, which is what proves a commit on SQLite.
 		s.write("BEGIN; INSERT INTO t VALUES(1, 'a'); INSERT INTO t VALUES(2, 'b'); COMMIT")
 		s.write("INSERT INTO t VALUES(3, 'c')")
-		s.within(func() { equal(s, strings.Join(s.read(), "; "), "+t[1 'a']; +t[2 'b']; commit; +t[3 'c']") })
+		want := "+t[1 'a']; +t[2 'b']; commit; +t[3 'c']"
+		if k.mark == "" {
+			want = "+t[1 'a']; +t[2 'b']; commit whole; +t[3 'c']; commit whole"
+		}
+		s.within(func() { equal(s, strings.Join(s.read(), "; "), want) })
+	})
+}
+
+func TestAKnownTransactionEndsWithAnAtomicCommit(t *testing.T) {
+	onEach(t, func(t *testing.T, k kind) {
+		s := k.site(t, simple)
+		s.write("BEGIN; INSERT INTO t VALUES(1, 'a'); INSERT INTO t VALUES(2, 'b');" + k.mark + "COMMIT")
+		s.write("BEGIN;" + k.mark + "COMMIT")
+		s.write("BEGIN; INSERT INTO t VALUES(3, 'c');" + k.mark + "COMMIT")
+		s.within(func() {
+			equal(s, strings.Join(s.read(), "; "), "+t[1 'a']; +t[2 'b']; commit whole; +t[3 'c']; commit whole")
+		})
 	})
 }
 

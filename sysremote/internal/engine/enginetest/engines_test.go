@@ -21,12 +21,14 @@ type kind struct {
 	create func(t *testing.T) (app *sql.DB, open func() (engine.DB, error))
 	// autoKey is the type of a key that the database picks, and bytes that of a blob.
 	autoKey, bytes string
+	// mark is what an application writes so that the end of its transaction is known.
+	mark string
 	// afterInsert returns a trigger on a table, which runs one statement for each new row.
 	afterInsert func(table, statement string) string
 }
 
 var kinds = []kind{{
-	name: "sqlite", create: createSQLite, autoKey: "INTEGER PRIMARY KEY", bytes: "BLOB",
+	name: "sqlite", create: createSQLite, autoKey: "INTEGER PRIMARY KEY", bytes: "BLOB", mark: "INSERT INTO sysremotecommit DEFAULT VALUES;",
 	afterInsert: func(table, statement string) string {
 		return fmt.Sprintf("CREATE TRIGGER after_%s AFTER INSERT ON %[1]s BEGIN %s; END;", table, statement)
 	},

@@ -22,10 +22,14 @@ func outline(t *catalog.Table) string {
 	for _, column := range t.Columns {
 		names = append(names, column.Name)
 	}
-	return fmt.Sprint(names, t.Key, len(t.Uniques), t.ForeignKeys, t.Unfit)
+	keys := []string{}
+	for _, key := range t.ForeignKeys {
+		keys = append(keys, fmt.Sprintf("%v %s %v", key.Columns, key.Table, key.References))
+	}
+	return fmt.Sprint(names, t.Key, len(t.Uniques), keys, t.Unfit)
 }
 
-const wholeOutline = "[id u up secret] [0] 2 [{[2] parent [id] false}]"
+const wholeOutline = "[id u up secret] [0] 2 [[2] parent [id]]"
 
 func TestDescribeFindsWhatIdentifiesARow(t *testing.T) {
 	const more = `CREATE TABLE pair(a text, b bigint, PRIMARY KEY(b, a)); CREATE TABLE coded(v text, code text NOT NULL UNIQUE);

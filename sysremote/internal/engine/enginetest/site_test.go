@@ -210,6 +210,10 @@ func (s *site) tell(story *[]string) func(*change.Change) (bool, error) {
 	return func(c *change.Change) (bool, error) {
 		told := "commit"
 		switch table := (&catalog.Catalog{Tables: s.tables}).TableByID(c.Table); c.Op {
+		case change.Commit:
+			if c.Flags == change.Atomic {
+				told = "commit whole"
+			}
 		case change.Insert:
 			told = fmt.Sprint("+", table.Name, c.New)
 		case change.Update:
@@ -241,7 +245,7 @@ func (s *site) wantCaptured(want string) {
 }
 
 func withoutCommits(story []string) string {
-	return strings.Join(slices.DeleteFunc(story, func(told string) bool { return told == "commit" }), "; ")
+	return strings.Join(slices.DeleteFunc(story, func(told string) bool { return strings.HasPrefix(told, "commit") }), "; ")
 }
 
 var (

@@ -86,7 +86,12 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 		found, err = s.next()
 	}
 	defer c.closeStream()
-	for last := int64(0); found && err == nil; found, err = s.next() {
+	var last int64
+	commit := func() error {
+		_, err := each(&change.Change{Op: change.Commit, Flags: change.Atomic})
+		return err
+	}
+	for ; found && err == nil; found, err = s.next() {
 		if s.incomplete != nil {
 			addTo(&c.missed, s.incomplete.Name)
 		}
@@ -94,7 +99,7 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 			continue
 		}
 		if last != 0 && last != s.transactions {
-			if _, err := each(&change.Change{Op: change.Commit}); err != nil {
+			if err := commit(); err != nil {
 				return 0, false, err
 			}
 		}
@@ -102,6 +107,9 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 		if _, err := each(&s.change); err != nil {
 			return 0, false, err
 		}
+	}
+	if err == nil && last != 0 {
+		err = commit()
 	}
 	if err != nil {
 		return 0, false, err

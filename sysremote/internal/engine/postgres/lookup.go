@@ -5,11 +5,11 @@ import (
 	"strconv"
 )
 
-// scansBeforeLookup is how often a transaction scans a table for a whole value before it indexes the table.
+// scansBeforeLookup is how often a transaction scans a table for the same terms before it indexes the table.
 const scansBeforeLookup = 4
 
-// lookups stand in for the index that a table without a key lacks. Each is a temporary table of
-// digests and places, which hold for one transaction. It may list too many: the rows are still compared.
+// lookups stand in for an index that a table lacks, on its whole value or on a foreign key. Each is a temporary table
+// of values and places, which hold for one transaction. It may list too many: the rows are still compared.
 type lookups struct {
 	tables map[string]map[string]*lookup
 	made   int
@@ -35,9 +35,9 @@ func (all *lookups) has(s *tableInfo) bool {
 	return false
 }
 
-// lookUp returns the start of a condition that narrows the search for a row's text, or "".
-func (all *lookups) lookUp(main *session, s *tableInfo, columns []int, text string) (string, error) {
-	list := s.list("t.", columns)
+// lookUp returns the start of a condition that narrows the search for the rows whose terms have the given values, or "".
+func (all *lookups) lookUp(main *session, s *tableInfo, terms []string, given string) (string, error) {
+	list := commas(terms)
 	if all.tables == nil {
 		all.tables = map[string]map[string]*lookup{}
 	}
@@ -52,16 +52,21 @@ func (all *lookups) lookUp(main *session, s *tableInfo, columns []int, text stri
 	if l.scans++; l.scans <= scansBeforeLookup {
 		return "", nil
 	}
+	columns := make([]string, len(terms))
+	for i := range columns {
+		columns[i] = "v" + strconv.Itoa(i)
+	}
 	if l.name == "" {
 		all.made++
 		l.name = "pg_temp." + ourName + "lookup" + strconv.Itoa(all.made)
-		l.fill = fmt.Sprintf("INSERT INTO %s SELECT hashtextextended(%s, 0), t.ctid FROM %s t", l.name, rowText(list), s.only)
-		const create = "CREATE TABLE %s (digest bigint, place tid) ON COMMIT DROP; %s; CREATE INDEX ON %[1]s (digest)"
-		if err := main.exec(fmt.Sprintf(create, l.name, l.fill)); err != nil {
+		selected := "SELECT " + list + ", t.ctid FROM " + s.only + " t"
+		l.fill = "INSERT INTO " + l.name + " " + selected
+		const create = "CREATE TEMP TABLE %s (%s, place) ON COMMIT DROP AS %s; CREATE INDEX ON %[1]s (%[2]s); ANALYZE %[1]s"
+		if err := main.exec(fmt.Sprintf(create, l.name, commas(columns), selected)); err != nil {
 			return "", err
 		}
 	}
-	return "t.ctid = ANY (ARRAY(SELECT place FROM " + l.name + " WHERE digest = hashtextextended(" + text + ", 0))) AND ", nil
+	return "t.ctid = ANY (ARRAY(SELECT place FROM " + l.name + " WHERE (" + commas(columns) + ") = (" + given + "))) AND ", nil
 }
 
 // addRow adds a row that has just been written to its table's lookups.

@@ -31,7 +31,7 @@ func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row) error
 	if restored == "" {
 		return false, err
 	}
-	return true, r.scan(" WHERE age(t.xmin) BETWEEN 0 AND age('"+restored+"'::xid) - 1", each)
+	return true, r.scan(" WHERE age(t.xmin) BETWEEN 0 AND age('"+restored+"'::xid) - 1", nil, each)
 }
 
 // Salt is 0: waiting changes are in the replication slot, which no backup holds.

@@ -62,15 +62,18 @@ func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, erro
 	// Whole values are compared as text, which is exact, and works for json and others that have no =.
 	columns := present(identity)
 	given := rowText(commas(mapped(columns, func(i int) string { return d.stored(i, identity[i]) })))
-	equal := rowText(s.list("t.", columns)) + " = " + given
+	stored := rowText(s.list("t.", columns))
+	equal := stored + " = " + given
 	if !r.db.tx.writing {
 		return equal, nil
 	}
-	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, columns, given)
+	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, []string{hashSQL(stored)}, hashSQL(given))
 	return narrowed + equal, err
 }
 
 func rowText(list string) string { return `(ROW(` + list + `)::text COLLATE "C")` }
+
+func hashSQL(text string) string { return "hashtextextended(" + text + ", 0)" }
 
 // oldestFirst picks, of two rows that share a deferrable key, the one that had it first.
 const oldestFirst = " ORDER BY age(t.xmin) DESC, t.ctid"
@@ -106,9 +109,9 @@ const (
 	fetchBytes = 1 << 20
 )
 
-func (r *rows) Scan(each func(change.Row) error) error { return r.scan("", each) }
+func (r *rows) Scan(each func(change.Row) error) error { return r.scan("", nil, each) }
 
-func (r *rows) scan(where string, each func(change.Row) error) error {
+func (r *rows) scan(where string, args [][]byte, each func(change.Row) error) error {
 	s, err := r.info()
 	if err != nil {
 		return err
@@ -120,7 +123,7 @@ func (r *rows) scan(where string, each func(change.Row) error) error {
 		hold = "WITH HOLD "
 	}
 	query := "SELECT " + s.all() + " FROM " + s.only + " t" + where
-	if err := session.exec("DECLARE " + cursor + " NO SCROLL CURSOR " + hold + "FOR " + query); err != nil {
+	if _, err := session.unprepared("DECLARE "+cursor+" NO SCROLL CURSOR "+hold+"FOR "+query, args...); err != nil {
 		return err
 	}
 	defer func() { _ = session.exec("CLOSE " + cursor) }() // If this fails, so has the transaction.

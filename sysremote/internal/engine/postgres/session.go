@@ -87,8 +87,8 @@ func (s *session) exec(sql string) error {
 }
 
 // unprepared runs one statement that will not come again, and returns its rows. The server refuses text that holds two.
-func (s *session) unprepared(sql string) ([][][]byte, error) {
-	result := s.conn.PgConn().ExecParams(context.Background(), sql, nil, nil, nil, nil).Read()
+func (s *session) unprepared(sql string, args ...[]byte) ([][][]byte, error) {
+	result := s.conn.PgConn().ExecParams(context.Background(), sql, args, nil, nil, nil).Read()
 	return result.Rows, s.server.explain(result.Err)
 }
 

@@ -42,6 +42,8 @@ type tableInfo struct {
 	uniques []uniqueIndex
 	// replicaTriggers is set if a trigger fires on replicated changes too.
 	replicaTriggers bool
+	// references are the foreign keys that have been searched by.
+	references []*reference
 	// batchSize is how many changes Apply tries at once. It shrinks after a failure.
 	batchSize int
 }

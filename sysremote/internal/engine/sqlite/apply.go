@@ -86,7 +86,7 @@ func (b *batchWriter) apply(changes []change.Change) (size, made int, err error)
 	within := b.db.conn.InTransaction()
 	var n int64
 	switch op := changes[0].Op; {
-	case b.writer.finder.indexed():
+	case b.writer.finder.indexed(), b.hashesChildren():
 	case op == change.Insert:
 		size, n, err = b.insert(changes)
 	case (op == change.Update || op == change.Delete) && b.keyIsRowid():

@@ -54,7 +54,7 @@ func (db *database) Exec(sql string, args ...change.Value) (int64, error) {
 	switch start := strings.TrimSpace(sql); {
 	case hasPrefix(start, "CREATE") || hasPrefix(start, "DROP") || hasPrefix(start, "ALTER"):
 		db.ddl.invalidate()
-	case len(db.scratch.lookups) > 0 && !strings.Contains(catalog.Fold(sql), prefix):
+	case len(db.scratch.lookups)+len(db.scratch.children) > 0 && !strings.Contains(catalog.Fold(sql), prefix):
 		db.scratch.markIndexesPartial()
 	}
 	return db.conn.Exec(sql, args...)

@@ -92,7 +92,7 @@ type foreignKey struct {
 }
 
 // actionWrites reports whether a foreign key action writes the child's rows.
-func actionWrites(action string) bool { return action != "NO ACTION" && action != "RESTRICT" }
+func actionWrites(action string) bool { return catalog.ActionOf(action) != catalog.NoAction }
 
 // declaredKeys returns a table's foreign keys, except those whose parent table or columns do not exist.
 func (ps *parsedSchema) declaredKeys(child string) ([]foreignKey, error) {
@@ -153,7 +153,8 @@ func (ps *parsedSchema) foreignKeys(table *catalog.Table) ([]catalog.ForeignKey,
 		columns := mapped(r.from, table.Column)
 		generated := func(name string) bool { return parent.columns[parent.column(name)].generated != nil }
 		if !slices.Contains(columns, -1) && !slices.ContainsFunc(r.to, generated) {
-			keys = append(keys, catalog.ForeignKey{Columns: columns, Table: r.parent, References: r.to})
+			keys = append(keys, catalog.ForeignKey{Columns: columns, Table: r.parent, References: r.to,
+				OnDelete: catalog.ActionOf(r.onDelete), OnUpdate: catalog.ActionOf(r.onUpdate)})
 		}
 	}
 	return keys, nil

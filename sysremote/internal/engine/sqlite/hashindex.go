@@ -143,13 +143,18 @@ func (s *scratch) markIndexesPartial() {
 			k.markPartial()
 		}
 	}
+	for _, list := range s.children {
+		for _, x := range list {
+			if x.filled {
+				x.filled, x.work = false, 0
+			}
+		}
+	}
 }
 
 func (s *scratch) forgetLookups() {
-	for _, list := range s.lookups {
-		if slices.ContainsFunc(list, func(k *lookup) bool { return k.index != "" }) {
-			s.close()
-		}
+	if s.indexes > 0 {
+		s.close()
 	}
-	s.lookups = nil
+	s.lookups, s.children = nil, nil
 }

@@ -112,12 +112,12 @@ func (r *captureReader) handle(e *entry) {
 	if e.total.Kind() == change.Integer {
 		// Old versions count in 32 bits, and nothing is proved across the wrap.
 		if 0 <= e.total.Int() && e.total.Int() <= r.total {
-			r.commit()
+			r.commit(0)
 		}
 		r.total = e.total.Int()
 	}
 	if e.kind == commitMark && len(r.pending) == 0 {
-		r.commit()
+		r.commit(change.Atomic)
 	}
 	if e.table == nil || e.kind == intended {
 		return
@@ -139,14 +139,14 @@ func (r *captureReader) handle(e *entry) {
 	}
 }
 
-func (r *captureReader) commit() {
+func (r *captureReader) commit(flags change.Flags) {
 	for _, t := range r.withCandidates {
 		t.candidates, t.listed = nil, false
 	}
 	r.withCandidates, r.pending = r.withCandidates[:0], nil
 	if r.uncommitted {
 		r.uncommitted = false
-		r.change = change.Change{Op: change.Commit}
+		r.change = change.Change{Op: change.Commit, Flags: flags}
 		r.deliver()
 	}
 }

@@ -105,7 +105,7 @@ func TestOrphans(t *testing.T) {
 	s := newSite(t, `CREATE TABLE p(a COLLATE NOCASE, b INT, PRIMARY KEY(b, a)); CREATE TABLE c(x, y, FOREIGN KEY(y, x) REFERENCES P);
 		INSERT INTO p VALUES('a', 1); INSERT INTO c VALUES('A', '1'), ('b', 1), ('b', 1), ('c', 1), (NULL, 2)`)
 	key := s.table("c").ForeignKeys[0]
-	equal(t, fmt.Sprint(key), "{[1 0] p [b a] false}")
+	equal(t, fmt.Sprintf("%v %s %v", key.Columns, key.Table, key.References), "[1 0] p [b a]")
 	equal(t, must(s.rows("c").Orphans(key, nil)), 3)
 	equal(t, must(s.rows("c").Orphans(key, []change.Row{})), 0)
 	equal(t, must(s.rows("c").Orphans(key, []change.Row{row(1, "b"), row(1, "a"), row(1.0, "b")})), 2)

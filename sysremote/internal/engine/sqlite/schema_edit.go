@@ -56,6 +56,7 @@ func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) er
 		return failure
 	}
 	if failure != nil && (needsUndo == nil || needsUndo()) {
+		e.db.scratch.markIndexesPartial()
 		err = e.run("ROLLBACK TO " + savepoint)
 	}
 	return cmp.Or(err, e.db.conn.Run("RELEASE "+savepoint), failure)

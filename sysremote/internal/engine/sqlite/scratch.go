@@ -20,8 +20,9 @@ type scratch struct {
 	// evaluators holds those whose tables exist, and indexes counts the hash indexes.
 	evaluators map[string]bool
 	indexes    int
-	// lookups holds each table's, by its name.
-	lookups map[string][]*lookup
+	// lookups and children hold each table's, by its name.
+	lookups  map[string][]*lookup
+	children map[string][]*childIndex
 }
 
 func (s *scratch) open() (*conn.Conn, error) {

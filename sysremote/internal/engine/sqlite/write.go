@@ -65,6 +65,34 @@ func (w rowWriter) exec(sql string) (int64, error) {
 	return n, w.classify(err, within)
 }
 
+// store is exec for an insert or an update of one row.
+func (w rowWriter) store(sql string) (int64, error) {
+	if !w.hashesChildren() {
+		return w.exec(sql)
+	}
+	if stored, err := w.storeReturning(sql); stored == nil {
+		return 0, err
+	}
+	return 1, nil
+}
+
+// storeReturning returns the row as it was stored, or nil if none was.
+func (w rowWriter) storeReturning(sql string) (change.Row, error) {
+	within := w.db.conn.InTransaction()
+	var written change.Row
+	err := w.db.conn.Query(sql+" RETURNING "+w.placeAndRow(), w.args, func(row change.Row) error {
+		written = slices.Clone(row)
+		return nil
+	})
+	if err != nil || written == nil {
+		return nil, w.classify(err, within)
+	}
+	if err := w.addChild(written); err != nil {
+		return nil, err
+	}
+	return written[len(written)-len(w.names):], nil
+}
+
 // classify returns a broken constraint as the contract's error. One that has ended the transaction stays a plain failure.
 func (w rowWriter) classify(err error, within bool) error {
 	if err == nil {
@@ -115,7 +143,7 @@ func (w rowWriter) insert(row change.Row) error {
 	if err := w.prepareInsert(row); err != nil {
 		return err
 	}
-	if _, err := w.exec(w.insertSQL(row, 1)); err != nil {
+	if _, err := w.store(w.insertSQL(row, 1)); err != nil {
 		return err
 	}
 	return w.finder.addToIndexes(w.db.conn.LastRowid())
@@ -125,13 +153,7 @@ func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 	if err := w.prepareInsert(row); err != nil {
 		return nil, err
 	}
-	within := w.db.conn.InTransaction()
-	var stored change.Row
-	err := w.db.conn.Query(w.insertSQL(row, 1)+" RETURNING "+commas(w.names), w.args, func(row change.Row) error {
-		stored = slices.Clone(row)
-		return nil
-	})
-	return stored, w.classify(err, within)
+	return w.storeReturning(w.insertSQL(row, 1))
 }
 
 // locate sets args to the values present in set, and then those that pick one row with that identity. It returns the
@@ -175,7 +197,7 @@ func (w rowWriter) update(identity, set change.Row) (bool, error) {
 		return false, err
 	}
 	clause := w.conflictClause()
-	n, err := w.exec(w.cachedSQL("update"+clause+where, set, func() string {
+	n, err := w.store(w.cachedSQL("update"+clause+where, set, func() string {
 		return "UPDATE" + clause + " " + w.schema.sql() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
 	}))
 	if err != nil || n == 0 {

@@ -59,6 +59,8 @@ func (l relationList) describe(r *relation) *catalog.Table {
 		if target := l.referencedTable(r, c); target != nil {
 			t.ForeignKeys = append(t.ForeignKeys, catalog.ForeignKey{
 				Columns: positions(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys),
+				OnDelete: catalog.ActionOf(foreignKeyActions[c.OnDelete]), OnUpdate: catalog.ActionOf(foreignKeyActions[c.OnUpdate]),
+				NullColumns: positions(c.someNullKeys()),
 			})
 		}
 	}
@@ -71,6 +73,14 @@ func (l relationList) referencedTable(r *relation, c constraint) *relation {
 	isInCatalog := target != nil && l.table(target.catalogName()) == target
 	if isInCatalog && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
 		return target
+	}
+	return nil
+}
+
+// someNullKeys returns the columns that a foreign key's ON DELETE sets, unless it sets all.
+func (c constraint) someNullKeys() []int {
+	if slices.ContainsFunc(c.Keys, func(number int) bool { return !slices.Contains(c.NullKeys, number) }) {
+		return c.NullKeys
 	}
 	return nil
 }

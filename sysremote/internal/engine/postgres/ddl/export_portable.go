@@ -80,6 +80,11 @@ func (e *exporter) portableConstraints(r *relation, t *portable.Table) {
 			e.dump.Portable.Lack("The constraint %s of %s", c.Name, t.Name)
 			continue
 		}
+		if len(c.someNullKeys()) > 0 {
+			// Standard SQL would empty the other columns too.
+			c.OnDelete = ""
+			e.dump.Portable.Lack("The ON DELETE action of the constraint %s of %s", c.Name, t.Name)
+		}
 		t.ForeignKeys = append(t.ForeignKeys, portable.ForeignKey{
 			Columns: r.names(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys),
 			OnUpdate: foreignKeyActions[c.OnUpdate], OnDelete: foreignKeyActions[c.OnDelete], Deferred: c.Deferred,

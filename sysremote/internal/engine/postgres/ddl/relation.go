@@ -72,6 +72,8 @@ type constraint struct {
 	Deferred           bool
 	Index, Target      uint32
 	Keys, TargetKeys   []int
+	// NullKeys are the columns that ON DELETE SET NULL or SET DEFAULT names, if it names any.
+	NullKeys []int
 }
 
 type trigger struct {
@@ -150,7 +152,7 @@ const indexesSQL = `
 
 const constraintsSQL = `
 	SELECT oid::int8, conname AS name, contype AS kind, pg_get_constraintdef(oid) AS sql, confupdtype AS onupdate,
-		confdeltype AS ondelete,
+		confdeltype AS ondelete, to_jsonb(pg_constraint)->'confdelsetcols' AS nullkeys,
 		condeferred AS deferred, conindid::int8 AS index, confrelid::int8 AS target, conkey AS keys, confkey AS targetkeys
 	FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u', 'f', 'c', 'x') AND conparentid = 0
 		AND (conislocal OR NOT c.relispartition)`
