@@ -2,12 +2,13 @@
 //
 // A [Session] is one database transaction, and gives an [Applier] for each direction:
 //
-//   - A remote's changes are judged (from_remote*.go). conflict.go decides who wins when both sites changed a row, and
-//     hold.go which changes are not applied at all. Whatever loses is kept as an exception (exception.go). Where the remote
-//     may now have a row otherwise than this site, the row is restated: its present value is logged for the remote.
+//   - A remote's changes are judged (from_remote*.go). identity.go finds the rows that the remote means, picked_id.go settles
+//     ids that collide, and foreign_key_*.go keeps children with their parents. conflict.go decides who wins when both sites
+//     changed a row, and hold*.go which changes are not applied at all. Whatever loses is kept as an exception (exception.go).
+//     Where the remote may now have a row otherwise than this site, the row is restated: its present value is logged for the remote.
 //   - The consolidated site's changes are obeyed (from_consolidated*.go). Where that fails, the row is asked for again.
 //
-// Both need to know what this site had logged that the peer had not seen when it made a change (unseen.go).
+// Both need to know what this site had logged that the peer had not seen when it made a change (unseen*.go).
 //
 // The other files serve rarer events: changes made before a change of schema (old_schema.go), a remote's own rows when its
 // share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (upload.go), a
@@ -40,6 +41,13 @@ type Session struct {
 	Held int64
 	// Dangling, if set, is told of every change made.
 	Dangling *DanglingCheck
+	// HeldWhole is needed for a remote's changes, and outlasts the session.
+	HeldWhole *HeldWhole
+	// PickID, if set, uses up one of this site's ids for a table with global keys.
+	PickID func(*catalog.Table) (int64, error)
+
+	// parents, if set, is told of every change made.
+	parents *parentRules
 }
 
 // A LogPosition says where in the peer's log some changes stand.
@@ -52,6 +60,8 @@ type LogPosition struct {
 	Time int64
 	// Seen is how far the peer had applied our log when it logged them.
 	Seen offsets.Vector
+	// Atomic is set if they end a transaction that is to be applied or held whole.
+	Atomic bool
 }
 
 // An Applier applies one peer's transactions in a Session.
@@ -61,6 +71,7 @@ type Applier interface {
 	// Commit ends the transaction.
 	Commit() error
 	// Close closes the Log. The peer's LogReceived must be stored by then, as restatements carry it.
+	// The error may be [ErrRedo].
 	Close() error
 }
 
@@ -79,22 +90,30 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 
 // logWrite logs what has really happened to a row. old is nil for an insert, and updated for a delete.
 func (s *Session) logWrite(t *route.Table, old, updated change.Row, writtenAt int64) error {
-	c := change.Change{Op: change.Update, Table: t.ID, Old: old, New: updated, Time: writtenAt}
+	c := change.Change{Op: change.Update, Old: old, New: updated, Time: writtenAt}
 	if old == nil {
 		c.Op = change.Insert
 	} else if updated == nil {
 		c.Op = change.Delete
 	}
-	s.Dangling.note(t, &c)
-	return s.Log.Add(&c)
+	return s.log(t, &c)
 }
 
-func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) error {
+func (s *Session) log(t *route.Table, c *change.Change) error {
+	c.Table = t.ID
+	if s.parents != nil {
+		s.parents.noteWrite(t, c.Old, c.New)
+	}
+	s.Dangling.note(t, c)
+	return s.Log.Add(c)
+}
+
+func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) (change.Row, error) {
 	stored, err := t.Rows.Insert(row)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return s.logWrite(t, nil, stored, writtenAt)
+	return stored, s.logWrite(t, nil, stored, writtenAt)
 }
 
 // update gives a stored row the values of set that it does not have yet, and returns the row as the table then has it.
@@ -116,11 +135,18 @@ func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64
 	return updated, s.logWrite(t, stored, updated, writtenAt)
 }
 
-func (s *Session) delete(t *route.Table, stored change.Row) error {
+func (s *Session) delete(t *route.Table, stored change.Row) error { return s.remove(t, stored, 0) }
+
+// evict removes a row that nobody has deleted, and which may live on at the consolidated site.
+func (s *Session) evict(t *route.Table, stored change.Row) error {
+	return s.remove(t, stored, change.Left)
+}
+
+func (s *Session) remove(t *route.Table, stored change.Row, flags change.Flags) error {
 	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil {
 		return err
 	}
-	return s.logWrite(t, stored, nil, 0)
+	return s.log(t, &change.Change{Op: change.Delete, Flags: flags, Old: stored})
 }
 
 func (s *Session) siteName() string { return s.Plan.Catalog().Site }

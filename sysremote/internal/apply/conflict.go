@@ -20,7 +20,20 @@ type resolution struct {
 	// set holds the values to store.
 	set                   change.Row
 	localLost, remoteLost lostValues
+	// sums holds, for each number that both sites changed alike, what it would be if both changes counted.
+	sums change.Row
 }
+
+// addKeyConflict notes the columns of a key that both sites have changed. The remote's values win.
+func (r *resolution) addKeyConflict(t *route.Table, asked *change.Change, stored change.Row) {
+	for _, i := range t.Key {
+		if r.set[i].Present() && stored[i] != r.set[i] && stored[i] != asked.Old[i] {
+			r.localLost.add(len(stored), i, stored[i], remoteWins)
+		}
+	}
+}
+
+const remoteWins = "the remote's value wins"
 
 // lostValues are one site's values that lost, and the rules by which they did.
 type lostValues struct {
@@ -53,6 +66,14 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 				continue
 			}
 		}
+		if local == remote && s.mayBeTwoCounts(t, i) {
+			if total, ok := addDifference(t.Columns[i], local, old, remote); ok && old.Kind() != change.Null {
+				if r.sums == nil {
+					r.sums = make(change.Row, len(stored))
+				}
+				r.sums[i] = total
+			}
+		}
 		winner, why, err := s.pickWinner(rule, t, i, c, stored)
 		if err != nil {
 			return r, err
@@ -65,6 +86,24 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 		}
 	}
 	return r, nil
+}
+
+// mayBeTwoCounts reports whether it is worth telling that both sites made the same change to a column. It is not
+// for a flag or a reference, under a rule that somebody has chosen, or when a recovery may repeat changes.
+func (s *Session) mayBeTwoCounts(t *route.Table, column int) bool {
+	isReference := slices.ContainsFunc(t.References, func(r *route.Reference) bool { return slices.Contains(r.Columns, column) })
+	hasRule := slices.ContainsFunc(s.Plan.Catalog().Rules, func(r catalog.Rule) bool {
+		return r.Table == t.ID && (r.Column == 0 || r.Column == t.Columns[column].ID)
+	})
+	isFlag := strings.HasPrefix(catalog.Fold(t.Columns[column].Type), "bool")
+	return !isReference && !hasRule && !isFlag && s.Recovery.Stage == store.NoRecovery
+}
+
+// isSetNull reports whether ON DELETE SET NULL may have given a column its value.
+func isSetNull(t *route.Table, column int, v change.Value) bool {
+	return v.Kind() == change.Null && slices.ContainsFunc(t.References, func(r *route.Reference) bool {
+		return r.Key.OnDelete == catalog.SetNull && slices.Contains(r.Columns, column)
+	})
 }
 
 // pickWinner returns the value that a rule gives to a column in conflict, and the rule in words.
@@ -96,7 +135,10 @@ func (s *Session) pickWinner(
 	case catalog.BySum:
 		why = "SUM needs numbers, so the remote's value wins"
 	default:
-		why = "the remote's value wins"
+		why = remoteWins
+		if localWins = isSetNull(t, column, remote); localWins {
+			why = "a reference wins over a NULL, which ON DELETE SET NULL may have written"
+		}
 	}
 	if localWins {
 		return local, why, err
@@ -161,12 +203,17 @@ func (s *Session) keepLosers(t *route.Table, r resolution, kept change.Row, remo
 	if err := keep(s.siteName(), r.localLost); err != nil {
 		return err
 	}
-	return keep(remote, r.remoteLost)
+	if err := keep(remote, r.remoteLost); err != nil || r.sums == nil {
+		return err
+	}
+	reason := fmt.Sprintf("%s and %s changed a number from the same value to the same value, and that has counted once; "+
+		"if both should count, retry this and declare RESOLVE UPDATE ... BY SUM", remote, s.siteName())
+	return s.addException(store.Conflict, remote, t, &change.Change{Op: change.Update, Old: t.Identity(kept), New: r.sums}, kept, reason)
 }
 
 // localDeleteWins keeps a remote's update of a row that is no longer here.
 func (s *Session) localDeleteWins(t *route.Table, update *change.Change, remote string) error {
-	reason := remote + " updated a row that was deleted here, or given another key; the delete wins"
+	reason := remote + " updated a row that was deleted here; the delete wins"
 	return s.addException(store.Conflict, remote, t, update, nil, reason)
 }
 

@@ -30,54 +30,6 @@ func undoOf(t *route.Table, was, now change.Row) *change.Change {
 	return &change.Change{Op: change.Update, Old: t.Identity(was), New: difference(was.With(now), was)}
 }
 
-// Retry makes an exception's change as if it were written here now. The Log must have
-// no origin, so that every peer hears of it, including the one that it came from.
-func (s *Session) Retry(e *store.Exception) error {
-	t, c, err := s.changeOf(e)
-	if err != nil {
-		return err
-	}
-	if c.Op == change.Insert {
-		fillAddedColumns(t, c.New)
-		return s.insert(t, c.New, c.Time)
-	}
-	var stored change.Row
-	if hasKey(t, c.Old) {
-		stored, _, err = t.Rows.Find(t.Identity(c.Old))
-	} else {
-		stored, err = findByOldKey(s.DB, t, c)
-	}
-	switch {
-	case err != nil || stored == nil && c.Op == change.Delete:
-		return err
-	case stored == nil:
-		return errors.New("its row is gone; insert the row again, then retry")
-	case c.Op == change.Delete:
-		return s.delete(t, stored)
-	case e.Kind == store.Conflict || e.Site == s.siteName():
-		_, err := s.update(t, stored, c.New, c.Time)
-		return err
-	}
-	// A remote's held update has not been through the conflict rules yet.
-	r, err := s.resolveUpdate(t, c, stored)
-	if err != nil {
-		return err
-	}
-	if _, err := s.update(t, stored, r.set, c.Time); err != nil {
-		return err
-	}
-	return s.keepLosers(t, r, stored.With(r.set), e.Site)
-}
-
-// AskAgain retries a change from the consolidated site, which is the Log's origin, by asking for the row as it is now.
-func (s *Session) AskAgain(e *store.Exception) error {
-	t, c, err := s.changeOf(e)
-	if err != nil {
-		return err
-	}
-	return newConsolidatedWriter(s, e.Site).ask(t, rowOf(c))
-}
-
 // changeOf returns an exception's change, laid out as its table is now, or says why it can no longer be made.
 func (s *Session) changeOf(e *store.Exception) (*route.Table, *change.Change, error) {
 	t := s.Plan.Table(e.TableID)

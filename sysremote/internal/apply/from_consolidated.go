@@ -1,6 +1,8 @@
 package apply
 
 import (
+	"slices"
+
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -18,10 +20,18 @@ type consolidatedApplier struct {
 	// is under way, restated holds the names of the rows so far, and sweepFlags its flags.
 	restated   *store.SpillMap
 	sweepFlags change.Flags
-	// deleted is the row that the first half of a key change removed. The second half needs this site's own columns from it.
-	deleted change.Row
+	// removed is a row that is out of its table, and not yet logged: the next change may show that it only gets another key.
+	removed removedRow
 	// migratedFirst caches whether this site has run a migration that the consolidated site has not.
 	migratedFirst *bool
+}
+
+// A removedRow is the first half of what may be a key change.
+type removedRow struct {
+	table *route.Table
+	row   change.Row
+	// isOwn is set if this site had put another row under that key, so that the consolidated site means a different one.
+	isOwn bool
 }
 
 func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) error {
@@ -50,18 +60,41 @@ func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) e
 }
 
 func (a *consolidatedApplier) Commit() error { return nil }
-func (a *consolidatedApplier) Close() error  { return a.session.Log.Close() }
+
+func (a *consolidatedApplier) Close() error {
+	if err := a.logRemoved(); err != nil {
+		return err
+	}
+	return a.session.Log.Close()
+}
+
+// logRemoved logs that the removed row, if there is one, has left.
+func (a *consolidatedApplier) logRemoved() error {
+	removed := a.removed
+	if a.removed = (removedRow{}); removed.row == nil {
+		return nil
+	}
+	return a.session.log(removed.table, &change.Change{Op: change.Delete, Flags: change.Left, Old: removed.row})
+}
 
 func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen offsets.Vector) (err error) {
+	endsKeyChange := c.Op == change.Insert && c.Flags&change.Pair != 0 && a.removed.table == t
+	if !endsKeyChange {
+		if err := a.logRemoved(); err != nil {
+			return err
+		}
+	}
 	switch c.Op {
 	case change.Insert:
-		row := c.New
-		if c.Flags&change.Pair != 0 && a.deleted != nil {
-			row = a.deleted.With(row)
+		if endsKeyChange {
+			err = a.endKeyChange(t, c)
+		} else {
+			err = a.writer.insert(t, c.New, c.Time)
 		}
-		err = a.writer.insert(t, row, c.Time)
-	case change.Update, change.Delete:
-		err = a.updateOrDelete(t, c)
+	case change.Update:
+		err = a.update(t, c)
+	case change.Delete:
+		err = a.delete(t, c, seen)
 	case change.Restate:
 		err = a.restate(t, c, seen)
 	case change.BeginSweep:
@@ -88,18 +121,55 @@ func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen o
 	return a.session.addException(store.Held, a.unseen.peer, t, c, nil, "this site's table refuses it: "+refusal.Reason)
 }
 
-func (a *consolidatedApplier) updateOrDelete(t *route.Table, c *change.Change) error {
+func (a *consolidatedApplier) update(t *route.Table, c *change.Change) error {
 	stored, _, err := t.Rows.Find(c.Old)
-	a.deleted = stored
-	switch {
-	case err != nil || stored == nil && c.Op == change.Delete:
+	if err != nil {
 		return err
-	case stored == nil:
+	} else if stored == nil {
 		return a.writer.ask(t, c.Old)
-	case c.Op == change.Delete:
-		return a.session.delete(t, stored)
 	}
 	return a.writer.update(t, stored, c.New, c.Time)
+}
+
+func (a *consolidatedApplier) delete(t *route.Table, c *change.Change, seen offsets.Vector) error {
+	stored, _, err := t.Rows.Find(c.Old)
+	if stored == nil {
+		return err
+	}
+	var created offsets.Offset
+	if t.NeedsLog() {
+		if err := a.unseen.refresh(a.session.Plan, seen); err != nil {
+			return err
+		}
+		if created, err = a.unseen.createdAt(t.RowName(c.Old), seen); err != nil {
+			return err
+		}
+	}
+	if created == 0 && c.Flags&change.Pair == 0 {
+		return a.session.delete(t, stored)
+	}
+	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil {
+		return err
+	}
+	a.removed = removedRow{table: t, row: slices.Clone(stored), isOwn: created != 0}
+	return nil
+}
+
+// endKeyChange stores the removed row under its new key, with this site's own columns. Remotes below
+// are told that it is the same row, so that their changes follow it.
+func (a *consolidatedApplier) endKeyChange(t *route.Table, c *change.Change) error {
+	old, row := a.removed.row, a.removed.row.With(c.New)
+	if a.removed.isOwn {
+		if err := a.logRemoved(); err != nil {
+			return err
+		}
+		old = nil
+	}
+	if err := a.writer.replace(t, old, row, c.Time); err != nil {
+		return err
+	}
+	a.removed = removedRow{}
+	return nil
 }
 
 // restate makes a row as the consolidated site has it. It skips a row that this site has changed since, as that
@@ -167,7 +237,7 @@ func (a *consolidatedApplier) remove(t *route.Table, stored change.Row) error {
 	if err := a.keepUncaptured(t, stored, nil); err != nil {
 		return err
 	}
-	return a.session.delete(t, stored)
+	return a.session.evict(t, stored)
 }
 
 // keepUncaptured keeps what a restatement is about to replace or, if restated is

@@ -46,10 +46,15 @@ func (w consolidatedWriter) applyDirectly(t *route.Table, changes []change.Chang
 // insert adds a row. A stored row with its key is a different row, so remotes below are told of a delete and
 // an insert. That row's values are not lost: they are on their way up, and will be held there.
 func (w consolidatedWriter) insert(t *route.Table, row change.Row, writtenAt int64) error {
+	return w.replace(t, nil, row, writtenAt)
+}
+
+// replace is insert for a row that is logged as an update of old, which is out of the table already. old may be nil.
+func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, writtenAt int64) error {
 	if t.Keyed(row) {
 		stored, _, err := t.Rows.Find(t.Identity(row))
 		if err == nil && stored != nil {
-			err = w.session.delete(t, stored)
+			err = w.session.evict(t, stored)
 			row = stored.With(row) // Columns of this site's own stay as they are.
 		}
 		if err != nil {
@@ -57,7 +62,13 @@ func (w consolidatedWriter) insert(t *route.Table, row change.Row, writtenAt int
 		}
 	}
 	fillAddedColumns(t, row)
-	return w.makeWay(t, row, nil, func() error { return w.session.insert(t, row, writtenAt) })
+	return w.makeWay(t, row, nil, func() error {
+		stored, err := t.Rows.Insert(row)
+		if err != nil {
+			return err
+		}
+		return w.session.logWrite(t, old, stored, writtenAt)
+	})
 }
 
 func (w consolidatedWriter) update(t *route.Table, stored, set change.Row, writtenAt int64) error {
@@ -79,7 +90,7 @@ func (w consolidatedWriter) ask(t *route.Table, row change.Row) error {
 func (w consolidatedWriter) makeWay(t *route.Table, row, replaced change.Row, write func() error) error {
 	for {
 		refused := write()
-		if refusal := engine.AsConstraintError(refused); refusal == nil || !refusal.Duplicate {
+		if !isDuplicate(refused) {
 			return refused
 		}
 		others, err := uniqueConflicts(t, row, replaced)
@@ -121,5 +132,5 @@ func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.UniqueC
 			return err
 		}
 	}
-	return w.session.delete(t, row)
+	return w.session.evict(t, row)
 }

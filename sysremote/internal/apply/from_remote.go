@@ -25,34 +25,52 @@ type remote struct {
 	resync map[change.TableID]bool
 }
 
+// mayBeBehind reports whether the remote may lack changes to a view that our log does not have.
+func (r *remote) mayBeBehind(v *route.View) bool { return r.historyLost || v.Stopped() }
+
 // A remoteApplier applies a remote's changes. Each passes through these steps:
 //
 //  1. It is brought up to date if the schema has changed since (old_schema.go).
 //  2. On a server, a [remoteBatch] makes it together with others, if none of them needs a decision.
-//  3. Otherwise a [remoteWriter] makes it, under the rules of conflict.go and hold.go.
+//  3. Otherwise a [remoteWriter] makes it, under the rules for identities, foreign keys, conflicts and holds.
 //  4. If that fails, the [remoteTx] holds it, or defers it to the end of its transaction.
 type remoteApplier struct {
-	session *Session
-	remote  *remote
-	holds   *holdRules
-	tx      *remoteTx
-	batch   remoteBatch
+	session  *Session
+	remote   *remote
+	holds    *holdRules
+	identity *identityRules
+	tx       *remoteTx
+	batch    remoteBatch
+	// start is the place of the present transaction's first changes, or 0 between two. atomic is known only with its last.
+	start  offsets.Offset
+	atomic bool
 	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
 	upload   *upload
 	recovery *recoveryMerge
 }
 
-func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (*remoteApplier, error) {
-	anyHeld, err := s.Store.Holds.Any(name)
+func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteApplier, err error) {
 	r := &remote{name: name, share: s.Plan.Share(name), unseen: unseen, resync: map[change.TableID]bool{}}
-	holds := &holdRules{session: s, remote: r, anyHeld: anyHeld}
-	writer := &remoteWriter{session: s, remote: r, holds: holds}
-	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: newDeferredChanges(s.Store)}
+	holds := &holdRules{session: s, remote: r}
+	identity := &identityRules{session: s, remote: r, holds: holds}
+	if holds.anyHeld, err = s.Store.Holds.Any(name); err != nil {
+		return nil, err
+	}
+	if identity.anyAlias, err = s.Store.Aliases.Any(name); err != nil {
+		return nil, err
+	}
+	deferred := newDeferredChanges(&s.Store.Temp)
+	s.parents, s.HeldWhole.grown = &parentRules{session: s, remote: r, identity: identity, known: map[string]bool{}}, false
+	children := &childRules{
+		session: s, remote: r, deferred: deferred, removedFrom: map[change.TableID]bool{}, keyChanges: s.Store.Temp.SpillMap(),
+	}
+	writer := &remoteWriter{session: s, remote: r, holds: holds, identity: identity, parents: s.parents, children: children}
+	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: deferred}
 	server, _ := s.DB.(engine.Batcher)
 	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
-	a := &remoteApplier{session: s, remote: r, holds: holds, tx: tx, batch: batch}
+	a := &remoteApplier{session: s, remote: r, holds: holds, identity: identity, tx: tx, batch: batch}
 	a.setSeen(nil)
-	return a, err
+	return a, nil
 }
 
 func (a *remoteApplier) setSeen(seen offsets.Vector) {
@@ -68,10 +86,30 @@ func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
 		a.setSeen(from.Seen)
 	}
 	err := a.remote.unseen.refresh(a.session.Plan, a.remote.seen)
+	if a.atomic = a.atomic || from.Atomic; err == nil && a.start == 0 {
+		err = a.begin(changes, from)
+	}
 	for i := 0; err == nil && i < len(changes); i++ {
 		err = a.applyChange(&changes[i])
 	}
 	return err
+}
+
+// begin starts a transaction, and finds out whether it is known to be held whole.
+func (a *remoteApplier) begin(changes []change.Change, from LogPosition) (err error) {
+	a.start = from.Commit
+	cause := a.session.HeldWhole.causes[a.start]
+	if cause == nil && from.Atomic && len(changes) > 1 {
+		cause, err = a.findHeld(changes)
+	}
+	if cause == nil {
+		return err
+	}
+	if err := a.batch.flush(); err != nil {
+		return err
+	}
+	a.tx.holdAll = cause
+	return nil
 }
 
 func (a *remoteApplier) applyChange(c *change.Change) error {
@@ -81,7 +119,7 @@ func (a *remoteApplier) applyChange(c *change.Change) error {
 	} else if isWrite(c) && !mayPredateSchema(t, c) {
 		return a.submit(t, c)
 	}
-	t = a.renumber(t, c)
+	t = a.translateIDs(t, c)
 	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
 		return a.receiveUpload(t, c)
 	}
@@ -105,7 +143,12 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 }
 
 func (a *remoteApplier) Commit() error {
-	if err := a.tx.end(); err != nil || a.recovery == nil {
+	start, atomic := a.start, a.atomic
+	a.start, a.atomic = 0, false
+	if err := a.batch.commit(start, atomic); err != nil || a.recovery == nil {
+		return err
+	}
+	if err := a.batch.flush(); err != nil {
 		return err
 	}
 	ended := a.recovery
@@ -118,14 +161,20 @@ func (a *remoteApplier) Close() error {
 	if err := a.batch.flush(); err != nil {
 		return err
 	}
+	if a.session.HeldWhole.grown {
+		return ErrRedo
+	}
 	for _, id := range slices.Sorted(maps.Keys(a.remote.resync)) {
 		if err := log.Synchronize(id, 0); err != nil {
 			return err
 		}
 	}
-	if err := log.Close(); err != nil || !a.holds.anyHeld {
+	if err := log.Close(); err != nil || !a.holds.anyHeld && !a.identity.anyAlias {
 		return err
 	}
-	// The new holds last until the remote has seen the commit that has their answers.
-	return a.session.Store.Holds.SetAnswerOffset(a.remote.name, log.LastCommit())
+	// The new holds and aliases last until the remote has seen the commit that has their answers.
+	if err := a.session.Store.Holds.SetAnswerOffset(a.remote.name, log.LastCommit()); err != nil {
+		return err
+	}
+	return a.session.Store.Aliases.SetAnswerOffset(a.remote.name, log.LastCommit())
 }

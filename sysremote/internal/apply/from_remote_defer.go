@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 
@@ -10,95 +9,155 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// maxRounds bounds how often deferred changes are tried again. Each round settles at least one level of FOLLOWS.
-const maxRounds = 16
-
-// A remoteTx is a remote's present transaction. It defers the changes that only its end can decide:
-// a line may be inserted before its invoice, and an invoice be deleted before its lines.
-type remoteTx struct {
-	session  *Session
-	holds    *holdRules
-	writer   *remoteWriter
-	deferred *deferredChanges
+// deferredChanges is a list of a remote's changes, indexed by the names of their rows and of those rows' parents.
+type deferredChanges struct {
+	temp  *store.Temp
+	spool *store.Spool
+	// index holds the effect on each row, and the entries whose names start with the two prefixes below.
+	index *store.SpillMap
 }
 
-// apply makes a change, defers it or holds it.
-func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
-	c, err := tx.deferred.combineWithDelete(t, c)
-	if c == nil {
-		return err
-	}
-	if blocked, err := tx.deferred.blocks(t, c); err != nil {
-		return err
-	} else if blocked {
-		return tx.deferred.add(t, c)
-	}
-	return tx.write(t, c, true)
+// The effects: a change either leaves its row's key alone, or creates or removes a row with that key.
+const wouldChange, wouldCreate, wouldRemove = "c", "n", "r"
+
+const (
+	// parentPrefix marks each name that a change refers to.
+	parentPrefix = "\x00parent "
+	// deletePrefix gives the place in the spool of a row's last change, if that is a delete which only its followers hold up.
+	deletePrefix = "\x00delete "
+)
+
+func newDeferredChanges(temp *store.Temp) *deferredChanges {
+	return &deferredChanges{temp: temp, spool: temp.Spool(), index: temp.SpillMap()}
 }
 
-func (tx *remoteTx) write(t *route.Table, c *change.Change, mayDefer bool) error {
-	err := tx.writer.write(t, c)
-	switch why := holdErrorOf(err); {
-	case why == nil:
-		return err
-	case mayDefer && (why.deferrable || why.byConstraint && tx.deferred.len() > 0):
-		return tx.deferred.add(t, c)
-	default:
-		return tx.holds.hold(t, c, why)
-	}
+func (d *deferredChanges) len() int64 { return d.spool.Len() }
+
+func (d *deferredChanges) has(t *route.Table, row change.Row) (bool, error) {
+	effect, err := d.index.Get(t.RowName(row))
+	return effect != "", err
 }
 
-// end tries the deferred changes again while that gets any further, and holds the rest.
-func (tx *remoteTx) end() error {
-	tx.writer.atCommit = true
-	defer func() { tx.writer.atCommit, tx.writer.cascaded = false, false }()
-	if err := tx.retryWhileUseful(); err != nil || tx.deferred.len() == 0 {
-		return err
-	}
-	if tx.session.Log.Recovering {
-		if err := tx.drain(tx.splitSwap); err != nil {
+// add appends a change. byFollowers says that it waits only for the rows that follow its own.
+func (d *deferredChanges) add(t *route.Table, c *change.Change, byFollowers bool) error {
+	rows := rowsOf(t, c)
+	for i, row := range rows {
+		effect, place := wouldChange, ""
+		if isNewIdentity := i == 1; c.Op == change.Insert || isNewIdentity {
+			effect = wouldCreate
+		} else if c.Op == change.Delete || len(rows) == 2 {
+			effect = wouldRemove
+		}
+		if c.Op == change.Delete && byFollowers {
+			place = strconv.FormatInt(d.len(), 10)
+		}
+		if err := d.index.Put(deletePrefix+t.RowName(row), place); err != nil {
 			return err
 		}
-		if err := tx.retryWhileUseful(); err != nil {
+		if err := d.addEffect(t.Names(row), effect); err != nil {
 			return err
 		}
 	}
-	return tx.drain(func(_ *deferredChanges, t *route.Table, c *change.Change) error { return tx.write(t, c, false) })
+	for _, name := range parentsOf(t, c) {
+		if err := d.index.Put(parentPrefix+name, "1"); err != nil {
+			return err
+		}
+	}
+	return d.spool.Add(c.Pack())
 }
 
-func (tx *remoteTx) retryWhileUseful() error {
-	for round := 0; round < maxRounds && tx.deferred.len() > 0; round++ {
-		before := tx.deferred.len()
-		err := tx.drain(func(_ *deferredChanges, t *route.Table, c *change.Change) error { return tx.apply(t, c) })
-		if err != nil || tx.deferred.len() >= before {
+func (d *deferredChanges) addEffect(names []string, effect string) error {
+	for _, name := range names {
+		known, err := d.index.Get(name)
+		if err == nil && known != wouldCreate && (known == "" || effect != wouldChange) {
+			err = d.index.Put(name, effect)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// drain takes all deferred changes and calls each for them in order, which may defer them again.
-func (tx *remoteTx) drain(each func(taken *deferredChanges, t *route.Table, c *change.Change) error) error {
-	taken := tx.deferred
-	tx.deferred = newDeferredChanges(tx.session.Store)
-	err := taken.spool.Drain(func(packed change.Row) error {
-		c := change.Unpack(packed)
-		return each(taken, tx.session.Plan.Table(c.Table), c)
-	})
-	return errors.Join(err, taken.effects.Clear(), taken.deletes.Clear())
+// parentsOf returns the names of the rows that a change makes its own refer to.
+func parentsOf(t *route.Table, c *change.Change) (names []string) {
+	row := c.New
+	if c.Op == change.Update {
+		row = c.Old.With(c.New)
+	}
+	for _, r := range t.References {
+		if name := r.ParentOf(row); name != "" && setsAny(c, r.Columns) && !refersToItself(r, row) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
-// splitSwap defers a change again. Recovered rows may have swapped unique values, which no order of updates can
-// repeat. So such an update becomes a delete and an insert.
-func (tx *remoteTx) splitSwap(taken *deferredChanges, t *route.Table, c *change.Change) error {
-	stored, swaps, err := taken.swapsUniqueValue(t, c)
-	if err == nil && swaps {
-		c, err = &change.Change{Op: change.Insert, Table: t.ID, New: stored.With(c.New)}, tx.session.delete(t, stored)
-	}
+// drain takes all changes and calls each for them in order, which may add them again.
+func (d *deferredChanges) drain(plan *route.Plan, each func(taken *deferredChanges, t *route.Table, c *change.Change) error) error {
+	taken := *d
+	*d = *newDeferredChanges(d.temp)
+	err := taken.spool.Drain(func(packed change.Row) error {
+		c := change.Unpack(packed)
+		return each(&taken, plan.Table(c.Table), c)
+	})
 	if err != nil {
 		return err
 	}
-	return tx.deferred.add(t, c)
+	return taken.index.Clear()
+}
+
+// wouldOvertake reports whether a change is to the row of a deferred one, or takes away the key that one refers to.
+func (d *deferredChanges) wouldOvertake(t *route.Table, c *change.Change) (bool, error) {
+	for _, row := range rowsOf(t, c) {
+		if has, err := d.has(t, row); has || err != nil {
+			return true, err
+		}
+	}
+	for _, r := range t.ReferredBy {
+		if c.Op == change.Delete || c.Op == change.Update && setsAny(c, r.Targets) {
+			if awaited, err := d.index.Get(parentPrefix + r.NameOf(c.Old)); awaited != "" || err != nil {
+				return true, err
+			}
+		}
+	}
+	return false, nil
+}
+
+// blocks reports whether a change must wait: it would overtake a deferred one, or refers to a key that one creates or removes.
+func (d *deferredChanges) blocks(t *route.Table, c *change.Change) (bool, error) {
+	if d.len() == 0 {
+		return false, nil
+	}
+	if overtakes, err := d.wouldOvertake(t, c); overtakes || err != nil {
+		return true, err
+	}
+	return d.affectsParentOf(t, c, wouldCreate, wouldRemove)
+}
+
+func (d *deferredChanges) createsParentOf(t *route.Table, c *change.Change) (bool, error) {
+	return d.affectsParentOf(t, c, wouldCreate)
+}
+
+func (d *deferredChanges) affectsParentOf(t *route.Table, c *change.Change, effects ...string) (bool, error) {
+	for _, name := range parentsOf(t, c) {
+		if effect, err := d.index.Get(name); slices.Contains(effects, effect) || err != nil {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+// awaitsNewKey reports whether a change is an update that gives its row the key which a deferred one refers to.
+func (d *deferredChanges) awaitsNewKey(t *route.Table, c *change.Change) (bool, error) {
+	for _, r := range t.ReferredBy {
+		if c.Op == change.Update && setsAny(c, r.Targets) {
+			if awaited, err := d.index.Get(parentPrefix + r.NameOf(c.Old.With(c.New))); awaited != "" || err != nil {
+				return err == nil, err
+			}
+		}
+	}
+	return false, nil
 }
 
 // swapsUniqueValue reports whether a change is an update with rows in its way, which all have deferred changes too.
@@ -117,78 +176,14 @@ func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (st
 	return stored, swaps, err
 }
 
-// deferredChanges is a list of changes, indexed by the names of their rows.
-type deferredChanges struct {
-	spool *store.Spool
-	// effects holds wouldCreate or wouldChange for each row.
-	effects *store.SpillMap
-	// deletes gives the place in the spool of a row's last change, if that is a delete.
-	deletes *store.SpillMap
-}
-
-const wouldChange, wouldCreate = "c", "n"
-
-func newDeferredChanges(st *store.Store) *deferredChanges {
-	return &deferredChanges{spool: st.Temp.Spool(), effects: st.Temp.SpillMap(), deletes: st.Temp.SpillMap()}
-}
-
-func (d *deferredChanges) len() int64 { return d.spool.Len() }
-
-func (d *deferredChanges) has(t *route.Table, row change.Row) (bool, error) {
-	effect, err := d.effects.Get(t.RowName(row))
-	return effect != "", err
-}
-
-// blocks reports whether a change must wait behind a deferred one: to the same row, or creating a row that it refers to.
-func (d *deferredChanges) blocks(t *route.Table, c *change.Change) (bool, error) {
-	if d.effects.Empty() {
-		return false, nil
-	}
-	for _, row := range rowsOf(t, c) {
-		if has, err := d.has(t, row); has || err != nil {
-			return true, err
-		}
-	}
-	for _, reference := range t.References {
-		if effect, err := d.effects.Get(reference.ParentOf(c.New)); effect == wouldCreate || err != nil {
-			return true, err
-		}
-	}
-	return false, nil
-}
-
-func (d *deferredChanges) add(t *route.Table, c *change.Change) error {
-	for i, row := range rowsOf(t, c) {
-		effect, place := wouldChange, ""
-		if isNewIdentity := i == 1; c.Op == change.Insert || isNewIdentity {
-			effect = wouldCreate
-		} else if c.Op == change.Delete {
-			place = strconv.FormatInt(d.len(), 10)
-		}
-		if err := d.deletes.Put(t.RowName(row), place); err != nil {
-			return err
-		}
-		for _, name := range t.Names(row) {
-			known, err := d.effects.Get(name)
-			if err == nil && known != wouldCreate {
-				err = d.effects.Put(name, effect)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return d.spool.Add(c.Pack())
-}
-
 // combineWithDelete turns an insert after a deferred delete of its row into one update, or into nil if the row
 // is as before. Many applications save a row that way, and its followers must stay. Other changes are returned as they are.
 func (d *deferredChanges) combineWithDelete(t *route.Table, c *change.Change) (*change.Change, error) {
-	if c.Op != change.Insert || d.deletes.Empty() || !t.Keyed(c.New) {
+	if c.Op != change.Insert || d.len() == 0 || !t.Keyed(c.New) {
 		return c, nil
 	}
 	name := t.RowName(c.New)
-	place, err := d.deletes.Get(name)
+	place, err := d.index.Get(deletePrefix + name)
 	if err != nil {
 		return nil, err
 	} else if place == "" {
@@ -200,7 +195,7 @@ func (d *deferredChanges) combineWithDelete(t *route.Table, c *change.Change) (*
 		return nil, err
 	}
 	old := change.Unpack(packed).Old
-	if err := d.deletes.Put(name, ""); err != nil || old.Matches(c.New) {
+	if err := d.index.Put(deletePrefix+name, ""); err != nil || old.Matches(c.New) {
 		return nil, err
 	}
 	return &change.Change{Op: change.Update, Table: c.Table, Time: c.Time, Old: old, New: difference(old, c.New)}, nil

@@ -4,185 +4,284 @@ import (
 	"cmp"
 
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A remoteWriter makes one change of a remote, and restates its row if the remote may then have it otherwise.
 type remoteWriter struct {
-	session *Session
-	remote  *remote
-	holds   *holdRules
-	// atCommit is set while deferred changes are tried again, and cascaded once one of them has moved followers along.
-	atCommit, cascaded bool
+	session  *Session
+	remote   *remote
+	holds    *holdRules
+	identity *identityRules
+	parents  *parentRules
+	children *childRules
 }
 
-// write makes a change. If that cannot be done, [holdErrorOf] finds the reason in the error.
-func (w *remoteWriter) write(t *route.Table, c *change.Change) error {
+// write makes a change. If that cannot be done, [holdErrorOf] finds the reason in the error, and c is as far as it could be translated.
+func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 	v, err := w.holds.checkTable(t)
 	if err != nil {
 		return err
 	}
 	// A row without a key is known by all its values. Once the columns have changed,
 	// neither site can tell what the other has done to it.
-	if !t.Keyed(rowOf(c)) && !v.MatchesColumns(rowOf(c)) {
+	if row := rowOf(c.asked); !t.Keyed(row) && !v.MatchesColumns(row) {
 		w.remote.resync[t.ID] = true
 	}
-	var stored change.Row
 	if c.Op != change.Insert {
-		if stored, _, err = v.FindForRemote(t.Identity(c.Old)); err != nil {
+		if err := w.identity.findRow(v, c); err != nil {
 			return err
 		}
 	}
-	if err := w.holds.checkIdentity(t, c, stored); err != nil {
-		return err
-	}
-	var asAsked bool
+	var result writeResult
 	switch {
 	case c.Op == change.Insert:
-		asAsked, err = w.insert(v, c)
-	case c.Op == change.Update && stored == nil:
-		err = w.updateMissing(t, c)
+		result, err = w.insert(v, c)
 	case c.Op == change.Update:
-		asAsked, err = w.update(v, c, stored)
-	case stored != nil:
-		asAsked, err = true, w.delete(v, c, stored)
+		result, err = w.update(v, c)
+	default:
+		result, err = w.delete(v, c)
 	}
 	if err != nil {
 		return err
 	}
-	// Where the key is spelt otherwise here, as under a collation, the remote may have the row in both spellings.
-	if stored != nil && !stored.Matches(t.Identity(c.Old)) {
-		asAsked = false
-		if err := w.session.Log.Restate(t, stored, false); err != nil {
+	return w.finish(t, c, result)
+}
+
+// A writeResult is what a change has come to.
+type writeResult struct {
+	// row is what it has left, or nil.
+	row change.Row
+	// asAsked is set if that is exactly what the remote has.
+	asAsked bool
+}
+
+// finish remembers what the remote's later changes need, and restates what the remote may have otherwise.
+func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult) error {
+	if err := w.children.noteKeyChanges(t, c, result.row); err != nil {
+		return err
+	}
+	if err := w.identity.remember(t, c, result.row); err != nil {
+		return err
+	}
+	// The row has another key here, or one that is spelt otherwise. The remote may have it under both.
+	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) {
+		result.asAsked = false
+		if err := w.session.Log.Restate(t, c.stored, false); err != nil {
 			return err
 		}
 	}
-	return w.restateIfUnsure(t, c, asAsked)
+	return w.restateIfUnsure(t, c.asked, result.asAsked && !c.altered)
 }
 
-func (w *remoteWriter) insert(v *route.View, c *change.Change) (asAsked bool, err error) {
+// translateNew puts the values that an insert or update writes into this site's keys, and checks that its parents are here.
+func (w *remoteWriter) translateNew(v *route.View, c *localChange) (lost []lostParent, dropped bool, err error) {
+	if lost, err = w.parents.translate(v.Table, c); err != nil {
+		return nil, false, err
+	}
+	if dropped, err = w.parents.act(c, lost); dropped || err != nil {
+		return lost, dropped, err
+	}
+	return lost, false, w.parents.checkPresent(v, c)
+}
+
+func (w *remoteWriter) insert(v *route.View, c *localChange) (result writeResult, err error) {
+	t := v.Table
+	lost, dropped, err := w.translateNew(v, c)
+	if err != nil {
+		return result, err
+	}
+	keyTaken, err := w.identity.checkNewKey(t, c)
+	if err != nil {
+		return result, err
+	}
+	if !dropped {
+		if result.row, err = w.store(v, c, keyTaken); err != nil {
+			return result, err
+		}
+		if result.asAsked, err = w.restateIfDifferent(v, c, result.row, c.New); err != nil {
+			return result, err
+		}
+	}
+	// A column that the remote had not heard of has its default here, and maybe another there.
+	result.asAsked = result.asAsked && v.MatchesColumns(c.New)
+	return result, w.parents.keepLost(t, c, lost, result.row)
+}
+
+// store inserts a row, and returns it as stored. keyTaken says that the remote will be sent another row with its key.
+func (w *remoteWriter) store(v *route.View, c *localChange, keyTaken bool) (stored change.Row, err error) {
+	t := v.Table
+	var refused error
+	if keyTaken {
+		refused = w.identity.keyError(t, c, true)
+	} else if stored, refused = w.tryInsert(v, c); !isDuplicate(refused) {
+		return stored, refused
+	} else if stored, err = w.findRepeatedInsert(t, c.New); stored != nil || err != nil {
+		return stored, err
+	}
+	if hasPickedKey(t, &c.Change) {
+		if stored, err = w.mergeWithTwin(v, c); stored != nil || err != nil {
+			return stored, err
+		}
+		if stored, err = w.insertRenumbered(v, c, keyTaken); stored != nil || err != nil {
+			return stored, err
+		}
+	}
+	return nil, w.holds.explainDuplicate(t, c.New, nil, refused)
+}
+
+// insertRenumbered inserts a row under another id if its own is taken. It returns nil if that is not the case, or not possible.
+func (w *remoteWriter) insertRenumbered(v *route.View, c *localChange, keyTaken bool) (change.Row, error) {
+	t := v.Table
+	if other, _, err := t.Rows.Find(t.Identity(c.New)); err != nil || other == nil && !keyTaken {
+		return nil, err
+	}
+	if done, err := w.renumber(t, c); !done {
+		return nil, err
+	}
+	stored, err := w.tryInsert(v, c)
+	if err != nil {
+		return nil, w.holds.explainDuplicate(t, c.New, nil, err)
+	}
+	return stored, w.keepNewID(t, c, stored, "another row had it")
+}
+
+func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (change.Row, error) {
 	t := v.Table
 	stored, err := t.Rows.Insert(c.New)
-	if refusal := engine.AsConstraintError(err); refusal != nil && refusal.Duplicate {
-		if repeated, err := w.isRepeatedInsert(t, c.New); repeated || err != nil {
-			return true, err
-		}
-		return false, w.holds.duplicateError(t, c.New, nil, refusal)
-	} else if err != nil {
-		return false, err
+	if err != nil {
+		return nil, err
 	}
 	// Rights are checked on the stored row, since only that has the defaults of the columns that the remote lacks.
 	if denied := w.holds.checkRights(v, stored, c.New, nil, afterChange); denied != nil {
 		_, err := t.Rows.Delete(t.Identity(stored))
-		return false, cmp.Or(err, denied)
+		return nil, cmp.Or(err, denied)
 	}
-	if err := w.session.logWrite(t, nil, stored, c.Time); err != nil {
-		return false, err
-	}
-	asAsked, err = w.restateIfDifferent(v, stored, c.New)
-	// A column that the remote had not heard of has its default here, and maybe another there.
-	return asAsked && v.MatchesColumns(c.New), err
+	return stored, w.session.log(t, &change.Change{Op: change.Insert, Flags: c.Flags & change.Picked, New: stored, Time: c.Time})
 }
 
-// isRepeatedInsert reports whether a recovery has sent a row a second time, and it is here already.
-func (w *remoteWriter) isRepeatedInsert(t *route.Table, row change.Row) (bool, error) {
+// findRepeatedInsert returns the stored row if a recovery has sent it a second time.
+func (w *remoteWriter) findRepeatedInsert(t *route.Table, row change.Row) (change.Row, error) {
 	stage := w.session.Recovery.Stage
 	if resending := stage == store.Replaying || stage == store.Merging; !resending || !t.Keyed(row) {
-		return false, nil
+		return nil, nil
 	}
 	stored, _, err := t.Rows.Find(t.Identity(row))
-	return stored != nil && stored.Matches(row), err
+	if stored == nil || !stored.Matches(row) {
+		return nil, err
+	}
+	return stored, nil
 }
 
-func (w *remoteWriter) update(v *route.View, c *change.Change, stored change.Row) (asAsked bool, err error) {
-	s, t := w.session, v.Table
-	if err := w.holds.checkRights(v, stored, c.New, stored, beforeChange); err != nil {
-		return false, err
-	}
-	resolved, err := s.resolveUpdate(t, c, stored)
+func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult, err error) {
+	t := v.Table
+	isCascade, err := w.children.yieldCascade(t, c)
 	if err != nil {
-		return false, err
+		return result, err
+	} else if c.stored == nil {
+		return w.updateMissing(t, c, isCascade)
 	}
-	wanted := stored.With(resolved.set)
-	if err := w.holds.checkRights(v, wanted, c.New, stored, afterChange); err != nil {
-		return false, err
+	if err := w.holds.checkRights(v, c.stored, c.New, c.stored, beforeChange); err != nil {
+		return result, err
 	}
-	// A change of a followed key waits for the commit, since the transaction may go on to move the followers itself.
-	if !w.atCommit {
-		if err := checkFollowers(v, stored, wanted); err != nil {
-			return false, err
-		}
+	lost, _, err := w.translateNew(v, c)
+	if err != nil {
+		return result, err
 	}
-	updated, err := s.update(t, stored, resolved.set, c.Time)
-	if refusal := engine.AsConstraintError(err); refusal != nil && refusal.Duplicate {
-		return false, w.holds.duplicateError(t, wanted, stored, refusal)
-	} else if err != nil {
-		return false, err
+	if taken, err := w.identity.checkNewKey(t, c); err != nil {
+		return result, err
+	} else if taken {
+		return result, w.identity.keyError(t, c, true)
 	}
-	if err := s.keepLosers(t, resolved, updated, w.remote.name); err != nil {
-		return false, err
+	resolved, err := w.session.resolveUpdate(t, &c.Change, c.stored)
+	if err != nil {
+		return result, err
 	}
-	if asAsked, err = w.restateIfDifferent(v, updated, c.Old.With(c.New)); err != nil {
-		return false, err
+	if c.meant.state == moved {
+		resolved.addKeyConflict(t, c.asked, c.stored)
 	}
-	return asAsked, w.cascade(v, stored, updated)
+	if result.row, err = w.updateWithChildren(v, c, resolved.set); err != nil {
+		return result, err
+	}
+	if err := w.session.keepLosers(t, resolved, result.row, w.remote.name); err != nil {
+		return result, err
+	}
+	if err := w.parents.keepLost(t, c, lost, result.row); err != nil {
+		return result, err
+	}
+	result.asAsked, err = w.restateIfDifferent(v, c, result.row, c.Old.With(c.New))
+	return result, err
+}
+
+func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set change.Row) (change.Row, error) {
+	t, wanted := v.Table, c.stored.With(set)
+	if err := w.holds.checkRights(v, wanted, c.New, c.stored, afterChange); err != nil {
+		return nil, err
+	}
+	plan, err := w.children.plan(t, c.stored, wanted)
+	if err != nil {
+		return nil, err
+	}
+	updated, err := w.session.update(t, c.stored, set, c.Time)
+	if err != nil {
+		return nil, cmp.Or(plan.discard(), w.holds.explainDuplicate(t, wanted, c.stored, err))
+	}
+	return updated, plan.run()
 }
 
 // updateMissing deals with an update whose row is not here.
-func (w *remoteWriter) updateMissing(t *route.Table, c *change.Change) error {
-	if updated := c.Old.With(c.New); w.cascaded && t.ChangesIdentity(c.Old, updated) {
-		// This may be the remote's own cascade of a key change, which ours has already carried out.
-		if moved, _, err := t.Rows.Find(t.Identity(updated)); err != nil || moved != nil && moved.Matches(updated) {
-			return err
+func (w *remoteWriter) updateMissing(t *route.Table, c *localChange, isCascade bool) (result writeResult, err error) {
+	updated := c.outcome()
+	if isCascade && t.ChangesIdentity(c.Old, updated) {
+		// This site may have moved the row along with its parent already.
+		if result.row, _, err = t.Rows.Find(t.Identity(updated)); result.row != nil || err != nil {
+			return result, err
 		}
 	}
-	return w.session.localDeleteWins(t, c, w.remote.name)
+	if isCascade && c.meant.state == deleted {
+		return result, nil
+	}
+	return result, w.session.localDeleteWins(t, &c.Change, w.remote.name)
 }
 
-// cascade has the rows that followed a key follow the new one, to any depth.
-func (w *remoteWriter) cascade(v *route.View, old, updated change.Row) error {
-	return v.EachOrphan(old, updated, func(t *route.Table, identity, set change.Row) error {
-		w.cascaded = true
-		stored, count, err := t.Rows.Find(identity)
-		for ; err == nil && count > 0; count-- {
-			_, err = w.session.update(t, stored, set, 0)
+func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult, err error) {
+	t := v.Table
+	if c.stored == nil {
+		return result, w.deleteMissing(t, c)
+	}
+	if err := w.holds.checkRights(v, c.stored, nil, c.stored, beforeChange); err != nil {
+		return result, err
+	}
+	plan, err := w.children.plan(t, c.stored, nil)
+	if err != nil {
+		return result, err
+	}
+	if err := w.session.delete(t, c.stored); err != nil {
+		return result, cmp.Or(plan.discard(), err)
+	}
+	if !c.stored.Matches(c.Old) {
+		if err := w.session.remoteDeleteWins(t, c.stored, w.remote.name); err != nil {
+			return result, err
 		}
-		refused := engine.AsConstraintError(err) != nil
-		if err != nil && !refused || stored == nil {
-			return err
-		}
-		follower := w.remote.share.View(t.ID)
-		for _, row := range []change.Row{stored, stored.With(set)} {
-			if err := w.session.Log.Restate(t, follower.Project(row), false); err != nil {
-				return err
-			}
-		}
-		if refused {
-			return nil //nolint:nilerr // A follower that cannot move stays behind, in no share.
-		}
-		return w.cascade(follower, stored, stored.With(set))
-	})
+	}
+	return writeResult{asAsked: true}, plan.run()
 }
 
-func (w *remoteWriter) delete(v *route.View, c *change.Change, stored change.Row) error {
-	if err := w.holds.checkRights(v, stored, nil, stored, beforeChange); err != nil {
+// deleteMissing keeps a delete whose row is not here, unless this site has deleted it too. It may live on under another identity.
+func (w *remoteWriter) deleteMissing(t *route.Table, c *localChange) error {
+	touched, err := w.remote.unseen.touched(t.RowName(c.asked.Old), w.remote.seen)
+	if err != nil || !touched || c.meant.state == deleted && !c.meant.aliased {
 		return err
 	}
-	if err := checkFollowers(v, stored, nil); err != nil {
-		return err
-	}
-	if err := w.session.delete(v.Table, stored); err != nil || stored.Matches(c.Old) {
-		return err
-	}
-	return w.session.remoteDeleteWins(v.Table, stored, w.remote.name)
+	reason := w.remote.name + " deleted a row that is no longer here as it knew it; if the row was only changed, it stays"
+	return w.session.addException(store.Conflict, w.remote.name, t, &c.Change, nil, reason)
 }
 
 // restateIfDifferent restates a row unless it has come out as the remote asked. The row may now have an identity
 // that the remote has never heard of: once its key is NULL it is known by all its values, including this site's.
-func (w *remoteWriter) restateIfDifferent(v *route.View, outcome, asked change.Row) (asAsked bool, err error) {
-	if outcome.Matches(asked) {
+func (w *remoteWriter) restateIfDifferent(v *route.View, c *localChange, outcome, asked change.Row) (asAsked bool, err error) {
+	if !c.altered && outcome.Matches(asked) {
 		return true, nil
 	}
 	return false, w.session.Log.Restate(v.Table, v.Project(outcome), false)

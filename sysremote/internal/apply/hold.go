@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -21,6 +20,8 @@ type holdError struct {
 	deferrable bool
 	// byConstraint is set if the table refused the change. Only a change that was deferred earlier can cure that.
 	byConstraint bool
+	// byFollowers is set if rows that the remote has still follow the changed one.
+	byFollowers bool
 }
 
 func (e *holdError) Error() string { return e.reason }
@@ -40,8 +41,6 @@ type holdRules struct {
 	remote  *remote
 	// anyHeld is set if the store may have a hold for the remote.
 	anyHeld bool
-	// keyIsLocal is set while applying a change whose key this site has filled in, so that it can mean no other row.
-	keyIsLocal bool
 }
 
 // checkTable returns the remote's view of a table, and fails if it has none.
@@ -71,71 +70,27 @@ func (h *holdRules) checkRights(v *route.View, row, set, stored change.Row, verb
 	return &holdError{reason: reason, stored: stored, deferrable: v.Table.InFollows()}
 }
 
-// checkFollowers fails if other rows follow one that is to be deleted (updated is nil) or updated, and then would not.
-func checkFollowers(v *route.View, stored, updated change.Row) error {
-	followers, err := v.WouldOrphan(stored, updated)
-	if err != nil || followers == nil {
-		return err
-	}
-	return &holdError{reason: fmt.Sprintf("rows of %s still follow it", followers.Name), stored: stored, deferrable: true}
+func isDuplicate(err error) bool {
+	refusal := engine.AsConstraintError(err)
+	return refusal != nil && refusal.Duplicate
 }
 
-// duplicateError explains a refusal of row, which was to replace another or nil, because its key or a unique value is taken.
-func (h *holdRules) duplicateError(t *route.Table, row, replaced change.Row, refusal *engine.ConstraintError) error {
+// explainDuplicate names the row in the way if row, which was to replace another or nil, was refused
+// because its key or a unique value is taken. Any other error it returns as it is.
+func (h *holdRules) explainDuplicate(t *route.Table, row, replaced change.Row, refused error) error {
+	if !isDuplicate(refused) {
+		return refused
+	}
 	others, err := uniqueConflicts(t, row, replaced)
 	if err != nil {
 		return err
 	}
 	// Recovered rows come in no useful order, so the row in the way may yet be changed.
 	hold := &holdError{byConstraint: true, deferrable: h.session.Log.Recovering}
-	if hold.reason = "another row has this key or unique value: " + refusal.Reason; len(others) > 0 {
+	if hold.reason = "another row has this key or unique value: " + engine.AsConstraintError(refused).Reason; len(others) > 0 {
 		hold.stored = others[len(others)-1].Row
 	}
 	return hold
-}
-
-// checkIdentity fails if the remote may mean another row than the one that has the same key here. That goes for the
-// changed row, and for those that it refers to: two invoices that got one id must never share their lines.
-func (h *holdRules) checkIdentity(t *route.Table, c *change.Change, stored change.Row) error {
-	if h.keyIsLocal || !h.anyHeld && h.remote.unseen.empty() {
-		return nil
-	}
-	for _, row := range rowsOf(t, c) {
-		reason, err := h.ambiguity(t.RowName(row), "this row")
-		if reason != "" && stored == nil {
-			stored, _, err = t.Rows.Find(t.Identity(row)) // The exception shows which row has the key here.
-		}
-		if err != nil || reason != "" {
-			return cmp.Or[error](err, &holdError{reason: reason, stored: stored})
-		}
-	}
-	whole := rowOf(c)
-	if stored != nil {
-		whole = stored
-	}
-	whole = whole.With(c.New)
-	for _, reference := range t.References {
-		if parent := reference.ParentOf(whole); parent != "" {
-			reason, err := h.ambiguity(parent, fmt.Sprintf("the row of %s that it refers to", reference.To.Name))
-			if err != nil || reason != "" {
-				return cmp.Or[error](err, &holdError{reason: reason, stored: stored})
-			}
-		}
-	}
-	return nil
-}
-
-// ambiguity says why a row's name may mean different rows at the two sites, or returns "". what describes the row.
-func (h *holdRules) ambiguity(name, what string) (reason string, err error) {
-	if created, err := h.remote.unseen.created(name, h.remote.seen); err != nil {
-		return "", err
-	} else if created {
-		return fmt.Sprintf("the key of %s is taken by a row that %s had not seen", what, h.remote.name), nil
-	}
-	if held, err := h.isHeld(name); !held {
-		return "", err
-	}
-	return fmt.Sprintf("an earlier change by %s to %s is held", h.remote.name, what), nil
 }
 
 // isHeld reports whether a change to the named row was held, and the remote had not seen the answer yet.
@@ -148,12 +103,12 @@ func (h *holdRules) isHeld(name string) (bool, error) {
 
 // hold keeps a change as an exception, and undoes it at the remote with an answer: a restatement that cannot be skipped.
 // The answer wipes out all that the remote does to the row before seeing it, so those changes will be held too.
-func (h *holdRules) hold(t *route.Table, c *change.Change, why *holdError) error {
+func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	s := h.session
-	if err := s.addException(store.Held, h.remote.name, t, c, why.stored, why.reason); err != nil {
+	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}
-	for _, row := range rowsOf(t, c) {
+	for _, row := range rowsOf(t, c.asked) {
 		// A second answer would extend the hold, perhaps for ever. The row is still
 		// restated, as the remote may have skipped a restatement because of this change.
 		answered, err := h.isHeld(t.RowName(row))

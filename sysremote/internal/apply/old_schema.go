@@ -37,17 +37,17 @@ func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if found, err := a.addPresentKey(t, c); !found {
 		return err
 	}
-	a.holds.keyIsLocal = true
-	defer func() { a.holds.keyIsLocal = false }()
+	a.identity.keyIsLocal = true
+	defer func() { a.identity.keyIsLocal = false }()
 	if err := a.submit(t, c); err != nil {
 		return err
 	}
 	return a.batch.flush()
 }
 
-// renumber translates a change to a table or to columns that were this site's own, and have since
+// translateIDs translates a change to a table or to columns that were this site's own, and have since
 // become the consolidated site's and got its ids. It returns the table under its present id.
-func (a *remoteApplier) renumber(t *route.Table, c *change.Change) *route.Table {
+func (a *remoteApplier) translateIDs(t *route.Table, c *change.Change) *route.Table {
 	from, tables := t.Wide, a.session.Plan.Catalog().Tables
 	if at := slices.IndexFunc(tables, func(other *catalog.Table) bool { return other.Was == t.ID }); at >= 0 {
 		t = a.session.Plan.Table(tables[at].ID)
@@ -55,15 +55,15 @@ func (a *remoteApplier) renumber(t *route.Table, c *change.Change) *route.Table 
 	} else if !slices.ContainsFunc(t.Columns, func(column catalog.Column) bool { return column.Was != 0 }) {
 		return t
 	}
-	c.Table, c.Old, c.New = t.ID, renumberRow(from, t, c.Old), renumberRow(from, t, c.New)
+	c.Table, c.Old, c.New = t.ID, translateRow(from, t, c.Old), translateRow(from, t, c.New)
 	return t
 }
 
-func renumberRow(from *catalog.Table, to *route.Table, row change.Row) change.Row {
+func translateRow(from *catalog.Table, to *route.Table, row change.Row) change.Row {
 	if row == nil {
 		return nil
 	}
-	renumbered := make(change.Row, len(to.Wide.Columns))
+	translated := make(change.Row, len(to.Wide.Columns))
 	for i, v := range row {
 		id := from.Columns[i].ID
 		at := slices.IndexFunc(to.Columns, func(column catalog.Column) bool { return column.Was == id })
@@ -71,10 +71,10 @@ func renumberRow(from *catalog.Table, to *route.Table, row change.Row) change.Ro
 			at = to.Wide.Position(id)
 		}
 		if at >= 0 && v.Present() {
-			renumbered[at] = v
+			translated[at] = v
 		}
 	}
-	return renumbered
+	return translated
 }
 
 // fillAddedColumns gives a row that was written without a column the value that all rows got when it was added.

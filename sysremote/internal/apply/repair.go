@@ -67,7 +67,7 @@ func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing
 }
 
 func (j *RowRepairer) delete(stored change.Row) error {
-	if err := j.session.delete(j.table, stored); err != nil {
+	if err := j.session.evict(j.table, stored); err != nil {
 		return err
 	}
 	return j.keep(stored, nil)

@@ -125,6 +125,6 @@ func (u ShareChange) Withdraw(id change.TableID) error {
 		if err := u.writer.ask(t, row); err != nil {
 			return err
 		}
-		return u.session.delete(t, row)
+		return u.session.evict(t, row)
 	})
 }

@@ -3,9 +3,7 @@ package apply
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
@@ -26,6 +24,8 @@ type UnseenIndex struct {
 	lastWrite map[change.TableID]commitRef
 	// lastTableWide holds the last commit that may concern all rows of a table, such as a sweep.
 	lastTableWide map[change.TableID]commitRef
+	// tracks counts the rows that have been followed through key changes.
+	tracks int64
 	// started is set once something was asked, and stale if the queues may have grown since.
 	started, stale bool
 }
@@ -44,37 +44,6 @@ type commitRef struct {
 	offset offsets.Offset
 	queue  int
 }
-
-// A rowHistory is the last commit that touched a row, the last that created it, and whether it was deleted since.
-type rowHistory struct {
-	touched, created commitRef
-	deleted          bool
-	// written holds the columns that any of the indexed commits wrote.
-	written columnSet
-}
-
-// A columnSet has a bit for each column. Past 64 columns they share bits, so the set may hold too many.
-type columnSet uint64
-
-const allColumns columnSet = math.MaxUint64
-
-func (s columnSet) has(column int) bool { return s>>(column%64)&1 != 0 }
-
-func writtenColumns(t *route.Table, c *change.Change) (written columnSet) {
-	if c.Op != change.Update || len(rowsOf(t, c)) > 1 {
-		return allColumns
-	}
-	for i, v := range c.New {
-		if v.Present() {
-			written |= 1 << (i % 64)
-		}
-	}
-	return written
-}
-
-// The start of a sweep and an Ask are indexed under these names. No row has one, as no table has the id 0.
-func sweepName(t *route.Table) string               { return "\x00sweep " + strconv.Itoa(int(t.ID)) }
-func askName(t *route.Table, row change.Row) string { return "\x00" + t.RowName(row) }
 
 // NewUnseenIndex returns an empty index for all streams of a peer. A rollback, or a new stream, makes it invalid.
 func NewUnseenIndex(st *store.Store, streams []*store.StreamState) *UnseenIndex {
@@ -119,10 +88,22 @@ func (u *UnseenIndex) touchedTable(id change.TableID, seen offsets.Vector) bool 
 	return u.isAfter(u.lastWrite[id], seen)
 }
 
-// created reports whether the named row was inserted after seen.
-func (u *UnseenIndex) created(name string, seen offsets.Vector) (bool, error) {
+// createdAt returns the last commit after seen since which another row may have a name than before, or 0.
+func (u *UnseenIndex) createdAt(name string, seen offsets.Vector) (offsets.Offset, error) {
 	h, err := u.history(name)
-	return u.isAfter(h.created, seen), err
+	if !u.isAfter(h.created, seen) {
+		return 0, err
+	}
+	return h.created.offset, err
+}
+
+// writtenUnseen returns at least those columns of the named row that were written after seen.
+func (u *UnseenIndex) writtenUnseen(name string, seen offsets.Vector) (columnSet, error) {
+	h, err := u.history(name)
+	if !u.isAfter(h.touched, seen) {
+		return 0, err
+	}
+	return h.written, err
 }
 
 // columnsInFlight returns at least those columns of a row that may differ at the peer because of entries after seen.
@@ -132,11 +113,7 @@ func (u *UnseenIndex) columnsInFlight(t *route.Table, identity change.Row, seen 
 	if err != nil || asked || anyRow {
 		return allColumns, err
 	}
-	h, err := u.history(t.RowName(identity))
-	if !u.isAfter(h.touched, seen) {
-		return 0, err
-	}
-	return h.written, err
+	return u.writtenUnseen(t.RowName(identity), seen)
 }
 
 // Index reads the log after seen now, so that it may be pruned before the index is used.
@@ -226,13 +203,15 @@ func (u *UnseenIndex) indexBlock(plan *route.Plan, block *message.Block, e store
 	for _, tx := range block.Transactions {
 		// For a transaction that goes on in the next block, the block's offset will do: no commit lies between.
 		at := commitRef{offset: cmp.Or(tx.Commit.Offset, e.Mark.Offset), queue: queue}
-		for i := range tx.Changes {
-			if err := u.indexEntry(plan.Table(tx.Changes[i].Table), &tx.Changes[i], at); err != nil {
-				return err
+		for entries := tx.Changes; len(entries) > 0 && err == nil; entries = entries[1:] {
+			if t := plan.Table(entries[0].Table); t != nil && startsKeyChange(t, entries) {
+				err, entries = u.indexKeyChange(t, entries[0].Old, entries[1].New, at), entries[1:]
+			} else {
+				err = u.indexEntry(t, &entries[0], at)
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func (u *UnseenIndex) indexEntry(t *route.Table, c *change.Change, at commitRef) error {
@@ -251,49 +230,4 @@ func (u *UnseenIndex) indexEntry(t *route.Table, c *change.Change, at commitRef)
 		u.lastTableWide[t.ID] = at
 	}
 	return nil
-}
-
-func (u *UnseenIndex) indexRows(t *route.Table, c *change.Change, at commitRef) error {
-	u.lastWrite[t.ID] = at
-	// A row that a restored site has recovered is neither new nor gone: the remote may have had it so all along.
-	recovered := isWrite(c) && c.Flags&change.Recovered != 0
-	for _, row := range rowsOf(t, c) {
-		name := t.RowName(row)
-		h, err := u.history(name)
-		if err != nil {
-			return err
-		}
-		// A row that was deleted, and is then restated as present, is a different row with the same key.
-		creates := !recovered && t.Keyed(row) && (c.Op == change.Insert || c.Count > 0 && h.deleted)
-		h.touched, h.deleted, h.written = at, h.deleted || !recovered && c.Op == change.Delete, h.written|writtenColumns(t, c)
-		names := []string{name}
-		if creates {
-			h.created, h.deleted, names = at, false, t.Names(c.New)
-		}
-		for _, name := range names {
-			if err := u.put(name, h); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (u *UnseenIndex) put(name string, h rowHistory) error {
-	return u.rows.Put(name, change.Row{
-		change.Int(h.touched.offset), change.Int(h.touched.queue), change.Int(h.created.offset), change.Int(h.created.queue),
-		change.Bool(h.deleted), change.Int(int64(h.written)),
-	}.Encode())
-}
-
-// history returns what put has kept, or the zero rowHistory.
-func (u *UnseenIndex) history(name string) (rowHistory, error) {
-	content, err := u.rows.Get(name)
-	next := func() int64 {
-		var v change.Value
-		v, content, _ = change.CutValue(content)
-		return v.Int()
-	}
-	nextRef := func() commitRef { return commitRef{offset: offsets.Offset(next()), queue: int(next())} }
-	return rowHistory{touched: nextRef(), created: nextRef(), deleted: next() != 0, written: columnSet(next())}, err
 }

@@ -95,7 +95,7 @@ func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
 	}
 	s, r := a.session, a.remote
 	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
-	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || len(u.view.Digest().Stopped) > 0
+	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()
 	if s.Recovery.Stage == store.Merging {
 		if a.recovery == nil {
 			a.recovery, err = newRecoveryMerge(s, r)
@@ -134,6 +134,12 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	if u.overlaps = u.overlaps || stored != nil; u.recovery != nil {
 		return u.recovery.mergeRow(u, row, stored, theirs-ours)
 	}
+	if collides, err := u.idCollides(t, row, stored); err != nil {
+		return err
+	} else if collides {
+		fillAddedColumns(t, row)
+		return u.tx.apply(t, &change.Change{Op: change.Insert, Flags: change.Picked, Table: t.ID, New: row})
+	}
 	behind, err := u.isBehind(row, unlogged)
 	if err != nil || ours >= theirs && stored.Matches(row) {
 		return err
@@ -152,6 +158,19 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 		}
 	}
 	return u.settle(c, stored, behind)
+}
+
+// idCollides reports whether the remote's row and a different one here have got the same id. A rebuild of a table resets its counter.
+func (u *upload) idCollides(t *route.Table, row, stored change.Row) (bool, error) {
+	if !t.GlobalKeys || stored == nil || stored.Matches(row) {
+		return false, nil
+	}
+	history, err := u.remote.unseen.history(t.RowName(row))
+	if err != nil {
+		return false, err
+	}
+	m, err := u.tx.writer.identity.resolve(t, t.RowName(row))
+	return m.state == replaced && !m.held && !m.aliased && history.inserts == 1, err
 }
 
 // isBehind reports whether the remote may not have had a row as this site left it, and sees to it that it gets the row.

@@ -15,11 +15,11 @@ func Retry(tx *site.Tx, ids []int64) error {
 	// A row from the consolidated site may have changed there since, so it is asked for and not written.
 	var fromAbove []*store.Exception
 	err := tx.InSession("", func(session *apply.Session) error {
-		targets := tx.Targets().NewRetrier(session)
+		copies, targets := session.NewRetrier(), tx.Targets().NewRetrier(session)
 		err := remove(tx.ControlTx, ids, func(e *store.Exception) error {
 			switch parent := tx.Catalog().Parent(); {
 			case parent == nil || e.Site != parent.Name:
-				return session.Retry(e)
+				return copies.Retry(e)
 			case tx.Catalog().LocalTarget(e.TableID) != nil:
 				return targets.Retry(e)
 			}
@@ -27,6 +27,9 @@ func Retry(tx *site.Tx, ids []int64) error {
 			return nil
 		})
 		if err != nil {
+			return err
+		}
+		if err := copies.Close(); err != nil {
 			return err
 		}
 		return targets.Close()

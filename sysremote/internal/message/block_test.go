@@ -23,7 +23,7 @@ func encode(block []Transaction, tables Tables) []byte {
 			b.Add(&tx.Changes[i])
 		}
 		if tx.Commit.Offset != 0 {
-			b.Commit(tx.Commit.Offset, tx.Time)
+			b.Commit(tx.Commit.Offset, tx.Time, 0)
 		}
 	}
 	return b.Take().Encode(block[0].Commit.Tag, tables)
@@ -155,7 +155,7 @@ func TestTakeCutsAtTheLastCommit(t *testing.T) {
 	var b Builder
 	first, second := inserts(2, change.Row{change.Int(1)}), inserts(2, change.Row{change.Int(math.MaxInt32)})
 	b.Add(&first[0].Changes[0])
-	b.Commit(9, 1e12)
+	b.Commit(9, 1e12, 0)
 	b.Add(&second[0].Changes[0])
 	for _, want := range []Transaction{first[0], {Changes: second[0].Changes}} {
 		d := b.Take()

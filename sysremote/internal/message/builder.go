@@ -45,8 +45,8 @@ func (b *Builder) Add(c *change.Change) {
 }
 
 // Commit ends a transaction. The time is in Unix milliseconds.
-func (b *Builder) Commit(offset offsets.Offset, time int64) {
-	b.appendHeader(byte(change.Commit), 0, time, int64(offset))
+func (b *Builder) Commit(offset offsets.Offset, time int64, flags change.Flags) {
+	b.appendHeader(byte(change.Commit)|byte(flags)<<flagShift, 0, time, int64(offset))
 	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
 }
 

@@ -48,6 +48,8 @@ type Transaction struct {
 	Commit offsets.Mark
 	// Time is the commit's, in Unix milliseconds.
 	Time int64
+	// Atomic is set if the commit has the flag [change.Atomic].
+	Atomic bool
 }
 
 // An UnknownError is a block that names a table or a column which the site lacks.
@@ -184,7 +186,8 @@ func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups
 				return false
 			}
 			mark := offsets.Mark{Offset: offsets.Offset(commit), Tag: tag}
-			b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:], Commit: mark, Time: time})
+			atomic := change.Flags(opByte>>flagShift)&change.Atomic != 0
+			b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:], Commit: mark, Time: time, Atomic: atomic})
 			start = len(b.changes)
 		case op == timeOp:
 			time += numbers.varint()

@@ -46,8 +46,11 @@ func SaveStream(tx *site.ControlTx, st, before *store.StreamState) (dequeued boo
 	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned {
 		return false, err
 	}
-	// Every change still to come from the peer has seen the log up to Pruned, so the holds that were answered by then can go.
+	// Every change still to come from the peer has seen the log up to Pruned, so the holds and aliases answered by then can go.
 	if err := tx.Store.Holds.Lift(st.Stream, st.Pruned.Offset); err != nil {
+		return false, err
+	}
+	if err := tx.Store.Aliases.Lift(st.Stream, st.Pruned.Offset); err != nil {
 		return false, err
 	}
 	return tx.Store.Log.Dequeue(st.Stream, st.Pruned.Offset)

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/apply"
@@ -32,6 +33,7 @@ type peerApplier struct {
 	// unseenStreams is how many streams unseen was made for, or 0 if it cannot serve another transaction.
 	unseenStreams int
 	dangling      *apply.DanglingCheck
+	heldWhole     apply.HeldWhole
 	passthrough   passthrough.Runner
 	// progress is in the bytes of the messages.
 	progress site.Progress
@@ -59,6 +61,8 @@ func (a *peerApplier) run() (err error) {
 		})
 		if err == nil {
 			a.committed()
+		} else if errors.Is(err, apply.ErrRedo) {
+			more = true
 		} else if more, err = a.halt(err); err != nil {
 			return err
 		}
@@ -108,6 +112,7 @@ func (a *peerApplier) applySome(tx *site.Tx) (more bool, err error) {
 func (a *peerApplier) applySet(tx *site.Tx, p *peers.State, set channels.Set) (paused bool, err error) {
 	t := newApplyTx(tx, p, set, a.countRead)
 	a.current, t.unseen, t.dangling, t.prompt = t, a.unseen, a.dangling, a.options.Prompt
+	t.heldWhole = &a.heldWhole
 	defer t.close()
 	left, halted := a.halted[set.Name()]
 	next := goOn
@@ -196,6 +201,7 @@ func (a *peerApplier) committed() {
 		return
 	}
 	a.unseenStreams = len(t.peer.Streams)
+	a.heldWhole.Forget(peers.LastApplied(t.set.Streams))
 	a.result.Changes += t.changes
 	a.result.Held += t.held
 	a.result.Waiting = a.result.Waiting || t.peer.Any(func(st *store.StreamState) bool { return st.Wait.Channel != "" })

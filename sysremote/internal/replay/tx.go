@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"example.org/dbremote/sysremote/internal/catalog"
+
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/backlog"
@@ -21,12 +23,13 @@ import (
 // An applyTx applies one set of channels within one database transaction. It merges their streams in the
 // order of the peer's log, and never stops between two parts of one of the peer's transactions.
 type applyTx struct {
-	tx       *site.Tx
-	peer     *peers.State
-	set      channels.Set
-	unseen   *apply.UnseenIndex
-	dangling *apply.DanglingCheck
-	prompt   bool
+	tx        *site.Tx
+	peer      *peers.State
+	set       channels.Set
+	unseen    *apply.UnseenIndex
+	dangling  *apply.DanglingCheck
+	heldWhole *apply.HeldWhole
+	prompt    bool
 
 	// cursors has one for each stream of the set, and picked those that this agent applies.
 	cursors, picked []*backlog.Cursor
@@ -135,8 +138,11 @@ func (t *applyTx) oldest(applied offsets.Offset) (oldest *backlog.Cursor, err er
 // indexUnseen reads what the peer had not seen of our log, if its transaction may conflict with that, and reports whether it
 // came to the end. That may be millions of rows, and inside the peer's transaction the application could not be let write.
 func (t *applyTx) indexUnseen(c *backlog.Cursor) (ready bool, err error) {
-	restates := func(c change.Change) bool { return c.Op == change.Restate }
-	mayConflict := len(c.Head.Changes) > 0 && (!t.peer.Consolidated || slices.ContainsFunc(c.Head.Changes, restates))
+	looksBack := func(c change.Change) bool {
+		table := t.tx.Plan.Table(c.Table)
+		return c.Op == change.Restate || c.Op == change.Delete && table != nil && table.NeedsLog()
+	}
+	mayConflict := len(c.Head.Changes) > 0 && (!t.peer.Consolidated || slices.ContainsFunc(c.Head.Changes, looksBack))
 	if !mayConflict || t.applier != nil || recovery.Discarding(t.peer) || t.tx.DB.Facts().ConcurrentWrites {
 		return true, nil
 	}
@@ -194,6 +200,8 @@ func (t *applyTx) openApplier() error {
 	}
 	t.session = t.tx.NewSession(log)
 	t.session.Dangling, t.session.Recovery = t.dangling, t.peer.Main().Recovery
+	t.session.HeldWhole = t.heldWhole
+	t.session.PickID = func(table *catalog.Table) (int64, error) { return globalkey.Next(t.tx, table) }
 	if t.applier, err = t.session.NewApplier(t.peer.Peer, t.unseen); err != nil {
 		return err
 	}

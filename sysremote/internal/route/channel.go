@@ -76,7 +76,7 @@ func (d *destination) addHeartbeats() {
 		}
 		for _, name := range g.Channels {
 			if ch := d.channel(name); ch.lastCommit < latest && !ch.inTransaction {
-				ch.builder.Commit(latest, d.log.end.Time)
+				ch.builder.Commit(latest, d.log.end.Time, 0)
 				ch.lastCommit = latest
 			}
 		}
@@ -97,5 +97,5 @@ func (l *LogWriter) AddInstruction(channel string, op change.Op, blob []byte) er
 	l.toOrigin.join()
 	ch.builder.Add(&change.Change{Op: op, New: change.Row{change.Bytes(blob)}})
 	ch.inTransaction, ch.cutAtCommit = true, true
-	return l.Commit()
+	return l.Commit(false)
 }

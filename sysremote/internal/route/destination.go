@@ -36,6 +36,8 @@ type destination struct {
 	blockBytes, messageBytes int
 	// inTransaction is set while the present transaction concerns these peers, and restating while rows wait to be restated.
 	inTransaction, restating bool
+	// restatingTables holds the tables of the rows that this LogWriter has been given to restate.
+	restatingTables map[change.TableID]bool
 }
 
 func (l *LogWriter) newDestination(name string, share *Share, peers []string) *destination {
@@ -45,7 +47,7 @@ func (l *LogWriter) newDestination(name string, share *Share, peers []string) *d
 			limit = min(limit, peer.MaxMessage)
 		}
 	}
-	d := &destination{log: l, name: name, share: share, peers: peers}
+	d := &destination{log: l, name: name, share: share, peers: peers, restatingTables: map[change.TableID]bool{}}
 	d.openChannels(l.plan.arrangementOf(share))
 	d.blockBytes = min(max(maxBufferedBytes/(max(len(l.plan.shares), 1)*len(d.channels)), minBlockBytes), maxBlockBytes)
 	// Mail takes a third more than the bytes that it carries.
@@ -92,14 +94,18 @@ func (d *destination) append(entries ...*change.Change) error {
 }
 
 // commit ends the transaction with one offset on all channels that have a part of it.
-func (d *destination) commit() error {
+func (d *destination) commit(atomic bool) error {
 	end := d.log.end
 	d.inTransaction = false
+	var flags change.Flags
+	if atomic && d.share.upward {
+		flags = change.Atomic
+	}
 	for _, ch := range d.channels {
 		if !ch.inTransaction {
 			continue
 		}
-		ch.builder.Commit(end.Offset, end.Time)
+		ch.builder.Commit(end.Offset, end.Time, flags)
 		mustCut := ch.cutAtCommit || ch.builder.Len() >= d.messageBytes
 		ch.inTransaction, ch.cutAtCommit, ch.lastCommit = false, false, end.Offset
 		if mustCut {

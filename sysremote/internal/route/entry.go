@@ -51,6 +51,9 @@ func emptyRow(reused change.Row, width int) change.Row {
 func (d *destination) sendUp(v *View, c *change.Change) error {
 	b := &d.log.entries
 	b.first = change.Change{Op: c.Op, Table: c.Table, Time: c.Time, Old: v.Project(c.Old), New: v.Project(c.New)}
+	if c.Op == change.Insert {
+		b.first.Flags = c.Flags & change.Picked
+	}
 	if c.Op == change.Update {
 		if !b.setDifference(v, c, true) {
 			return nil
@@ -80,6 +83,9 @@ func (d *destination) sendDown(v *View, c *change.Change) error {
 		b.first.Old = b.setIdentity(v, c.Old)
 	}
 	if !v.hasRow {
+		if c.Op != change.Delete || c.Flags&change.Left != 0 {
+			b.first.Flags = change.Left
+		}
 		return d.append(&b.first)
 	}
 	if b.second.New = v.Project(c.New); !v.hadRow {

@@ -129,47 +129,6 @@ func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition)
 	})
 }
 
-// WouldOrphan returns a table with rows that follow old in the view's publications,
-// and would not follow updated, which is nil for a delete. It returns nil if there is none.
-func (v *View) WouldOrphan(old, updated change.Row) (*Table, error) {
-	for _, f := range v.detachedFollowers(old, updated) {
-		if has, err := v.Table.plan.store.Followers.Any(f.parentKey(f.via.NameOf(old))); has || err != nil {
-			return f.table, err
-		}
-	}
-	return nil, nil
-}
-
-// EachOrphan calls each with the identity of every row that followed old and does
-// not follow updated, and the values with which it would.
-func (v *View) EachOrphan(old, updated change.Row, each func(t *Table, identity, set change.Row) error) error {
-	for _, f := range v.detachedFollowers(old, updated) {
-		set := make(change.Row, len(f.table.Columns))
-		for i, column := range f.via.Columns {
-			set[column] = updated[f.via.Targets[i]]
-		}
-		err := v.Table.plan.store.Followers.Each(f.parentKey(f.via.NameOf(old)), func(keys change.Row) error {
-			return each(f.table, f.table.Identity(keys), set)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// detachedFollowers returns the articles that follow the view's table by columns in which old and updated differ.
-func (v *View) detachedFollowers(old, updated change.Row) (detached []*article) {
-	for _, s := range v.subscriptions {
-		for _, f := range s.article.followers {
-			if f.via.NameOf(old) != f.via.NameOf(updated) {
-				detached = append(detached, f)
-			}
-		}
-	}
-	return detached
-}
-
 // FollowsDigest returns a digest of every FOLLOWS. When that changes, the record of followers must be rebuilt.
 func (p *Plan) FollowsDigest() string {
 	var text strings.Builder

@@ -226,7 +226,8 @@ func (l *LogWriter) advance() {
 
 // Commit ends a transaction. For peers that wait for a restatement it goes on until
 // Close, since a row must not be seen without the rows that follow it.
-func (l *LogWriter) Commit() error {
+// atomic says that it is exactly one of the application's, which the consolidated site is to apply or hold whole.
+func (l *LogWriter) Commit(atomic bool) error {
 	if !l.uncommitted {
 		return nil
 	}
@@ -236,7 +237,7 @@ func (l *LogWriter) Commit() error {
 	for _, d := range l.joined {
 		if d.restating {
 			still, l.uncommitted = append(still, d), true
-		} else if err := d.commit(); err != nil {
+		} else if err := d.commit(atomic); err != nil {
 			return err
 		}
 	}
@@ -259,7 +260,7 @@ func (l *LogWriter) restateAndCommit() error {
 			return err
 		}
 	}
-	return l.Commit()
+	return l.Commit(false)
 }
 
 // Pause stores all, and how far captured changes have been added. A transaction may

@@ -172,7 +172,7 @@ func (p *Plan) addShare() *Share {
 // addConsolidated makes the share of the consolidated site: all that came from it.
 func (p *Plan) addConsolidated(name string) {
 	share := p.addShare()
-	share.peers, p.shareOf[name] = []string{name}, share
+	share.peers, share.upward, p.shareOf[name] = []string{name}, true, share
 	for _, t := range p.tables {
 		if t.Inherited {
 			t.consolidatedView = share.addView(t)

@@ -18,6 +18,9 @@ func (l *LogWriter) WillRestate(v *View, row change.Row) (bool, error) {
 	return l.toOrigin.willRestate(v.Table, v.Project(row))
 }
 
+// Restating reports whether any row of a table may wait to be restated to the origin.
+func (l *LogWriter) Restating(id change.TableID) bool { return l.toOrigin.restatingTables[id] }
+
 func (d *destination) restate(t *Table, row change.Row, answer bool) error {
 	if len(d.peers) == 0 {
 		return nil
@@ -26,7 +29,7 @@ func (d *destination) restate(t *Table, row change.Row, answer bool) error {
 		row = v.Project(row)
 	}
 	d.join()
-	d.restating, d.log.uncommitted = true, true
+	d.restating, d.restatingTables[t.ID], d.log.uncommitted = true, true, true
 	r := store.Restatement{Name: t.exactName(row), Table: t.ID, Identity: t.Identity(row), Answer: answer}
 	return d.log.plan.store.RestateQueue.Add(d.name, r)
 }

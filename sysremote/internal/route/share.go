@@ -19,7 +19,9 @@ type Share struct {
 	// index is its position in the plan's shares.
 	index int
 	peers []string
-	views map[change.TableID]*View
+	// upward is set for the consolidated site's share.
+	upward bool
+	views  map[change.TableID]*View
 	// arrangement is worked out when first asked for.
 	arrangement *catalog.Arrangement
 }
@@ -128,6 +130,11 @@ func (v *View) Follows(r *Reference) bool {
 // ReadOnly reports whether no row of the view may be written.
 func (v *View) ReadOnly() bool {
 	return v.Target != nil || !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return !s.article.declared.ReadOnly })
+}
+
+// Stopped reports whether any subscription of the view is stopped.
+func (v *View) Stopped() bool {
+	return slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.stopped })
 }
 
 // Contains reports whether a whole row is in the share, as of the end of the log.

@@ -28,45 +28,6 @@ type Table struct {
 	consolidatedView *View
 }
 
-// A Reference is a foreign key between two tables of the plan.
-type Reference struct {
-	From, To *Table
-	Key      catalog.ForeignKey
-	// Columns are positions in From. Targets are the positions in To that they refer to, in ascending order.
-	Columns, Targets []int
-}
-
-func (p *Plan) linkReferences() {
-	byName := map[string]*Table{}
-	for _, t := range p.tables {
-		byName[catalog.Fold(t.Name)] = t
-	}
-	for _, described := range p.catalog.Tables {
-		t := p.tables[described.ID]
-		for _, key := range t.ForeignKeys {
-			if r := newReference(t, byName[catalog.Fold(key.Table)], key); r != nil {
-				t.References, r.To.ReferredBy = append(t.References, r), append(r.To.ReferredBy, r)
-			}
-		}
-	}
-}
-
-func newReference(from, to *Table, key catalog.ForeignKey) *Reference {
-	if to == nil {
-		return nil
-	}
-	r := &Reference{From: from, To: to, Key: key}
-	for target, column := range to.Columns {
-		if i := slices.IndexFunc(key.References, func(name string) bool { return catalog.SameName(name, column.Name) }); i >= 0 {
-			r.Columns, r.Targets = append(r.Columns, key.Columns[i]), append(r.Targets, target)
-		}
-	}
-	if len(r.Columns) != len(key.Columns) {
-		return nil
-	}
-	return r
-}
-
 // NeedsLog reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.
 func (t *Table) NeedsLog() bool { return t.subscribed || t.InFollows() }
 
@@ -111,38 +72,6 @@ func shorten(name []byte) string {
 		return string(digest[:])
 	}
 	return string(name)
-}
-
-// ParentOf returns the name of the row that a row of From refers to, or "" if it refers
-// to none. Where the foreign key leads to the primary key, that is the parent's RowName.
-func (r *Reference) ParentOf(child change.Row) string { return r.name(child, r.Columns) }
-
-// NameOf returns the name by which rows of From refer to a row of To, or "".
-func (r *Reference) NameOf(parent change.Row) string { return r.name(parent, r.Targets) }
-
-func (r *Reference) name(row change.Row, columns []int) string {
-	if row == nil {
-		return ""
-	}
-	name := binary.AppendUvarint(make([]byte, 0, 2*sha256.Size), uint64(r.To.ID))
-	for i, column := range columns {
-		if row[column].Kind() <= change.Null {
-			return ""
-		}
-		name = r.To.appendCanonical(name, r.Targets[i], row[column])
-	}
-	return shorten(name)
-}
-
-// Names returns every name by which a row is known: its own, and those by which others refer to it.
-func (t *Table) Names(row change.Row) []string {
-	names := []string{t.RowName(row)}
-	for _, r := range t.ReferredBy {
-		if name := r.NameOf(row); name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // ChangesIdentity reports whether an update gives a row another identity.

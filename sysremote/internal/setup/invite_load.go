@@ -127,7 +127,7 @@ func (l *firstLoad) add(c change.Change) error {
 }
 
 func (l *firstLoad) commit() error {
-	l.builder.Commit(l.end+1, l.time)
+	l.builder.Commit(l.end+1, l.time, 0)
 	return l.endBlock()
 }
 

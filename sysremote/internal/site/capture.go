@@ -47,7 +47,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		case o.Withhold:
 			return true, tx.Captured.withheld.Add(c.Pack())
 		case c.Op == change.Commit:
-			return !w.timeIsUp(), log.Commit()
+			return !w.timeIsUp(), log.Commit(c.Flags&change.Atomic != 0)
 		}
 		if w.logged++; w.logged%progressEvery != 0 {
 			return true, log.Add(c)

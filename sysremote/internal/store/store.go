@@ -24,6 +24,7 @@ type Store struct {
 	Inbox         Inbox
 	Exceptions    Exceptions
 	Holds         Holds
+	Aliases       Aliases
 	RestateQueue  RestateQueue
 	Followers     Followers
 	WriteTimes    WriteTimes
@@ -53,6 +54,7 @@ func New(db engine.Control) *Store {
 		Inbox:         Inbox{c},
 		Exceptions:    Exceptions{c},
 		Holds:         Holds{c},
+		Aliases:       Aliases{c},
 		RestateQueue:  RestateQueue{c},
 		Followers:     Followers{c},
 		WriteTimes:    WriteTimes{c},
@@ -72,7 +74,7 @@ func New(db engine.Control) *Store {
 func tables() []engine.ControlTable {
 	return []engine.ControlTable{
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
-		exceptionTable, holdTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
+		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, historyTable,
 		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 	}

@@ -119,14 +119,15 @@ func (p *Spool) Add(row change.Row) error {
 
 // Take removes the row at a place, and returns it.
 func (p *Spool) Take(place int64) (change.Row, error) {
-	row, err := p.at(place)
+	row, err := p.At(place)
 	if err != nil {
 		return nil, err
 	}
 	return row, p.rows.Put(spoolName(place), "")
 }
 
-func (p *Spool) at(place int64) (change.Row, error) {
+// At returns the row at a place, or nil if that was taken.
+func (p *Spool) At(place int64) (change.Row, error) {
 	encoded, err := p.rows.Get(spoolName(place))
 	if err != nil {
 		return nil, err
@@ -137,7 +138,7 @@ func (p *Spool) at(place int64) (change.Row, error) {
 // Drain calls each for every row in order, and empties the spool.
 func (p *Spool) Drain(each func(change.Row) error) error {
 	for i := range p.length {
-		row, err := p.at(i)
+		row, err := p.At(i)
 		if row != nil && err == nil {
 			err = each(row)
 		}
@@ -145,6 +146,11 @@ func (p *Spool) Drain(each func(change.Row) error) error {
 			return err
 		}
 	}
+	return p.Clear()
+}
+
+// Clear empties it.
+func (p *Spool) Clear() error {
 	p.length = 0
 	return p.rows.Clear()
 }

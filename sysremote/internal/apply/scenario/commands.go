@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,7 +30,8 @@ var Commands = map[string]Command{
 	"synchronize": (*Site).synchronize, // REMOTE TABLE; restates the table
 	"sendup":      (*Site).sendUp,      // TABLE; sends it whole to the consolidated site, as after broken capture
 	"exceptions":  (*Site).printExceptions,
-	"retry":       (*Site).retry, // ID
+	"retry":       (*Site).retry,        // ID
+	"picked":      (*Site).insertPicked, // SQL; inserts whose ids count as picked by the database
 	"dangling":    (*Site).printDangling,
 }
 
@@ -60,6 +62,21 @@ func (s *Site) setClock(seconds string) error {
 func (s *Site) uncaptured(sql string) error {
 	_, err := s.DB.Exec(sql)
 	return err
+}
+
+func (s *Site) insertPicked(sql string) error {
+	if err := s.DB.Commit(); err != nil {
+		return err
+	}
+	s.picking = true
+	defer func() { s.picking = false }()
+	return errors.Join(s.write(sql), s.DB.Begin())
+}
+
+// pickID counts from 1000 at the top, from 2000 at its remotes, and so on.
+func (s *Site) pickID(*catalog.Table) (int64, error) {
+	s.picks++
+	return int64(s.Plan.Catalog().Depth+1)*1000 + s.picks - 1, nil
 }
 
 func (s *Site) sendTo(argument string) error {
@@ -110,7 +127,13 @@ func (s *Site) retry(argument string) error {
 	if err != nil || e == nil || e.ID != id {
 		return fmt.Errorf("there is no exception %d: %w", id, err)
 	}
-	origin, retry := "", (*apply.Session).Retry
+	origin, retry := "", func(session *apply.Session, e *store.Exception) error {
+		retrier := session.NewRetrier()
+		if err := retrier.Retry(e); err != nil {
+			return err
+		}
+		return retrier.Close()
+	}
 	if parent := s.Plan.Catalog().Parent(); parent != nil && e.Site == parent.Name {
 		origin, retry = parent.Name, (*apply.Session).AskAgain
 	}
@@ -154,23 +177,30 @@ func (s *Site) printLog(peer string) error {
 		if len(p.changes) == 0 {
 			s.Printf("%sheartbeat", channel)
 		}
-		for _, c := range p.changes {
+		for n, c := range p.changes {
 			t := s.Plan.DescribeWide(c.Table)
-			s.Printf("%s%s%s", channel, describe(c.Op, t.Name, store.CellsOf(t, c.Old), store.CellsOf(t, c.New)), remarks(c))
+			s.Printf("%s%s%s", channel, describe(c.Op, t.Name, store.CellsOf(t, c.Old), store.CellsOf(t, c.New)), remarks(p.changes, n))
 		}
 	}
 	return err
 }
 
-func remarks(c change.Change) (text string) {
+func remarks(changes []change.Change, n int) (text string) {
+	c := changes[n]
+	paired := func(i int, op change.Op) bool {
+		return i >= 0 && i < len(changes) && changes[i].Op == op && changes[i].Flags&change.Pair != 0
+	}
 	if c.Count > 1 {
 		text += fmt.Sprintf(" x%d", c.Count)
 	}
 	if c.Op == change.Restate && c.Flags&change.Answer != 0 {
 		text += " [answer]"
 	}
-	if c.Op <= change.Delete && c.Flags&change.Pair != 0 {
+	switch {
+	case paired(n, change.Delete) && paired(n+1, change.Insert), paired(n-1, change.Delete) && paired(n, change.Insert):
 		text += " [key change]"
+	case paired(n, change.Delete):
+		text += " [left]"
 	}
 	return text
 }

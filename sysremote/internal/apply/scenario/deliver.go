@@ -36,6 +36,7 @@ func (s *Site) undelivered(to *Site, channel string, tables message.Tables) (par
 			err = block.Decode([]byte(encoded), tables, false)
 			for _, tx := range block.Transactions {
 				from := apply.LogPosition{Channel: u.Channel, Commit: cmp.Or(tx.Commit.Offset, e.Mark.Offset), Time: tx.Time, Seen: e.Seen}
+				from.Atomic = tx.Atomic
 				parts = append(parts, part{LogPosition: from, changes: tx.Changes, committed: tx.Commit.Offset != 0})
 			}
 			return true, err
@@ -51,17 +52,20 @@ func (s *Site) send(to *Site, channel string) (sent bool, err error) {
 	if to.Plan.Catalog().Peer(s.Name).Consolidated {
 		tables = to.Plan.DescribeAbove
 	}
-	err = to.transact(func() error {
-		parts, err := s.undelivered(to, channel, tables)
-		if sent = len(parts) > 0; err != nil || !sent {
-			return err
-		}
-		return to.receive(s.Name, parts)
-	})
+	var heldWhole apply.HeldWhole
+	for err = apply.ErrRedo; errors.Is(err, apply.ErrRedo); {
+		err = to.transact(func() error {
+			parts, err := s.undelivered(to, channel, tables)
+			if sent = len(parts) > 0; err != nil || !sent {
+				return err
+			}
+			return to.receive(s.Name, parts, &heldWhole)
+		})
+	}
 	return sent, err
 }
 
-func (s *Site) receive(peer string, parts []part) error {
+func (s *Site) receive(peer string, parts []part, heldWhole *apply.HeldWhole) error {
 	streams, err := s.Store.Peers.Streams(peer)
 	if err != nil {
 		return err
@@ -70,6 +74,7 @@ func (s *Site) receive(peer string, parts []part) error {
 	if err != nil {
 		return err
 	}
+	session.HeldWhole = heldWhole
 	unseen := apply.NewUnseenIndex(s.Store, streams)
 	applier, err := session.NewApplier(s.Plan.Catalog().Peer(peer), unseen)
 	if err != nil {

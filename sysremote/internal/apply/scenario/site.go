@@ -71,6 +71,9 @@ type Site struct {
 	output *strings.Builder
 	// dangling has been told of every change that the site applied.
 	dangling apply.DanglingCheck
+	// picking is set while inserted ids count as picked, and picks counts the ids that the site has picked for its remotes' rows.
+	picking bool
+	picks   int64
 }
 
 func (tree *tree) newSite(name string) *Site {
@@ -169,8 +172,13 @@ func (s *Site) fingerprint() (fingerprint string, err error) {
 
 func (s *Site) logCaptured(session *apply.Session) error {
 	_, _, err := s.DB.Capture().Read(0, func(c *change.Change) (bool, error) {
-		if c.Op == change.Commit {
+		if c.Op == change.Commit && c.Flags&change.Atomic != 0 {
+			return true, session.Log.Commit(true)
+		} else if c.Op == change.Commit {
 			return true, nil
+		}
+		if s.picking && c.Op == change.Insert {
+			c.Flags |= change.Picked
 		}
 		if c.Time != 0 {
 			c.Time = s.now.UnixMilli()
@@ -198,7 +206,7 @@ func (s *Site) Session(origin string, work func(*apply.Session) error) error {
 func (s *Site) openSession(origin string) (*apply.Session, error) {
 	const messageLimit = 1 << 20
 	log, err := s.Plan.Open(origin, messageLimit, s.now)
-	return &apply.Session{DB: s.DB, Store: s.Store, Plan: s.Plan, Log: log, Now: s.now, Dangling: &s.dangling}, err
+	return &apply.Session{DB: s.DB, Store: s.Store, Plan: s.Plan, Log: log, Now: s.now, Dangling: &s.dangling, PickID: s.pickID}, err
 }
 
 // SetCatalog brings a catalog's tables up to date by their names, and makes it the site's. No peer is told.
@@ -215,7 +223,7 @@ func (s *Site) SetCatalog(c *catalog.Catalog) error {
 		if !slices.Contains(present, t) {
 			t.Drop()
 		}
-		t.Captured = t.Unfit == ""
+		t.Captured, t.GlobalKeys = t.Unfit == "", t.AutoKey
 		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
 	}
 	if err := s.DB.Capture().Install(present); err != nil {

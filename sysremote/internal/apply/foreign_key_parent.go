@@ -1,0 +1,200 @@
+package apply
+
+import (
+	"fmt"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// parentRules sees to it that a row which a remote writes has the parent that the remote gave it.
+// Its checks fail with a [*holdError].
+type parentRules struct {
+	session  *Session
+	remote   *remote
+	identity *identityRules
+	// known holds names of parents that are stored, to save looking them up for each child.
+	known map[string]bool
+	// acceptOrphans is set once it is too late for a missing parent to be inserted.
+	acceptOrphans bool
+}
+
+// maxKnownParents bounds parentRules.known.
+const maxKnownParents = 1 << 13
+
+// noteWrite keeps the known parents true to a write.
+func (p *parentRules) noteWrite(t *route.Table, old, updated change.Row) {
+	if len(t.ReferredBy) == 0 {
+		return
+	}
+	if old != nil {
+		for _, name := range t.Names(old) {
+			delete(p.known, name)
+		}
+	}
+	if updated != nil {
+		p.addKnown(t.Names(updated)...)
+	}
+}
+
+func (p *parentRules) addKnown(names ...string) {
+	if len(p.known) >= maxKnownParents {
+		clear(p.known)
+	}
+	for _, name := range names {
+		p.known[name] = true
+	}
+}
+
+// setsAny reports whether an insert or update writes any of some columns.
+func setsAny(c *change.Change, columns []int) bool {
+	return c.New != nil && slices.ContainsFunc(columns, func(i int) bool { return c.New[i].Present() })
+}
+
+func refersToItself(r *route.Reference, row change.Row) bool {
+	return r.From == r.To && r.ParentOf(row) != "" && r.ParentOf(row) == r.NameOf(row)
+}
+
+// A lostParent is a reference that a change sets to a row which was deleted here.
+type lostParent struct {
+	reference *route.Reference
+	// values are those of the foreign key.
+	values change.Row
+}
+
+// translate points the foreign keys that a change sets at the rows that the remote means, and returns those whose row was deleted.
+func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostParent, err error) {
+	if p.identity.agreed() {
+		return nil, nil
+	}
+	asked := c.outcome()
+	for _, r := range t.References {
+		name := r.ParentOf(asked)
+		if name == "" || !setsAny(&c.Change, r.Columns) || refersToItself(r, asked) {
+			continue
+		}
+		if err := p.checkWholeKey(r, c); err != nil {
+			return nil, err
+		}
+		parent, err := p.identity.resolve(r.To, name)
+		if err != nil {
+			return nil, err
+		}
+		switch doubt := parent.doubt(p.remote.name, parentWords(r)); {
+		case doubt != "":
+			// The remote's own row of that key may yet come, and be given another id.
+			return nil, &holdError{reason: doubt, stored: c.stored, deferrable: !parent.held && r.To.GlobalKeys}
+		case parent.state == deleted:
+			lost = append(lost, lostParent{reference: r, values: asked.Only(r.Columns)})
+		case parent.identity != nil && r.ToKey:
+			c.setNew(r.PointTo(parent.identity))
+		}
+	}
+	return lost, nil
+}
+
+// checkWholeKey fails if an update sets some columns of a foreign key, and this site has written others.
+// Together they would name a parent that neither site chose.
+func (p *parentRules) checkWholeKey(r *route.Reference, c *localChange) error {
+	if c.stored == nil || len(r.Columns) == 1 {
+		return nil
+	}
+	written, err := p.remote.unseen.writtenUnseen(r.From.RowName(c.stored), p.remote.seen)
+	if slices.ContainsFunc(r.Columns, func(i int) bool { return !c.asked.Old[i].Present() && written.has(i) }) {
+		return &holdError{reason: "its foreign key to " + r.To.Name + " may have been changed here too", stored: c.stored}
+	}
+	return err
+}
+
+// act runs the declared actions on a change whose parents were deleted. It reports whether the row goes with one of them.
+func (p *parentRules) act(c *localChange, lost []lostParent) (dropped bool, err error) {
+	for _, l := range lost {
+		r := l.reference
+		switch nulls := nullValues(r); {
+		case r.Key.OnDelete == catalog.Cascade && c.Op == change.Insert:
+			dropped = true
+		case r.Key.OnDelete == catalog.SetNull && nulls != nil:
+			c.setNew(nulls)
+		default:
+			return false, &holdError{reason: parentWords(r) + " was deleted here", stored: c.stored}
+		}
+	}
+	return dropped, nil
+}
+
+// keepLost keeps what act has taken from a change. stored is the row as it now is, or nil if it was dropped.
+func (p *parentRules) keepLost(t *route.Table, c *localChange, lost []lostParent, stored change.Row) error {
+	for _, l := range lost {
+		r, undo := l.reference, &change.Change{Op: change.Insert, New: c.New}
+		if stored != nil {
+			undo = &change.Change{Op: change.Update, Old: t.Identity(stored), New: l.values}
+		} else if r.Key.OnDelete != catalog.Cascade {
+			continue
+		}
+		reason := fmt.Sprintf("%s was deleted here (ON DELETE %s)", parentWords(r), r.Key.OnDelete)
+		if err := p.session.addException(store.Conflict, p.remote.name, t, undo, stored, reason); err != nil || stored == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// toCheck returns the name of the parent that must be looked up before a change leaves row, or "".
+func (p *parentRules) toCheck(v *route.View, r *route.Reference, c *change.Change, row change.Row) string {
+	// A follower without its parent is in no share, which the check of rights finds.
+	if !setsAny(c, r.Columns) || r.Key.Partial || !r.Readable() || v.Follows(r) || p.session.Log.Recovering {
+		return ""
+	}
+	if name := r.ParentOf(row); !p.known[name] && !refersToItself(r, row) {
+		return name
+	}
+	return ""
+}
+
+// checkPresent fails if a row that a change refers to is missing, unless that is the application's own doing.
+func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
+	if len(v.Table.References) == 0 {
+		return nil
+	}
+	row := c.outcome()
+	for _, r := range v.Table.References {
+		name := p.toCheck(v, r, &c.Change, row)
+		if name == "" {
+			continue
+		}
+		if parent, err := r.Parent(row); err != nil {
+			return err
+		} else if parent != nil {
+			p.addKnown(name)
+			continue
+		}
+		if own, err := p.isOwnOrphan(r, row); err != nil {
+			return err
+		} else if !own || !p.acceptOrphans {
+			return &holdError{reason: parentWords(r) + " is missing", stored: c.stored, deferrable: true}
+		}
+	}
+	return nil
+}
+
+// isOwnOrphan reports whether a child's parent must be missing at the remote too, or may still be on its way by another channel.
+func (p *parentRules) isOwnOrphan(r *route.Reference, child change.Row) (bool, error) {
+	v := p.remote.share.View(r.To.ID)
+	if v == nil || p.remote.mayBeBehind(v) {
+		return false, nil
+	}
+	if !v.Unfiltered() && p.session.Plan.Catalog().Together(r.From.ID, r.To.ID) {
+		return false, nil
+	}
+	if !r.ToKey {
+		return !p.remote.unseen.touchedTable(r.To.ID, p.remote.seen) && !p.session.Log.Restating(r.To.ID), nil
+	}
+	if touched, err := p.remote.unseen.touched(r.ParentOf(child), p.remote.seen); touched || err != nil {
+		return false, err
+	}
+	pending, err := p.session.Log.WillRestate(v, r.Wanted(child))
+	return !pending, err
+}

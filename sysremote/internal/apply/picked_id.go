@@ -1,0 +1,77 @@
+package apply
+
+import (
+	"fmt"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// An id that the database has picked means nothing to anybody, so a collision needs no person. The row becomes
+// one with an equal row that is here, or else gets another id. An alias takes its children and later changes along.
+
+// hasPickedKey reports whether the key of an inserted row was made up by the remote's database.
+func hasPickedKey(t *route.Table, c *change.Change) bool {
+	if len(t.Key) != 1 || !t.Keyed(c.New) {
+		return false
+	}
+	return c.Flags&change.Picked != 0 || !t.AutoKey && t.Columns[t.Key[0]].Default != ""
+}
+
+// mergeWithTwin lets a stored row stand for an inserted one, if the two share a unique value and differ in nothing but their ids.
+func (w *remoteWriter) mergeWithTwin(v *route.View, c *localChange) (twin change.Row, err error) {
+	t, id := v.Table, v.Table.Key[0]
+	others, err := t.Rows.UniqueConflicts(c.New)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range others {
+		if slices.Contains(other.Unique.Columns, id) || !other.Row.Matches(withID(t, c.New, other.Row[id])) {
+			continue
+		}
+		if shared, err := v.Contains(other.Row); !shared {
+			return nil, err
+		}
+		c.setNew(withID(t, c.New, other.Row[id]))
+		c.altered = true
+		return other.Row, w.keepNewID(t, c, other.Row, "an equal row was made here too, so the two are one")
+	}
+	return nil, nil
+}
+
+// renumber gives a row that is about to be inserted one of this site's ids. It reports false if the site has none to give.
+func (w *remoteWriter) renumber(t *route.Table, c *localChange) (bool, error) {
+	s := w.session
+	// A restored site may have this very row from its backup, changed since.
+	if c.Flags&change.Picked == 0 || !t.GlobalKeys || s.PickID == nil || s.Recovery.Stage == store.Merging {
+		return false, nil
+	}
+	id, err := s.PickID(t.Table)
+	if err != nil {
+		return false, err
+	}
+	c.setNew(withID(t, c.New, change.Int(id)))
+	return true, nil
+}
+
+// withID returns a row with another id, also where it refers to itself.
+func withID(t *route.Table, row change.Row, id change.Value) change.Row {
+	renumbered := slices.Clone(row)
+	renumbered[t.Key[0]] = id
+	for _, r := range t.References {
+		if refersToItself(r, row) {
+			renumbered = renumbered.With(r.PointTo(renumbered))
+		}
+	}
+	return renumbered
+}
+
+// keepNewID records the old id and the new, as the update that would bring the old one back.
+func (w *remoteWriter) keepNewID(t *route.Table, c *localChange, stored change.Row, why string) error {
+	old, id := c.asked.New, t.Key[0]
+	reason := fmt.Sprintf("%s picked the id %s, which is now %s: %s", w.remote.name, old[id], stored[id], why)
+	undo := &change.Change{Op: change.Update, Old: t.Identity(stored), New: t.Identity(old)}
+	return w.session.addException(store.Conflict, w.remote.name, t, undo, stored, reason)
+}

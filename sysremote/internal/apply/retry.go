@@ -1,0 +1,128 @@
+package apply
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// A Retrier makes exceptions' changes as if they were written here now, in one transaction. The Session's Log
+// must have no origin, so that every peer hears of them, including the one that they came from.
+type Retrier struct {
+	session *Session
+	// written holds what was done, with whole rows. The Time of each is its exception's id.
+	written *store.Spool
+}
+
+// NewRetrier returns one, which must be closed.
+func (s *Session) NewRetrier() *Retrier { return &Retrier{session: s, written: s.Store.Temp.Spool()} }
+
+// Retry makes one exception's change.
+func (r *Retrier) Retry(e *store.Exception) error {
+	t, c, err := r.session.changeOf(e)
+	if err != nil {
+		return err
+	}
+	done := change.Change{Op: c.Op, Table: t.ID, Time: e.ID}
+	if c.Op == change.Insert {
+		fillAddedColumns(t, c.New)
+		done.New, err = r.session.insert(t, c.New, c.Time)
+	} else {
+		done.Old, done.New, err = r.updateOrDelete(e, t, c)
+	}
+	if err != nil || done.Old == nil && done.New == nil {
+		return err
+	}
+	return r.written.Add(done.Pack())
+}
+
+func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.Change) (stored, updated change.Row, err error) {
+	s := r.session
+	if hasKey(t, c.Old) {
+		stored, _, err = t.Rows.Find(t.Identity(c.Old))
+	} else {
+		stored, err = findByOldKey(s.DB, t, c)
+	}
+	switch stored = slices.Clone(stored); {
+	case err != nil || stored == nil && c.Op == change.Delete:
+		return nil, nil, err
+	case stored == nil:
+		return nil, nil, errors.New("its row is gone; insert the row again, then retry")
+	case c.Op == change.Delete:
+		return stored, nil, s.delete(t, stored)
+	}
+	resolved := resolution{set: c.New}
+	if e.Kind == store.Held && e.Site != s.siteName() {
+		// A remote's held update has not been through the conflict rules yet.
+		if resolved, err = s.resolveUpdate(t, c, stored); err != nil {
+			return nil, nil, err
+		}
+	}
+	if updated, err = s.update(t, stored, resolved.set, c.Time); err != nil {
+		return nil, nil, err
+	}
+	return stored, updated, s.keepLosers(t, resolved, updated, e.Site)
+}
+
+// Close enforces the foreign keys, as a database does for deferred ones at a commit. After an error the transaction must be given up.
+func (r *Retrier) Close() error {
+	return r.written.Drain(func(packed change.Row) error {
+		c := change.Unpack(packed)
+		t := r.session.Plan.Table(c.Table)
+		err := r.checkParents(t, c)
+		if err == nil && c.Old != nil {
+			err = r.runActions(t, c)
+		}
+		if err != nil {
+			return fmt.Errorf("exception %d on %s still cannot be applied, so nothing was changed: %w", c.Time, t.Name, err)
+		}
+		return nil
+	})
+}
+
+func (r *Retrier) checkParents(t *route.Table, c *change.Change) error {
+	if c.New == nil || len(t.References) == 0 {
+		return nil
+	}
+	row, _, err := t.Rows.Find(t.Identity(c.New))
+	for _, reference := range t.References {
+		if reference.ParentOf(row) == "" || reference.Key.Partial || !reference.Readable() || !changesAny(c, reference.Columns) {
+			continue
+		}
+		if parent, err := reference.Parent(row); err != nil {
+			return err
+		} else if parent == nil {
+			return fmt.Errorf("%s is missing; insert that row, or retry its exception together with this one", parentWords(reference))
+		}
+	}
+	return err
+}
+
+func (r *Retrier) runActions(t *route.Table, c *change.Change) error {
+	if again, _, err := t.Rows.Find(t.Identity(c.Old)); err != nil || again != nil && c.Op == change.Delete {
+		return err // A later exception has inserted it again.
+	}
+	plan := newActionPlan(r.session, "a retry", t, c.Old, c.New)
+	if err := plan.addChildren(t, c.Old, c.New); err != nil {
+		return err
+	}
+	if refusing, err := plan.complete(); err != nil {
+		return err
+	} else if refusing != nil {
+		return fmt.Errorf("rows of %s still refer to its row; change or delete those first", refusing.From.Name)
+	}
+	return plan.run()
+}
+
+// AskAgain retries a change from the consolidated site, which is the Log's origin, by asking for the row as it is now.
+func (s *Session) AskAgain(e *store.Exception) error {
+	t, c, err := s.changeOf(e)
+	if err != nil {
+		return err
+	}
+	return newConsolidatedWriter(s, e.Site).ask(t, rowOf(c))
+}
