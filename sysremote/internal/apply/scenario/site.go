@@ -83,6 +83,7 @@ func (tree *tree) newSite(name string) *Site {
 	tree.t.Cleanup(func() { tree.must(db.Close()) })
 	app, err := sql.Open(tree.runner.Driver, path)
 	tree.must(err)
+	app.SetMaxOpenConns(1) // A PRAGMA then holds for the rest of the scenario.
 	tree.t.Cleanup(func() { tree.must(app.Close()) })
 	s := &Site{Name: name, DB: db, Store: store.New(db), tree: tree, app: app, now: time.Unix(1, 0), output: new(strings.Builder)}
 	tree.sites = append(tree.sites, s)
