@@ -19,7 +19,7 @@ type Table struct {
 	// Key holds the positions in Columns of the primary key, else of a unique
 	// index on NOT NULL columns. It is empty if there is neither.
 	Key []int `json:"key,omitempty"`
-	// Uniques are all unique constraints and indexes, the primary key included.
+	// Uniques are all unique constraints and indexes, the primary key and exclusion constraints included.
 	Uniques     []Unique     `json:"uniques,omitempty"`
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
 	// AutoKey is set if the database picks the key of a row that is given none.
@@ -85,7 +85,7 @@ func (c Column) Filling() (v change.Value, ok bool) {
 // SetFilling sets what Filling returns.
 func (c *Column) SetFilling(v change.Value) { c.Fill = hex.EncodeToString(v.Append(nil)) }
 
-// A Unique is a unique constraint or index.
+// A Unique is a unique constraint or index, or an exclusion constraint.
 type Unique struct {
 	// Columns are the positions of all columns that it depends on, in order.
 	Columns []int `json:"columns"`

@@ -25,7 +25,7 @@ var (
 // A ConstraintError says that the database has refused a row or a value, which breaks a constraint
 // or does not fit its type. The transaction goes on.
 type ConstraintError struct {
-	// Duplicate is set if another row has the same key or unique value.
+	// Duplicate is set if another row has the same key or unique value, or one that an exclusion constraint sets against it.
 	Duplicate bool
 	// Reason is in the database's own words.
 	Reason string

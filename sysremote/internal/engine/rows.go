@@ -19,7 +19,8 @@ type Rows interface {
 	// Delete removes one row with that identity.
 	Delete(identity change.Row) (found bool, err error)
 	// UniqueConflicts returns, for each unique constraint, the stored row that has the same value
-	// in it as row. Absent columns count as their defaults.
+	// in it as row. Absent columns count as their defaults. Where several rows may be in the way,
+	// as under an exclusion constraint, it returns two of them.
 	UniqueConflicts(row change.Row) ([]UniqueConflict, error)
 	// Scan calls each for every row. It may use the DB, but not to write this table.
 	Scan(each func(change.Row) error) error

@@ -78,7 +78,7 @@ func (w bulkWriter) applySome(changes []change.Change) (int, error) {
 }
 
 func (w bulkWriter) mayCombine(count int) bool {
-	if w.info.DeferrableUniques && (count < minDeferredBatch || w.db.tx.hints.deferredFailures > 0) {
+	if w.info.DeferrableUniques && (count < minDeferredBatch || len(w.db.tx.hints.clashes) > 0) {
 		return false
 	}
 	return count >= minBatch && !w.info.replicaTriggers && !w.db.tx.lookups.has(w.info)
@@ -150,7 +150,8 @@ func (w bulkWriter) applyAll(netChanges []netChange) error {
 	}
 	for _, u := range w.info.uniques {
 		if u.Deferrable {
-			w.db.tx.unchecked[u.Name] = deferredCheck{rows: w.rows, unique: u}
+			d := w.rows.deferredCheck(u)
+			d.suspect, d.many = true, true
 		}
 	}
 	return nil

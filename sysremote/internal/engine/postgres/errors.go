@@ -145,10 +145,11 @@ func constraintErrorOf(err error) *engine.ConstraintError {
 		return nil
 	}
 	reason := answer.Message
-	if answer.Code == codeUnique && answer.Detail != "" {
+	duplicate := answer.Code == codeUnique || answer.Code == codeExclusion
+	if duplicate && answer.Detail != "" {
 		reason += ": " + answer.Detail
 	}
-	return &engine.ConstraintError{Duplicate: answer.Code == codeUnique, Reason: reason}
+	return &engine.ConstraintError{Duplicate: duplicate, Reason: reason}
 }
 
 // anyAsConstraintError turns any error of the server's into a constraint error, unless it is temporary:

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -146,49 +145,6 @@ func (r *rows) scan(where string, args [][]byte, each func(change.Row) error) er
 		}
 		limit = max(min(4*limit, maxFetch, int(int64(limit)*fetchBytes/int64(size))), 1)
 	}
-}
-
-func (r *rows) UniqueConflicts(row change.Row) (conflicts []engine.UniqueConflict, err error) {
-	s, err := r.info()
-	if err != nil {
-		return nil, err
-	}
-	for _, u := range s.uniques {
-		d := params{layout: s.layout}
-		given := d.source(row, s.Generated, s.dependencies(u.Uses))
-		var conditions []string
-		for _, term := range u.Terms {
-			condition := fmt.Sprintf("(%s) = (SELECT %[1]s FROM given)", term)
-			if u.Nulls {
-				condition = fmt.Sprintf("(%s OR (%s) IS NULL AND (SELECT %[2]s FROM given) IS NULL)", condition, term)
-			}
-			conditions = append(conditions, condition)
-		}
-		if u.Where != "" {
-			conditions = append(conditions, u.Where, "(SELECT "+u.Where+" FROM given)")
-		}
-		found, err := d.run(r.db.tx.reader(),
-			"WITH given AS ("+given+") SELECT "+s.all()+" FROM "+s.only+" t WHERE "+strings.Join(conditions, " AND ")+" LIMIT 1")
-		if err := ignoreConstraintError(err); err != nil {
-			return nil, err
-		}
-		for _, texts := range found {
-			conflicts = append(conflicts, engine.UniqueConflict{Row: s.decode(texts), Unique: catalog.Unique{Columns: s.dependencies(u.Uses)}})
-		}
-	}
-	return conflicts, nil
-}
-
-// dependencies returns the positions of the named columns, and of those that the generated ones among them are made from.
-func (s *tableInfo) dependencies(names []string) []int {
-	positions := s.positions(names)
-	for _, g := range s.Generated {
-		if slices.Contains(names, g.Name) {
-			positions = append(positions, s.mentioned(g.Expression)...)
-		}
-	}
-	slices.Sort(positions)
-	return slices.Compact(positions)
 }
 
 func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error) {

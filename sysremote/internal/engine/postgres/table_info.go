@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -48,17 +47,6 @@ type tableInfo struct {
 	batchSize int
 }
 
-// A uniqueIndex is as the query in tableInfo describes it.
-type uniqueIndex struct {
-	Name string
-	// Terms are its columns and expressions, and Uses the columns that they and Where name.
-	Terms, Uses []string
-	Where       string
-	Deferrable  bool
-	// Nulls is set if it takes NULL for a value like any other.
-	Nulls bool
-}
-
 func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s := db.tableInfos[table]; s != nil && len(s.names) == len(table.Columns) {
 		return s, nil
@@ -73,26 +61,16 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}
-	rows, err := db.main.query(`SELECT
-		EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND tgname <> $2
-			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))),
-		(SELECT coalesce(json_agg(json_build_object(
-			'name', indexrelid::text, 'where', pg_get_expr(indpred, indrelid),
-			'deferrable', NOT indimmediate, 'nulls', to_jsonb(x)->'indnullsnotdistinct',
-			'terms', ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) ||
-				coalesce(' COLLATE ' || nullif(indcollation[k - 1], 0)::regcollation, '') FROM generate_series(1, indnkeyatts) k),
-			'uses', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = indrelid AND attnum > 0 AND (
-				attnum = ANY ((indkey::int2[])[:indnkeyatts - 1]) OR attnum <> ALL (indkey) AND attnum IN (
-					SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid)))
-		) ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index x WHERE indrelid = $1::oid AND indisunique AND indisready)`,
+	fires, err := db.main.value(`SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND tgname <> $2
+			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)))`,
 		strconv.FormatUint(uint64(s.OID), 10), truncateTrigger)
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal([]byte(rows[0][1]), &s.uniques); err != nil {
+	if s.uniques, err = db.main.uniqueIndexes(s.OID); err != nil {
 		return nil, err
 	}
-	s.replicaTriggers, db.tableInfos[table] = rows[0][0] == sqlTrue, s
+	s.replicaTriggers, db.tableInfos[table] = fires == sqlTrue, s
 	return s, nil
 }
 
@@ -112,7 +90,7 @@ func (l layout) positions(names []string) (positions []int) {
 // deferrableKey reports whether two rows may have the same key until the commit.
 func (s *tableInfo) deferrableKey() bool {
 	return slices.ContainsFunc(s.uniques, func(u uniqueIndex) bool {
-		return u.Deferrable && slices.Equal(s.positions(u.Uses), slices.Sorted(slices.Values(s.table.Key)))
+		return u.Deferrable && !u.Exclusion && slices.Equal(s.positions(u.Uses), slices.Sorted(slices.Values(s.table.Key)))
 	})
 }
 

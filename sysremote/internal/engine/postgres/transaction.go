@@ -34,8 +34,8 @@ type transaction struct {
 	uncaptured, replica bool
 	// autoKeyed holds the tables whose sequences are to keep up with their rows.
 	autoKeyed map[string]*catalog.Table
-	// unchecked holds the deferrable constraints that may have been broken, to be checked before the commit.
-	unchecked map[string]deferredCheck
+	// unchecked holds the deferrable constraints that were written under, by their indexes' oids.
+	unchecked map[string]*deferredCheck
 	lookups   lookups
 }
 
@@ -46,9 +46,10 @@ type retryHints struct {
 	collisions int
 	// lock holds the tables that must be locked before the snapshot is taken.
 	lock tableLocks
-	// duplicates holds the unique values that two rows shared at a commit, and deferredFailures counts such commits.
-	duplicates       map[string]bool
-	deferredFailures int
+	// clashes holds those that a commit found, by their indexes' oids.
+	clashes map[string]knownClashes
+	// refusedCommits counts the commits at which the server found a deferred constraint broken.
+	refusedCommits int
 }
 
 // plainRetries is how often a collision is met by only trying again.
@@ -78,7 +79,7 @@ func (t *transactions) noteCollision(table string, err error) error {
 }
 
 func writeTransaction() transaction {
-	return transaction{open: true, writing: true, autoKeyed: map[string]*catalog.Table{}, unchecked: map[string]deferredCheck{}}
+	return transaction{open: true, writing: true, autoKeyed: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}}
 }
 
 func (t *transactions) Begin() error {
@@ -113,7 +114,7 @@ func (t *transactions) beginWriting() (err error) {
 	if t.initializing {
 		script = "BEGIN ISOLATION LEVEL READ COMMITTED"
 	}
-	if t.hints.deferredFailures <= plainRetries {
+	if t.hints.refusedCommits <= plainRetries {
 		script += "; SET CONSTRAINTS ALL DEFERRED"
 	} else {
 		script += "; SET CONSTRAINTS ALL IMMEDIATE"
@@ -230,8 +231,8 @@ func (t *transactions) commit(script string) error {
 		}
 	}
 	err := t.db.main.exec(script)
-	if refusal := constraintErrorOf(err); refusal != nil && t.hints.deferredFailures <= plainRetries {
-		t.hints.deferredFailures = plainRetries + 1
+	if refusal := constraintErrorOf(err); refusal != nil && t.hints.refusedCommits <= plainRetries {
+		t.hints.refusedCommits++ // A row of the application's may be the cause, which the next try sees.
 		return t.db.server.retry(refusal.Reason)
 	}
 	if err == nil && t.writing {

@@ -30,7 +30,8 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 }
 
 // write runs the statement that compose returns, and returns the row that it has written or deleted, if any.
-func (r *rows) write(deletes bool, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
+// set is an update's.
+func (r *rows) write(deletes bool, set change.Row, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
 	err = r.db.tx.inWrite(func() error {
 		s, err := r.prepareWrite()
 		if err != nil {
@@ -42,17 +43,18 @@ func (r *rows) write(deletes bool, compose func(*tableInfo, *params) (string, er
 			return err
 		}
 		run := func() error {
-			written, err := d.run(r.db.main, sql+" RETURNING "+s.all()+", t.ctid")
+			written, err := d.run(r.db.main, sql+" RETURNING "+s.all()+", t.ctid, t.tableoid")
 			if len(written) == 0 {
 				return r.db.tx.noteCollision(s.name, err)
 			}
 			if row = s.decode(written[0]); deletes {
 				return nil
 			}
-			if err := r.checkDeferred(s, row); err != nil {
+			place, part := written[0][len(row)], written[0][len(row)+1]
+			if err := r.checkDeferred(s, row, set, string(part), string(place)); err != nil {
 				return err
 			}
-			return r.db.tx.lookups.addRow(r.db.main, s, written[0][len(row)])
+			return r.db.tx.lookups.addRow(r.db.main, s, place)
 		}
 		if s.DeferrableUniques && !deletes {
 			return r.db.main.withSavepoint(run)
@@ -66,7 +68,7 @@ func (r *rows) write(deletes bool, compose func(*tableInfo, *params) (string, er
 }
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
-	stored, err := r.write(false, func(s *tableInfo, d *params) (string, error) {
+	stored, err := r.write(false, nil, func(s *tableInfo, d *params) (string, error) {
 		columns := present(row)
 		if len(columns) == 0 {
 			return "INSERT INTO " + s.name + " AS t DEFAULT VALUES", nil
@@ -94,7 +96,7 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 		row, _, err := r.Find(identity)
 		return row, err
 	}
-	row, err := r.write(false, func(s *tableInfo, d *params) (string, error) {
+	row, err := r.write(false, set, func(s *tableInfo, d *params) (string, error) {
 		one, err := r.whereOne(s, d, identity)
 		if !s.setsIdentity(set) {
 			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })
@@ -128,7 +130,7 @@ func (s *tableInfo) setsIdentity(set change.Row) bool {
 }
 
 func (r *rows) Delete(identity change.Row) (found bool, err error) {
-	row, err := r.write(true, func(s *tableInfo, d *params) (string, error) {
+	row, err := r.write(true, nil, func(s *tableInfo, d *params) (string, error) {
 		one, err := r.whereOne(s, d, identity)
 		return "DELETE FROM " + s.only + " t" + one, err
 	})

@@ -51,10 +51,11 @@ func (l relationList) describe(r *relation) *catalog.Table {
 	}
 	t.Key = positions(r.key().Keys)
 	for _, x := range r.Indexes {
-		if x.Unique {
+		if x.Unique || x.Exclusion {
 			t.Uniques = append(t.Uniques, catalog.Unique{Columns: positions(r.uniqueColumns(x))})
 		}
 	}
+	l.addExclusionsOfPartitions(t, r)
 	for _, c := range r.Constraints {
 		if target := l.referencedTable(r, c); target != nil {
 			t.ForeignKeys = append(t.ForeignKeys, catalog.ForeignKey{
@@ -65,6 +66,24 @@ func (l relationList) describe(r *relation) *catalog.Table {
 		}
 	}
 	return t
+}
+
+// addExclusionsOfPartitions is needed because before version 17 only a partition can have an exclusion constraint.
+func (l relationList) addExclusionsOfPartitions(t *catalog.Table, r *relation) {
+	for _, part := range l.partitions(r) {
+		for _, x := range part.Indexes {
+			if !x.Exclusion {
+				continue
+			}
+			var columns []int
+			for _, name := range part.names(part.uniqueColumns(x)) {
+				columns = append(columns, t.Column(name))
+			}
+			if !slices.ContainsFunc(t.Uniques, func(u catalog.Unique) bool { return slices.Equal(u.Columns, columns) }) {
+				t.Uniques = append(t.Uniques, catalog.Unique{Columns: columns})
+			}
+		}
+	}
 }
 
 // referencedTable returns the table that a constraint refers to, if it is a foreign key between columns that are not generated.

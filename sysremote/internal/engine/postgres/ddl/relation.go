@@ -56,6 +56,7 @@ type index struct {
 	OID                               uint32
 	Name, SQL                         string
 	Unique, Primary, Deferrable, Tree bool
+	Exclusion                         bool
 	// Plain is set if it has no WHERE clause and no expressions.
 	Plain bool
 	// Inherited is set if it is a partition's part of its parent's index, and Backing if a constraint made it.
@@ -139,7 +140,7 @@ const columnsSQL = `
 
 const indexesSQL = `
 	SELECT i.indexrelid::int8 AS oid, x.relname AS name, pg_get_indexdef(i.indexrelid) AS sql,
-		i.indisunique AS unique, i.indisprimary AS primary, NOT i.indimmediate AS deferrable,
+		i.indisunique AS unique, i.indisprimary AS primary, NOT i.indimmediate AS deferrable, i.indisexclusion AS exclusion,
 		x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AS tree,
 		i.indexprs IS NULL AND i.indpred IS NULL AS plain, x.relispartition AS inherited,
 		EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND conindid = i.indexrelid AND contype <> 'f') AS backing,
