@@ -88,7 +88,7 @@ type Change struct {
 	Old   Row
 	New   Row
 	// Time is when the row was written, in Unix milliseconds, or 0. It is kept
-	// only for tables whose conflicts go by LATEST.
+	// only for tables whose conflicts go by LATEST. A first load has another use for it: see [Change.SetRowid].
 	Time  int64
 	Count int64
 }

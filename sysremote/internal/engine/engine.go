@@ -30,6 +30,7 @@ type DB interface {
 	// Apply makes inserts, updates and deletes to one table, in order and as fast as it can.
 	// It stops before the first one that breaks a constraint or updates a missing row, and
 	// returns how many it made. To delete a missing row is to do nothing.
+	// An insert keeps its [change.Change.Rowid] if the table has hidden rowids, and that one is free.
 	Apply(table *catalog.Table, changes []change.Change) (int, error)
 	// Lock keeps other agents, in any process, from the named work until release
 	// is called or the process dies. If another has it, the error is [ErrLockHeld].

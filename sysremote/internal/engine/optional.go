@@ -59,6 +59,12 @@ type IncrementalScanner interface {
 	Prime(identities []change.Row) error
 }
 
+// A RowidScanner is a Rows whose table may number its rows outside their columns. An application can refer to them by that.
+type RowidScanner interface {
+	// ScanInserts is Scan with each row as an Insert, which has a [change.Change.Rowid] if the row has a hidden one.
+	ScanInserts(each func(change.Change) error) error
+}
+
 // A Suspender is a Capture that is in the way of some changes to the schema.
 type Suspender interface {
 	// Suspend captures nothing until the next Install. Check still knows renamed tables and

@@ -64,9 +64,9 @@ func (x *extraction) handleExisting(t *catalog.Table, refusal site.Refusal) (had
 func (x *extraction) copyTable(v *route.View, t *catalog.Table) error {
 	var batch []change.Change
 	size := 0
-	err := x.enrollment.scan(x.from, v, t, func(row change.Row) error {
-		batch = append(batch, change.Change{Op: change.Insert, Table: t.ID, New: row})
-		if size += row.Size(); len(batch) < batchRows && size < batchBytes {
+	err := x.enrollment.scan(x.from, v, t, func(c change.Change) error {
+		batch = append(batch, c)
+		if size += c.New.Size(); len(batch) < batchRows && size < batchBytes {
 			return nil
 		}
 		err := x.insert(t, batch)
@@ -98,7 +98,7 @@ func (x *extraction) mergeTable(v *route.View) error {
 	return x.to.InSession("", func(session *apply.Session) error {
 		up := x.to.Plan.Share(x.from.Catalog().Site).View(v.Table.ID)
 		merge := session.Merge(up)
-		if err := x.enrollment.scan(x.from, v, up.Table.Table, merge.Add); err != nil {
+		if err := x.enrollment.scan(x.from, v, up.Table.Table, func(c change.Change) error { return merge.Add(c.New) }); err != nil {
 			return err
 		}
 		return merge.Close()

@@ -64,7 +64,7 @@ func (w rowWriter) applyOne(c *change.Change) (ok bool, err error) {
 	ok = true
 	switch c.Op {
 	case change.Insert:
-		err = w.insert(c.New)
+		err = w.insert(c)
 	case change.Update:
 		ok, err = w.update(c.Old, c.New)
 	case change.Delete:
@@ -106,14 +106,22 @@ func (b *batchWriter) insert(changes []change.Change) (size int, made int64, err
 		return 0, 0, nil
 	}
 	like, omitted := changes[0].New, -1
+	_, withRowid := b.writer.hiddenRowid(&changes[0])
 	if appends, err := b.appends(changes); err != nil {
 		return 0, 0, err
+	} else if appends && withRowid {
+		withRowid = false
 	} else if appends {
 		omitted = b.table.Key[0]
 	}
-	b.args = b.args[:0]
-	for size < len(changes) && changes[size].Op == change.Insert && b.addArgs(changes[size].New, like, omitted) {
-		size++
+	for b.args = b.args[:0]; size < len(changes); size++ {
+		rowid, given := changes[size].Rowid()
+		if changes[size].Op != change.Insert || withRowid && !given || !b.addArgs(changes[size].New, like, omitted) {
+			break
+		}
+		if withRowid {
+			b.args = append(b.args, change.Int(rowid))
+		}
 	}
 	if size < minBatch || len(b.args) == 0 {
 		return size, 0, nil
@@ -126,7 +134,7 @@ func (b *batchWriter) insert(changes []change.Change) (size int, made int64, err
 		like = slices.Clone(like)
 		like[omitted] = change.Value{}
 	}
-	made, err = b.db.conn.Exec(b.writer.insertSQL(like, size), b.args[:size*width]...)
+	made, err = b.db.conn.Exec(b.writer.insertSQL(like, size, withRowid), b.args[:size*width]...)
 	return size, made, err
 }
 
@@ -138,18 +146,25 @@ func (b *batchWriter) keyIsRowid() bool {
 // appends reports whether SQLite would pick exactly the ids that these inserts have. Leaving the
 // ids to it is faster, since it then adds each row at the end without searching the table.
 func (b *batchWriter) appends(changes []change.Change) (bool, error) {
-	if !b.keyIsRowid() || len(b.stored) == 1 {
-		return false, nil
-	}
-	key := b.table.Key[0]
-	first := changes[0].New[key].Int()
+	first, _ := b.rowidOf(&changes[0])
 	for i := range changes {
-		if c := &changes[i]; c.Op != change.Insert || c.New[key] != change.Int(first+int64(i)) || c.New[key].Int() <= 0 {
+		if rowid, ok := b.rowidOf(&changes[i]); !ok || rowid != first+int64(i) || rowid <= 0 {
 			return false, nil
 		}
 	}
 	highest, err := highestID(b.db.conn, b.schema)
 	return highest == first-1, err
+}
+
+// rowidOf returns the rowid that an insert asks for, if its statement can do without it.
+func (b *batchWriter) rowidOf(c *change.Change) (rowid int64, ok bool) {
+	if c.Op != change.Insert {
+		return 0, false
+	} else if !b.keyIsRowid() {
+		return b.writer.hiddenRowid(c)
+	}
+	id := c.New[b.table.Key[0]]
+	return id.Int(), id.Kind() == change.Integer && len(b.stored) > 1
 }
 
 // addArgs adds a row's values, except the omitted column, to the arguments, if it has the same columns as like. It

@@ -22,6 +22,24 @@ func (r *rows) Form(column int) (engine.Form, error) {
 	return forms[r.schema.columns[r.stored[column]].affinity], nil
 }
 
+func (r *rows) ScanInserts(each func(change.Change) error) error {
+	if err := r.bind(); err != nil {
+		return err
+	}
+	insert := change.Change{Op: change.Insert, Table: r.table.ID}
+	if !r.schema.hiddenRowid() {
+		return r.Scan(func(row change.Row) error {
+			insert.New = row
+			return each(insert)
+		})
+	}
+	return r.db.conn.Query("SELECT "+r.placeAndRow()+" FROM "+r.schema.sql()+" NOT INDEXED", nil, func(row change.Row) error {
+		insert.New = row[1:]
+		insert.SetRowid(row[0].Int())
+		return each(insert)
+	})
+}
+
 var errScanPaused = errors.New("the scan is to pause")
 
 func (r *rows) ScanFrom(place change.Row, each func(change.Row) (bool, error)) (next change.Row, err error) {

@@ -104,10 +104,14 @@ func (w rowWriter) classify(err error, within bool) error {
 	return err
 }
 
-func (w rowWriter) insertSQL(row change.Row, count int) string {
+// insertSQL takes, for each of count rows, the values present in row and then the hidden rowid, if withRowid is set.
+func (w rowWriter) insertSQL(row change.Row, count int, withRowid bool) string {
 	clause := w.conflictClause()
-	return w.cachedSQL("insert"+clause+strconv.Itoa(count), row, func() string {
+	return w.cachedSQL("insert"+clause+strconv.Itoa(count)+strconv.FormatBool(withRowid), row, func() string {
 		names := w.present(row)
+		if withRowid {
+			names = append(names, w.schema.rowid)
+		}
 		if len(names) == 0 {
 			return "INSERT" + clause + " INTO " + w.schema.sql() + " DEFAULT VALUES"
 		}
@@ -123,7 +127,7 @@ func (r *rows) Insert(row change.Row) (change.Row, error) {
 	if r.schema.rowid == "" {
 		return r.writer.insertReturning(row)
 	}
-	if err := r.writer.insert(row); err != nil {
+	if err := r.writer.insert(&change.Change{New: row}); err != nil {
 		return nil, err
 	}
 	return r.byRowid(r.db.conn.LastRowid())
@@ -139,11 +143,27 @@ func (w rowWriter) prepareInsert(row change.Row) error {
 	return nil
 }
 
-func (w rowWriter) insert(row change.Row) error {
-	if err := w.prepareInsert(row); err != nil {
+// hiddenRowid returns the one that an insert asks for, if the table has such.
+func (w rowWriter) hiddenRowid(c *change.Change) (int64, bool) {
+	rowid, given := c.Rowid()
+	return rowid, given && w.schema.hiddenRowid()
+}
+
+func (w rowWriter) insert(c *change.Change) error {
+	if err := w.prepareInsert(c.New); err != nil {
 		return err
 	}
-	if _, err := w.store(w.insertSQL(row, 1)); err != nil {
+	rowid, withRowid := w.hiddenRowid(c)
+	if withRowid {
+		taken, err := w.byRowid(rowid)
+		if err != nil {
+			return err
+		}
+		if withRowid = taken == nil; withRowid {
+			w.args = append(w.args, change.Int(rowid))
+		}
+	}
+	if _, err := w.store(w.insertSQL(c.New, 1, withRowid)); err != nil {
 		return err
 	}
 	return w.finder.addToIndexes(w.db.conn.LastRowid())
@@ -153,7 +173,7 @@ func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 	if err := w.prepareInsert(row); err != nil {
 		return nil, err
 	}
-	return w.storeReturning(w.insertSQL(row, 1))
+	return w.storeReturning(w.insertSQL(row, 1, false))
 }
 
 // locate sets args to the values present in set, and then those that pick one row with that identity. It returns the
