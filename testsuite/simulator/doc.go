@@ -4,5 +4,7 @@
 //
 //	go test ./testsuite/simulator -run 'Brawl' -first 1234 -seeds 1 -v
 //
+// With -shrink, a story of foreign keys that fails is cut down to the steps that it needs.
+//
 // Faults come first. Then comes a calm, in which the sites must agree and fall silent.
 package simulator

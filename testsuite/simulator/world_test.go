@@ -22,6 +22,7 @@ var (
 // A world is a tree of sites, the link between them and the time.
 type world struct {
 	*testing.T
+	seed  uint64
 	dice  *rand.Rand
 	clock *clock
 	dir   string
@@ -46,10 +47,7 @@ func simulate(t *testing.T, story func(*world)) { simulateSeeds(t, *seedCount, s
 func simulateSeeds(t *testing.T, count uint64, story func(*world)) {
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		t.Run(fmt.Sprint(seed), func(run *testing.T) {
-			dice := rand.New(rand.NewPCG(seed, 0))
-			w := &world{T: run, dice: dice, dir: scratchFolder(run), faulty: true}
-			// A fast clock ends the agent's turns in the middle of its work.
-			w.clock = &clock{now: time.Unix(1_800_000_000, 0), tick: pick(w, time.Millisecond, 40*time.Millisecond, 300*time.Millisecond)}
+			w := newWorld(run, seed)
 			defer func() {
 				if run.Failed() || testing.Verbose() && count == 1 {
 					run.Logf("what happened:\n%s\nreplay with: go test ./testsuite/simulator -run '^%s$' -first %d -seeds 1", strings.Join(w.diary, "\n"), t.Name(), seed)
@@ -58,6 +56,13 @@ func simulateSeeds(t *testing.T, count uint64, story func(*world)) {
 			story(w)
 		})
 	}
+}
+
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{T: t, seed: seed, dice: rand.New(rand.NewPCG(seed, 0)), dir: scratchFolder(t), faulty: true}
+	// A fast clock ends the agent's turns in the middle of its work.
+	w.clock = &clock{now: time.Unix(1_800_000_000, 0), tick: pick(w, time.Millisecond, 40*time.Millisecond, 300*time.Millisecond)}
+	return w
 }
 
 // scratchFolder is in memory where that can be had, since syncing would take most of the time.
