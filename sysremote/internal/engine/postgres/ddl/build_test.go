@@ -73,7 +73,7 @@ func TestPostgresToSQLite(t *testing.T) {
 	equal(t, laptop.ask("SELECT id || active || note || debt FROM Customer WHERE mail = 'b'"), "21it's-1.5")
 	mentions(t, laptop.write(`INSERT INTO Customer(mail) VALUES ('b')`), "UNIQUE")
 	mentions(t, laptop.write(`INSERT INTO event VALUES (NULL, '')`), "NOT NULL")
-	equal(t, fmt.Sprint(table(laptop, "sales.line").ForeignKeys), "[{[1] Customer [id] false}]")
+	equal(t, fmt.Sprint(table(laptop, "sales.line").ForeignKeys), "[{[1] Customer [id] false false CASCADE  []}]")
 	equal(t, laptop.ask("SELECT sql FROM sqlite_master WHERE name = 'sales.newest'"), `CREATE INDEX "sales.newest" ON "sales.line" ("customer", "id" DESC)`)
 
 	// What the defaults made is spelt as PostgreSQL spells it.

@@ -31,7 +31,7 @@ func TestDescribeColumnsAndKeys(t *testing.T) {
 		{Name: "c", Type: "character varying(3)", NotNull: true, Default: "'x'::character varying"}, {Name: "m", Type: "public.mood"}, {Name: "s", Type: "text", Collation: `"C"`}}))
 	equal(t, fmt.Sprint(described.Key, described.Uniques, described.AutoKey), "[0] [{[0]} {[1]} {[3 4]}] true")
 	u := table(s, "u")
-	equal(t, fmt.Sprint(u.Key, u.AutoKey, u.ForeignKeys), "[2 1] false [{[1] t [id] false}]")
+	equal(t, fmt.Sprint(u.Key, u.AutoKey, u.ForeignKeys), "[2 1] false [{[1] t [id] false false   []}]")
 
 	facts := must(s.Facts(described))
 	equal(t, fmt.Sprint(facts.IdentityAlways, facts.Sequence, facts.ForeignKeys, facts.Triggers, facts.DeferrableUniques), "[id]public.t_id_seqtrue false false")
