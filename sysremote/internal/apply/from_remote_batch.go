@@ -193,6 +193,9 @@ func (b *remoteBatch) checkNames(t *route.Table, c *change.Change, stored, after
 	if m, err := w.identity.resolve(t, t.RowName(rowOf(c))); err != nil || !m.plain() {
 		return cmp.Or(err, errNeedsDecision)
 	}
+	if err := w.holds.checkColumns(t, c, stored); err != nil {
+		return err
+	}
 	local := localChange{Change: *c, asked: c, stored: stored}
 	if lost, err := w.parents.translate(t, &local); err != nil || lost != nil || local.altered {
 		return cmp.Or(err, errNeedsDecision)

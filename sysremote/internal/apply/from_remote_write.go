@@ -185,6 +185,9 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 	if err := w.holds.checkRights(v, c.stored, c.New, c.stored, beforeChange); err != nil {
 		return result, err
 	}
+	if err := w.holds.checkColumns(t, c.asked, c.stored); err != nil {
+		return result, err
+	}
 	lost, _, err := w.translateNew(v, c)
 	if err != nil {
 		return result, err

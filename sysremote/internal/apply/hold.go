@@ -1,8 +1,10 @@
 package apply
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -22,6 +24,8 @@ type holdError struct {
 	byConstraint bool
 	// byFollowers is set if rows that the remote has still follow the changed one.
 	byFollowers bool
+	// byOthers is set if nothing is wrong with the change but the changes that it comes with or builds on.
+	byOthers bool
 }
 
 func (e *holdError) Error() string { return e.reason }
@@ -108,7 +112,11 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}
-	for _, row := range rowsOf(t, c.asked) {
+	rows := rowsOf(t, c.asked)
+	if why.byOthers && c.Op == change.Update && len(rows) == 1 {
+		return h.holdColumns(t, c.asked)
+	}
+	for _, row := range rows {
 		// A second answer would extend the hold, perhaps for ever. The row is still
 		// restated, as the remote may have skipped a restatement because of this change.
 		answered, err := h.isHeld(t.RowName(row))
@@ -121,11 +129,56 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 		if answered {
 			continue
 		}
-		h.anyHeld = true
 		for _, name := range t.Names(row) {
-			if err := s.Store.Holds.Add(store.Stream{Peer: h.remote.name, Channel: s.Log.Channel(t.ID)}, name); err != nil {
+			if err := h.add(t, name); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+func (h *holdRules) add(t *route.Table, name string) error {
+	h.anyHeld = true
+	return h.session.Store.Holds.Add(store.Stream{Peer: h.remote.name, Channel: h.session.Log.Channel(t.ID)}, name)
+}
+
+// columnNames returns a name for each value that an update writes and that the next update would build on. Under SUM none does.
+func (h *holdRules) columnNames(t *route.Table, c *change.Change) (names []string) {
+	row := t.RowName(c.Old)
+	for i, v := range c.New {
+		if id := t.Columns[i].ID; v.Present() && h.session.Plan.Catalog().Rule(t.ID, id).Method != catalog.BySum {
+			names = append(names, "\x00column "+strconv.Itoa(int(id))+" "+row)
+		}
+	}
+	return names
+}
+
+// holdColumns puts a hold on only the values of an update. The row's other columns and its children go on,
+// or one held transaction would soon hold all that come after it.
+func (h *holdRules) holdColumns(t *route.Table, c *change.Change) error {
+	needsAnswer := false
+	for _, name := range h.columnNames(t, c) {
+		answered, err := h.isHeld(name)
+		if err == nil && !answered {
+			needsAnswer, err = true, h.add(t, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return h.session.Log.Restate(t, c.Old, needsAnswer)
+}
+
+// checkColumns fails if a change is an update of a value that is under a hold.
+func (h *holdRules) checkColumns(t *route.Table, c *change.Change, stored change.Row) error {
+	if !h.anyHeld || c.Op != change.Update {
+		return nil
+	}
+	for _, name := range h.columnNames(t, c) {
+		if held, err := h.isHeld(name); held || err != nil {
+			reason := fmt.Sprintf("an earlier change by %s to this value is held", h.remote.name)
+			return cmp.Or[error](err, &holdError{reason: reason, stored: stored, byOthers: true})
 		}
 	}
 	return nil

@@ -53,7 +53,8 @@ func (cause *holdCause) errorFor(t *route.Table, c *change.Change) *holdError {
 	if t.RowName(rowOf(c)) == cause.name {
 		return &cause.why
 	}
-	return &holdError{reason: fmt.Sprintf("its transaction is held whole, for a change to %s: %s", cause.table, cause.why.reason)}
+	reason := fmt.Sprintf("its transaction is held whole, for a change to %s: %s", cause.table, cause.why.reason)
+	return &holdError{reason: reason, byOthers: true}
 }
 
 // findHeld returns the first of some changes that builds on a held one, or nil. One held transaction often
@@ -64,6 +65,11 @@ func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
 			continue
 		}
+		if err := a.holds.checkColumns(t, c, nil); holdErrorOf(err) != nil {
+			return newHoldCause(t, c, holdErrorOf(err)), nil
+		} else if err != nil {
+			return nil, err
+		}
 		for n, name := range append([]string{t.RowName(rowOf(c))}, parentsOf(t, c)...) {
 			if held, err := a.holds.isHeld(name); err != nil {
 				return nil, err
@@ -72,7 +78,7 @@ func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 				if n > 0 {
 					what = "a row that it refers to"
 				}
-				return newHoldCause(t, c, &holdError{reason: meaning{held: true}.doubt(a.remote.name, what)}), nil
+				return newHoldCause(t, c, &holdError{reason: meaning{held: true}.doubt(a.remote.name, what), byOthers: true}), nil
 			}
 		}
 	}
