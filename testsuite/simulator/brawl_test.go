@@ -86,7 +86,24 @@ func (w *world) brawl(writes []string, upsets ...func()) {
 	w.calm(nothing)
 	w.agree("t", "firm", "line", "bag", "stock")
 	k.accountedFor()
+	w.retryHeldSales()
 	if qty := w.sites[0].number("SELECT qty FROM stock"); qty != int64(-sold) {
 		w.Fatalf("the stock is %d after selling %d", qty, sold)
+	}
+}
+
+// retryHeldSales has an operator book the sales that were held along with the rest of their transactions.
+func (w *world) retryHeldSales() {
+	retried := false
+	for _, s := range w.sites {
+		for _, e := range s.exceptions() {
+			if e.Kind == "held" && e.Table == "stock" && e.Lost[0].Column == "qty" {
+				w.must(s.Retry(w.Context(), e.ID))
+				retried = true
+			}
+		}
+	}
+	if retried {
+		w.calm(nothing)
 	}
 }

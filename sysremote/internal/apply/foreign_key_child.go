@@ -20,7 +20,7 @@ type childRules struct {
 	// atCommit is set once the transaction has no further changes.
 	atCommit bool
 
-	// The rest is about the present transaction. removedFrom holds the tables in which it has taken away a referenced
+	// The rest is about the present transaction. removedFrom holds the tables in which it may have taken away a referenced
 	// key, and keyChanges has a keyChange for each such name, both as the remote has it and as this site has.
 	removedFrom map[change.TableID]bool
 	keyChanges  *store.SpillMap
@@ -74,10 +74,7 @@ func (f *childRules) knows(r *route.Reference, child change.Row) (bool, error) {
 func (f *childRules) plan(t *route.Table, stored, updated change.Row) (*actionPlan, error) {
 	var plan *actionPlan
 	for _, r := range t.ReferredBy {
-		if !detached(r, stored, updated) {
-			continue
-		}
-		if f.removedFrom[t.ID] = true; !f.mustLook(r) {
+		if !detached(r, stored, updated) || !f.mustLook(r) {
 			continue
 		}
 		if plan == nil {
@@ -144,9 +141,12 @@ type keyChange struct {
 	pointer change.Row
 }
 
-// noteKeyChanges remembers an insert or update for the cascade that may come with it. row is what it has left here, or nil.
+// noteKeyChanges remembers a change for the sake of its row's children, whose changes may come next. row is what it has left, or nil.
 func (f *childRules) noteKeyChanges(t *route.Table, c *localChange, row change.Row) error {
 	for _, r := range t.ReferredBy {
+		if c.Op == change.Delete || c.Op == change.Update && setsAny(c.asked, r.Targets) {
+			f.removedFrom[t.ID] = true
+		}
 		if !setsAny(c.asked, r.Targets) || c.Op == change.Insert && f.keyChanges.Empty() {
 			continue
 		}
