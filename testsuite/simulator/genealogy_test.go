@@ -7,9 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"example.org/dbremote/sysremote"
 )
 
 // A fact is one value of a row. That of up is the name of the parent, whatever its id, or missingParent.
+// That of key is the table and the key, as an exception gives them.
 type fact struct{ born, column, value string }
 
 const missingParent = "?"
@@ -46,16 +49,20 @@ func (g *genealogy) read(db querier) facts {
 		if parent := parentOf[table]; parent != "" {
 			up = fmt.Sprintf("CASE WHEN up IS NULL THEN '' ELSE coalesce((SELECT born FROM %s p WHERE p.id = t.up), '%s') END", parent, missingParent)
 		}
-		queries = append(queries, "SELECT born, coalesce(v, ''), "+up+" FROM "+table+" t")
+		key := "'" + table + " id = ' || id"
+		if table == "line" {
+			key += " || ', up = ' || up"
+		}
+		queries = append(queries, "SELECT born, coalesce(v, ''), "+up+", "+key+" FROM "+table+" t")
 	}
 	rows, err := db.QueryContext(context.Background(), strings.Join(queries, " UNION ALL "))
 	g.w.must(err)
 	defer rows.Close()
 	found := facts{}
 	for rows.Next() {
-		var born, v, up string
-		g.w.must(rows.Scan(&born, &v, &up))
-		for column, value := range map[string]string{"born": born, "v": v, "up": up} {
+		var born, v, up, key string
+		g.w.must(rows.Scan(&born, &v, &up, &key))
+		for column, value := range map[string]string{"born": born, "v": v, "up": up, "key": key} {
 			if value != "" {
 				found[fact{born, column, value}] = true
 			}
@@ -127,7 +134,7 @@ func (g *genealogy) watch(s *site) {
 			g.breach("no orphan", "%s", f.born)
 		case !g.written[f] && f.column == "up":
 			g.breach("no invented parent", "%s is under %s", f.born, f.value)
-		case !g.written[f]:
+		case !g.written[f] && f.column != "key":
 			g.breach("no value in another row", "%s has %s", f.born, f.value)
 		}
 	}
@@ -151,6 +158,7 @@ func (g *genealogy) judge() map[string][]string {
 		}
 		for _, e := range s.exceptions() {
 			g.w.notef("%s has the exception: %s", s.name, describe(e))
+			named += g.heldDeleteOf(e)
 			named, kept = named+e.Row.String()+e.Lost.String()+e.Kept.String(), kept+e.Row.String()+e.Lost.String()
 		}
 	}
@@ -159,7 +167,7 @@ func (g *genealogy) judge() map[string][]string {
 		switch quoted := "'" + f.value + "'"; {
 		case f.column == "born" && g.superseded[f] && present[f] && !strings.Contains(named, quoted):
 			g.breach("no undone delete", "%s", f.born)
-		case f.column == "up" || present[f] || g.superseded[f]:
+		case f.column == "up" || f.column == "key" || present[f] || g.superseded[f]:
 		case !strings.Contains(kept, quoted):
 			g.breach("nothing vanishes", "%s of %s", f.value, f.born)
 		case f.column == "born" && g.history.conduct != clashing && !g.lostAncestor(f.born):
@@ -167,6 +175,16 @@ func (g *genealogy) judge() map[string][]string {
 		}
 	}
 	return g.wrong
+}
+
+// heldDeleteOf names the rows that an exception may be the delete of, since that gives only a key.
+func (g *genealogy) heldDeleteOf(e sysremote.Exception) (names string) {
+	for f := range g.superseded {
+		if e.Operation == "delete" && f.column == "key" && f.value == e.Table+" "+e.Row.String() {
+			names += "'" + f.born + "'"
+		}
+	}
+	return names
 }
 
 // lostAncestor reports whether somebody has deleted a row that this one was ever under.
