@@ -12,7 +12,6 @@ import (
 )
 
 // A fact is one value of a row. That of up is the name of the parent, whatever its id, or missingParent.
-// That of key is the table and the key, as an exception gives them.
 type fact struct{ born, column, value string }
 
 const missingParent = "?"
@@ -27,13 +26,15 @@ type genealogy struct {
 	history history
 	// written holds what an application has made so, and superseded what one has seen and ended.
 	written, superseded facts
+	// keys holds every key that a row was seen to have, at any site, after its table and as an exception gives it.
+	keys facts
 	// payments are the names, after debit and credit, of the pairs of rows that a transaction with known bounds inserted.
 	payments []string
 	wrong    map[string][]string
 }
 
 func newGenealogy(w *world, h history) *genealogy {
-	g := &genealogy{w: w, history: h, superseded: facts{}, wrong: map[string][]string{}}
+	g := &genealogy{w: w, history: h, superseded: facts{}, keys: facts{}, wrong: map[string][]string{}}
 	g.written = g.read(w.sites[0].app)
 	return g
 }
@@ -62,7 +63,8 @@ func (g *genealogy) read(db querier) facts {
 	for rows.Next() {
 		var born, v, up, key string
 		g.w.must(rows.Scan(&born, &v, &up, &key))
-		for column, value := range map[string]string{"born": born, "v": v, "up": up, "key": key} {
+		g.keys[fact{born, "key", key}] = true
+		for column, value := range map[string]string{"born": born, "v": v, "up": up} {
 			if value != "" {
 				found[fact{born, column, value}] = true
 			}
@@ -134,7 +136,7 @@ func (g *genealogy) watch(s *site) {
 			g.breach("no orphan", "%s", f.born)
 		case !g.written[f] && f.column == "up":
 			g.breach("no invented parent", "%s is under %s", f.born, f.value)
-		case !g.written[f] && f.column != "key":
+		case !g.written[f]:
 			g.breach("no value in another row", "%s has %s", f.born, f.value)
 		}
 	}
@@ -167,7 +169,7 @@ func (g *genealogy) judge() map[string][]string {
 		switch quoted := "'" + f.value + "'"; {
 		case f.column == "born" && g.superseded[f] && present[f] && !strings.Contains(named, quoted):
 			g.breach("no undone delete", "%s", f.born)
-		case f.column == "up" || f.column == "key" || present[f] || g.superseded[f]:
+		case f.column == "up" || present[f] || g.superseded[f]:
 		case !strings.Contains(kept, quoted):
 			g.breach("nothing vanishes", "%s of %s", f.value, f.born)
 		case f.column == "born" && g.history.conduct != clashing && !g.lostAncestor(f.born):
@@ -177,10 +179,10 @@ func (g *genealogy) judge() map[string][]string {
 	return g.wrong
 }
 
-// heldDeleteOf names the rows that an exception may be the delete of, since that gives only a key.
+// heldDeleteOf names the rows that an exception may be the delete of, since that gives only a key, which may be another site's for the row.
 func (g *genealogy) heldDeleteOf(e sysremote.Exception) (names string) {
-	for f := range g.superseded {
-		if e.Operation == "delete" && f.column == "key" && f.value == e.Table+" "+e.Row.String() {
+	for f := range g.keys {
+		if e.Operation == "delete" && f.value == e.Table+" "+e.Row.String() {
 			names += "'" + f.born + "'"
 		}
 	}
