@@ -143,16 +143,6 @@ func TestSequencesFollowReplicatedIds(t *testing.T) {
 	})
 }
 
-func TestNarrowKeysAreRefusedWithTheStatementThatWidensThem(t *testing.T) {
-	n := newNet(t)
-	hq := n.postgres("hq", "CREATE TABLE t(id serial PRIMARY KEY)")
-	err := hq.initialize(sysremote.Setup{GlobalKeys: true})
-	n.refused(err, "need 64 bits")
-	_, statements, _ := strings.Cut(err.Error(), "refer to it: ")
-	hq.write(statements)
-	n.must(hq.initialize(sysremote.Setup{GlobalKeys: true}))
-}
-
 func TestPostgresConditionSeesTheWholeRow(t *testing.T) {
 	n := newNet(t)
 	hq := n.postgres("hq", plainTable+"INSERT INTO t VALUES(1, 'a'), (2, NULL)").

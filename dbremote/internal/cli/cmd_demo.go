@@ -130,7 +130,7 @@ func (d *demo) setUp(ctx context.Context) {
 			return err
 		}
 		return storeLink(drop, func(url string) error {
-			_, err := sysremote.Init(ctx, d.database("hq"), sysremote.Setup{Name: "hq", Link: url, GlobalKeys: true}, sysremote.Options{})
+			_, err := sysremote.Init(ctx, d.database("hq"), sysremote.Setup{Name: "hq", Link: url}, sysremote.Options{})
 			return err
 		})
 	})

@@ -23,7 +23,7 @@ type Catalog struct {
 	Depth int `json:"depth,omitempty"`
 	// Exclude holds the patterns that init --exclude was given.
 	Exclude []string `json:"exclude,omitempty"`
-	// GlobalKeys is set if init --global-keys was given, which holds for later tables too.
+	// GlobalKeys is set if the tables and sequences that this site shares get global keys without a statement.
 	GlobalKeys bool `json:"global_keys,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
@@ -39,7 +39,11 @@ type Catalog struct {
 	// Keys are this site's key blocks.
 	Keys KeyBlocks `json:"keys"`
 	// Dealing is how this site deals key blocks to its remotes.
-	Dealing Dealing `json:"dealing"`
+	Dealing Dealing `json:"key_dealing"`
+	// Fixed is set in a catalog of format 1, until [Catalog.UpgradeKeys].
+	Fixed *FixedDealing `json:"dealing,omitempty"`
+	// Sequences are the global ones that are no table's counter.
+	Sequences []Sequence `json:"sequences,omitempty"`
 	// LastTable is the highest table id that this site has given out.
 	LastTable change.TableID `json:"last_table"`
 }
@@ -53,6 +57,8 @@ type Peer struct {
 	Terms
 	// KeyBlocks is how many key blocks in a row the remote is to be dealt; 0 means 1.
 	KeyBlocks int64 `json:"key_blocks,omitempty"`
+	// AskedBlocks is how many it has asked for, to share with remotes of its own.
+	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.
 	Extracted bool `json:"extracted,omitempty"`
 	// Keys are the key blocks that the remote was dealt.

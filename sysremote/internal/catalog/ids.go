@@ -126,6 +126,7 @@ func (t *Table) Narrowed(keep func(column int) bool) *Table {
 		}
 	}
 	n.Key, n.Uniques = t.rearranged(n.Columns)
+	n.Counters = slices.DeleteFunc(slices.Clone(t.Counters), func(c Counter) bool { return n.Position(c.Column) < 0 })
 	return n
 }
 

@@ -1,120 +1,170 @@
 package catalog
 
 import (
+	"encoding/json"
+	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
-func owns(k KeyBlocks, id int64) bool { return id >= k.Start && (id-k.Start)%k.Period < k.Length }
-
-func top(t rapid.TB, size, sites int64) *Catalog {
-	c := &Catalog{Site: "hq"}
-	if err := c.SetBlocks(size, sites); err != nil {
-		t.Fatal(err)
-	}
-	return c
+// A tree is the catalogs of sites that have heard all that they were told.
+type tree struct {
+	*Catalog
+	remotes map[*Peer]*tree
 }
 
-func extract(t rapid.TB, from *Catalog, blocks int64) *Catalog {
-	remote := &Peer{KeyBlocks: blocks}
-	if err := from.Deal(remote); err != nil {
-		t.Fatal(err)
-	}
-	return &Catalog{Depth: from.Depth + 1, Keys: remote.Keys}
+func (t *tree) add(blocks int64) *tree {
+	p := &Peer{Extracted: true, KeyBlocks: blocks}
+	remote := &tree{Catalog: &Catalog{Depth: t.Depth + 1}, remotes: map[*Peer]*tree{}}
+	t.Peers, t.remotes[p] = append(t.Peers, p), remote
+	return remote
 }
 
-func TestNoTwoSitesOfATreeOwnOneID(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		hq := top(t, rapid.Int64Range(2, 4).Draw(t, "size"), rapid.Int64Range(10, 12).Draw(t, "sites"))
-		sites := []*Catalog{hq}
-		for range rapid.IntRange(1, 3).Draw(t, "regions") {
-			region := extract(t, hq, rapid.Int64Range(0, 3).Draw(t, "blocks"))
-			sites = append(sites, region)
-			for range rapid.SampledFrom([]int{0, 1, 3, middleSites - 1}).Draw(t, "shops") {
-				sites = append(sites, extract(t, region, rapid.Int64Range(0, 3).Draw(t, "blocks")))
-			}
+func newTree() *tree { return &tree{Catalog: new(Catalog), remotes: map[*Peer]*tree{}} }
+
+// exchange deals down the tree and, with asking, passes the requests for more ids up.
+func (t *tree) exchange(asking bool) {
+	t.Deal()
+	for _, p := range t.Remotes() {
+		remote := t.remotes[p]
+		remote.TakeBlocks(p.Keys)
+		if remote.exchange(asking); asking {
+			p.AskedBlocks = max(p.AskedBlocks, remote.SeatsToAsk())
 		}
-		owners := map[int64]int{}
-		for i, site := range sites {
-			k := site.Keys
-			for start := k.Start; start < 3*middleSites*hq.Keys.Period; start += k.Period {
-				for id := start; id < start+k.Length; id++ {
-					if other, taken := owners[id]; taken {
-						t.Fatalf("%d is in %+v and in %+v", id, k, sites[other].Keys)
+	}
+}
+
+func (t *tree) all() []*tree {
+	all := []*tree{t}
+	for _, p := range t.Remotes() {
+		all = append(all, t.remotes[p].all()...)
+	}
+	return all
+}
+
+func TestNoTwoSitesOfATreeShareAnID(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		hq := newTree()
+		if err := hq.SetBlocks(rapid.SampledFrom([]int64{0, 2, 150}).Draw(t, "size"), rapid.SampledFrom([]int64{0, 2, 5}).Draw(t, "sites")); err != nil {
+			t.Fatal(err)
+		}
+		for range rapid.IntRange(1, 25).Draw(t, "steps") {
+			site := rapid.SampledFrom(hq.all()).Draw(t, "site")
+			if remotes := site.Remotes(); len(remotes) > 0 && rapid.IntRange(0, 5).Draw(t, "revoke") == 0 {
+				remotes[0].Extracted = false
+			} else if site.Depth < 4 {
+				site.add(rapid.Int64Range(0, 3).Draw(t, "blocks"))
+			}
+			hq.exchange(rapid.Bool().Draw(t, "asking"))
+		}
+		scale := NewScale(Use(rapid.IntRange(0, 2).Draw(t, "use")), rapid.SampledFrom([]int64{1, -500, 100}).Draw(t, "start"),
+			rapid.SampledFrom([]int64{200, math.MaxInt16, math.MaxInt32, math.MaxInt64}).Draw(t, "limit"))
+		var taken [][2]int64
+		for _, site := range hq.all() {
+			first, last, ok := scale.Block(site.Keys, math.MinInt64)
+			for i := 0; ok && i < 20; i++ {
+				for _, other := range taken {
+					if first <= other[1] && other[0] <= last || last > scale.Max {
+						t.Fatalf("%d to %d of %+v meets %v, under %+v", first, last, site.Keys, other, scale)
 					}
-					owners[id] = i
 				}
+				taken = append(taken, [2]int64{first, last})
+				first, last, ok = scale.Block(site.Keys, last)
 			}
 		}
 	})
 }
 
-func TestLeftAndNextAgree(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		k := KeyBlocks{Start: rapid.Int64Range(0, 40).Draw(t, "start"), Length: rapid.Int64Range(2, 9).Draw(t, "length")}
-		k.Period = k.Length + rapid.Int64Range(2, 30).Draw(t, "others")
-		for highest := int64(-3); highest < 200; highest++ {
-			var left int64
-			for owns(k, highest+1+left) {
-				left++
-			}
-			if got := k.Left(highest); got != left && (left > 0 || got >= 0) || got == 0 {
-				t.Fatalf("Left(%d) is %d, and %d ids are left", highest, got, left)
-			}
-			first := highest + 1
-			for !owns(k, first) || owns(k, first-1) {
-				first++
-			}
-			if next, ok := k.Next(highest); !ok || next != first || k.Left(next-1) != k.Length {
-				t.Fatalf("Next(%d) is %d, want %d", highest, next, first)
-			}
+func TestThePeriodFollowsTheNumberOfSites(t *testing.T) {
+	hq, recuts := newTree(), 0
+	want := map[int]KeyBlocks{3: {30_000, 10_000, 40_000}, 24: {38_750, 1_250, 40_000}, 1500: {2_011_000, 1_000, 2_048_000}}
+	for n := 1; n <= 1500; n++ {
+		if hq.add(0); hq.Deal() {
+			recuts++
 		}
-	})
-}
-
-func TestIDsRunOutWithoutWrapping(t *testing.T) {
-	k := KeyBlocks{Start: 10, Length: 10, Period: 100}
-	for below := range int64(400) {
-		highest := math.MaxInt64 - below
-		if next, ok := k.Next(highest); ok && (next <= highest || next > math.MaxInt64-k.Length+1) || !ok && below > 110 {
-			t.Fatalf("Next(%d) is %d, %t", highest, next, ok)
+		if keys, listed := want[n]; listed && hq.Peers[n-1].Keys != keys {
+			t.Errorf("remote %d has %+v", n, hq.Peers[n-1].Keys)
 		}
 	}
-	if left := k.Left(math.MaxInt64); left >= 0 {
-		t.Errorf("%d ids are left after the last", left)
+	hq.Peers = hq.Peers[:2]
+	if !hq.Deal() || hq.Keys.Period != usualPeriod || recuts != 9 {
+		t.Errorf("after %d cuts, and with two remotes left: %+v", recuts, hq.Keys)
 	}
 }
 
-func TestBlocksAreDealtAgainOnlyToGiveMore(t *testing.T) {
-	hq, shop := top(t, 10, 5), &Peer{Name: "shop"}
-	for _, step := range []struct{ blocks, start, length int64 }{{0, 10, 10}, {1, 10, 10}, {3, 20, 30}, {2, 20, 30}} {
-		shop.KeyBlocks = step.blocks
-		if err := hq.Deal(shop); err != nil || shop.Keys != (KeyBlocks{step.start, step.length, 50}) {
-			t.Fatalf("asked for %d, got %+v, %v", step.blocks, shop.Keys, err)
+func TestMiddleSitesKeepThePeriodOfTheTop(t *testing.T) {
+	hq := newTree()
+	middle := hq.add(0)
+	for range 200 {
+		middle.add(0).add(0)
+	}
+	for range 6 {
+		hq.exchange(true)
+	}
+	for _, site := range hq.all() {
+		if site.Keys.Period != hq.Keys.Period || site.Keys.Length < askBelow || site.Keys.Period > 10_000_000 {
+			t.Fatalf("a site at depth %d has %+v, and the top %+v", site.Depth, site.Keys, hq.Keys)
 		}
 	}
-	if err := hq.Deal(&Peer{Name: "van"}); err == nil || !strings.Contains(err.Error(), "van") {
-		t.Errorf("with all seats taken: %v", err)
+}
+
+func TestARemoteOfFormat1NoticesEveryNewCut(t *testing.T) {
+	hq := newTree()
+	if err := hq.SetBlocks(10, 2); err != nil {
+		t.Fatal(err)
+	}
+	hq.add(0)
+	for range 40 {
+		before := hq.Peers[0].Keys
+		hq.add(0)
+		hq.Deal()
+		if now := hq.Peers[0].Keys; now != before && now.Start == before.Start && now.Length == before.Length {
+			t.Fatalf("%+v differs from %+v only in its period", now, before)
+		}
 	}
 }
 
-func TestATreeTooDeepIsRefusedBeforeIDsOverflow(t *testing.T) {
-	site := top(t, DefaultBlockSize, DefaultSites)
-	for site.Depth < 4 {
-		site = extract(t, site, 1)
-	}
-	if before, err := site.Keys, site.Deal(new(Peer)); err == nil || site.Keys != before {
-		t.Errorf("at depth 4: %+v, %v", site.Keys, err)
+func TestFormat1KeepsOnlyTheBlocksThatSomebodyChose(t *testing.T) {
+	const stored = `{"keys": {"length": %[1]d, "period": %[1]d000}, "dealing": {"stride": %[1]d, "seats": 1000, "dealt": 2},
+		"peers": [{"extracted": true, "keys": {"start": %[1]d, "length": %[1]d, "period": %[1]d000}}, {"extracted": true}]}`
+	for size, want := range map[int]string{
+		10_000: "true {50000 10000 40000} {20000 10000 40000}",
+		500:    "false {500 500 500000} {1500 500 500000}",
+	} {
+		var c Catalog
+		if err := json.Unmarshal(fmt.Appendf(nil, stored, size), &c); err != nil {
+			t.Fatal(err)
+		}
+		if !c.UpgradeKeys() || c.Clone().UpgradeKeys() || !c.GlobalKeys {
+			t.Fatal("it is not upgraded exactly once")
+		}
+		if recut := c.Deal(); fmt.Sprint(recut, c.Peers[0].Keys, c.Peers[1].Keys) != want {
+			t.Errorf("blocks of %d: %v %+v %+v", size, recut, c.Peers[0].Keys, c.Peers[1].Keys)
+		}
 	}
 }
 
-func TestSenselessBlocksAreRefused(t *testing.T) {
-	for _, bad := range [][2]int64{{1, 10}, {10, 1}, {-5, 10}, {1 << 31, 10}, {10, 1e6 + 1}} {
-		if new(Catalog).SetBlocks(bad[0], bad[1]) == nil {
-			t.Errorf("%d ids for %d sites were accepted", bad[0], bad[1])
+func TestBlocksEndWithTheNumbers(t *testing.T) {
+	k := KeyBlocks{Start: 10_000, Length: 10_000, Period: 40_000}
+	for _, c := range []struct {
+		scale Scale
+		after int64
+		want  string
+	}{
+		{NewScale(ForKey, 1, math.MaxInt32), 0, "10000 19999 true"},
+		{NewScale(ForKey, 1, math.MaxInt32), 19_999, "50000 59999 true"},
+		{NewScale(ForKey, 1, math.MaxInt32), math.MaxInt32 - 100, "0 0 false"},
+		{NewScale(ForKey, 1, math.MaxInt16), 0, "127 253 true"},
+		{NewScale(ForKey, 1, math.MaxInt64), math.MaxInt64, "0 0 false"},
+		{NewScale(ForKey, math.MinInt64, math.MaxInt64), 5, "0 0 false"},
+		{NewScale(ForKey, math.MaxInt64-9, math.MaxInt64), math.MaxInt64 - 1, "0 0 false"},
+		{NewScale(ForAnything, 1, math.MaxInt64), 0, "100000 199999 true"},
+		{NewScale(ForColumn, 1, math.MaxInt32), 0, "1000000 1999999 true"},
+	} {
+		if got := fmt.Sprint(c.scale.Block(k, c.after)); got != c.want {
+			t.Errorf("%+v after %d: got %s, want %s", c.scale, c.after, got, c.want)
 		}
 	}
 }

@@ -52,6 +52,11 @@ type Table struct {
 	Timed bool `json:"timed,omitempty"`
 	// GlobalKeys tables take their ids from this site's key blocks.
 	GlobalKeys bool `json:"global_keys,omitempty"`
+	// Where global keys are the default, KeysByStatement records SET GLOBAL AUTOINCREMENT, and NoGlobalKeys records DROP.
+	KeysByStatement bool `json:"keys_by_statement,omitempty"`
+	NoGlobalKeys    bool `json:"no_global_keys,omitempty"`
+	// Counters fill its columns. That of its key is listed only if it is not [TableCounter.Plain].
+	Counters []Counter `json:"counters,omitempty"`
 	Provenance
 }
 

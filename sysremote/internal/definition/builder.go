@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/target"
@@ -17,6 +18,8 @@ type Builder struct {
 	plan *route.Plan
 	// dumps are kept by the ids of their tables and columns, since many remotes have the same.
 	dumps map[string]engine.SchemaDump
+	// floors are those of all counters, once one is needed.
+	floors *Definition
 }
 
 // NewBuilder returns one for the transaction's present catalog.
@@ -47,12 +50,35 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 			}
 		}
 	}
-	def.Dump, err = b.dump(def.Tables)
+	def.NoGlobalKeys, def.Counters = !b.plan.Catalog().GlobalKeys, b.sequencesFor(def.Tables)
+	def.Dump, err = b.dumpWith(def.Tables, def.Counters)
 	return def, err
 }
 
-func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err error) {
+// sequencesFor returns the sequences that go with some tables, as a remote is to have them.
+func (b *Builder) sequencesFor(tables []*catalog.Table) (sequences []catalog.Sequence) {
+	lacking := func(id change.TableID) bool {
+		return !slices.ContainsFunc(tables, func(t *catalog.Table) bool { return t.ID == id })
+	}
+	for _, s := range b.plan.Catalog().Sequences {
+		forAll := len(s.Tables) == 0 && len(tables) > 0
+		if s.Tables, s.Inherited = slices.DeleteFunc(slices.Clone(s.Tables), lacking), true; forAll || len(s.Tables) > 0 {
+			sequences = append(sequences, s)
+		}
+	}
+	return sequences
+}
+
+func (b *Builder) dump(tables []*catalog.Table) (engine.SchemaDump, error) {
+	return b.dumpWith(tables, nil)
+}
+
+func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence) (dump engine.SchemaDump, err error) {
 	var ids change.Row
+	var names []string
+	for _, s := range sequences {
+		ids, names = append(ids, change.String(s.Name)), append(names, s.Name)
+	}
 	for _, t := range tables {
 		ids = append(ids, change.NullValue(), change.Int(t.ID))
 		for _, column := range t.Columns {
@@ -61,7 +87,9 @@ func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err err
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
-		dump, err = b.db.Schema().Export(tables)
+		if dump, err = b.db.Schema().Export(tables); err == nil {
+			dump, err = b.db.Counters().Export(dump, names)
+		}
 		b.dumps[ids.Encode()] = dump
 	}
 	return dump, err
@@ -70,6 +98,8 @@ func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err err
 // asRemoteHasIt returns a table with only the columns of the share, and the foreign keys that stay within it.
 func asRemoteHasIt(share *route.Share, v *route.View) *catalog.Table {
 	t := v.Table.Narrowed(v.Visible)
+	// A remote of format 1 would stop at global keys on any but a plain counter. Newer ones go by the counter's own flag.
+	t.GlobalKeys = t.GlobalKeys && len(t.Key) == 1 && t.KeyCounter().Plain()
 	for _, r := range v.Table.References {
 		to := share.View(r.To.ID)
 		if to == nil || to.Target != nil || slices.ContainsFunc(r.Targets, func(i int) bool { return !to.Visible(i) }) {
@@ -85,16 +115,22 @@ func asRemoteHasIt(share *route.Share, v *route.View) *catalog.Table {
 
 // AddSequences lets the remote start above ids that it may never get to see.
 func (b *Builder) AddSequences(def *Definition) error {
-	def.Sequences = map[change.TableID]int64{}
-	for _, t := range def.Tables {
-		if !t.AutoKey {
-			continue
-		}
-		highest, _, err := b.db.Schema().Sequence(b.plan.Describe(t.ID))
+	if b.floors == nil {
+		c := b.plan.Catalog()
+		counters := catalog.CountersOf(catalog.CapturedTables(c), c.Sequences)
+		floors, err := globalkey.Floors(b.db.Counters(), counters)
 		if err != nil {
 			return err
 		}
-		def.Sequences[t.ID] = highest
+		b.floors = new(Definition)
+		for i, n := range counters {
+			b.floors.raiseFloor(n, floors[i])
+		}
+	}
+	for _, n := range catalog.CountersOf(def.Tables, def.Counters) {
+		if floor, given := b.floors.Floor(n); given {
+			def.raiseFloor(n, floor)
+		}
 	}
 	return nil
 }

@@ -22,6 +22,12 @@ type Definition struct {
 	Keys    catalog.KeyBlocks `json:"keys"`
 	// Sequences holds the highest id given out in each table, in any share.
 	Sequences map[change.TableID]int64 `json:"sequences,omitempty"`
+	// Numbers holds the same for the counters that are no key's, by their names.
+	Numbers map[string]int64 `json:"numbers,omitempty"`
+	// Counters are the sequences that are no table's counter.
+	Counters []catalog.Sequence `json:"counters,omitempty"`
+	// NoGlobalKeys is set if what the remote shares with remotes of its own gets global keys only by a statement.
+	NoGlobalKeys bool `json:"no_global_keys,omitempty"`
 	// Dropped lists the tables that have left the share because they no longer exist.
 	Dropped []change.TableID `json:"dropped,omitempty"`
 	// Local is set if the remote is to reach this schema by a migration of its own.
@@ -33,6 +39,31 @@ type Schema struct {
 	Tables []*catalog.Table  `json:"tables"`
 	Dump   engine.SchemaDump `json:"blueprint"`
 	Rules  []catalog.Rule    `json:"rules,omitempty"`
+}
+
+// Floor returns the number that a counter is to start above, and false if the definition gives none.
+func (def *Definition) Floor(n catalog.TableCounter) (floor int64, given bool) {
+	if n.IsKey() {
+		floor, given = def.Sequences[n.Table.ID]
+	} else {
+		floor, given = def.Numbers[n.Name]
+	}
+	return floor, given
+}
+
+// raiseFloor keeps the highest, since one sequence may fill several columns.
+func (def *Definition) raiseFloor(n catalog.TableCounter, floor int64) {
+	if def.Sequences == nil {
+		def.Sequences, def.Numbers = map[change.TableID]int64{}, map[string]int64{}
+	}
+	if before, given := def.Floor(n); given && before >= floor {
+		return
+	}
+	if n.IsKey() {
+		def.Sequences[n.Table.ID] = floor
+	} else {
+		def.Numbers[n.Name] = floor
+	}
 }
 
 // Decode reads a definition from the log.

@@ -24,6 +24,7 @@ type DB interface {
 	Control
 	Capture() Capture
 	Schema() Schema
+	Counters() Counters
 	Targets() Targets
 	// Rows gives access to a table. It is cheap, and valid until the schema changes.
 	Rows(table *catalog.Table) Rows
@@ -69,6 +70,8 @@ type Facts struct {
 	// SharedSchema is set if tables are also made by people who do not run the site.
 	// They are warned of each new table that cannot be replicated.
 	SharedSchema bool
+	// Sequences is set if a key's counter takes no notice of the ids that the application chooses itself.
+	Sequences bool
 }
 
 // Transactions are a DB's, one at a time.

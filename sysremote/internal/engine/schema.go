@@ -48,13 +48,6 @@ type Schema interface {
 	// written lists the captured tables whose rows they may have changed. Check sees their
 	// changes to the schema at once. A statement's own failure is a [*StatementError].
 	Run(statements []string, captured bool) (written []*catalog.Table, err error)
-
-	// OwnSequence makes a table with an AutoKey pick ids from a counter that SetSequence can move.
-	OwnSequence(table *catalog.Table) error
-	// Sequence returns the number that the table's next id will follow, and whether
-	// it has a counter that SetSequence can move.
-	Sequence(table *catalog.Table) (highest int64, movable bool, err error)
-	SetSequence(table *catalog.Table, highest int64) error
 }
 
 // A SchemaDump is a schema on its way to a remote. Its JSON travels in messages.

@@ -1,5 +1,5 @@
 // Package globalkey keeps sites from picking the same id. Each site is dealt blocks of ids, and the
-// counters of its tables are kept inside them. docs/keys.md describes this for users.
+// counters of its database are kept inside them. docs/keys.md describes this for users.
 package globalkey
 
 import (
@@ -7,122 +7,86 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/site"
 )
 
-// Wanted reports whether a table should have global keys, under the site's setting.
-func Wanted(c *catalog.Catalog, t *catalog.Table) bool { return c.GlobalKeys && eligible(t) }
+// InUse reports whether any counter is kept in key blocks.
+func InUse(c *catalog.Catalog) bool { return len(globalCounters(c)) > 0 }
 
-func eligible(t *catalog.Table) bool { return t.AutoKey && !t.Excluded && t.Unfit == "" }
-
-// InUse reports whether any table has global keys.
-func InUse(c *catalog.Catalog) bool {
-	return slices.ContainsFunc(c.Tables, func(t *catalog.Table) bool { return t.GlobalKeys })
+func globalCounters(c *catalog.Catalog) []catalog.TableCounter {
+	return slices.DeleteFunc(catalog.CountersOf(c.Tables, c.Sequences), func(n catalog.TableCounter) bool { return !n.Global })
 }
 
-// Deal gives key blocks to the remotes of a new catalog, and movable counters to its tables with global keys.
-func Deal(tx *site.Tx, c *catalog.Catalog) error {
-	needed := InUse(c)
-	if c.Keys.Length == 0 && needed {
-		return fmt.Errorf("%s was dealt no key blocks, so it cannot have global keys", c.Site)
-	}
-	for _, p := range c.Peers {
-		// Blocks are dealt before they are needed, so that a remote can use them for tables of its own.
-		if p.Extracted && !p.Consolidated && c.Keys.Length > 0 {
-			if err := c.Deal(p); err != nil && needed {
-				return err
-			}
-		}
-	}
-	return advance(tx, c)
-}
-
-// Advance keeps the counter of each table with global keys in a block of this site's. It is due after any write of rows.
-func Advance(tx *site.Tx) error { return advance(tx, tx.Catalog()) }
-
-func advance(tx *site.Tx, c *catalog.Catalog) error {
-	for _, t := range c.Tables {
-		if !t.GlobalKeys {
-			continue
-		}
-		if err := Raise(tx, c, t, 0, false); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Raise has a table's ids start above floor. With global keys they also start in a block of this site's.
-// newBlock asks for another block than the present one, which another database may have used.
-func Raise(tx *site.Tx, c *catalog.Catalog, t *catalog.Table, floor int64, newBlock bool) error {
-	schema := tx.DB.Schema()
-	highest, movable, err := schema.Sequence(t)
-	if err == nil && !movable && t.GlobalKeys {
-		movable, err = true, schema.OwnSequence(t)
-	}
-	if err != nil || !movable {
+// Advance keeps each counter in a block of this site's. It is due after any write of rows.
+func Advance(tx *site.Tx) error {
+	c := tx.Catalog()
+	counters, err := read(tx, c, globalCounters(c))
+	if err != nil {
 		return err
 	}
-	wanted := max(highest, floor)
-	// Moving on at half a block leaves the application room until the next run.
-	if t.GlobalKeys && (newBlock || c.Keys.Left(wanted) < c.Keys.Length/2) {
-		next, ok := c.Keys.Next(wanted)
-		if !ok {
-			tx.Logger.Warnf("Table %s has an id so high that no key block lies above it, so its ids may collide with other sites'.", t.Name)
-			return nil
-		}
-		wanted = next - 1
-	}
-	if wanted == highest {
-		return nil
-	}
-	if t.GlobalKeys {
-		if err := tx.Store.CounterLeaps.Add(engine.CounterLeap{Table: t, From: max(highest, floor), To: wanted}); err != nil {
+	left := map[change.TableID]int64{}
+	for _, n := range counters {
+		if err := n.keepInBlock(); err != nil {
 			return err
 		}
+		if n.IsKey() && n.Table.Inherited {
+			left[n.Table.ID] = n.at.Last
+		}
 	}
-	return schema.SetSequence(t, wanted)
+	return tx.Store.PickedIDs.Start(left)
 }
 
-// WarnOfOverruns warns of each table in which the application's own writes have left this site's blocks.
-func WarnOfOverruns(tx *site.Tx) error {
-	c, remedy := tx.Catalog(), "run the agent more often"
-	if c.Depth == 1 {
-		remedy += fmt.Sprintf(", or deal this site more at %s with ALTER REMOTE %s KEY BLOCKS n", c.Parent().Name, c.Site)
+// Next uses up an id of a table with global keys and an AutoKey, and returns it. No row of the table
+// has it, and the database will not pick it. It is in a block of this site's, unless none is left.
+func Next(tx *site.Tx, t *catalog.Table) (int64, error) {
+	counters, err := read(tx, tx.Catalog(), []catalog.TableCounter{t.KeyCounter()})
+	if err != nil {
+		return 0, err
 	}
-	for _, t := range c.Tables {
-		if !t.GlobalKeys {
-			continue
-		}
-		highest, _, err := tx.DB.Schema().Sequence(t)
-		if err != nil {
-			return err
-		}
-		if c.Keys.Left(highest) < 0 && c.Keys.Left(highest-1) < 0 {
-			tx.Logger.Warnf("Table %s ran over its key block of %d ids, to id %d, which another site may pick too. "+
-				"Unless the application chose that id itself, %s.", t.Name, c.Keys.Length, highest, remedy)
-		}
+	if len(counters) == 0 {
+		return 0, fmt.Errorf("no id can be drawn for table %s: the user needs the rights to read and set its sequence", t.Name)
 	}
-	return nil
+	n := counters[0]
+	n.at.Written = true // The application, too, may have chosen ids that the counter has not passed.
+	if err := n.keepInBlock(); err != nil {
+		return 0, err
+	}
+	return tx.DB.Counters().Draw(n.TableCounter)
 }
 
-// Extend gives global keys to the tables that have come to pick their ids since the former catalog. No command
-// is there to be refused, so a table that cannot have them goes without. local is set after a local migration.
-func Extend(tx *site.Tx, former, next *catalog.Catalog, local bool) {
-	// The consolidated site will soon make the same tables, and is likely to want for them what it has for the rest.
-	inherited := slices.ContainsFunc(next.Tables, func(t *catalog.Table) bool { return t.Inherited && t.GlobalKeys })
-	if !next.GlobalKeys && (!local || !inherited) {
-		return
+// Floors returns for each counter a number that another site must start above, since it may never get to see those below.
+func Floors(db engine.Counters, counters []catalog.TableCounter) ([]int64, error) {
+	positions, err := db.Read(counters)
+	if err != nil {
+		return nil, err
 	}
-	for _, t := range next.Tables {
-		known := former.TableByID(t.ID)
-		if pickedBefore := known != nil && known.AutoKey && known.Unfit == ""; pickedBefore || t.Inherited || !eligible(t) {
-			continue
-		}
-		err := tx.DB.Schema().OwnSequence(t)
-		if t.GlobalKeys = err == nil; err != nil {
-			tx.Logger.Warnf("The new table %s has no global keys, so its ids may collide: %v.", t.Name, err)
+	floors := make([]int64, len(counters))
+	for i, n := range counters {
+		if floors[i], err = (&counter{TableCounter: n, db: db, at: positions[i]}).floor(); err != nil {
+			return nil, err
 		}
 	}
+	return floors, nil
+}
+
+// Start moves the counters that a remote has inherited above their floors. One that has the same blocks as in
+// the former catalog stays in them. Any other starts a new block, since another database may have used the present one.
+func Start(tx *site.Tx, former, next *catalog.Catalog, floorOf func(catalog.TableCounter) (int64, bool)) error {
+	inherited := slices.DeleteFunc(catalog.CountersOf(next.Tables, next.Sequences), func(n catalog.TableCounter) bool {
+		_, given := floorOf(n)
+		was, inheritedBefore := former.Counter(n)
+		return !given || inheritedBefore && n.Global && was.Global && was.Scale == n.Scale && former.Dealing.Given == next.Dealing.Given
+	})
+	if err := prepare(tx, inherited); err != nil {
+		return err
+	}
+	counters, err := read(tx, next, inherited)
+	for _, n := range counters {
+		if floor, _ := floorOf(n.TableCounter); err == nil {
+			err = n.start(floor, true)
+		}
+	}
+	return err
 }

@@ -1,32 +1,28 @@
 package globalkey
 
-import (
-	"example.org/dbremote/sysremote/internal/site"
-)
+import "example.org/dbremote/sysremote/internal/site"
 
-// A restored site skips between skippedBlocks and twice as many of its key blocks, but keeps
-// well below safeID, the greatest integer that every language holds exactly.
-const (
-	skippedBlocks = 1 << 14
-	safeID        = 1 << 53
-)
+// skippedPeriods is for how many rounds of exchanges a restored site allows since its backup, if its ids have room for that.
+const skippedPeriods = 1024
 
 // SkipUsedBlocks moves the counters past the blocks that a restored site may have used after its backup.
 func SkipUsedBlocks(tx *site.Tx) error {
 	c := tx.Catalog()
-	for _, t := range c.Tables {
-		if !t.GlobalKeys {
-			continue
-		}
-		highest, _, err := tx.DB.Schema().Sequence(t)
+	counters, err := read(tx, c, globalCounters(c))
+	if err != nil {
+		return err
+	}
+	for _, n := range counters {
+		from, err := n.floor()
 		if err != nil {
 			return err
 		}
+		period := max(n.Stretch(c.Keys.Period), 1)
+		periods := max(min(n.spare(from)/period, skippedPeriods), 1)
 		// The clock makes a second restore of the same backup land elsewhere.
-		blocks := min(skippedBlocks+tx.Now().Unix()%skippedBlocks, (safeID-max(highest, 0))/c.Keys.Period/16)
-		if err := Raise(tx, c, t, highest+max(blocks, 0)*c.Keys.Period, true); err != nil {
+		if err := n.skip(from, (periods+tx.Now().Unix()%periods)*period); err != nil {
 			return err
 		}
 	}
-	return nil
+	return Advance(tx)
 }

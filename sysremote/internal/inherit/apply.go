@@ -16,6 +16,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/definition"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
@@ -143,7 +144,7 @@ func (a *definitionApplier) updateCatalog() error {
 		}
 		restate.Tables = append(restate.Tables, rows.table.ID)
 	}
-	if err := StartSequences(a.tx, a.next, a.def, a.former.Keys != a.next.Keys); err != nil {
+	if err := globalkey.Start(a.tx, a.former, a.next, a.def.Floor); err != nil {
 		return err
 	}
 	if _, err := schema.Screen(a.tx.ControlTx, a.next); err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/definition"
-	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/statement"
@@ -20,9 +19,8 @@ func First(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) error {
 
 func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, pairs []catalog.Pair) error {
 	c.Address, c.Parent().Terms = def.Address, def.Terms
-	if def.Keys.Start != c.Keys.Start || def.Keys.Length != c.Keys.Length {
-		c.Keys, c.Dealing = def.Keys, catalog.Dealing{}
-	}
+	c.TakeBlocks(def.Keys)
+	c.GlobalKeys, c.Sequences = !def.NoGlobalKeys, slices.Clone(def.Counters)
 	for _, t := range c.Tables {
 		t.GlobalKeys, t.Inherited, t.Ahead = t.GlobalKeys && !t.Inherited, false, false
 	}
@@ -42,27 +40,17 @@ func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, p
 		return err
 	}
 	for _, defined := range def.Tables {
-		if t := c.TableByID(defined.ID); t.Unfit != "" && !t.Ahead {
+		t := c.TableByID(defined.ID)
+		if t.Unfit != "" && !t.Ahead {
 			return fmt.Errorf("table %s cannot be replicated here: %s", t.Name, t.Unfit)
 		}
+		t.GlobalKeys = t.GlobalKeys || slices.ContainsFunc(t.Counters, func(n catalog.Counter) bool {
+			return n.Global && catalog.TableCounter{Table: t, Counter: n}.IsKey()
+		})
 	}
 	encoded, err := json.Marshal(def.Schema)
 	if err != nil {
 		return err
 	}
 	return tx.Store.Definitions.SetReceived(string(encoded))
-}
-
-// StartSequences moves a remote's counters past the ids that its consolidated site has given out.
-func StartSequences(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, newBlocks bool) error {
-	for _, t := range c.Tables {
-		floor, given := def.Sequences[t.ID]
-		if !given || !t.AutoKey || t.Unfit != "" {
-			continue
-		}
-		if err := globalkey.Raise(tx, c, t, floor, newBlocks); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -138,7 +138,7 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 	case in.Op == change.Compare:
 		return 0, verify.HandleStep(tx, p.Peer, in, a.unseen, a.dangling)
 	case in.Op == change.Define && !p.Consolidated:
-		return 0, schema.CheckMigrationReport(tx.Catalog(), p.Name, in)
+		return 0, schema.HandleReport(tx, p.Name, in)
 	case in.Op == change.Define:
 		a.dangling = new(apply.DanglingCheck) // The foreign keys that it knows may be about to go.
 		return inherit.Apply(tx, p, in, a.unseen)

@@ -63,9 +63,6 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	case drift.Changed && drift.Obstacle == nil:
 		return true, Sync(tx, drift, SyncOptions{Unsent: unsent})
 	case !drift.Changed && tx.Captured.Any:
-		if err := globalkey.WarnOfOverruns(tx); err != nil {
-			return false, err
-		}
 		return true, globalkey.Advance(tx)
 	}
 	return true, nil

@@ -48,7 +48,7 @@ func beginMigration(tx *site.Tx, local bool) (err error) {
 	migration := &catalog.Migration{Local: local, Copied: suspends, Highest: map[change.TableID]int64{}}
 	for _, t := range catalog.CapturedTables(tx.Catalog()) {
 		if local && t.GlobalKeys {
-			if migration.Highest[t.ID], _, err = tx.DB.Schema().Sequence(t); err != nil {
+			if migration.Highest[t.ID], err = lastID(tx, t); err != nil {
 				return err
 			}
 		}

@@ -1,26 +1,20 @@
 package schema
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/backlog"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/words"
 )
 
 // Where each site runs a migration by itself, the ids of tables and columns are still given out from above.
 // What a remote's migration adds is its own until a definition names it, and then takes that definition's id.
 // Whichever site migrates first, the other postpones its later changes until it has migrated too.
-
-// A migrationReport tells the consolidated site what a remote's migration did to inherited tables.
-type migrationReport struct {
-	Tables []tableReport `json:"tables"`
-}
 
 type tableReport struct {
 	ID      change.TableID    `json:"id"`
@@ -31,7 +25,7 @@ type tableReport struct {
 
 // reportMigration has the consolidated site postpone what this site writes from now on.
 func (s *syncer) reportMigration() error {
-	var report migrationReport
+	var r report
 	for _, d := range s.drift.Tables {
 		now := s.next.TableByID(d.Table.ID)
 		t := tableReport{ID: now.ID, Dropped: d.Now == nil}
@@ -45,30 +39,22 @@ func (s *syncer) reportMigration() error {
 			}
 		}
 		if now.Inherited && (t.Dropped || t.Added != nil || t.Removed != nil) {
-			report.Tables = append(report.Tables, t)
+			r.Tables = append(r.Tables, t)
 		}
 	}
-	if !s.local || report.Tables == nil {
+	if !s.local {
 		return nil
 	}
-	encoded, err := json.Marshal(report)
-	if err != nil {
-		return err
-	}
-	return peers.Instruct(s.tx, s.next.Parent().Name, change.Define, encoded)
+	return r.send(s.tx)
 }
 
-// CheckMigrationReport postpones a remote's changes until this site has migrated as the remote has.
-func CheckMigrationReport(c *catalog.Catalog, remote string, in backlog.Instruction) error {
-	var report migrationReport
-	if json.Unmarshal([]byte(in.Blob), &report) != nil {
-		return message.ErrDamaged
-	}
+// checkMigration postpones a remote's changes until this site has migrated as the remote has.
+func checkMigration(c *catalog.Catalog, remote string, tables []tableReport, in backlog.Instruction) error {
 	// Sites need not take the same steps, so any migration here that the remote had not seen will do.
 	if c.Migrated > 0 && in.Seen[catalog.MainChannel] <= c.Migrated {
 		return nil
 	}
-	for _, r := range report.Tables {
+	for _, r := range tables {
 		t := c.TableByID(r.ID)
 		if t == nil || t.Unfit == catalog.Gone {
 			continue
@@ -92,6 +78,15 @@ func AwaitMigration(peer, which string) error {
 		"%s has a schema that this site does not have yet: run the migration that %s, with dbremote migrate --local", peer, which)}
 }
 
+// lastID returns the id that the next of a table with an AutoKey will follow.
+func lastID(tx *site.Tx, t *catalog.Table) (int64, error) {
+	at, err := tx.DB.Counters().Read([]catalog.TableCounter{t.KeyCounter()})
+	if err != nil {
+		return 0, err
+	}
+	return at[0].Last, nil
+}
+
 // warnOfMigrationIDs warns of rows that a local migration has added under global keys, which differ from site to site.
 func (s *syncer) warnOfMigrationIDs() error {
 	if s.migration == nil || !s.unsent {
@@ -103,7 +98,7 @@ func (s *syncer) warnOfMigrationIDs() error {
 		if !counted || !t.GlobalKeys {
 			continue
 		}
-		if highest, _, err := s.tx.DB.Schema().Sequence(t); err != nil {
+		if highest, err := lastID(s.tx, t); err != nil {
 			return err
 		} else if highest > before {
 			names = append(names, t.Name)

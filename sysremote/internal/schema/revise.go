@@ -34,9 +34,12 @@ func (r Revision) keepsRows(before, after string) bool {
 
 // Revise stores the next catalog, makes capture and the peers' streams agree with it, and logs what each peer needs to follow it.
 func Revise(tx *site.Tx, r Revision) error {
-	if err := globalkey.Deal(tx, r.Next); err != nil {
+	upgraded, err := globalkey.Deal(tx, r.Next, r.Local)
+	if err != nil {
 		return err
 	}
+	request := report{KeyBlocks: r.Next.SeatsToAsk(), Upgraded: upgraded}
+	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
 	if err := installCapture(tx, r.Next); err != nil {
 		return err
 	}
@@ -59,6 +62,9 @@ func Revise(tx *site.Tx, r Revision) error {
 		return err
 	}
 	if err := orderChannelsUpward(tx); err != nil {
+		return err
+	}
+	if err := request.send(tx); err != nil {
 		return err
 	}
 	return globalkey.Advance(tx)

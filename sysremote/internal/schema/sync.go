@@ -8,7 +8,6 @@ import (
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
 )
@@ -32,7 +31,7 @@ func Sync(tx *site.Tx, drift *Drift, o SyncOptions) error {
 		local: migration != nil && migration.Local, unsent: o.Unsent, schemaOnly: !o.SharesEdited, restate: o.Restate,
 	}
 	for _, step := range []func() error{
-		s.endMigration, s.extendGlobalKeys, s.classify, s.recordUnlogged, s.warnOfMigrationIDs, s.keepBaselines,
+		s.endMigration, s.classify, s.recordUnlogged, s.warnOfMigrationIDs, s.keepBaselines,
 		s.revise, s.reportMigration, s.logDifferences, s.restateTables, s.dropCopies,
 	} {
 		if err := step(); err != nil {
@@ -67,11 +66,6 @@ func (s *syncer) endMigration() error {
 	end, err := s.tx.Store.Log.End()
 	s.next.Migrated = end.Offset
 	return err
-}
-
-func (s *syncer) extendGlobalKeys() error {
-	globalkey.Extend(s.tx, s.former.Catalog(), s.next, s.local)
-	return nil
 }
 
 // classify decides for each changed table how its rows are to be brought in step.

@@ -187,5 +187,5 @@ func (e *enrollment) collisionCaveat(tx *site.Tx) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("Two sites that let the database pick ids will pick the same ones (%s), and one of the rows is then held. "+
-		"To prevent it, use init --global-keys, or SET GLOBAL AUTOINCREMENT ON a table.", strings.Join(names, ", "))}
+		"To prevent it, give the statement SET GLOBAL AUTOINCREMENT ON each table whose ids may leap.", strings.Join(names, ", "))}
 }

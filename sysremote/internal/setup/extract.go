@@ -192,7 +192,7 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 	if err := inherit.First(x.to, c, def); err != nil {
 		return err
 	}
-	if err := inherit.StartSequences(x.to, c, def, true); err != nil {
+	if err := globalkey.Start(x.to, new(catalog.Catalog), c, def.Floor); err != nil {
 		return err
 	}
 	if err := schema.Revise(x.to, schema.Revision{Next: c}); err != nil {

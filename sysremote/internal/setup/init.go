@@ -13,7 +13,6 @@ import (
 	"unicode"
 
 	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -28,9 +27,10 @@ type InitOptions struct {
 	Empty bool
 	// Exclude holds patterns of tables that ALL TABLES, and so "everything", passes by.
 	Exclude []string
-	// GlobalKeys keeps sites from picking the same id.
-	GlobalKeys bool
-	// KeyBlockSize is the ids in a block (0: 10,000), and KeySites how many sites the blocks go round (0: 1,000).
+	// Sites are kept from picking the same id, unless NoGlobalKeys is set. GlobalKeys overrides that.
+	GlobalKeys, NoGlobalKeys bool
+	// KeyBlockSize is the ids in a block, and KeySites how many sites there is room for from the start.
+	// With 0, both follow the number of sites.
 	KeyBlockSize, KeySites int64
 }
 
@@ -64,9 +64,6 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if err := schema.Describe(tx.ControlTx, c); err != nil {
 			return err
 		}
-		for _, t := range c.Tables {
-			t.GlobalKeys = globalkey.Wanted(c, t)
-		}
 		if err := schema.Revise(tx, schema.Revision{Next: c}); err != nil {
 			return err
 		}
@@ -92,7 +89,8 @@ func (how InitOptions) catalog() (*catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &catalog.Catalog{Site: name, Address: cmp.Or(how.Address, name), Link: how.Link, Exclude: how.Exclude, GlobalKeys: how.GlobalKeys}
+	c := &catalog.Catalog{Site: name, Address: cmp.Or(how.Address, name), Link: how.Link, Exclude: how.Exclude}
+	c.GlobalKeys = how.GlobalKeys || !how.NoGlobalKeys
 	for _, pattern := range how.Exclude {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return nil, site.Usagef("%q is not a pattern of table names: close its [, or put \\ before it", pattern)
@@ -101,7 +99,7 @@ func (how InitOptions) catalog() (*catalog.Catalog, error) {
 	if !how.Empty {
 		c.Publications = everything()
 	}
-	if err := c.SetBlocks(cmp.Or(how.KeyBlockSize, catalog.DefaultBlockSize), cmp.Or(how.KeySites, catalog.DefaultSites)); err != nil {
+	if err := c.SetBlocks(how.KeyBlockSize, how.KeySites); err != nil {
 		return nil, &site.UsageError{Reason: err.Error()}
 	}
 	return c, nil

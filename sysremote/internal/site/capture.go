@@ -1,6 +1,8 @@
 package site
 
 import (
+	"cmp"
+
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -39,8 +41,11 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	if o.Withhold {
 		tx.Captured.withheld = tx.Store.Temp.Spool()
 	}
-	w := tx.writer
+	w, picks := tx.writer, &pickFinder{tx: tx, tables: map[change.TableID]*tablePicks{}}
 	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {
+		if err := picks.flag(c); err != nil {
+			return false, err
+		}
 		switch {
 		case o.Discard, o.Withhold && c.Op == change.Commit:
 			return true, nil
@@ -59,7 +64,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		return false, err
 	}
 	if !done {
-		return false, log.Pause(position)
+		return false, cmp.Or(log.Pause(position), picks.save())
 	}
 	if err := log.Close(); err != nil {
 		return false, err

@@ -25,9 +25,12 @@ func Dump(c *catalog.Catalog) string {
 		}
 	}
 	text := strings.Join(groups, "\n")
-	if len(c.Exclude) > 0 {
-		// No statement sets these, and without them ALL TABLES would take in more.
-		flags := mapSlice(c.Exclude, func(pattern string) string { return fmt.Sprintf(" --exclude %q", pattern) })
+	// No statement sets these, and without them ALL TABLES would take in more, or have global keys.
+	flags := mapSlice(c.Exclude, func(pattern string) string { return fmt.Sprintf(" --exclude %q", pattern) })
+	if !c.GlobalKeys && c.Depth == 0 && c.Dealing.Seats > 0 {
+		flags = append(flags, " --global-keys=false")
+	}
+	if len(flags) > 0 {
 		text = "-- For a site made with: dbremote init --empty" + strings.Join(flags, "") + "\n" + text
 	}
 	return text
@@ -35,7 +38,11 @@ func Dump(c *catalog.Catalog) string {
 
 func dumpKeys(c *catalog.Catalog) (statements []string) {
 	for _, t := range c.Tables {
-		if t.GlobalKeys && !t.Inherited {
+		switch {
+		case t.Inherited:
+		case t.NoGlobalKeys && len(t.AllCounters()) > 0:
+			statements = append(statements, "DROP GLOBAL AUTOINCREMENT ON "+quoteName(t.Name))
+		case t.GlobalKeys && (!c.GlobalKeys || t.KeysByStatement):
 			statements = append(statements, "SET GLOBAL AUTOINCREMENT ON "+quoteName(t.Name))
 		}
 	}

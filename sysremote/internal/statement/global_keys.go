@@ -13,7 +13,7 @@ func setGlobalKeys(s *script, on *onTable) error {
 		return failf(on.Table.name().offset, "the database picks no ids for table %s: "+
 			"global keys need a key that it fills in, such as INTEGER PRIMARY KEY", show(t.Name))
 	}
-	t.GlobalKeys = true
+	t.GlobalKeys, t.KeysByStatement, t.NoGlobalKeys = true, s.catalog.GlobalKeys, false
 	return nil
 }
 
@@ -22,9 +22,9 @@ func dropGlobalKeys(s *script, on *onTable) error {
 	if err != nil {
 		return err
 	}
-	if !t.GlobalKeys {
+	if !t.GlobalKeys && (t.NoGlobalKeys || !s.catalog.GlobalKeys || len(t.AllCounters()) == 0) {
 		return failf(on.Table.name().offset, "table %s has no global keys to drop", show(t.Name))
 	}
-	t.GlobalKeys = false
+	t.GlobalKeys, t.KeysByStatement, t.NoGlobalKeys = false, false, s.catalog.GlobalKeys
 	return nil
 }

@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	maxText      = 255
-	maxKeepDays  = 36_500
-	maxKeyBlocks = 999_999
-	day          = 24 * time.Hour
+	maxText     = 255
+	maxKeepDays = 36_500
+	day         = 24 * time.Hour
 )
 
 // A remoteTerm is one clause of GRANT REMOTE or ALTER REMOTE.
@@ -76,9 +75,6 @@ func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
 				return err
 			}
 		}
-		if t.Blocks != nil && peers[0].KeyBlocks > 1 && s.catalog.Depth > 0 {
-			s.notef("KEY BLOCKS has no effect here: a middle site deals each of its remotes the same number of ids.")
-		}
 	}
 	s.addresses = append(s.addresses, mapSlice(peers, func(p *catalog.Peer) string { return p.Address })...)
 	return nil
@@ -113,7 +109,7 @@ func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 		p.MaxMessage, err = t.Max.Number.inRange("MAX MESSAGE", catalog.MinMessage, math.MaxInt32)
 	case t.Blocks != nil:
 		var blocks int
-		blocks, err = t.Blocks.Number.inRange("KEY BLOCKS", 1, maxKeyBlocks)
+		blocks, err = t.Blocks.Number.inRange("KEY BLOCKS", 1, catalog.MaxSeats)
 		p.KeyBlocks = int64(blocks)
 	default:
 		p.KeepDays, err = t.Keep.inRange("KEEP", 1, maxKeepDays)

@@ -33,6 +33,7 @@ type Store struct {
 	AppliedTags   AppliedTags
 	UnloggedRows  UnloggedRows
 	CounterLeaps  CounterLeaps
+	PickedIDs     PickedIDs
 	TableCopies   TableCopies
 	Targets       Targets
 	Verifications Verifications
@@ -63,6 +64,7 @@ func New(db engine.Control) *Store {
 		AppliedTags:   AppliedTags{c},
 		UnloggedRows:  UnloggedRows{c},
 		CounterLeaps:  CounterLeaps{c},
+		PickedIDs:     PickedIDs{c},
 		TableCopies:   TableCopies{c},
 		Targets:       Targets{c},
 		Verifications: Verifications{c},
@@ -75,7 +77,7 @@ func tables() []engine.ControlTable {
 	return []engine.ControlTable{
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
-		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, historyTable,
+		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 	}
 }

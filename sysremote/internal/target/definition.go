@@ -27,7 +27,7 @@ func Define(db engine.Targets, v *route.View, export Exporter) (*catalog.TargetD
 		}
 	}
 	source := v.Table.Narrowed(v.Visible)
-	source.Uniques, source.AutoKey, source.GlobalKeys = nil, false, false
+	source.Uniques, source.AutoKey, source.GlobalKeys, source.Counters = nil, false, false, nil
 	schema, err := export([]*catalog.Table{source})
 	if err != nil {
 		return nil, err

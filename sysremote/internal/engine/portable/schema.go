@@ -36,6 +36,8 @@ type Column struct {
 	Size    []int   `json:"size,omitempty"`
 	NotNull bool    `json:"not_null,omitempty"`
 	Default Default `json:"default,omitzero"`
+	// Numbered is set if it is no AutoKey, cannot be NULL, and gets the next number of a counter by default.
+	Numbered bool `json:"numbered,omitempty"`
 }
 
 // An Index has no WHERE clause and no expressions.

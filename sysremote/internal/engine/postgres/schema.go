@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 )
 
-// schema adds to the package ddl what belongs to a connection: its errors, its caches and its sequences.
+// schema adds to the package ddl what belongs to a connection: its errors and its caches.
 type schema struct {
 	*ddl.Schema
 	db *database
@@ -29,6 +29,7 @@ func (db *database) Schema() engine.Schema {
 // forgetSchema forgets what was worked out from the schema.
 func (db *database) forgetSchema() {
 	clear(db.tableInfos)
+	db.tx.sequences = nil
 	db.main.stale = true
 }
 

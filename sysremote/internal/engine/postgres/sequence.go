@@ -1,125 +1,182 @@
 package postgres
 
 import (
+	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 )
 
-// sequences reads and moves the sequences of tables' keys.
+// sequences reads and moves the application's sequences.
 type sequences struct{ db *database }
 
-// A sequence is the one from which a table picks its ids.
-type sequence struct {
-	name string
-	// last is the number that the next id follows, and highest the greatest id in the table.
-	last, highest, limit, step int64
+func (db *database) Counters() engine.Counters { return db.sequences }
+
+// A sequenceName finds a sequence: by the column that draws from it, or else by its own name.
+type sequenceName struct{ name, column string }
+
+// find returns nil if there is no such sequence that the user may move.
+func (q sequences) find(n catalog.TableCounter) (*ddl.Sequence, error) {
+	if q.db.tx.sequences == nil {
+		all, err := ddl.New(q.db.main.conn).Sequences()
+		if err != nil {
+			return nil, q.db.server.explain(err)
+		}
+		q.db.tx.sequences = map[sequenceName]*ddl.Sequence{}
+		for _, s := range all {
+			if !s.Movable {
+				continue
+			}
+			q.db.tx.sequences[sequenceName{name: s.Name}] = s
+			for _, u := range s.Users {
+				if u.Draws {
+					q.db.tx.sequences[sequenceName{u.TableName(), u.Column}] = s
+				}
+			}
+		}
+	}
+	if n.Table == nil {
+		return q.db.tx.sequences[sequenceName{name: n.Name}], nil
+	}
+	return q.db.tx.sequences[sequenceName{n.Table.Name, n.ColumnName()}], nil
 }
 
-// find returns nil if the table has no sequence. Each run asks this of every table with
-// global keys, so it does without a tableInfo.
-func (q sequences) find(table *catalog.Table) (*sequence, error) {
-	if !table.AutoKey || len(table.Key) != 1 {
-		return nil, nil
+// mustFind is find for a sequence that is about to be moved.
+func (q sequences) mustFind(n catalog.TableCounter) (*ddl.Sequence, error) {
+	s, err := q.find(n)
+	if s == nil && err == nil {
+		err = q.db.server.errorf("a sequence is gone, or the user may no longer move it; grant %s SELECT and UPDATE on the sequences",
+			q.db.server.user())
 	}
-	name, key := ddl.QuotedName(table), table.Columns[table.Key[0]].Name
-	found, err := q.db.main.query(`SELECT seqrelid::regclass, seqmax, seqincrement FROM pg_attribute, pg_sequence
-		WHERE attrelid = to_regclass($1) AND attname = $2::text AND seqrelid = ANY (CASE WHEN attidentity <> ''
-			THEN ARRAY[pg_get_serial_sequence($1, $2)::regclass::oid]
-			ELSE ARRAY(SELECT refobjid FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
-				WHERE adrelid = attrelid AND adnum = attnum AND refclassid = 'pg_class'::regclass) END)`, name, key)
-	if len(found) == 0 {
-		return nil, err
-	}
-	number := func(text string) int64 { n, _ := strconv.ParseInt(text, 10, 64); return n } // NULL is 0.
-	c := &sequence{name: found[0][0], limit: number(found[0][1]), step: number(found[0][2])}
-	highest := "(SELECT max(" + quote(key) + ") FROM " + name + ")"
-	now, err := q.db.main.unprepared("SELECT last_value - (NOT is_called)::int, " + highest + " FROM " + c.name)
-	if err != nil {
-		return nil, err
-	}
-	c.last, c.highest = number(string(now[0][0])), number(string(now[0][1]))
-	return c, nil
+	return s, err
 }
 
-// Sequence counts in the ids that came from other sites, which the commit makes the sequence follow.
-func (s schema) Sequence(table *catalog.Table) (highest int64, movable bool, err error) {
-	c, err := s.db.sequences.find(table)
-	if c == nil {
+func (q sequences) Describe() ([]engine.Sequence, error) {
+	described, err := ddl.New(q.db.main.conn).DescribeSequences()
+	return described, q.db.server.explain(err)
+}
+
+func (q sequences) Export(dump engine.SchemaDump, names []string) (engine.SchemaDump, error) {
+	dump, err := ddl.New(q.db.main.conn).ExportSequences(dump, names)
+	return dump, q.db.server.explain(err)
+}
+
+// Prepare changes nothing: a sequence can be moved as it is.
+func (sequences) Prepare(catalog.TableCounter) error { return nil }
+
+// sign turns a sequence's numbers into ones that count up, and back.
+func sign(s *ddl.Sequence) int64 { return max(min(s.Step, 1), -1) }
+
+// lastSQL selects the number that a sequence's next will follow.
+func lastSQL(s *ddl.Sequence) string {
+	return fmt.Sprintf("greatest(least(last_value::numeric * %d - (NOT is_called)::int, %d), %d) FROM %s",
+		sign(s), int64(math.MaxInt64), int64(-math.MaxInt64), s.Name)
+}
+
+// readAtOnce is how many sequences one query reads. The server's time and stack grow with the terms of a UNION.
+const readAtOnce = 200
+
+// Read is asked of every counter after each transaction that applies rows, so it reads many in one round trip.
+func (q sequences) Read(list []catalog.TableCounter) ([]engine.Position, error) {
+	positions := make([]engine.Position, len(list))
+	var queries []string
+	for i, n := range list {
+		s, err := q.find(n)
+		if err != nil {
+			return nil, err
+		}
+		if s != nil {
+			positions[i] = engine.Position{Max: s.Max, Movable: true, Written: n.Table != nil && q.db.tx.counted[n.Table.Name] != nil}
+			queries = append(queries, fmt.Sprintf("SELECT %d, %s", i, lastSQL(s)))
+		}
+		if len(queries) == 0 || len(queries) < readAtOnce && i < len(list)-1 {
+			continue
+		}
+		rows, err := q.db.main.unprepared(strings.Join(queries, " UNION ALL "))
+		if queries = nil; err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			positions[number(row[0])].Last = number(row[1])
+		}
+	}
+	return positions, nil
+}
+
+func number(text []byte) int64 {
+	n, _ := strconv.ParseInt(string(text), 10, 64) // The server has written it.
+	return n
+}
+
+func (q sequences) Highest(n catalog.TableCounter, limit int64) (highest int64, found bool, err error) {
+	s, err := q.find(n)
+	if s == nil {
 		return 0, false, err
 	}
-	if s.db.tx.writing && c.highest > c.last {
-		s.db.tx.autoKeyed[table.Name] = table
+	query := "SELECT max(%[1]s) FROM %[2]s WHERE %[1]s <= (%[3]d)::int8"
+	if s.Step < 0 {
+		query = "SELECT -min(%[1]s)::int8 FROM %[2]s WHERE %[1]s >= -(%[3]d)::int8"
 	}
-	return max(c.last, c.highest), c.step > 0 && (!table.GlobalKeys || s.db.sequences.checkForGlobalKeys(table, c) == nil), nil
-}
-
-// OwnSequence changes nothing: to widen a column rewrites the table, and is the application's decision.
-func (s schema) OwnSequence(table *catalog.Table) error {
-	c, err := s.db.sequences.find(table)
+	rows, err := q.db.main.unprepared(fmt.Sprintf(query, quote(n.ColumnName()), ddl.QuotedName(n.Table), limit))
 	if err != nil {
-		return err
+		return 0, false, err
 	}
-	if c == nil {
-		return s.db.server.errorf("table %s does not pick its own ids; "+
-			"only a table whose key is a serial or an identity column does", table.Name)
-	}
-	return s.db.sequences.checkForGlobalKeys(table, c)
-}
-
-func (q sequences) checkForGlobalKeys(table *catalog.Table, c *sequence) error {
-	key, widen := table.Columns[table.Key[0]], "ALTER SEQUENCE "+c.name+" AS bigint NO MAXVALUE INCREMENT 1;"
-	switch {
-	case key.Type == "smallint" || key.Type == "integer":
-		return q.db.server.errorf("global keys leap, and need 64 bits, but the column %s of %s is %s. "+
-			"To mend it, run this, and widen the columns that refer to it: ALTER TABLE %s ALTER COLUMN %s TYPE bigint; %s",
-			key.Name, table.Name, key.Type, ddl.QuotedName(table), quote(key.Name), widen)
-	case c.limit != math.MaxInt64 || c.step != 1:
-		return q.db.server.errorf("global keys need a sequence that counts by 1 through all 64 bits, and that of %s does not. "+
-			"To mend it, run: %s", table.Name, widen)
-	}
-	return nil
-}
-
-// SetSequence only moves forward, as a sequence is not rolled back and the application may be drawing from it.
-func (s schema) SetSequence(table *catalog.Table, highest int64) error {
-	c, err := s.db.sequences.find(table)
-	if err != nil {
-		return err
-	}
-	if c == nil {
-		return s.OwnSequence(table)
-	}
-	return s.db.sequences.advance(c, highest)
+	return number(rows[0][0]), rows[0][0] != nil, nil
 }
 
 // maxDraws is up to how far a sequence is moved by drawing from it. The application could pass
 // a near number just before it is set, and would then be given the same ids twice.
 const maxDraws = 2000
 
-func (q sequences) advance(c *sequence, to int64) (err error) {
-	if to = min(to, c.limit); to <= c.last || c.step < 0 {
+// Set keeps to the numbers that the sequence would have given by itself.
+func (q sequences) Set(n catalog.TableCounter, last int64) error {
+	s, err := q.mustFind(n)
+	if err != nil {
+		return err
+	}
+	now, err := q.db.main.unprepared("SELECT last_value, " + lastSQL(s))
+	if err != nil {
+		return err
+	}
+	value, from, step := number(now[0][0])*sign(s), number(now[0][1]), s.Step*sign(s)
+	if last = min(last, s.Max); last <= from {
 		return nil
 	}
-	if leap := to - c.last; leap > 0 && leap <= maxDraws && c.limit-to > maxDraws {
-		_, err = q.db.main.value("SELECT 1 FROM generate_series(1, $2::int) WHERE nextval($1::text::regclass) >= $3 LIMIT 1",
-			c.name, strconv.FormatInt(leap, 10), strconv.FormatInt(to, 10))
-	} else {
-		_, err = q.db.main.value("SELECT setval($1::text::regclass, $2) FROM "+c.name+" WHERE last_value <= $2", c.name,
-			strconv.FormatInt(to, 10))
+	if short := ((value%step-last%step)%step + step) % step; short <= s.Max-last {
+		last += short
 	}
+	if leap := last - from; leap > 0 && leap/step <= maxDraws && (s.Max-last)/step > maxDraws {
+		_, err = q.db.main.value("SELECT 1 FROM generate_series(0, $2::int) WHERE nextval($1::text::regclass) * $4::int8 >= $3 LIMIT 1",
+			s.Name, strconv.FormatInt(leap/step, 10), strconv.FormatInt(last, 10), strconv.FormatInt(sign(s), 10))
+		return err
+	}
+	_, err = q.db.main.unprepared(fmt.Sprintf("SELECT setval(%d::regclass, %d) FROM %s WHERE last_value::numeric * %d <= %d",
+		s.OID, last*sign(s), s.Name, sign(s), last))
 	return err
 }
 
-// advanceAll keeps the application from being given an id that a replicated row has taken.
+func (q sequences) Draw(key catalog.TableCounter) (int64, error) {
+	s, err := q.mustFind(key)
+	if err != nil {
+		return 0, err
+	}
+	id, err := q.db.main.value("SELECT nextval($1::text::regclass)", s.Name)
+	return number([]byte(id)), err
+}
+
+// advanceAll keeps the application from being given an id that a replicated row has taken. Global keys see to that themselves.
 func (q sequences) advanceAll() error {
-	for _, table := range q.db.tx.autoKeyed {
-		c, err := q.find(table)
-		if c != nil {
-			err = q.advance(c, c.highest)
+	for _, table := range q.db.tx.counted {
+		if table.GlobalKeys || !table.AutoKey || len(table.Key) != 1 {
+			continue
+		}
+		highest, found, err := q.Highest(table.KeyCounter(), math.MaxInt64)
+		if found {
+			err = q.Set(table.KeyCounter(), highest)
 		}
 		if err != nil {
 			return err
@@ -129,20 +186,35 @@ func (q sequences) advanceAll() error {
 }
 
 func (q sequences) undoLeap(leap engine.CounterLeap) error {
+	if !leap.Table.AutoKey || len(leap.Table.Key) != 1 {
+		return nil
+	}
+	key := leap.Table.KeyCounter()
+	standsStill := func() (bool, error) {
+		at, err := q.Read([]catalog.TableCounter{key})
+		return err == nil && at[0].Last == leap.To, err
+	}
 	err := q.db.main.withSavepoint(func() error {
-		c, err := q.find(leap.Table)
-		if c == nil || c.last != leap.To || c.step != 1 {
+		s, err := q.find(key)
+		if s == nil || s.Step != 1 {
+			return err
+		}
+		if still, err := standsStill(); !still {
 			return err
 		}
 		// This changes nothing, but keeps the application from drawing an id, and lets a rollback undo setval.
-		if err := q.db.main.exec("ALTER SEQUENCE " + c.name + " INCREMENT 1"); err != nil {
+		if err := q.db.main.exec("ALTER SEQUENCE " + s.Name + " INCREMENT 1"); err != nil {
 			return err
 		}
-		if c, err = q.find(leap.Table); c == nil || c.last != leap.To {
+		if still, err := standsStill(); !still {
+			return err
+		}
+		highest, _, err := q.Highest(key, s.Max)
+		if err != nil {
 			return err
 		}
 		_, err = q.db.main.value(`SELECT setval(seqrelid, greatest($2, seqstart), $2 >= seqstart)
-			FROM pg_sequence WHERE seqrelid = $1::text::regclass`, c.name, strconv.FormatInt(max(leap.From, c.highest), 10))
+			FROM pg_sequence WHERE seqrelid = $1::text::regclass`, s.Name, strconv.FormatInt(max(leap.From, highest), 10))
 		return err
 	})
 	if hasCode(err, codeNoRight) {

@@ -32,8 +32,9 @@ type transaction struct {
 	// uncaptured is set once capture can tell this transaction from the application's, and
 	// replica once the application's triggers are off.
 	uncaptured, replica bool
-	// autoKeyed holds the tables whose sequences are to keep up with their rows.
-	autoKeyed map[string]*catalog.Table
+	// counted holds the written tables that have a sequence. sequences is nil until it is first needed.
+	counted   map[string]*catalog.Table
+	sequences map[sequenceName]*ddl.Sequence
 	// unchecked holds the deferrable constraints that were written under, by their indexes' oids.
 	unchecked map[string]*deferredCheck
 	lookups   lookups
@@ -79,7 +80,7 @@ func (t *transactions) noteCollision(table string, err error) error {
 }
 
 func writeTransaction() transaction {
-	return transaction{open: true, writing: true, autoKeyed: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}}
+	return transaction{open: true, writing: true, counted: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}}
 }
 
 func (t *transactions) Begin() error {

@@ -16,8 +16,8 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 	if err := r.db.tx.excludeFromCapture(); err != nil {
 		return nil, err
 	}
-	if r.table.AutoKey {
-		r.db.tx.autoKeyed[r.table.Name] = r.table
+	if r.table.AutoKey || len(r.table.Counters) > 0 {
+		r.db.tx.counted[r.table.Name] = r.table
 	}
 	if !s.hasSideEffects() && !s.replicaTriggers {
 		return s, nil

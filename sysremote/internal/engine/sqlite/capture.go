@@ -25,6 +25,9 @@ func (c *capture) Use(tables []*catalog.Table) {
 }
 
 func (c *capture) Install(tables []*catalog.Table) error {
+	if err := (counters{c.db}).startNumbers(tables); err != nil {
+		return err
+	}
 	ps, err := c.db.loadSchema()
 	if err != nil {
 		return err

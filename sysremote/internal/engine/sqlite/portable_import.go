@@ -77,7 +77,7 @@ func translateColumn(c portable.Column) string {
 	if c.Type == portable.Padded {
 		sql += " COLLATE RTRIM"
 	}
-	if c.NotNull {
+	if c.NotNull && !c.Numbered { // The number comes only after the insert.
 		sql += " NOT NULL"
 	}
 	if v, constant := c.Default.Value(); constant && v.Kind() == change.Text {

@@ -38,6 +38,8 @@ type capturedTable struct {
 	listed     bool
 	// parsedPositions caches the results of parsePositions.
 	parsedPositions map[string][]int
+	// lastInserted is the row of the table's last write if that was an insert, and the table has counters.
+	lastInserted change.Row
 }
 
 func (c *capture) Read(from int64, each func(*change.Change) (bool, error)) (position int64, end bool, err error) {
@@ -154,6 +156,9 @@ func (r *captureReader) commit(flags change.Flags) {
 // emitWithReplaced emits a write, after the deletes of the rows that it
 // replaced. before is nil for an insert, after for a delete.
 func (r *captureReader) emitWithReplaced(t *capturedTable, before, after change.Row, time int64) {
+	if t.isNumbering(before, after) {
+		before = after
+	}
 	if len(t.candidates) > 0 {
 		replaced := t.takeReplaced(before, after)
 		if at := slices.IndexFunc(replaced, func(v change.Row) bool { return t.sameKey(v, after) }); at >= 0 && before == nil {

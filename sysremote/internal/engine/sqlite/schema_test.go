@@ -112,16 +112,17 @@ func TestBuildOnAnExistingDatabase(t *testing.T) {
 	equal(t, must(remote.Schema().Fingerprint()), version)
 }
 
-func TestOwnSequence(t *testing.T) {
+func TestAKeyIsGivenACounter(t *testing.T) {
 	for _, columns := range []string{
 		"id INTEGER PRIMARY KEY, v", "id INTEGER PRIMARY KEY ASC ON CONFLICT FAIL -- why\n NOT NULL, v",
 		"[id] INTEGER NOT NULL, v, CONSTRAINT [pk] PRIMARY KEY ([id])", "id INTEGER PRIMARY KEY AUTOINCREMENT, v",
 	} {
 		s := newSite(t, "CREATE TABLE t("+columns+"); INSERT INTO t VALUES(5, 0)")
 		s.within(func() {
-			check(t, s.Schema().OwnSequence(s.tables[0]))
-			equal(t, fmt.Sprint(s.Schema().Sequence(s.tables[0])), "5 true <nil>")
-			check(t, s.Schema().SetSequence(s.tables[0], 9999))
+			key := s.tables[0].KeyCounter()
+			check(t, s.Counters().Prepare(key))
+			equal(t, fmt.Sprint(s.Counters().Draw(key)), "6 <nil>")
+			check(t, s.Counters().Set(key, 9999))
 		})
 		s.write("INSERT INTO t(v) VALUES(1)")
 		equal(t, s.story(s.drain()), "+t[10000 1]")

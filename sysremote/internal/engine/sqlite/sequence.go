@@ -1,24 +1,63 @@
 package sqlite
 
 import (
+	"math"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-// rowidKeyed returns the schema of a table whose key is its rowid, and an error for any other.
-func (s schemaManager) rowidKeyed(table *catalog.Table) (*tableSchema, error) {
-	r := s.db.rowsOf(table)
-	if err := r.bind(); err != nil {
+// counters keeps a key's counter in sqlite_sequence, and that of any other column in numberTable.
+type counters struct{ db *database }
+
+func (db *database) Counters() engine.Counters { return counters{db} }
+
+func (q counters) Describe() (bounded []engine.Sequence, err error) {
+	ps, err := q.db.loadSchema()
+	if err != nil {
 		return nil, err
 	}
-	if r.schema.rowidAlias < 0 {
-		return nil, s.db.errorf("table %s does not pick its own ids; only a table with an INTEGER PRIMARY KEY does", table.Name)
+	for _, o := range ps.ofKind(kindTable) {
+		s, err := ps.table(o.name)
+		if err != nil {
+			return nil, err
+		}
+		if s == nil || s.rowidAlias < 0 {
+			continue
+		}
+		key := s.columns[s.rowidAlias].name
+		if slices.ContainsFunc(s.definition.All(), func(c syntax.Constraint) bool { return c.Is("CHECK") && c.Inside().MayCap(key) }) {
+			bounded = append(bounded, engine.Sequence{
+				Start: 1, Max: math.MaxInt64, Step: 1, Fills: []engine.Filled{{Table: s.name, Column: key, Bounded: true}},
+			})
+		}
 	}
-	return r.schema, nil
+	return bounded, nil
+}
+
+// Export adds nothing, since there are no sequences.
+func (counters) Export(dump engine.SchemaDump, _ []string) (engine.SchemaDump, error) {
+	return dump, nil
+}
+
+// schemaOf returns nil if this database has no such counter.
+func (q counters) schemaOf(n catalog.TableCounter) (*tableSchema, error) {
+	if n.Table == nil {
+		return nil, nil
+	}
+	ps, err := q.db.loadSchema()
+	if err != nil {
+		return nil, err
+	}
+	s, err := ps.table(n.Table.Name)
+	if s == nil || n.IsKey() && s.rowidAlias < 0 || !n.IsKey() && !s.numbers(n) {
+		return nil, err
+	}
+	return s, nil
 }
 
 // primaryKey returns the constraint as written, and whether it belongs to the table rather than a column.
@@ -28,17 +67,17 @@ func (s *tableSchema) primaryKey() (key syntax.Constraint, ofTable bool) {
 	return all[at], at >= len(all)-len(s.definition.Constraints)
 }
 
-// OwnSequence adds one word to the table's text. AUTOINCREMENT changes nothing in how rows are stored.
-func (s schemaManager) OwnSequence(table *catalog.Table) error {
-	schema, err := s.rowidKeyed(table)
-	if err != nil || schema.autoincrements {
+// Prepare adds one word to the text of a key's table. AUTOINCREMENT changes nothing in how rows are stored.
+func (q counters) Prepare(n catalog.TableCounter) error {
+	schema, err := q.schemaOf(n)
+	if schema == nil || !n.IsKey() || schema.autoincrements {
 		return err
 	}
-	sql, hasCounters := s.db.parsed.find(schema.name).sql, s.db.parsed.find(sequenceTable) != nil
+	sql, hasCounters := q.db.parsed.find(schema.name).sql, q.db.parsed.find(sequenceTable) != nil
 	if !hasCounters {
 		// Only SQLite may create that table, which it does along with the first that needs it.
 		const seed = "main." + prefix + "sequence"
-		if err := s.db.ddl.run("CREATE TABLE "+seed+" (id INTEGER PRIMARY KEY AUTOINCREMENT)", "DROP TABLE "+seed); err != nil {
+		if err := q.db.ddl.run("CREATE TABLE "+seed+" (id INTEGER PRIMARY KEY AUTOINCREMENT)", "DROP TABLE "+seed); err != nil {
 			return err
 		}
 	}
@@ -48,42 +87,90 @@ func (s schemaManager) OwnSequence(table *catalog.Table) error {
 		before = key.Inside()
 	}
 	at := before[len(before)-1].End()
-	return s.db.ddl.redefine(schema.name, sql[:at]+addedAutoincrement+sql[at:])
+	return q.db.ddl.redefine(schema.name, sql[:at]+addedAutoincrement+sql[at:])
 }
 
-func (s schemaManager) Sequence(table *catalog.Table) (highest int64, movable bool, err error) {
-	schema, err := s.rowidKeyed(table)
-	if err != nil {
-		return 0, false, err
+func (q counters) Read(list []catalog.TableCounter) ([]engine.Position, error) {
+	positions := make([]engine.Position, len(list))
+	for i, n := range list {
+		s, err := q.schemaOf(n)
+		at := engine.Position{Max: math.MaxInt64, Movable: true}
+		switch {
+		case s == nil:
+			at.Movable = false
+		case n.IsKey():
+			at.Movable = s.autoincrements
+			at.Last, err = highestID(q.db.conn, s)
+		default:
+			at.Written = true
+			at.Last, err = q.lastNumber(n)
+		}
+		if positions[i] = at; err != nil {
+			return nil, err
+		}
 	}
-	highest, err = highestID(s.db.conn, schema)
-	return highest, schema.autoincrements, err
+	return positions, nil
 }
 
-// highestID returns the number that a table's next id will follow.
+// highestID returns the number that a table's next id will follow. A counter never gives one below 1.
 func highestID(db *conn.Conn, s *tableSchema) (int64, error) {
 	highest, err := db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
 	if err != nil || !s.autoincrements {
-		return highest, err
+		return max(highest, 0), err
 	}
 	counter, err := db.Int("SELECT CAST(seq AS INTEGER) FROM main.sqlite_sequence WHERE name = ?", change.String(s.name))
-	return max(highest, counter), err
+	return max(highest, counter, 0), err
 }
 
-func (s schemaManager) SetSequence(table *catalog.Table, highest int64) error {
-	schema, err := s.rowidKeyed(table)
+func (q counters) Highest(n catalog.TableCounter, limit int64) (highest int64, found bool, err error) {
+	s, err := q.schemaOf(n)
+	if s == nil {
+		return 0, false, err
+	}
+	column := syntax.Column(n.ColumnName())
+	query := "SELECT CAST(max(" + column + ") AS INTEGER) FROM " + s.sql() + " WHERE " + column + " <= ?"
+	if n.Step < 0 && !n.IsKey() {
+		query = "SELECT CAST(-min(" + column + ") AS INTEGER) FROM " + s.sql() + " WHERE " + column + " BETWEEN -?1 AND 1e19"
+	}
+	row, err := q.db.conn.First(query, change.Int(limit))
+	if row == nil {
+		return 0, false, err
+	}
+	return row[0].Int(), row[0].Kind() == change.Integer, nil
+}
+
+func (q counters) Set(n catalog.TableCounter, last int64) error {
+	if !n.IsKey() {
+		return q.setLastNumber(n, last)
+	}
+	s, err := q.schemaOf(n)
 	if err != nil {
 		return err
 	}
-	if !schema.autoincrements {
-		return s.db.errorf("table %s has no counter to move; declare its key AUTOINCREMENT", table.Name)
+	if s == nil || !s.autoincrements {
+		return q.db.errorf("table %s has no counter to move; declare its key INTEGER PRIMARY KEY AUTOINCREMENT", n.Table.Name)
 	}
-	name, counter := change.String(schema.name), change.Int(highest)
-	const update = "UPDATE main.sqlite_sequence SET seq = ?2 WHERE name = ?1 AND seq IS NOT ?2"
-	if _, err := s.db.conn.Exec(update, name, counter); err != nil {
+	return q.raise(s, last)
+}
+
+func (q counters) raise(s *tableSchema, last int64) error {
+	name, counter := change.String(s.name), change.Int(last)
+	const update = "UPDATE main.sqlite_sequence SET seq = ?2 WHERE name = ?1 AND coalesce(CAST(seq AS INTEGER), 0) < ?2"
+	if _, err := q.db.conn.Exec(update, name, counter); err != nil {
 		return err
 	}
-	_, err = s.db.conn.Exec("INSERT INTO main.sqlite_sequence SELECT ?1, ?2 "+
+	_, err := q.db.conn.Exec("INSERT INTO main.sqlite_sequence SELECT ?1, ?2 "+
 		"WHERE NOT EXISTS (SELECT 1 FROM main.sqlite_sequence WHERE name = ?1)", name, counter)
 	return err
+}
+
+func (q counters) Draw(key catalog.TableCounter) (int64, error) {
+	at, err := q.Read([]catalog.TableCounter{key})
+	if err != nil {
+		return 0, err
+	}
+	if at[0].Last == math.MaxInt64 {
+		return 0, q.db.errorf("table %s has used up its ids", key.Table.Name)
+	}
+	return at[0].Last + 1, q.Set(key, at[0].Last+1)
 }

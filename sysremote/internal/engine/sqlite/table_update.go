@@ -227,7 +227,7 @@ func (r *tableUpdater) rebuild(sql string, wanted syntax.Table) error {
 	if !r.live.autoincrements || highest == 0 {
 		return nil
 	}
-	return schemaManager{r.db}.SetSequence(&catalog.Table{Name: r.live.name}, highest)
+	return counters{r.db}.raise(r.live, highest)
 }
 
 func (r *tableUpdater) copyRows(old *tableSchema, from string, wanted syntax.Table) error {

@@ -82,7 +82,7 @@ func (r *triggerBuilder) findNestedWrites(ps *parsedSchema, children map[string]
 }
 
 func (r *triggerBuilder) triggers() []engine.Object {
-	list := []engine.Object{r.trigger("AFTER INSERT", "", "", r.log(r.tag(inserted), "", r.image("new")))}
+	list := []engine.Object{r.trigger("AFTER INSERT", "", "", r.logInsert())}
 	if guards, body := r.logReplaceable(false); body != "" {
 		list = append(list, r.trigger("BEFORE INSERT", "", strings.Join(guards, " OR "), body))
 	}

@@ -217,6 +217,7 @@ func (b *builder) createPartition(o engine.Object) error {
 }
 
 // startSequences ties new sequences to their columns, and moves them past the rows that were loaded.
+// A number near the end is passed over: it was chosen to be out of the way, and would leave the application none.
 func (b *builder) startSequences() error {
 	for _, o := range b.newSequences {
 		if r := b.table(o.Table); r != nil {
@@ -231,9 +232,9 @@ func (b *builder) startSequences() error {
 				continue
 			}
 			err := b.runOptional(engine.Object{Kind: "position of the sequence", Name: a.Sequence}, fmt.Sprintf(
-				`SELECT setval(%[1]s, highest) FROM (SELECT max(%[2]s)::int8 AS highest FROM %[3]s) loaded, pg_sequence
-				WHERE seqrelid = %[1]s::regclass AND seqincrement > 0 AND highest BETWEEN (SELECT last_value FROM %[4]s)
-					AND seqmax`,
+				`SELECT setval(%[1]s, highest) FROM pg_sequence,
+					LATERAL (SELECT max(%[2]s)::int8 AS highest FROM %[3]s WHERE %[2]s::int8 <= seqmax - abs(seqmax / 16)) loaded
+				WHERE seqrelid = %[1]s::regclass AND seqincrement > 0 AND highest >= (SELECT last_value FROM %[4]s)`,
 				sqltoken.QuoteString(a.Sequence), portable.Quote(a.Name), r.sql(), a.Sequence))
 			if err != nil {
 				return err

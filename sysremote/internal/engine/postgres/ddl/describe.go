@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/engine/portable"
-	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
@@ -128,8 +126,7 @@ func (r *relation) key() index {
 // autoKey returns the primary key's one column if it is an integer that a sequence picks, and else a zero one.
 func (r *relation) autoKey() attribute {
 	if key := r.key(); key.Primary && len(key.Keys) == 1 {
-		a := r.attribute(key.Keys[0])
-		if kind, _ := values.For(a.Type).Portable(); kind == portable.Integer && a.Sequence != "" {
+		if a := r.attribute(key.Keys[0]); a.isSerial() {
 			return a
 		}
 	}

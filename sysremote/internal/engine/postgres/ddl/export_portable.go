@@ -22,7 +22,7 @@ func (e *exporter) addPortable(db session, r *relation) error {
 		}
 		c := portable.Column{Name: a.Name, NotNull: a.NotNull}
 		c.Type, c.Size = values.For(a.Type).Portable()
-		if a.Number != auto.Number && a.defaultSQL() != "" {
+		if c.Numbered = a.Number != auto.Number && a.NotNull && a.isSerial(); a.Number != auto.Number && !c.Numbered && a.defaultSQL() != "" {
 			var err error
 			if c.Default, err = portableDefault(db, a); err != nil {
 				return err

@@ -16,7 +16,7 @@ type Querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// A Schema is an [engine.Schema] without its Sequences. It caches nothing.
+// A Schema is an [engine.Schema] for one connection. It caches nothing.
 // Export, Build and ApplyAlteration need a transaction.
 type Schema struct {
 	db session

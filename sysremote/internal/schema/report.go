@@ -1,0 +1,57 @@
+package schema
+
+import (
+	"encoding/json"
+
+	"example.org/dbremote/sysremote/internal/backlog"
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
+)
+
+// A report is what a remote sends up in a Define instruction. A site of format 1 reads only Tables.
+type report struct {
+	// Tables says what a migration at the remote did to inherited tables.
+	Tables []tableReport `json:"tables"`
+	// KeyBlocks is how many the remote needs, to have enough for remotes of its own.
+	KeyBlocks int64 `json:"key_blocks,omitempty"`
+	// Upgraded asks for the definition again, of which the remote's former program kept only what it knew.
+	Upgraded bool `json:"upgraded,omitempty"`
+}
+
+// send logs the report, unless it says nothing or there is nobody to hear it.
+func (r report) send(tx *site.Tx) error {
+	parent := tx.Catalog().Parent()
+	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded || peers.Unreachable(parent)) {
+		return nil
+	}
+	encoded, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return peers.Instruct(tx, parent.Name, change.Define, encoded)
+}
+
+// HandleReport carries out a remote's Define instruction.
+func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
+	var r report
+	if json.Unmarshal([]byte(in.Blob), &r) != nil {
+		return message.ErrDamaged
+	}
+	if err := checkMigration(tx.Catalog(), remote, r.Tables, in); err != nil {
+		return err
+	}
+	if asked := min(r.KeyBlocks, catalog.MaxSeats); asked > tx.Catalog().Peer(remote).AskedBlocks {
+		next := tx.Catalog().Clone()
+		next.Peer(remote).AskedBlocks = asked
+		if err := Revise(tx, Revision{Next: next, SchemaOnly: true}); err != nil {
+			return err
+		}
+	}
+	if !r.Upgraded {
+		return nil
+	}
+	return ResendDefinition(tx, tx.Catalog().Peer(remote))
+}
