@@ -87,7 +87,7 @@ func TestAMiddleSiteAsksForMoreIDs(t *testing.T) {
 	middle := hq.extract("middle")
 	middle.extract("kiosk")
 	n.settle()
-	middle.has(`(SELECT catalog ->> '$.keys' FROM sysremotesite)`, `{"start":200,"length":100,"period":800}`)
+	middle.has(`(SELECT catalog ->> '$.keys' FROM sysremotesite)`, `{"start":100,"length":100,"period":800}`)
 	n.pickEverywhere(pickID, 2)
 }
 
