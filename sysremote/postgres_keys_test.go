@@ -129,3 +129,21 @@ func TestARemoteThatIsUpgradedLaterAsksForItsCounters(t *testing.T) {
 	n.settle()
 	n.pickEverywhere(pickID, 3)
 }
+
+func TestOnlyAPickedIDIsRenumbered(t *testing.T) {
+	for name, remote := range map[string]func(*net) *site{
+		"sqlite":   func(n *net) *site { return n.database("shop", "") },
+		"postgres": func(n *net) *site { return n.postgres("shop", "") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq := n.postgres("hq", "CREATE TABLE t(id serial PRIMARY KEY, v text)").top()
+			shop := hq.extractInto(remote(n), sysremote.Extraction{})
+			hq.write("INSERT INTO t VALUES(7, 'hq'), (10000, 'hq'), (100000, 'hq')")
+			shop.write("INSERT INTO t VALUES(7, 'chosen')")
+			shop.write("INSERT INTO t(v) VALUES('picked')")
+			shop.write("INSERT INTO t VALUES(100000, 'chosen')")
+			n.everywhere("(SELECT v, count(*) FROM t GROUP BY v) counted", "hq 3; picked 1")
+		})
+	}
+}

@@ -40,7 +40,7 @@ type Catalog struct {
 	Keys KeyBlocks `json:"keys"`
 	// Dealing is how this site deals key blocks to its remotes.
 	Dealing Dealing `json:"key_dealing"`
-	// Fixed is set in a catalog of format 1, until [Catalog.UpgradeKeys].
+	// Fixed is set in a catalog of format 1, until [UpgradeKeys].
 	Fixed *FixedDealing `json:"dealing,omitempty"`
 	// Sequences are the global ones that are no table's counter.
 	Sequences []Sequence `json:"sequences,omitempty"`

@@ -160,9 +160,9 @@ func CountersOf(tables []*Table, sequences []Sequence) (all []TableCounter) {
 	return all
 }
 
-// Counter returns this catalog's state of a counter of another catalog's, and whether that comes from the consolidated site.
+// FindCounter returns a catalog's state of a counter of another catalog's, and whether that comes from the consolidated site.
 // It is zero if there is none.
-func (c *Catalog) Counter(like TableCounter) (n TableCounter, inherited bool) {
+func FindCounter(c *Catalog, like TableCounter) (n TableCounter, inherited bool) {
 	if like.Table == nil {
 		if at := slices.IndexFunc(c.Sequences, func(s Sequence) bool { return s.Name == like.Name }); at >= 0 {
 			return TableCounter{Counter: c.Sequences[at].Counter}, c.Sequences[at].Inherited

@@ -58,7 +58,7 @@ const fixedSize, fixedSites = 10_000, 1_000
 
 // SetBlocks fixes the size of a block, and the number of sites that there is room for from the start.
 // Either may be 0. It is for the top of the tree, before any blocks were dealt.
-func (c *Catalog) SetBlocks(size, sites int64) error {
+func SetBlocks(c *Catalog, size, sites int64) error {
 	if size < 0 || size == 1 || sites < 0 || sites == 1 || size > math.MaxInt32 || sites > 1e6 {
 		return errors.New("key blocks must hold 2 to 2,147,483,647 ids, and go round 2 to 1,000,000 sites")
 	}
@@ -70,8 +70,8 @@ func (c *Catalog) SetBlocks(size, sites int64) error {
 }
 
 // UpgradeKeys turns global keys on in a catalog of format 1, and reports whether it was one.
-// Blocks of a size that somebody chose stay as they are. The others are left for [Catalog.Deal] to cut anew.
-func (c *Catalog) UpgradeKeys() bool {
+// Blocks of a size that somebody chose stay as they are. The others are left for [DealBlocks] to cut anew.
+func UpgradeKeys(c *Catalog) bool {
 	old := c.Fixed
 	if old == nil {
 		return false
@@ -90,22 +90,22 @@ func (c *Catalog) UpgradeKeys() bool {
 	return true
 }
 
-// TakeBlocks records the ids that the consolidated site has dealt to this one. [Catalog.Deal] shares them out.
-func (c *Catalog) TakeBlocks(given KeyBlocks) {
+// TakeBlocks records the ids that the consolidated site has dealt to this one. [DealBlocks] shares them out.
+func TakeBlocks(c *Catalog, given KeyBlocks) {
 	if given != c.Dealing.Given {
 		c.Keys, c.Dealing = given, Dealing{Given: given}
 	}
 }
 
 // Remotes returns the remotes that have a database.
-func (c *Catalog) Remotes() []*Peer {
+func Remotes(c *Catalog) []*Peer {
 	return slices.DeleteFunc(slices.Clone(c.Peers), func(p *Peer) bool { return p.Consolidated || !p.Extracted })
 }
 
-// Deal gives each remote its key blocks. If the seats are too few for that, or far too many, it cuts the
+// DealBlocks gives each remote its key blocks. If the seats are too few for that, or far too many, it cuts the
 // ids anew. It reports whether that has taken ids from some site, which may go on picking them until it is told.
-func (c *Catalog) Deal() (recut bool) {
-	d, remotes := &c.Dealing, c.Remotes()
+func DealBlocks(c *Catalog) (recut bool) {
+	d, remotes := &c.Dealing, Remotes(c)
 	if c.Depth > 0 && (d.Given.Length == 0 || d.Seats == 0 && len(remotes) == 0) {
 		return false
 	}
@@ -131,9 +131,9 @@ func (c *Catalog) Deal() (recut bool) {
 }
 
 // SeatsToAsk returns how many seats a middle site needs of its consolidated site, or 0 if it has ids enough or has asked already.
-func (c *Catalog) SeatsToAsk() int64 {
+func SeatsToAsk(c *Catalog) int64 {
 	d := c.Dealing
-	seats := d.seatsFor(sum(c.Remotes(), (*Peer).seats))
+	seats := d.seatsFor(sum(Remotes(c), (*Peer).seats))
 	if d.Given.Length == 0 || d.Seats == 0 || d.Given.Length/seats >= askBelow || seats <= d.Asked {
 		return 0
 	}

@@ -26,19 +26,19 @@ func newTree() *tree { return &tree{Catalog: new(Catalog), remotes: map[*Peer]*t
 
 // exchange deals down the tree and, with asking, passes the requests for more ids up.
 func (t *tree) exchange(asking bool) {
-	t.Deal()
-	for _, p := range t.Remotes() {
+	DealBlocks(t.Catalog)
+	for _, p := range Remotes(t.Catalog) {
 		remote := t.remotes[p]
-		remote.TakeBlocks(p.Keys)
+		TakeBlocks(remote.Catalog, p.Keys)
 		if remote.exchange(asking); asking {
-			p.AskedBlocks = max(p.AskedBlocks, remote.SeatsToAsk())
+			p.AskedBlocks = max(p.AskedBlocks, SeatsToAsk(remote.Catalog))
 		}
 	}
 }
 
 func (t *tree) all() []*tree {
 	all := []*tree{t}
-	for _, p := range t.Remotes() {
+	for _, p := range Remotes(t.Catalog) {
 		all = append(all, t.remotes[p].all()...)
 	}
 	return all
@@ -47,12 +47,12 @@ func (t *tree) all() []*tree {
 func TestNoTwoSitesOfATreeShareAnID(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		hq := newTree()
-		if err := hq.SetBlocks(rapid.SampledFrom([]int64{0, 2, 150}).Draw(t, "size"), rapid.SampledFrom([]int64{0, 2, 5}).Draw(t, "sites")); err != nil {
+		if err := SetBlocks(hq.Catalog, rapid.SampledFrom([]int64{0, 2, 150}).Draw(t, "size"), rapid.SampledFrom([]int64{0, 2, 5}).Draw(t, "sites")); err != nil {
 			t.Fatal(err)
 		}
 		for range rapid.IntRange(1, 25).Draw(t, "steps") {
 			site := rapid.SampledFrom(hq.all()).Draw(t, "site")
-			if remotes := site.Remotes(); len(remotes) > 0 && rapid.IntRange(0, 5).Draw(t, "revoke") == 0 {
+			if remotes := Remotes(site.Catalog); len(remotes) > 0 && rapid.IntRange(0, 5).Draw(t, "revoke") == 0 {
 				remotes[0].Extracted = false
 			} else if site.Depth < 4 {
 				site.add(rapid.Int64Range(0, 3).Draw(t, "blocks"))
@@ -81,7 +81,7 @@ func TestThePeriodFollowsTheNumberOfSites(t *testing.T) {
 	hq, recuts := newTree(), 0
 	want := map[int]KeyBlocks{3: {30_000, 10_000, 40_000}, 24: {38_750, 1_250, 40_000}, 1500: {2_011_000, 1_000, 2_048_000}}
 	for n := 1; n <= 1500; n++ {
-		if hq.add(0); hq.Deal() {
+		if hq.add(0); DealBlocks(hq.Catalog) {
 			recuts++
 		}
 		if keys, listed := want[n]; listed && hq.Peers[n-1].Keys != keys {
@@ -89,7 +89,7 @@ func TestThePeriodFollowsTheNumberOfSites(t *testing.T) {
 		}
 	}
 	hq.Peers = hq.Peers[:2]
-	if !hq.Deal() || hq.Keys.Period != usualPeriod || recuts != 9 {
+	if !DealBlocks(hq.Catalog) || hq.Keys.Period != usualPeriod || recuts != 9 {
 		t.Errorf("after %d cuts, and with two remotes left: %+v", recuts, hq.Keys)
 	}
 }
@@ -112,14 +112,14 @@ func TestMiddleSitesKeepThePeriodOfTheTop(t *testing.T) {
 
 func TestARemoteOfFormat1NoticesEveryNewCut(t *testing.T) {
 	hq := newTree()
-	if err := hq.SetBlocks(10, 2); err != nil {
+	if err := SetBlocks(hq.Catalog, 10, 2); err != nil {
 		t.Fatal(err)
 	}
 	hq.add(0)
 	for range 40 {
 		before := hq.Peers[0].Keys
 		hq.add(0)
-		hq.Deal()
+		DealBlocks(hq.Catalog)
 		if now := hq.Peers[0].Keys; now != before && now.Start == before.Start && now.Length == before.Length {
 			t.Fatalf("%+v differs from %+v only in its period", now, before)
 		}
@@ -137,10 +137,10 @@ func TestFormat1KeepsOnlyTheBlocksThatSomebodyChose(t *testing.T) {
 		if err := json.Unmarshal(fmt.Appendf(nil, stored, size), &c); err != nil {
 			t.Fatal(err)
 		}
-		if !c.UpgradeKeys() || c.Clone().UpgradeKeys() || !c.GlobalKeys {
+		if !UpgradeKeys(&c) || UpgradeKeys(c.Clone()) || !c.GlobalKeys {
 			t.Fatal("it is not upgraded exactly once")
 		}
-		if recut := c.Deal(); fmt.Sprint(recut, c.Peers[0].Keys, c.Peers[1].Keys) != want {
+		if recut := DealBlocks(&c); fmt.Sprint(recut, c.Peers[0].Keys, c.Peers[1].Keys) != want {
 			t.Errorf("blocks of %d: %v %+v %+v", size, recut, c.Peers[0].Keys, c.Peers[1].Keys)
 		}
 	}

@@ -27,7 +27,7 @@ func (c *chooser) choose() error {
 		return err
 	}
 	c.unmoved = map[*catalog.Table]bool{}
-	if len(c.next.Remotes()) > 0 {
+	if len(catalog.Remotes(c.next)) > 0 {
 		c.published = catalog.TablesToCapture(c.next)
 	}
 	own := slices.DeleteFunc(slices.Clone(c.next.Tables), func(t *catalog.Table) bool { return t.Inherited })
@@ -85,7 +85,7 @@ func (c *chooser) addToTables(s engine.Sequence) {
 		}
 	}
 	for _, n := range counters {
-		was, _ := c.former.Counter(n)
+		was, _ := catalog.FindCounter(c.former, n)
 		n.Scale = catalog.NewScale(use, s.Start, s.Max)
 		n.Global = !bounded && (c.wants(n.Table) || was.Global && !n.Table.NoGlobalKeys) && c.mayMove(s)
 		if n.IsKey() {
@@ -101,7 +101,7 @@ func (c *chooser) addSequence(s engine.Sequence) {
 	sequence := catalog.Sequence{
 		Counter: catalog.Counter{Name: s.Name, Step: s.Step, Scale: catalog.NewScale(catalog.ForAnything, s.Start, s.Max), Global: true},
 	}
-	_, inherited := c.next.Counter(catalog.TableCounter{Counter: sequence.Counter})
+	_, inherited := catalog.FindCounter(c.next, catalog.TableCounter{Counter: sequence.Counter})
 	excluded := catalog.MatchAny(c.next.Exclude, strings.ReplaceAll(strings.TrimPrefix(s.Name, "public."), `"`, ""))
 	wanted := len(s.Tables) == 0 && c.next.GlobalKeys && c.published != nil && !excluded
 	for _, name := range s.Tables {

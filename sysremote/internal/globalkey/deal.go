@@ -16,8 +16,8 @@ func Deal(tx *site.Tx, next *catalog.Catalog, local bool) (upgraded bool, err er
 	if tx.Plan != nil {
 		former = tx.Catalog()
 	}
-	upgraded = next.UpgradeKeys()
-	recut := next.Deal()
+	upgraded = catalog.UpgradeKeys(next)
+	recut := catalog.DealBlocks(next)
 	if err := (&chooser{tx: tx, former: former, next: next, local: local}).choose(); err != nil {
 		return false, err
 	}
@@ -35,9 +35,9 @@ func Deal(tx *site.Tx, next *catalog.Catalog, local bool) (upgraded bool, err er
 
 // follow moves a counter clear of the numbers that remotes pick by the former catalog.
 func (n *counter) follow(former, next *catalog.Catalog, recut bool) error {
-	was, _ := former.Counter(n.TableCounter)
-	_, inherited := next.Counter(n.TableCounter)
-	hadRemotes := len(former.Remotes()) > 0
+	was, _ := catalog.FindCounter(former, n.TableCounter)
+	_, inherited := catalog.FindCounter(next, n.TableCounter)
+	hadRemotes := len(catalog.Remotes(former)) > 0
 	// The consolidated site has left a margin in the counters that come from there.
 	otherBlocks := recut || !inherited && (was.Scale != n.Scale || former.Fixed == nil && former.Dealing.Given != next.Dealing.Given)
 	if was.Global && !otherBlocks || !was.Global && inherited {

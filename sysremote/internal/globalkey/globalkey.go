@@ -76,7 +76,7 @@ func Floors(db engine.Counters, counters []catalog.TableCounter) ([]int64, error
 func Start(tx *site.Tx, former, next *catalog.Catalog, floorOf func(catalog.TableCounter) (int64, bool)) error {
 	inherited := slices.DeleteFunc(catalog.CountersOf(next.Tables, next.Sequences), func(n catalog.TableCounter) bool {
 		_, given := floorOf(n)
-		was, inheritedBefore := former.Counter(n)
+		was, inheritedBefore := catalog.FindCounter(former, n)
 		return !given || inheritedBefore && n.Global && was.Global && was.Scale == n.Scale && former.Dealing.Given == next.Dealing.Given
 	})
 	if err := prepare(tx, inherited); err != nil {

@@ -19,7 +19,7 @@ func First(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) error {
 
 func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, pairs []catalog.Pair) error {
 	c.Address, c.Parent().Terms = def.Address, def.Terms
-	c.TakeBlocks(def.Keys)
+	catalog.TakeBlocks(c, def.Keys)
 	c.GlobalKeys, c.Sequences = !def.NoGlobalKeys, slices.Clone(def.Counters)
 	for _, t := range c.Tables {
 		t.GlobalKeys, t.Inherited, t.Ahead = t.GlobalKeys && !t.Inherited, false, false

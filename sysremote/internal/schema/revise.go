@@ -38,7 +38,7 @@ func Revise(tx *site.Tx, r Revision) error {
 	if err != nil {
 		return err
 	}
-	request := report{KeyBlocks: r.Next.SeatsToAsk(), Upgraded: upgraded}
+	request := report{KeyBlocks: catalog.SeatsToAsk(r.Next), Upgraded: upgraded}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
 	if err := installCapture(tx, r.Next); err != nil {
 		return err

@@ -99,7 +99,7 @@ func (how InitOptions) catalog() (*catalog.Catalog, error) {
 	if !how.Empty {
 		c.Publications = everything()
 	}
-	if err := c.SetBlocks(how.KeyBlockSize, how.KeySites); err != nil {
+	if err := catalog.SetBlocks(c, how.KeyBlockSize, how.KeySites); err != nil {
 		return nil, &site.UsageError{Reason: err.Error()}
 	}
 	return c, nil

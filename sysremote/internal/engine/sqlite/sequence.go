@@ -91,6 +91,13 @@ func (q counters) Prepare(n catalog.TableCounter) error {
 }
 
 func (q counters) Read(list []catalog.TableCounter) ([]engine.Position, error) {
+	if len(list) == 0 {
+		return nil, nil
+	}
+	stored, err := q.keyCounters()
+	if err != nil {
+		return nil, err
+	}
 	positions := make([]engine.Position, len(list))
 	for i, n := range list {
 		s, err := q.schemaOf(n)
@@ -100,7 +107,7 @@ func (q counters) Read(list []catalog.TableCounter) ([]engine.Position, error) {
 			at.Movable = false
 		case n.IsKey():
 			at.Movable = s.autoincrements
-			at.Last, err = highestID(q.db.conn, s)
+			at.Last, err = lastID(q.db.conn, s, stored[s.name])
 		default:
 			at.Written = true
 			at.Last, err = q.lastNumber(n)
@@ -112,14 +119,38 @@ func (q counters) Read(list []catalog.TableCounter) ([]engine.Position, error) {
 	return positions, nil
 }
 
-// highestID returns the number that a table's next id will follow. A counter never gives one below 1.
+// keyCounters returns all of sqlite_sequence, which has no index to find one table by.
+func (q counters) keyCounters() (map[string]int64, error) {
+	ps, err := q.db.loadSchema()
+	if err != nil || ps.find(sequenceTable) == nil {
+		return nil, err
+	}
+	stored := map[string]int64{}
+	return stored, q.db.conn.Query("SELECT name, CAST(seq AS INTEGER) FROM main."+sequenceTable, nil, func(r change.Row) error {
+		stored[r[0].Bytes()] = r[1].Int()
+		return nil
+	})
+}
+
+// highestID returns the number that a table's next id will follow.
 func highestID(db *conn.Conn, s *tableSchema) (int64, error) {
-	highest, err := db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
-	if err != nil || !s.autoincrements {
-		return max(highest, 0), err
+	if !s.autoincrements {
+		return lastID(db, s, 0)
 	}
 	counter, err := db.Int("SELECT CAST(seq AS INTEGER) FROM main.sqlite_sequence WHERE name = ?", change.String(s.name))
-	return max(highest, counter, 0), err
+	if err != nil {
+		return 0, err
+	}
+	return lastID(db, s, counter)
+}
+
+// lastID is highestID for a table whose counter has been read. A counter never gives an id below 1.
+func lastID(db *conn.Conn, s *tableSchema, counter int64) (int64, error) {
+	highest, err := db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
+	if s.autoincrements {
+		highest = max(highest, counter)
+	}
+	return max(highest, 0), err
 }
 
 func (q counters) Highest(n catalog.TableCounter, limit int64) (highest int64, found bool, err error) {
