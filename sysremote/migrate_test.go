@@ -206,7 +206,7 @@ func TestATableThatEachSiteMakesHasGlobalKeysAtOnce(t *testing.T) {
 
 func TestRowsThatALocalMigrationAddsUnderGlobalKeysAreNamed(t *testing.T) {
 	n := newNet(t)
-	hq := n.top(twoRows+"CREATE TABLE u(id INTEGER PRIMARY KEY)", sysremote.Setup{GlobalKeys: true})
+	hq, _ := n.pair(twoRows + "CREATE TABLE u(id INTEGER PRIMARY KEY)")
 	hq.migrate(true, "INSERT INTO t(a) VALUES('seed')")
 	n.equal(strings.Contains(hq.log.String(), "added rows to t, under ids"), true)
 }

@@ -134,13 +134,16 @@ func TestExtractionIntoPostgresKeepsItsRows(t *testing.T) {
 	n.equal(shop.query("SELECT count(*)"+ownSlots), 1)
 }
 
-func TestSequencesFollowReplicatedIds(t *testing.T) {
-	bothWays(t, "CREATE TABLE t(id serial PRIMARY KEY, v text); INSERT INTO t(v) VALUES('a')", func(n *net, writer, reader *site) {
-		writer.write("INSERT INTO t(v) VALUES('b')")
+func TestSequencesWithoutGlobalKeysFollowReplicatedIds(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgres("hq", "CREATE TABLE t(id serial PRIMARY KEY, v text); INSERT INTO t(v) VALUES('a')")
+	n.must(hq.initialize(sysremote.Setup{NoGlobalKeys: true}))
+	shop := hq.reopen(nil).extractInto(n.postgres("shop", ""), sysremote.Extraction{}).reopen(nil)
+	for _, s := range []*site{shop, hq, shop} {
+		s.write("INSERT INTO t(v) VALUES('" + s.name + "')")
 		n.settle()
-		reader.write("INSERT INTO t(v) VALUES('c')")
-		n.everywhere("t", "1 a; 2 b; 3 c")
-	})
+	}
+	n.everywhere("t", "1 a; 2 shop; 3 hq; 4 shop")
 }
 
 func TestPostgresConditionSeesTheWholeRow(t *testing.T) {

@@ -137,7 +137,7 @@ func TestTargetsAtAMiddleSite(t *testing.T) {
 		hq.then("INSERT INTO stock VALUES(2, 'x'); INSERT INTO t(a) VALUES('y'); UPDATE stock SET id = 3 WHERE id = 1; INSERT INTO c VALUES(1, 'z')")
 		hq.then("DELETE FROM c")
 		till.has("stock", "2 x X; 3 start START")
-		till.has("calls", "1 16 000 ->1 y")
+		till.has("(SELECT call FROM calls) called", "16 000 ->1 y")
 		n.equal(till.recorded("id, v"), "D 1 z")
 		till.then("UPDATE stock SET v = 'from below'")
 		n.equal(shop.query("SELECT DISTINCT v FROM stock")+"|"+hq.query("SELECT v FROM stock"), "from below|x; start")

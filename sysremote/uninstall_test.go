@@ -76,10 +76,12 @@ func TestUninstallLeavesSQLiteAsItWasFound(t *testing.T) {
 
 func TestUninstallNeverHandsOutAnIDAgain(t *testing.T) {
 	n := newNet(t)
-	hq := n.top("CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO t VALUES(6000)", sysremote.Setup{GlobalKeys: true})
+	hq := n.top("CREATE TABLE t(id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO t VALUES(6000)", sysremote.Setup{})
+	hq.extract("shop")
 	hq.write("INSERT INTO t DEFAULT VALUES; DELETE FROM t")
-	hq.uninstalls(false, "")
-	n.equal(hq.query("INSERT INTO t DEFAULT VALUES RETURNING id"), "10000001")
+	n.settle()
+	hq.uninstalls(false, "Nobody will receive what shop may send")
+	n.equal(hq.query("INSERT INTO t DEFAULT VALUES RETURNING id"), "40001")
 }
 
 func TestUninstallSaysWhatWouldBeLost(t *testing.T) {
@@ -185,7 +187,7 @@ func TestUninstallLeavesPostgresAsItWasFound(t *testing.T) {
 	before := hq.query(postgresSchema)
 	n.must(hq.initialize(sysremote.Setup{GlobalKeys: true, KeyBlockSize: 10}))
 	hq.reopen(nil).extract("shop")
-	n.equal(hq.query("SELECT last_value FROM t_id_seq"), "9999")
+	n.equal(hq.query("SELECT last_value FROM t_id_seq"), "39")
 	hq.write("INSERT INTO parts VALUES(1)")
 	hq.staysInstalled("1 change captured")
 	n.settle()

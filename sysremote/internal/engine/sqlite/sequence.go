@@ -106,8 +106,9 @@ func (q counters) Read(list []catalog.TableCounter) ([]engine.Position, error) {
 		case s == nil:
 			at.Movable = false
 		case n.IsKey():
-			at.Movable = s.autoincrements
-			at.Last, err = lastID(q.db.conn, s, stored[s.name])
+			// A counter never gives an id below 1.
+			at.Last, err = highestRowid(q.db.conn, s)
+			at.Last, at.Movable = max(at.Last, stored[s.name], 0), s.autoincrements
 		default:
 			at.Written = true
 			at.Last, err = q.lastNumber(n)
@@ -132,25 +133,18 @@ func (q counters) keyCounters() (map[string]int64, error) {
 	})
 }
 
-// highestID returns the number that a table's next id will follow.
-func highestID(db *conn.Conn, s *tableSchema) (int64, error) {
-	if !s.autoincrements {
-		return lastID(db, s, 0)
-	}
-	counter, err := db.Int("SELECT CAST(seq AS INTEGER) FROM main.sqlite_sequence WHERE name = ?", change.String(s.name))
-	if err != nil {
-		return 0, err
-	}
-	return lastID(db, s, counter)
+func highestRowid(db *conn.Conn, s *tableSchema) (int64, error) {
+	return db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
 }
 
-// lastID is highestID for a table whose counter has been read. A counter never gives an id below 1.
-func lastID(db *conn.Conn, s *tableSchema, counter int64) (int64, error) {
-	highest, err := db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
-	if s.autoincrements {
-		highest = max(highest, counter)
+// highestID returns the number that a table's next id will follow.
+func highestID(db *conn.Conn, s *tableSchema) (int64, error) {
+	highest, err := highestRowid(db, s)
+	if err != nil || !s.autoincrements {
+		return highest, err
 	}
-	return max(highest, 0), err
+	counter, err := db.Int("SELECT CAST(seq AS INTEGER) FROM main.sqlite_sequence WHERE name = ?", change.String(s.name))
+	return max(highest, counter), err
 }
 
 func (q counters) Highest(n catalog.TableCounter, limit int64) (highest int64, found bool, err error) {
