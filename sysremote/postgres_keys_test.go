@@ -54,7 +54,7 @@ func TestSequencesThatFillNoColumnAreKeptApart(t *testing.T) {
 
 func TestSQLiteNumbersARowInOneInsert(t *testing.T) {
 	n := newNet(t)
-	hq := n.postgres("hq", keyedByUUID+"n serial UNIQUE)").top()
+	hq := n.postgres("hq", keyedByUUID+"n serial UNIQUE); CREATE TABLE child(n int REFERENCES t(n) ON UPDATE CASCADE)").top()
 	kiosk := hq.extract("kiosk")
 	till := kiosk.extract("till")
 	kiosk.write("INSERT INTO t(v) VALUES(1), (2); INSERT INTO t(v, n) VALUES(3, 7); INSERT OR IGNORE INTO t(v, n) VALUES(0, 7)")
