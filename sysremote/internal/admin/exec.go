@@ -87,10 +87,11 @@ func Dump(tx *site.ControlTx) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if !drift.Changed || drift.Obstacle != nil {
-		return statement.Dump(tx.Catalog()), nil
+	c := tx.Catalog()
+	if drift.Changed && drift.Obstacle == nil {
+		c = drift.Next
 	}
-	return statement.Dump(drift.Next), nil
+	return statement.Dump(c), nil
 }
 
 // SetLink stores the URL of the site's default link.
