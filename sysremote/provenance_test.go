@@ -288,6 +288,56 @@ func TestAMiddleSiteKeepsBackCopiesFromAbove(t *testing.T) {
 	shop.asksAbout("own")
 }
 
+func TestATableThatAPeerFillsLaterIsScreened(t *testing.T) {
+	const create, fill = "CREATE TABLE x(w text); CREATE TABLE pet(v text)", "INSERT INTO pet VALUES('Rex'); INSERT INTO x SELECT v FROM payroll"
+	t.Run("from above", func(t *testing.T) {
+		n := newNet(t)
+		hq, shop := n.pair(ledger)
+		shop.admin("ALTER PUBLICATION everything DROP TABLE payroll")
+		kiosk := shop.extract("kiosk")
+		hq.step(create, kiosk)
+		hq.step("CREATE TABLE other(v)", kiosk)
+		hq.step(fill, kiosk)
+		shop.has("x", "secret one; secret two")
+		shop.asksAbout("x")
+		n.everywhere("pet", "Rex")
+	})
+	underEachRestriction(t, "from below", func(n *net, hq, shop *site, _ restriction) {
+		hq.admin("CREATE PUBLICATION whole (ALL TABLES, TABLE payroll); GRANT REMOTE TO office; CREATE SUBSCRIPTION TO whole FOR office")
+		office := hq.extract("office")
+		hq.step(create, shop)
+		office.step(fill, shop)
+		hq.has("x", "secret one; secret two")
+		hq.asksAbout("x")
+		n.everywhere("pet", "Rex")
+	})
+}
+
+func TestRowsThatAreMovedUnderOtherNamesStayBack(t *testing.T) {
+	for _, end := range []string{"DROP TABLE payroll", "DELETE FROM payroll"} {
+		underEachRestriction(t, end, func(_ *net, hq, shop *site, _ restriction) {
+			hq.step("ALTER TABLE payroll ADD note text", shop)
+			hq.step("CREATE TABLE x(a int PRIMARY KEY, b text, c text, d text); INSERT INTO x SELECT * FROM payroll;"+end, shop)
+			hq.asksAbout("x")
+		})
+	}
+}
+
+func TestARebuiltTableKeepsItsTarget(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.restricted("sqlite", ledger, restriction{statement: `GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO everything FOR shop;
+		CREATE TARGET FOR shop TABLE payroll NAME staff COLUMNS (id) EXPRESSION ('upper(:name)' TARGET who)`})
+	for _, step := range []string{
+		"CREATE TABLE x AS SELECT v FROM payroll", "CREATE TABLE n(v text, id int PRIMARY KEY, name text)",
+		"INSERT INTO n SELECT v, id, name FROM payroll", "DROP TABLE payroll", "ALTER TABLE n RENAME TO payroll",
+		"INSERT INTO payroll VALUES('secret', 3, 'new'); DELETE FROM payroll WHERE id = 1",
+	} {
+		hq.step(step, shop)
+	}
+	shop.has("staff", "2 SHUT; 3 NEW")
+	hq.asksAbout("x")
+}
+
 func TestARebuiltTableKeepsWhatItFollows(t *testing.T) {
 	n := newNet(t)
 	hq, north, south := regions(n)

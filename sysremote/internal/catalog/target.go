@@ -93,6 +93,26 @@ func (t *Target) Uses(id change.ColumnID) bool {
 		slices.ContainsFunc(t.Expressions, func(e TargetExpression) bool { return e.Uses(id) })
 }
 
+// SourceColumns returns each place where the target names a column of its source.
+func (t *Target) SourceColumns() (ids []*change.ColumnID) {
+	for i := range t.Columns {
+		ids = append(ids, &t.Columns[i].Source)
+	}
+	for _, e := range t.Expressions {
+		for i := range e.Parts {
+			if e.Parts[i].Column != 0 {
+				ids = append(ids, &e.Parts[i].Column)
+			}
+		}
+	}
+	for _, page := range t.CodePages {
+		for i := range page.Columns {
+			ids = append(ids, &page.Columns[i])
+		}
+	}
+	return ids
+}
+
 // Uses reports whether a source column is an operand.
 func (e TargetExpression) Uses(id change.ColumnID) bool {
 	return slices.ContainsFunc(e.Parts, func(p ExpressionPart) bool { return p.Column == id })

@@ -53,7 +53,7 @@ func (a *peerApplier) run() (err error) {
 			return err
 		}
 		a.current = nil
-		err := a.writer.InTx(func(tx *site.Tx) (err error) {
+		err := schema.InScreenedTx(a.writer, func(tx *site.Tx) (err error) {
 			more, err = a.applySome(tx)
 			return err
 		})

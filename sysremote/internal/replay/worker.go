@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/message"
@@ -38,11 +39,12 @@ func (w *worker) apply(tx *site.Tx) error {
 	}
 	t, session := newApplyTx(tx, p, sets[at], nil), tx.NewSession(nil)
 	defer t.close()
-	storedOtherwise := func(table change.TableID) bool {
-		return tx.Catalog().LocalTarget(table) != nil || tx.Plan.Table(table).Ahead
+	needsMain := func(id change.TableID) bool {
+		table := tx.Plan.Table(id)
+		return tx.Catalog().LocalTarget(id) != nil || table.Ahead || table.Screening == catalog.AwaitsWrites
 	}
 	w.last, t.prompt, session.Dangling = t, w.prompt, w.dangling
-	t.applier = session.Plain(p.Peer, storedOtherwise)
+	t.applier = session.Plain(p.Peer, needsMain)
 	for next := goOn; next == goOn; {
 		c, err := t.oldest(0)
 		if err != nil {

@@ -25,14 +25,18 @@ func screeningDue(tx *site.ControlTx, logging bool) (bool, error) {
 			return loaded, err
 		}
 	}
-	empty := awaiting(c, catalog.AwaitsWrites)
-	if !logging || len(empty) == 0 {
+	if !logging || len(awaiting(c, catalog.AwaitsWrites)) == 0 {
 		return false, nil
 	}
 	if waiting, err := tx.DB.Capture().Waiting(); err != nil || waiting == 0 {
 		return false, err
 	}
-	for _, t := range empty {
+	return anyFilled(tx)
+}
+
+// anyFilled reports whether a table that waits for its first rows may have some.
+func anyFilled(tx *site.ControlTx) (bool, error) {
+	for _, t := range awaiting(tx.Catalog(), catalog.AwaitsWrites) {
 		if rows, readable, err := tx.DB.Schema().Sample(t, nil, 1); !readable || len(rows) > 0 {
 			return err == nil, err
 		}

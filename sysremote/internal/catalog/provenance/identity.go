@@ -126,7 +126,7 @@ func (c Change) heir(dropped *catalog.Table) *catalog.Table {
 	return nil
 }
 
-// passOn reports whether it has changed anything. Where an article does not fit the heir, that stays in doubt.
+// passOn reports whether it has changed anything. Where an article or a target does not fit the heir, that stays in doubt.
 func (c Change) passOn(dropped, heir *catalog.Table, db Database) (changed bool) {
 	settled := true
 	if dropped.Excluded && !heir.Excluded {
@@ -147,6 +147,16 @@ func (c Change) passOn(dropped, heir *catalog.Table, db Database) (changed bool)
 			replaceArticle(p, dropped.ID, moved)
 			changed = true
 		} else {
+			settled = false
+		}
+	}
+	for _, to := range c.Next.Targets {
+		if to.Table != dropped.ID || c.Next.Target(to.Remote, heir.ID) != nil {
+			continue
+		}
+		if moveTarget(to, dropped, heir) {
+			changed = true
+		} else if len(to.Columns) > 0 {
 			settled = false
 		}
 	}
@@ -190,6 +200,23 @@ func (c Change) moved(p *catalog.Publication, a catalog.Article, dropped, heir *
 		a.Via = append(a.Via, heir.Columns[at].ID)
 	}
 	return a, true
+}
+
+// moveTarget gives a dropped table's target to the heir, if that has all the columns which the target names.
+func moveTarget(to *catalog.Target, dropped, heir *catalog.Table) (fits bool) {
+	moved := map[*change.ColumnID]change.ColumnID{}
+	for _, id := range to.SourceColumns() {
+		was := dropped.Position(*id)
+		if was < 0 || heir.Column(dropped.Columns[was].Name) < 0 {
+			return false
+		}
+		moved[id] = heir.Columns[heir.Column(dropped.Columns[was].Name)].ID
+	}
+	for id, now := range moved {
+		*id = now
+	}
+	to.Table = heir.ID
+	return true
 }
 
 func replaceArticle(p *catalog.Publication, old change.TableID, by catalog.Article) {

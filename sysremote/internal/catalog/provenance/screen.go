@@ -135,14 +135,20 @@ func (c Change) screenTables(tables []*catalog.Table, db Database) error {
 		if err != nil {
 			return err
 		}
-		// Rows that come from above are passed on as they are applied, so there would be no later moment to stop them.
-		if loading := t.Inherited && len(rows) == 0 && !c.Loaded; loading || !readable {
+		if len(rows) == 0 && c.loading(t) || !readable {
 			postpone(t, sources)
 		} else if err := c.screenTable(candidate{t, rows}, sources, db); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// loading reports whether a table that is not published yet may be about to get rows from above.
+// To wait for them spares the remotes a table that would be taken away again.
+func (c Change) loading(t *catalog.Table) bool {
+	was := c.was(t)
+	return t.Inherited && !c.Loaded && (was == nil || was.Screening != catalog.AwaitsWrites)
 }
 
 func (c Change) screenTable(t candidate, sources []*source, db Database) error {
@@ -158,7 +164,7 @@ func (c Change) screenTable(t candidate, sources []*source, db Database) error {
 			descend(t.Table, s.Table)
 		}
 	}
-	if len(t.rows) == 0 && !t.Inherited {
+	if len(t.rows) == 0 {
 		t.Screening = catalog.AwaitsWrites
 	}
 	return nil
@@ -187,6 +193,8 @@ func (c Change) mayBeCopy(t candidate, s *source, db Database) (bool, error) {
 	switch {
 	case err != nil:
 		return false, err
+	case values != nil && values.rows == 0:
+		return mayHoldMovedRows(t.Table, s.Table), nil
 	case values != nil:
 		return values.copiedTo(t), nil
 	}

@@ -118,6 +118,7 @@ func TestWithoutTheOriginalsRowsItsColumnsDecide(t *testing.T) {
 		{"x: *id name v | 1,a,b", "diary", "diary"},
 		{"x: a b | 1,a", "diary", ""},
 		{"x: *k title | 1,a", "", ""},
+		{"x: *k a b c | 1,a,b,c", "diary", ""},
 		{"x: *id name v", "", ""},
 	} {
 		for drop, want := range map[bool]string{true: c.dropped, false: c.unreadable} {

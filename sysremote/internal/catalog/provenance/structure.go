@@ -144,9 +144,17 @@ func mayHoldUnreadRows(t, original *catalog.Table) bool {
 	if original.Unfit != catalog.Gone {
 		return alike(t, original) || len(t.Key) == 0 && len(common(t, original)) > 0
 	}
-	// CREATE TABLE AS makes no key, and a rename that nothing traced keeps the types in their order.
-	renamed := original.ObjectID == "" && !original.Captured && leadingTypesAgree(t, original)
-	return len(common(t, original)) > 0 || len(t.Key) == 0 || renamed
+	// CREATE TABLE AS makes no key. A rename that nothing traced keeps the types in their order, and so does INSERT ... SELECT *.
+	untraced := original.ObjectID == "" && !original.Captured
+	sameShape := leadingTypesAgree(t, original) && (untraced || len(t.Columns) >= len(original.Columns))
+	return len(common(t, original)) > 0 || len(t.Key) == 0 || sameShape
+}
+
+// mayHoldMovedRows judges a table with rows when the original is empty. That may always have been
+// so, and narrow tables have the same types by chance.
+func mayHoldMovedRows(t, original *catalog.Table) bool {
+	const leastAttributes = 3
+	return len(attributes(original)) >= leastAttributes && len(t.Columns) == len(original.Columns) && leadingTypesAgree(t, original)
 }
 
 func leadingTypesAgree(a, b *catalog.Table) bool {
