@@ -37,7 +37,6 @@ type attribute struct {
 	Name   string
 	// Declared may be a domain, and Type is then what the domain is made of.
 	Declared, Type string
-	TypeOID        uint32
 	Collation      string
 	NotNull        bool
 	// Expression is the column's own default, or what it is generated from. DomainDefault applies without one.
@@ -110,7 +109,7 @@ const relationsSQL = `
 	ORDER BY n.nspname, c.relname`
 
 const columnsSQL = `
-	SELECT a.attnum AS number, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS declared, a.atttypid::int8 AS typeoid,
+	SELECT a.attnum AS number, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS declared,
 		format_type(coalesce(r.base, a.atttypid), coalesce(r.modifier, a.atttypmod)) AS type,
 		CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END AS collation,
 		a.attnotnull OR coalesce(r.required, false) AS notnull,
