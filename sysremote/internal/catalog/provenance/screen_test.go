@@ -135,6 +135,23 @@ func TestWithoutTheOriginalsRowsItsColumnsDecide(t *testing.T) {
 	}
 }
 
+func TestColumnsThatEveryTableHasAreNoEvidence(t *testing.T) {
+	for _, c := range []struct{ column, published, want string }{
+		{"last_update", "", ""}, {"DateCreated", "", ""}, {"tenant", "a b", ""}, {"tenant", "a", "diary"},
+	} {
+		db := database{}
+		former := site(db)
+		db.create(former, "diary: *id entry "+c.column+" | 1,met the auditor,7")
+		for name := range strings.FieldsSeq(c.published) {
+			db.create(former, name+": *id "+c.column)
+		}
+		next := former.Clone()
+		if got := doubts(t, db, former, next, db.create(next, "link: *a *b "+c.column)); got != c.want {
+			t.Errorf("with %s in the tables %q, link is doubted for %q, want %q", c.column, c.published, got, c.want)
+		}
+	}
+}
+
 func TestNothingIsReadOrDoubtedWhenNothingIsKeptBack(t *testing.T) {
 	db, former := database{}, &catalog.Catalog{Publications: []*catalog.Publication{{Name: "p", All: true}}}
 	db.create(former, "payroll: *id salary | 1,52000")

@@ -19,6 +19,8 @@ var (
 	ordinaryColumns = strings.Fields(`id uuid guid pk key name title label value val data body text content note notes comment
 		description type kind status state code date time timestamp version active enabled position qty quantity amount count
 		num number price total email url slug message payload created updated modified deleted`)
+	// stampWords are in the names of columns that say when a row was written.
+	stampWords = strings.Fields("create created creation update updated modified inserted")
 
 	word = regexp.MustCompile(`\p{Lu}?\p{Ll}+|\p{L}+|\p{N}+`)
 )
@@ -94,11 +96,11 @@ func refers(t *catalog.Table, column int) bool {
 		slices.ContainsFunc(t.ForeignKeys, func(key catalog.ForeignKey) bool { return slices.Contains(key.Columns, column) })
 }
 
-// stamps reports whether a column is named like created_at, whose values agree in any tables that were filled together.
+// stamps reports whether a column is named like created_at or last_update, whose values agree in any tables that were filled together.
 func stamps(column catalog.Column) bool {
 	parts := words(column.Name)
-	events := []string{"created", "updated", "modified", "inserted"}
-	return len(parts) > 0 && (parts[len(parts)-1] == "at" || slices.Contains(events, parts[0]))
+	return len(parts) > 0 && parts[len(parts)-1] == "at" ||
+		slices.ContainsFunc(parts, func(w string) bool { return slices.Contains(stampWords, w) })
 }
 
 // distinctive reports whether a column is kept back, and has a name that unrelated tables are unlikely to have.
@@ -108,6 +110,18 @@ func (s *source) distinctive(column int) bool {
 	return s.hidden[column] && !ordinary && !s.sorting[column] && !refers(s.Table, column)
 }
 
+// customary reports whether several tables that nobody keeps back have a column, as when a framework adds it to all.
+func (c Change) customary(column string) bool {
+	const several = 2
+	count := 0
+	for _, t := range c.Former.Tables {
+		if t.Unfit == "" && t.Column(column) >= 0 && !KeptBack(c.Former, t) {
+			count++
+		}
+	}
+	return count >= several
+}
+
 // resembles reports whether a table's name and columns make it a likely copy of the source, whatever its rows are.
 func (c Change) resembles(t *catalog.Table, s *source) bool {
 	if slices.ContainsFunc(allNames(s.Table), func(name string) bool { return namedAfter(t.Name, name) }) && overlaps(t, s.Table) {
@@ -115,7 +129,7 @@ func (c Change) resembles(t *catalog.Table, s *source) bool {
 	}
 	shared, distinctive := common(t, s.Table), 0
 	for _, column := range shared {
-		if s.distinctive(column) {
+		if s.distinctive(column) && !c.customary(s.Columns[column].Name) {
 			distinctive++
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	pairedColumns = 8
 )
 
-// Evidence is how far the values of one column show that they were copied.
+// evidence is how far the values of one column show that they were copied.
 type evidence int
 
 const (
