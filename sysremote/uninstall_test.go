@@ -92,7 +92,7 @@ func TestUninstallSaysWhatWouldBeLost(t *testing.T) {
 	_, err := hq.Receive(n.Context(), dataOf(hq.take()))
 	n.must(err)
 	hq.write("INSERT INTO t VALUES(1, 'hq')")
-	hq.staysInstalled("1 change captured since the last run; 1 message from shop, stored but not applied (to keep that, first run the agent")
+	hq.staysInstalled("1 change captured since the last run; 1 message from shop, stored but not applied. First run the agent")
 	n.settle()
 	hq.staysInstalled("1 exception")
 	hq.uninstalls(true, "This gave up the values kept in 1 exception")

@@ -28,5 +28,5 @@ func errorText(err error) string {
 	if !ok || remedies[refused.Kind] == "" {
 		return err.Error()
 	}
-	return strings.Replace(err.Error(), refused.Error(), refused.Cause+": "+remedies[refused.Kind], 1)
+	return strings.Replace(err.Error(), refused.Error(), refused.WithRemedy(remedies[refused.Kind]), 1)
 }

@@ -38,7 +38,7 @@ func uninstall(ctx context.Context, db engine.DB, database string, how Uninstall
 	damaged := err != nil && before.isSite && !errors.Is(err, engine.ErrBusy) && ctx.Err() == nil
 	switch {
 	case damaged && !how.Force:
-		return nil, site.Refusef(site.WouldLoseData, "what uninstalling would give up cannot be told (%v)", err)
+		return nil, site.Refusef(site.WouldLoseData, "what uninstalling would give up cannot be told (%v). First mend that", err)
 	case err != nil && !damaged:
 		return nil, err
 	case len(before.losses) > 0 && !how.Force:
@@ -68,7 +68,7 @@ func (v *inventory) refusal(database string) error {
 	if len(v.losses) == 0 {
 		return nil
 	}
-	return site.Refusef(site.WouldLoseData, "%s is not uninstalled, as that would give up %s (to keep that, first %s)",
+	return site.Refusef(site.WouldLoseData, "%s is not uninstalled, as that would give up %s. First %s",
 		database, strings.Join(v.losses, "; "), strings.Join(slices.Compact(v.remedies), ", and "))
 }
 

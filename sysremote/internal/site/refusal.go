@@ -46,7 +46,15 @@ func Refusef(kind Refusal, format string, args ...any) error {
 	return &RefusedError{Kind: kind, Cause: fmt.Sprintf(format, args...)}
 }
 
-func (e *RefusedError) Error() string { return e.Cause + ": " + remedies[e.Kind] }
+func (e *RefusedError) Error() string { return e.WithRemedy(remedies[e.Kind]) }
+
+// WithRemedy returns the error's text with a remedy in the caller's own words.
+func (e *RefusedError) WithRemedy(remedy string) string {
+	if e.Kind == WouldLoseData {
+		return e.Cause + "; or " + remedy // The cause ends with the way that loses nothing.
+	}
+	return e.Cause + ": " + remedy
+}
 
 // Unwrap makes an address that is taken a [*UsageError] too.
 func (e *RefusedError) Unwrap() error {
