@@ -206,7 +206,7 @@ func TestRowsWithANullKeyThatLookAlikeStayInTheirShares(t *testing.T) {
 	hq, shop := n.pair("CREATE TABLE t(k TEXT PRIMARY KEY, v, shared); INSERT INTO t VALUES(NULL, 1, 0), (NULL, 1, 1), (NULL, 1, 1)",
 		"ALTER PUBLICATION everything ALTER TABLE t (k, v) WHERE shared")
 	hq.admin("SYNCHRONIZE SUBSCRIPTION TO everything FOR shop")
-	shop.write("DELETE FROM t WHERE rowid = 1")
+	shop.write("DELETE FROM t WHERE rowid = (SELECT min(rowid) FROM t)")
 	n.settle()
 	shop.has("t", "NULL 1")
 	hq.has("(SELECT shared FROM t)", "0; 1")

@@ -111,7 +111,11 @@ func (tx *remoteTx) holdWithOthers(t *route.Table, c *change.Change) error {
 	if err != nil && holdErrorOf(err) == nil {
 		return err
 	}
-	return tx.holds.hold(t, &local, tx.holdAll.errorFor(t, c))
+	why := tx.holdAll.errorFor(t, c)
+	if why.stored == nil {
+		why.stored = local.stored
+	}
+	return tx.holds.hold(t, &local, why)
 }
 
 // end settles the deferred changes, and ends the transaction. start is its place in the remote's log.

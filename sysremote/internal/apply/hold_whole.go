@@ -51,7 +51,7 @@ func newHoldCause(t *route.Table, c *change.Change, why *holdError) *holdCause {
 // errorFor says why one change of the transaction is held.
 func (cause *holdCause) errorFor(t *route.Table, c *change.Change) *holdError {
 	if t.RowName(rowOf(c)) == cause.name {
-		return &cause.why
+		return new(cause.why)
 	}
 	reason := fmt.Sprintf("its transaction is held whole, for a change to %s: %s", cause.table, cause.why.reason)
 	return &holdError{reason: reason, byOthers: true}

@@ -73,7 +73,8 @@ func describe(plan *route.Plan, e *store.Exception) Exception {
 	if target.Stamped(e) {
 		t, kept = plan.DescribeSource(e.TableID), nil
 	}
-	if t != nil {
+	// A delete without a stored row beside it shows all its values, as nothing else tells which row was meant.
+	if t != nil && (e.Op != change.Delete || len(kept) > 0) {
 		if values, gone := row.Row(t); gone == "" {
 			row = store.CellsOf(t, t.Identity(values))
 		}
