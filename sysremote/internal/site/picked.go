@@ -82,6 +82,9 @@ func (f *pickFinder) load(id change.TableID) (p *tablePicks, err error) {
 func follows(id, other int64, gap uint64) bool { return id > other && uint64(id-other-1) <= gap }
 
 func (p *tablePicks) picked(id int64) bool {
+	if !p.sequence && p.Left < id && id <= p.Reached && p.Chosen.Kind() != change.Integer {
+		return false // The application saves a new row again, which says nothing about the next id.
+	}
 	continuesChosen := p.Chosen.Kind() == change.Integer && follows(id, p.Chosen.Int(), smallGap)
 	picked := follows(id, p.Reached, p.gap)
 	if p.sequence {

@@ -17,6 +17,7 @@ func TestWhichIDsCountAsPicked(t *testing.T) {
 		"in a row":                      {0, []int64{10_000, 10_001}, []int64{10_000, 10_001}},
 		"with ignored rows between":     {0, []int64{10_002, 10_060}, []int64{10_002, 10_060}},
 		"chosen below the counter":      {0, []int64{1, 10_000, 7, 10_001, 10_000}, []int64{10_000, 10_001}},
+		"saved again in between":        {0, []int64{10_000, 10_000, 10_001}, []int64{10_000, 10_001}},
 		"chosen above the counter":      {0, []int64{10_000, 100_000, 100_001, 10_001}, []int64{10_000}},
 		"a chosen run across it":        {0, []int64{9_980, 9_990, 10_000, 10_001}, nil},
 		"out of order":                  {10_002, []int64{10_002, 10_000, 10_001}, []int64{10_002, 10_000, 10_001}},
