@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,8 @@ type parentRules struct {
 	known map[string]bool
 	// acceptOrphans is set once it is too late for a missing parent to be inserted.
 	acceptOrphans bool
+	// coming is set while changes are made that wait for each other. The parents that they create count as present.
+	coming *deferredChanges
 }
 
 // maxKnownParents bounds parentRules.known.
@@ -79,7 +82,8 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		if err := p.checkWholeKey(r, c); err != nil {
 			return nil, err
 		}
-		parent, err := p.identity.resolve(r.To, name)
+		key := r.KeyOfParent(asked)
+		parent, err := p.identity.resolve(r.To, cmp.Or(key, name))
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +93,7 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 			return nil, &holdError{reason: doubt, stored: c.stored, deferrable: !parent.held && r.To.GlobalKeys}
 		case parent.state == deleted:
 			lost = append(lost, lostParent{reference: r, values: asked.Only(r.Columns)})
-		case parent.identity != nil && r.ToKey:
+		case parent.identity != nil && key != "":
 			c.setNew(r.PointTo(parent.identity))
 		}
 	}
@@ -170,6 +174,13 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 		} else if parent != nil {
 			p.addKnown(name)
 			continue
+		}
+		if p.coming != nil {
+			if comes, err := p.coming.creates(name); err != nil {
+				return err
+			} else if comes {
+				continue
+			}
 		}
 		if own, err := p.isOwnOrphan(r, row); err != nil {
 			return err

@@ -139,6 +139,34 @@ func (d *deferredChanges) createsParentOf(t *route.Table, c *change.Change) (boo
 	return d.affectsParentOf(t, c, wouldCreate)
 }
 
+func (d *deferredChanges) creates(name string) (bool, error) {
+	effect, err := d.index.Get(name)
+	return effect == wouldCreate, err
+}
+
+// withoutComingParents returns an insert's row with NULL for the parents that deferred changes create, or nil if it can leave out none.
+func (d *deferredChanges) withoutComingParents(t *route.Table, c *change.Change) (row change.Row, err error) {
+	if c.Op != change.Insert || !t.Keyed(c.New) {
+		return nil, nil
+	}
+	row = c.New
+	for _, r := range t.References {
+		name, nulls := r.ParentOf(c.New), nullValues(r)
+		if name == "" || nulls == nil || refersToItself(r, c.New) || !slices.Equal(t.Names(row.With(nulls)), t.Names(row)) {
+			continue
+		}
+		if comes, err := d.creates(name); err != nil {
+			return nil, err
+		} else if comes {
+			row = row.With(nulls)
+		}
+	}
+	if slices.Equal(row, c.New) {
+		return nil, nil
+	}
+	return row, nil
+}
+
 func (d *deferredChanges) affectsParentOf(t *route.Table, c *change.Change, effects ...string) (bool, error) {
 	for _, name := range parentsOf(t, c) {
 		if effect, err := d.index.Get(name); slices.Contains(effects, effect) || err != nil {

@@ -149,17 +149,54 @@ func (tx *remoteTx) settle() error {
 			return err
 		}
 	}
-	for _, mode := range []retryMode{{acceptOrphans: true}, {acceptOrphans: true, final: true}} {
-		if err := tx.retry(mode); err != nil {
-			return err
-		}
+	if err := tx.retryOrHold(); err != nil || tx.deferred.len() == 0 {
+		return err
 	}
-	// What is left waits in a circle.
-	tx.writer.parents.acceptOrphans = true
-	defer func() { tx.writer.parents.acceptOrphans = false }()
-	return tx.deferred.drain(tx.session.Plan, func(_ *deferredChanges, t *route.Table, c *change.Change) error {
+	// What is left waits in a circle, or in a long chain.
+	if err := tx.deferred.drain(tx.session.Plan, tx.insertAheadOfParents); err != nil {
+		return err
+	}
+	if err := tx.retryOrHold(); err != nil {
+		return err
+	}
+	parents := tx.writer.parents
+	defer func() { parents.acceptOrphans, parents.coming = false, nil }()
+	return tx.deferred.drain(tx.session.Plan, func(taken *deferredChanges, t *route.Table, c *change.Change) error {
+		parents.acceptOrphans, parents.coming = true, taken
 		return tx.write(t, c, false)
 	})
+}
+
+func (tx *remoteTx) retryOrHold() error {
+	if err := tx.retry(retryMode{acceptOrphans: true}); err != nil {
+		return err
+	}
+	return tx.retry(retryMode{acceptOrphans: true, final: true})
+}
+
+// insertAheadOfParents makes an insert with NULL in place of the parents that are yet to come, and defers the update that
+// sets them. So the row is no orphan if one of them is held or renumbered. Any other change is deferred again as it is.
+func (tx *remoteTx) insertAheadOfParents(taken *deferredChanges, t *route.Table, c *change.Change) error {
+	row, err := taken.withoutComingParents(t, c)
+	if err != nil {
+		return err
+	} else if row == nil {
+		return tx.deferred.add(t, c, false)
+	}
+	insert := *c
+	insert.New = row
+	if blocked, err := tx.deferred.blocks(t, &insert); err != nil {
+		return err
+	} else if blocked {
+		return tx.deferred.add(t, c, false)
+	}
+	if err := tx.writer.write(t, &localChange{Change: insert, asked: &insert}); holdErrorOf(err) != nil {
+		return tx.deferred.add(t, c, false)
+	} else if err != nil {
+		return err
+	}
+	tx.changes++
+	return tx.deferred.add(t, &change.Change{Op: change.Update, Table: t.ID, Time: c.Time, Old: row, New: difference(row, c.New)}, false)
 }
 
 // A retryMode says how deferred changes are tried again. Neither setting holds for one whose parent is yet to be created by another.

@@ -120,6 +120,9 @@ func (w *remoteWriter) store(v *route.View, c *localChange, keyTaken bool) (stor
 	} else if stored, err = w.findRepeatedInsert(t, c.New); stored != nil || err != nil {
 		return stored, err
 	}
+	if stored, err = w.mergeWithTwinChild(v, c); stored != nil || err != nil {
+		return stored, err
+	}
 	if hasPickedKey(t, &c.Change) {
 		if stored, err = w.mergeWithTwin(v, c); stored != nil || err != nil {
 			return stored, err

@@ -150,8 +150,8 @@ func (k *identityRules) findRow(v *route.View, c *localChange) (err error) {
 // translateOldReferences has the old values of a change's foreign keys follow their parents, so that they make no conflict.
 func (k *identityRules) translateOldReferences(t *route.Table, c *localChange) error {
 	for _, r := range t.References {
-		name := r.ParentOf(c.Old)
-		if name == "" || !r.ToKey || c.stored != nil && c.stored.Matches(c.Old.Only(r.Columns)) {
+		name := r.KeyOfParent(c.Old)
+		if name == "" || c.stored != nil && c.stored.Matches(c.Old.Only(r.Columns)) {
 			continue
 		}
 		parent, err := k.resolve(r.To, name)

@@ -41,6 +41,20 @@ func (w *remoteWriter) mergeWithTwin(v *route.View, c *localChange) (twin change
 	return nil, nil
 }
 
+// mergeWithTwinChild lets a stored row stand for an inserted one, if the two have become equal as a parent in their key got another id.
+func (w *remoteWriter) mergeWithTwinChild(v *route.View, c *localChange) (twin change.Row, err error) {
+	t := v.Table
+	if !c.altered || !t.Keyed(c.New) || t.RowName(c.New) == t.RowName(c.asked.New) {
+		return nil, nil
+	}
+	if twin, _, err = v.FindForRemote(t.Identity(c.New)); twin == nil || !twin.Matches(c.New) {
+		return nil, err
+	}
+	reason := w.remote.name + " gave a row a parent that has another id here, and an equal row was made here too, so the two are one"
+	undo := &change.Change{Op: change.Update, Old: t.Identity(twin), New: t.Identity(c.asked.New)}
+	return twin, w.session.addException(store.Conflict, w.remote.name, t, undo, twin, reason)
+}
+
 // renumber gives a row that is about to be inserted one of this site's ids. It reports false if the site has none to give.
 func (w *remoteWriter) renumber(t *route.Table, c *localChange) (bool, error) {
 	s := w.session

@@ -54,6 +54,18 @@ func newReference(from, to *Table, key catalog.ForeignKey) *Reference {
 // ParentOf returns the name of the row that a child refers to, or "" if it refers to none.
 func (r *Reference) ParentOf(child change.Row) string { return r.name(child, r.Columns) }
 
+// KeyOfParent returns the RowName of the row that a child refers to. It returns "" if the child does not have all of that row's key.
+func (r *Reference) KeyOfParent(child change.Row) string {
+	name := r.ParentOf(child)
+	if name == "" || r.ToKey {
+		return name
+	}
+	if len(r.To.Key) == 0 || slices.ContainsFunc(r.To.Key, func(i int) bool { return !slices.Contains(r.Targets, i) }) {
+		return ""
+	}
+	return r.To.RowName(r.Wanted(child))
+}
+
 // NameOf returns the name by which children refer to a parent, or "".
 func (r *Reference) NameOf(parent change.Row) string { return r.name(parent, r.Targets) }
 
