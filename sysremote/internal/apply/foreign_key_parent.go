@@ -21,8 +21,9 @@ type parentRules struct {
 	known map[string]bool
 	// acceptOrphans is set once it is too late for a missing parent to be inserted.
 	acceptOrphans bool
-	// coming is set while changes are made that wait for each other. The parents that they create count as present.
-	coming *deferredChanges
+	// coming holds the deferred changes while they are tried again. With inCircle, the parents that they create count as present.
+	coming   *deferredChanges
+	inCircle bool
 }
 
 // maxKnownParents bounds parentRules.known.
@@ -84,6 +85,9 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		}
 		key := r.KeyOfParent(asked)
 		parent, err := p.identity.resolve(r.To, cmp.Or(key, name))
+		if err == nil && key == "" && parent.identity != nil {
+			parent.fate, err = p.fateOfValue(r, asked, parent.fate)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -98,6 +102,18 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		}
 	}
 	return lost, nil
+}
+
+// fateOfValue corrects the fate of a parent that an alias has led to, if this site has since given its unique value to another row.
+func (p *parentRules) fateOfValue(r *route.Reference, child change.Row, parent fate) (fate, error) {
+	if created, err := p.remote.unseen.createdAt(r.ParentOf(child), p.remote.seen); created == 0 || !r.Readable() {
+		return parent, err
+	}
+	stored, err := r.Parent(child)
+	if stored != nil && !stored.Matches(parent.identity) {
+		return fate{state: replaced}, nil
+	}
+	return parent, err
 }
 
 // checkWholeKey fails if an update sets some columns of a foreign key, and this site has written others.
@@ -169,18 +185,21 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 		if name == "" {
 			continue
 		}
-		if parent, err := r.Parent(row); err != nil {
+		comes, err := p.coming.creates(name)
+		if err != nil {
 			return err
-		} else if parent != nil {
+		}
+		switch parent, err := r.Parent(row); {
+		case err != nil:
+			return err
+		case parent != nil && comes:
+			doubt := meaning{fate: fate{state: replaced}}.doubt(p.remote.name, parentWords(r))
+			return &holdError{reason: doubt, stored: c.stored, deferrable: true}
+		case parent != nil:
 			p.addKnown(name)
 			continue
-		}
-		if p.coming != nil {
-			if comes, err := p.coming.creates(name); err != nil {
-				return err
-			} else if comes {
-				continue
-			}
+		case comes && p.inCircle:
+			continue
 		}
 		if own, err := p.isOwnOrphan(r, row); err != nil {
 			return err

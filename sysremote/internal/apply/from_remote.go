@@ -44,6 +44,8 @@ type remoteApplier struct {
 	// start is the place of the present transaction's first changes, or 0 between two. atomic is known only with its last.
 	start  offsets.Offset
 	atomic bool
+	// early holds those of the present changes that must wait for their parents.
+	early map[*change.Change]bool
 	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
 	upload   *upload
 	recovery *recoveryMerge
@@ -88,6 +90,9 @@ func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
 	err := a.remote.unseen.refresh(a.session.Plan, a.remote.seen)
 	if a.atomic = a.atomic || from.Atomic; err == nil && a.start == 0 {
 		err = a.begin(changes, from)
+	}
+	if err == nil {
+		a.early, err = a.findEarlyChildren(changes)
 	}
 	for i := 0; err == nil && i < len(changes); i++ {
 		err = a.applyChange(&changes[i])
@@ -136,6 +141,11 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 		return err
 	case c.Op == change.Ask:
 		return a.session.Log.Restate(t, c.Old, false)
+	case a.early[c] && a.tx.holdAll == nil:
+		if err := a.batch.flush(); err != nil {
+			return err
+		}
+		return a.tx.postpone(t, c)
 	case isWrite(c):
 		return a.batch.add(t, c)
 	}

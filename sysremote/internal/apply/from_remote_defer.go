@@ -18,7 +18,8 @@ type deferredChanges struct {
 }
 
 // The effects: a change either leaves its row's key alone, or creates or removes a row with that key.
-const wouldChange, wouldCreate, wouldRemove = "c", "n", "r"
+// wouldReplace stands for a change that creates a row after others to the one that had its name.
+const wouldChange, wouldCreate, wouldRemove, wouldReplace = "c", "n", "r", "p"
 
 const (
 	// parentPrefix marks each name that a change refers to.
@@ -69,7 +70,11 @@ func (d *deferredChanges) add(t *route.Table, c *change.Change, byFollowers bool
 func (d *deferredChanges) addEffect(names []string, effect string) error {
 	for _, name := range names {
 		known, err := d.index.Get(name)
-		if err == nil && known != wouldCreate && (known == "" || effect != wouldChange) {
+		switch {
+		case err != nil || known == wouldCreate || known == wouldReplace:
+		case known != "" && effect == wouldCreate:
+			err = d.index.Put(name, wouldReplace)
+		case known == "" || effect != wouldChange:
 			err = d.index.Put(name, effect)
 		}
 		if err != nil {
@@ -132,14 +137,18 @@ func (d *deferredChanges) blocks(t *route.Table, c *change.Change) (bool, error)
 	if overtakes, err := d.wouldOvertake(t, c); overtakes || err != nil {
 		return true, err
 	}
-	return d.affectsParentOf(t, c, wouldCreate, wouldRemove)
+	return d.affectsParentOf(t, c, wouldCreate, wouldReplace, wouldRemove)
 }
 
 func (d *deferredChanges) createsParentOf(t *route.Table, c *change.Change) (bool, error) {
-	return d.affectsParentOf(t, c, wouldCreate)
+	return d.affectsParentOf(t, c, wouldCreate, wouldReplace)
 }
 
+// creates reports whether the first change to a name is one that gives it to a row. d may be nil.
 func (d *deferredChanges) creates(name string) (bool, error) {
+	if d == nil {
+		return false, nil
+	}
 	effect, err := d.index.Get(name)
 	return effect == wouldCreate, err
 }

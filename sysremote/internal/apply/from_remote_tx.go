@@ -57,6 +57,15 @@ func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
 	return tx.retryEarly(false)
 }
 
+// postpone defers a change without trying it.
+func (tx *remoteTx) postpone(t *route.Table, c *change.Change) error {
+	c, err := tx.deferred.combineWithDelete(t, c)
+	if tx.changes++; c == nil {
+		return err
+	}
+	return tx.deferred.add(t, c, false)
+}
+
 // try is write, unless the change must wait behind a deferred one.
 func (tx *remoteTx) try(t *route.Table, c *change.Change, mayDefer bool) error {
 	if blocked, err := tx.deferred.blocks(t, c); err != nil {
@@ -160,9 +169,9 @@ func (tx *remoteTx) settle() error {
 		return err
 	}
 	parents := tx.writer.parents
-	defer func() { parents.acceptOrphans, parents.coming = false, nil }()
+	defer func() { parents.acceptOrphans, parents.inCircle, parents.coming = false, false, nil }()
 	return tx.deferred.drain(tx.session.Plan, func(taken *deferredChanges, t *route.Table, c *change.Change) error {
-		parents.acceptOrphans, parents.coming = true, taken
+		parents.acceptOrphans, parents.inCircle, parents.coming = true, true, taken
 		return tx.write(t, c, false)
 	})
 }
@@ -214,7 +223,8 @@ func (tx *remoteTx) retryEarly(acceptOrphans bool) error {
 }
 
 func (tx *remoteTx) retry(mode retryMode) error {
-	defer func() { tx.writer.parents.acceptOrphans = false }()
+	parents := tx.writer.parents
+	defer func() { parents.acceptOrphans, parents.coming = false, nil }()
 	for round := 0; round < maxRounds && tx.deferred.len() > 0; round++ {
 		before := tx.deferred.len()
 		err := tx.deferred.drain(tx.session.Plan, func(taken *deferredChanges, t *route.Table, c *change.Change) error {
@@ -225,7 +235,7 @@ func (tx *remoteTx) retry(mode retryMode) error {
 			if err != nil || c == nil {
 				return err
 			}
-			tx.writer.parents.acceptOrphans = mode.acceptOrphans && !parentComes
+			parents.acceptOrphans, parents.coming = mode.acceptOrphans && !parentComes, taken
 			return tx.try(t, c, !mode.final || parentComes)
 		})
 		if err != nil || tx.deferred.len() >= before {
