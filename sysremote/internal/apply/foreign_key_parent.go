@@ -85,7 +85,7 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		}
 		key := r.KeyOfParent(asked)
 		parent, err := p.identity.resolve(r.To, cmp.Or(key, name))
-		if err == nil && key == "" && parent.identity != nil {
+		if err == nil && key == "" && r.Readable() {
 			parent.fate, err = p.fateOfValue(r, asked, parent.fate)
 		}
 		if err != nil {
@@ -100,18 +100,36 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		case parent.identity != nil && key != "":
 			c.setNew(r.PointTo(parent.identity))
 		}
+		if parent.left && r.Key.Partial && r.Readable() {
+			// The site above may have taken the row away because its key means another row there.
+			if stored, err := r.Parent(c.outcome()); stored == nil {
+				return nil, cmp.Or[error](err, &holdError{reason: parentWords(r) + " is no longer here", stored: c.stored, deferrable: true})
+			}
+		}
 	}
 	return lost, nil
 }
 
-// fateOfValue corrects the fate of a parent that an alias has led to, if this site has since given its unique value to another row.
+// fateOfValue corrects the fate of a parent that is known by a unique value, if this site may since have given that to another row.
+// The log does not show that for a row outside the share, and an alias would lead past it.
 func (p *parentRules) fateOfValue(r *route.Reference, child change.Row, parent fate) (fate, error) {
-	if created, err := p.remote.unseen.createdAt(r.ParentOf(child), p.remote.seen); created == 0 || !r.Readable() {
+	created, err := p.remote.unseen.createdAt(r.ParentOf(child), p.remote.seen)
+	v := p.remote.share.View(r.To.ID)
+	mayBeOutside := v != nil && !v.Unfiltered() && p.remote.unseen.touchedTable(r.To.ID, p.remote.seen)
+	mayBeOther := created != 0 && parent.identity != nil
+	if err != nil || !mayBeOutside && !mayBeOther {
 		return parent, err
 	}
 	stored, err := r.Parent(child)
-	if stored != nil && !stored.Matches(parent.identity) {
-		return fate{state: replaced}, nil
+	if stored == nil {
+		return parent, err
+	}
+	same := !mayBeOther || stored.Matches(parent.identity)
+	if same && mayBeOutside {
+		same, err = v.Contains(stored)
+	}
+	if !same {
+		return fate{state: replaced}, err
 	}
 	return parent, err
 }

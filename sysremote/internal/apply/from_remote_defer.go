@@ -86,10 +86,7 @@ func (d *deferredChanges) addEffect(names []string, effect string) error {
 
 // parentsOf returns the names of the rows that a change makes its own refer to.
 func parentsOf(t *route.Table, c *change.Change) (names []string) {
-	row := c.New
-	if c.Op == change.Update {
-		row = c.Old.With(c.New)
-	}
+	row := writtenRow(c)
 	for _, r := range t.References {
 		if name := r.ParentOf(row); name != "" && setsAny(c, r.Columns) && !refersToItself(r, row) {
 			names = append(names, name)

@@ -112,6 +112,9 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}
+	if err := h.holdNewValues(t, c.asked); err != nil {
+		return err
+	}
 	rows := rowsOf(t, c.asked)
 	if why.byOthers && c.Op == change.Update && len(rows) == 1 {
 		return h.holdColumns(t, c.asked)
@@ -133,6 +136,25 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 			if err := h.add(t, name); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// holdNewValues puts a hold on the unique values that a change would have given its row, since children may refer to it by those.
+func (h *holdRules) holdNewValues(t *route.Table, c *change.Change) error {
+	row := writtenRow(c)
+	for _, r := range t.ReferredBy {
+		name := r.NameOf(row)
+		if r.ToKey || name == "" || !setsAny(c, r.Targets) {
+			continue
+		}
+		held, err := h.isHeld(name)
+		if err == nil && !held {
+			err = h.add(t, name)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -79,3 +79,11 @@ func getCounted(rows *store.SpillMap, name string) (row change.Row, count int64,
 	}
 	return row[1:], row[0].Int(), true, nil
 }
+
+// writtenRow returns what a change tells of the row that it leaves. That is nil for a delete.
+func writtenRow(c *change.Change) change.Row {
+	if c.Op == change.Update {
+		return c.Old.With(c.New)
+	}
+	return c.New
+}

@@ -56,6 +56,8 @@ type fate struct {
 	state fateState
 	// identity is the row's, if it has another here.
 	identity change.Row
+	// left is set if the row has left the peer's share, and is not known to be deleted.
+	left bool
 }
 
 type fateState int
@@ -87,7 +89,7 @@ func (u *UnseenIndex) fateOf(name string, seen offsets.Vector, since offsets.Off
 	case counts(h.deleted):
 		return fate{state: deleted}, nil
 	}
-	return fate{}, nil
+	return fate{left: counts(h.removed)}, nil
 }
 
 func (u *UnseenIndex) followTrack(track int64) (fate, error) {
