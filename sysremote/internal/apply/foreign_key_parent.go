@@ -77,7 +77,11 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 	asked := c.outcome()
 	for _, r := range t.References {
 		name := r.ParentOf(asked)
-		if name == "" || !setsAny(&c.Change, r.Columns) || refersToItself(r, asked) {
+		if name == "" || !setsAny(&c.Change, r.Columns) {
+			continue
+		}
+		// The id that the row has got here may be that of another row at the remote.
+		if refersToItself(r, asked) && refersToItself(r, asked.With(writtenRow(c.asked))) {
 			continue
 		}
 		if err := p.checkWholeKey(r, c); err != nil {

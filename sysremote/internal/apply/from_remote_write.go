@@ -35,10 +35,10 @@ func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 		}
 	}
 	var result writeResult
-	switch {
-	case c.Op == change.Insert:
+	switch c.Op {
+	case change.Insert:
 		result, err = w.insert(v, c)
-	case c.Op == change.Update:
+	case change.Update:
 		result, err = w.update(v, c)
 	default:
 		result, err = w.delete(v, c)

@@ -65,8 +65,9 @@ func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
 			continue
 		}
-		if err := a.holds.checkColumns(t, c, nil); holdErrorOf(err) != nil {
-			return newHoldCause(t, c, holdErrorOf(err)), nil
+		err := a.holds.checkColumns(t, c, nil)
+		if why := holdErrorOf(err); why != nil {
+			return newHoldCause(t, c, why), nil
 		} else if err != nil {
 			return nil, err
 		}

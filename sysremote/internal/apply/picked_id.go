@@ -28,13 +28,13 @@ func (w *remoteWriter) mergeWithTwin(v *route.View, c *localChange) (twin change
 		return nil, err
 	}
 	for _, other := range others {
-		if slices.Contains(other.Unique.Columns, id) || !other.Row.Matches(withID(t, c.New, other.Row[id])) {
+		if slices.Contains(other.Unique.Columns, id) || !other.Row.Matches(withID(t, c, other.Row[id])) {
 			continue
 		}
 		if shared, err := v.Contains(other.Row); !shared {
 			return nil, err
 		}
-		c.setNew(withID(t, c.New, other.Row[id]))
+		c.setNew(withID(t, c, other.Row[id]))
 		c.altered = true
 		return other.Row, w.keepNewID(t, c, other.Row, "an equal row was made here too, so the two are one")
 	}
@@ -66,16 +66,16 @@ func (w *remoteWriter) renumber(t *route.Table, c *localChange) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	c.setNew(withID(t, c.New, change.Int(id)))
+	c.setNew(withID(t, c, change.Int(id)))
 	return true, nil
 }
 
-// withID returns a row with another id, also where it refers to itself.
-func withID(t *route.Table, row change.Row, id change.Value) change.Row {
-	renumbered := slices.Clone(row)
+// withID returns an insert's row with another id, also where the remote had it refer to itself.
+func withID(t *route.Table, c *localChange, id change.Value) change.Row {
+	renumbered := slices.Clone(c.New)
 	renumbered[t.Key[0]] = id
 	for _, r := range t.References {
-		if refersToItself(r, row) {
+		if refersToItself(r, c.asked.New) {
 			renumbered = renumbered.With(r.PointTo(renumbered))
 		}
 	}
