@@ -238,7 +238,9 @@ func (u *UnseenIndex) indexPresence(t *route.Table, row change.Row, at commitRef
 	if err != nil {
 		return err
 	}
-	if h.removed.offset != 0 && t.Keyed(row) {
+	// One commit that takes a row away without deleting it, and restates it, only corrects the spelling of its key.
+	respelled := h.removed == at && h.deleted.offset == 0
+	if h.removed.offset != 0 && t.Keyed(row) && !respelled {
 		h.created, names = h.removed, t.Names(row)
 	}
 	h.touched, h.removed, h.deleted, h.written = at, commitRef{}, commitRef{}, allColumns
