@@ -59,6 +59,10 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 		if !remote.Present() || old == local || slices.Contains(t.Key, i) {
 			continue
 		}
+		if method := s.Plan.Catalog().Summary(t.Table, t.Columns[i].ID); method != "" {
+			r.set[i], _, _ = s.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
+			continue
+		}
 		rule := s.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)
 		if rule.Method == catalog.BySum {
 			if total, ok := addDifference(t.Columns[i], local, old, remote); ok {

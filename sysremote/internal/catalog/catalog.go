@@ -25,6 +25,8 @@ type Catalog struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// GlobalKeys is set if init --global-keys was given, which holds for later tables too.
 	GlobalKeys bool `json:"global_keys,omitempty"`
+	// VirtualTables is set at a site that was made by a release which replicates virtual tables.
+	VirtualTables bool `json:"virtual_tables,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
 	Publications  []*Publication `json:"publications,omitempty"`

@@ -65,6 +65,12 @@ type RowidScanner interface {
 	ScanInserts(each func(change.Change) error) error
 }
 
+// A ControlHider is a DB whose applications would take the agent's tables for their own, unless they are told otherwise.
+type ControlHider interface {
+	// HideControlTables tells them, in the application's own tables. It comes before the first Capture.Install, and Uninstall undoes it.
+	HideControlTables() error
+}
+
 // A Suspender is a Capture that is in the way of some changes to the schema.
 type Suspender interface {
 	// Suspend captures nothing until the next Install. Check still knows renamed tables and

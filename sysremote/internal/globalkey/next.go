@@ -7,13 +7,13 @@ import (
 	"example.org/dbremote/sysremote/internal/site"
 )
 
-// Next uses up an id of a table with global keys and an AutoKey, and returns it. The id
-// is this site's, no row of the table has it, and the database will not pick it.
+// Next uses up an id of a table with global keys and an AutoKey, and returns it. The id is this site's, no row
+// of the table has it, and the database will not pick it. A virtual table has no counter, so its next id is only free for now.
 func Next(tx *site.Tx, t *catalog.Table) (int64, error) {
 	schema, keys := tx.DB.Schema(), tx.Catalog().Keys
 	highest, _, err := schema.Sequence(t)
-	if err != nil {
-		return 0, err
+	if err != nil || t.Virtual {
+		return highest + 1, err
 	}
 	id, ok := highest+1, true
 	if keys.Left(highest) < 0 {

@@ -26,6 +26,8 @@ type Table struct {
 	subscribed bool
 	// consolidatedView is how the consolidated site sees the table, or nil.
 	consolidatedView *View
+	// layerColumn is [catalog.Catalog.LayerColumn] if the table is inherited, and otherwise -1.
+	layerColumn int
 }
 
 // NeedsLog reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.

@@ -37,6 +37,9 @@ func Revise(tx *site.Tx, r Revision) error {
 	if err := globalkey.Deal(tx, r.Next); err != nil {
 		return err
 	}
+	if err := provenance.FindIndexed(r.Next, tx.DB.Schema()); err != nil {
+		return err
+	}
 	if err := installCapture(tx, r.Next); err != nil {
 		return err
 	}

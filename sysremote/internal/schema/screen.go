@@ -110,7 +110,11 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 		return ""
 	}
 	slices.Sort(origins)
-	return fmt.Sprintf("the table %s is kept back, since it may hold rows of %s that not every remote is to have. "+
+	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
+	if c.AwaitsUpgrades(t) {
+		why = "it is a virtual table, and a remote that has not been upgraded would stop at it"
+	}
+	return fmt.Sprintf("the table %s is kept back, since %s. "+
 		"To publish it, give dbremote sql the statement: %s To leave it out for good: %s",
-		t.Name, strings.Join(slices.Compact(origins), " or "), strings.Join(publish, " "), strings.Join(leaveOut, " "))
+		t.Name, why, strings.Join(publish, " "), strings.Join(leaveOut, " "))
 }

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
@@ -61,6 +62,11 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if err := tx.Store.Create(); err != nil {
 			return err
 		}
+		if hider, ok := tx.DB.(engine.ControlHider); ok {
+			if err := hider.HideControlTables(); err != nil {
+				return err
+			}
+		}
 		if err := schema.Describe(tx.ControlTx, c); err != nil {
 			return err
 		}
@@ -93,6 +99,7 @@ func (how InitOptions) catalog() (*catalog.Catalog, error) {
 		return nil, err
 	}
 	c := &catalog.Catalog{Site: name, Address: cmp.Or(how.Address, name), Link: how.Link, Exclude: how.Exclude, GlobalKeys: how.GlobalKeys}
+	c.VirtualTables = true
 	for _, pattern := range how.Exclude {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return nil, site.Usagef("%q is not a pattern of table names: close its [, or put \\ before it", pattern)

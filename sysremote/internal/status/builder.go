@@ -35,6 +35,9 @@ func Read(tx *site.ControlTx) (*Status, error) {
 		b.status.Conflicts += count
 	}
 	b.addProblems()
+	if err := b.addOwnLayers(); err != nil {
+		return nil, err
+	}
 	b.findWhoKeepsTheLog()
 	b.status.sort()
 	return b.status, nil

@@ -40,7 +40,7 @@ func (db *database) Apply(table *catalog.Table, changes []change.Change) (int, e
 		return 0, err
 	}
 	// When a STRICT table refuses a generated value, SQLite does not say how many rows it had written.
-	oneByOne := r.writer.triggered() || r.schema.strict && len(r.schema.columns) != len(r.stored)
+	oneByOne := r.writer.triggered() || r.schema.virtual || r.schema.strict && len(r.schema.columns) != len(r.stored)
 	for done := 0; done < len(changes); {
 		size, made := 1, 0
 		if !oneByOne && len(changes)-done >= minBatch {

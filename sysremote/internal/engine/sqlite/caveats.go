@@ -14,11 +14,6 @@ func (s schemaManager) Caveats(captured []*catalog.Table) ([]string, error) {
 		return nil, err
 	}
 	var caveats []string
-	for _, o := range ps.ofKind(kindVirtual) {
-		if !isRebuildable(o.virtual) {
-			caveats = append(caveats, fmt.Sprintf("Writes to the virtual table %s (%s) are not captured.", o.name, o.virtual.Module))
-		}
-	}
 	reasons, err := s.db.tempTriggers.copyTriggers(namesOf(captured))
 	if err != nil {
 		return nil, err
@@ -42,7 +37,7 @@ func skippedTriggers(table string, triggers []*schemaObject, reasons skipReasons
 		}
 	}
 	return mapped(slices.Sorted(maps.Keys(names)), func(reason string) string {
-		return fmt.Sprintf("Changes to %s from other sites will not fire %s (%s).", table, commas(names[reason]), reason)
+		return fmt.Sprintf("Changes to %s from other sites will not run all of %s (%s).", table, commas(names[reason]), reason)
 	})
 }
 

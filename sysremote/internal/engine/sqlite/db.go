@@ -31,11 +31,14 @@ type database struct {
 	options      Options
 	capture      capture
 	tempTriggers tempTriggers
+	stale        staleIndexes
 	scratch      scratch
 	journals     journals
 	ddl          schemaEditor
 	// building is set while a schema is being built from a dump.
 	building *schemaBuilder
+	// sharedCounts is set if the last dump that was built has a GeoPackage's feature counts as a replicated table.
+	sharedCounts bool
 
 	// These caches are valid until another connection changes the database, which the two versions reveal.
 	parsed                     *parsedSchema
@@ -54,6 +57,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
 	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
+	db.stale.db = db
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
 			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
@@ -193,6 +197,7 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 // The optional roles that this engine implements.
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
+	_ engine.ControlHider       = (*database)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )
 

@@ -16,7 +16,7 @@ func (s schemaManager) Describe() ([]*catalog.Table, error) {
 		return nil, err
 	}
 	var tables []*catalog.Table
-	for _, o := range ps.ofKind(kindTable) {
+	for _, o := range s.db.listed(ps) {
 		schema, err := ps.table(o.name)
 		if err != nil {
 			return nil, err
@@ -42,7 +42,8 @@ func (ps *parsedSchema) describe(s *tableSchema) (table *catalog.Table, err erro
 
 // describe gives the table's columns and keys.
 func (s *tableSchema) describe() *catalog.Table {
-	table := &catalog.Table{Name: s.name, AutoKey: s.rowidAlias >= 0}
+	table := &catalog.Table{Name: s.name, AutoKey: s.rowidAlias >= 0 && !s.virtual}
+	table.Virtual = s.virtual
 	for _, c := range s.columns {
 		described := catalog.Column{Name: c.name, Type: c.declared, Collation: c.collation, NotNull: c.notNull}
 		if c.generated == nil {
@@ -64,6 +65,9 @@ func (s *tableSchema) describe() *catalog.Table {
 
 // unfitReason says why the agent cannot write the table, or returns "".
 func (ps *parsedSchema) unfitReason(s *tableSchema) (string, error) {
+	if s.virtual {
+		return ps.whyVirtualIsUnfit(ps.find(s.name))
+	}
 	var names []string
 	for _, c := range s.columns {
 		if !c.builtIn() {

@@ -46,6 +46,7 @@ func (s schemaManager) Export(tables []*catalog.Table) (engine.SchemaDump, error
 	if err := e.addTables(); err != nil {
 		return e.dump, err
 	}
+	e.addCounts(s.db.ownCounts(ps))
 	if err := e.addDependants(); err != nil {
 		return e.dump, err
 	}
@@ -83,6 +84,11 @@ func byName(objects []*schemaObject) []*schemaObject {
 }
 
 func (e *schemaExporter) addTables() error {
+	for _, o := range byName(e.schema.ofKind(kindVirtual)) {
+		if e.exported.has(o.name) {
+			e.dump.Objects = append(e.dump.Objects, engine.Object{Kind: o.kind, Name: o.name, SQL: e.virtualSQL(o), Table: o.name})
+		}
+	}
 	for _, o := range byName(e.schema.ofKind(kindTable)) {
 		if !e.exported.has(o.name) {
 			continue

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
@@ -15,9 +14,11 @@ func (e *schemaExporter) addDependants() error {
 	if err != nil {
 		return err
 	}
-	candidates := byName(slices.Concat(e.schema.ofKind(kindVirtual), e.schema.ofKind(kindView)))
+	virtuals := filtered(e.schema.ofKind(kindVirtual), func(o *schemaObject) bool { return !e.schema.isListed(o) })
+	candidates := byName(slices.Concat(virtuals, e.schema.ofKind(kindView)))
 	for _, o := range candidates {
-		if o.kind == kindView || whole || isRebuildable(o.virtual) {
+		// The arguments of an unknown module may name anything.
+		if o.kind == kindView || whole || e.schema.derived(o.name) != nil || o.virtual.Module == "fts5vocab" {
 			e.exported.add(o.name)
 		}
 	}
@@ -25,7 +26,7 @@ func (e *schemaExporter) addDependants() error {
 	for settled := false; !settled; {
 		settled = true
 		for _, o := range candidates {
-			if e.exported.has(o.name) && !e.staysInShare(o) {
+			if e.exported.has(o.name) && (!e.staysInShare(o) || e.lacksSource(o)) {
 				delete(e.exported, catalog.Fold(o.name))
 				settled = false
 			}
@@ -38,14 +39,14 @@ func (e *schemaExporter) addDependants() error {
 		case o.kind == kindTrigger && !e.staysInShare(o), o.kind != kindTrigger && !e.exported.has(o.name):
 			e.leaveOut("The %s %s is left out: it may need something outside the share.", o.kind, o.name)
 		case o.kind == kindVirtual:
-			err = errors.Join(err, e.addVirtual(o))
+			e.add(o, o.sql)
 		case whole:
 			e.add(o, o.sql)
 		default:
 			e.add(o, syntax.Scan(o.sql).String())
 		}
 	}
-	return err
+	return nil
 }
 
 // isWhole reports whether the share has every column of every table that can be replicated.
@@ -68,16 +69,10 @@ func (e *schemaExporter) isWhole() (bool, error) {
 	return true, nil
 }
 
-// addVirtual adds the shadow tables too if this program lacks the module that would create them.
-func (e *schemaExporter) addVirtual(o *schemaObject) error {
-	e.add(o, o.sql)
-	known, err := hasModule(e.schema.conn, o.virtual.Module)
-	if !known {
-		for _, shadow := range byName(e.schema.shadowsOf(o.name)) {
-			e.add(shadow, shadow.sql)
-		}
-	}
-	return err
+// lacksSource reports whether an object is an index that nothing in the share would fill.
+func (e *schemaExporter) lacksSource(o *schemaObject) bool {
+	x := e.schema.derived(o.name)
+	return x != nil && x.content == nil && !slices.ContainsFunc(x.feeders, e.staysInShare)
 }
 
 // staysInShare reports whether an object names only what is in the share. It goes by names, since SQL that calls the

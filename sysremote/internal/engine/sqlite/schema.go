@@ -42,6 +42,8 @@ type parsedSchema struct {
 	triggers  map[string][]*schemaObject
 	tables    map[string]*tableSchema
 	cascading map[string][]foreignKey
+	// derivedIndexes is what findDerived has found.
+	derivedIndexes map[string]*derivedIndex
 }
 
 // A nameSet holds names as SQL compares them.
@@ -80,6 +82,14 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 		ps.add(&schemaObject{kind: row[0].Bytes(), name: row[1].Bytes(), table: row[2].Bytes(), sql: row[3].Bytes(), age: age})
 	}
 	ps.markShadows()
+	if ps.isGeoPackage() {
+		if err := db.conn.DefineSpatialFunctions(); err != nil {
+			return nil, err
+		}
+	}
+	if err := ps.findDerived(); err != nil {
+		return nil, err
+	}
 	db.parsed = ps
 	return ps, nil
 }

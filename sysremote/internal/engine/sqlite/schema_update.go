@@ -48,6 +48,7 @@ func (f *schemaUpdater) run() error {
 		// A trigger that names what is about to go would make SQLite refuse a rename.
 		func() error { return f.dropOutdated(kindTrigger, kindView, kindVirtual) },
 		f.dropTables, f.renameTables,
+		func() error { return f.eachTable(f.remakeVirtual) },
 		func() error { return f.eachTable(f.renameColumns) },
 		// An index that has followed a rename need not be built again.
 		func() error { return f.dropOutdated(kindIndex) },
@@ -76,7 +77,7 @@ func (f *schemaUpdater) eachTable(do func(engine.AlteredTable) error) error {
 }
 
 // dropOutdated drops the objects that came from the consolidated site, and that it has dropped or changed.
-// A virtual table with content of its own stays, since nothing could fill it again.
+// A virtual table that is no derived index stays, since nothing could fill it again. So do the triggers of an index that only the application can keep.
 func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 	ps, err := f.db.loadSchema()
 	if err != nil {
@@ -87,12 +88,19 @@ func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 		for _, o := range ps.ofKind(kind) {
 			was, now := f.from.sql(kind, o.name), f.to.sql(kind, o.name)
 			outdated := was != "" && !syntax.Same(was, now) && !syntax.Same(o.sql, now)
-			if outdated && (kind != kindVirtual || isRebuildable(o.virtual)) {
+			if outdated && ps.canBeRemade(o) {
 				statements = append(statements, o.dropSQL())
 			}
 		}
 	}
 	return f.db.ddl.run(statements...)
+}
+
+func (ps *parsedSchema) canBeRemade(o *schemaObject) bool {
+	if o.kind == kindVirtual {
+		return !ps.isListed(o)
+	}
+	return !slices.ContainsFunc(o.trigger.Writes, func(name string) bool { return ps.derived(name) != nil && ps.derived(name).unfit != "" })
 }
 
 func (f *schemaUpdater) dropTables() error {
@@ -119,6 +127,9 @@ func (f *schemaUpdater) renameTables() error {
 }
 
 func (f *schemaUpdater) renameColumns(a engine.AlteredTable) error {
+	if a.Here.Virtual || f.to.sql(kindVirtual, a.Now.Name) != "" {
+		return nil
+	}
 	names := a.Renamed()
 	for _, name := range a.Removed() {
 		if temporary := removedName(a, name); temporary != name {

@@ -62,7 +62,7 @@ func (s schemaManager) Sequence(table *catalog.Table) (highest int64, movable bo
 
 // highestID returns the number that a table's next id will follow.
 func highestID(db *conn.Conn, s *tableSchema) (int64, error) {
-	highest, err := db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
+	highest, err := db.Int("SELECT " + s.rowid + " FROM " + s.orderedSQL() + " ORDER BY 1 DESC LIMIT 1")
 	if err != nil || !s.autoincrements {
 		return highest, err
 	}

@@ -21,6 +21,9 @@ type tableSchema struct {
 	// rowid is how SQL names the rowid. It is empty if there is none, or columns hide it.
 	rowid                string
 	strict, withoutRowid bool
+	// virtual is set for a virtual table, and ordered is then what orderedSQL returns.
+	virtual bool
+	ordered string
 	// autoincrements is set if the key has AUTOINCREMENT, and hasOnConflict if a constraint has ON CONFLICT.
 	autoincrements, hasOnConflict bool
 }
@@ -50,9 +53,12 @@ type indexTerm struct {
 
 var rowidNames = []string{"rowid", "_rowid_", "oid"}
 
-// table returns nil if there is no such ordinary table.
+// table returns nil if there is no such table, or it is a virtual one that the catalog does not list.
 func (ps *parsedSchema) table(name string) (*tableSchema, error) {
 	o := ps.find(name)
+	if o != nil && ps.isListed(o) {
+		return ps.virtualTable(o)
+	}
 	if o == nil || o.kind != kindTable && o.kind != kindShadow {
 		return nil, nil
 	}

@@ -24,6 +24,9 @@ func (db *database) begin(sql string) error {
 }
 
 func (db *database) Commit() error {
+	if err := db.stale.refillBeforeCommit(); err != nil {
+		return err
+	}
 	db.journals.removeUnused()
 	if _, err := db.conn.Exec("COMMIT"); err != nil {
 		return err
@@ -53,6 +56,7 @@ func (db *database) Snapshot() error {
 }
 
 func (db *database) Rollback() error {
+	db.stale.forget()
 	db.journals.removeUnused()
 	// The caches are dropped even if an error, such as a full disk, has rolled the transaction back already.
 	if db.altered {

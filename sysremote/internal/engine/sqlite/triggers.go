@@ -47,6 +47,9 @@ func (ps *parsedSchema) captureTriggers(table *catalog.Table) ([]engine.Object, 
 	if slices.Contains(r.stored, -1) {
 		return nil, nil
 	}
+	if s.virtual {
+		return []engine.Object{}, nil
+	}
 	children, err := ps.cascadingKeys()
 	if err != nil {
 		return nil, err

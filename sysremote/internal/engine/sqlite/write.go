@@ -22,7 +22,7 @@ func (w rowWriter) prepare() error {
 	if err := w.bind(); err != nil {
 		return err
 	}
-	return w.db.tempTriggers.ensure()
+	return w.db.tempTriggers.beforeWrite(w.table.Name)
 }
 
 // triggered reports whether a write to the table may fire a copy of a trigger.
@@ -39,7 +39,10 @@ func (w rowWriter) conflictClause() string {
 	return " OR FAIL"
 }
 
-func (w rowWriter) needsPrecheck() bool { return w.schema.hasOnConflict && w.triggered() }
+// needsPrecheck is also true of a virtual table, which does not say what kind of constraint a row breaks.
+func (w rowWriter) needsPrecheck() bool {
+	return w.schema.virtual || w.schema.hasOnConflict && w.triggered()
+}
 
 // precheck refuses a row that would set off an ON CONFLICT clause. old is the row that is being updated, or nil.
 func (w rowWriter) precheck(row, old change.Row) error {
@@ -61,7 +64,11 @@ func (w rowWriter) precheck(row, old change.Row) error {
 // exec runs a statement with the arguments in args.
 func (w rowWriter) exec(sql string) (int64, error) {
 	within := w.db.conn.InTransaction()
-	n, err := w.db.conn.Exec(sql, w.args...)
+	var n int64
+	err := w.db.stale.despite(w.table.Name, func() (err error) {
+		n, err = w.db.conn.Exec(sql, w.args...)
+		return err
+	})
 	return n, w.classify(err, within)
 }
 
@@ -80,9 +87,11 @@ func (w rowWriter) store(sql string) (int64, error) {
 func (w rowWriter) storeReturning(sql string) (change.Row, error) {
 	within := w.db.conn.InTransaction()
 	var written change.Row
-	err := w.db.conn.Query(sql+" RETURNING "+w.placeAndRow(), w.args, func(row change.Row) error {
-		written = slices.Clone(row)
-		return nil
+	err := w.db.stale.despite(w.table.Name, func() error {
+		return w.db.conn.Query(sql+" RETURNING "+w.placeAndRow(), w.args, func(row change.Row) error {
+			written = slices.Clone(row)
+			return nil
+		})
 	})
 	if err != nil || written == nil {
 		return nil, w.classify(err, within)

@@ -36,6 +36,8 @@ type Conn struct {
 	// The library holds the addresses of these two, and these fields keep them alive.
 	batch *rangeBatch
 	busy  *busyWait
+	// spatial is set once the ST_ functions are defined.
+	spatial bool
 }
 
 func init() { lib.PatchIssue199() }

@@ -120,6 +120,12 @@ func Refused(err error) *engine.ConstraintError {
 	return &engine.ConstraintError{Duplicate: slices.Contains(duplicates, e.code), Reason: e.Message}
 }
 
+// DamagedVirtualTable reports whether a module has found its own tables at odds with a write, while the file is sound.
+func DamagedVirtualTable(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.code == lib.SQLITE_CORRUPT_VTAB
+}
+
 // NeedsRecovery reports whether a read-only connection found the journal of a writer that died.
 func NeedsRecovery(err error) bool {
 	var e *Error

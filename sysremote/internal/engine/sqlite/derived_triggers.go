@@ -1,0 +1,101 @@
+package sqlite
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+)
+
+// suppliedTriggers returns the triggers that an index needs on apply and the application lacks, as when that writes the index itself.
+func (ps *parsedSchema) suppliedTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
+	if x.content != nil && x.content.kind == kindTable {
+		return ps.contentTriggers(x)
+	}
+	// An application that never updates a row needs no trigger for that. But a conflict turns its inserts into updates.
+	for _, feeder := range x.feeders {
+		removers := ps.triggersWriting(x, feeder.table, "delete")
+		if len(removers) == 0 || len(ps.triggersWriting(x, feeder.table, "update")) > 0 {
+			continue
+		}
+		changed := anyChanged(feeder.trigger.NewColumns())
+		onUpdate := func(timing string, o *schemaObject) *schemaObject {
+			when := changed + " AND (" + o.trigger.When().String() + ")"
+			return suppliedTrigger(o.table, timing+" UPDATE", when, ps.stepsTo(o.trigger, x.isNamed)...)
+		}
+		for _, o := range removers {
+			supplied = append(supplied, onUpdate("BEFORE", o))
+		}
+		supplied = append(supplied, onUpdate("AFTER", feeder))
+	}
+	return supplied, nil
+}
+
+// triggersWriting returns the application's triggers that write to an index at one event on a table.
+func (ps *parsedSchema) triggersWriting(x *derivedIndex, table, event string) []*schemaObject {
+	return filtered(ps.triggersOn(table), func(o *schemaObject) bool {
+		return o.trigger.Event == event && len(ps.stepsTo(o.trigger, x.isNamed)) > 0
+	})
+}
+
+// contentTriggers keeps a full-text index in step with its content table, at each event for which the application has no trigger.
+func (ps *parsedSchema) contentTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
+	columns, err := columnNames(ps.conn, x.name)
+	if err != nil {
+		return nil, err
+	}
+	table, index := x.content.name, syntax.Quote(x.name)
+	read := append([]string{cmp.Or(x.virtual.Options["content_rowid"], "rowid")}, columns...)
+	values := func(row string) string {
+		return commas(mapped(read, func(name string) string { return row + "." + syntax.Quote(name) }))
+	}
+	into := "rowid, " + commas(mapped(columns, syntax.Quote))
+	add := fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", index, into, values("new"))
+	remove := fmt.Sprintf("INSERT INTO %[1]s (%[1]s, %s) SELECT 'delete', %s", index, into, values("old"))
+	// To remove a row that the application has not indexed yet would damage the index.
+	if sizes := ps.find(x.name + "_docsize"); sizes != nil {
+		remove += fmt.Sprintf(" FROM %s WHERE id = old.%s", syntax.Quote(sizes.name), syntax.Quote(read[0]))
+	}
+	supply := func(event, when string, statements ...string) {
+		if len(ps.triggersWriting(x, table, event)) == 0 {
+			supplied = append(supplied, suppliedTrigger(table, "AFTER "+event, when, mapped(statements, syntax.NewStep)...))
+		}
+	}
+	supply("insert", "1", add)
+	supply("update", anyChanged(read), remove, add)
+	supply("delete", "1", remove)
+	return supplied, nil
+}
+
+func suppliedTrigger(table, timing, when string, steps ...syntax.Step) *schemaObject {
+	return &schemaObject{kind: kindTrigger, table: table, trigger: syntax.NewTrigger(timing, when, steps)}
+}
+
+// anyChanged returns the condition that an update has changed one of the columns.
+func anyChanged(columns []string) string {
+	terms := mapped(columns, func(name string) string {
+		return fmt.Sprintf("old.%[1]s IS NOT new.%[1]s COLLATE BINARY", syntax.Quote(name))
+	})
+	return "(" + strings.Join(append(terms, "0"), " OR ") + ")"
+}
+
+// viewSources returns the tables behind the content of an index that no trigger keeps, if that content is a view.
+// Which of the view's rows a write changes cannot be told, so such an index is filled anew.
+func (ps *parsedSchema) viewSources(x *derivedIndex) nameSet {
+	sources := nameSet{}
+	if x.content == nil || x.content.kind != kindView || len(x.feeders) > 0 {
+		return sources
+	}
+	for queue := []*schemaObject{x.content}; len(queue) > 0; queue = queue[1:] {
+		for _, o := range slices.Concat(ps.ofKind(kindTable), ps.ofKind(kindView)) {
+			if !sources.has(o.name) && queue[0].mentions(o.name) {
+				if sources.add(o.name); o.kind == kindView {
+					queue = append(queue, o)
+				}
+			}
+		}
+	}
+	return sources
+}
