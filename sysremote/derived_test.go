@@ -73,7 +73,7 @@ func TestAFullTextIndexHasOnlyTheWordsOfItsShare(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
 			hq, shop := n.pair(notesTable+index.schema+"INSERT INTO note(id, body, region) VALUES(1, 'herring', 1), (2, 'zzsecret', 2)"+index.refresh,
-				"ALTER PUBLICATION everything ADD TABLE note WHERE region = 1")
+				"ALTER PUBLICATION everything ALTER TABLE note WHERE region = 1")
 			shop.finds("herring OR zzsecret", "1")
 			n.equal(strings.Contains(string(shop.file()), "zzsecret"), false)
 			hq.write("INSERT INTO note(id, body, region) VALUES(3, 'herring', 1); UPDATE note SET region = 2 WHERE id = 1" + index.refresh)
@@ -122,13 +122,15 @@ func TestAnIndexOfTwoTablesIsFilledFromBoth(t *testing.T) {
 
 func TestAStaleIndexIsFilledAnew(t *testing.T) {
 	for _, name := range []string{"content and triggers", "contentless"} {
-		n := newNet(t)
-		hq, shop := n.pair(notesTable + keptIndexes[name].schema + "INSERT INTO note(id, body) VALUES(1, 'herring'), (2, 'cod')")
-		hq.write("INSERT INTO search(search) VALUES('delete-all')")
-		shop.write("DELETE FROM note WHERE id = 1; INSERT INTO note(id, body) VALUES(3, 'cod')")
-		n.settle()
-		hq.finds("herring OR cod", "2 3")
-		n.equal(hq.lost(), "")
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(notesTable + keptIndexes[name].schema + "INSERT INTO note(id, body) VALUES(1, 'herring'), (2, 'cod')")
+			hq.write("INSERT INTO search(search) VALUES('delete-all')")
+			shop.write("DELETE FROM note WHERE id = 1; INSERT INTO note(id, body) VALUES(3, 'cod')")
+			n.settle()
+			hq.finds("herring OR cod", "2 3")
+			n.equal(hq.lost(), "")
+		})
 	}
 }
 

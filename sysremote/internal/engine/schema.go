@@ -18,7 +18,7 @@ type Schema interface {
 	// Describe returns the application's tables, without ids or any of the site's own fields.
 	Describe() ([]*catalog.Table, error)
 	// Caveats lists, a sentence each, what would not be replicated if these tables were
-	// captured: virtual tables, triggers that cannot run on apply, writes that no trigger sees.
+	// captured: triggers that cannot run on apply, writes that no trigger sees.
 	Caveats(captured []*catalog.Table) ([]string, error)
 	// Export returns what makes these tables at a remote. Each may lack some of its
 	// columns here, and whatever names a missing column or table is left out. Rows are

@@ -72,6 +72,10 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 	if db.parsed != nil {
 		return db.parsed, nil
 	}
+	// A copy of a trigger may name what is gone, and no write to its table would then compile.
+	if err := db.tempTriggers.dropAll(); err != nil {
+		return nil, err
+	}
 	rows, err := db.conn.All(listObjects)
 	if err != nil {
 		return nil, err
