@@ -109,7 +109,7 @@ func TestANewOrChangedIndexIsFilledAtRemotes(t *testing.T) {
 
 func TestAnIndexOfTwoTablesIsFilledFromBoth(t *testing.T) {
 	n := newNet(t)
-	hq := n.top(plain+notesTable+`CREATE TABLE tag(note, word); CREATE VIRTUAL TABLE search USING fts5(body);
+	hq := n.top("CREATE TABLE tag(note, word);"+plain+notesTable+`CREATE VIRTUAL TABLE search USING fts5(body);
 		CREATE TRIGGER tagged AFTER INSERT ON tag BEGIN UPDATE search SET body = body || ' ' || new.word WHERE rowid = new.note; END;
 		CREATE TRIGGER added AFTER INSERT ON note WHEN new.region IS NULL BEGIN `+addEntry+` END;
 		INSERT INTO note(id, body, region) VALUES(1, 'herring', NULL), (2, 'herring', 'draft'); INSERT INTO tag VALUES(1, 'fish')`,
@@ -118,6 +118,17 @@ func TestAnIndexOfTwoTablesIsFilledFromBoth(t *testing.T) {
 		s.finds("herring", "1")
 		s.finds("fish", "1")
 	}
+}
+
+func TestAnIndexArrivesThoughItsTriggersWriteAnExcludedTable(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(notesTable+"CREATE TABLE trail(id); CREATE VIRTUAL TABLE search USING fts5(body);"+
+		noteTriggers("INSERT INTO trail VALUES(new.id);"+addEntry, deleteEntry)+"INSERT INTO note(body) VALUES('herring')",
+		sysremote.Setup{Exclude: []string{"trail"}})
+	shop := hq.extract("shop")
+	shop.write("INSERT INTO note(body) VALUES('cod'); UPDATE note SET body = 'herring' WHERE id = 2")
+	shop.finds("herring", "1 2")
+	shop.has("sqlite_master WHERE sql LIKE '%trail%'", "")
 }
 
 func TestAStaleIndexIsFilledAnew(t *testing.T) {

@@ -17,3 +17,20 @@ func (c *Catalog) mayIndex(p *Publication, t *Table) (tables []*Table) {
 func (c *Catalog) AwaitsUpgrades(t *Table) bool {
 	return t.Virtual && !t.Inherited && !c.VirtualTables && slices.ContainsFunc(c.Peers, func(p *Peer) bool { return !p.Consolidated })
 }
+
+// Unkept reports whether p's ALL TABLES is meant to take in a virtual table that can be neither replicated nor kept up to date.
+func (p *Publication) Unkept(t *Table) bool {
+	return t.Virtual && t.Unfit != "" && t.Unfit != Gone && p.covers(t)
+}
+
+// CopiedOnly returns the virtual tables that an earlier release copied to remotes without replicating them.
+// They stay part of a whole share until a person decides, since a remote would otherwise drop their triggers.
+func (c *Catalog) CopiedOnly() (tables []*Table) {
+	for _, t := range c.Tables {
+		undecided := func(p *Publication) bool { return p.covers(t) && !p.Names(t) }
+		if t.Unfit != Gone && c.AwaitsUpgrades(t) && slices.ContainsFunc(c.Publications, undecided) {
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}

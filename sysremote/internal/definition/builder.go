@@ -61,6 +61,9 @@ func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err err
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
+		for _, t := range b.plan.Catalog().CopiedOnly() {
+			tables = append(slices.Clip(tables), &catalog.Table{Name: t.Name})
+		}
 		dump, err = b.db.Schema().Export(tables)
 		b.dumps[ids.Encode()] = dump
 	}

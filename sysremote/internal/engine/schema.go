@@ -22,7 +22,8 @@ type Schema interface {
 	Caveats(captured []*catalog.Table) ([]string, error)
 	// Export returns what makes these tables at a remote. Each may lack some of its
 	// columns here, and whatever names a missing column or table is left out. Rows are
-	// not part of it, and the same schema always gives the same result.
+	// not part of it, and the same schema always gives the same result. A table without columns
+	// is a virtual one that is not replicated, and that a remote gets only along with all other tables.
 	Export(tables []*catalog.Table) (SchemaDump, error)
 	// RefineTypes returns an exported dump whose portable types keep all that some of its tables
 	// really hold. It may read all their rows, and is needed only if another engine may build them.

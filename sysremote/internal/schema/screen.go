@@ -92,10 +92,15 @@ func (d *Drift) withhold(was *catalog.Table) {
 	d.Tables = append(d.Tables, engine.Drift{Table: was, Now: &now, Withhold: true})
 }
 
-// Question asks what is to become of a table that ALL TABLES passes by for its origins. It is empty for any other table.
+// Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a virtual
+// table that cannot be kept. It is empty for any other table.
 func Question(c *catalog.Catalog, t *catalog.Table) string {
 	var origins, publish, leaveOut []string
 	for _, p := range c.Publications {
+		if p.Unkept(t) {
+			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Drop it, or accept that "+
+				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;", t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))
+		}
 		doubts := c.Doubts(p, t)
 		if doubts == nil || t.Screening == catalog.AwaitsLoad {
 			continue

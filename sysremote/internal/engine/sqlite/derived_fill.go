@@ -95,7 +95,8 @@ func (s *staleIndexes) fill(ps *parsedSchema, x *derivedIndex) error {
 		return fmt.Sprintf("INSERT INTO main.%[1]s (%[1]s) VALUES ('%s')", syntax.Quote(x.name), word)
 	}
 	// The application's triggers come first, since they may index only some rows, or other text than the table's.
-	triggers := x.feeders
+	triggers := slices.Clone(x.feeders)
+	slices.SortStableFunc(triggers, func(a, b *schemaObject) int { return ps.find(a.table).age - ps.find(b.table).age })
 	if x.content != nil {
 		if triggers = filtered(triggers, func(o *schemaObject) bool { return x.content.isNamed(o.table) }); len(triggers) == 0 {
 			return s.db.conn.Run(command("rebuild"))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -81,11 +82,43 @@ func anyChanged(columns []string) string {
 	return "(" + strings.Join(append(terms, "0"), " OR ") + ")"
 }
 
+// outdatedBy returns the tables to which a write has an index filled anew, rather than kept row by row.
+func (ps *parsedSchema) outdatedBy(x *derivedIndex) (nameSet, error) {
+	if len(x.feeders) == 0 {
+		return ps.viewSources(x), nil
+	}
+	// A first load comes table by table, so an entry that is made of several tables' rows would miss those that come later.
+	if !ps.spansTables(x) {
+		return nil, nil
+	}
+	tables := nameSet{}
+	for _, name := range append(mapped(x.feeders, func(o *schemaObject) string { return o.table }), x.name) {
+		row, err := ps.conn.First("SELECT 1 FROM main." + syntax.Quote(name))
+		if _, unreadable := conn.Rejected(err); row != nil || err != nil && !unreadable {
+			return nil, err
+		}
+		tables.add(name)
+	}
+	return tables, nil
+}
+
+// spansTables reports whether the triggers that write an index read or are on more than one table.
+func (ps *parsedSchema) spansTables(x *derivedIndex) bool {
+	isAnother := func(name string) bool {
+		o := ps.find(name)
+		return o != nil && (o.kind == kindTable || o.kind == kindView) && !o.isNamed(x.feeders[0].table)
+	}
+	return slices.ContainsFunc(ps.objects, func(o *schemaObject) bool {
+		return slices.ContainsFunc(o.trigger.Writes, x.isNamed) &&
+			slices.ContainsFunc(syntax.Scan(o.sql), func(t syntax.Token) bool { return t.IsName() && isAnother(t.Name()) })
+	})
+}
+
 // viewSources returns the tables behind the content of an index that no trigger keeps, if that content is a view.
 // Which of the view's rows a write changes cannot be told, so such an index is filled anew.
 func (ps *parsedSchema) viewSources(x *derivedIndex) nameSet {
 	sources := nameSet{}
-	if x.content == nil || x.content.kind != kindView || len(x.feeders) > 0 {
+	if x.content == nil || x.content.kind != kindView {
 		return sources
 	}
 	for queue := []*schemaObject{x.content}; len(queue) > 0; queue = queue[1:] {

@@ -1,8 +1,10 @@
 package sqlite
 
 import (
+	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
@@ -14,7 +16,9 @@ func (e *schemaExporter) addDependants() error {
 	if err != nil {
 		return err
 	}
-	virtuals := filtered(e.schema.ofKind(kindVirtual), func(o *schemaObject) bool { return !e.schema.isListed(o) })
+	virtuals := filtered(e.schema.ofKind(kindVirtual), func(o *schemaObject) bool {
+		return !e.schema.isListed(o) || whole && e.copiedOnly.has(o.name) && !e.exported.has(o.name)
+	})
 	candidates := byName(slices.Concat(virtuals, e.schema.ofKind(kindView)))
 	for _, o := range candidates {
 		// The arguments of an unknown module may name anything.
@@ -32,21 +36,23 @@ func (e *schemaExporter) addDependants() error {
 			}
 		}
 	}
-	// Triggers keep their order, which is the one that they fire in.
-	for _, o := range append(candidates, e.schema.ofKind(kindTrigger)...) {
+	// A table's triggers keep their order, which is the one that they fire in.
+	triggers := mapped(e.schema.ofKind(kindTrigger), e.cutToShare)
+	slices.SortStableFunc(triggers, func(a, b *schemaObject) int { return strings.Compare(catalog.Fold(a.table), catalog.Fold(b.table)) })
+	for _, o := range append(candidates, triggers...) {
 		switch {
 		case o.kind == kindTrigger && !e.exported.has(o.table):
 		case o.kind == kindTrigger && !e.staysInShare(o), o.kind != kindTrigger && !e.exported.has(o.name):
 			e.leaveOut("The %s %s is left out: it may need something outside the share.", o.kind, o.name)
 		case o.kind == kindVirtual:
-			e.add(o, o.sql)
+			err = errors.Join(err, e.addVirtual(o))
 		case whole:
 			e.add(o, o.sql)
 		default:
 			e.add(o, syntax.Scan(o.sql).String())
 		}
 	}
-	return nil
+	return err
 }
 
 // isWhole reports whether the share has every column of every table that can be replicated.
@@ -69,10 +75,50 @@ func (e *schemaExporter) isWhole() (bool, error) {
 	return true, nil
 }
 
+// addVirtual adds the shadow tables too if this program lacks the module that would create them.
+func (e *schemaExporter) addVirtual(o *schemaObject) error {
+	e.add(o, o.sql)
+	known, err := hasModule(e.schema.conn, o.virtual.Module)
+	if !known {
+		for _, shadow := range byName(e.schema.shadowsOf(o.name)) {
+			e.add(shadow, shadow.sql)
+		}
+	}
+	return err
+}
+
 // lacksSource reports whether an object is an index that nothing in the share would fill.
 func (e *schemaExporter) lacksSource(o *schemaObject) bool {
 	x := e.schema.derived(o.name)
-	return x != nil && x.content == nil && !slices.ContainsFunc(x.feeders, e.staysInShare)
+	return x != nil && x.content == nil && !slices.ContainsFunc(mapped(x.feeders, e.cutToShare), func(o *schemaObject) bool {
+		return e.staysInShare(o) && len(e.schema.stepsTo(o.trigger, x.isNamed)) > 0
+	})
+}
+
+// cutToShare returns a trigger that keeps an index of the share without its other statements that need something outside.
+// Any other trigger it returns as it is.
+func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
+	with := func(steps ...syntax.Step) *schemaObject {
+		cut := *o
+		cut.sql, cut.trigger = syntax.WithSteps(o.sql, steps), o.trigger.With(steps)
+		return &cut
+	}
+	isIndex := func(name string) bool { return e.schema.derived(name) != nil && e.exported.has(name) }
+	if len(e.schema.stepsTo(o.trigger, isIndex)) == 0 || e.staysInShare(o) {
+		return o
+	}
+	// An index needs all of its statements or none.
+	lacking := nameSet{}
+	steps := filtered(o.trigger.Steps(), func(step syntax.Step) bool {
+		stays := e.staysInShare(with(step))
+		lacking[catalog.Fold(step.Target)] = lacking.has(step.Target) || !stays
+		return stays
+	})
+	steps = filtered(steps, func(step syntax.Step) bool { return !isIndex(step.Target) || !lacking.has(step.Target) })
+	if cut := with(steps...); len(e.schema.stepsTo(cut.trigger, isIndex)) > 0 {
+		return cut
+	}
+	return o
 }
 
 // staysInShare reports whether an object names only what is in the share. It goes by names, since SQL that calls the

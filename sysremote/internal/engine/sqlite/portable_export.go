@@ -20,7 +20,7 @@ func (e *schemaExporter) addPortable() error {
 			err = e.portableTable(o)
 		case o.Kind == kindIndex:
 			err = e.portableIndex(o)
-		default:
+		case o.Kind != kindShadow:
 			e.dump.Portable.Lack("The %s %s", o.Kind, o.Name)
 		}
 		if err != nil {

@@ -100,7 +100,11 @@ func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
 			return nil, err
 		}
 		triggers = append(triggers, supplied...)
-		for table := range ps.viewSources(x) {
+		tables, err := ps.outdatedBy(x)
+		if err != nil {
+			return nil, err
+		}
+		for table := range tables {
 			t.outdates[table] = append(t.outdates[table], x.name)
 		}
 	}

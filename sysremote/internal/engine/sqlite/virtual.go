@@ -53,7 +53,7 @@ func hasModule(db *conn.Conn, name string) (bool, error) {
 	return row != nil, err
 }
 
-// CopyExtras copies the indexes that triggers keep as they are, with whatever else the application has written to them.
+// CopyExtras copies shadow tables as they are, which needs no module and keeps whatever the application itself has written there.
 func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 	target, ok := to.(*database)
 	if !ok {
@@ -67,8 +67,11 @@ func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 		return err
 	}
 	for _, o := range dump.Objects {
-		// A GeoPackage's index holds nothing but what its triggers give it, and an earlier release has left gaps in it.
-		if x := ps.derived(o.Name); o.Kind != kindVirtual || x == nil || x.content != nil || ps.isGeoPackage() || !target.building.made.has(o.Name) {
+		if o.Kind != kindVirtual || isReplicated(o) || !target.building.made.has(o.Name) {
+			continue
+		}
+		// These hold nothing but what their tables give them, and an earlier release may have left gaps in them.
+		if x := ps.derived(o.Name); x != nil && x.unfit == "" && (x.content != nil || ps.isGeoPackage()) {
 			continue
 		}
 		for _, shadow := range ps.shadowsOf(o.Name) {

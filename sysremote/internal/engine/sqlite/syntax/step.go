@@ -94,6 +94,16 @@ func (t Trigger) With(steps []Step) Trigger {
 	return NewTrigger(t.timing.String(), t.When().String(), steps)
 }
 
+// WithSteps returns the SQL of a trigger with other statements.
+func WithSteps(sql string, steps []Step) string {
+	all, t := Scan(sql), ParseTrigger(sql)
+	sql = all[:len(all)-len(t.body)+t.begin()].String() + " BEGIN "
+	for _, s := range steps {
+		sql += s.Tokens.String() + "; "
+	}
+	return sql + "END"
+}
+
 // NewStep takes one statement apart.
 func NewStep(sql string) Step { return parseStep(Scan(sql)) }
 
