@@ -168,7 +168,7 @@ func TestWhatARemoteHasAddedSurvives(t *testing.T) {
 		CREATE TABLE audit(a); CREATE TRIGGER watch AFTER UPDATE OF a ON t BEGIN INSERT INTO audit VALUES(new.a); END`)
 	hq.write("ALTER TABLE t RENAME a TO c")
 	n.settle()
-	hq.write(rebuilt("c TEXT NOT NULL, id INTEGER PRIMARY KEY", "replace(c, '2', 'two'), id"))
+	hq.write(rebuilt("c TEXT NOT NULL, id INTEGER PRIMARY KEY, b", "replace(c, '2', 'two'), id, b"))
 	n.settle()
 	shop.has("notes", "a1 n1; atwo n2")
 	shop.has("audit", "atwo")
@@ -327,13 +327,13 @@ func TestWritesThatARemoteMissedAreFound(t *testing.T) {
 	for name, c := range map[string]struct{ schema, above, below, rows, lost string }{
 		"insert, update and delete": {
 			twoRows, "INSERT INTO t VALUES(4, 4, 4)", "INSERT INTO t VALUES(3, 3, 3); UPDATE t SET b = 'unseen' WHERE id = 1; DELETE FROM t WHERE id = 2",
-			"1 a1 unseen; 3 3 3; 4 4 4", "conflict from hq: b = 'b1'; conflict from hq: id = 2, a = 'a2', b = 'b2'",
+			"1 a1 unseen; 3 3 3; 4 4 4", "",
 		},
 		"row changed at both": {
 			twoRows, "UPDATE t SET a = 'hq' WHERE id = 1", "UPDATE t SET a = 'unseen' WHERE id = 1", "1 hq b1; 2 a2 b2", "conflict from shop: a = 'unseen'",
 		},
 		"rebuilt above meanwhile": {
-			twoRows, rebuilt("id INTEGER PRIMARY KEY, a, b", "*") + "DELETE FROM t WHERE id = 2", "SELECT 1", "1 a1 b1", "conflict from shop: id = 2, a = 'a2', b = 'b2'",
+			twoRows, rebuilt("id INTEGER PRIMARY KEY, a, b", "*") + "DELETE FROM t WHERE id = 2", "SELECT 1", "1 a1 b1", "",
 		},
 		"equal rows": {
 			"CREATE TABLE t(a); INSERT INTO t VALUES(1), (1), (2)", "SELECT 1", "DELETE FROM t WHERE rowid = 1; INSERT INTO t VALUES(2)", "1; 2; 2", "conflict from hq: a = 1",

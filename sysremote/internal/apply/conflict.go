@@ -63,6 +63,11 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 			r.set[i], _, _ = s.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
 			continue
 		}
+		if !old.Present() {
+			r.set[i] = local
+			r.remoteLost.add(len(stored), i, remote, "no trigger saw the remote's write, so the consolidated site's value wins")
+			continue
+		}
 		rule := s.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)
 		if rule.Method == catalog.BySum {
 			if total, ok := addDifference(t.Columns[i], local, old, remote); ok {

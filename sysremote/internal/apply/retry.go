@@ -58,6 +58,7 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 	resolved := resolution{set: c.New}
 	if e.Kind == store.Held && e.Site != s.siteName() {
 		// A remote's held update has not been through the conflict rules yet.
+		c.Old = stored.With(c.Old)
 		if resolved, err = s.resolveUpdate(t, c, stored); err != nil {
 			return nil, nil, err
 		}

@@ -7,6 +7,8 @@ package schema
 import (
 	"context"
 
+	"example.org/dbremote/sysremote/internal/route"
+
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/site"
 )
@@ -47,8 +49,18 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	}
 	// What a local migration writes is not sent. Once it was broken off, that cannot be told from the application's writes.
 	unsent := c.endsMigration && running != nil && running.Local
-	done, err = tx.LogCaptured(site.CaptureOptions{Unreadable: drift.unreadable(), Withhold: drift.withholds(), Discard: unsent})
-	if err != nil || !done {
+	found := newFindings(tx)
+	options := site.CaptureOptions{Unreadable: drift.unreadable(), Withhold: drift.withholds(), Discard: unsent}
+	if !drift.Changed {
+		// A missed write goes with the captured ones, since they may depend on it.
+		options.Finish = func(log *route.LogWriter) error {
+			if err := found.audit(); err != nil {
+				return err
+			}
+			return found.log(log)
+		}
+	}
+	if done, err = tx.LogCaptured(options); err != nil || !done {
 		return false, err
 	}
 	if tx.Captured.Any && tx.DB.Facts().LogCapture {
@@ -59,16 +71,29 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 			drift = again
 		}
 	}
-	switch {
-	case drift.Changed && drift.Obstacle == nil:
-		return true, Sync(tx, drift, SyncOptions{Unsent: unsent})
-	case !drift.Changed && tx.Captured.Any:
-		if err := globalkey.WarnOfOverruns(tx); err != nil {
+	if drift.Changed {
+		if drift.Obstacle != nil {
+			return true, nil
+		}
+		if err := Sync(tx, drift, SyncOptions{Unsent: unsent}); err != nil {
 			return false, err
 		}
-		return true, globalkey.Advance(tx)
 	}
-	return true, nil
+	if drift.Changed || !tx.Captured.Any {
+		if err := found.audit(); err != nil {
+			return false, err
+		}
+		if err := found.logAlone(); err != nil {
+			return false, err
+		}
+	}
+	if err := found.resend(); err != nil || !found.any() && (drift.Changed || !tx.Captured.Any) {
+		return true, err
+	}
+	if err := globalkey.WarnOfOverruns(tx); err != nil {
+		return false, err
+	}
+	return true, globalkey.Advance(tx)
 }
 
 // Behind reports, without the write lock, whether catching up may have anything to do.
@@ -82,6 +107,9 @@ func Behind(s *site.Site) (bool, error) {
 			return err == nil && drift.Obstacle == nil, err
 		}
 		waiting, err := tx.DB.Capture().Waiting()
+		if auditor := auditorOf(tx.DB); err == nil && waiting == 0 && auditor != nil {
+			return auditor.AuditDue()
+		}
 		return waiting > 0, err
 	})
 }

@@ -76,5 +76,24 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {
 		return err
 	}
+	if err := trackTables(tx, c); err != nil {
+		return err
+	}
 	return tx.DB.Schema().Mark(c.Tables, provenance.Traced(c))
+}
+
+// trackTables has a digest kept of each captured table. One that is left from an earlier site in this database is made anew.
+func trackTables(tx *site.Tx, c *catalog.Catalog) error {
+	auditor := auditorOf(tx.DB)
+	if auditor == nil {
+		return nil
+	}
+	for _, t := range c.Tables {
+		if tx.Plan == nil || tx.Plan.Describe(t.ID) == nil {
+			if err := auditor.Forget(t.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return auditor.Track()
 }

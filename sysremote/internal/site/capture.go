@@ -2,6 +2,7 @@ package site
 
 import (
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -19,6 +20,8 @@ type CaptureOptions struct {
 	Unreadable []change.TableID
 	// Withhold keeps the changes for [Captured.DrainWithheld], and Discard drops them.
 	Withhold, Discard bool
+	// Finish, if set, may add to the last transaction. It is called only if any change was captured.
+	Finish func(*route.LogWriter) error
 }
 
 // progressEvery is how many changes are logged between two looks at the clock.
@@ -60,6 +63,11 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	}
 	if !done {
 		return false, log.Pause(position)
+	}
+	if o.Finish != nil {
+		if err := o.Finish(log); err != nil {
+			return false, err
+		}
 	}
 	if err := log.Close(); err != nil {
 		return false, err

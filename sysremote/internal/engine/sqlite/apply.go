@@ -84,19 +84,48 @@ func (w rowWriter) applyOne(c *change.Change) (ok bool, err error) {
 // apply takes the changes at the start that can share a statement. It returns their number, and how many of them it made.
 func (b *batchWriter) apply(changes []change.Change) (size, made int, err error) {
 	within := b.db.conn.InTransaction()
+	tracker, err := b.tracker()
+	if err != nil {
+		return 0, 0, err
+	}
 	var n int64
 	switch op := changes[0].Op; {
 	case b.writer.finder.indexed(), b.hashesChildren():
 	case op == change.Insert:
 		size, n, err = b.insert(changes)
 	case (op == change.Update || op == change.Delete) && b.keyIsRowid():
-		size, n, err = b.writeRange(changes)
+		size, n, err = b.writeRange(changes, tracker)
 	}
 	if _, refused := errors.AsType[*engine.ConstraintError](b.writer.classify(err, within)); refused {
 		// OR FAIL keeps and counts the rows before a broken constraint. Other errors undo them all, and count none.
 		n, err = b.db.conn.Changes(), nil
 	}
+	if err == nil && changes[0].Op == change.Insert {
+		err = b.trackInserts(changes[:n], tracker)
+	} else if err == nil {
+		err = tracker.made(n, changes[0].Op)
+	}
 	return max(size, 1), int(n), err
+}
+
+func (b *batchWriter) trackInserts(made []change.Change, tracker *writeTracker) error {
+	if tracker == nil || len(made) == 0 {
+		return nil
+	}
+	_, given := b.writer.hiddenRowid(&made[0])
+	first := b.db.conn.LastRowid() - int64(len(made)-1)
+	for i := range made {
+		rowid := first + int64(i)
+		if alias := slices.Index(b.stored, b.schema.rowidAlias); alias >= 0 && made[i].New[alias].Present() {
+			rowid = made[i].New[alias].Int()
+		} else if given {
+			rowid, _ = made[i].Rowid()
+		}
+		if err := tracker.inserted(made[i].New, rowid); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *batchWriter) insert(changes []change.Change) (size int, made int64, err error) {
@@ -190,7 +219,7 @@ func (b *batchWriter) addArgs(row, like change.Row, omitted int) bool {
 }
 
 // writeRange batches updates of the same columns, or deletes, whose rowids ascend with small gaps.
-func (b *batchWriter) writeRange(changes []change.Change) (size int, made int64, err error) {
+func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker) (size int, made int64, err error) {
 	first, key := &changes[0], b.table.Key[0]
 	b.args, b.rowids = b.args[:0], b.rowids[:0]
 	for ; size < min(rangeRows, len(changes)) && len(b.args) < rangeRows*minBatch; size++ {
@@ -209,6 +238,9 @@ func (b *batchWriter) writeRange(changes []change.Change) (size int, made int64,
 	}
 	if size < minBatch || first.Op == change.Update && len(b.args) == 0 {
 		return size, 0, nil
+	}
+	if err := tracker.expectRange(changes, b.rowids); err != nil {
+		return size, 0, err
 	}
 	if made, err = b.db.conn.ExecRange(b.rangeSQL(first), b.rowids, b.args); first.Op == change.Delete && err == nil {
 		made = int64(size)

@@ -72,6 +72,13 @@ func (c *capture) Check() ([]engine.Drift, error) {
 		if err != nil {
 			return nil, err
 		}
+		if drift.Withhold {
+			// A digest notices which changes are out of order.
+			tracked, err := c.db.digests.of(table.ID)
+			if drift.Withhold = tracked == nil; err != nil {
+				return nil, err
+			}
+		}
 		if !drift.Same() || drift.Doubt != "" {
 			drifts = append(drifts, drift)
 		}

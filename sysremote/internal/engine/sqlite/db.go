@@ -30,6 +30,8 @@ type database struct {
 	name, file   string
 	options      Options
 	capture      capture
+	digests      digests
+	auditor      auditor
 	tempTriggers tempTriggers
 	stale        staleIndexes
 	scratch      scratch
@@ -58,6 +60,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	db := &database{name: path, file: file, options: o}
 	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
 	db.stale.db = db
+	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
 			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
@@ -198,6 +201,7 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
 	_ engine.ControlHider       = (*database)(nil)
+	_ engine.Auditor            = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )
 

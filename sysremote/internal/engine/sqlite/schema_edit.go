@@ -47,6 +47,9 @@ func (e schemaEditor) try(sql string) error {
 // withSavepoint rolls back work that fails. If needsUndo is given, it does so only if that returns true.
 func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) error {
 	const savepoint = prefix + "attempt"
+	if err := e.db.digests.flush(); err != nil {
+		return err
+	}
 	err := e.db.conn.Run("SAVEPOINT " + savepoint)
 	if err != nil {
 		return err
@@ -57,6 +60,7 @@ func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) er
 	}
 	if failure != nil && (needsUndo == nil || needsUndo()) {
 		e.db.scratch.markIndexesPartial()
+		e.db.digests.discard()
 		err = e.run("ROLLBACK TO " + savepoint)
 	}
 	return cmp.Or(err, e.db.conn.Run("RELEASE "+savepoint), failure)

@@ -38,8 +38,25 @@ func (b objectSQL) sql(kind, name string) string { return b[[2]string{kind, cata
 func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
 	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != engineName}
 	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), a.Tables
+	for _, t := range a.Tables {
+		if err := s.retireDigest(t); err != nil {
+			return nil, err
+		}
+	}
 	err = s.db.ddl.withSavepoint(f.run, nil)
 	return f.leftOut, err
+}
+
+// retireDigest drops the digest of a table whose rows are about to be rewritten, once that is known to have all writes.
+func (s schemaManager) retireDigest(t engine.AlteredTable) error {
+	sameValues := func(a, b catalog.Column) bool { return a.ID == b.ID && a.Type == b.Type && a.Collation == b.Collation }
+	if t.Now != nil && slices.Equal(t.Was.Key, t.Now.Key) && slices.EqualFunc(t.Was.Columns, t.Now.Columns, sameValues) {
+		return nil
+	}
+	if err := s.db.auditor.verify(t.Here.ID); err != nil {
+		return err
+	}
+	return s.db.digests.drop(t.Here.ID)
 }
 
 func (f *schemaUpdater) run() error {

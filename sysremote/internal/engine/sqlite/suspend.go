@@ -12,7 +12,14 @@ import (
 // SQLite rewrites a renamed column and does not refuse to drop one. The text is its name's suffix in users' files.
 const placeholderSuffix = "witness"
 
-func (c *capture) Suspend() error { return c.suspend(func(string) bool { return true }) }
+func (c *capture) Suspend() error {
+	for _, table := range c.tables {
+		if err := c.db.auditor.verify(table.ID); err != nil {
+			return err
+		}
+	}
+	return c.suspend(func(string) bool { return true })
+}
 
 // suspend replaces the capture triggers with a placeholder on the tables that it picks by their current names.
 func (c *capture) suspend(picks func(table string) bool) error {

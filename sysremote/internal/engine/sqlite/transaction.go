@@ -27,10 +27,15 @@ func (db *database) Commit() error {
 	if err := db.stale.refillBeforeCommit(); err != nil {
 		return err
 	}
+	if err := db.digests.release(); err != nil {
+		return err
+	}
 	db.journals.removeUnused()
 	if _, err := db.conn.Exec("COMMIT"); err != nil {
 		return err
 	}
+	db.digests.discard()
+	db.auditor.endTransaction(true)
 	if db.writing {
 		db.journals.committed()
 	}
@@ -58,6 +63,9 @@ func (db *database) Snapshot() error {
 func (db *database) Rollback() error {
 	db.stale.forget()
 	db.journals.removeUnused()
+	db.digests.discard()
+	db.auditor.endTransaction(false)
+	db.capture.reader = nil
 	// The caches are dropped even if an error, such as a full disk, has rolled the transaction back already.
 	if db.altered {
 		db.forgetSchema()

@@ -175,14 +175,49 @@ func (w rowWriter) insert(c *change.Change) error {
 	if _, err := w.store(w.insertSQL(c.New, 1, withRowid)); err != nil {
 		return err
 	}
-	return w.finder.addToIndexes(w.db.conn.LastRowid())
+	rowid = w.db.conn.LastRowid()
+	if err := w.trackInsert(c.New, rowid); err != nil {
+		return err
+	}
+	return w.finder.addToIndexes(rowid)
+}
+
+func (w rowWriter) trackInsert(row change.Row, rowid int64) error {
+	tracker, err := w.tracker()
+	if err != nil {
+		return err
+	}
+	return tracker.inserted(row, rowid)
+}
+
+// tracked calls write, which gives the values of set to the row that locate has found or, if set is nil, deletes it.
+func (w rowWriter) tracked(where string, set change.Row, write func() (int64, error)) (int64, error) {
+	tracker, err := w.tracker()
+	if err == nil {
+		err = tracker.expect(where, w.args[len(appendPresent(nil, set)):], set)
+	}
+	if err != nil {
+		return 0, err
+	}
+	n, err := write()
+	if err != nil {
+		return 0, err
+	}
+	if set == nil {
+		return n, tracker.made(n, change.Delete)
+	}
+	return n, tracker.made(n, change.Update)
 }
 
 func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 	if err := w.prepareInsert(row); err != nil {
 		return nil, err
 	}
-	return w.storeReturning(w.insertSQL(row, 1, false))
+	stored, err := w.storeReturning(w.insertSQL(row, 1, false))
+	if stored == nil {
+		return nil, err
+	}
+	return stored, w.trackInsert(stored, 0)
 }
 
 // locate sets args to the values present in set, and then those that pick one row with that identity. It returns the
@@ -226,9 +261,10 @@ func (w rowWriter) update(identity, set change.Row) (bool, error) {
 		return false, err
 	}
 	clause := w.conflictClause()
-	n, err := w.store(w.cachedSQL("update"+clause+where, set, func() string {
+	sql := w.cachedSQL("update"+clause+where, set, func() string {
 		return "UPDATE" + clause + " " + w.schema.sql() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
-	}))
+	})
+	n, err := w.tracked(where, set, func() (int64, error) { return w.store(sql) })
 	if err != nil || n == 0 {
 		return false, err
 	}
@@ -247,6 +283,7 @@ func (w rowWriter) delete(identity change.Row) (bool, error) {
 	if where == "" || err != nil {
 		return false, err
 	}
-	n, err := w.exec(w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where }))
+	sql := w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where })
+	n, err := w.tracked(where, nil, func() (int64, error) { return w.exec(sql) })
 	return n > 0, err
 }

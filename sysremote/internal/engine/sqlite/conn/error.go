@@ -131,3 +131,9 @@ func NeedsRecovery(err error) bool {
 	var e *Error
 	return errors.As(err, &e) && (e.code == lib.SQLITE_READONLY_ROLLBACK || e.code == lib.SQLITE_READONLY_RECOVERY)
 }
+
+// Damaged reports whether an error says that some of the database cannot be read.
+func Damaged(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.primary() == lib.SQLITE_CORRUPT
+}

@@ -33,14 +33,8 @@ type rangeBatch struct {
 // ExecRange runs a statement that visits rowids from ?1 to ?2 in order, and calls InBatch and BatchValue. The rowids ascend,
 // and each has an equal share of values. If there are values, the batch ends at the first rowid that the table lacks.
 func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value) (int64, error) {
-	if c.batch == nil && c.db != 0 {
-		c.batch = new(rangeBatch)
-		if err := c.define(InBatch, 1, inBatch); err != nil {
-			return 0, err
-		}
-		if err := c.define(BatchValue, 2, batchValue); err != nil {
-			return 0, err
-		}
+	if err := c.defineBatchFunctions(); err != nil {
+		return 0, err
 	}
 	s, err := c.Start(sql, []change.Value{change.Int(rowids[0]), change.Int(rowids[len(rowids)-1])})
 	if err != nil {
@@ -54,6 +48,29 @@ func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value) (int
 		buffer: &s.buffer, encoding: c.Encoding(), stopAtGap: len(values) > 0}
 	defer func() { *c.batch = rangeBatch{} }()
 	return s.finish()
+}
+
+// QueryRange is ExecRange for a query, which calls only InBatch.
+func (c *Conn) QueryRange(sql string, rowids []int64, each func(change.Row) error) error {
+	if err := c.defineBatchFunctions(); err != nil {
+		return err
+	}
+	*c.batch = rangeBatch{rowids: rowids}
+	defer func() { *c.batch = rangeBatch{} }()
+	return c.Query(sql, []change.Value{change.Int(rowids[0]), change.Int(rowids[len(rowids)-1])}, each)
+}
+
+func (c *Conn) defineBatchFunctions() error {
+	if c.batch != nil {
+		return nil
+	} else if c.db == 0 {
+		return c.misuse("it is closed")
+	}
+	c.batch = new(rangeBatch)
+	if err := c.define(InBatch, 1, inBatch); err != nil {
+		return err
+	}
+	return c.define(BatchValue, 2, batchValue)
 }
 
 // define registers a SQL function. It must not be a closure, which has no fixed address.

@@ -182,7 +182,7 @@ func (s *Stmt) Column(i int) change.Value {
 		cell := at[lib.TMem](value)
 		raw := bytesAt(cell.Fz, int(cell.Fn))
 		if encoding := Encoding(cell.Fenc); encoding != UTF8 {
-			return change.String(encoding.decode(raw))
+			return change.String(encoding.Decode(raw))
 		}
 		return change.String(s.c.keep(raw))
 	case lib.SQLITE_BLOB:
