@@ -90,9 +90,6 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	if err := found.resend(); err != nil || !found.any() && (drift.Changed || !tx.Captured.Any) {
 		return true, err
 	}
-	if err := globalkey.WarnOfOverruns(tx); err != nil {
-		return false, err
-	}
 	return true, globalkey.Advance(tx)
 }
 

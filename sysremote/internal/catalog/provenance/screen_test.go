@@ -118,6 +118,7 @@ func TestWithoutTheOriginalsRowsItsColumnsDecide(t *testing.T) {
 		{"x: *id name v | 1,a,b", "diary", "diary"},
 		{"x: a b | 1,a", "diary", ""},
 		{"x: *k title | 1,a", "", ""},
+		{"x: *k a b c | 1,a,b,c", "diary", ""},
 		{"x: *id name v", "", ""},
 	} {
 		for drop, want := range map[bool]string{true: c.dropped, false: c.unreadable} {
@@ -130,6 +131,23 @@ func TestWithoutTheOriginalsRowsItsColumnsDecide(t *testing.T) {
 			if got := doubts(t, db, former, next, db.create(next, c.table)); got != want {
 				t.Errorf("with diary dropped %v, %s is doubted for %q, want %q", drop, c.table, got, want)
 			}
+		}
+	}
+}
+
+func TestColumnsThatEveryTableHasAreNoEvidence(t *testing.T) {
+	for _, c := range []struct{ column, published, want string }{
+		{"last_update", "", ""}, {"DateCreated", "", ""}, {"tenant", "a b", ""}, {"tenant", "a", "diary"},
+	} {
+		db := database{}
+		former := site(db)
+		db.create(former, "diary: *id entry "+c.column+" | 1,met the auditor,7")
+		for name := range strings.FieldsSeq(c.published) {
+			db.create(former, name+": *id "+c.column)
+		}
+		next := former.Clone()
+		if got := doubts(t, db, former, next, db.create(next, "link: *a *b "+c.column)); got != c.want {
+			t.Errorf("with %s in the tables %q, link is doubted for %q, want %q", c.column, c.published, got, c.want)
 		}
 	}
 }
