@@ -59,7 +59,7 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 		if !remote.Present() || old == local || slices.Contains(t.Key, i) {
 			continue
 		}
-		if method := s.Plan.Catalog().Summary(t.Table, t.Columns[i].ID); method != "" {
+		if method := catalog.Summary(s.Plan.Catalog(), t.Table, t.Columns[i].ID); method != "" {
 			r.set[i], _, _ = s.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
 			continue
 		}

@@ -10,7 +10,7 @@ var layerMethods = map[string]Method{"min_x": ByMin, "min_y": ByMin, "max_x": By
 
 // Summary returns the method that merges a column which only sums up other rows, or "". Nothing is lost by
 // such a merge, so it is no conflict. A rule that was declared comes first.
-func (c *Catalog) Summary(t *Table, column change.ColumnID) Method {
+func Summary(c *Catalog, t *Table, column change.ColumnID) Method {
 	if !SameName(t.Name, LayerList) {
 		return ""
 	}
@@ -23,7 +23,7 @@ func (c *Catalog) Summary(t *Table, column change.ColumnID) Method {
 }
 
 // LayerColumn returns the position of the column by which one of a GeoPackage's own tables names a layer, or -1.
-func (c *Catalog) LayerColumn(t *Table) int {
+func LayerColumn(c *Catalog, t *Table) int {
 	const prefix = "gpkg_"
 	if !SameName(t.Name[:min(len(t.Name), len(prefix))], prefix) || c.Table(LayerList) == nil {
 		return -1

@@ -146,10 +146,10 @@ func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
 	if len(t.Origins) == 0 && !t.Virtual || t.Unfit != "" || p.Names(t) || !p.covers(t) {
 		return nil
 	}
-	if c.AwaitsUpgrades(t) {
+	if AwaitsUpgrades(c, t) {
 		return []*Table{t}
 	} else if t.Virtual {
-		origins = c.mayIndex(p, t)
+		origins = mayIndex(c, p, t)
 	}
 	for _, id := range t.Origins {
 		if origin := c.TableByID(id); origin != nil && c.Restricts(p, origin) {

@@ -4,7 +4,7 @@ import "slices"
 
 // mayIndex returns the tables that p restricts, and of which a virtual table may be an index that the application keeps by itself.
 // Nothing proves that it is none, so every table with a filter or a list of columns counts. One that is left out needs evidence.
-func (c *Catalog) mayIndex(p *Publication, t *Table) (tables []*Table) {
+func mayIndex(c *Catalog, p *Publication, t *Table) (tables []*Table) {
 	for _, other := range c.Tables {
 		if other != t && (p.Names(other) || slices.Contains(t.Indexed, other.ID)) && c.Restricts(p, other) {
 			tables = append(tables, other)
@@ -14,7 +14,7 @@ func (c *Catalog) mayIndex(p *Publication, t *Table) (tables []*Table) {
 }
 
 // AwaitsUpgrades reports whether ALL TABLES passes a virtual table by because a remote's program may not know such tables.
-func (c *Catalog) AwaitsUpgrades(t *Table) bool {
+func AwaitsUpgrades(c *Catalog, t *Table) bool {
 	return t.Virtual && !t.Inherited && !c.VirtualTables && slices.ContainsFunc(c.Peers, func(p *Peer) bool { return !p.Consolidated })
 }
 
@@ -25,10 +25,10 @@ func (p *Publication) Unkept(t *Table) bool {
 
 // CopiedOnly returns the virtual tables that an earlier release copied to remotes without replicating them.
 // They stay part of a whole share until a person decides, since a remote would otherwise drop their triggers.
-func (c *Catalog) CopiedOnly() (tables []*Table) {
+func CopiedOnly(c *Catalog) (tables []*Table) {
 	for _, t := range c.Tables {
 		undecided := func(p *Publication) bool { return p.covers(t) && !p.Names(t) }
-		if t.Unfit != Gone && c.AwaitsUpgrades(t) && slices.ContainsFunc(c.Publications, undecided) {
+		if t.Unfit != Gone && AwaitsUpgrades(c, t) && slices.ContainsFunc(c.Publications, undecided) {
 			tables = append(tables, t)
 		}
 	}

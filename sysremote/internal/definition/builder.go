@@ -61,7 +61,7 @@ func (b *Builder) dump(tables []*catalog.Table) (dump engine.SchemaDump, err err
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
-		for _, t := range b.plan.Catalog().CopiedOnly() {
+		for _, t := range catalog.CopiedOnly(b.plan.Catalog()) {
 			tables = append(slices.Clip(tables), &catalog.Table{Name: t.Name})
 		}
 		dump, err = b.db.Schema().Export(tables)

@@ -175,7 +175,7 @@ func (p *Plan) addConsolidated(name string) {
 	share.peers, share.upward, p.shareOf[name] = []string{name}, true, share
 	for _, t := range p.tables {
 		if t.Inherited {
-			t.consolidatedView, t.layerColumn = share.addView(t), p.catalog.LayerColumn(t.Table)
+			t.consolidatedView, t.layerColumn = share.addView(t), catalog.LayerColumn(p.catalog, t.Table)
 			t.consolidatedView.setVisible(func(i int) bool { return p.catalog.Inherits(t.Columns[i].ID) })
 		}
 	}

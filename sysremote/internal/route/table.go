@@ -26,7 +26,7 @@ type Table struct {
 	subscribed bool
 	// consolidatedView is how the consolidated site sees the table, or nil.
 	consolidatedView *View
-	// layerColumn is [catalog.Catalog.LayerColumn] if the table is inherited, and otherwise -1.
+	// layerColumn is [catalog.LayerColumn] if the table is inherited, and otherwise -1.
 	layerColumn int
 }
 

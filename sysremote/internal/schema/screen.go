@@ -99,7 +99,8 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 	for _, p := range c.Publications {
 		if p.Unkept(t) {
 			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Drop it, or accept that "+
-				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;", t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))
+				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;",
+				t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))
 		}
 		doubts := c.Doubts(p, t)
 		if doubts == nil || t.Screening == catalog.AwaitsLoad {
@@ -116,7 +117,7 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 	}
 	slices.Sort(origins)
 	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
-	if c.AwaitsUpgrades(t) {
+	if catalog.AwaitsUpgrades(c, t) {
 		why = "it is a virtual table, and a remote that has not been upgraded would stop at it"
 	}
 	return fmt.Sprintf("the table %s is kept back, since %s. "+

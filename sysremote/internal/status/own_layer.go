@@ -15,11 +15,11 @@ func (b *builder) addOwnLayers() error {
 		c = b.drift.Next
 	}
 	list, everything := c.Table(catalog.LayerList), c.Publication(catalog.Everything)
-	if list == nil || !list.Inherited || list.Unfit != "" || everything == nil || c.LayerColumn(list) < 0 {
+	if list == nil || !list.Inherited || list.Unfit != "" || everything == nil || catalog.LayerColumn(c, list) < 0 {
 		return nil
 	}
 	return b.tx.DB.Rows(list).Scan(func(row change.Row) error {
-		t := c.Table(row[c.LayerColumn(list)].Bytes())
+		t := c.Table(row[catalog.LayerColumn(c, list)].Bytes())
 		if t == nil || t.Inherited || t.Unfit == catalog.Gone {
 			return nil
 		}

@@ -66,5 +66,6 @@ func holdsValuesOf(entries [][]string, t *catalog.Table, db Sampler) (bool, erro
 	}
 	ends, _, err := db.Sample(t, nil, candidateRows)
 	all := strings.Join(texts, "\x00")
-	return slices.ContainsFunc(slices.Concat(append(rows, ends...)...), func(v string) bool { return isText(v) && strings.Contains(all, v) }), err
+	occurs := func(v string) bool { return isText(v) && strings.Contains(all, v) }
+	return slices.ContainsFunc(slices.Concat(append(rows, ends...)...), occurs), err
 }

@@ -226,7 +226,7 @@ func (b *schemaBuilder) fillIndexes() error {
 	if err != nil {
 		return err
 	}
-	for _, x := range ps.keptIndexes() {
+	for _, x := range ps.virtuals.keptIndexes() {
 		if b.copied.has(x.name) {
 			delete(b.db.stale.names, catalog.Fold(x.name))
 		} else if slices.ContainsFunc(x.feeders, func(o *schemaObject) bool { return b.madeTriggers.has(o.name) }) {

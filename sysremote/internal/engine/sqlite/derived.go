@@ -21,20 +21,27 @@ type derivedIndex struct {
 	unfit string
 }
 
+// A virtualSchema is the schema as far as it concerns virtual tables, and the triggers that write to them.
+type virtualSchema struct {
+	*parsedSchema
+	// derivedIndexes has folded names for its keys.
+	derivedIndexes map[string]*derivedIndex
+}
+
 // storesRows reports whether a virtual table keeps anything in the database, as far as its module is known.
 func storesRows(o *schemaObject) bool {
 	return o.kind == kindVirtual && shadowSuffixes[o.virtual.Module] != nil
 }
 
 // derived returns the index of that name, or nil if the name is that of anything else.
-func (ps *parsedSchema) derived(name string) *derivedIndex {
-	return ps.derivedIndexes[catalog.Fold(name)]
+func (v virtualSchema) derived(name string) *derivedIndex {
+	return v.derivedIndexes[catalog.Fold(name)]
 }
 
 // keptIndexes returns the derived indexes that the agent can keep, oldest first.
-func (ps *parsedSchema) keptIndexes() (indexes []*derivedIndex) {
-	for _, o := range ps.ofKind(kindVirtual) {
-		if x := ps.derived(o.name); x != nil && x.unfit == "" {
+func (v virtualSchema) keptIndexes() (indexes []*derivedIndex) {
+	for _, o := range v.ofKind(kindVirtual) {
+		if x := v.derived(o.name); x != nil && x.unfit == "" {
 			indexes = append(indexes, x)
 		}
 	}
@@ -42,18 +49,17 @@ func (ps *parsedSchema) keptIndexes() (indexes []*derivedIndex) {
 }
 
 // findDerived tells the derived indexes from the virtual tables that hold their own rows.
-func (ps *parsedSchema) findDerived() (err error) {
-	ps.derivedIndexes = map[string]*derivedIndex{}
-	virtuals := filtered(ps.ofKind(kindVirtual), storesRows)
+func (v virtualSchema) findDerived() (err error) {
+	virtuals := filtered(v.ofKind(kindVirtual), storesRows)
 	if len(virtuals) == 0 {
 		return nil
 	}
 	feeders := map[string][]*schemaObject{}
-	for _, o := range ps.ofKind(kindTrigger) {
-		if on := ps.find(o.table); o.trigger.Event != "insert" || on == nil || on.kind != kindTable {
+	for _, o := range v.ofKind(kindTrigger) {
+		if on := v.find(o.table); o.trigger.Event != "insert" || on == nil || on.kind != kindTable {
 			continue
 		}
-		for _, step := range ps.throughViews(o.trigger.Steps(), nameSet{}) {
+		for _, step := range v.throughViews(o.trigger.Steps(), nameSet{}) {
 			if target := catalog.Fold(step.Target); step.Event == "insert" && !step.Command && !slices.Contains(feeders[target], o) {
 				feeders[target] = append(feeders[target], o)
 			}
@@ -64,8 +70,8 @@ func (ps *parsedSchema) findDerived() (err error) {
 		if contentless(o.virtual) && x.feeders == nil {
 			continue
 		}
-		x.content, ps.derivedIndexes[catalog.Fold(o.name)] = ps.find(o.virtual.Options["content"]), x
-		if x.unfit, err = ps.whyNotKept(x); err != nil {
+		x.content, v.derivedIndexes[catalog.Fold(o.name)] = v.find(o.virtual.Options["content"]), x
+		if x.unfit, err = v.whyNotKept(x); err != nil {
 			return err
 		}
 	}
@@ -73,16 +79,16 @@ func (ps *parsedSchema) findDerived() (err error) {
 }
 
 // throughViews replaces each step that writes to a view with the steps of the view's triggers.
-func (ps *parsedSchema) throughViews(steps []syntax.Step, seen nameSet) (final []syntax.Step) {
+func (v virtualSchema) throughViews(steps []syntax.Step, seen nameSet) (final []syntax.Step) {
 	for _, step := range steps {
-		if o := ps.find(step.Target); o == nil || o.kind != kindView {
+		if o := v.find(step.Target); o == nil || o.kind != kindView {
 			final = append(final, step)
 			continue
 		}
-		for _, o := range ps.triggersOn(step.Target) {
+		for _, o := range v.triggersOn(step.Target) {
 			if o.trigger.Event == step.Event && !seen.has(o.name) {
 				seen.add(o.name)
-				final = append(final, ps.throughViews(o.trigger.Steps(), seen)...)
+				final = append(final, v.throughViews(o.trigger.Steps(), seen)...)
 			}
 		}
 	}
@@ -90,12 +96,12 @@ func (ps *parsedSchema) throughViews(steps []syntax.Step, seen nameSet) (final [
 }
 
 // stepsTo returns the trigger's statements that write, directly or through views, to a table that picks accepts.
-func (ps *parsedSchema) stepsTo(trigger syntax.Trigger, picks func(table string) bool) []syntax.Step {
-	return filtered(trigger.Steps(), func(step syntax.Step) bool { return ps.stepWrites(step, picks) })
+func (v virtualSchema) stepsTo(trigger syntax.Trigger, picks func(table string) bool) []syntax.Step {
+	return filtered(trigger.Steps(), func(step syntax.Step) bool { return v.stepWrites(step, picks) })
 }
 
-func (ps *parsedSchema) stepWrites(step syntax.Step, picks func(table string) bool) bool {
-	return slices.ContainsFunc(ps.throughViews([]syntax.Step{step}, nameSet{}), func(s syntax.Step) bool {
+func (v virtualSchema) stepWrites(step syntax.Step, picks func(table string) bool) bool {
+	return slices.ContainsFunc(v.throughViews([]syntax.Step{step}, nameSet{}), func(s syntax.Step) bool {
 		return s.Target != "" && picks(s.Target)
 	})
 }
@@ -103,8 +109,8 @@ func (ps *parsedSchema) stepWrites(step syntax.Step, picks func(table string) bo
 func (o *schemaObject) isNamed(name string) bool { return catalog.SameName(o.name, name) }
 
 // whyNotKept says what the agent lacks to keep an index, or returns "".
-func (ps *parsedSchema) whyNotKept(x *derivedIndex) (string, error) {
-	if reason, err := ps.whyUnusable(x.schemaObject); reason != "" || err != nil {
+func (v virtualSchema) whyNotKept(x *derivedIndex) (string, error) {
+	if reason, err := v.whyUnusable(x.schemaObject); reason != "" || err != nil {
 		return reason, err
 	}
 	var needed []string
@@ -113,7 +119,7 @@ func (ps *parsedSchema) whyNotKept(x *derivedIndex) (string, error) {
 	}
 	for _, o := range x.feeders {
 		needed = append(needed, "SELECT "+syntax.WithoutRows(o.trigger.When()))
-		for _, step := range ps.throughViews(ps.stepsTo(o.trigger, x.isNamed), nameSet{}) {
+		for _, step := range v.throughViews(v.stepsTo(o.trigger, x.isNamed), nameSet{}) {
 			if x.isNamed(step.Target) {
 				needed = append(needed, syntax.WithoutRows(step.Tokens))
 			}
@@ -121,7 +127,7 @@ func (ps *parsedSchema) whyNotKept(x *derivedIndex) (string, error) {
 	}
 	for _, sql := range needed {
 		// Outside its trigger a statement may fail for other reasons, which say nothing.
-		err := ps.conn.Compiles(sql)
+		err := v.conn.Compiles(sql)
 		if reason, rejected := conn.Rejected(err); !rejected && err != nil {
 			return "", err
 		} else if strings.HasPrefix(reason, "no such function") {
@@ -132,9 +138,9 @@ func (ps *parsedSchema) whyNotKept(x *derivedIndex) (string, error) {
 }
 
 // whyUnusable says why the agent's SQLite cannot write a virtual table, or returns "".
-func (ps *parsedSchema) whyUnusable(o *schemaObject) (string, error) {
+func (v virtualSchema) whyUnusable(o *schemaObject) (string, error) {
 	name := "main." + syntax.Quote(o.name)
-	err := ps.conn.Compiles("SELECT 1 FROM " + name)
+	err := v.conn.Compiles("SELECT 1 FROM " + name)
 	if tokenizer := strings.Fields(catalog.Fold(o.virtual.Options["tokenize"])); err == nil && len(tokenizer) > 0 {
 		// FTS5 looks for its tokenizer only when it has text to cut.
 		if tokenizer[0] == "porter" && len(tokenizer) > 1 {

@@ -44,7 +44,7 @@ func (s *staleIndexes) despite(table string, write func() error) error {
 		return err
 	}
 	written := ps.reachable([]string{table}, nil)
-	for _, x := range ps.keptIndexes() {
+	for _, x := range ps.virtuals.keptIndexes() {
 		if written.has(x.name) || x.content != nil && written.has(x.content.name) {
 			s.add(x.name)
 		}
@@ -64,7 +64,7 @@ func (s *staleIndexes) refill(failed func(name string, err error) error) error {
 	if err != nil {
 		return err
 	}
-	for _, x := range ps.keptIndexes() {
+	for _, x := range ps.virtuals.keptIndexes() {
 		if !s.names.has(x.name) {
 			continue
 		}
@@ -107,7 +107,7 @@ func (s *staleIndexes) fill(ps *parsedSchema, x *derivedIndex) error {
 		empty = "DELETE FROM main." + syntax.Quote(x.name)
 		// Other tables' triggers may add to the entries, as a note's tags do.
 		for _, o := range ps.ofKind(kindTable) {
-			amending := ps.triggersWriting(x, o.name, "insert")
+			amending := ps.virtuals.triggersWriting(x, o.name, "insert")
 			triggers = slices.Concat(triggers, filtered(amending, func(o *schemaObject) bool { return !slices.Contains(x.feeders, o) }))
 		}
 	}
@@ -127,7 +127,7 @@ func (s *staleIndexes) fill(ps *parsedSchema, x *derivedIndex) error {
 // replay runs, for every row of a trigger's table, those of its statements that write to the index.
 // The rows are inserted in a temporary view that has those statements for its trigger.
 func (s *staleIndexes) replay(ps *parsedSchema, x *derivedIndex, o *schemaObject) error {
-	steps := filtered(ps.stepsOnApply(o, x.isNamed), func(step syntax.Step) bool { return !step.Command })
+	steps := filtered(ps.virtuals.stepsOnApply(o, x.isNamed), func(step syntax.Step) bool { return !step.Command })
 	if len(steps) == 0 {
 		return nil
 	}

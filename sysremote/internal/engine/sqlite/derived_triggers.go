@@ -11,20 +11,20 @@ import (
 )
 
 // suppliedTriggers returns the triggers that an index needs on apply and the application lacks, as when that writes the index itself.
-func (ps *parsedSchema) suppliedTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
+func (v virtualSchema) suppliedTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
 	if x.content != nil && x.content.kind == kindTable {
-		return ps.contentTriggers(x)
+		return v.contentTriggers(x)
 	}
 	// An application that never updates a row needs no trigger for that. But a conflict turns its inserts into updates.
 	for _, feeder := range x.feeders {
-		removers := ps.triggersWriting(x, feeder.table, "delete")
-		if len(removers) == 0 || len(ps.triggersWriting(x, feeder.table, "update")) > 0 {
+		removers := v.triggersWriting(x, feeder.table, "delete")
+		if len(removers) == 0 || len(v.triggersWriting(x, feeder.table, "update")) > 0 {
 			continue
 		}
 		changed := anyChanged(feeder.trigger.NewColumns())
 		onUpdate := func(timing string, o *schemaObject) *schemaObject {
 			when := changed + " AND (" + o.trigger.When().String() + ")"
-			return suppliedTrigger(o.table, timing+" UPDATE", when, ps.stepsTo(o.trigger, x.isNamed)...)
+			return suppliedTrigger(o.table, timing+" UPDATE", when, v.stepsTo(o.trigger, x.isNamed)...)
 		}
 		for _, o := range removers {
 			supplied = append(supplied, onUpdate("BEFORE", o))
@@ -35,15 +35,15 @@ func (ps *parsedSchema) suppliedTriggers(x *derivedIndex) (supplied []*schemaObj
 }
 
 // triggersWriting returns the application's triggers that write to an index at one event on a table.
-func (ps *parsedSchema) triggersWriting(x *derivedIndex, table, event string) []*schemaObject {
-	return filtered(ps.triggersOn(table), func(o *schemaObject) bool {
-		return o.trigger.Event == event && len(ps.stepsTo(o.trigger, x.isNamed)) > 0
+func (v virtualSchema) triggersWriting(x *derivedIndex, table, event string) []*schemaObject {
+	return filtered(v.triggersOn(table), func(o *schemaObject) bool {
+		return o.trigger.Event == event && len(v.stepsTo(o.trigger, x.isNamed)) > 0
 	})
 }
 
 // contentTriggers keeps a full-text index in step with its content table, at each event for which the application has no trigger.
-func (ps *parsedSchema) contentTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
-	columns, err := columnNames(ps.conn, x.name)
+func (v virtualSchema) contentTriggers(x *derivedIndex) (supplied []*schemaObject, err error) {
+	columns, err := columnNames(v.conn, x.name)
 	if err != nil {
 		return nil, err
 	}
@@ -56,11 +56,11 @@ func (ps *parsedSchema) contentTriggers(x *derivedIndex) (supplied []*schemaObje
 	add := fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", index, into, values("new"))
 	remove := fmt.Sprintf("INSERT INTO %[1]s (%[1]s, %s) SELECT 'delete', %s", index, into, values("old"))
 	// To remove a row that the application has not indexed yet would damage the index.
-	if sizes := ps.find(x.name + "_docsize"); sizes != nil {
+	if sizes := v.find(x.name + "_docsize"); sizes != nil {
 		remove += fmt.Sprintf(" FROM %s WHERE id = old.%s", syntax.Quote(sizes.name), syntax.Quote(read[0]))
 	}
 	supply := func(event, when string, statements ...string) {
-		if len(ps.triggersWriting(x, table, event)) == 0 {
+		if len(v.triggersWriting(x, table, event)) == 0 {
 			supplied = append(supplied, suppliedTrigger(table, "AFTER "+event, when, mapped(statements, syntax.NewStep)...))
 		}
 	}
@@ -83,17 +83,17 @@ func anyChanged(columns []string) string {
 }
 
 // outdatedBy returns the tables to which a write has an index filled anew, rather than kept row by row.
-func (ps *parsedSchema) outdatedBy(x *derivedIndex) (nameSet, error) {
+func (v virtualSchema) outdatedBy(x *derivedIndex) (nameSet, error) {
 	if len(x.feeders) == 0 {
-		return ps.viewSources(x), nil
+		return v.viewSources(x), nil
 	}
 	// A first load comes table by table, so an entry that is made of several tables' rows would miss those that come later.
-	if !ps.spansTables(x) {
+	if !v.spansTables(x) {
 		return nil, nil
 	}
 	tables := nameSet{}
 	for _, name := range append(mapped(x.feeders, func(o *schemaObject) string { return o.table }), x.name) {
-		row, err := ps.conn.First("SELECT 1 FROM main." + syntax.Quote(name))
+		row, err := v.conn.First("SELECT 1 FROM main." + syntax.Quote(name))
 		if _, unreadable := conn.Rejected(err); row != nil || err != nil && !unreadable {
 			return nil, err
 		}
@@ -103,12 +103,12 @@ func (ps *parsedSchema) outdatedBy(x *derivedIndex) (nameSet, error) {
 }
 
 // spansTables reports whether the triggers that write an index read or are on more than one table.
-func (ps *parsedSchema) spansTables(x *derivedIndex) bool {
+func (v virtualSchema) spansTables(x *derivedIndex) bool {
 	isAnother := func(name string) bool {
-		o := ps.find(name)
+		o := v.find(name)
 		return o != nil && (o.kind == kindTable || o.kind == kindView) && !o.isNamed(x.feeders[0].table)
 	}
-	return slices.ContainsFunc(ps.objects, func(o *schemaObject) bool {
+	return slices.ContainsFunc(v.objects, func(o *schemaObject) bool {
 		return slices.ContainsFunc(o.trigger.Writes, x.isNamed) &&
 			slices.ContainsFunc(syntax.Scan(o.sql), func(t syntax.Token) bool { return t.IsName() && isAnother(t.Name()) })
 	})
@@ -116,13 +116,13 @@ func (ps *parsedSchema) spansTables(x *derivedIndex) bool {
 
 // viewSources returns the tables behind the content of an index that no trigger keeps, if that content is a view.
 // Which of the view's rows a write changes cannot be told, so such an index is filled anew.
-func (ps *parsedSchema) viewSources(x *derivedIndex) nameSet {
+func (v virtualSchema) viewSources(x *derivedIndex) nameSet {
 	sources := nameSet{}
 	if x.content == nil || x.content.kind != kindView {
 		return sources
 	}
 	for queue := []*schemaObject{x.content}; len(queue) > 0; queue = queue[1:] {
-		for _, o := range slices.Concat(ps.ofKind(kindTable), ps.ofKind(kindView)) {
+		for _, o := range slices.Concat(v.ofKind(kindTable), v.ofKind(kindView)) {
 			if !sources.has(o.name) && queue[0].mentions(o.name) {
 				if sources.add(o.name); o.kind == kindView {
 					queue = append(queue, o)

@@ -66,7 +66,7 @@ func (s *tableSchema) describe() *catalog.Table {
 // unfitReason says why the agent cannot write the table, or returns "".
 func (ps *parsedSchema) unfitReason(s *tableSchema) (string, error) {
 	if s.virtual {
-		return ps.whyVirtualIsUnfit(ps.find(s.name))
+		return ps.virtuals.whyVirtualIsUnfit(ps.find(s.name))
 	}
 	var names []string
 	for _, c := range s.columns {

@@ -45,7 +45,7 @@ func (t *boundTable) digested() *digestedTable {
 	if s.rowid != "" {
 		names = append(slices.Clip(names), s.rowid)
 	}
-	d.selectImages, t.forDigest = "SELECT "+commas(names)+" FROM "+s.sql(), d
+	d.selectImages, t.forDigest = "SELECT "+commas(names)+" FROM "+s.orderedSQL(), d
 	return d
 }
 

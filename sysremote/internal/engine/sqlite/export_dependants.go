@@ -17,12 +17,12 @@ func (e *schemaExporter) addDependants() error {
 		return err
 	}
 	virtuals := filtered(e.schema.ofKind(kindVirtual), func(o *schemaObject) bool {
-		return !e.schema.isListed(o) || whole && e.copiedOnly.has(o.name) && !e.exported.has(o.name)
+		return !e.schema.virtuals.isListed(o) || whole && e.copiedOnly.has(o.name) && !e.exported.has(o.name)
 	})
 	candidates := byName(slices.Concat(virtuals, e.schema.ofKind(kindView)))
 	for _, o := range candidates {
 		// The arguments of an unknown module may name anything.
-		if o.kind == kindView || whole || e.schema.derived(o.name) != nil || o.virtual.Module == "fts5vocab" {
+		if o.kind == kindView || whole || e.schema.virtuals.derived(o.name) != nil || o.virtual.Module == "fts5vocab" {
 			e.exported.add(o.name)
 		}
 	}
@@ -89,9 +89,9 @@ func (e *schemaExporter) addVirtual(o *schemaObject) error {
 
 // lacksSource reports whether an object is an index that nothing in the share would fill.
 func (e *schemaExporter) lacksSource(o *schemaObject) bool {
-	x := e.schema.derived(o.name)
+	x := e.schema.virtuals.derived(o.name)
 	return x != nil && x.content == nil && !slices.ContainsFunc(mapped(x.feeders, e.cutToShare), func(o *schemaObject) bool {
-		return e.staysInShare(o) && len(e.schema.stepsTo(o.trigger, x.isNamed)) > 0
+		return e.staysInShare(o) && len(e.schema.virtuals.stepsTo(o.trigger, x.isNamed)) > 0
 	})
 }
 
@@ -103,8 +103,8 @@ func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
 		cut.sql, cut.trigger = syntax.WithSteps(o.sql, steps), o.trigger.With(steps)
 		return &cut
 	}
-	isIndex := func(name string) bool { return e.schema.derived(name) != nil && e.exported.has(name) }
-	if len(e.schema.stepsTo(o.trigger, isIndex)) == 0 || e.staysInShare(o) {
+	isIndex := func(name string) bool { return e.schema.virtuals.derived(name) != nil && e.exported.has(name) }
+	if len(e.schema.virtuals.stepsTo(o.trigger, isIndex)) == 0 || e.staysInShare(o) {
 		return o
 	}
 	// An index needs all of its statements or none.
@@ -115,7 +115,7 @@ func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
 		return stays
 	})
 	steps = filtered(steps, func(step syntax.Step) bool { return !isIndex(step.Target) || !lacking.has(step.Target) })
-	if cut := with(steps...); len(e.schema.stepsTo(cut.trigger, isIndex)) > 0 {
+	if cut := with(steps...); len(e.schema.virtuals.stepsTo(cut.trigger, isIndex)) > 0 {
 		return cut
 	}
 	return o

@@ -60,7 +60,8 @@ func (b *schemaBuilder) countFeatures() error {
 	return err
 }
 
-// GDAL shows every table as a layer, unless the file says that it lists its tables without geometry. These say so, and are known by the mark.
+// GDAL shows every table as a layer, unless the file says that it lists its tables without geometry.
+// What the agent adds to say so is known by its mark.
 const (
 	addedMark        = "added by dbremote"
 	listedDefinition = "'http://gdal.org/geopackage_aspatial.html (" + addedMark + ")'"

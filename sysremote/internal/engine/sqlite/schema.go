@@ -42,8 +42,7 @@ type parsedSchema struct {
 	triggers  map[string][]*schemaObject
 	tables    map[string]*tableSchema
 	cascading map[string][]foreignKey
-	// derivedIndexes is what findDerived has found.
-	derivedIndexes map[string]*derivedIndex
+	virtuals  virtualSchema
 }
 
 // A nameSet holds names as SQL compares them.
@@ -91,7 +90,8 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 			return nil, err
 		}
 	}
-	if err := ps.findDerived(); err != nil {
+	ps.virtuals = virtualSchema{ps, map[string]*derivedIndex{}}
+	if err := ps.virtuals.findDerived(); err != nil {
 		return nil, err
 	}
 	db.parsed = ps

@@ -94,7 +94,8 @@ func (f *schemaUpdater) eachTable(do func(engine.AlteredTable) error) error {
 }
 
 // dropOutdated drops the objects that came from the consolidated site, and that it has dropped or changed.
-// A virtual table that is no derived index stays, since nothing could fill it again. So do the triggers of an index that only the application can keep.
+// A virtual table that is no derived index stays, since nothing could fill it again.
+// So do the triggers of an index that only the application can keep.
 func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 	ps, err := f.db.loadSchema()
 	if err != nil {
@@ -105,7 +106,7 @@ func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 		for _, o := range ps.ofKind(kind) {
 			was, now := f.from.sql(kind, o.name), f.to.sql(kind, o.name)
 			outdated := was != "" && !syntax.Same(was, now) && !syntax.Same(o.sql, now)
-			if outdated && ps.canBeRemade(o) {
+			if outdated && ps.virtuals.canBeRemade(o) {
 				statements = append(statements, o.dropSQL())
 			}
 		}
@@ -113,11 +114,11 @@ func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 	return f.db.ddl.run(statements...)
 }
 
-func (ps *parsedSchema) canBeRemade(o *schemaObject) bool {
+func (v virtualSchema) canBeRemade(o *schemaObject) bool {
 	if o.kind == kindVirtual {
-		return !ps.isListed(o)
+		return !v.isListed(o)
 	}
-	return !slices.ContainsFunc(o.trigger.Writes, func(name string) bool { return ps.derived(name) != nil && ps.derived(name).unfit != "" })
+	return !slices.ContainsFunc(o.trigger.Writes, func(name string) bool { return v.derived(name) != nil && v.derived(name).unfit != "" })
 }
 
 func (f *schemaUpdater) dropTables() error {

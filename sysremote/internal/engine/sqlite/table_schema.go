@@ -56,8 +56,8 @@ var rowidNames = []string{"rowid", "_rowid_", "oid"}
 // table returns nil if there is no such table, or it is a virtual one that the catalog does not list.
 func (ps *parsedSchema) table(name string) (*tableSchema, error) {
 	o := ps.find(name)
-	if o != nil && ps.isListed(o) {
-		return ps.virtualTable(o)
+	if o != nil && ps.virtuals.isListed(o) {
+		return ps.virtuals.virtualTable(o)
 	}
 	if o == nil || o.kind != kindTable && o.kind != kindShadow {
 		return nil, nil

@@ -94,13 +94,13 @@ func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
 	triggers := ps.ofKind(kindTrigger)
 	slices.Reverse(triggers)
 	t.outdates = map[string][]string{}
-	for _, x := range ps.keptIndexes() {
-		supplied, err := ps.suppliedTriggers(x)
+	for _, x := range ps.virtuals.keptIndexes() {
+		supplied, err := ps.virtuals.suppliedTriggers(x)
 		if err != nil {
 			return nil, err
 		}
 		triggers = append(triggers, supplied...)
-		tables, err := ps.outdatedBy(x)
+		tables, err := ps.virtuals.outdatedBy(x)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +109,7 @@ func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
 		}
 	}
 	return t.copyOnly(ps, triggers, func(table string) bool {
-		if x := ps.derived(table); x != nil {
+		if x := ps.virtuals.derived(table); x != nil {
 			return x.unfit == "" && !t.db.stale.names.has(table)
 		}
 		return !replicated.has(table) && ps.find(table) != nil && isApplicationName(table)
@@ -128,9 +128,9 @@ func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writ
 	reasons := skipReasons{}
 	var pending []triggerCopy
 	for _, o := range triggers {
-		switch steps := ps.stepsOnApply(o, writable); {
+		switch steps := ps.virtuals.stepsOnApply(o, writable); {
 		case len(steps) == 0:
-		case o.trigger.With(steps).Ignores() && ps.isWrittenOnApply(o.table, writable):
+		case o.trigger.With(steps).Ignores() && ps.virtuals.isWrittenOnApply(o.table, writable):
 			reasons[o] = "may ignore the write"
 		default:
 			pending = append(pending, triggerCopy{o, steps})
@@ -153,26 +153,26 @@ func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writ
 }
 
 // isWrittenOnApply reports whether a table's writes come from other sites, rather than from the copies.
-func (ps *parsedSchema) isWrittenOnApply(table string, writable func(string) bool) bool {
-	return !writable(table) && ps.find(table).kind != kindView
+func (v virtualSchema) isWrittenOnApply(table string, writable func(string) bool) bool {
+	return !writable(table) && v.find(table).kind != kindView
 }
 
 // stepsOnApply returns what is to run of a trigger, which is nothing unless it writes to a writable table.
-func (ps *parsedSchema) stepsOnApply(o *schemaObject, writable func(string) bool) (steps []syntax.Step) {
+func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool) (steps []syntax.Step) {
 	all, writes := o.trigger.Steps(), false
-	partial := slices.ContainsFunc(all, func(s syntax.Step) bool { return s.Target != "" && !ps.stepWrites(s, writable) })
+	partial := slices.ContainsFunc(all, func(s syntax.Step) bool { return s.Target != "" && !v.stepWrites(s, writable) })
 	for _, step := range all {
 		switch {
-		case ps.stepWrites(step, writable):
+		case v.stepWrites(step, writable):
 			// An entry that is left over in an index must not make it refuse the row.
-			if writes = true; ps.derived(step.Target) != nil {
+			if writes = true; v.derived(step.Target) != nil {
 				step = step.Replacing()
 			}
 		case step.Target != "":
 			continue
 		case step.Ignores():
 			// The write was not ignored where it was made. After the write, this only skips the statements that follow.
-			if !o.trigger.After && ps.isWrittenOnApply(o.table, writable) {
+			if !o.trigger.After && v.isWrittenOnApply(o.table, writable) {
 				continue
 			}
 		case partial:

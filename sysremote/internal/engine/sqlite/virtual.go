@@ -71,7 +71,7 @@ func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 			continue
 		}
 		// These hold nothing but what their tables give them, and an earlier release may have left gaps in them.
-		if x := ps.derived(o.Name); x != nil && x.unfit == "" && (x.content != nil || ps.isGeoPackage()) {
+		if x := ps.virtuals.derived(o.Name); x != nil && x.unfit == "" && (x.content != nil || ps.isGeoPackage()) {
 			continue
 		}
 		for _, shadow := range ps.shadowsOf(o.Name) {

@@ -14,8 +14,8 @@ import (
 // No trigger fires on it, so all of its changes are found by the audit.
 
 // isListed reports whether the catalog lists a virtual table: it holds its own rows, or is an index that the agent cannot keep.
-func (ps *parsedSchema) isListed(o *schemaObject) bool {
-	x := ps.derived(o.name)
+func (v virtualSchema) isListed(o *schemaObject) bool {
+	x := v.derived(o.name)
 	return storesRows(o) && (x == nil || x.unfit != "")
 }
 
@@ -28,29 +28,29 @@ func (db *database) listed(ps *parsedSchema) []*schemaObject {
 		}
 		// An index that is being built has no triggers yet, and so looks as if it held its own rows.
 		b := db.building
-		return ps.isListed(o) && (b == nil || !b.made.has(o.name) || b.tables.has(o.name))
+		return ps.virtuals.isListed(o) && (b == nil || !b.made.has(o.name) || b.tables.has(o.name))
 	})
 }
 
-func (ps *parsedSchema) whyVirtualIsUnfit(o *schemaObject) (string, error) {
-	if x := ps.derived(o.name); x != nil {
+func (v virtualSchema) whyVirtualIsUnfit(o *schemaObject) (string, error) {
+	if x := v.derived(o.name); x != nil {
 		return x.unfit, nil
 	}
 	if _, textless := o.virtual.Options["content"]; textless {
 		return "it does not store its text, and no trigger shows where that comes from", nil
 	}
-	return ps.whyUnusable(o)
+	return v.whyUnusable(o)
 }
 
 // isRtree reports whether a virtual table's first column is its rowid.
 func isRtree(o *schemaObject) bool { return strings.HasPrefix(o.virtual.Module, "rtree") }
 
 // virtualTable gives one that the agent cannot read no column but its rowid.
-func (ps *parsedSchema) virtualTable(o *schemaObject) (*tableSchema, error) {
-	if s := ps.tables[o.name]; s != nil {
+func (v virtualSchema) virtualTable(o *schemaObject) (*tableSchema, error) {
+	if s := v.tables[o.name]; s != nil {
 		return s, nil
 	}
-	unusable, err := ps.whyUnusable(o)
+	unusable, err := v.whyUnusable(o)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (ps *parsedSchema) virtualTable(o *schemaObject) (*tableSchema, error) {
 		add("rowid", "INTEGER")
 	}
 	if unusable == "" {
-		rows, err := ps.conn.All("SELECT name, type FROM pragma_table_info(?, 'main')", change.String(o.name))
+		rows, err := v.conn.All("SELECT name, type FROM pragma_table_info(?, 'main')", change.String(o.name))
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +78,7 @@ func (ps *parsedSchema) virtualTable(o *schemaObject) (*tableSchema, error) {
 		s.ordered = "(SELECT r.rowid AS " + syntax.Quote(s.columns[0].name) + ", " + commas(others) + " FROM main." +
 			syntax.Quote(o.name+"_rowid") + " r CROSS JOIN " + s.sql() + " t ON t." + s.rowid + " = r.rowid)"
 	}
-	ps.tables[o.name] = s
+	v.tables[o.name] = s
 	return s, nil
 }
 
@@ -103,7 +103,8 @@ func (e *schemaExporter) virtualSQL(o *schemaObject) string {
 		}
 		return argument.At(1).Is("=") || !hidden.has(argument.At(0).Name())
 	})
-	return "CREATE VIRTUAL TABLE " + syntax.Quote(o.name) + " USING " + o.virtual.Module + "(" + commas(mapped(shared, syntax.Tokens.String)) + ")"
+	arguments := commas(mapped(shared, syntax.Tokens.String))
+	return "CREATE VIRTUAL TABLE " + syntax.Quote(o.name) + " USING " + o.virtual.Module + "(" + arguments + ")"
 }
 
 // remakeVirtual follows a change to a replicated table that is virtual, or was. SQLite
@@ -116,7 +117,10 @@ func (f *schemaUpdater) remakeVirtual(a engine.AlteredTable) error {
 	here, name := ps.find(a.Now.Name), a.Now.Name
 	was := f.from.sql(kindVirtual, a.Was.Name) + f.from.sql(kindTable, a.Was.Name)
 	now := engine.Object{Kind: kindVirtual, Name: name, SQL: f.to.sql(kindVirtual, name) + f.to.sql(kindTable, name)}
-	if here == nil || here.kind != kindVirtual && f.to.sql(kindVirtual, name) == "" || syntax.Same(was, now.SQL) || syntax.Same(here.sql, now.SQL) {
+	if here == nil || here.kind != kindVirtual && f.to.sql(kindVirtual, name) == "" {
+		return nil
+	}
+	if syntax.Same(was, now.SQL) || syntax.Same(here.sql, now.SQL) {
 		return nil
 	}
 	staying := filtered(a.Now.Columns, func(c catalog.Column) bool { return a.Here.Column(c.Name) >= 0 })
@@ -125,7 +129,8 @@ func (f *schemaUpdater) remakeVirtual(a engine.AlteredTable) error {
 	}
 	columns := commas(mapped(staying, func(c catalog.Column) string { return syntax.Column(c.Name) }))
 	table, rows := "main."+syntax.Quote(name), "temp."+temporaryName(0)
-	if err := f.db.ddl.run("CREATE TABLE "+rows+" ("+columns+")", "INSERT INTO "+rows+" SELECT "+columns+" FROM "+table, here.dropSQL()); err != nil {
+	err = f.db.ddl.run("CREATE TABLE "+rows+" ("+columns+")", "INSERT INTO "+rows+" SELECT "+columns+" FROM "+table, here.dropSQL())
+	if err != nil {
 		return err
 	}
 	if err := f.create(now); err != nil {
