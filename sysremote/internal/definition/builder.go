@@ -87,7 +87,7 @@ func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
-		for _, t := range b.plan.Catalog().CopiedOnly() {
+		for _, t := range catalog.CopiedOnly(b.plan.Catalog()) {
 			tables = append(slices.Clip(tables), &catalog.Table{Name: t.Name})
 		}
 		if dump, err = b.db.Schema().Export(tables); err == nil {
