@@ -166,6 +166,12 @@ func (t *Table) Lay(other *Table, row change.Row) change.Row {
 	return laid
 }
 
+// PicksOwnIDs reports whether the table has global keys that the database may pick. A key that refers to another table has that table's ids.
+func (t *Table) PicksOwnIDs() bool {
+	refers := func(k ForeignKey) bool { return slices.Contains(k.Columns, t.Key[0]) }
+	return t.GlobalKeys && t.AutoKey && len(t.Key) == 1 && !slices.ContainsFunc(t.ForeignKeys, refers)
+}
+
 // Keyed reports whether row is identified by its key. If not, because the table
 // has none or the key holds NULL, it is identified by its whole value, and equal
 // rows are counted.

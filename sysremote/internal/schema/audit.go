@@ -114,7 +114,7 @@ func (f *findings) log(log *route.LogWriter) error {
 
 func (f *findings) logChange(log *route.LogWriter, c *change.Change) error {
 	t := f.tx.Plan.Table(c.Table)
-	if !t.GlobalKeys {
+	if !t.PicksOwnIDs() {
 		c.Flags = 0
 	}
 	if t.Timed {
