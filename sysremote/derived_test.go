@@ -126,9 +126,19 @@ func TestAnIndexArrivesThoughItsTriggersWriteAnExcludedTable(t *testing.T) {
 		noteTriggers("INSERT INTO trail VALUES(new.id);"+addEntry, deleteEntry)+"INSERT INTO note(body) VALUES('herring')",
 		sysremote.Setup{Exclude: []string{"trail"}})
 	shop := hq.extract("shop")
-	shop.write("INSERT INTO note(body) VALUES('cod'); UPDATE note SET body = 'herring' WHERE id = 2")
+	shop.write("INSERT INTO note(id, body) VALUES(2, 'cod'); UPDATE note SET body = 'herring' WHERE id = 2")
 	shop.finds("herring", "1 2")
 	shop.has("sqlite_master WHERE sql LIKE '%trail%'", "")
+}
+
+func TestATriggerDoesItsOtherWorkWhereItsIndexStaysBehind(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair(notesTable+"CREATE VIRTUAL TABLE search USING fts5(words);"+
+		noteTriggers("INSERT INTO search(rowid, words) VALUES(new.id, new.region);", deleteEntry),
+		"ALTER PUBLICATION everything ALTER TABLE note (id, body, edits)")
+	shop.write("INSERT INTO note(id, body) VALUES(1, 'cod'); UPDATE note SET body = 'herring'")
+	shop.has("note", "1 herring 1")
+	shop.has("sqlite_master WHERE sql LIKE '%search%'", "")
 }
 
 func TestAStaleIndexIsFilledAnew(t *testing.T) {

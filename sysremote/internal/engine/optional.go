@@ -65,7 +65,7 @@ type RowidScanner interface {
 	ScanInserts(each func(change.Change) error) error
 }
 
-// A ControlHider is a DB whose applications would take the agent's tables for their own, unless they are told otherwise.
+// A ControlHider is a Schema whose applications would take the agent's tables for their own, unless they are told otherwise.
 type ControlHider interface {
 	// HideControlTables tells them, in the application's own tables. It comes before the first Capture.Install, and Uninstall undoes it.
 	HideControlTables() error

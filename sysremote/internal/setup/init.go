@@ -62,7 +62,7 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if err := tx.Store.Create(); err != nil {
 			return err
 		}
-		if hider, ok := tx.DB.(engine.ControlHider); ok {
+		if hider, ok := tx.DB.Schema().(engine.ControlHider); ok {
 			if err := hider.HideControlTables(); err != nil {
 				return err
 			}

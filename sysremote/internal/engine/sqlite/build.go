@@ -176,12 +176,13 @@ func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
 	} else {
 		err = b.create(o)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		b.made.add(o.Name)
 		b.db.stale.add(o.Name)
-	} else if isReplicated(o) {
+	case isReplicated(o):
 		return b.failed(o, err, "rename or drop what is in its way")
-	} else {
+	default:
 		b.failures = append(b.failures, o.Name)
 	}
 	return b.optional(o, err)

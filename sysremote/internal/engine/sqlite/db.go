@@ -200,7 +200,7 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 // The optional roles that this engine implements.
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
-	_ engine.ControlHider       = (*database)(nil)
+	_ engine.ControlHider       = schemaManager{}
 	_ engine.Auditor            = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )

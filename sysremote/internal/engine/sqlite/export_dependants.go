@@ -95,7 +95,7 @@ func (e *schemaExporter) lacksSource(o *schemaObject) bool {
 	})
 }
 
-// cutToShare returns a trigger that keeps an index of the share without its other statements that need something outside.
+// cutToShare returns a trigger that writes to a derived index without its statements that need something outside the share.
 // Any other trigger it returns as it is.
 func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
 	with := func(steps ...syntax.Step) *schemaObject {
@@ -103,7 +103,7 @@ func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
 		cut.sql, cut.trigger = syntax.WithSteps(o.sql, steps), o.trigger.With(steps)
 		return &cut
 	}
-	isIndex := func(name string) bool { return e.schema.virtuals.derived(name) != nil && e.exported.has(name) }
+	isIndex := func(name string) bool { return e.schema.virtuals.derived(name) != nil }
 	if len(e.schema.virtuals.stepsTo(o.trigger, isIndex)) == 0 || e.staysInShare(o) {
 		return o
 	}
@@ -115,7 +115,7 @@ func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
 		return stays
 	})
 	steps = filtered(steps, func(step syntax.Step) bool { return !isIndex(step.Target) || !lacking.has(step.Target) })
-	if cut := with(steps...); len(e.schema.virtuals.stepsTo(cut.trigger, isIndex)) > 0 {
+	if cut := with(steps...); len(cut.trigger.Writes) > 0 {
 		return cut
 	}
 	return o

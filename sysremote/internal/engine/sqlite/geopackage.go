@@ -71,7 +71,8 @@ const (
 		"CONSTRAINT ge_tce UNIQUE (table_name, column_name, extension_name))"
 )
 
-func (db *database) HideControlTables() error {
+func (s schemaManager) HideControlTables() error {
+	db := s.db
 	ps, err := db.loadSchema()
 	if err != nil || !ps.isGeoPackage() {
 		return err

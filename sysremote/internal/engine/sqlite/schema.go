@@ -86,7 +86,7 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 	}
 	ps.markShadows()
 	if ps.isGeoPackage() {
-		if err := db.conn.DefineSpatialFunctions(); err != nil {
+		if err := conn.DefineSpatialFunctions(db.conn); err != nil {
 			return nil, err
 		}
 	}

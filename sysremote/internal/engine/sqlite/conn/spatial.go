@@ -13,7 +13,7 @@ import (
 var spatialFunctions = []string{"ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY", "ST_IsEmpty"}
 
 // DefineSpatialFunctions gives the connection what a GeoPackage's spatial index needs. It may be called again.
-func (c *Conn) DefineSpatialFunctions() error {
+func DefineSpatialFunctions(c *Conn) error {
 	if c.spatial {
 		return nil
 	}
