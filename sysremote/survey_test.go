@@ -15,8 +15,10 @@ func rebuilt(columns, values string) string {
 }
 
 // schema describes all of the application's objects, in a way that their spelling does not change.
+// It leaves out the defaults of required columns, which a remote may add.
 func (s *site) schema() string {
-	return s.query(`SELECT m.type, m.name, c.name, c.type, c."notnull", c.dflt_value, c.pk FROM sqlite_master m LEFT JOIN pragma_table_xinfo(m.name) c
+	return s.query(`SELECT m.type, m.name, c.name, c.type, c."notnull", iif(c."notnull", NULL, c.dflt_value), c.pk
+		FROM sqlite_master m LEFT JOIN pragma_table_xinfo(m.name) c
 		WHERE m.name NOT LIKE 'sysremote%' AND m.tbl_name NOT LIKE 'sysremote%' AND m.name NOT LIKE 'sqlite%' ORDER BY 1, 2, c.cid`)
 }
 

@@ -116,10 +116,15 @@ func (a *remoteApplier) applyChange(c *change.Change) error {
 	t := a.session.Plan.Table(c.Table)
 	if t == nil {
 		return message.ErrDamaged
-	} else if isWrite(c) && !mayPredateSchema(t, c) {
+	} else if t.RecordsMigrations {
+		if held, err := a.holdMigrationRecord(t, c); held || err != nil {
+			return err
+		}
+	}
+	if isWrite(c) && !mayPredateSchema(t, c) {
 		return a.submit(t, c)
 	}
-	t = a.translateIDs(t, c)
+	t = a.followRenames(a.translateIDs(t, c), c)
 	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
 		return a.receiveUpload(t, c)
 	}

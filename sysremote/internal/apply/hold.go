@@ -51,7 +51,7 @@ type holdRules struct {
 func (h *holdRules) checkTable(t *route.Table) (*route.View, error) {
 	v := h.remote.share.View(t.ID)
 	if t.Unfit == catalog.Gone {
-		return nil, &holdError{reason: "the table has been dropped"}
+		return nil, &holdError{reason: "the table has been dropped" + tableRenameAdvice(h.session.Plan.Catalog(), t.Table)}
 	} else if v == nil {
 		return nil, &holdError{reason: "the table is not in the share of " + h.remote.name}
 	}

@@ -19,7 +19,8 @@ func mayPredateSchema(t *route.Table, c *change.Change) bool {
 func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if isWrite(c) && len(t.Former) > 0 && !hasValues(rowOf(c)[:len(t.Columns)]) {
 		a.remote.resync[t.ID] = true
-		return a.session.addException(store.Held, a.remote.name, t, c, nil, "the table no longer has any of its columns")
+		return a.session.addException(store.Held, a.remote.name, t, c, nil,
+			"the table no longer has any of its columns"+columnRenameAdvice(t, c.New))
 	}
 	if c.Op == change.Insert {
 		fillAddedColumns(t, c.New)
@@ -166,14 +167,16 @@ func holdDroppedColumns(s *Session, remote string, t *route.Table, c *change.Cha
 	if len(t.Former) == 0 {
 		return true, nil
 	}
-	written := c.New
+	before, written := c.Old, c.New
 	anyLeft = cutDroppedColumns(t, c)
-	dropped := written[len(c.New):]
-	if !hasNonNull(dropped) {
+	dropped, advice := written[len(c.New):], columnRenameAdvice(t, written)
+	// To empty a column is a write too, if the column may live on.
+	if !hasNonNull(dropped) && (c.Op != change.Update || advice == "") {
 		return anyLeft, nil
 	}
-	lost := &change.Change{Op: change.Update, Old: t.Identity(rowOf(c)), New: append(make(change.Row, len(c.New)), dropped...)}
-	reason := "the table no longer has the column; the rest of the change is not affected"
+	old := slices.Concat(t.Identity(rowOf(c)), before[len(c.Old):])
+	lost := &change.Change{Op: change.Update, Old: old, New: append(make(change.Row, len(c.New)), dropped...)}
+	reason := "the table no longer has the column; the rest of the change is not affected" + advice
 	return anyLeft, s.addException(store.Held, remote, t, lost, nil, reason)
 }
 

@@ -30,6 +30,8 @@ type Auditor interface {
 	// MatchColumns says for each column of a captured table, and each of a table that is there now, whether they hold the
 	// same values. It is false where the values prove nothing. It writes nothing.
 	MatchColumns(was, now *catalog.Table) ([][]bool, error)
+	// Replaced returns, once, the tables with [catalog.Table.ReplaceAudited] in which Read has met a write that may have replaced a row.
+	Replaced() []change.TableID
 	// Checked returns when each table was last found to agree with its digest from end to end.
 	Checked() map[change.TableID]time.Time
 }

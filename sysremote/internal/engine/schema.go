@@ -39,7 +39,7 @@ type Schema interface {
 	Lineages
 
 	// ApplyAlteration makes an alteration, and then all that Build makes. Rows that are there get a
-	// new column's [catalog.Column.Filling], else its default; with neither, it is added
+	// new column's [catalog.Column.Filling], else its default; with neither, it may be added
 	// without NOT NULL. A removed column that something of the remote's own needs is only
 	// emptied. If rows are in the way, the error is a [*UnfitRowsError]. Install must come next.
 	ApplyAlteration(a Alteration) (leftOut []string, err error)

@@ -13,6 +13,8 @@ import (
 // A workList is what one call of [Apply] has to do. It is found without the write lock, so that an idle run writes nothing.
 type workList struct {
 	startGroups bool
+	// copiesAwaited is set if changes have waited for a rebuild since the last poll.
+	copiesAwaited bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
 	jobs       []job
@@ -26,6 +28,7 @@ type job struct {
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 	if !o.Prompt {
+		work.copiesAwaited = tx.Catalog().CopiesAwaited
 		started, err := channels.GroupsStarted(tx)
 		if work.startGroups = !started; err != nil {
 			return work, err

@@ -19,6 +19,8 @@ type Table struct {
 
 	// Wide is the table with its dropped columns after the others. Changes on their way may still have values for those.
 	Wide *catalog.Table
+	// RecordsMigrations is set if it is a framework's record of those.
+	RecordsMigrations bool
 
 	plan     *Plan
 	articles []*article

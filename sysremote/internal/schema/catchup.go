@@ -87,6 +87,9 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 			return false, err
 		}
 	}
+	if err := watchReplaced(tx); err != nil {
+		return false, err
+	}
 	if err := found.resend(); err != nil || !found.any() && (drift.Changed || !tx.Captured.Any) {
 		return true, err
 	}

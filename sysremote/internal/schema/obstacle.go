@@ -36,6 +36,9 @@ func IsObstacle(err error) bool {
 // FindObstacle prunes d.Next and sets d.Obstacle. It is called again after d.Next was edited.
 func (d *Drift) FindObstacle(tx *site.ControlTx) {
 	d.notes = append(d.notes, d.Next.Prune()...)
+	if d.Obstacle = d.unfinished; d.Obstacle != nil {
+		return
+	}
 	if d.Obstacle = d.checkInherited(tx.Catalog()); d.Obstacle != nil {
 		return
 	}

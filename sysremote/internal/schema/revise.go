@@ -77,6 +77,7 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 	wanted := catalog.TablesToCapture(c)
 	for _, t := range c.Tables {
 		t.Captured = wanted[t.ID]
+		t.ReplaceAudited = t.Captured && auditorOf(tx.DB) != nil && auditFindsReplace(c, t)
 		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
 	}
 	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {

@@ -81,14 +81,24 @@ func (c *capture) samplePages(t *tableDigest) (pages []*digest.Page, err error) 
 // A column whose values are all the same says nothing, unless that value is an unusual one.
 func (d *digestedTable) vote(p *digest.Page, votes [][]int) error {
 	var row digest.Row
-	var sums digest.Sums
+	sums := make([]digest.Sums, len(formerAffinities))
 	var first change.Row
 	telling := make([]bool, len(d.stored))
 	err := d.scan(p.First, p.End, func(image change.Row) error {
 		if row.Set(&d.shape, d.db.conn.Encoding(), image); p.Lacks(row.Key) {
 			return nil
 		}
-		if sums.Add(&row, +1); first == nil {
+		for k, a := range formerAffinities {
+			converted := slices.Clone(image)
+			for j := range d.stored {
+				if !d.shape.IsKey(j) {
+					converted[j] = convert(d.db.conn, a, image[j])
+				}
+			}
+			row.Set(&d.shape, d.db.conn.Encoding(), converted)
+			sums[k].Add(&row, +1)
+		}
+		if first == nil {
 			first = slices.Clone(image)
 		}
 		for j := range telling {
@@ -96,12 +106,12 @@ func (d *digestedTable) vote(p *digest.Page, votes [][]int) error {
 		}
 		return nil
 	})
-	if err != nil || sums.Count != p.Count {
+	if err != nil || sums[0].Count != p.Count {
 		return err
 	}
 	for i := range votes {
 		for j, tells := range telling {
-			if tells && sums.Column(j) == p.Column(i) {
+			if tells && slices.ContainsFunc(sums, func(s digest.Sums) bool { return s.Column(j) == p.Column(i) }) {
 				votes[i][j]++
 			} else if tells {
 				votes[i][j]--
@@ -110,5 +120,8 @@ func (d *digestedTable) vote(p *digest.Page, votes [][]int) error {
 	}
 	return nil
 }
+
+// formerAffinities undo what a change of type has done to the values.
+var formerAffinities = []affinity{noAffinity, textAffinity, numericAffinity, realAffinity}
 
 var usualValues = []change.Value{change.NullValue(), change.Int(0), change.Int(1), change.Float(0), change.String(""), change.BlobOf("")}

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 type capture struct {
@@ -15,6 +16,8 @@ type capture struct {
 	tables []*catalog.Table
 	// reader is kept if the last Read stopped before the end.
 	reader *captureReader
+	// replaced is what Replaced returns.
+	replaced []change.TableID
 }
 
 func (c *capture) Use(tables []*catalog.Table) {
@@ -47,7 +50,7 @@ func (c *capture) Install(tables []*catalog.Table) error {
 		if wanted == nil {
 			return c.db.errorf("table %s cannot be captured: it or one of its columns is gone; run again", table.Name)
 		}
-		whole := ps.captureFault(table, wanted) == ""
+		whole := ps.captureFault(table, wanted, syntax.Same) == ""
 		for _, o := range wanted {
 			if keep[o.Name] = whole; !whole {
 				create = append(create, o.SQL)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
@@ -16,6 +17,8 @@ import (
 type captureFilter struct {
 	db           *database
 	old, updated digest.Row
+	// table is that of the last new row.
+	table *catalog.Table
 	// recent has the latest writes, by a hash of their keys, for pages that do not list their rows' hashes.
 	recent [256]recentWrite
 }
@@ -45,7 +48,7 @@ func (f *captureFilter) admit(id change.TableID, before, after change.Row) (bool
 	if after != nil {
 		updated = &f.updated
 		if updated.Set(&t.shape, f.db.conn.Encoding(), after); fits && (old == nil || !bytes.Equal(old.Key, updated.Key)) {
-			if fits, err = f.fits(t, updated, 0); err != nil {
+			if fits, err = f.fitsAsNew(t, updated, after); err != nil {
 				return false, err
 			}
 		}
@@ -78,6 +81,35 @@ func suspectPages(t *tableDigest, rows ...*digest.Row) error {
 		}
 	}
 	return t.all.trim()
+}
+
+// fitsAsNew reports whether a row can have been put under its key without a write that capture has missed.
+func (f *captureFilter) fitsAsNew(t *tableDigest, r *digest.Row, image change.Row) (bool, error) {
+	c := &f.db.capture
+	if f.table == nil || f.table.ID != t.id {
+		f.table = c.table(t.id)
+	}
+	for i := range f.table.Columns {
+		if image[i].Kind() == change.Null && f.table.Columns[i].NotNull {
+			return false, nil // The column has been dropped, and peers that still have it would refuse the row.
+		}
+	}
+	if !f.table.ReplaceAudited {
+		return f.fits(t, r, 0)
+	}
+	p, err := t.pageFor(r.Key)
+	if err != nil || p.Lacks(r.Key) {
+		return err == nil, err
+	}
+	if !slices.Contains(c.replaced, t.id) {
+		c.replaced = append(c.replaced, t.id)
+	}
+	return false, nil
+}
+
+func (c *capture) Replaced() (tables []change.TableID) {
+	tables, c.replaced = c.replaced, nil
+	return tables
 }
 
 // fits reports whether the digest may have a row with that hash under the key of r, or with 0 that it may have none.

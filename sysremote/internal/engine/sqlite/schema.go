@@ -156,6 +156,7 @@ func (ps *parsedSchema) reachable(tables []string, children map[string][]foreign
 
 // Fingerprint combines the schema's version, which reveals a table that was dropped and made
 // again, with a digest of its text, which reveals a restored file that has the same version.
+// The application's own number for its schema is a part of it too.
 func (s schemaManager) Fingerprint() (string, error) {
 	digest := sha256.New()
 	var buffer []byte
@@ -168,7 +169,11 @@ func (s schemaManager) Fingerprint() (string, error) {
 		return "", err
 	}
 	version, err := s.db.conn.Int("PRAGMA schema_version")
-	return fmt.Sprintf("%d-%x", version, digest.Sum(nil)[:12]), err
+	if err != nil {
+		return "", err
+	}
+	own, err := s.db.conn.Int("PRAGMA user_version")
+	return fmt.Sprintf("%d-%d-%x", version, own, digest.Sum(nil)[:12]), err
 }
 
 // columnNames returns the columns of a table or view.

@@ -43,7 +43,9 @@ func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, e
 			return nil, err
 		}
 	}
-	err = s.db.ddl.withSavepoint(f.run, nil)
+	if err = s.db.ddl.withSavepoint(f.run, nil); err == nil && !a.KeepVersion {
+		err = followUserVersion(s.db.conn, a)
+	}
 	return f.leftOut, err
 }
 
@@ -57,6 +59,20 @@ func (s schemaManager) retireDigest(t engine.AlteredTable) error {
 		return err
 	}
 	return s.db.digests.drop(t.Here.ID)
+}
+
+// followUserVersion takes the consolidated site's user_version if that has changed, unless this site's application has gone further.
+func followUserVersion(db *conn.Conn, a engine.Alteration) error {
+	was, unknown := strconv.ParseInt(a.From.Settings["user_version"], 10, 32)
+	now, lacking := strconv.ParseInt(a.To.Settings["user_version"], 10, 32)
+	if known := unknown == nil && lacking == nil; !known || was == now {
+		return nil
+	}
+	here, err := db.Int("PRAGMA user_version")
+	if err != nil || here != was && here >= now {
+		return err
+	}
+	return db.Run("PRAGMA user_version = " + strconv.FormatInt(now, 10))
 }
 
 func (f *schemaUpdater) run() error {
