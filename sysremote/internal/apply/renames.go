@@ -82,7 +82,7 @@ const declareAndRetry = "give dbremote sql this statement, with the right name, 
 
 // tableRenameAdvice ends the reason why a change to a dropped table is held. It is empty if no table can have taken its place.
 func tableRenameAdvice(c *catalog.Catalog, dropped *catalog.Table) string {
-	successor := c.LikelySuccessor(dropped)
+	successor := catalog.LikelySuccessor(c, dropped)
 	if successor == nil {
 		return ""
 	}

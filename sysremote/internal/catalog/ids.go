@@ -47,7 +47,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
 		} else {
-			columns[i].ID = c.newColumnID(t)
+			columns[i].ID = newColumnID(c, t)
 		}
 	}
 	t.Former = t.formerBeside(columns)
@@ -65,7 +65,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 	c.freeName(t)
 }
 
-func (c *Catalog) newColumnID(t *Table) change.ColumnID {
+func newColumnID(c *Catalog, t *Table) change.ColumnID {
 	t.LastColumn = max(t.LastColumn+1, change.ColumnID(c.firstID()))
 	return t.LastColumn
 }

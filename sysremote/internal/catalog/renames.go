@@ -30,15 +30,15 @@ func (c *Catalog) Renamed(p Place) Place {
 }
 
 // DeclareColumnRenamed records that one of a table's former columns is now another.
-func (c *Catalog) DeclareColumnRenamed(t *Table, from, to change.ColumnID) {
-	c.declare(Place{t.ID, from}, Place{t.ID, to})
+func DeclareColumnRenamed(c *Catalog, t *Table, from, to change.ColumnID) {
+	declare(c, Place{t.ID, from}, Place{t.ID, to})
 }
 
 // DeclareTableRenamed records that a dropped table is now another. Columns go by their names, and
 // those that the other lacks count as its former ones.
-func (c *Catalog) DeclareTableRenamed(from, to *Table) {
+func DeclareTableRenamed(c *Catalog, from, to *Table) {
 	c.Renames = slices.DeleteFunc(c.Renames, func(r Rename) bool { return r.From.Table == from.ID && r.To.Table != from.ID })
-	c.declare(Place{Table: from.ID}, Place{Table: to.ID})
+	declare(c, Place{Table: from.ID}, Place{Table: to.ID})
 	var key []change.ColumnID
 	for i, column := range slices.Concat(from.Columns, from.Former) {
 		source := Place{from.ID, column.ID}
@@ -49,14 +49,14 @@ func (c *Catalog) DeclareTableRenamed(from, to *Table) {
 		if at := to.Column(column.Name); at >= 0 && i < len(from.Columns) {
 			id = to.Columns[at].ID
 		} else {
-			id = c.newColumnID(to)
+			id = newColumnID(c, to)
 			former := Column{ID: id, Name: column.Name}
 			if i < min(len(from.Columns), len(to.Columns)) && from.Column(to.Columns[i].Name) < 0 {
 				former.Successor = to.Columns[i].ID
 			}
 			to.Former = append(to.Former, former)
 		}
-		if c.declare(source, Place{to.ID, id}); slices.Contains(from.Key, i) {
+		if declare(c, source, Place{to.ID, id}); slices.Contains(from.Key, i) {
 			key = append(key, id)
 		}
 	}
@@ -64,12 +64,12 @@ func (c *Catalog) DeclareTableRenamed(from, to *Table) {
 	to.Rekeyed = to.Rekeyed || from.Rekeyed || !slices.Equal(key, to.IDs(to.Key))
 }
 
-func (c *Catalog) declare(from, to Place) {
+func declare(c *Catalog, from, to Place) {
 	c.Renames = append(slices.DeleteFunc(c.Renames, func(r Rename) bool { return r.From == from }), Rename{from, to})
 }
 
 // LikelySuccessor returns the newer table that has most of a dropped one's columns, or nil.
-func (c *Catalog) LikelySuccessor(dropped *Table) (best *Table) {
+func LikelySuccessor(c *Catalog, dropped *Table) (best *Table) {
 	most := 0
 	for _, t := range c.Tables {
 		shared := len(slices.DeleteFunc(slices.Clone(dropped.Columns), func(column Column) bool { return t.Column(column.Name) < 0 }))

@@ -66,7 +66,7 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 	d.traceTables(described, tx.DB.Schema().Dialect())
 	adopt(d.Next, described)
 	for _, tables := range d.merged {
-		d.Next.DeclareTableRenamed(d.Next.TableByID(tables[0].ID), d.Next.TableByID(tables[1].ID))
+		catalog.DeclareTableRenamed(d.Next, d.Next.TableByID(tables[0].ID), d.Next.TableByID(tables[1].ID))
 	}
 	if c.Migration != nil {
 		d.AcceptUnfinished() // Its command has ended.

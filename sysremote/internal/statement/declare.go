@@ -19,7 +19,7 @@ func declareTableRenamed(s *script, given *tableRename) error {
 	for _, from := range slices.Backward(s.catalog.Tables) {
 		named := catalog.SameName(from.LastName(), given.From.withOwner()) || catalog.SameName(from.LastName(), given.From.name().text)
 		if from.Unfit == catalog.Gone && from.Dropped && named {
-			s.catalog.DeclareTableRenamed(from, to)
+			catalog.DeclareTableRenamed(s.catalog, from, to)
 			return nil
 		}
 	}
@@ -43,7 +43,7 @@ func declareColumnRenamed(s *script, given *columnRename) error {
 	}
 	for _, from := range slices.Backward(t.Former) {
 		if catalog.SameName(from.Name, given.From.text) {
-			s.catalog.DeclareColumnRenamed(t, from.ID, t.Columns[to].ID)
+			catalog.DeclareColumnRenamed(s.catalog, t, from.ID, t.Columns[to].ID)
 			return nil
 		}
 	}
