@@ -143,9 +143,38 @@ func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
 func TestARenamedColumnIsKnownUnderAnotherType(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, zip INT); INSERT INTO t VALUES(1, 5), (2, 6)")
-	shop.write("INSERT INTO t VALUES(3, 7)")
+	shop.write("INSERT INTO t VALUES(3, 7); UPDATE t SET zip = 50 WHERE id = 1")
 	hq.write(rebuilt("id INTEGER PRIMARY KEY, postcode TEXT", "*"))
-	n.everywhere("(SELECT quote(postcode) FROM t)", "'5'; '6'; '7'")
+	n.everywhere("(SELECT quote(postcode) FROM t)", "'50'; '6'; '7'")
+	n.everywhere("sysremoteexception", "")
+}
+
+func TestWritesAfterARebuildDoNotHideItsRenames(t *testing.T) {
+	for name, c := range map[string]struct{ columns, values, rows string }{
+		"renamed": {"c, b, d", "a, b, 0", "(SELECT id, c, b FROM t)"},
+		"swapped": {"a, b", "b, a", "(SELECT id, b, a FROM t)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(twoRows + "INSERT INTO t VALUES(9, 'a9', 'b9')")
+			shop.write(offlineWork)
+			hq.write(rebuilt("id INTEGER PRIMARY KEY, "+c.columns, "id, "+c.values) + "DELETE FROM t WHERE id = 9")
+			n.everywhere(c.rows, withOffline)
+		})
+	}
+}
+
+func TestAMigrationThatFailsInTheMiddleOfARebuildCanBeFinished(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	shop.write(offlineWork)
+	n.refused(hq.Migrate(n.Context(), sysremote.MigrateOptions{}, func() error {
+		_, err := hq.app.Exec("CREATE TABLE new__t(id INTEGER PRIMARY KEY, a, b); INSERT INTO new__t SELECT * FROM t; DROP TABLE t; fail")
+		return err
+	}), "in the middle of a rebuild")
+	n.settle()
+	hq.write("ALTER TABLE new__t RENAME TO t")
+	n.everywhere("t", withOffline)
 }
 
 func TestAnUnprovedRenameIsHeldUntilItIsDeclared(t *testing.T) {

@@ -56,7 +56,7 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 	r := resolution{set: slices.Clone(c.New)}
 	for i, remote := range c.New {
 		old, local := c.Old[i], stored[i]
-		if !remote.Present() || old == local || slices.Contains(t.Key, i) {
+		if !remote.Present() || old == local || retyped(t.Columns[i], old, local) || slices.Contains(t.Key, i) {
 			continue
 		}
 		if method := catalog.Summary(s.Plan.Catalog(), t.Table, t.Columns[i].ID); method != "" {

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -203,4 +204,18 @@ func (a *consolidatedApplier) fitToOwnMigration(changes []change.Change) (fitted
 		}
 	}
 	return fitted, nil
+}
+
+// retyped reports whether a column has a remote's old value, as a change of the column's type has converted it.
+func retyped(column catalog.Column, old, local change.Value) bool {
+	converts := column.Type != "" && !catalog.SameName(column.Type, "ANY") && !catalog.SameName(column.Type, "BLOB")
+	spelling := func(v change.Value) string {
+		if v.Kind() == change.Text {
+			return v.Bytes()
+		}
+		return v.String()
+	}
+	isScalar := func(v change.Value) bool { return v.Kind() > change.Null && v.Kind() != change.Blob }
+	return converts && old.Kind() != local.Kind() && isScalar(old) && isScalar(local) &&
+		strings.TrimSuffix(spelling(old), ".0") == strings.TrimSuffix(spelling(local), ".0")
 }

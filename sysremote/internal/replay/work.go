@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -47,6 +48,11 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		}
 		if recovery.CanContinue(tx, p) {
 			work.recoveries = append(work.recoveries, p.Name)
+		}
+	}
+	if len(ready) > 0 {
+		if err := schema.CheckMigrationIsOver(tx); err != nil {
+			return work, err
 		}
 	}
 	work.jobs, err = orderJobs(tx, ready, o)

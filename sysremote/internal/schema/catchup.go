@@ -31,18 +31,24 @@ type catchUp struct {
 	migrated bool
 	// endsMigration is set if this process has just run the migration that the catalog records.
 	endsMigration bool
+	// settled is set if the schema is as that migration meant it, even if it looks like the middle of a rebuild.
+	settled bool
 }
 
 func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	running := tx.Catalog().Migration
-	if running != nil && !c.endsMigration {
-		if err := checkMigrationIsOver(tx); err != nil {
+	if !c.endsMigration {
+		if err := CheckMigrationIsOver(tx.ControlTx); err != nil {
 			return false, err
 		}
 	}
 	drift, err := DetectBeforeLogging(tx, c.migrated)
 	if err != nil {
 		return false, err
+	}
+	if c.settled && drift.unfinished != nil {
+		drift.AcceptUnfinished()
+		drift.FindObstacle(tx.ControlTx)
 	}
 	if drift.Obstacle != nil && !c.despiteObstacles {
 		return false, drift.Obstacle
@@ -102,6 +108,9 @@ func Behind(s *site.Site) (bool, error) {
 		return true, nil // To ask would be to read the database's log twice.
 	}
 	return site.Get(s, func(tx *site.ControlTx) (bool, error) {
+		if err := CheckMigrationIsOver(tx); err != nil {
+			return false, err
+		}
 		drift, err := DetectDrift(tx)
 		if err != nil || drift.Changed {
 			return err == nil && drift.Obstacle == nil, err

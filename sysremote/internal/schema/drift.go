@@ -68,9 +68,7 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 	for _, tables := range d.merged {
 		catalog.DeclareTableRenamed(d.Next, d.Next.TableByID(tables[0].ID), d.Next.TableByID(tables[1].ID))
 	}
-	if c.Migration != nil {
-		d.AcceptUnfinished() // Its command has ended.
-	} else if auditorOf(tx.DB) != nil {
+	if c.Migration == nil && auditorOf(tx.DB) != nil {
 		d.noteCopies(c)
 	}
 	recalled, err := Screen(tx, d.Next)

@@ -30,6 +30,10 @@ func (c *capture) MatchColumns(was, now *catalog.Table) ([][]bool, error) {
 			matches[i][j] = n > 0
 		}
 	}
+	unmatched := slices.ContainsFunc(matches, func(row []bool) bool { return !slices.Contains(row, true) })
+	if err == nil && unmatched && len(pages) > 0 && pages[0].Detail == digest.KeysAndHashes {
+		err = d.matchByRows(&t.shape, pages[0], likelyLayouts(was, now), matches)
+	}
 	return matches, err
 }
 
