@@ -140,6 +140,13 @@ func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
 	}
 }
 
+func TestSwappedColumnsGetTheirOwnConstraints(t *testing.T) {
+	n := newNet(t)
+	hq, _ := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, a, b NOT NULL); INSERT INTO t VALUES(1, 'a1', 'b1')")
+	hq.write(swapNames + rebuilt("id INTEGER PRIMARY KEY, b, a", "*"))
+	n.agreeOnSchema()
+}
+
 func TestARenamedColumnIsKnownUnderAnotherType(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, zip INT); INSERT INTO t VALUES(1, 5), (2, 6)")

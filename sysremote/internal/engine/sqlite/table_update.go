@@ -140,7 +140,8 @@ func (r *tableUpdater) wantedColumn(c syntax.ColumnDefinition, hasRows bool) syn
 		}
 	}
 	if was >= 0 && here >= 0 {
-		if r.was.Columns[was].Name = c.Name; sameText(r.was.Columns[was], c) {
+		former := r.was.Columns[was]
+		if former.Name = c.Name; sameText(former, c) {
 			return r.live.definition.Columns[here]
 		}
 		return c
