@@ -123,6 +123,7 @@ func (e *evolution) change(hq *site) {
 	case kind == 6 && first != last:
 		script = fmt.Sprintf("%[1]s RENAME %[2]s TO x; %[1]s RENAME %[3]s TO %[2]s; %[1]s RENAME x TO %[3]s", alter, first, last)
 	case kind == 7 && first != last:
+		hq.admin("-- nothing") // SQLite refuses to drop a column under a name that the agent has not seen.
 		script = alter + " DROP " + first
 	case kind == 8 && len(tables) > 1:
 		script = "DROP TABLE " + t.name
