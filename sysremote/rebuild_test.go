@@ -40,6 +40,20 @@ func TestTheApplicationDropsAColumn(t *testing.T) {
 	n.everywhere("sysremoteexception", "")
 }
 
+func TestAnUpdateOfOnlyADroppedColumnIsAnswered(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	shop.write("INSERT INTO t VALUES(3, 'a3', NULL)")
+	shop.send()
+	shop.write("UPDATE t SET b = 'b3' WHERE id = 3")
+	for _, columns := range []string{"id INTEGER PRIMARY KEY, a, c DEFAULT 7", "id INTEGER PRIMARY KEY, a, c"} {
+		hq.write(rebuilt(columns, "id, a, 7"))
+		hq.send()
+	}
+	hq.run()
+	n.everywhere("t", "1 a1 7; 2 a2 7; 3 a3 NULL")
+}
+
 func TestALegacyRenameLeavesWritesWorking(t *testing.T) {
 	n := newNet(t)
 	hq, _ := n.pair(twoRows)

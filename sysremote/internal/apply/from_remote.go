@@ -137,9 +137,10 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 		return message.ErrDamaged
 	}
 	switch anyLeft, err := holdDroppedColumns(a.session, a.remote.name, t, c); {
-	case err != nil || !anyLeft:
+	case err != nil:
 		return err
-	case c.Op == change.Ask:
+	case c.Op == change.Ask, !anyLeft:
+		// The remote passes over what it is told of a row that it has written since, and counts on an answer to that write.
 		return a.session.Log.Restate(t, c.Old, false)
 	case isWrite(c):
 		return a.batch.add(t, c)
