@@ -320,7 +320,7 @@ func TestRowsThatAreMovedUnderOtherNamesStayBack(t *testing.T) {
 	for _, end := range []string{"DROP TABLE payroll", "DELETE FROM payroll"} {
 		underEachRestriction(t, end, func(_ *net, hq, shop *site, _ restriction) {
 			hq.step("ALTER TABLE payroll ADD note text", shop)
-			hq.step("CREATE TABLE x(a int PRIMARY KEY, b text, c text, d text); INSERT INTO x SELECT * FROM payroll;"+end, shop)
+			hq.step("CREATE TABLE x(a int PRIMARY KEY, b text, c text, d text); INSERT INTO x SELECT id + 10, name, v, note FROM payroll;"+end, shop)
 			hq.asksAbout("x")
 		})
 	}

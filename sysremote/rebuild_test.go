@@ -229,6 +229,18 @@ func TestAnUnprovedRenameIsHeldUntilItIsDeclared(t *testing.T) {
 	}
 }
 
+func TestARestrictionFollowsARenameThatOnlyValuesShow(t *testing.T) {
+	for _, kind := range []string{"filtered", "cut"} {
+		t.Run(kind, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.restricted("sqlite", ledger, restrictions[kind])
+			hq.step("CREATE TABLE x(a int PRIMARY KEY, name text, c text); INSERT INTO x SELECT id, v, name FROM payroll; DROP TABLE payroll", shop)
+			hq.step("INSERT INTO x VALUES(3, 'plain', 'new')", shop)
+			shop.has("(SELECT c FROM x WHERE a = 3)", "new")
+		})
+	}
+}
+
 func TestAnotherTableWithTheSameColumnsGetsNoOfflineWork(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(twoRows)

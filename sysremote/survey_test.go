@@ -291,8 +291,8 @@ func TestAPublicationThatCannotFollowSaysWhatToType(t *testing.T) {
 			"ALTER PUBLICATION sales DROP TABLE line", "1 south; 2 south",
 		},
 		"filter's column dropped": {
-			"CREATE TABLE n(id INTEGER PRIMARY KEY, area); INSERT INTO n VALUES(1, 'south'); DROP TABLE customer; ALTER TABLE n RENAME TO customer",
-			`ALTER TABLE "customer" SUBSCRIBE BY`, "ALTER PUBLICATION sales ALTER TABLE customer SUBSCRIBE BY area", "1 south",
+			"CREATE TABLE n(id INTEGER PRIMARY KEY, area); INSERT INTO n VALUES(3, 'south'); DROP TABLE customer; ALTER TABLE n RENAME TO customer",
+			`ALTER TABLE "customer" SUBSCRIBE BY`, "ALTER PUBLICATION sales ALTER TABLE customer SUBSCRIBE BY area", "3 south",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
