@@ -19,6 +19,10 @@ type Lineage struct {
 	Extension bool `json:"extension,omitempty"`
 	// Virtual is set for a table that a module of the database keeps. It picks its ids, but has no counter that could be moved.
 	Virtual bool `json:"virtual,omitempty"`
+	// OwnCollation is set if a column has a collation of the application's. Earlier releases did not replicate such a table.
+	OwnCollation bool `json:"own_collation,omitempty"`
+	// MustBeExcluded is set for an unfit table that ALL TABLES may not pass by until a person has said so.
+	MustBeExcluded bool `json:"must_be_excluded,omitempty"`
 }
 
 // Provenance is what the site has found out about where a table's rows come from. It never leaves the site.
@@ -143,7 +147,7 @@ func (c *Catalog) subscribers(picks func(*Publication) bool) map[string]bool {
 
 // Doubts returns the origins on whose account p's ALL TABLES passes a table by, until a statement adds it or leaves it out.
 func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
-	if len(t.Origins) == 0 && !t.Virtual || t.Unfit != "" || p.Names(t) || !p.covers(t) {
+	if len(t.Origins) == 0 && !t.Virtual && !t.OwnCollation || t.Unfit != "" || p.Names(t) || !p.covers(t) {
 		return nil
 	}
 	if AwaitsUpgrades(c, t) {

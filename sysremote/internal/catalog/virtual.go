@@ -13,14 +13,15 @@ func mayIndex(c *Catalog, p *Publication, t *Table) (tables []*Table) {
 	return tables
 }
 
-// AwaitsUpgrades reports whether ALL TABLES passes a virtual table by because a remote's program may not know such tables.
+// AwaitsUpgrades reports whether ALL TABLES passes a table by because a remote's program may not know such tables.
 func AwaitsUpgrades(c *Catalog, t *Table) bool {
-	return t.Virtual && !t.Inherited && !c.VirtualTables && slices.ContainsFunc(c.Peers, func(p *Peer) bool { return !p.Consolidated })
+	newKind := t.Virtual || t.OwnCollation
+	return newKind && !t.Inherited && !c.VirtualTables && slices.ContainsFunc(c.Peers, func(p *Peer) bool { return !p.Consolidated })
 }
 
-// Unkept reports whether p's ALL TABLES is meant to take in a virtual table that can be neither replicated nor kept up to date.
+// Unkept reports whether p's ALL TABLES is meant to take in a table that can be neither replicated nor kept up to date.
 func (p *Publication) Unkept(t *Table) bool {
-	return t.Virtual && t.Unfit != "" && t.Unfit != Gone && p.covers(t)
+	return t.MustBeExcluded && !t.Inherited && t.Unfit != "" && t.Unfit != Gone && p.covers(t)
 }
 
 // CopiedOnly returns the virtual tables that an earlier release copied to remotes without replicating them.
@@ -28,7 +29,7 @@ func (p *Publication) Unkept(t *Table) bool {
 func CopiedOnly(c *Catalog) (tables []*Table) {
 	for _, t := range c.Tables {
 		undecided := func(p *Publication) bool { return p.covers(t) && !p.Names(t) }
-		if t.Unfit != Gone && AwaitsUpgrades(c, t) && slices.ContainsFunc(c.Publications, undecided) {
+		if t.Virtual && t.Unfit != Gone && AwaitsUpgrades(c, t) && slices.ContainsFunc(c.Publications, undecided) {
 			tables = append(tables, t)
 		}
 	}

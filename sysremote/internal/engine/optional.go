@@ -77,3 +77,16 @@ type Suspender interface {
 	// columns, and has a Doubt of every table. Nothing captured may be waiting.
 	Suspend() error
 }
+
+// A Reopener is a [DB] in a file. If another file takes its place, the next transaction is on that one.
+type Reopener interface {
+	// Reopened counts how often that has happened. What was read before is then of no use.
+	Reopened() int64
+}
+
+// A Recomputer is a [Capture] whose application has another copy of the database's code than the agent.
+type Recomputer interface {
+	// Miscomputed reports whether a waiting change shows that the two compute an index or a column
+	// differently. Its table is then described as unfit, though the schema is the same.
+	Miscomputed() (bool, error)
+}

@@ -79,7 +79,7 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	}
 	if drift.Changed {
 		if drift.Obstacle != nil {
-			return true, nil
+			return true, forgetFingerprint(tx)
 		}
 		if err := Sync(tx, drift, SyncOptions{Unsent: unsent}); err != nil {
 			return false, err
@@ -100,6 +100,17 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 		return true, err
 	}
 	return true, globalkey.Advance(tx)
+}
+
+// forgetFingerprint has the schema examined again, since the changes that revealed an obstacle are no longer waiting.
+func forgetFingerprint(tx *site.Tx) error {
+	if !tx.Captured.Any || tx.Fingerprint() == "" {
+		return nil
+	}
+	if err := tx.Store.Catalogs.Set(tx.Catalog(), ""); err != nil {
+		return err
+	}
+	return tx.LoadCatalog()
 }
 
 // Behind reports, without the write lock, whether catching up may have anything to do.

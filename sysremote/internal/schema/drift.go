@@ -47,7 +47,11 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 		return nil, err
 	}
 	if fingerprint == tx.Fingerprint() && c.Migration == nil {
-		if due, err := screeningDue(tx, logging); err != nil || !due {
+		due, err := screeningDue(tx, logging)
+		if recomputer, ok := tx.DB.Capture().(engine.Recomputer); ok && err == nil && !due {
+			due, err = recomputer.Miscomputed()
+		}
+		if err != nil || !due {
 			return &Drift{}, err
 		}
 	}

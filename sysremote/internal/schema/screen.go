@@ -96,13 +96,13 @@ func (d *Drift) withhold(was *catalog.Table) {
 	d.Tables = append(d.Tables, engine.Drift{Table: was, Now: &now, Withhold: true})
 }
 
-// Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a virtual
+// Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a
 // table that cannot be kept. It is empty for any other table.
 func Question(c *catalog.Catalog, t *catalog.Table) string {
 	var origins, publish, leaveOut []string
 	for _, p := range c.Publications {
 		if p.Unkept(t) {
-			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Drop it, or accept that "+
+			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Change or drop it, or accept that "+
 				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;",
 				t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))
 		}
@@ -122,7 +122,7 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 	slices.Sort(origins)
 	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
 	if catalog.AwaitsUpgrades(c, t) {
-		why = "it is a virtual table, and a remote that has not been upgraded would stop at it"
+		why = "it is a virtual table or has a collation of the application's, and a remote that has not been upgraded would stop at it"
 	}
 	return fmt.Sprintf("the table %s is kept back, since %s. "+
 		"To publish it, give dbremote sql the statement: %s To leave it out for good: %s",

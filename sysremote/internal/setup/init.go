@@ -70,6 +70,9 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if err := schema.Describe(tx.ControlTx, c); err != nil {
 			return err
 		}
+		if err := refuseUnkept(s.Database, c); err != nil {
+			return err
+		}
 		if err := schema.Revise(tx, schema.Revision{Next: c}); err != nil {
 			return err
 		}
@@ -77,6 +80,28 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		return err
 	})
 	return report, errors.Join(err, s.Close())
+}
+
+// refuseUnkept names all tables that would be published if they could, with the flags that leave them out.
+func refuseUnkept(database string, c *catalog.Catalog) error {
+	var reasons, flags []string
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	for _, t := range c.Tables {
+		if !slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return p.Unkept(t) }) {
+			continue
+		}
+		pattern := literal.Replace(t.Name)
+		if strings.ContainsFunc(pattern, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+			pattern = "'" + strings.ReplaceAll(pattern, "'", `'\''`) + "'"
+		}
+		reasons = append(reasons, fmt.Sprintf("table %s cannot be replicated: %s", t.Name, t.Unfit))
+		flags = append(flags, "--exclude "+pattern)
+	}
+	if reasons == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is unchanged, since %s. Change that, or run init again with: %s",
+		database, strings.Join(reasons, "; "), strings.Join(flags, " "))
 }
 
 // storedCatalog returns the catalog of the site that a database is, or nil. It needs no schema that fits the catalog.

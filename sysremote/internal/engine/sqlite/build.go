@@ -105,6 +105,15 @@ func (b *schemaBuilder) create(o engine.Object) error {
 	if !hasPrefix(o.SQL, "CREATE ") || !isApplicationName(o.Name) {
 		return b.db.errorf("the description of %s %s is not one that dbremote makes; extract the site again", o.Kind, o.Name)
 	}
+	if o.Kind == kindIndex {
+		// An earlier release may send one. To stop at it would be for good, since its DROP INDEX could only come later.
+		if part, err := b.db.unstablePartOfIndex(o.SQL); err != nil {
+			return err
+		} else if part != "" {
+			b.leftOut = append(b.leftOut, fmt.Sprintf("The index %s is left out: versions of SQLite compute %s differently.", o.Name, part))
+			return nil
+		}
+	}
 	if o.Kind == kindIndex || o.Kind == kindVirtual {
 		return b.db.ddl.try(o.SQL)
 	}

@@ -18,6 +18,8 @@ type capture struct {
 	reader *captureReader
 	// replaced is what Replaced returns.
 	replaced []change.TableID
+	// comparedAt is the data version at which Miscomputed last found nothing.
+	comparedAt int64
 }
 
 func (c *capture) Use(tables []*catalog.Table) {

@@ -37,6 +37,9 @@ type database struct {
 	scratch      scratch
 	journals     journals
 	ddl          schemaEditor
+	// opened is the file that conn has, or nil if it has none. reopened counts the files before it.
+	opened   fs.FileInfo
+	reopened int64
 	// building is set while a schema is being built from a dump.
 	building *schemaBuilder
 	// sharedCounts is set if the last dump that was built has a GeoPackage's feature counts as a replicated table.
@@ -58,9 +61,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	}
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
-	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
-	db.stale.db = db
-	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
+	db.linkParts()
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
 			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
@@ -71,6 +72,12 @@ func Open(path string, o Options) (engine.DB, error) {
 		return nil, err
 	}
 	return db, nil
+}
+
+func (db *database) linkParts() {
+	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
+	db.stale.db = db
+	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
 }
 
 // locate returns the database's full path. It does not open the file, since closing it would drop this process's locks on it.
@@ -130,6 +137,9 @@ func (db *database) connect() error {
 }
 
 func (db *database) connectAs(mode conn.Mode) error {
+	// Taken first, this is never of a later file than the connection's. If it fails, so does opening.
+	opened, _ := os.Stat(db.file)
+	db.opened = nil
 	c, err := conn.Open(db.file, db.name, mode, db.options.BusyTimeout)
 	if err != nil {
 		return err
@@ -142,7 +152,7 @@ func (db *database) connectAs(mode conn.Mode) error {
 		c.Close()
 		return err
 	}
-	db.conn = c
+	db.conn, db.opened = c, opened
 	return nil
 }
 
@@ -202,6 +212,8 @@ var (
 	_ engine.IncrementalScanner = (*rows)(nil)
 	_ engine.ControlHider       = schemaManager{}
 	_ engine.Auditor            = (*capture)(nil)
+	_ engine.Reopener           = (*database)(nil)
+	_ engine.Recomputer         = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )
 

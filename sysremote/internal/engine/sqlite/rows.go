@@ -93,7 +93,7 @@ func (t *boundTable) bind() error {
 		if at := slices.IndexFunc(key.terms, func(k indexTerm) bool { return k.column == stored[i] }); at >= 0 {
 			return t.names[i] + " = ?" + collate(key.terms[at].collation)
 		}
-		return t.names[i] + " = ?"
+		return t.schema.comparable(t.names[i]) + " = ?"
 	}), " AND ")
 	return nil
 }

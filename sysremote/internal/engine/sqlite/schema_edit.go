@@ -21,7 +21,16 @@ func (e schemaEditor) run(statements ...string) error {
 		return nil
 	}
 	e.invalidate()
-	return e.db.conn.Run(statements...)
+	for _, sql := range statements {
+		run := func(sql string) error { return e.db.conn.Run(sql) }
+		if ts := syntax.Scan(sql); ts.At(0).Is("CREATE", "ALTER") && ts.At(1).Is("TABLE") {
+			run = e.db.conn.DefineTable
+		}
+		if err := run(sql); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e schemaEditor) invalidate() {
@@ -140,7 +149,7 @@ func (e schemaEditor) redefine(table, sql string) error {
 	if err != nil {
 		return err
 	}
-	if err := scratch.Compiles(sql); err != nil {
+	if err := scratch.CompilesTable(sql); err != nil {
 		return err
 	}
 	return e.editMaster("UPDATE main.sqlite_master SET sql = ? WHERE type = 'table' AND name = ?",

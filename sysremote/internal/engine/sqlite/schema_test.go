@@ -35,7 +35,20 @@ func TestDescribe(t *testing.T) {
 func TestUnfitTables(t *testing.T) {
 	disguise := foreign("UPDATE sqlite_master SET sql = replace(replace(sql, 'abs', 'mine'), 'NOCASE', 'mine')")
 	for schema, want := range map[string]string{
-		"CREATE TABLE t(a COLLATE NOCASE);":                         "mine",
+		"CREATE TABLE t(a COLLATE NOCASE);":                                          "",
+		"CREATE TABLE t(a COLLATE NOCASE UNIQUE);":                                   "mine",
+		"CREATE TABLE t(a COLLATE NOCASE, b); CREATE INDEX x ON t(b) WHERE a > 'm';": "mine",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(round(a, 2));":                       "round()",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(a) WHERE \"DATE\"(a) > '2000';":      "date()",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(a -> 'b');":                          "->",
+		"CREATE TABLE t(a REAL); CREATE INDEX x ON t('n' || a);":                     "a as text",
+		"CREATE TABLE t(a, b AS (printf('%f', a)) STORED);":                          "stored column b",
+		"CREATE TABLE t(a, b AS (sqrt(a)), c AS (b + 1) UNIQUE);":                    "sqrt()",
+		"CREATE TABLE t(a, b AS (round(a)));":                                        "",
+		`CREATE TABLE t(k PRIMARY KEY, a, b TEXT AS (length(a)) STORED, c AS (upper(a))) WITHOUT ROWID;
+			CREATE INDEX x ON t(a ->> 'n', c DESC, CAST(k AS VARCHAR(9))) WHERE k NOT IN (1) AND (a LIKE '%É%' OR k = 4);
+			CREATE INDEX y ON t(coalesce(substr(lower(a), 2), k * 2) COLLATE RTRIM, json_extract(a, '$.n'));
+			INSERT INTO t VALUES(1, '{}'), (2, '{"n": "É"}'), (3, '{"n": 1.5}'), (4, NULL);`: "",
 		"CREATE TABLE t(a); CREATE INDEX x ON t(a COLLATE NOCASE);": "mine",
 		"CREATE TABLE t(a); CREATE INDEX x ON t(abs(a));":           "mine",
 		"CREATE TABLE t(a CHECK (abs(a)));":                         "mine",
@@ -144,4 +157,9 @@ func TestTriggersOfAnIndexThatCannotBeMadeAreLeftOut(t *testing.T) {
 		must(remote.Schema().Build(dump, nil))
 	})
 	remote.write("INSERT INTO t VALUES (1, 'a')")
+}
+
+func TestAnUnstableIndexFromAboveIsLeftOut(t *testing.T) {
+	s := plainSite(t, "CREATE TABLE t(a); CREATE INDEX rounded ON t(round(a)); CREATE INDEX folded ON t(lower(a))")
+	equal(t, s.extract(s.tables).query("SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name = 't'"), "['folded']")
 }

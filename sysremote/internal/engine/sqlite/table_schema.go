@@ -26,6 +26,9 @@ type tableSchema struct {
 	ordered string
 	// autoincrements is set if the key has AUTOINCREMENT, and hasOnConflict if a constraint has ON CONFLICT.
 	autoincrements, hasOnConflict bool
+	// varying caches the indexes and stored columns that are compared with the application's, once varyingKnown is set.
+	varying      []computed
+	varyingKnown bool
 }
 
 type column struct {
@@ -184,6 +187,14 @@ func (t indexTerm) sql(s *tableSchema, with func(column int) string) string {
 		return with(t.column)
 	}
 	return s.rewrite(t.expression, with)
+}
+
+// comparable takes a column as [syntax.Column] names it. If its collation is the application's, it is compared by its bytes.
+func (s *tableSchema) comparable(sql string) string {
+	if slices.ContainsFunc(s.columns, func(c column) bool { return !c.builtIn() && syntax.Column(c.name) == sql }) {
+		return sql + collate("BINARY")
+	}
+	return sql
 }
 
 func collate(name string) string {

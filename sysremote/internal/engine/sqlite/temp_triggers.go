@@ -189,6 +189,12 @@ func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool)
 func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons skipReasons) (failed []triggerCopy, err error) {
 	for _, c := range copies {
 		trigger := c.of.trigger.With(c.steps)
+		if reason, err := ps.whyUnstableIn(trigger.Writes); err != nil {
+			return nil, err
+		} else if reason != "" {
+			failed, reasons[c.of] = append(failed, c), reason
+			continue
+		}
 		err := t.copyTrigger(c.of, trigger)
 		if reason, rejected := conn.Rejected(err); rejected {
 			failed, reasons[c.of] = append(failed, c), reason

@@ -13,6 +13,9 @@ func (db *database) Begin() error {
 func (db *database) BeginRead() error { return db.begin("BEGIN") }
 
 func (db *database) begin(sql string) error {
+	if err := db.reopenIfReplaced(); err != nil {
+		return err
+	}
 	if _, err := db.conn.Exec(sql); err != nil {
 		return err
 	}
@@ -31,6 +34,9 @@ func (db *database) Commit() error {
 		return err
 	}
 	db.journals.removeUnused()
+	if err := db.unlessReplaced(); err != nil {
+		return err
+	}
 	if _, err := db.conn.Exec("COMMIT"); err != nil {
 		return err
 	}
@@ -40,7 +46,7 @@ func (db *database) Commit() error {
 		db.journals.committed()
 	}
 	db.writing, db.altered = false, false
-	return nil
+	return db.unlessReplaced()
 }
 
 // Snapshot keeps a query open across the commit. SQLite then keeps a
@@ -84,8 +90,12 @@ func (db *database) Rollback() error {
 
 // Version is what a continuous agent polls between its passes, so the WAL file is emptied here.
 func (db *database) Version() (int64, error) {
+	if err := db.reopenIfReplaced(); err != nil {
+		return 0, err
+	}
 	db.journals.truncateIfDue()
-	return db.conn.Int("PRAGMA data_version")
+	version, err := db.conn.Int("PRAGMA data_version")
+	return db.reopened<<32 + version, err
 }
 
 // refreshCaches drops what other connections' commits have made stale.
