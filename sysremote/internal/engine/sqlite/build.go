@@ -107,7 +107,7 @@ func (b *schemaBuilder) create(o engine.Object) error {
 	}
 	if o.Kind == kindIndex {
 		// An earlier release may send one. To stop at it would be for good, since its DROP INDEX could only come later.
-		if part, err := b.db.unstablePartOfIndex(o.SQL); err != nil {
+		if part, err := unstablePartOfIndex(b.db, o.SQL); err != nil {
 			return err
 		} else if part != "" {
 			b.leftOut = append(b.leftOut, fmt.Sprintf("The index %s is left out: versions of SQLite compute %s differently.", o.Name, part))

@@ -112,7 +112,7 @@ func (c computed) whyUnstable(s *tableSchema) string {
 }
 
 // unstablePartOfIndex is unstablePart for an index that is yet to be made.
-func (db *database) unstablePartOfIndex(sql string) (string, error) {
+func unstablePartOfIndex(db *database, sql string) (string, error) {
 	ps, err := db.loadSchema()
 	if err != nil {
 		return "", err

@@ -25,6 +25,7 @@ type Options = engine.Options
 const defaultBusyTimeout = 5 * time.Second
 
 type database struct {
+	openFile
 	conn *conn.Conn
 	// name is the path as the user gave it, and file the absolute one.
 	name, file   string
@@ -37,9 +38,6 @@ type database struct {
 	scratch      scratch
 	journals     journals
 	ddl          schemaEditor
-	// opened is the file that conn has, or nil if it has none. reopened counts the files before it.
-	opened   fs.FileInfo
-	reopened int64
 	// building is set while a schema is being built from a dump.
 	building *schemaBuilder
 	// sharedCounts is set if the last dump that was built has a GeoPackage's feature counts as a replicated table.
@@ -61,7 +59,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	}
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
-	db.linkParts()
+	linkParts(db)
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
 			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
@@ -74,7 +72,8 @@ func Open(path string, o Options) (engine.DB, error) {
 	return db, nil
 }
 
-func (db *database) linkParts() {
+func linkParts(db *database) {
+	db.openFile.db = db
 	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
 	db.stale.db = db
 	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db

@@ -22,11 +22,13 @@ func (e schemaEditor) run(statements ...string) error {
 	}
 	e.invalidate()
 	for _, sql := range statements {
-		run := func(sql string) error { return e.db.conn.Run(sql) }
+		var err error
 		if ts := syntax.Scan(sql); ts.At(0).Is("CREATE", "ALTER") && ts.At(1).Is("TABLE") {
-			run = e.db.conn.DefineTable
+			err = conn.DefineTable(e.db.conn, sql)
+		} else {
+			err = e.db.conn.Run(sql)
 		}
-		if err := run(sql); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -149,7 +151,7 @@ func (e schemaEditor) redefine(table, sql string) error {
 	if err != nil {
 		return err
 	}
-	if err := scratch.CompilesTable(sql); err != nil {
+	if err := conn.CompilesTable(scratch, sql); err != nil {
 		return err
 	}
 	return e.editMaster("UPDATE main.sqlite_master SET sql = ? WHERE type = 'table' AND name = ?",

@@ -12,16 +12,16 @@ import (
 
 // DefineTable runs a CREATE TABLE or an ALTER TABLE whose columns may name collations of the application's. Each is
 // defined only for this statement, so that SQLite goes on refusing whatever would compare or index by it.
-func (c *Conn) DefineTable(sql string) error {
-	return c.withAnyCollation(func() error { return c.Run(sql) })
+func DefineTable(c *Conn, sql string) error {
+	return withAnyCollation(c, func() error { return c.Run(sql) })
 }
 
 // CompilesTable is [Conn.Compiles] for such a statement.
-func (c *Conn) CompilesTable(sql string) error {
-	return c.withAnyCollation(func() error { return c.Compiles(sql) })
+func CompilesTable(c *Conn, sql string) error {
+	return withAnyCollation(c, func() error { return c.Compiles(sql) })
 }
 
-func (c *Conn) withAnyCollation(do func() error) error {
+func withAnyCollation(c *Conn, do func() error) error {
 	err := do()
 	e, ok := errors.AsType[*Error](err)
 	if !ok || e.code != lib.SQLITE_ERROR_MISSING_COLLSEQ || e.running {
@@ -31,15 +31,15 @@ func (c *Conn) withAnyCollation(do func() error) error {
 	if c.lent[name] {
 		return err
 	}
-	if err := c.setCollation(name, *(*uintptr)(unsafe.Pointer(&compare))); err != nil {
+	if err := setCollation(c, name, *(*uintptr)(unsafe.Pointer(&compare))); err != nil {
 		return err
 	}
 	c.lent[name] = true
 	defer delete(c.lent, name)
-	return cmp.Or(c.withAnyCollation(do), c.setCollation(name, 0))
+	return cmp.Or(withAnyCollation(c, do), setCollation(c, name, 0))
 }
 
-func (c *Conn) setCollation(name string, compare uintptr) error {
+func setCollation(c *Conn, name string, compare uintptr) error {
 	text, err := libc.CString(name)
 	if err != nil {
 		return c.noMemory()
