@@ -35,7 +35,8 @@ func TestInitRefusesWhatItWouldComputeDifferently(t *testing.T) {
 		n.refused(err, part)
 	}
 	n.equal(string(hq.file()) == before, true)
-	_, err = sysremote.Init(n.Context(), hq.path, sysremote.Setup{Name: "hq", Exclude: []string{"person", "price list", "search"}}, sysremote.Options{})
+	setup := sysremote.Setup{Name: "hq", Exclude: []string{"person", "price list", "search"}}
+	_, err = sysremote.Init(n.Context(), hq.path, setup, sysremote.Options{})
 	n.must(err)
 	n.equal(hq.open().questions(), "")
 }

@@ -62,6 +62,12 @@ func (d *Drift) checkInherited(c *catalog.Catalog) *Obstacle {
 			now.Ahead = now.Ahead || lostAName(was, now)
 			continue
 		}
+		if now.MustBeExcluded && now.Unfit != catalog.Gone {
+			return &Obstacle{
+				Cause:  fmt.Sprintf("the table %s can no longer be replicated: %s", was.Name, now.Unfit),
+				Remedy: fmt.Sprintf("change that here, and at %s if it came from there", c.Parent().Name),
+			}
+		}
 		return &Obstacle{
 			Cause: fmt.Sprintf("the table %s comes from %s, and was changed here: %s", was.Name, c.Parent().Name, change),
 			Remedy: "undo that change, and make it at the consolidated site; or, if each site runs this migration by itself, " +

@@ -101,7 +101,7 @@ func (d *Drift) withhold(was *catalog.Table) {
 func Question(c *catalog.Catalog, t *catalog.Table) string {
 	var origins, publish, leaveOut []string
 	for _, p := range c.Publications {
-		if p.Unkept(t) {
+		if p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
 			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Change or drop it, or accept that "+
 				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;",
 				t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))

@@ -73,7 +73,7 @@ func Open(path string, o Options) (engine.DB, error) {
 }
 
 func linkParts(db *database) {
-	db.openFile.db = db
+	db.openFile = openFile{db: db, reopened: db.reopened}
 	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
 	db.stale.db = db
 	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db

@@ -98,7 +98,7 @@ func (e *Error) system() string {
 // Is makes a locked database an [engine.ErrBusy], and a full disk an [engine.ErrFull].
 func (e *Error) Is(target error) bool {
 	if e.code == lib.SQLITE_READONLY_DBMOVED {
-		return errors.Is(engine.ErrReplaced, target)
+		return target == engine.ErrReplaced || target == engine.ErrRetry || target == engine.ErrBusy
 	}
 	return target == engine.ErrFull && e.full() || target == engine.ErrBusy && e.busy()
 }
