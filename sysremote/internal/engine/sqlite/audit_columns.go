@@ -10,7 +10,7 @@ import (
 )
 
 // sampledPages is how many of a digest's pages are held against the columns of a table.
-const sampledPages = 32
+const sampledPages = 16
 
 func (c *capture) MatchColumns(was, now *catalog.Table) ([][]bool, error) {
 	votes, matches := make([][]int, len(was.Columns)), make([][]bool, len(was.Columns))

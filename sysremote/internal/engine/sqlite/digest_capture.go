@@ -56,7 +56,9 @@ func (f *captureFilter) admit(id change.TableID, before, after change.Row) (bool
 	if !fits {
 		return false, suspectPages(t, old, updated)
 	}
-	f.note(t, old, updated)
+	if t.recent.Detail != digest.KeysAndHashes || old != nil && updated != nil && !bytes.Equal(old.Key, updated.Key) {
+		f.note(t, old, updated)
+	}
 	if err := t.replace(old, updated); err != nil || !slices.ContainsFunc(after, isZeroBlob) {
 		return true, err
 	}

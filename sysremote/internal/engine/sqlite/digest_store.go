@@ -19,7 +19,7 @@ const (
 	// maxCachedBytes is about how much memory the pages may take.
 	maxCachedBytes = 6 << 20
 	// A table of up to smallTablePages keeps the hashes of all rows, however small those are.
-	smallTablePages = 128
+	smallTablePages = 64
 )
 
 var digestObjects = []string{

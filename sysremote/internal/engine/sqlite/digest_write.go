@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -23,8 +22,7 @@ type writeTracker struct {
 
 type trackedWrite struct {
 	old, updated digest.Row
-	// rowid is the row's, if it has one. reread holds its image after an update, if the table may store other values than those.
-	rowid  int64
+	// reread holds the rowid or the key after an update, if the table may store other values than it is given.
 	reread change.Row
 }
 
@@ -135,62 +133,67 @@ func (w *writeTracker) expect(where string, args []change.Value, set change.Row)
 	if w == nil {
 		return nil
 	}
-	return w.db.conn.Query(w.selectImages+" WHERE "+where, args, func(image change.Row) error { return w.expectImage(image, set) })
+	err := w.db.conn.Query(w.selectImages+" WHERE "+where, args, func(image change.Row) error {
+		w.expectImage(image, set)
+		return nil
+	})
+	if err != nil || len(w.writes) == 0 {
+		return err
+	}
+	return w.verifyPage(w.writes[0].old.Key)
 }
 
-// expectRange is expect for changes to rows with ascending rowids.
-func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) error {
+// expectRange is expect for changes to rows whose keys are ascending rowids. It returns
+// the function to which the statement must show each row before writing it, or nil.
+func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (observer func(image change.Row), err error) {
 	if w == nil {
-		return nil
+		return nil, nil
 	}
-	sql := fmt.Sprintf("%s NOT INDEXED WHERE %[2]s BETWEEN ?1 AND ?2 AND %[3]s(%[2]s)", w.selectImages, w.schema.rowid, conn.InBatch)
+	var key []byte
+	for _, rowid := range rowids {
+		key = digest.AppendIntegerKey(key[:0], rowid)
+		if err := w.verifyPage(key); err != nil {
+			return nil, err
+		}
+	}
 	at := 0
-	return w.db.conn.QueryRange(sql, rowids, func(image change.Row) error {
+	return func(image change.Row) {
 		for rowids[at] != image[len(w.stored)].Int() {
 			at++
 		}
-		return w.expectImage(image, changes[at].New)
-	})
+		w.expectImage(image, changes[at].New)
+	}, nil
 }
 
-func (w *writeTracker) expectImage(image, set change.Row) error {
+func (w *writeTracker) expectImage(image, set change.Row) {
 	w.writes = slices.Grow(w.writes, 1)[:len(w.writes)+1]
 	write := &w.writes[len(w.writes)-1]
 	write.old.Set(&w.shape, w.db.conn.Encoding(), image)
-	if write.reread = nil; w.schema.rowid != "" {
-		write.rowid = image[len(w.stored)].Int()
+	if write.reread = nil; set == nil {
+		return
 	}
-	if set != nil {
-		for i, v := range set {
-			if v.Present() {
-				if image[i] = v; w.stored[i] == w.schema.rowidAlias {
-					image[len(w.stored)] = v
-				}
+	for i := range set {
+		if v := &set[i]; v.Present() {
+			if image[i] = *v; w.stored[i] == w.schema.rowidAlias {
+				image[len(w.stored)] = *v
 			}
 		}
-		if write.updated.Set(&w.shape, w.db.conn.Encoding(), image); !w.storesAsGiven(set) {
-			write.reread = slices.Clone(image)
-		}
 	}
-	return w.verify(&write.old)
+	if write.updated.Set(&w.shape, w.db.conn.Encoding(), image); !w.storesAsGiven(set) {
+		write.reread = slices.Clone(image)
+	}
 }
 
-// verify fails if a stored row may hold a write that the log lacks.
-func (w *writeTracker) verify(stored *digest.Row) error {
-	p, err := w.digest.pageFor(stored.Key)
-	if err != nil || p.verified {
+// verifyPage fails if a page that has no hash for each row differs from the table. Once a row is overwritten, that could not be told.
+func (w *writeTracker) verifyPage(key []byte) error {
+	p, err := w.digest.pageFor(key)
+	if err != nil || p.verified || p.Detail == digest.KeysAndHashes {
 		return err
 	}
-	agrees := !p.Contradicts(stored)
-	if agrees && p.Detail != digest.KeysAndHashes {
-		c := pageComparer{table: w.digestedTable, digest: w.digest}
-		if agrees, err = c.agrees(p); err != nil {
-			return err
-		}
-		p.verified = true
-	}
-	if agrees {
-		return nil
+	c := pageComparer{table: w.digestedTable, digest: w.digest}
+	agrees, err := c.agrees(p)
+	if p.verified = true; agrees || err != nil {
+		return err
 	}
 	return w.db.auditor.missedWrite(p)
 }
@@ -200,6 +203,13 @@ func (w *writeTracker) made(n int64, op change.Op) error {
 	for i := 0; w != nil && i < min(int(n), len(w.writes)); i++ {
 		write := &w.writes[i]
 		updated := &write.updated
+		p, err := w.digest.pageFor(write.old.Key)
+		if err == nil && p.Contradicts(&write.old) {
+			err = w.db.auditor.missedWrite(p)
+		}
+		if err != nil {
+			return err
+		}
 		if op == change.Delete {
 			updated = nil
 		} else if write.reread != nil {

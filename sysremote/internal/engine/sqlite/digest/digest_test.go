@@ -66,6 +66,7 @@ func somePage() *Page {
 
 func TestPageIsReadAsWritten(t *testing.T) {
 	want, got := somePage(), &Page{First: Lowest}
+	want.found = 0
 	if err := got.Decode(want.Encode(true), 2); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}

@@ -40,7 +40,7 @@ const signBit = 1 << 63
 func appendKeyValue(key []byte, v change.Value, collation Collation, encoding conn.Encoding) []byte {
 	switch v.Kind() {
 	case change.Integer:
-		return append(appendInteger(key, v.Int()), 0)
+		return AppendIntegerKey(key, v.Int())
 	case change.Real:
 		return appendReal(key, v.Float())
 	case change.Text:
@@ -49,6 +49,9 @@ func appendKeyValue(key []byte, v change.Value, collation Collation, encoding co
 		return appendEscaped(append(key, blob), v.Bytes())
 	}
 }
+
+// AppendIntegerKey appends the sort key of an integer.
+func AppendIntegerKey(key []byte, n int64) []byte { return append(appendInteger(key, n), 0) }
 
 func appendInteger(key []byte, n int64) []byte {
 	return binary.BigEndian.AppendUint64(append(key, number), uint64(n)^signBit)
@@ -62,7 +65,7 @@ func appendReal(key []byte, f float64) []byte {
 	case f >= math.MaxInt64:
 		key = append(key, highReal)
 	case f == floor:
-		return append(appendInteger(key, int64(f)), 0)
+		return AppendIntegerKey(key, int64(f))
 	default:
 		key = append(appendInteger(key, int64(floor)), 1)
 	}

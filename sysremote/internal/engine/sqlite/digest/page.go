@@ -9,11 +9,11 @@ import (
 
 // A page is full at either of these, and is cut anew once it has grown to overgrowth times that.
 const (
-	pageRows   = 128
+	pageRows   = 256
 	pageBytes  = 256 << 10
 	overgrowth = 4
 	// maxEntries bounds the list of a page that waits to be cut.
-	maxEntries = 16 * pageRows
+	maxEntries = 8 * pageRows
 	// maxParity is the longest sort key that can be recovered from a page's sums.
 	maxParity = 120
 )
@@ -107,6 +107,8 @@ type Page struct {
 	Entries []Entry
 	// Suspect is set if the page is to be compared with the table soon.
 	Suspect bool
+	// found is the entry that was last found. Writes often go through a table in order.
+	found int
 }
 
 // An Entry is one row. Its Hash means something only with KeysAndHashes.
@@ -123,6 +125,12 @@ func (p *Page) Covers(key []byte) bool {
 // Find returns where a key is among the entries, or would be.
 func (p *Page) Find(key []byte) (at int, found bool) {
 	low, high := 0, len(p.Entries)
+	for at := p.found; at < min(p.found+4, high); at++ {
+		if p.Entries[at].Key == string(key) {
+			p.found = at
+			return at, true
+		}
+	}
 	if high == 0 || p.Entries[high-1].Key < string(key) {
 		return high, false
 	}
@@ -133,6 +141,7 @@ func (p *Page) Find(key []byte) (at int, found bool) {
 			high = middle
 		}
 	}
+	p.found = low
 	return low, p.Entries[low].Key == string(key)
 }
 
@@ -181,10 +190,15 @@ func (p *Page) Insert(r *Row) {
 		return
 	}
 	at, found := p.Find(r.Key)
-	if !found {
+	switch {
+	case found:
+	case at == len(p.Entries):
+		p.Entries = append(slices.Grow(p.Entries, pageRows-min(at, pageRows)), Entry{Key: string(r.Key)})
+		p.Last = max(p.Last, p.Entries[at].Key)
+	default:
 		p.Entries = slices.Insert(p.Entries, at, Entry{Key: string(r.Key)})
 	}
-	p.Entries[at].Hash, p.Last = r.Hash, max(p.Last, p.Entries[at].Key)
+	p.Entries[at].Hash, p.found = r.Hash, at
 }
 
 // Delete removes a row.

@@ -65,13 +65,14 @@ func (r *Row) Set(s *Shape, encoding conn.Encoding, image change.Row) {
 	if !counted {
 		salt = xxhash.Sum64(r.Key)
 	}
-	whole := salt
-	r.terms, r.Bytes = r.terms[:0], rowOverhead
-	for i := range s.Columns {
-		term := mix(hashOf(&image[i]) ^ salt)
-		r.terms, whole = append(r.terms, uint32(term)), mix(whole+term)
-		r.Bytes += sizeOf(&image[i])
+	terms := slices.Grow(r.terms[:0], len(s.Columns))[:len(s.Columns)]
+	whole, size := salt, int64(rowOverhead)
+	for i := range terms {
+		hash, bytes := hashAndSize(&image[i])
+		term := mix(hash ^ salt)
+		terms[i], whole, size = uint32(term), whole*goldenRatio+term, size+bytes
 	}
+	r.terms, r.Bytes, whole = terms, size, mix(whole)
 	if r.Hash, r.name = max(uint32(whole), 1), salt; counted {
 		r.name = whole
 	}
@@ -132,22 +133,18 @@ func (s Shape) KeyValues(key string, encoding conn.Encoding) change.Row {
 	return values
 }
 
-func hashOf(v *change.Value) uint64 {
-	kind := uint64(v.Kind()) * 0x9e3779b97f4a7c15
-	if v.Kind() >= change.Text {
-		return xxhash.Sum64String(v.Bytes()) + kind
-	}
-	return mix(uint64(v.Int()) + kind)
-}
+// goldenRatio is an odd number whose bits have no pattern.
+const goldenRatio = 0x9e3779b97f4a7c15
 
-func sizeOf(v *change.Value) int64 {
+func hashAndSize(v *change.Value) (hash uint64, size int64) {
+	kind, n := uint64(v.Kind())*goldenRatio, v.Int()
 	switch v.Kind() {
-	case change.Integer:
-		return 1 + int64(bits.Len64(uint64(max(v.Int(), -v.Int())))+7)/8
+	case change.Text, change.Blob:
+		return xxhash.Sum64String(v.Bytes()) + kind, 1 + int64(len(v.Bytes()))
 	case change.Real:
-		return 9
+		return uint64(n) + kind, 9
 	default:
-		return 1 + int64(len(v.Bytes()))
+		return uint64(n) + kind, 1 + int64(bits.Len64(uint64(max(n, -n)))+7)/8
 	}
 }
 
