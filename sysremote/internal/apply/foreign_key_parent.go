@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,9 @@ type parentRules struct {
 	known map[string]bool
 	// acceptOrphans is set once it is too late for a missing parent to be inserted.
 	acceptOrphans bool
+	// coming holds the deferred changes while they are tried again. With inCircle, the parents that they create count as present.
+	coming   *deferredChanges
+	inCircle bool
 }
 
 // maxKnownParents bounds parentRules.known.
@@ -73,13 +77,21 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 	asked := c.outcome()
 	for _, r := range t.References {
 		name := r.ParentOf(asked)
-		if name == "" || !setsAny(&c.Change, r.Columns) || refersToItself(r, asked) {
+		if name == "" || !setsAny(&c.Change, r.Columns) {
+			continue
+		}
+		// The id that the row has got here may be that of another row at the remote.
+		if refersToItself(r, asked) && refersToItself(r, asked.With(writtenRow(c.asked))) {
 			continue
 		}
 		if err := p.checkWholeKey(r, c); err != nil {
 			return nil, err
 		}
-		parent, err := p.identity.resolve(r.To, name)
+		key := r.KeyOfParent(asked)
+		parent, err := p.identity.resolve(r.To, cmp.Or(key, name))
+		if err == nil && key == "" && r.Readable() {
+			parent.fate, err = p.fateOfValue(r, asked, parent.fate)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -89,11 +101,41 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 			return nil, &holdError{reason: doubt, stored: c.stored, deferrable: !parent.held && r.To.GlobalKeys}
 		case parent.state == deleted:
 			lost = append(lost, lostParent{reference: r, values: asked.Only(r.Columns)})
-		case parent.identity != nil && r.ToKey:
+		case parent.identity != nil && key != "":
 			c.setNew(r.PointTo(parent.identity))
+		}
+		if parent.left && r.Key.Partial && r.Readable() {
+			// The site above may have taken the row away because its key means another row there.
+			if stored, err := r.Parent(c.outcome()); stored == nil {
+				return nil, cmp.Or[error](err, &holdError{reason: parentWords(r) + " is no longer here", stored: c.stored, deferrable: true})
+			}
 		}
 	}
 	return lost, nil
+}
+
+// fateOfValue corrects the fate of a parent that is known by a unique value, if this site may since have given that to another row.
+// The log does not show that for a row outside the share, and an alias would lead past it.
+func (p *parentRules) fateOfValue(r *route.Reference, child change.Row, parent fate) (fate, error) {
+	created, err := p.remote.unseen.createdAt(r.ParentOf(child), p.remote.seen)
+	v := p.remote.share.View(r.To.ID)
+	mayBeOutside := v != nil && !v.Unfiltered() && p.remote.unseen.touchedTable(r.To.ID, p.remote.seen)
+	mayBeOther := created != 0 && parent.identity != nil
+	if err != nil || !mayBeOutside && !mayBeOther {
+		return parent, err
+	}
+	stored, err := r.Parent(child)
+	if stored == nil {
+		return parent, err
+	}
+	same := !mayBeOther || stored.Matches(parent.identity)
+	if same && mayBeOutside {
+		same, err = v.Contains(stored)
+	}
+	if !same {
+		return fate{state: replaced}, err
+	}
+	return parent, err
 }
 
 // checkWholeKey fails if an update sets some columns of a foreign key, and this site has written others.
@@ -165,10 +207,20 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 		if name == "" {
 			continue
 		}
-		if parent, err := r.Parent(row); err != nil {
+		comes, err := p.coming.creates(name)
+		if err != nil {
 			return err
-		} else if parent != nil {
+		}
+		switch parent, err := r.Parent(row); {
+		case err != nil:
+			return err
+		case parent != nil && comes:
+			doubt := meaning{fate: fate{state: replaced}}.doubt(p.remote.name, parentWords(r))
+			return &holdError{reason: doubt, stored: c.stored, deferrable: true}
+		case parent != nil:
 			p.addKnown(name)
+			continue
+		case comes && p.inCircle:
 			continue
 		}
 		if own, err := p.isOwnOrphan(r, row); err != nil {

@@ -35,10 +35,10 @@ func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 		}
 	}
 	var result writeResult
-	switch {
-	case c.Op == change.Insert:
+	switch c.Op {
+	case change.Insert:
 		result, err = w.insert(v, c)
-	case c.Op == change.Update:
+	case change.Update:
 		result, err = w.update(v, c)
 	default:
 		result, err = w.delete(v, c)
@@ -118,6 +118,9 @@ func (w *remoteWriter) store(v *route.View, c *localChange, keyTaken bool) (stor
 	} else if stored, refused = w.tryInsert(v, c); !isDuplicate(refused) {
 		return stored, refused
 	} else if stored, err = w.findRepeatedInsert(t, c.New); stored != nil || err != nil {
+		return stored, err
+	}
+	if stored, err = w.mergeWithTwinChild(v, c); stored != nil || err != nil {
 		return stored, err
 	}
 	if hasPickedKey(t, &c.Change) {

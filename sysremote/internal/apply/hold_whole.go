@@ -51,7 +51,7 @@ func newHoldCause(t *route.Table, c *change.Change, why *holdError) *holdCause {
 // errorFor says why one change of the transaction is held.
 func (cause *holdCause) errorFor(t *route.Table, c *change.Change) *holdError {
 	if t.RowName(rowOf(c)) == cause.name {
-		return &cause.why
+		return new(cause.why)
 	}
 	reason := fmt.Sprintf("its transaction is held whole, for a change to %s: %s", cause.table, cause.why.reason)
 	return &holdError{reason: reason, byOthers: true}
@@ -65,8 +65,9 @@ func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
 			continue
 		}
-		if err := a.holds.checkColumns(t, c, nil); holdErrorOf(err) != nil {
-			return newHoldCause(t, c, holdErrorOf(err)), nil
+		err := a.holds.checkColumns(t, c, nil)
+		if why := holdErrorOf(err); why != nil {
+			return newHoldCause(t, c, why), nil
 		} else if err != nil {
 			return nil, err
 		}
