@@ -13,11 +13,11 @@ var (
 	withRepair  = sysremote.VerifyOptions{Repair: true}
 )
 
-// damage writes unseen by capture, and leaves no digest to notice it.
+// damage writes as a failing disk or an incremental blob write does: unseen by capture.
 func (s *site) damage(script string) {
 	s.net.Helper()
 	s.net.equal(s.query("SELECT count(*) FROM sysremotecapture"), 0)
-	s.write(script + "; DELETE FROM sysremotecapture; DELETE FROM sysremotedigest")
+	s.write(script + "; DELETE FROM sysremotecapture")
 }
 
 func (s *site) startVerify(remote string, o sysremote.VerifyOptions) []string {

@@ -121,15 +121,10 @@ func (a *remoteApplier) applyChange(c *change.Change) error {
 	t := a.session.Plan.Table(c.Table)
 	if t == nil {
 		return message.ErrDamaged
-	} else if t.RecordsMigrations {
-		if held, err := a.holdMigrationRecord(t, c); held || err != nil {
-			return err
-		}
-	}
-	if isWrite(c) && !mayPredateSchema(t, c) {
+	} else if isWrite(c) && !mayPredateSchema(t, c) {
 		return a.submit(t, c)
 	}
-	t = a.followRenames(a.translateIDs(t, c), c)
+	t = a.translateIDs(t, c)
 	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
 		return a.receiveUpload(t, c)
 	}
@@ -142,10 +137,9 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 		return message.ErrDamaged
 	}
 	switch anyLeft, err := holdDroppedColumns(a.session, a.remote.name, t, c); {
-	case err != nil:
+	case err != nil || !anyLeft:
 		return err
-	case c.Op == change.Ask, !anyLeft:
-		// The remote passes over what it is told of a row that it has written since, and counts on an answer to that write.
+	case c.Op == change.Ask:
 		return a.session.Log.Restate(t, c.Old, false)
 	case a.early[c] && a.tx.holdAll == nil:
 		if err := a.batch.flush(); err != nil {

@@ -47,7 +47,8 @@ func (c *Catalog) Reshape(t, described *Table) {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
 		} else {
-			columns[i].ID = newColumnID(c, t)
+			t.LastColumn = max(t.LastColumn+1, change.ColumnID(c.firstID()))
+			columns[i].ID = t.LastColumn
 		}
 	}
 	t.Former = t.formerBeside(columns)
@@ -63,11 +64,6 @@ func (c *Catalog) Reshape(t, described *Table) {
 	t.GlobalKeys = t.GlobalKeys && t.AutoKey
 	t.Rekeyed = t.Rekeyed || t.Captured && !SameKey(&before, t)
 	c.freeName(t)
-}
-
-func newColumnID(c *Catalog, t *Table) change.ColumnID {
-	t.LastColumn = max(t.LastColumn+1, change.ColumnID(c.firstID()))
-	return t.LastColumn
 }
 
 // SameKey reports whether two states of a table identify rows by the same columns.
@@ -90,17 +86,10 @@ func (c *Catalog) freeName(t *Table) {
 // formerBeside returns the columns that the table has or once had, and that a new list lacks.
 func (t *Table) formerBeside(columns []Column) (former []Column) {
 	now := Table{Columns: columns}
-	added := now.Beyond(t)
-	for i, column := range slices.Concat(t.Former, t.Columns) {
-		if now.Position(column.ID) >= 0 || slices.ContainsFunc(former, func(c Column) bool { return c.ID == column.ID }) {
-			continue
+	for _, column := range slices.Concat(t.Former, t.Columns) {
+		if now.Position(column.ID) < 0 && !slices.ContainsFunc(former, func(c Column) bool { return c.ID == column.ID }) {
+			former = append(former, Column{ID: column.ID, Name: column.Name})
 		}
-		if place := i - len(t.Former); place >= 0 && len(added) > 0 {
-			at := max(slices.IndexFunc(added, func(c Column) bool { return now.Position(c.ID) == place }), 0)
-			column.Successor = added[at].ID
-			added = slices.Delete(added, at, at+1)
-		}
-		former = append(former, Column{ID: column.ID, Name: column.Name, Successor: column.Successor})
 	}
 	return former
 }

@@ -47,9 +47,6 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	if err == nil && work.startGroups {
 		err = s.Write(ctx, channels.StartGroups)
 	}
-	if err == nil && work.copiesAwaited {
-		err = s.Write(ctx, schema.ForgetCopies)
-	}
 	if err != nil {
 		return result, err
 	}
@@ -59,12 +56,8 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	for _, peer := range work.recoveries {
 		failure = cmp.Or(failure, w.InTx(func(tx *site.Tx) error { return recovery.Continue(tx, peer) }))
 	}
-	applying := schema.NewApplyingWriter(ctx, s, o.Limit)
 	for _, job := range work.jobs {
-		err := newPeerApplier(applying, job, &result).run()
-		if errors.Is(err, schema.ErrCopying) {
-			result.Waiting, failure = true, cmp.Or(failure, schema.AwaitCopies(ctx, s))
-		}
+		err := newPeerApplier(w, job, &result).run()
 		if schema.IsObstacle(err) {
 			return result, failure
 		}

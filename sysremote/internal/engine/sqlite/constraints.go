@@ -128,8 +128,7 @@ func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error
 	if err != nil || len(missing) == 0 {
 		return 0, err
 	}
-	compared := mapped(key.Columns, func(i int) string { return "c." + r.schema.comparable(r.names[i]) })
-	one := "(" + strings.Join(compared, " = ? AND ") + " = ?)"
+	one := "(" + strings.Join(columns, " = ? AND ") + " = ?)"
 	count += " AND (" + one + strings.Repeat(" OR "+one, orphanValues-1) + ")"
 	var total int64
 	for part := range slices.Chunk(missing, orphanValues) {

@@ -15,12 +15,12 @@ import (
 func (e *schemaExporter) addPortable() error {
 	for _, o := range e.dump.Objects {
 		var err error
-		switch {
-		case isReplicated(o):
+		switch o.Kind {
+		case kindTable:
 			err = e.portableTable(o)
-		case o.Kind == kindIndex:
+		case kindIndex:
 			err = e.portableIndex(o)
-		case o.Kind != kindShadow:
+		case kindView, kindTrigger, kindVirtual:
 			e.dump.Portable.Lack("The %s %s", o.Kind, o.Name)
 		}
 		if err != nil {

@@ -51,8 +51,7 @@ func (e Encoding) Encode(s string) string {
 	return string(out)
 }
 
-// Decode undoes Encode.
-func (e Encoding) Decode(raw []byte) string {
+func (e Encoding) decode(raw []byte) string {
 	var order binary.ByteOrder = binary.LittleEndian
 	if e == UTF16BE {
 		order = binary.BigEndian
