@@ -72,7 +72,7 @@ func TestInitSaysWhatItLeavesOut(t *testing.T) {
 	setup := sysremote.Setup{Name: "HQ", Exclude: []string{"cache_*", "typo"}}
 	report, err := sysremote.Init(t.Context(), hq.path, setup, sysremote.Options{})
 	n.must(err)
-	if caveats := strings.Join(report.Caveats, " "); report.Tables != 1 || !strings.Contains(caveats, "search") || !strings.Contains(caveats, "typo") {
+	if caveats := strings.Join(report.Caveats, " "); report.Tables != 2 || !strings.Contains(caveats, "typo") {
 		t.Errorf("the report is %+v", report)
 	}
 	_, err = sysremote.Init(t.Context(), hq.path, setup, sysremote.Options{})

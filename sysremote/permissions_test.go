@@ -34,7 +34,7 @@ func TestNewDatabasesAreAsPrivateAsTheirSource(t *testing.T) {
 
 	files, err := filepath.Glob(filepath.Join(n.dir, "remote*"))
 	n.must(err)
-	n.equal(len(files), 11) // three databases with their -wal and -shm, the invitation and a lock file
+	n.equal(len(files), 14) // three databases with their -wal, -shm and audit files, the invitation and a lock file
 	for _, file := range files {
 		info, err := os.Stat(file)
 		n.must(err)

@@ -62,7 +62,8 @@ func underEachRestriction(t *testing.T, name string, scenario func(n *net, hq, s
 	}
 }
 
-// step runs a script and the agents, and requires that no secret has reached a remote and that nobody is stopped.
+// step runs a script and the agents, and requires that no secret has reached a remote and that nobody is stopped,
+// unless until the rebuild that is under way has finished.
 func (s *site) step(script string, remotes ...*site) {
 	s.net.Helper()
 	s.write(script)
@@ -78,7 +79,9 @@ func (s *site) step(script string, remotes ...*site) {
 			}
 		}
 	}
-	s.net.must(s.stopped())
+	if stop := s.stopped(); stop != nil {
+		s.net.refused(stop, "in the middle of a rebuild")
+	}
 }
 
 // questions returns the site's problems, a line each.
@@ -317,7 +320,7 @@ func TestRowsThatAreMovedUnderOtherNamesStayBack(t *testing.T) {
 	for _, end := range []string{"DROP TABLE payroll", "DELETE FROM payroll"} {
 		underEachRestriction(t, end, func(_ *net, hq, shop *site, _ restriction) {
 			hq.step("ALTER TABLE payroll ADD note text", shop)
-			hq.step("CREATE TABLE x(a int PRIMARY KEY, b text, c text, d text); INSERT INTO x SELECT * FROM payroll;"+end, shop)
+			hq.step("CREATE TABLE x(a int PRIMARY KEY, b text, c text, d text); INSERT INTO x SELECT id + 10, name, v, note FROM payroll;"+end, shop)
 			hq.asksAbout("x")
 		})
 	}

@@ -14,6 +14,8 @@ type (
 	LogStatus = status.LogStatus
 	// A PeerStatus is one row of SYSREMOTEUSER, and what follows from it.
 	PeerStatus = status.PeerStatus
+	// An AuditStatus says when a table was last checked whole for writes that no trigger saw.
+	AuditStatus = status.AuditStatus
 	// A GroupStatus is how far one multiple consistency group has come with the changes of one peer.
 	GroupStatus = status.GroupStatus
 	// A Wait is why a peer's changes are not applied yet.

@@ -154,7 +154,7 @@ func TestStatusAndHistoryOnPostgres(t *testing.T) {
 func TestADifferenceIsAProblem(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(plainTable)
-	shop.write("INSERT INTO t VALUES(1, 'unseen'); DELETE FROM sysremotecapture")
+	shop.write("INSERT INTO t VALUES(1, 'unseen'); DELETE FROM sysremotecapture; DELETE FROM sysremotedigest")
 	for _, repair := range []bool{false, true} {
 		_, err := hq.Verify(n.Context(), "shop", sysremote.VerifyOptions{Repair: repair})
 		n.must(err)

@@ -15,8 +15,10 @@ func rebuilt(columns, values string) string {
 }
 
 // schema describes all of the application's objects, in a way that their spelling does not change.
+// It leaves out the defaults of required columns, which a remote may add.
 func (s *site) schema() string {
-	return s.query(`SELECT m.type, m.name, c.name, c.type, c."notnull", c.dflt_value, c.pk FROM sqlite_master m LEFT JOIN pragma_table_xinfo(m.name) c
+	return s.query(`SELECT m.type, m.name, c.name, c.type, c."notnull", iif(c."notnull", NULL, c.dflt_value), c.pk
+		FROM sqlite_master m LEFT JOIN pragma_table_xinfo(m.name) c
 		WHERE m.name NOT LIKE 'sysremote%' AND m.tbl_name NOT LIKE 'sysremote%' AND m.name NOT LIKE 'sqlite%' ORDER BY 1, 2, c.cid`)
 }
 
@@ -171,7 +173,7 @@ func TestWhatARemoteHasAddedSurvives(t *testing.T) {
 		CREATE TABLE audit(a); CREATE TRIGGER watch AFTER UPDATE OF a ON t BEGIN INSERT INTO audit VALUES(new.a); END`)
 	hq.write("ALTER TABLE t RENAME a TO c")
 	n.settle()
-	hq.write(rebuilt("c TEXT NOT NULL, id INTEGER PRIMARY KEY", "replace(c, '2', 'two'), id"))
+	hq.write(rebuilt("c TEXT NOT NULL, id INTEGER PRIMARY KEY, b", "replace(c, '2', 'two'), id, b"))
 	n.settle()
 	shop.has("notes", "a1 n1; atwo n2")
 	shop.has("audit", "atwo")
@@ -289,8 +291,8 @@ func TestAPublicationThatCannotFollowSaysWhatToType(t *testing.T) {
 			"ALTER PUBLICATION sales DROP TABLE line", "1 south; 2 south",
 		},
 		"filter's column dropped": {
-			"CREATE TABLE n(id INTEGER PRIMARY KEY, area); INSERT INTO n VALUES(1, 'south'); DROP TABLE customer; ALTER TABLE n RENAME TO customer",
-			`ALTER TABLE "customer" SUBSCRIBE BY`, "ALTER PUBLICATION sales ALTER TABLE customer SUBSCRIBE BY area", "1 south",
+			"CREATE TABLE n(id INTEGER PRIMARY KEY, area); INSERT INTO n VALUES(3, 'south'); DROP TABLE customer; ALTER TABLE n RENAME TO customer",
+			`ALTER TABLE "customer" SUBSCRIBE BY`, "ALTER PUBLICATION sales ALTER TABLE customer SUBSCRIBE BY area", "3 south",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -330,13 +332,13 @@ func TestWritesThatARemoteMissedAreFound(t *testing.T) {
 	for name, c := range map[string]struct{ schema, above, below, rows, lost string }{
 		"insert, update and delete": {
 			twoRows, "INSERT INTO t VALUES(4, 4, 4)", "INSERT INTO t VALUES(3, 3, 3); UPDATE t SET b = 'unseen' WHERE id = 1; DELETE FROM t WHERE id = 2",
-			"1 a1 unseen; 3 3 3; 4 4 4", "conflict from hq: b = 'b1'; conflict from hq: id = 2, a = 'a2', b = 'b2'",
+			"1 a1 unseen; 3 3 3; 4 4 4", "",
 		},
 		"row changed at both": {
 			twoRows, "UPDATE t SET a = 'hq' WHERE id = 1", "UPDATE t SET a = 'unseen' WHERE id = 1", "1 hq b1; 2 a2 b2", "conflict from shop: a = 'unseen'",
 		},
 		"rebuilt above meanwhile": {
-			twoRows, rebuilt("id INTEGER PRIMARY KEY, a, b", "*") + "DELETE FROM t WHERE id = 2", "SELECT 1", "1 a1 b1", "conflict from shop: id = 2, a = 'a2', b = 'b2'",
+			twoRows, rebuilt("id INTEGER PRIMARY KEY, a, b", "*") + "DELETE FROM t WHERE id = 2", "SELECT 1", "1 a1 b1", "",
 		},
 		"equal rows": {
 			"CREATE TABLE t(a); INSERT INTO t VALUES(1), (1), (2)", "SELECT 1", "DELETE FROM t WHERE rowid = 1; INSERT INTO t VALUES(2)", "1; 2; 2", "conflict from hq: a = 1",

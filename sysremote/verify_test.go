@@ -13,11 +13,11 @@ var (
 	withRepair  = sysremote.VerifyOptions{Repair: true}
 )
 
-// damage writes as a failing disk or an incremental blob write does: unseen by capture.
+// damage writes unseen by capture, and leaves no digest to notice it.
 func (s *site) damage(script string) {
 	s.net.Helper()
 	s.net.equal(s.query("SELECT count(*) FROM sysremotecapture"), 0)
-	s.write(script + "; DELETE FROM sysremotecapture")
+	s.write(script + "; DELETE FROM sysremotecapture; DELETE FROM sysremotedigest")
 }
 
 func (s *site) startVerify(remote string, o sysremote.VerifyOptions) []string {

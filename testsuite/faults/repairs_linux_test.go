@@ -54,7 +54,7 @@ func afterRounds(rounds int, story func(*world) job, name string) func(*world) j
 func verify(w *world) job {
 	w.pair()
 	if !w.shop.Served() {
-		w.shop.Write("UPDATE t SET v = 'damaged' WHERE id = 7", "DELETE FROM sysremotecapture")
+		w.shop.Write("UPDATE t SET v = 'damaged' WHERE id = 7", "DELETE FROM sysremotecapture", "DELETE FROM sysremotedigest")
 	}
 	return job{args: w.hq.Args("verify", "shop", "--repair")}
 }

@@ -55,7 +55,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"dbremote": dbremote, "exits": exits, "sqlite": sqlite, "rows": rows, "await": await,
 			"pair": pair, "messages": messages, "encode": encode, "page": page, "json": validJSON,
-			"postgres": postgres, "psql": psql,
+			"postgres": postgres, "psql": psql, "needs": needs,
 		},
 	})
 }
@@ -88,6 +88,15 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 	}
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exited %d, not %s", status, args[0])
+	}
+}
+
+// needs PROGRAM skips the script if that is not installed. In CI it must be.
+func needs(ts *testscript.TestScript, _ bool, args []string) {
+	if _, err := exec.LookPath(args[0]); err != nil && os.Getenv("CI") == "true" {
+		ts.Fatalf("%s is not installed", args[0])
+	} else if err != nil {
+		ts.Value(testKey{}).(testscript.T).Skip(args[0] + " is not installed")
 	}
 }
 

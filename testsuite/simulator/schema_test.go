@@ -119,15 +119,12 @@ func (e *evolution) change(hq *site) {
 	case kind == 3:
 		script = fmt.Sprintf("CREATE INDEX x%d ON %s(%s)", n, t.name, t.key)
 	case kind == 4 || kind == 5:
-		// A rebuild leaves no trace of a rename, before it or after, unless the agent looks in between.
-		look := func() { hq.admin("-- nothing") }
-		look()
-		defer look()
 		script = e.rebuild(t)
 	case kind == 6 && first != last:
 		script = fmt.Sprintf("%[1]s RENAME %[2]s TO x; %[1]s RENAME %[3]s TO %[2]s; %[1]s RENAME x TO %[3]s", alter, first, last)
 	case kind == 7 && first != last:
-		script, announced = alter+" DROP "+first, true
+		hq.admin("-- nothing") // SQLite refuses to drop a column under a name that the agent has not seen.
+		script = alter + " DROP " + first
 	case kind == 8 && len(tables) > 1:
 		script = "DROP TABLE " + t.name
 	}

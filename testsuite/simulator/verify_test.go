@@ -146,7 +146,7 @@ var damages = []string{
 // damage writes unseen by capture, as a failing disk does.
 func (s *site) damage(script string) {
 	s.w.notef("%s is damaged: %s", s.name, script)
-	s.exec(fmt.Sprintf("%s; DELETE FROM sysremotecapture WHERE n > %d", script, s.number("SELECT coalesce(max(n), 0) FROM sysremotecapture")))
+	s.exec(fmt.Sprintf("%s; DELETE FROM sysremotedigest; DELETE FROM sysremotecapture WHERE n > %d", script, s.number("SELECT coalesce(max(n), 0) FROM sysremotecapture")))
 }
 
 // TestVerifyFindsDamage finds and repairs exactly the damaged rows, while no site stops writing.

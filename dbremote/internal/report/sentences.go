@@ -18,11 +18,26 @@ func siteNotes(s *sysremote.Status) (sentences []string) {
 	if s.Conflicts > 0 {
 		sentences = append(sentences, "To see the values that lost "+Counted(s.Conflicts, "conflict")+", run: dbremote exceptions")
 	}
+	sentences = append(sentences, auditNotes(s)...)
 	if log := s.Log; log.KeptFor != "" {
 		sentences = append(sentences, fmt.Sprintf("The log holds %s. %s keeps it from being pruned: it needs %s, the oldest logged %s.",
 			formatBytes(log.Bytes), log.KeptFor, formatBytes(log.KeptBytes), ago(log.Oldest, s.Time)))
 	}
 	return sentences
+}
+
+// auditNotes says how long a write that no trigger saw may have gone unnoticed.
+func auditNotes(s *sysremote.Status) []string {
+	if len(s.Audits) == 0 {
+		return nil
+	}
+	checked := func(a sysremote.AuditStatus) time.Time { return *cmp.Or(a.Checked, new(time.Time)) }
+	oldest := slices.MinFunc(s.Audits, func(a, b sysremote.AuditStatus) int { return checked(a).Compare(checked(b)) })
+	if oldest.Checked == nil {
+		return []string{fmt.Sprintf("Table %s has not been checked whole yet for writes that no trigger saw.", oldest.Table)}
+	}
+	return []string{fmt.Sprintf("Every table has been checked whole for writes that no trigger saw; %s longest ago, %s.",
+		oldest.Table, ago(oldest.Checked, s.Time))}
 }
 
 // peerNotes returns sentences on one channel of one peer.

@@ -48,6 +48,9 @@ func exec(tx *site.Tx, statements string) (notes []string, passed bool, err erro
 			restate[subscription.Remote] = append(restate[subscription.Remote], a.Table)
 		}
 	}
+	if effects.RebuildFinished {
+		drift.AcceptUnfinished()
+	}
 	if drift.Changed {
 		if drift.FindObstacle(tx.ControlTx); drift.Obstacle != nil {
 			return nil, false, drift.Obstacle

@@ -56,7 +56,16 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 	r := resolution{set: slices.Clone(c.New)}
 	for i, remote := range c.New {
 		old, local := c.Old[i], stored[i]
-		if !remote.Present() || old == local || slices.Contains(t.Key, i) {
+		if !remote.Present() || old == local || retyped(t.Columns[i], old, local) || slices.Contains(t.Key, i) {
+			continue
+		}
+		if method := catalog.Summary(s.Plan.Catalog(), t.Table, t.Columns[i].ID); method != "" {
+			r.set[i], _, _ = s.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
+			continue
+		}
+		if !old.Present() {
+			r.set[i] = local
+			r.remoteLost.add(len(stored), i, remote, "no trigger saw the remote's write, so the consolidated site's value wins")
 			continue
 		}
 		rule := s.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)

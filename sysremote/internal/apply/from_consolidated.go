@@ -216,7 +216,7 @@ func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) erro
 	surplus := a.session.Store.Temp.Spool()
 	err := t.Rows.Scan(func(row change.Row) error {
 		name := t.RowName(v.Project(row))
-		if found, err := restated.Get(name); found != "" || err != nil {
+		if found, err := restated.Get(name); found != "" || err != nil || t.StaysHere(row) {
 			return err
 		}
 		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); changed || err != nil {

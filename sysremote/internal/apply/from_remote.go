@@ -121,10 +121,15 @@ func (a *remoteApplier) applyChange(c *change.Change) error {
 	t := a.session.Plan.Table(c.Table)
 	if t == nil {
 		return message.ErrDamaged
-	} else if isWrite(c) && !mayPredateSchema(t, c) {
+	} else if t.RecordsMigrations {
+		if held, err := a.holdMigrationRecord(t, c); held || err != nil {
+			return err
+		}
+	}
+	if isWrite(c) && !mayPredateSchema(t, c) {
 		return a.submit(t, c)
 	}
-	t = a.translateIDs(t, c)
+	t = a.followRenames(a.translateIDs(t, c), c)
 	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
 		return a.receiveUpload(t, c)
 	}
@@ -137,9 +142,10 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 		return message.ErrDamaged
 	}
 	switch anyLeft, err := holdDroppedColumns(a.session, a.remote.name, t, c); {
-	case err != nil || !anyLeft:
+	case err != nil:
 		return err
-	case c.Op == change.Ask:
+	case c.Op == change.Ask, !anyLeft:
+		// The remote passes over what it is told of a row that it has written since, and counts on an answer to that write.
 		return a.session.Log.Restate(t, c.Old, false)
 	case a.early[c] && a.tx.holdAll == nil:
 		if err := a.batch.flush(); err != nil {

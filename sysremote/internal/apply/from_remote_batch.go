@@ -161,7 +161,7 @@ func needsDecision(err error) error {
 
 // outcome returns the row that a change leaves, and fails if the change meets a conflict or would be held.
 func (b *remoteBatch) outcome(v *route.View, c *change.Change, stored change.Row) (after change.Row, err error) {
-	if (stored == nil) != (c.Op == change.Insert) || !stored.Matches(c.Old) {
+	if (stored == nil) != (c.Op == change.Insert) || !stored.Matches(c.Old) || lacksOldValues(v, c) {
 		return nil, errNeedsDecision
 	}
 	if after = c.New; c.Op == change.Update {

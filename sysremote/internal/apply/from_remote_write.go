@@ -185,6 +185,11 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 	} else if c.stored == nil {
 		return w.updateMissing(t, c, isCascade)
 	}
+	if lacksOldValues(v, c.asked) {
+		if err := w.remote.inferOldValues(v, c); err != nil || !hasValues(c.New) {
+			return writeResult{row: c.stored, asAsked: true}, err
+		}
+	}
 	if err := w.holds.checkRights(v, c.stored, c.New, c.stored, beforeChange); err != nil {
 		return result, err
 	}
@@ -266,7 +271,13 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 	if err := w.session.delete(t, c.stored); err != nil {
 		return result, cmp.Or(plan.discard(), err)
 	}
-	if !c.stored.Matches(c.Old) {
+	var updated columnSet
+	if lacksOldValues(v, c.asked) {
+		if updated, err = w.remote.updatedUnseen(v, c.stored); err != nil {
+			return result, err
+		}
+	}
+	if updated != 0 || !c.stored.Matches(c.Old) {
 		if err := w.session.remoteDeleteWins(t, c.stored, w.remote.name); err != nil {
 			return result, err
 		}

@@ -51,7 +51,7 @@ type holdRules struct {
 func (h *holdRules) checkTable(t *route.Table) (*route.View, error) {
 	v := h.remote.share.View(t.ID)
 	if t.Unfit == catalog.Gone {
-		return nil, &holdError{reason: "the table has been dropped"}
+		return nil, &holdError{reason: "the table has been dropped" + tableRenameAdvice(h.session.Plan.Catalog(), t.Table)}
 	} else if v == nil {
 		return nil, &holdError{reason: "the table is not in the share of " + h.remote.name}
 	}
@@ -93,6 +93,11 @@ func (h *holdRules) explainDuplicate(t *route.Table, row, replaced change.Row, r
 	hold := &holdError{byConstraint: true, deferrable: h.session.Log.Recovering}
 	if hold.reason = "another row has this key or unique value: " + engine.AsConstraintError(refused).Reason; len(others) > 0 {
 		hold.stored = others[len(others)-1].Row
+		// The remote cannot have had that row as it is here. It may have removed it unseen by capture, which an audit reports last.
+		touched, err := h.remote.unseen.touched(t.RowName(hold.stored), h.remote.seen)
+		if hold.deferrable = hold.deferrable || !touched && !h.session.Log.Restating(t.ID); err != nil {
+			return err
+		}
 	}
 	return hold
 }

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -19,7 +20,8 @@ func mayPredateSchema(t *route.Table, c *change.Change) bool {
 func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if isWrite(c) && len(t.Former) > 0 && !hasValues(rowOf(c)[:len(t.Columns)]) {
 		a.remote.resync[t.ID] = true
-		return a.session.addException(store.Held, a.remote.name, t, c, nil, "the table no longer has any of its columns")
+		return a.session.addException(store.Held, a.remote.name, t, c, nil,
+			"the table no longer has any of its columns"+columnRenameAdvice(t, c.New))
 	}
 	if c.Op == change.Insert {
 		fillAddedColumns(t, c.New)
@@ -166,14 +168,16 @@ func holdDroppedColumns(s *Session, remote string, t *route.Table, c *change.Cha
 	if len(t.Former) == 0 {
 		return true, nil
 	}
-	written := c.New
+	before, written := c.Old, c.New
 	anyLeft = cutDroppedColumns(t, c)
-	dropped := written[len(c.New):]
-	if !hasNonNull(dropped) {
+	dropped, advice := written[len(c.New):], columnRenameAdvice(t, written)
+	// To empty a column is a write too, if the column may live on.
+	if !hasNonNull(dropped) && (c.Op != change.Update || advice == "") {
 		return anyLeft, nil
 	}
-	lost := &change.Change{Op: change.Update, Old: t.Identity(rowOf(c)), New: append(make(change.Row, len(c.New)), dropped...)}
-	reason := "the table no longer has the column; the rest of the change is not affected"
+	old := slices.Concat(t.Identity(rowOf(c)), before[len(c.Old):])
+	lost := &change.Change{Op: change.Update, Old: old, New: append(make(change.Row, len(c.New)), dropped...)}
+	reason := "the table no longer has the column; the rest of the change is not affected" + advice
 	return anyLeft, s.addException(store.Held, remote, t, lost, nil, reason)
 }
 
@@ -200,4 +204,18 @@ func (a *consolidatedApplier) fitToOwnMigration(changes []change.Change) (fitted
 		}
 	}
 	return fitted, nil
+}
+
+// retyped reports whether a column has a remote's old value, as a change of the column's type has converted it.
+func retyped(column catalog.Column, old, local change.Value) bool {
+	converts := column.Type != "" && !catalog.SameName(column.Type, "ANY") && !catalog.SameName(column.Type, "BLOB")
+	spelling := func(v change.Value) string {
+		if v.Kind() == change.Text {
+			return v.Bytes()
+		}
+		return v.String()
+	}
+	isScalar := func(v change.Value) bool { return v.Kind() > change.Null && v.Kind() != change.Blob }
+	return converts && old.Kind() != local.Kind() && isScalar(old) && isScalar(local) &&
+		strings.TrimSuffix(spelling(old), ".0") == strings.TrimSuffix(spelling(local), ".0")
 }

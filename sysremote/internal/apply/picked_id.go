@@ -17,7 +17,7 @@ func hasPickedKey(t *route.Table, c *change.Change) bool {
 	if len(t.Key) != 1 || !t.Keyed(c.New) {
 		return false
 	}
-	return c.Flags&change.Picked != 0 || !t.AutoKey && t.Columns[t.Key[0]].Default != ""
+	return c.Flags&change.Picked != 0 || t.Virtual || !t.AutoKey && t.Columns[t.Key[0]].Default != ""
 }
 
 // mergeWithTwin lets a stored row stand for an inserted one, if the two share a unique value and differ in nothing but their ids.
@@ -59,7 +59,10 @@ func (w *remoteWriter) mergeWithTwinChild(v *route.View, c *localChange) (twin c
 func (w *remoteWriter) renumber(t *route.Table, c *localChange) (bool, error) {
 	s := w.session
 	// A restored site may have this very row from its backup, changed since.
-	if c.Flags&change.Picked == 0 || !t.GlobalKeys || s.PickID == nil || s.Recovery.Stage == store.Merging {
+	picked := c.Flags&change.Picked != 0 && t.GlobalKeys
+	// In an index the id means a row of another table, which may be among the held ones.
+	picked = picked || t.Virtual && len(t.Indexed) == 0 && !w.holds.anyHeld
+	if !picked || s.PickID == nil || s.Recovery.Stage == store.Merging {
 		return false, nil
 	}
 	id, err := s.PickID(t.Table)

@@ -16,23 +16,50 @@ type Retrier struct {
 	session *Session
 	// written holds what was done, with whole rows. The Time of each is its exception's id.
 	written *store.Spool
+	// early holds values of renamed columns whose rows are not there. The insert that lacked them may be held too, and comes next.
+	early map[earlyRow]*change.Change
+}
+
+type earlyRow struct {
+	table    change.TableID
+	identity string
 }
 
 // NewRetrier returns one, which must be closed.
-func (s *Session) NewRetrier() *Retrier { return &Retrier{session: s, written: s.Store.Temp.Spool()} }
+func (s *Session) NewRetrier() *Retrier {
+	return &Retrier{session: s, written: s.Store.Temp.Spool(), early: map[earlyRow]*change.Change{}}
+}
+
+var errRowGone = errors.New("its row is gone; insert the row again, then retry")
 
 // Retry makes one exception's change.
 func (r *Retrier) Retry(e *store.Exception) error {
+	e, renamed := r.session.asDeclared(e)
+	if renamed {
+		if err := r.session.holdWhatIsStillGone(e); err != nil {
+			return err
+		}
+	}
 	t, c, err := r.session.changeOf(e)
-	if err != nil {
+	if err != nil || c.Op == change.Update && c.New == nil {
 		return err
 	}
 	done := change.Change{Op: c.Op, Table: t.ID, Time: e.ID}
 	if c.Op == change.Insert {
+		if row := (earlyRow{t.ID, t.Identity(c.New).Encode()}); r.early[row] != nil {
+			c.New = c.New.With(r.early[row].New)
+			delete(r.early, row)
+		}
 		fillAddedColumns(t, c.New)
 		done.New, err = r.session.insert(t, c.New, c.Time)
 	} else {
 		done.Old, done.New, err = r.updateOrDelete(e, t, c)
+	}
+	if renamed && errors.Is(err, errRowGone) {
+		if row := (earlyRow{t.ID, t.Identity(c.Old).Encode()}); r.early[row] == nil {
+			r.early[row], c.Time = c, e.ID
+			return nil
+		}
 	}
 	if err != nil || done.Old == nil && done.New == nil {
 		return err
@@ -51,13 +78,14 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 	case err != nil || stored == nil && c.Op == change.Delete:
 		return nil, nil, err
 	case stored == nil:
-		return nil, nil, errors.New("its row is gone; insert the row again, then retry")
+		return nil, nil, errRowGone
 	case c.Op == change.Delete:
 		return stored, nil, s.delete(t, stored)
 	}
 	resolved := resolution{set: c.New}
 	if e.Kind == store.Held && e.Site != s.siteName() {
 		// A remote's held update has not been through the conflict rules yet.
+		c.Old = stored.With(c.Old)
 		if resolved, err = s.resolveUpdate(t, c, stored); err != nil {
 			return nil, nil, err
 		}
@@ -70,6 +98,10 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 
 // Close enforces the foreign keys, as a database does for deferred ones at a commit. After an error the transaction must be given up.
 func (r *Retrier) Close() error {
+	for _, c := range r.early {
+		return fmt.Errorf("exception %d still cannot be applied, so nothing was changed: its row is missing; "+
+			"retry it together with the exception that has the row", c.Time)
+	}
 	return r.written.Drain(func(packed change.Row) error {
 		c := change.Unpack(packed)
 		t := r.session.Plan.Table(c.Table)

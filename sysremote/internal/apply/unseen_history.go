@@ -20,6 +20,9 @@ type rowHistory struct {
 	inserts int64
 	// written holds the columns that any of the entries wrote.
 	written columnSet
+	// updated holds those that updates wrote, of which lastUpdate is the last.
+	updated    columnSet
+	lastUpdate commitRef
 	// track numbers the row if it has come here by a key change, and is 0 otherwise.
 	track int64
 }
@@ -189,7 +192,7 @@ func (u *UnseenIndex) indexTouch(t *route.Table, c *change.Change, rows []change
 		if err != nil {
 			return err
 		}
-		h.touched, h.written = at, h.written|written
+		h.touched, h.written, h.lastUpdate, h.updated = at, h.written|written, at, h.updated|written
 		if err := u.put(name, h); err != nil {
 			return err
 		}
@@ -265,10 +268,10 @@ func (u *UnseenIndex) putAll(names []string, h rowHistory) error {
 
 func (u *UnseenIndex) put(name string, h rowHistory) error {
 	encoded := make([]byte, 0, 64)
-	for _, at := range [...]commitRef{h.touched, h.created, h.removed, h.deleted} {
+	for _, at := range [...]commitRef{h.touched, h.created, h.removed, h.deleted, h.lastUpdate} {
 		encoded = binary.AppendVarint(binary.AppendVarint(encoded, int64(at.offset)), int64(at.queue))
 	}
-	for _, n := range [...]int64{h.inserts, int64(h.written), h.track} {
+	for _, n := range [...]int64{h.inserts, int64(h.written), int64(h.updated), h.track} {
 		encoded = binary.AppendVarint(encoded, n)
 	}
 	return u.rows.Put(name, string(encoded))
@@ -287,5 +290,8 @@ func (u *UnseenIndex) history(name string) (rowHistory, error) {
 		return n
 	}
 	ref := func() commitRef { return commitRef{offset: offsets.Offset(next()), queue: int(next())} }
-	return rowHistory{touched: ref(), created: ref(), removed: ref(), deleted: ref(), inserts: next(), written: columnSet(next()), track: next()}, nil
+	return rowHistory{
+		touched: ref(), created: ref(), removed: ref(), deleted: ref(), lastUpdate: ref(),
+		inserts: next(), written: columnSet(next()), updated: columnSet(next()), track: next(),
+	}, nil
 }

@@ -41,6 +41,9 @@ func (s *Session) logUpload(t *route.Table, scan func(send func(change.Row, chan
 		return err
 	}
 	err := scan(func(row change.Row, flags change.Flags) error {
+		if t.StaysHere(row) {
+			return nil
+		}
 		return s.Log.AddForOrigin(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
 	})
 	if err != nil {

@@ -25,6 +25,8 @@ type Catalog struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// GlobalKeys is set if the tables and sequences that this site shares get global keys without a statement.
 	GlobalKeys bool `json:"global_keys,omitempty"`
+	// VirtualTables is set at a site that was made by a release which replicates virtual tables.
+	VirtualTables bool `json:"virtual_tables,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
 	Publications  []*Publication `json:"publications,omitempty"`

@@ -112,7 +112,8 @@ type TableCounter struct {
 
 // IsKey reports whether the counter is that of an AutoKey.
 func (n TableCounter) IsKey() bool {
-	return n.Table != nil && n.Table.AutoKey && len(n.Table.Key) == 1 && n.Table.Columns[n.Table.Key[0]].ID == n.Column
+	picks := n.Table != nil && (n.Table.AutoKey || n.Table.Virtual)
+	return picks && len(n.Table.Key) == 1 && n.Table.Columns[n.Table.Key[0]].ID == n.Column
 }
 
 // ColumnName names the column that a table's counter fills.

@@ -47,8 +47,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
 		} else {
-			t.LastColumn = max(t.LastColumn+1, change.ColumnID(c.firstID()))
-			columns[i].ID = t.LastColumn
+			columns[i].ID = newColumnID(c, t)
 		}
 	}
 	t.Former = t.formerBeside(columns)
@@ -64,6 +63,11 @@ func (c *Catalog) Reshape(t, described *Table) {
 	t.GlobalKeys = t.GlobalKeys && t.AutoKey
 	t.Rekeyed = t.Rekeyed || t.Captured && !SameKey(&before, t)
 	c.freeName(t)
+}
+
+func newColumnID(c *Catalog, t *Table) change.ColumnID {
+	t.LastColumn = max(t.LastColumn+1, change.ColumnID(c.firstID()))
+	return t.LastColumn
 }
 
 // SameKey reports whether two states of a table identify rows by the same columns.
@@ -86,10 +90,17 @@ func (c *Catalog) freeName(t *Table) {
 // formerBeside returns the columns that the table has or once had, and that a new list lacks.
 func (t *Table) formerBeside(columns []Column) (former []Column) {
 	now := Table{Columns: columns}
-	for _, column := range slices.Concat(t.Former, t.Columns) {
-		if now.Position(column.ID) < 0 && !slices.ContainsFunc(former, func(c Column) bool { return c.ID == column.ID }) {
-			former = append(former, Column{ID: column.ID, Name: column.Name})
+	added := now.Beyond(t)
+	for i, column := range slices.Concat(t.Former, t.Columns) {
+		if now.Position(column.ID) >= 0 || slices.ContainsFunc(former, func(c Column) bool { return c.ID == column.ID }) {
+			continue
 		}
+		if place := i - len(t.Former); place >= 0 && len(added) > 0 {
+			at := max(slices.IndexFunc(added, func(c Column) bool { return now.Position(c.ID) == place }), 0)
+			column.Successor = added[at].ID
+			added = slices.Delete(added, at, at+1)
+		}
+		former = append(former, Column{ID: column.ID, Name: column.Name, Successor: column.Successor})
 	}
 	return former
 }

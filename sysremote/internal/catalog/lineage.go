@@ -17,12 +17,20 @@ type Lineage struct {
 	// Extension is set if the table is in a schema that belongs to an extension of the database.
 	// One that inherits from another table does not count, since it holds rows of that one.
 	Extension bool `json:"extension,omitempty"`
+	// Virtual is set for a table that a module of the database keeps. It picks its ids, but has no counter that could be moved.
+	Virtual bool `json:"virtual,omitempty"`
+	// OwnCollation is set if a column has a collation of the application's. Earlier releases did not replicate such a table.
+	OwnCollation bool `json:"own_collation,omitempty"`
+	// MustBeExcluded is set for an unfit table that ALL TABLES may not pass by until a person has said so.
+	MustBeExcluded bool `json:"must_be_excluded,omitempty"`
 }
 
 // Provenance is what the site has found out about where a table's rows come from. It never leaves the site.
 type Provenance struct {
 	// Origins are tables whose rows this one may hold. ALL TABLES passes it by wherever one of them is kept back.
 	Origins []change.TableID `json:"origins,omitempty"`
+	// Indexed are the tables of which a virtual table looks like an index.
+	Indexed []change.TableID `json:"indexed,omitempty"`
 	// FormerNames are those that the table has had. A rebuild ends with a copy under one of them.
 	FormerNames []string  `json:"former_names,omitempty"`
 	Screening   Screening `json:"screening,omitempty"`
@@ -139,8 +147,13 @@ func (c *Catalog) subscribers(picks func(*Publication) bool) map[string]bool {
 
 // Doubts returns the origins on whose account p's ALL TABLES passes a table by, until a statement adds it or leaves it out.
 func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
-	if len(t.Origins) == 0 || t.Unfit != "" || p.Names(t) || !p.covers(t) {
+	if len(t.Origins) == 0 && !t.Virtual && !t.OwnCollation || t.Unfit != "" || p.Names(t) || !p.covers(t) {
 		return nil
+	}
+	if AwaitsUpgrades(c, t) {
+		return []*Table{t}
+	} else if t.Virtual {
+		origins = mayIndex(c, p, t)
 	}
 	for _, id := range t.Origins {
 		if origin := c.TableByID(id); origin != nil && c.Restricts(p, origin) {

@@ -13,6 +13,13 @@ type Migrations struct {
 	Migrated offsets.Offset `json:"migrated,omitempty"`
 	// Baselines are kept only at a remote.
 	Baselines []Baseline `json:"baselines,omitempty"`
+	// Renames are in the order in which they were declared.
+	Renames []Rename `json:"renames,omitempty"`
+	// Copies names the new tables that look like the start of a rebuild. CopiesAwaited is set once changes have waited for that.
+	Copies        []string `json:"copies,omitempty"`
+	CopiesAwaited bool     `json:"copies_awaited,omitempty"`
+	// LocalVersion is set if SQLite's user_version neither comes from above nor goes to remotes.
+	LocalVersion bool `json:"local_version,omitempty"`
 }
 
 // A Migration is a command that changes the database.

@@ -100,7 +100,7 @@ func (c *Catalog) Inherit(p Pair) {
 		return
 	}
 	t.LastColumn, t.Captured, t.Dropped = known.LastColumn, known.Captured, known.Dropped
-	t.Provenance = known.Provenance
+	t.Provenance, t.Replaces = known.Provenance, known.Replaces
 	t.Rekeyed = known.Rekeyed || known.Captured && !SameKey(p.Renumbered(known), &t)
 	for _, column := range known.Columns {
 		if at := t.Position(p.ids[column.ID]); at >= 0 {
@@ -118,7 +118,7 @@ func (c *Catalog) Inherit(p Pair) {
 		t.ForeignKeys = t.keysIn(kept)
 		t.Former, t.Columns = t.formerBeside(kept), kept
 	}
-	t.Former = (&Table{Columns: slices.Concat(t.Former, known.Former, known.Columns)}).formerBeside(t.Columns)
+	t.Former = (&Table{Former: slices.Concat(t.Former, known.Former), Columns: known.Columns}).formerBeside(t.Columns)
 	c.renumber(known.ID, t.ID, p.ids)
 	if t.Was = known.Was; known.ID != t.ID {
 		// Remotes know the table by its former id, in changes that may be on their way.

@@ -50,6 +50,9 @@ type Table struct {
 	Inherited bool `json:"inherited,omitempty"`
 	// Timed tables log the time of each write.
 	Timed bool `json:"timed,omitempty"`
+	// ReplaceAudited tables leave it to an audit to find the rows that REPLACE removes. Replaces is set once one has.
+	ReplaceAudited bool `json:"replace_audited,omitempty"`
+	Replaces       bool `json:"replaces,omitempty"`
 	// GlobalKeys tables take their ids from this site's key blocks.
 	GlobalKeys bool `json:"global_keys,omitempty"`
 	// Where global keys are the default, KeysByStatement records SET GLOBAL AUTOINCREMENT, and NoGlobalKeys records DROP.
@@ -75,6 +78,8 @@ type Column struct {
 	Default string `json:"default,omitempty"`
 	// Was is the id that the column had before it came to be the consolidated site's, or 0.
 	Was change.ColumnID `json:"was,omitempty"`
+	// Successor is set in a former column that went as new ones came: it is the one that it may have been renamed to.
+	Successor change.ColumnID `json:"successor,omitempty"`
 	// Fill is what [Column.Filling] returns, encoded, in hexadecimal.
 	Fill string `json:"fill,omitempty"`
 }
@@ -164,6 +169,12 @@ func (t *Table) Lay(other *Table, row change.Row) change.Row {
 		}
 	}
 	return laid
+}
+
+// PicksOwnIDs reports whether the table has global keys that the database may pick. A key that refers to another table has that table's ids.
+func (t *Table) PicksOwnIDs() bool {
+	refers := func(k ForeignKey) bool { return slices.Contains(k.Columns, t.Key[0]) }
+	return t.GlobalKeys && t.AutoKey && len(t.Key) == 1 && !slices.ContainsFunc(t.ForeignKeys, refers)
 }
 
 // Keyed reports whether row is identified by its key. If not, because the table

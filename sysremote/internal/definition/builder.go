@@ -33,6 +33,7 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 	def = &Definition{Address: remote.Address, Terms: remote.Terms, Keys: remote.Keys, Arrangement: b.plan.Arrangement(remote.Name)}
 	// The schedule is for the way down. A remote sends whenever it runs.
 	def.Terms.SendEvery, def.Terms.SendAt = 0, nil
+	def.LocalVersion = b.plan.Catalog().LocalVersion
 	for _, v := range share.Views() {
 		if v.Target != nil {
 			described, err := target.Define(b.db.Targets(), v, b.dump)
@@ -87,6 +88,9 @@ func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
+		for _, t := range catalog.CopiedOnly(b.plan.Catalog()) {
+			tables = append(slices.Clip(tables), &catalog.Table{Name: t.Name})
+		}
 		if dump, err = b.db.Schema().Export(tables); err == nil {
 			dump, err = b.db.Counters().Export(dump, names)
 		}

@@ -14,6 +14,8 @@ type Alteration struct {
 	From, To SchemaDump
 	// Tables are those of From that are in To or were dropped. One that has only left the share stays as it is.
 	Tables []AlteredTable
+	// KeepVersion is set if the number that the application gives its schema is not to follow.
+	KeepVersion bool
 }
 
 // An AlteredTable is one table in an Alteration. Columns with the same id are the same column.

@@ -47,6 +47,8 @@ type Drift struct {
 	// column that Table has too, under whatever name, has its id, and a new one has 0. A table
 	// that was dropped and made again is the same table, and its columns go by their names.
 	Now *catalog.Table
+	// ByName is set if nothing but their names says which table and columns these are.
+	ByName bool
 	// Doubt says why rows may have changed without being captured, or is empty: "its capture
 	// trigger is missing". A renamed, added or dropped column is no reason in itself.
 	Doubt string

@@ -13,8 +13,8 @@ import (
 )
 
 // A DB is one connection, for one goroutine at a time. What is written through
-// it is not captured, starts no foreign key action, and fires only those of the
-// application's triggers that write to no captured table.
+// it is not captured, starts no foreign key action, and runs nothing of the
+// application's triggers that writes to a captured table.
 //
 // Rows and changes that a DB passes to a function are valid until that function
 // returns. Their Values may be kept.

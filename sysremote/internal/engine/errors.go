@@ -16,11 +16,19 @@ var (
 	// ErrRowLocked means that the application keeps a row locked that was to be written. The rest
 	// of the database is free. It is also an [ErrBusy].
 	ErrRowLocked = fmt.Errorf("%w", ErrBusy)
+	// ErrReplaced means that another file has taken the database's place since the work began.
+	// The next transaction is on that file. It is also an [ErrRetry].
+	ErrReplaced error = replacedError{}
 	// ErrFull means that the database's disk has no room. The work itself is not to blame.
 	ErrFull = errors.New("the disk is full")
 	// ErrLockHeld means that another agent holds a lock.
 	ErrLockHeld = errors.New("another agent is at work")
 )
+
+type replacedError struct{}
+
+func (replacedError) Error() string { return "the file was replaced while it was in use; run again" }
+func (replacedError) Unwrap() error { return ErrRetry }
 
 // A ConstraintError says that the database has refused a row or a value, which breaks a constraint
 // or does not fit its type. The transaction goes on.

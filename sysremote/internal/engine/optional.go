@@ -65,9 +65,28 @@ type RowidScanner interface {
 	ScanInserts(each func(change.Change) error) error
 }
 
+// A ControlHider is a Schema whose applications would take the agent's tables for their own, unless they are told otherwise.
+type ControlHider interface {
+	// HideControlTables tells them, in the application's own tables. It comes before the first Capture.Install, and Uninstall undoes it.
+	HideControlTables() error
+}
+
 // A Suspender is a Capture that is in the way of some changes to the schema.
 type Suspender interface {
 	// Suspend captures nothing until the next Install. Check still knows renamed tables and
 	// columns, and has a Doubt of every table. Nothing captured may be waiting.
 	Suspend() error
+}
+
+// A Reopener is a [DB] in a file. If another file takes its place, the next transaction is on that one.
+type Reopener interface {
+	// Reopened counts how often that has happened. What was read before is then of no use.
+	Reopened() int64
+}
+
+// A Recomputer is a [Capture] whose application has another copy of the database's code than the agent.
+type Recomputer interface {
+	// Miscomputed reports whether a waiting change shows that the two compute an index or a column
+	// differently. Its table is then described as unfit, though the schema is the same.
+	Miscomputed() (bool, error)
 }

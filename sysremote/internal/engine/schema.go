@@ -18,11 +18,12 @@ type Schema interface {
 	// Describe returns the application's tables, without ids or any of the site's own fields.
 	Describe() ([]*catalog.Table, error)
 	// Caveats lists, a sentence each, what would not be replicated if these tables were
-	// captured: virtual tables, triggers that cannot run on apply, writes that no trigger sees.
+	// captured: triggers that cannot run on apply, writes that no trigger sees.
 	Caveats(captured []*catalog.Table) ([]string, error)
 	// Export returns what makes these tables at a remote. Each may lack some of its
 	// columns here, and whatever names a missing column or table is left out. Rows are
-	// not part of it, and the same schema always gives the same result.
+	// not part of it, and the same schema always gives the same result. A table without columns
+	// is a virtual one that is not replicated, and that a remote gets only along with all other tables.
 	Export(tables []*catalog.Table) (SchemaDump, error)
 	// RefineTypes returns an exported dump whose portable types keep all that some of its tables
 	// really hold. It may read all their rows, and is needed only if another engine may build them.
@@ -38,7 +39,7 @@ type Schema interface {
 	Lineages
 
 	// ApplyAlteration makes an alteration, and then all that Build makes. Rows that are there get a
-	// new column's [catalog.Column.Filling], else its default; with neither, it is added
+	// new column's [catalog.Column.Filling], else its default; with neither, it may be added
 	// without NOT NULL. A removed column that something of the remote's own needs is only
 	// emptied. If rows are in the way, the error is a [*UnfitRowsError]. Install must come next.
 	ApplyAlteration(a Alteration) (leftOut []string, err error)

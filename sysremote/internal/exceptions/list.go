@@ -75,7 +75,10 @@ func describe(plan *route.Plan, e *store.Exception) Exception {
 	}
 	// A delete without a stored row beside it shows all its values, as nothing else tells which row was meant.
 	if t != nil && (e.Op != change.Delete || len(kept) > 0) {
-		if values, gone := row.Row(t); gone == "" {
+		present := slices.DeleteFunc(slices.Clone(row), func(c store.Cell) bool { return t.Position(c.Column) < 0 })
+		values, _ := present.Row(t)
+		hasKey := len(t.Key) > 0 && !slices.ContainsFunc(t.Key, func(i int) bool { return !values[i].Present() })
+		if hasKey || len(present) == len(row) {
 			row = store.CellsOf(t, t.Identity(values))
 		}
 	}

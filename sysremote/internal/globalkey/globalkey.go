@@ -41,6 +41,13 @@ func Advance(tx *site.Tx) error {
 // Next uses up an id of a table with global keys and an AutoKey, and returns it. No row of the table
 // has it, and the database will not pick it. It is in a block of this site's, unless none is left.
 func Next(tx *site.Tx, t *catalog.Table) (int64, error) {
+	if t.Virtual { // It has no counter, so its next id is only free for now.
+		at, err := tx.DB.Counters().Read([]catalog.TableCounter{t.KeyCounter()})
+		if err != nil {
+			return 0, err
+		}
+		return at[0].Last + 1, nil
+	}
 	counters, err := read(tx, tx.Catalog(), []catalog.TableCounter{t.KeyCounter()})
 	if err != nil {
 		return 0, err

@@ -56,7 +56,7 @@ func (a *definitionApplier) alter() error {
 
 // alteration says what is to become of each table, and first saves the rows that this would harm.
 func (a *definitionApplier) alteration() (alteration engine.Alteration, err error) {
-	alteration = engine.Alteration{From: a.last.Dump, To: a.def.Dump}
+	alteration = engine.Alteration{From: a.last.Dump, To: a.def.Dump, KeepVersion: a.def.LocalVersion || a.former.LocalVersion}
 	for _, t := range a.dropped() {
 		alteration.Tables = append(alteration.Tables, engine.AlteredTable{Here: t, Was: a.lastDefined(catalog.Pair{Here: t, Defined: t})})
 		err := a.tx.DB.Rows(t).Scan(func(row change.Row) error {

@@ -165,7 +165,7 @@ func (p planner) newSending(to Recipient, channel string, report offsets.Report)
 		return nil, err
 	}
 	return &Sending{
-		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), key: *key,
+		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), file: p.tx.File(), key: *key,
 		template: message.Message{Sender: p.tx.Catalog().Site, Recipient: to.Name, Channel: channel, Report: report},
 	}, nil
 }

@@ -27,6 +27,8 @@ type Sending struct {
 	Limit int
 
 	site *site.Site
+	// file is the one that it was planned on. Another may lack what it would confirm, and has another log.
+	file int64
 	key  message.Key
 	// template has what all the messages have in common, and channels names all that the peer has.
 	template message.Message
@@ -67,15 +69,18 @@ func (s *Sending) Next(limit int) (*Message, error) {
 	if room < minPayload {
 		return nil, site.Usagef("a message cannot fit in %d bytes: allow at least %d", limit, max(site.MinMessage, limit-room+minPayload))
 	}
-	var changes int64
-	if s.after.Offset < s.upTo {
-		var err error
-		changes, err = site.Get(s.site, func(tx *site.ControlTx) (int64, error) { return s.fill(tx, &m, int64(room)) })
-		if err != nil || m.Payload == nil {
-			return nil, err
-		}
-	} else if s.begun {
+	hasLog, due := s.after.Offset < s.upTo, false
+	if !hasLog && s.begun {
 		return nil, nil
+	}
+	changes, err := site.Get(s.site, func(tx *site.ControlTx) (int64, error) {
+		if due = tx.File() == s.file; !due || !hasLog {
+			return 0, nil
+		}
+		return s.fill(tx, &m, int64(room))
+	})
+	if err != nil || !due || hasLog && m.Payload == nil {
+		return nil, err
 	}
 	s.begun, m.TimeSealed = true, s.site.Now().UnixMilli()
 	s.mu.Lock()

@@ -59,6 +59,9 @@ func RecordSent(ctx context.Context, s *site.Site, sendings []*Sending) error {
 	}
 	return s.Write(ctx, func(tx *site.ControlTx) error {
 		for sending, r := range receipts {
+			if sending.file != tx.File() {
+				continue
+			}
 			st, err := sending.load(tx)
 			if st != nil {
 				before := *st

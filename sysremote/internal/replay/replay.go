@@ -47,6 +47,9 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	if err == nil && work.startGroups {
 		err = s.Write(ctx, channels.StartGroups)
 	}
+	if err == nil && work.copiesAwaited {
+		err = s.Write(ctx, schema.ForgetCopies)
+	}
 	if err != nil {
 		return result, err
 	}
@@ -56,8 +59,12 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	for _, peer := range work.recoveries {
 		failure = cmp.Or(failure, w.InTx(func(tx *site.Tx) error { return recovery.Continue(tx, peer) }))
 	}
+	applying := schema.NewApplyingWriter(ctx, s, o.Limit)
 	for _, job := range work.jobs {
-		err := newPeerApplier(w, job, &result).run()
+		err := newPeerApplier(applying, job, &result).run()
+		if errors.Is(err, schema.ErrCopying) {
+			result.Waiting, failure = true, cmp.Or(failure, schema.AwaitCopies(ctx, s))
+		}
 		if schema.IsObstacle(err) {
 			return result, failure
 		}

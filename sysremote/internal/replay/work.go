@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -13,6 +14,8 @@ import (
 // A workList is what one call of [Apply] has to do. It is found without the write lock, so that an idle run writes nothing.
 type workList struct {
 	startGroups bool
+	// copiesAwaited is set if changes have waited for a rebuild since the last poll.
+	copiesAwaited bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
 	jobs       []job
@@ -26,6 +29,7 @@ type job struct {
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 	if !o.Prompt {
+		work.copiesAwaited = tx.Catalog().CopiesAwaited
 		started, err := channels.GroupsStarted(tx)
 		if work.startGroups = !started; err != nil {
 			return work, err
@@ -44,6 +48,11 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		}
 		if recovery.CanContinue(tx, p) {
 			work.recoveries = append(work.recoveries, p.Name)
+		}
+	}
+	if len(ready) > 0 {
+		if err := schema.CheckMigrationIsOver(tx); err != nil {
+			return work, err
 		}
 	}
 	work.jobs, err = orderJobs(tx, ready, o)

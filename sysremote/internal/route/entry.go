@@ -49,6 +49,9 @@ func emptyRow(reused change.Row, width int) change.Row {
 
 // sendUp logs a change for the consolidated site. That gets the old values too, by which it sees conflicts.
 func (d *destination) sendUp(v *View, c *change.Change) error {
+	if v.Table.staysBelow(c.Old) || v.Table.staysBelow(c.New) {
+		return nil
+	}
 	b := &d.log.entries
 	b.first = change.Change{Op: c.Op, Table: c.Table, Time: c.Time, Old: v.Project(c.Old), New: v.Project(c.New)}
 	if c.Op == change.Insert {

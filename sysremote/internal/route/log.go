@@ -121,31 +121,45 @@ func (l *LogWriter) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offs
 func (l *LogWriter) LastCommit() offsets.Offset { return l.lastCommit }
 
 // Add routes what has happened to a row, to every peer that it concerns: an insert, update or delete with whole rows.
-func (l *LogWriter) Add(c *change.Change) error {
-	l.advance()
-	t := l.plan.tables[c.Table]
-	if up := t.consolidatedView; up != nil && l.origin != up.share.peers[0] {
-		if err := l.destinationOf(up.share).sendUp(up, c); err != nil {
-			return err
-		}
+func (l *LogWriter) Add(c *change.Change) error { return l.add(l.plan.tables[c.Table], c, c) }
+
+// add sends c wherever whole belongs. They differ only if c is partial.
+func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
+	if err := l.sendUp(t, c); err != nil {
+		return err
 	}
 	if t.Timed && t.NeedsLog() {
 		if err := l.recordWriteTimes(t, c); err != nil {
 			return err
 		}
 	}
-	if err := l.findConcerned(t, c); err != nil {
+	if err := l.findConcerned(t, whole); err != nil {
 		return err
 	}
 	for _, v := range l.concerned {
-		if err := l.destinationOf(v.share).sendDown(v, c); err != nil {
+		var err error
+		if d := l.destinationOf(v.share); v.Target != nil && c != whole {
+			err = d.restate(t, whole.Old, false) // A target is sent the whole old row with a change.
+		} else {
+			err = d.sendDown(v, c)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	for i, a := range t.articles {
-		if err := l.trackFollowers(a, c, l.partitions[i].before, l.partitions[i].after); err != nil {
+		if err := l.trackFollowers(a, whole, l.partitions[i].before, l.partitions[i].after); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// sendUp moves the offset on for a change, and logs it for the consolidated site, if that has the table and is not its origin.
+func (l *LogWriter) sendUp(t *Table, c *change.Change) error {
+	l.advance()
+	if up := t.consolidatedView; up != nil && l.origin != up.share.peers[0] {
+		return l.destinationOf(up.share).sendUp(up, c)
 	}
 	return nil
 }

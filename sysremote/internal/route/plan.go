@@ -50,7 +50,7 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 	for _, t := range c.Tables {
 		wide := *t
 		wide.Columns = slices.Concat(t.Columns, t.Former)
-		p.tables[t.ID] = &Table{Table: t, Wide: &wide, plan: p, Rows: db.Rows(t)}
+		p.tables[t.ID] = &Table{Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil}
 	}
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	p.linkReferences()
@@ -175,7 +175,7 @@ func (p *Plan) addConsolidated(name string) {
 	share.peers, share.upward, p.shareOf[name] = []string{name}, true, share
 	for _, t := range p.tables {
 		if t.Inherited {
-			t.consolidatedView = share.addView(t)
+			t.consolidatedView, t.layerColumn = share.addView(t), catalog.LayerColumn(p.catalog, t.Table)
 			t.consolidatedView.setVisible(func(i int) bool { return p.catalog.Inherits(t.Columns[i].ID) })
 		}
 	}

@@ -19,6 +19,8 @@ type Table struct {
 
 	// Wide is the table with its dropped columns after the others. Changes on their way may still have values for those.
 	Wide *catalog.Table
+	// RecordsMigrations is set if it is a framework's record of those.
+	RecordsMigrations bool
 
 	plan     *Plan
 	articles []*article
@@ -26,6 +28,8 @@ type Table struct {
 	subscribed bool
 	// consolidatedView is how the consolidated site sees the table, or nil.
 	consolidatedView *View
+	// layerColumn is [catalog.LayerColumn] if the table is inherited, and otherwise -1.
+	layerColumn int
 }
 
 // NeedsLog reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.

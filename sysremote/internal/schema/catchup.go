@@ -7,6 +7,8 @@ package schema
 import (
 	"context"
 
+	"example.org/dbremote/sysremote/internal/route"
+
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/site"
 )
@@ -29,12 +31,14 @@ type catchUp struct {
 	migrated bool
 	// endsMigration is set if this process has just run the migration that the catalog records.
 	endsMigration bool
+	// settled is set if the schema is as that migration meant it, even if it looks like the middle of a rebuild.
+	settled bool
 }
 
 func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	running := tx.Catalog().Migration
-	if running != nil && !c.endsMigration {
-		if err := checkMigrationIsOver(tx); err != nil {
+	if !c.endsMigration {
+		if err := CheckMigrationIsOver(tx.ControlTx); err != nil {
 			return false, err
 		}
 	}
@@ -42,13 +46,27 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if c.settled && drift.unfinished != nil {
+		drift.AcceptUnfinished()
+		drift.FindObstacle(tx.ControlTx)
+	}
 	if drift.Obstacle != nil && !c.despiteObstacles {
 		return false, drift.Obstacle
 	}
 	// What a local migration writes is not sent. Once it was broken off, that cannot be told from the application's writes.
 	unsent := c.endsMigration && running != nil && running.Local
-	done, err = tx.LogCaptured(site.CaptureOptions{Unreadable: drift.unreadable(), Withhold: drift.withholds(), Discard: unsent})
-	if err != nil || !done {
+	found := newFindings(tx)
+	options := site.CaptureOptions{Unreadable: drift.unreadable(), Withhold: drift.withholds(), Discard: unsent}
+	if !drift.Changed {
+		// A missed write goes with the captured ones, since they may depend on it.
+		options.Finish = func(log *route.LogWriter) error {
+			if err := found.audit(); err != nil {
+				return err
+			}
+			return found.log(log)
+		}
+	}
+	if done, err = tx.LogCaptured(options); err != nil || !done {
 		return false, err
 	}
 	if tx.Captured.Any && tx.DB.Facts().LogCapture {
@@ -59,13 +77,40 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 			drift = again
 		}
 	}
-	switch {
-	case drift.Changed && drift.Obstacle == nil:
-		return true, Sync(tx, drift, SyncOptions{Unsent: unsent})
-	case !drift.Changed && tx.Captured.Any:
-		return true, globalkey.Advance(tx)
+	if drift.Changed {
+		if drift.Obstacle != nil {
+			return true, forgetFingerprint(tx)
+		}
+		if err := Sync(tx, drift, SyncOptions{Unsent: unsent}); err != nil {
+			return false, err
+		}
 	}
-	return true, nil
+	if drift.Changed || !tx.Captured.Any {
+		if err := found.audit(); err != nil {
+			return false, err
+		}
+		if err := found.logAlone(); err != nil {
+			return false, err
+		}
+	}
+	if err := watchReplaced(tx); err != nil {
+		return false, err
+	}
+	if err := found.resend(); err != nil || !found.any() && (drift.Changed || !tx.Captured.Any) {
+		return true, err
+	}
+	return true, globalkey.Advance(tx)
+}
+
+// forgetFingerprint has the schema examined again, since the changes that revealed an obstacle are no longer waiting.
+func forgetFingerprint(tx *site.Tx) error {
+	if !tx.Captured.Any || tx.Fingerprint() == "" {
+		return nil
+	}
+	if err := tx.Store.Catalogs.Set(tx.Catalog(), ""); err != nil {
+		return err
+	}
+	return tx.LoadCatalog()
 }
 
 // Behind reports, without the write lock, whether catching up may have anything to do.
@@ -74,11 +119,17 @@ func Behind(s *site.Site) (bool, error) {
 		return true, nil // To ask would be to read the database's log twice.
 	}
 	return site.Get(s, func(tx *site.ControlTx) (bool, error) {
+		if err := CheckMigrationIsOver(tx); err != nil {
+			return false, err
+		}
 		drift, err := DetectDrift(tx)
 		if err != nil || drift.Changed {
 			return err == nil && drift.Obstacle == nil, err
 		}
 		waiting, err := tx.DB.Capture().Waiting()
+		if auditor := auditorOf(tx.DB); err == nil && waiting == 0 && auditor != nil {
+			return auditor.AuditDue()
+		}
 		return waiting > 0, err
 	})
 }

@@ -25,6 +25,10 @@ type Drift struct {
 	notes []string
 	// migrated is set if inherited tables may have changed, since the consolidated site changes its own alike.
 	migrated bool
+	// unfinished is set if the schema looks like the middle of a rebuild.
+	unfinished *Obstacle
+	// merged pairs dropped tables with known ones that have their rows.
+	merged [][2]*catalog.Table
 }
 
 // DetectDrift compares the schema with the catalog. It writes nothing, and costs little if nothing has changed.
@@ -43,7 +47,11 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 		return nil, err
 	}
 	if fingerprint == tx.Fingerprint() && c.Migration == nil {
-		if due, err := screeningDue(tx, logging); err != nil || !due {
+		due, err := screeningDue(tx, logging)
+		if recomputer, ok := tx.DB.Capture().(engine.Recomputer); ok && err == nil && !due {
+			due, err = recomputer.Miscomputed()
+		}
+		if err != nil || !due {
 			return &Drift{}, err
 		}
 	}
@@ -55,13 +63,18 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 	if err != nil {
 		return nil, err
 	}
-	if findRebuilds(c, d.Tables); c.Migration != nil && c.Migration.Copied {
-		if err := findRenames(tx, d.Tables, described); err != nil {
-			return nil, err
-		}
+	findRebuilds(c, d.Tables)
+	if err := d.traceRebuilds(tx, described); err != nil {
+		return nil, err
 	}
 	d.traceTables(described, tx.DB.Schema().Dialect())
 	adopt(d.Next, described)
+	for _, tables := range d.merged {
+		catalog.DeclareTableRenamed(d.Next, d.Next.TableByID(tables[0].ID), d.Next.TableByID(tables[1].ID))
+	}
+	if c.Migration == nil && auditorOf(tx.DB) != nil {
+		d.noteCopies(c)
+	}
 	recalled, err := Screen(tx, d.Next)
 	if err != nil {
 		return nil, err

@@ -33,7 +33,7 @@ func Migrate(ctx context.Context, s *site.Site, local bool, migration func() err
 	}
 	failure := migration()
 	// An interrupted migration is no reason to leave the application uncaptured.
-	err = site.NewWriter(context.WithoutCancel(ctx), s, 0, catchUp{endsMigration: true}.run).CatchUp()
+	err = site.NewWriter(context.WithoutCancel(ctx), s, 0, catchUp{endsMigration: true, settled: failure == nil || local}.run).CatchUp()
 	if obstacle, ok := errors.AsType[*Obstacle](err); ok {
 		err = obstacle.Stop("every peer")
 	} else if err != nil {
@@ -67,8 +67,12 @@ func beginMigration(tx *site.Tx, local bool) (err error) {
 	return tx.EditCatalog(func(c *catalog.Catalog) { c.Migration = migration })
 }
 
-// checkMigrationIsOver fails while another process is running the migration that the catalog records.
-func checkMigrationIsOver(tx *site.Tx) error {
+// CheckMigrationIsOver fails while another process is running the migration that the catalog records.
+// An agent asks before it takes the write lock, which would make a transaction of the migration fail.
+func CheckMigrationIsOver(tx *site.ControlTx) error {
+	if tx.Catalog().Migration == nil {
+		return nil
+	}
 	release, err := tx.DB.Lock(migrationLock)
 	if err == nil {
 		release()

@@ -36,6 +36,9 @@ func IsObstacle(err error) bool {
 // FindObstacle prunes d.Next and sets d.Obstacle. It is called again after d.Next was edited.
 func (d *Drift) FindObstacle(tx *site.ControlTx) {
 	d.notes = append(d.notes, d.Next.Prune()...)
+	if d.Obstacle = d.unfinished; d.Obstacle != nil {
+		return
+	}
 	if d.Obstacle = d.checkInherited(tx.Catalog()); d.Obstacle != nil {
 		return
 	}
@@ -58,6 +61,12 @@ func (d *Drift) checkInherited(c *catalog.Catalog) *Obstacle {
 		if d.migrated && (now.Unfit == "" || now.Unfit == catalog.Gone) {
 			now.Ahead = now.Ahead || lostAName(was, now)
 			continue
+		}
+		if now.MustBeExcluded && now.Unfit != catalog.Gone {
+			return &Obstacle{
+				Cause:  fmt.Sprintf("the table %s can no longer be replicated: %s", was.Name, now.Unfit),
+				Remedy: fmt.Sprintf("change that here, and at %s if it came from there", c.Parent().Name),
+			}
 		}
 		return &Obstacle{
 			Cause: fmt.Sprintf("the table %s comes from %s, and was changed here: %s", was.Name, c.Parent().Name, change),

@@ -38,6 +38,9 @@ func Revise(tx *site.Tx, r Revision) error {
 	if err != nil {
 		return err
 	}
+	if err := provenance.FindIndexed(r.Next, tx.DB.Schema()); err != nil {
+		return err
+	}
 	request := report{KeyBlocks: catalog.SeatsToAsk(r.Next), Upgraded: upgraded}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
 	if err := installCapture(tx, r.Next); err != nil {
@@ -74,10 +77,30 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 	wanted := catalog.TablesToCapture(c)
 	for _, t := range c.Tables {
 		t.Captured = wanted[t.ID]
+		t.ReplaceAudited = t.Captured && auditorOf(tx.DB) != nil && auditFindsReplace(c, t)
 		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
 	}
 	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {
 		return err
 	}
+	if err := trackTables(tx, c); err != nil {
+		return err
+	}
 	return tx.DB.Schema().Mark(c.Tables, provenance.Traced(c))
+}
+
+// trackTables has a digest kept of each captured table. One that is left from an earlier site in this database is made anew.
+func trackTables(tx *site.Tx, c *catalog.Catalog) error {
+	auditor := auditorOf(tx.DB)
+	if auditor == nil {
+		return nil
+	}
+	for _, t := range c.Tables {
+		if tx.Plan == nil || tx.Plan.Describe(t.ID) == nil {
+			if err := auditor.Forget(t.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return auditor.Track()
 }

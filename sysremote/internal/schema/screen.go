@@ -96,10 +96,16 @@ func (d *Drift) withhold(was *catalog.Table) {
 	d.Tables = append(d.Tables, engine.Drift{Table: was, Now: &now, Withhold: true})
 }
 
-// Question asks what is to become of a table that ALL TABLES passes by for its origins. It is empty for any other table.
+// Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a
+// table that cannot be kept. It is empty for any other table.
 func Question(c *catalog.Catalog, t *catalog.Table) string {
 	var origins, publish, leaveOut []string
 	for _, p := range c.Publications {
+		if p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
+			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s. Change or drop it, or accept that "+
+				"by giving dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;",
+				t.Name, t.Unfit, portable.Quote(p.Name), portable.Quote(t.Name))
+		}
 		doubts := c.Doubts(p, t)
 		if doubts == nil || t.Screening == catalog.AwaitsLoad {
 			continue
@@ -114,7 +120,11 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 		return ""
 	}
 	slices.Sort(origins)
-	return fmt.Sprintf("the table %s is kept back, since it may hold rows of %s that not every remote is to have. "+
+	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
+	if catalog.AwaitsUpgrades(c, t) {
+		why = "it is a virtual table or has a collation of the application's, and a remote that has not been upgraded would stop at it"
+	}
+	return fmt.Sprintf("the table %s is kept back, since %s. "+
 		"To publish it, give dbremote sql the statement: %s To leave it out for good: %s",
-		t.Name, strings.Join(slices.Compact(origins), " or "), strings.Join(publish, " "), strings.Join(leaveOut, " "))
+		t.Name, why, strings.Join(publish, " "), strings.Join(leaveOut, " "))
 }

@@ -1,11 +1,13 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
-	"example.org/dbremote/sysremote/internal/apply"
+	"example.org/dbremote/sysremote/internal/engine"
+
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
@@ -29,10 +31,11 @@ func Sync(tx *site.Tx, drift *Drift, o SyncOptions) error {
 	s := &syncer{
 		tx: tx, drift: drift, former: tx.Plan, next: drift.Next, migration: migration,
 		local: migration != nil && migration.Local, unsent: o.Unsent, schemaOnly: !o.SharesEdited, restate: o.Restate,
+		found: newFindings(tx),
 	}
 	for _, step := range []func() error{
 		s.endMigration, s.classify, s.recordUnlogged, s.warnOfMigrationIDs, s.keepBaselines,
-		s.revise, s.reportMigration, s.logDifferences, s.restateTables, s.dropCopies,
+		s.revise, s.reportMigration, s.logDifferences, s.logFound, s.restateTables, s.dropCopies,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -55,6 +58,8 @@ type syncer struct {
 	restate            map[string][]change.TableID
 	// copied lists the tables whose copies show how their rows have changed, and unsure those of which nothing does.
 	copied, unsure []change.TableID
+	// found holds the changes that a digest has revealed in the other tables.
+	found *findings
 	// followersMoved is set if rows under FOLLOWS may have moved between shares unseen.
 	followersMoved bool
 }
@@ -79,16 +84,38 @@ func (s *syncer) classify() error {
 		if err := findFillings(s.tx.DB.Rows(t), d.Table, t); err != nil {
 			return err
 		}
+		hasCopy := !s.unsent && copied && s.schemaOnly && SameIdentity(d.Table, t)
+		sure, err := s.compareWithDigest(d, t, s.unsent || hasCopy)
 		switch {
-		case s.unsent:
-		case copied && s.schemaOnly && SameIdentity(d.Table, t):
+		case err != nil:
+			return err
+		case hasCopy:
 			s.copied = append(s.copied, t.ID)
-		case d.Doubt != "":
+		case !sure && !s.unsent:
 			s.unsure = append(s.unsure, t.ID)
-			s.tx.Logger.Infof("Table %s is compared anew with each peer: %s.", t.Name, d.Doubt)
+			s.tx.Logger.Infof("Table %s is compared anew with each peer: %s.", t.Name, cmp.Or(d.Doubt, "it has writes that no trigger saw"))
 		}
 	}
 	return nil
+}
+
+// compareWithDigest finds the writes to a changed table that capture has missed, and reports whether they are all known.
+// With skip, it only sees to it that the digest is made anew.
+func (s *syncer) compareWithDigest(d engine.Drift, now *catalog.Table, skip bool) (sure bool, err error) {
+	auditor := auditorOf(s.tx.DB)
+	switch onlyRenamed := d.Doubt == "" && len(now.Beyond(d.Table))+len(d.Table.Beyond(now)) == 0; {
+	case auditor == nil || onlyRenamed && !skip:
+		return d.Doubt == "", nil
+	case skip || d.Withhold || !s.schemaOnly || !SameIdentity(d.Table, now):
+		return d.Doubt == "", auditor.Forget(now.ID)
+	}
+	if tracked, err := auditor.Tracks(now.ID); !tracked {
+		return d.Doubt == "", err
+	}
+	if !now.Inherited {
+		return auditor.Compare(now.ID, now, s.found.add)
+	}
+	return s.found.compareInherited(auditor, now)
 }
 
 // SameIdentity reports whether each row of a changed table can still be recognized, by its key or by its whole value.
@@ -138,7 +165,7 @@ func (s *syncer) revise() error {
 
 // restateTables has whole tables restated to remotes, and sent up to the consolidated site.
 func (s *syncer) restateTables() error {
-	r := Restating{Tables: slices.Clone(s.unsure)}
+	r := Restating{Tables: slices.Concat(s.unsure, s.found.unrouted)}
 	for _, t := range catalog.CapturedTables(s.next) {
 		// A remote's own migration cannot give it what the application wrote to a new table meanwhile.
 		if was := s.former.Describe(t.ID); s.local && !s.unsent && (was == nil || !was.Captured) {
@@ -154,21 +181,13 @@ func (s *syncer) restateTables() error {
 			r.Tables = append(r.Tables, t.ID)
 		}
 		// Its followers could not be restated while the table could not be read.
-		s.followersMoved = s.followersMoved || t.InFollows() && (s.tx.Captured.Any || d.Doubt != "")
+		s.followersMoved = s.followersMoved || t.InFollows() && (s.tx.Captured.Any && !d.Same() || slices.Contains(s.unsure, t.ID))
 	}
 	r.Followers = s.followersMoved
 	if err := RestateToRemotes(s.tx, r); err != nil {
 		return err
 	}
-	for _, id := range s.unsure {
-		if !s.tx.Plan.Table(id).Inherited {
-			continue
-		}
-		if err := s.tx.InSession(s.next.Parent().Name, func(session *apply.Session) error { return session.SendUp(id) }); err != nil {
-			return err
-		}
-	}
-	return nil
+	return sendUp(s.tx, s.unsure)
 }
 
 // dropCopies removes the copies of tables that nothing will be compared with any more.

@@ -79,6 +79,18 @@ func (s *syncer) logDifferences() error {
 	return tx.Plan.RebuildFollowers()
 }
 
+// logFound logs the changes that digests have revealed.
+func (s *syncer) logFound() error {
+	if err := s.found.logAlone(); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(s.found.tables, func(id change.TableID) bool { return s.tx.Plan.Table(id).InFollows() }) {
+		return nil
+	}
+	s.followersMoved = true // As in logDifferences.
+	return s.tx.Plan.RebuildFollowers()
+}
+
 func (s *syncer) addWithheld(differences *diff.Difference, c change.Change) error {
 	was, now := s.former.Describe(c.Table), s.tx.Plan.Describe(c.Table)
 	switch unsure := slices.Contains(s.unsure, now.ID); {

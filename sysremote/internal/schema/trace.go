@@ -30,11 +30,7 @@ func findRebuilds(c *catalog.Catalog, drifts []engine.Drift) {
 		if at < 0 || !provenance.MayReplace(c, drifts[at].Table, drifts[at].Now, dropped.Table) {
 			continue
 		}
-		dropped.Now, dropped.Doubt, drifts[at].Now = drifts[at].Now, rebuilt, nil
-		for i := range dropped.Now.Columns {
-			dropped.Now.Columns[i].ID = 0
-		}
-		engine.Trace(dropped.Table, dropped.Now, nil)
+		*dropped, drifts[at].Now = rebuiltAs(dropped.Table, drifts[at].Now), nil
 	}
 }
 
@@ -70,10 +66,7 @@ func (d *Drift) uncapturedRenames(described []*catalog.Table) (renames []engine.
 		if known == nil || known.Captured || known.Name == t.Name || replaced {
 			continue
 		}
-		was, now := *known, *t
-		now.Columns = slices.Clone(t.Columns)
-		engine.Trace(&was, &now, nil)
-		renames = append(renames, engine.Drift{Table: &was, Now: &now})
+		renames = append(renames, engine.Drift{Table: new(*known), Now: byNames(known, t)})
 	}
 	return renames
 }

@@ -146,7 +146,7 @@ func (x *extraction) fill(def *definition.Definition) error {
 	e, here, to := x.enrollment, x.from.Catalog(), x.to
 	c := &catalog.Catalog{
 		Site: e.remote, Link: cmp.Or(x.options.Link, here.Link), LinkType: def.Terms.LinkName, Depth: here.Depth + 1, Publications: everything(),
-		Peers: []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true}},
+		Peers: []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true}}, VirtualTables: true,
 	}
 	if x.from.DB.Schema().Engine() != to.DB.Schema().Engine() {
 		if err := definition.NewBuilder(x.from.ControlTx).AddValueKinds(def, everyTable); err != nil {

@@ -107,9 +107,9 @@ func (x *extraction) mergeTable(v *route.View) error {
 
 // copiesEverything reports whether the remote gets every row and column that can be replicated.
 func (x *extraction) copiesEverything() bool {
-	share := x.from.Plan.Share(x.enrollment.remote)
+	share, copiedOnly := x.from.Plan.Share(x.enrollment.remote), catalog.CopiedOnly(x.from.Catalog())
 	return !slices.ContainsFunc(x.from.Catalog().Tables, func(t *catalog.Table) bool {
 		v := share.View(t.ID)
-		return t.Unfit == "" && (v == nil || !v.Whole() || v.Target != nil)
+		return t.Unfit == "" && !slices.Contains(copiedOnly, t) && (v == nil || !v.Whole() || v.Target != nil)
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -61,7 +62,15 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if err := tx.Store.Create(); err != nil {
 			return err
 		}
+		if hider, ok := tx.DB.Schema().(engine.ControlHider); ok {
+			if err := hider.HideControlTables(); err != nil {
+				return err
+			}
+		}
 		if err := schema.Describe(tx.ControlTx, c); err != nil {
+			return err
+		}
+		if err := refuseUnkept(s.Database, c); err != nil {
 			return err
 		}
 		if err := schema.Revise(tx, schema.Revision{Next: c}); err != nil {
@@ -71,6 +80,28 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		return err
 	})
 	return report, errors.Join(err, s.Close())
+}
+
+// refuseUnkept names all tables that would be published if they could, with the flags that leave them out.
+func refuseUnkept(database string, c *catalog.Catalog) error {
+	var reasons, flags []string
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+	for _, t := range c.Tables {
+		if !slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return p.Unkept(t) }) {
+			continue
+		}
+		pattern := literal.Replace(t.Name)
+		if strings.ContainsFunc(pattern, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+			pattern = "'" + strings.ReplaceAll(pattern, "'", `'\''`) + "'"
+		}
+		reasons = append(reasons, fmt.Sprintf("table %s cannot be replicated: %s", t.Name, t.Unfit))
+		flags = append(flags, "--exclude "+pattern)
+	}
+	if reasons == nil {
+		return nil
+	}
+	return fmt.Errorf("%s is unchanged, since %s. Change that, or run init again with: %s",
+		database, strings.Join(reasons, "; "), strings.Join(flags, " "))
 }
 
 // storedCatalog returns the catalog of the site that a database is, or nil. It needs no schema that fits the catalog.
@@ -91,6 +122,7 @@ func (how InitOptions) catalog() (*catalog.Catalog, error) {
 	}
 	c := &catalog.Catalog{Site: name, Address: cmp.Or(how.Address, name), Link: how.Link, Exclude: how.Exclude}
 	c.GlobalKeys = how.GlobalKeys || !how.NoGlobalKeys
+	c.VirtualTables = true
 	for _, pattern := range how.Exclude {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return nil, site.Usagef("%q is not a pattern of table names: close its [, or put \\ before it", pattern)

@@ -70,7 +70,7 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 	}
 	c := &catalog.Catalog{
 		Site: offer.Remote.Name, Address: offer.Remote.Address, Link: cmp.Or(how.Link, offer.Link), LinkType: offer.Terms.LinkName,
-		Depth: offer.Depth, Publications: everything(), Peers: []*catalog.Peer{parent},
+		Depth: offer.Depth, Publications: everything(), Peers: []*catalog.Peer{parent}, VirtualTables: true,
 	}
 	if _, err := tx.DB.Schema().Build(engine.SchemaDump{Engine: offer.Engine, Settings: offer.Settings}, tx.Store.Create); err != nil {
 		return nil, err

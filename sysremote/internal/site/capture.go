@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -21,6 +22,8 @@ type CaptureOptions struct {
 	Unreadable []change.TableID
 	// Withhold keeps the changes for [Captured.DrainWithheld], and Discard drops them.
 	Withhold, Discard bool
+	// Finish, if set, may add to the last transaction. It is called only if any change was captured.
+	Finish func(*route.LogWriter) error
 }
 
 // progressEvery is how many changes are logged between two looks at the clock.
@@ -65,6 +68,11 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	}
 	if !done {
 		return false, cmp.Or(log.Pause(position), picks.save())
+	}
+	if o.Finish != nil {
+		if err := o.Finish(log); err != nil {
+			return false, err
+		}
 	}
 	if err := log.Close(); err != nil {
 		return false, err

@@ -2,7 +2,6 @@ package site
 
 import (
 	"math"
-	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -50,11 +49,7 @@ func (f *pickFinder) flag(c *change.Change) (err error) {
 
 func (f *pickFinder) load(id change.TableID) (p *tablePicks, err error) {
 	t := f.tx.Catalog().TableByID(id)
-	if t == nil || !t.Inherited || !t.GlobalKeys || !t.AutoKey || len(t.Key) != 1 {
-		return nil, nil
-	}
-	// A key that refers to another table has that table's ids.
-	if slices.ContainsFunc(t.ForeignKeys, func(k catalog.ForeignKey) bool { return slices.Contains(k.Columns, t.Key[0]) }) {
+	if t == nil || !t.Inherited || !t.PicksOwnIDs() {
 		return nil, nil
 	}
 	if f.stored == nil {

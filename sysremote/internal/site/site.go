@@ -32,6 +32,8 @@ type Site struct {
 	stamp   store.Stamp
 	version int64
 	targets target.Cache
+	// file tells apart the files that have been at the database's path.
+	file int64
 }
 
 // Connect opens a database, which need not be a site yet.

@@ -9,6 +9,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/target"
 )
 
 // A ControlTx is a transaction that has the catalog and the control tables. Captured changes may still be
@@ -125,6 +126,18 @@ func upgraded(work func(*ControlTx) error) func(*ControlTx) error {
 	}
 }
 
+// followFile forgets what was read from a file that has since been replaced.
+func (s *Site) followFile() error {
+	if r, ok := s.db.(engine.Reopener); ok && r.Reopened() != s.file {
+		s.file, s.plan, s.targets = r.Reopened(), nil, target.Cache{}
+		s.Logger.Infof("The file %s was replaced, and has been opened anew.", s.Database)
+	}
+	return nil
+}
+
+// File differs between two transactions if the database's file was replaced between them.
+func (tx *ControlTx) File() int64 { return tx.site.file }
+
 // maxTries is how often a transaction is run while it collides with the application's.
 const maxTries = 20
 
@@ -141,7 +154,7 @@ func (s *Site) transactOnce(ctx context.Context, begin func() error, work func(*
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	tx := &ControlTx{DB: s.db, Store: s.store, Logger: s.Logger, site: s}
-	for _, step := range []func() error{begin, func() error { return work(tx) }, ctx.Err, s.db.Commit} {
+	for _, step := range []func() error{begin, s.followFile, func() error { return work(tx) }, ctx.Err, s.db.Commit} {
 		if err := step(); err != nil {
 			s.plan = nil
 			_ = s.db.Rollback() // The first error is the one that says what happened.

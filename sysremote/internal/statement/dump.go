@@ -17,7 +17,7 @@ import (
 func Dump(c *catalog.Catalog) string {
 	var groups []string
 	for _, group := range [][]string{
-		dumpKeys(c), dumpRules(c), dumpChannels(c), dumpGroups(c), dumpPublications(c),
+		dumpUserVersion(c), dumpKeys(c), dumpRules(c), dumpChannels(c), dumpGroups(c), dumpPublications(c),
 		mapSlice(remotesOf(c), dumpRemote), dumpSubscriptions(c), dumpTargets(c),
 	} {
 		if len(group) > 0 {

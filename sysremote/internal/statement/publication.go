@@ -195,12 +195,12 @@ func (ed publicationEditor) dropTable(q qualifiedName) error {
 	if err != nil {
 		return err
 	}
-	if !ed.includes(t.ID) && ed.catalog.Doubts(ed.publication, t) == nil {
+	if !ed.includes(t.ID) && ed.catalog.Doubts(ed.publication, t) == nil && !ed.publication.Unkept(t) {
 		return failf(q.name().offset, "table %s is not in publication %s", show(t.Name), show(ed.publication.Name))
 	}
 	ed.tableOffsets[t.ID] = q.name().offset
 	ed.publication.Articles = slices.DeleteFunc(ed.publication.Articles, func(a catalog.Article) bool { return a.Table == t.ID })
-	if ed.includes(t.ID) || ed.catalog.Doubts(ed.publication, t) != nil {
+	if ed.includes(t.ID) || ed.catalog.Doubts(ed.publication, t) != nil || ed.publication.Unkept(t) {
 		ed.publication.LeaveOut(t.Name)
 	}
 	return nil

@@ -33,6 +33,8 @@ type Effects struct {
 	// Passthrough holds the SQL for remotes, in the script's order. The statements
 	// around it were judged as if it changed no table.
 	Passthrough []Passthrough
+	// RebuildFinished is set if the schema is to be taken as it is, though it looks like the middle of a rebuild.
+	RebuildFinished bool
 	// Notes are sentences for the user.
 	Notes []string
 }

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine"
+
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
@@ -21,7 +24,7 @@ func Read(tx *site.ControlTx) (*Status, error) {
 	c := tx.Catalog()
 	b := &builder{tx: tx, status: &Status{
 		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth,
-		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{},
+		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{}, Audits: audits(tx),
 	}}
 	if err := b.load(); err != nil {
 		return nil, err
@@ -35,9 +38,29 @@ func Read(tx *site.ControlTx) (*Status, error) {
 		b.status.Conflicts += count
 	}
 	b.addProblems()
+	if err := b.addOwnLayers(); err != nil {
+		return nil, err
+	}
 	b.findWhoKeepsTheLog()
 	b.status.sort()
 	return b.status, nil
+}
+
+func audits(tx *site.ControlTx) []AuditStatus {
+	all := []AuditStatus{}
+	auditor, audited := tx.DB.Capture().(engine.Auditor)
+	if !audited {
+		return all
+	}
+	checked := auditor.Checked()
+	for _, t := range catalog.CapturedTables(tx.Catalog()) {
+		a := AuditStatus{Table: t.Name}
+		if at, known := checked[t.ID]; known {
+			a.Checked = &at
+		}
+		all = append(all, a)
+	}
+	return all
 }
 
 // A builder fills a Status, from what it has read for all peers at once.

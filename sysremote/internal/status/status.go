@@ -29,6 +29,14 @@ type Status struct {
 	// Peers has the worst peer first, and each peer's channels together with main first.
 	Peers  []PeerStatus  `json:"peers"`
 	Groups []GroupStatus `json:"groups"`
+	// Audits has an entry for each captured table of a SQLite site.
+	Audits []AuditStatus `json:"audits"`
+}
+
+// An AuditStatus says when a table was last checked whole for writes that no trigger saw.
+type AuditStatus struct {
+	Table   string     `json:"table"`
+	Checked *time.Time `json:"checked"`
 }
 
 // A LogStatus says how much of the log is kept, and why.

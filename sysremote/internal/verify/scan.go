@@ -80,6 +80,9 @@ func (c *scan) readSome(tx *site.ControlTx) error {
 
 func (c *scan) take(t *table, row change.Row) error {
 	c.progress.Done++
+	if t.view.Table.StaysHere(row) && t.upward {
+		return nil
+	}
 	if t.filtered {
 		if !c.step.Ranges.Contains(t.hasher.KeyHash(row)) {
 			return nil // The filter costs more than the hash.

@@ -18,6 +18,8 @@ type table struct {
 	hasher *protocol.RowHasher
 	// filtered is set if the table has rows that the peer is not meant to have.
 	filtered bool
+	// upward is set if the peer is the consolidated site.
+	upward bool
 }
 
 // tableOf returns nil unless the table is as the step takes it to be. That includes its
@@ -35,7 +37,8 @@ func tableOf(plan *route.Plan, stream store.Stream, step *protocol.Step) *table 
 	if hasher == nil {
 		return nil
 	}
-	return &table{view: v, hasher: hasher, filtered: !plan.Catalog().Peer(stream.Peer).Consolidated && !v.Unfiltered()}
+	upward := plan.Catalog().Peer(stream.Peer).Consolidated
+	return &table{view: v, hasher: hasher, filtered: !upward && !v.Unfiltered(), upward: upward}
 }
 
 // channelOf names the channel by which a table travels to and from a peer.

@@ -72,7 +72,7 @@ func MayReplace(c *catalog.Catalog, renamed, described, dropped *catalog.Table) 
 		// The working copy of a rebuild is in no publication without ALL TABLES, and may have been doubted by mistake.
 		chosen := p.All || p.Names(renamed) || renamed.Excluded
 		restricts := c.Restricts(p, renamed)
-		if restricts && chosen || (restricts || c.Doubts(p, renamed) != nil) && !alike(described, dropped) {
+		if restricts && chosen || (restricts || c.Doubts(p, renamed) != nil) && !Alike(described, dropped) {
 			return false
 		}
 	}

@@ -84,8 +84,8 @@ func overlaps(t, original *catalog.Table) bool {
 	return len(common(t, original)) > 0 || len(t.Columns) == len(original.Columns)
 }
 
-// alike reports whether two tables have at least half of their columns in common.
-func alike(t, original *catalog.Table) bool {
+// Alike reports whether two tables have at least half of their columns in common.
+func Alike(t, original *catalog.Table) bool {
 	return 2*len(common(t, original)) >= max(len(attributes(t)), len(attributes(original)))
 }
 
@@ -156,7 +156,7 @@ func (c Change) namedAfterAnother(t, source *catalog.Table) bool {
 // mayHoldUnreadRows judges a table with rows when those of the original cannot be compared, as it is gone or closed to us.
 func mayHoldUnreadRows(t, original *catalog.Table) bool {
 	if original.Unfit != catalog.Gone {
-		return alike(t, original) || len(t.Key) == 0 && len(common(t, original)) > 0
+		return Alike(t, original) || len(t.Key) == 0 && len(common(t, original)) > 0
 	}
 	// CREATE TABLE AS makes no key. A rename that nothing traced keeps the types in their order, and so does INSERT ... SELECT *.
 	untraced := original.ObjectID == "" && !original.Captured

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -40,7 +41,7 @@ func (db *database) Apply(table *catalog.Table, changes []change.Change) (int, e
 		return 0, err
 	}
 	// When a STRICT table refuses a generated value, SQLite does not say how many rows it had written.
-	oneByOne := r.writer.triggered() || r.schema.strict && len(r.schema.columns) != len(r.stored)
+	oneByOne := r.writer.triggered() || r.schema.virtual || r.schema.strict && len(r.schema.columns) != len(r.stored)
 	for done := 0; done < len(changes); {
 		size, made := 1, 0
 		if !oneByOne && len(changes)-done >= minBatch {
@@ -84,19 +85,48 @@ func (w rowWriter) applyOne(c *change.Change) (ok bool, err error) {
 // apply takes the changes at the start that can share a statement. It returns their number, and how many of them it made.
 func (b *batchWriter) apply(changes []change.Change) (size, made int, err error) {
 	within := b.db.conn.InTransaction()
+	tracker, err := b.tracker()
+	if err != nil {
+		return 0, 0, err
+	}
 	var n int64
 	switch op := changes[0].Op; {
 	case b.writer.finder.indexed(), b.hashesChildren():
 	case op == change.Insert:
 		size, n, err = b.insert(changes)
-	case (op == change.Update || op == change.Delete) && b.keyIsRowid():
-		size, n, err = b.writeRange(changes)
+	case (op == change.Update || op == change.Delete) && b.keyIsRowid() && len(b.stored) < conn.MaxObserved:
+		size, n, err = b.writeRange(changes, tracker)
 	}
 	if _, refused := errors.AsType[*engine.ConstraintError](b.writer.classify(err, within)); refused {
 		// OR FAIL keeps and counts the rows before a broken constraint. Other errors undo them all, and count none.
 		n, err = b.db.conn.Changes(), nil
 	}
+	if err == nil && changes[0].Op == change.Insert {
+		err = b.trackInserts(changes[:n], tracker)
+	} else if err == nil {
+		err = tracker.made(n, changes[0].Op)
+	}
 	return max(size, 1), int(n), err
+}
+
+func (b *batchWriter) trackInserts(made []change.Change, tracker *writeTracker) error {
+	if tracker == nil || len(made) == 0 {
+		return nil
+	}
+	_, given := b.writer.hiddenRowid(&made[0])
+	first := b.db.conn.LastRowid() - int64(len(made)-1)
+	for i := range made {
+		rowid := first + int64(i)
+		if alias := slices.Index(b.stored, b.schema.rowidAlias); alias >= 0 && made[i].New[alias].Present() {
+			rowid = made[i].New[alias].Int()
+		} else if given {
+			rowid, _ = made[i].Rowid()
+		}
+		if err := tracker.inserted(made[i].New, rowid); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *batchWriter) insert(changes []change.Change) (size int, made int64, err error) {
@@ -190,7 +220,7 @@ func (b *batchWriter) addArgs(row, like change.Row, omitted int) bool {
 }
 
 // writeRange batches updates of the same columns, or deletes, whose rowids ascend with small gaps.
-func (b *batchWriter) writeRange(changes []change.Change) (size int, made int64, err error) {
+func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker) (size int, made int64, err error) {
 	first, key := &changes[0], b.table.Key[0]
 	b.args, b.rowids = b.args[:0], b.rowids[:0]
 	for ; size < min(rangeRows, len(changes)) && len(b.args) < rangeRows*minBatch; size++ {
@@ -210,20 +240,28 @@ func (b *batchWriter) writeRange(changes []change.Change) (size int, made int64,
 	if size < minBatch || first.Op == change.Update && len(b.args) == 0 {
 		return size, 0, nil
 	}
-	if made, err = b.db.conn.ExecRange(b.rangeSQL(first), b.rowids, b.args); first.Op == change.Delete && err == nil {
+	observer, err := tracker.expectRange(changes, b.rowids)
+	if err != nil {
+		return size, 0, err
+	}
+	if made, err = b.db.conn.ExecRange(b.rangeSQL(first, observer != nil), b.rowids, b.args, observer); first.Op == change.Delete && err == nil {
 		made = int64(size)
 	}
 	return size, made, err
 }
 
-func (b *batchWriter) rangeSQL(c *change.Change) string {
+func (b *batchWriter) rangeSQL(c *change.Change, observed bool) string {
 	where := func() string {
-		return fmt.Sprintf(" WHERE %[1]s BETWEEN ?1 AND ?2 AND %[2]s(%[1]s)", b.schema.rowid, conn.InBatch)
+		picks := fmt.Sprintf("%s(%s)", conn.InBatch, b.schema.rowid)
+		if observed {
+			picks = fmt.Sprintf("CASE WHEN %s THEN %s(%s, %s) END", picks, conn.Observe, commas(b.names), b.schema.rowid)
+		}
+		return " WHERE " + b.schema.rowid + " BETWEEN ?1 AND ?2 AND " + picks
 	}
 	if c.Op == change.Delete {
-		return b.cachedSQL("walk to delete", nil, func() string { return "DELETE FROM " + b.schema.sql() + " NOT INDEXED" + where() })
+		return b.cachedSQL("walk to delete"+strconv.FormatBool(observed), nil, func() string { return "DELETE FROM " + b.schema.sql() + " NOT INDEXED" + where() })
 	}
-	return b.cachedSQL("walk to update", c.New, func() string {
+	return b.cachedSQL("walk to update"+strconv.FormatBool(observed), c.New, func() string {
 		set := b.present(c.New)
 		for i := range set {
 			set[i] += fmt.Sprintf(" = %s(%s, %d)", conn.BatchValue, b.schema.rowid, i)

@@ -17,8 +17,12 @@ import (
 type schemaBuilder struct {
 	db   *database
 	dump engine.SchemaDump
-	// tables holds the names of the dump's tables, and made those of the tables and virtual tables that were created.
+	// tables holds the names of the dump's replicated tables, and made those of the tables and virtual tables that were created.
 	tables, made nameSet
+	// madeTriggers holds the triggers that were created, and copied the indexes that have their content already.
+	madeTriggers, copied nameSet
+	// hasCounts is set if the dump has a GeoPackage's feature counts, for this site to keep.
+	hasCounts bool
 	// failures are the virtual tables that could not be made, as for lack of a tokenizer, and the views that use them.
 	failures []string
 	leftOut  []string
@@ -33,11 +37,21 @@ func (s schemaManager) Build(dump engine.SchemaDump, load func() error) (leftOut
 }
 
 func newBuilder(db *database, dump engine.SchemaDump) *schemaBuilder {
-	b := &schemaBuilder{db: db, dump: dump, tables: nameSet{}, made: nameSet{}}
+	b := &schemaBuilder{db: db, dump: dump, tables: nameSet{}, made: nameSet{}, madeTriggers: nameSet{}, copied: nameSet{}}
 	if dump.Engine != engineName {
 		b.dump, b.leftOut = engine.SchemaDump{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
 	}
+	for _, o := range b.dump.Objects {
+		if b.hasCounts = b.hasCounts || o.Column == countsColumn; isReplicated(o) {
+			b.tables.add(o.Name)
+		}
+	}
 	return b
+}
+
+// isReplicated reports whether an object of a dump is a table whose rows are sent. A virtual table is one if it names itself as its Table.
+func isReplicated(o engine.Object) bool {
+	return o.Kind == kindTable && o.Column != countsColumn || o.Kind == kindVirtual && o.Table != ""
 }
 
 func (b *schemaBuilder) build(load func() error) error {
@@ -48,7 +62,7 @@ func (b *schemaBuilder) build(load func() error) error {
 	if err := s.tempTriggers.dropAll(); err != nil {
 		return err
 	}
-	s.building = b
+	s.building, s.sharedCounts = b, b.tables.has(countsTable)
 	defer func() { s.building, s.tempTriggers.ready = nil, false }()
 	if err := b.each(b.makeTable, kindTable); err != nil {
 		return err
@@ -69,7 +83,10 @@ func (b *schemaBuilder) build(load func() error) error {
 			return err
 		}
 	}
-	return b.each(b.fillFullText, kindVirtual)
+	if err := b.fillIndexes(); err != nil {
+		return err
+	}
+	return b.countFeatures()
 }
 
 // each calls do for the dump's objects of some kinds. All calls get the schema as it was before the first.
@@ -88,6 +105,15 @@ func (b *schemaBuilder) create(o engine.Object) error {
 	if !hasPrefix(o.SQL, "CREATE ") || !isApplicationName(o.Name) {
 		return b.db.errorf("the description of %s %s is not one that dbremote makes; extract the site again", o.Kind, o.Name)
 	}
+	if o.Kind == kindIndex {
+		// An earlier release may send one. To stop at it would be for good, since its DROP INDEX could only come later.
+		if part, err := unstablePartOfIndex(b.db, o.SQL); err != nil {
+			return err
+		} else if part != "" {
+			b.leftOut = append(b.leftOut, fmt.Sprintf("The index %s is left out: versions of SQLite compute %s differently.", o.Name, part))
+			return nil
+		}
+	}
 	if o.Kind == kindIndex || o.Kind == kindVirtual {
 		return b.db.ddl.try(o.SQL)
 	}
@@ -102,7 +128,6 @@ func (b *schemaBuilder) failed(o engine.Object, err error, remedy string) error 
 }
 
 func (b *schemaBuilder) makeTable(ps *parsedSchema, o engine.Object) error {
-	b.tables.add(o.Name)
 	s, err := ps.table(o.Name)
 	if err != nil {
 		return err
@@ -160,9 +185,13 @@ func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
 	} else {
 		err = b.create(o)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		b.made.add(o.Name)
-	} else {
+		b.db.stale.add(o.Name)
+	case isReplicated(o):
+		return b.failed(o, err, "rename or drop what is in its way")
+	default:
 		b.failures = append(b.failures, o.Name)
 	}
 	return b.optional(o, err)
@@ -189,6 +218,9 @@ func (b *schemaBuilder) makeDependant(ps *parsedSchema, o engine.Object) error {
 		return nil
 	}
 	err := b.create(o)
+	if err == nil && o.Kind == kindTrigger {
+		b.madeTriggers.add(o.Name)
+	}
 	if index := syntax.ParseIndex(o.SQL); o.Kind == kindIndex && index.Unique {
 		if a, refusal := b.alteration(index.Table), conn.Refused(err); a != nil && refusal != nil {
 			return &engine.UnfitRowsError{Table: a.Here, Reason: refusal.Reason}
@@ -198,12 +230,22 @@ func (b *schemaBuilder) makeDependant(ps *parsedSchema, o engine.Object) error {
 	return b.optional(o, err)
 }
 
-// fillFullText fills a new full-text index from its content table.
-func (b *schemaBuilder) fillFullText(_ *parsedSchema, o engine.Object) error {
-	if virtual, _ := syntax.ParseVirtual(o.SQL); !isRebuildable(virtual) || !b.made.has(o.Name) {
-		return nil
+// fillIndexes fills the derived indexes that are new, or that a new trigger adds to.
+func (b *schemaBuilder) fillIndexes() error {
+	ps, err := b.db.loadSchema()
+	if err != nil {
+		return err
 	}
-	return b.optional(o, b.db.conn.Run(fmt.Sprintf("INSERT INTO main.%[1]s (%[1]s) VALUES ('rebuild')", syntax.Quote(o.Name))))
+	for _, x := range ps.virtuals.keptIndexes() {
+		if b.copied.has(x.name) {
+			delete(b.db.stale.names, catalog.Fold(x.name))
+		} else if slices.ContainsFunc(x.feeders, func(o *schemaObject) bool { return b.madeTriggers.has(o.name) }) {
+			b.db.stale.add(x.name)
+		}
+	}
+	return b.db.stale.refill(func(name string, err error) error {
+		return b.optional(engine.Object{Kind: "content of", Name: name}, err)
+	})
 }
 
 // optional notes and ignores the failure to create something that replication does not need.

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 type capture struct {
@@ -15,6 +16,10 @@ type capture struct {
 	tables []*catalog.Table
 	// reader is kept if the last Read stopped before the end.
 	reader *captureReader
+	// replaced is what Replaced returns.
+	replaced []change.TableID
+	// comparedAt is the data version at which Miscomputed last found nothing.
+	comparedAt int64
 }
 
 func (c *capture) Use(tables []*catalog.Table) {
@@ -47,7 +52,7 @@ func (c *capture) Install(tables []*catalog.Table) error {
 		if wanted == nil {
 			return c.db.errorf("table %s cannot be captured: it or one of its columns is gone; run again", table.Name)
 		}
-		whole := ps.captureFault(table, wanted) == ""
+		whole := ps.captureFault(table, wanted, syntax.Same) == ""
 		for _, o := range wanted {
 			if keep[o.Name] = whole; !whole {
 				create = append(create, o.SQL)
@@ -74,6 +79,13 @@ func (c *capture) Check() ([]engine.Drift, error) {
 		drift, err := ps.drift(table, c.tables)
 		if err != nil {
 			return nil, err
+		}
+		if drift.Withhold {
+			// A digest notices which changes are out of order.
+			tracked, err := c.db.digests.of(table.ID)
+			if drift.Withhold = tracked == nil; err != nil {
+				return nil, err
+			}
 		}
 		if !drift.Same() || drift.Doubt != "" {
 			drifts = append(drifts, drift)

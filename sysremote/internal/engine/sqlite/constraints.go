@@ -128,7 +128,8 @@ func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error
 	if err != nil || len(missing) == 0 {
 		return 0, err
 	}
-	one := "(" + strings.Join(columns, " = ? AND ") + " = ?)"
+	compared := mapped(key.Columns, func(i int) string { return "c." + r.schema.comparable(r.names[i]) })
+	one := "(" + strings.Join(compared, " = ? AND ") + " = ?)"
 	count += " AND (" + one + strings.Repeat(" OR "+one, orphanValues-1) + ")"
 	var total int64
 	for part := range slices.Chunk(missing, orphanValues) {

@@ -25,17 +25,23 @@ type Options = engine.Options
 const defaultBusyTimeout = 5 * time.Second
 
 type database struct {
+	openFile
 	conn *conn.Conn
 	// name is the path as the user gave it, and file the absolute one.
 	name, file   string
 	options      Options
 	capture      capture
+	digests      digests
+	auditor      auditor
 	tempTriggers tempTriggers
+	stale        staleIndexes
 	scratch      scratch
 	journals     journals
 	ddl          schemaEditor
 	// building is set while a schema is being built from a dump.
 	building *schemaBuilder
+	// sharedCounts is set if the last dump that was built has a GeoPackage's feature counts as a replicated table.
+	sharedCounts bool
 
 	// These caches are valid until another connection changes the database, which the two versions reveal.
 	parsed                     *parsedSchema
@@ -53,7 +59,7 @@ func Open(path string, o Options) (engine.DB, error) {
 	}
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, defaultBusyTimeout)
 	db := &database{name: path, file: file, options: o}
-	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
+	linkParts(db)
 	if o.Create && !o.ReadOnly {
 		if err := fileperm.Prepare(file, o.Source); err != nil {
 			return nil, db.errorf("the database cannot be created (%w); check this user's permissions on its folder",
@@ -64,6 +70,13 @@ func Open(path string, o Options) (engine.DB, error) {
 		return nil, err
 	}
 	return db, nil
+}
+
+func linkParts(db *database) {
+	db.openFile = openFile{db: db, reopened: db.reopened}
+	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
+	db.stale.db = db
+	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
 }
 
 // locate returns the database's full path. It does not open the file, since closing it would drop this process's locks on it.
@@ -123,6 +136,9 @@ func (db *database) connect() error {
 }
 
 func (db *database) connectAs(mode conn.Mode) error {
+	// Taken first, this is never of a later file than the connection's. If it fails, so does opening.
+	opened, _ := os.Stat(db.file)
+	db.opened = nil
 	c, err := conn.Open(db.file, db.name, mode, db.options.BusyTimeout)
 	if err != nil {
 		return err
@@ -135,7 +151,7 @@ func (db *database) connectAs(mode conn.Mode) error {
 		c.Close()
 		return err
 	}
-	db.conn = c
+	db.conn, db.opened = c, opened
 	return nil
 }
 
@@ -193,6 +209,10 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 // The optional roles that this engine implements.
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
+	_ engine.ControlHider       = schemaManager{}
+	_ engine.Auditor            = (*capture)(nil)
+	_ engine.Reopener           = (*database)(nil)
+	_ engine.Recomputer         = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )
 

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"fmt"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -16,7 +15,7 @@ func (s schemaManager) Describe() ([]*catalog.Table, error) {
 		return nil, err
 	}
 	var tables []*catalog.Table
-	for _, o := range ps.ofKind(kindTable) {
+	for _, o := range s.db.listed(ps) {
 		schema, err := ps.table(o.name)
 		if err != nil {
 			return nil, err
@@ -37,12 +36,15 @@ func (ps *parsedSchema) describe(s *tableSchema) (table *catalog.Table, err erro
 		return nil, err
 	}
 	table.Unfit, err = ps.unfitReason(s)
+	table.MustBeExcluded = table.Unfit != ""
 	return table, err
 }
 
 // describe gives the table's columns and keys.
 func (s *tableSchema) describe() *catalog.Table {
-	table := &catalog.Table{Name: s.name, AutoKey: s.rowidAlias >= 0}
+	table := &catalog.Table{Name: s.name, AutoKey: s.rowidAlias >= 0 && !s.virtual}
+	table.Virtual = s.virtual
+	table.OwnCollation = slices.ContainsFunc(s.columns, func(c column) bool { return !c.builtIn() })
 	for _, c := range s.columns {
 		described := catalog.Column{Name: c.name, Type: c.declared, Collation: c.collation, NotNull: c.notNull}
 		if c.generated == nil {
@@ -64,11 +66,11 @@ func (s *tableSchema) describe() *catalog.Table {
 
 // unfitReason says why the agent cannot write the table, or returns "".
 func (ps *parsedSchema) unfitReason(s *tableSchema) (string, error) {
+	if s.virtual {
+		return ps.virtuals.whyVirtualIsUnfit(ps.find(s.name))
+	}
 	var names []string
 	for _, c := range s.columns {
-		if !c.builtIn() {
-			return fmt.Sprintf("its column %s has the collation %s, which only the application knows", c.name, c.collation), nil
-		}
 		if c.generated == nil {
 			names = append(names, syntax.Quote(c.name))
 		}
@@ -79,8 +81,10 @@ func (ps *parsedSchema) unfitReason(s *tableSchema) (string, error) {
 	err := ps.conn.Compiles(insertInto(s.sql(), names))
 	if reason, ok := conn.Rejected(err); ok {
 		return "writing it needs something that only the application has (" + reason + ")", nil
+	} else if err != nil {
+		return "", err
 	}
-	return "", err
+	return ps.whyMiscomputed(s)
 }
 
 // A foreignKey names its tables and columns.

@@ -27,15 +27,29 @@ func (ps *parsedSchema) drift(table *catalog.Table, captured []*catalog.Table) (
 		return d, err
 	}
 	engine.Trace(table, d.Now, columns)
+	d.ByName = columns == nil
 	renamed, intact := asRenamed(table, d.Now)
 	if d.Withhold = ps.earlierTrigger(name) != nil; !intact {
 		// Some tools give a table that they make anew the triggers of the old one.
 		d.Doubt = "it was made anew, or has lost a column"
 		return d, nil
 	}
-	wanted, err := ps.captureTriggers(renamed)
-	d.Doubt = ps.captureFault(renamed, wanted)
+	d.Doubt, err = ps.captureDoubt(renamed)
 	return d, err
+}
+
+// captureDoubt is captureFault for triggers that need only have captured all writes: they may
+// be those of an earlier release, or have the columns' former names in their fallbacks.
+func (ps *parsedSchema) captureDoubt(table *catalog.Table) (string, error) {
+	r, err := ps.triggerBuilder(table)
+	if r == nil {
+		return "it has lost a column", err
+	}
+	doubt := ps.captureFault(table, r.triggers(), sameBesideFallbacks)
+	if r.plain = true; doubt != "" && ps.captureFault(table, r.triggers(), syntax.Same) == "" {
+		return "", nil
+	}
+	return doubt, nil
 }
 
 // asRenamed returns a table under its present names, and false if more has happened to it than renames and added columns.
@@ -59,15 +73,29 @@ func (ps *parsedSchema) currentNames(table *catalog.Table) (name string, columns
 		tokens := syntax.Scan(o.sql)
 		switch event := o.name[len(prefix):]; event {
 		case placeholderSuffix:
-			columns = placeholderColumns(table, tokens)
+			columns = tokens[:tokens.Index("ON")].From(tokens.Index("OF") + 1).Heads()
 		case "after_insert", "after_delete":
 			columns = imageNames(tokens)
 		}
 		if len(columns) >= len(table.Columns) {
-			return o.table, columns
+			return o.table, withoutDropped(table, columns[:len(table.Columns)])
 		}
 	}
 	return table.Name, nil
+}
+
+// withoutDropped takes the names that a trigger has for a table's columns. A dropped column keeps its place there, so a
+// name may occur twice. It then belongs to the column that was renamed to it, and to none if that cannot be told.
+func withoutDropped(table *catalog.Table, listed []string) []string {
+	names := slices.Clone(listed)
+	for i, name := range listed {
+		for j, other := range listed {
+			if j != i && catalog.SameName(name, other) && !catalog.SameName(other, table.Columns[j].Name) {
+				names[i] = ""
+			}
+		}
+	}
+	return names
 }
 
 // imageNames returns the columns of the old or new row that a trigger names, in order.
@@ -94,7 +122,7 @@ func (ps *parsedSchema) earlierTrigger(table string) *schemaObject {
 }
 
 // captureFault says why the table's triggers may miss a write or log it out of order, or returns "".
-func (ps *parsedSchema) captureFault(table *catalog.Table, wanted []engine.Object) string {
+func (ps *parsedSchema) captureFault(table *catalog.Table, wanted []engine.Object, same func(a, b string) bool) string {
 	if ps.find(captureTable) == nil {
 		return "the table " + captureTable + " is gone"
 	}
@@ -105,7 +133,7 @@ func (ps *parsedSchema) captureFault(table *catalog.Table, wanted []engine.Objec
 		if at < 0 {
 			return "its capture trigger " + w.Name + " is missing"
 		}
-		if !syntax.Same(ours[at].sql, w.SQL) {
+		if !same(ours[at].sql, w.SQL) {
 			return stale
 		}
 	}

@@ -77,21 +77,16 @@ func captureObjects() []engine.Object {
 	}
 }
 
-// logSQL returns the statements that write one entry. With a source, which must
-// give at most one row, they write it only if it gives one.
+// logSQL returns the statements that write one entry. source returns the query for some
+// of its values, which gives at most one row.
 //
 // total_changes() grows with each of a connection's statements, a trigger's too, so an
 // entry whose total is not above the last one's was written by another connection.
-func logSQL(tag string, values []string, source string) string {
+func logSQL(tag string, values []string, source func(values []string) string) string {
 	var b strings.Builder
 	names, head := []string{"total", "tag"}, []string{"total_changes()", tag}
 	for part := range slices.Chunk(values, captureWidth) {
-		fmt.Fprintf(&b, "  INSERT INTO %s (%s) ", captureTable, commas(append(names, valueColumns(len(part))...)))
-		if list := commas(append(head, part...)); source == "" {
-			b.WriteString("VALUES (" + list + ");\n")
-		} else {
-			b.WriteString("SELECT " + list + " " + source + ";\n")
-		}
+		fmt.Fprintf(&b, "  INSERT INTO %s (%s) %s;\n", captureTable, commas(append(names, valueColumns(len(part))...)), source(append(head, part...)))
 		names, head = nil, nil
 	}
 	return b.String()

@@ -27,6 +27,8 @@ type schemaExporter struct {
 	hidden map[string]nameSet
 	// exported holds the tables, views and virtual tables that the remote will have.
 	exported nameSet
+	// copiedOnly holds the virtual tables that are not replicated, but are part of a whole copy.
+	copiedOnly nameSet
 }
 
 func (s schemaManager) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
@@ -35,7 +37,12 @@ func (s schemaManager) Export(tables []*catalog.Table) (engine.SchemaDump, error
 		return engine.SchemaDump{}, err
 	}
 	e := &schemaExporter{schema: ps, dump: engine.SchemaDump{Engine: engineName}, hidden: map[string]nameSet{}, exported: nameSet{}}
+	e.copiedOnly = nameSet{}
 	for _, table := range tables {
+		if len(table.Columns) == 0 {
+			e.copiedOnly.add(table.Name)
+			continue
+		}
 		r := s.db.rowsOf(table)
 		if err := r.bind(); err != nil {
 			return e.dump, err
@@ -46,6 +53,7 @@ func (s schemaManager) Export(tables []*catalog.Table) (engine.SchemaDump, error
 	if err := e.addTables(); err != nil {
 		return e.dump, err
 	}
+	e.addCounts(s.db.ownCounts(ps))
 	if err := e.addDependants(); err != nil {
 		return e.dump, err
 	}
@@ -83,6 +91,11 @@ func byName(objects []*schemaObject) []*schemaObject {
 }
 
 func (e *schemaExporter) addTables() error {
+	for _, o := range byName(e.schema.ofKind(kindVirtual)) {
+		if e.exported.has(o.name) {
+			e.dump.Objects = append(e.dump.Objects, engine.Object{Kind: o.kind, Name: o.name, SQL: e.virtualSQL(o), Table: o.name})
+		}
+	}
 	for _, o := range byName(e.schema.ofKind(kindTable)) {
 		if !e.exported.has(o.name) {
 			continue

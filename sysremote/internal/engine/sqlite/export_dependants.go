@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
@@ -15,9 +16,13 @@ func (e *schemaExporter) addDependants() error {
 	if err != nil {
 		return err
 	}
-	candidates := byName(slices.Concat(e.schema.ofKind(kindVirtual), e.schema.ofKind(kindView)))
+	virtuals := filtered(e.schema.ofKind(kindVirtual), func(o *schemaObject) bool {
+		return !e.schema.virtuals.isListed(o) || whole && e.copiedOnly.has(o.name) && !e.exported.has(o.name)
+	})
+	candidates := byName(slices.Concat(virtuals, e.schema.ofKind(kindView)))
 	for _, o := range candidates {
-		if o.kind == kindView || whole || isRebuildable(o.virtual) {
+		// The arguments of an unknown module may name anything.
+		if o.kind == kindView || whole || e.schema.virtuals.derived(o.name) != nil || o.virtual.Module == "fts5vocab" {
 			e.exported.add(o.name)
 		}
 	}
@@ -25,14 +30,16 @@ func (e *schemaExporter) addDependants() error {
 	for settled := false; !settled; {
 		settled = true
 		for _, o := range candidates {
-			if e.exported.has(o.name) && !e.staysInShare(o) {
+			if e.exported.has(o.name) && (!e.staysInShare(o) || e.lacksSource(o)) {
 				delete(e.exported, catalog.Fold(o.name))
 				settled = false
 			}
 		}
 	}
-	// Triggers keep their order, which is the one that they fire in.
-	for _, o := range append(candidates, e.schema.ofKind(kindTrigger)...) {
+	// A table's triggers keep their order, which is the one that they fire in.
+	triggers := mapped(e.schema.ofKind(kindTrigger), e.cutToShare)
+	slices.SortStableFunc(triggers, func(a, b *schemaObject) int { return strings.Compare(catalog.Fold(a.table), catalog.Fold(b.table)) })
+	for _, o := range append(candidates, triggers...) {
 		switch {
 		case o.kind == kindTrigger && !e.exported.has(o.table):
 		case o.kind == kindTrigger && !e.staysInShare(o), o.kind != kindTrigger && !e.exported.has(o.name):
@@ -78,6 +85,40 @@ func (e *schemaExporter) addVirtual(o *schemaObject) error {
 		}
 	}
 	return err
+}
+
+// lacksSource reports whether an object is an index that nothing in the share would fill.
+func (e *schemaExporter) lacksSource(o *schemaObject) bool {
+	x := e.schema.virtuals.derived(o.name)
+	return x != nil && x.content == nil && !slices.ContainsFunc(mapped(x.feeders, e.cutToShare), func(o *schemaObject) bool {
+		return e.staysInShare(o) && len(e.schema.virtuals.stepsTo(o.trigger, x.isNamed)) > 0
+	})
+}
+
+// cutToShare returns a trigger that writes to a derived index without its statements that need something outside the share.
+// Any other trigger it returns as it is.
+func (e *schemaExporter) cutToShare(o *schemaObject) *schemaObject {
+	with := func(steps ...syntax.Step) *schemaObject {
+		cut := *o
+		cut.sql, cut.trigger = syntax.WithSteps(o.sql, steps), o.trigger.With(steps)
+		return &cut
+	}
+	isIndex := func(name string) bool { return e.schema.virtuals.derived(name) != nil }
+	if len(e.schema.virtuals.stepsTo(o.trigger, isIndex)) == 0 || e.staysInShare(o) {
+		return o
+	}
+	// An index needs all of its statements or none.
+	lacking := nameSet{}
+	steps := filtered(o.trigger.Steps(), func(step syntax.Step) bool {
+		stays := e.staysInShare(with(step))
+		lacking[catalog.Fold(step.Target)] = lacking.has(step.Target) || !stays
+		return stays
+	})
+	steps = filtered(steps, func(step syntax.Step) bool { return !isIndex(step.Target) || !lacking.has(step.Target) })
+	if cut := with(steps...); len(cut.trigger.Writes) > 0 {
+		return cut
+	}
+	return o
 }
 
 // staysInShare reports whether an object names only what is in the share. It goes by names, since SQL that calls the

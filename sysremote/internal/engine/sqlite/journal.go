@@ -74,6 +74,9 @@ func (j *journals) truncateIfDue() {
 // truncateWAL empties the WAL file, unless another connection is using it. While the application keeps
 // the database open, that file would keep the older versions of pages, with the values that have been erased since.
 func (j *journals) truncateWAL() (done bool) {
+	if j.db.replaced() {
+		return true // The WAL file may be the new database's by now.
+	}
 	return j.db.options.ReadOnly || isEmpty(companionPath(j.db.file, "-wal")) || j.db.conn.TruncateWAL(checkpointWait)
 }
 

@@ -42,7 +42,7 @@ func removeLockFiles(db *database) (removed bool, err error) {
 	folder, start := filepath.Split(companionPath(db.file, lockInfix))
 	entries, err := os.ReadDir(folder)
 	for _, entry := range entries {
-		if name := entry.Name(); strings.HasPrefix(name, start) && strings.HasSuffix(name, ".lock") {
+		if name := entry.Name(); strings.HasPrefix(name, start) && (strings.HasSuffix(name, ".lock") || strings.HasSuffix(name, auditSuffix)) {
 			removed, err = true, errors.Join(err, os.Remove(filepath.Join(folder, name)))
 		}
 	}

@@ -122,7 +122,7 @@ func (f rowFinder) searchTable(k *lookup, identity change.Row, each rowVisitor, 
 		if between != nil {
 			from = f.schema.sql() + " NOT INDEXED WHERE " + f.schema.rowid + " BETWEEN ? AND ?"
 		}
-		conditions := mapped(k.columns[:n], func(name string) string { return " AND " + name + " IS ?" })
+		conditions := mapped(k.columns[:n], func(name string) string { return " AND " + f.schema.comparable(name) + " IS ?" })
 		return "SELECT " + f.schema.rowid + " FROM " + from + strings.Join(conditions, "")
 	})
 	stmt, err := f.db.conn.Start(sql, appendPresent(between, identity)[:len(between)+n])

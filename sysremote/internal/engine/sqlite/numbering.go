@@ -78,7 +78,7 @@ func (r *triggerBuilder) logInsert() string {
 		missing, assignments = append(missing, value+" IS NULL"), append(assignments, column+" = "+image[at])
 		fmt.Fprintf(&draws, "  UPDATE %s SET last = last + %d %s AND %s IS NULL;\n", numberTable, step, where, value)
 	}
-	body := r.log(r.tag(inserted), "", image)
+	body := r.log(r.tag(inserted), r.selectIf(""), image)
 	if missing == nil {
 		return body
 	}

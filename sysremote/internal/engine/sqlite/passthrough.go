@@ -1,7 +1,7 @@
 package sqlite
 
 import (
-	"strconv"
+	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -45,12 +45,14 @@ func (s schemaManager) runOne(sql string) error {
 
 // discard forgets what was captured, and returns the tables that it concerned.
 func (c *capture) discard() (written []*catalog.Table, err error) {
-	ids, err := c.db.conn.All("SELECT DISTINCT tag >> " + strconv.Itoa(tableShift) + " FROM main." + captureTable)
+	_, _, err = c.Read(0, func(captured *change.Change) (bool, error) {
+		if t := c.table(captured.Table); t != nil && !slices.Contains(written, t) {
+			written = append(written, t)
+		}
+		return true, nil
+	})
 	if err != nil {
 		return nil, err
-	}
-	for _, id := range ids {
-		written = append(written, filtered(c.tables, func(t *catalog.Table) bool { return change.Int(t.ID) == id[0] })...)
 	}
 	return written, c.Clear()
 }

@@ -15,12 +15,12 @@ import (
 func (e *schemaExporter) addPortable() error {
 	for _, o := range e.dump.Objects {
 		var err error
-		switch o.Kind {
-		case kindTable:
+		switch {
+		case isReplicated(o):
 			err = e.portableTable(o)
-		case kindIndex:
+		case o.Kind == kindIndex:
 			err = e.portableIndex(o)
-		case kindView, kindTrigger, kindVirtual:
+		case o.Kind != kindShadow:
 			e.dump.Portable.Lack("The %s %s", o.Kind, o.Name)
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -22,8 +23,14 @@ type captureReader struct {
 	uncommitted bool
 	// pending are the writes that have begun and not ended, outermost first.
 	pending []pendingWrite
+	// delayed is the last write, if that is an update which has not been passed on yet.
+	delayed delayedUpdate
 	// withCandidates are the tables that have had a replaceCandidate since the last commit.
 	withCandidates []*capturedTable
+
+	// admit, if set, sees the images of each write, and says whether it is passed on. It is usually that of filter.
+	admit  func(id change.TableID, before, after change.Row) (bool, error)
+	filter captureFilter
 
 	each    func(*change.Change) (bool, error)
 	change  change.Change
@@ -51,7 +58,7 @@ func (c *capture) Read(from int64, each func(*change.Change) (bool, error)) (pos
 		err = c.unlessMissing(err)
 		return 0, err == nil, err
 	}
-	r.each, r.stopped = each, false
+	r.each, r.admit, r.stopped = each, r.filter.admit, false
 	if end, err = r.run(math.MaxInt64); err != nil {
 		return 0, false, err
 	}
@@ -74,11 +81,7 @@ func (c *capture) resume(from int64) (*captureReader, error) {
 			return r, err
 		}
 	}
-	r = &captureReader{db: c.db, tables: map[change.TableID]*capturedTable{}, total: -1}
-	for _, table := range c.tables {
-		r.tables[table.ID] = &capturedTable{Table: table}
-	}
-	r.each = func(*change.Change) (bool, error) { return true, nil }
+	r = c.newReader()
 	if _, err := r.run(from); err != nil {
 		return nil, err
 	}
@@ -86,6 +89,16 @@ func (c *capture) resume(from int64) (*captureReader, error) {
 		return nil, c.db.errorf("%s has lost rows that were being read; run dbremote verify --repair", captureTable)
 	}
 	return r, nil
+}
+
+// newReader returns one that starts at the first entry, and passes nothing on.
+func (c *capture) newReader() *captureReader {
+	r := &captureReader{db: c.db, tables: map[change.TableID]*capturedTable{}, total: -1, filter: captureFilter{db: c.db}}
+	for _, table := range c.tables {
+		r.tables[table.ID] = &capturedTable{Table: table}
+	}
+	r.each = func(*change.Change) (bool, error) { return true, nil }
+	return r
 }
 
 func (r *captureReader) lastRow() (change.Row, error) {
@@ -102,7 +115,8 @@ func (r *captureReader) run(until int64) (end bool, err error) {
 	for r.position < until && !r.stopped {
 		e, err := c.next()
 		if e == nil || err != nil {
-			return true, err
+			r.passDelayed()
+			return true, cmp.Or(err, r.err)
 		}
 		r.position = scanner.Rowid
 		r.handle(e)
@@ -142,6 +156,7 @@ func (r *captureReader) handle(e *entry) {
 }
 
 func (r *captureReader) commit(flags change.Flags) {
+	r.passDelayed()
 	for _, t := range r.withCandidates {
 		t.candidates, t.listed = nil, false
 	}
@@ -175,6 +190,18 @@ func (r *captureReader) emitWithReplaced(t *capturedTable, before, after change.
 func (r *captureReader) emit(t *capturedTable, before, after change.Row, time int64) {
 	if len(r.pending) > 0 {
 		r.updatePending(t, before, after)
+	}
+	r.reorder(t, before, after, time)
+}
+
+// pass turns a write into a change, and delivers that if it is admitted.
+func (r *captureReader) pass(t *capturedTable, before, after change.Row, time int64) {
+	if r.admit != nil && r.err == nil {
+		var admitted bool
+		if admitted, r.err = r.admit(t.ID, before, after); !admitted {
+			r.stopped = r.stopped || r.err != nil
+			return
+		}
 	}
 	c, n := &r.change, len(t.Columns)
 	*c = change.Change{Table: t.ID, Time: time}

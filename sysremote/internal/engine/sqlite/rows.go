@@ -38,6 +38,10 @@ type boundTable struct {
 	compared []comparison
 	// references are the foreign keys that have been searched by.
 	references []*reference
+	// forDigest and tracking are what digested and tracker return.
+	forDigest     *digestedTable
+	tracking      *writeTracker
+	trackingEpoch int
 
 	mask []byte
 	args []change.Value
@@ -82,14 +86,14 @@ func (t *boundTable) bind() error {
 		return t.db.errorf("table %s has lost its column %s; add it again, or rename it back", t.table.Name, t.table.Columns[at].Name)
 	}
 	t.boundTo, t.schema, t.stored, t.sqlCache, t.compared = ps, s, stored, map[string]string{}, nil
-	t.references = nil
+	t.references, t.forDigest, t.tracking = nil, nil, nil
 	t.names = mapped(t.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
 	key := s.key()
 	t.byKey = strings.Join(mapped(t.table.Key, func(i int) string {
 		if at := slices.IndexFunc(key.terms, func(k indexTerm) bool { return k.column == stored[i] }); at >= 0 {
 			return t.names[i] + " = ?" + collate(key.terms[at].collation)
 		}
-		return t.names[i] + " = ?"
+		return t.schema.comparable(t.names[i]) + " = ?"
 	}), " AND ")
 	return nil
 }

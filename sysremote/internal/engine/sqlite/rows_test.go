@@ -128,15 +128,14 @@ func TestWhichTriggersRunOnApply(t *testing.T) {
 		must(s.rows("t").Insert(row(2, 20)))
 	})
 	equal(t, s.content(), "t[1 10]\nt[2 20]")
-	equal(t, s.query("SELECT * FROM local_seen")+s.query("SELECT * FROM local_log"), "[10] [20]['last' 2]")
+	equal(t, s.query("SELECT * FROM local_seen")+s.query("SELECT * FROM local_log"), "[10] [2] [20] [2]['last' 2]")
 	caveats := must(s.Schema().Caveats(s.tables))
-	equal(t, len(caveats), 2)
-	contains(t, caveats[0], "fire both")
-	contains(t, caveats[1], "ST_MinX")
+	equal(t, len(caveats), 1)
+	contains(t, caveats[0], "ST_MinX")
 
 	s.write("DROP TABLE t;" + simple)
 	must(s.rows("t").Insert(row(5, 50)))
-	equal(t, s.query("SELECT * FROM local_seen"), "[10] [20]")
+	equal(t, s.query("SELECT * FROM local_seen"), "[10] [2] [20] [2]")
 }
 
 func TestWritingATableThatChanged(t *testing.T) {

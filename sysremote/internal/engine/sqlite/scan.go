@@ -47,7 +47,7 @@ func (r *rows) ScanFrom(place change.Row, each func(change.Row) (bool, error)) (
 		return nil, err
 	}
 	order := r.storageOrder()
-	sql := "SELECT " + commas(slices.Concat(r.names, order)) + " FROM " + r.schema.sql()
+	sql := "SELECT " + commas(slices.Concat(r.names, order)) + " FROM " + r.schema.orderedSQL()
 	if place != nil {
 		sql += " WHERE (" + commas(order) + ") > (" + repeated("?", len(order)) + ")"
 	}

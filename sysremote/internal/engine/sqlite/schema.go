@@ -42,6 +42,7 @@ type parsedSchema struct {
 	triggers  map[string][]*schemaObject
 	tables    map[string]*tableSchema
 	cascading map[string][]foreignKey
+	virtuals  virtualSchema
 }
 
 // A nameSet holds names as SQL compares them.
@@ -70,6 +71,10 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 	if db.parsed != nil {
 		return db.parsed, nil
 	}
+	// A copy of a trigger may name what is gone, and no write to its table would then compile.
+	if err := db.tempTriggers.dropAll(); err != nil {
+		return nil, err
+	}
 	rows, err := db.conn.All(listObjects)
 	if err != nil {
 		return nil, err
@@ -80,6 +85,15 @@ func (db *database) loadSchema() (*parsedSchema, error) {
 		ps.add(&schemaObject{kind: row[0].Bytes(), name: row[1].Bytes(), table: row[2].Bytes(), sql: row[3].Bytes(), age: age})
 	}
 	ps.markShadows()
+	if ps.isGeoPackage() {
+		if err := conn.DefineSpatialFunctions(db.conn); err != nil {
+			return nil, err
+		}
+	}
+	ps.virtuals = virtualSchema{ps, map[string]*derivedIndex{}}
+	if err := ps.virtuals.findDerived(); err != nil {
+		return nil, err
+	}
 	db.parsed = ps
 	return ps, nil
 }
@@ -142,6 +156,7 @@ func (ps *parsedSchema) reachable(tables []string, children map[string][]foreign
 
 // Fingerprint combines the schema's version, which reveals a table that was dropped and made
 // again, with a digest of its text, which reveals a restored file that has the same version.
+// The application's own number for its schema is a part of it too.
 func (s schemaManager) Fingerprint() (string, error) {
 	digest := sha256.New()
 	var buffer []byte
@@ -154,7 +169,11 @@ func (s schemaManager) Fingerprint() (string, error) {
 		return "", err
 	}
 	version, err := s.db.conn.Int("PRAGMA schema_version")
-	return fmt.Sprintf("%d-%x", version, digest.Sum(nil)[:12]), err
+	if err != nil {
+		return "", err
+	}
+	own, err := s.db.conn.Int("PRAGMA user_version")
+	return fmt.Sprintf("%d-%d-%x", version, own, digest.Sum(nil)[:12]), err
 }
 
 // columnNames returns the columns of a table or view.

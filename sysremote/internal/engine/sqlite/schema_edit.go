@@ -21,7 +21,18 @@ func (e schemaEditor) run(statements ...string) error {
 		return nil
 	}
 	e.invalidate()
-	return e.db.conn.Run(statements...)
+	for _, sql := range statements {
+		var err error
+		if ts := syntax.Scan(sql); ts.At(0).Is("CREATE", "ALTER") && ts.At(1).Is("TABLE") {
+			err = conn.DefineTable(e.db.conn, sql)
+		} else {
+			err = e.db.conn.Run(sql)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (e schemaEditor) invalidate() {
@@ -47,6 +58,9 @@ func (e schemaEditor) try(sql string) error {
 // withSavepoint rolls back work that fails. If needsUndo is given, it does so only if that returns true.
 func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) error {
 	const savepoint = prefix + "attempt"
+	if err := e.db.digests.flush(); err != nil {
+		return err
+	}
 	err := e.db.conn.Run("SAVEPOINT " + savepoint)
 	if err != nil {
 		return err
@@ -57,6 +71,7 @@ func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) er
 	}
 	if failure != nil && (needsUndo == nil || needsUndo()) {
 		e.db.scratch.markIndexesPartial()
+		e.db.digests.discard()
 		err = e.run("ROLLBACK TO " + savepoint)
 	}
 	return cmp.Or(err, e.db.conn.Run("RELEASE "+savepoint), failure)
@@ -136,7 +151,7 @@ func (e schemaEditor) redefine(table, sql string) error {
 	if err != nil {
 		return err
 	}
-	if err := scratch.Compiles(sql); err != nil {
+	if err := conn.CompilesTable(scratch, sql); err != nil {
 		return err
 	}
 	return e.editMaster("UPDATE main.sqlite_master SET sql = ? WHERE type = 'table' AND name = ?",

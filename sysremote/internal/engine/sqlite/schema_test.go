@@ -27,14 +27,28 @@ func TestDescribe(t *testing.T) {
 	told := mapped(s.tables, func(t *catalog.Table) string {
 		return fmt.Sprint(t.Name, t.Key, t.AutoKey, t.Uniques, t.ForeignKeys, t.Unfit)
 	})
-	equal(t, strings.Join(told, "\n"), "auto[0] true [{[0]}] []\ndescending[0] false [{[0]}] []\nindexed[2 1] false [{[0]} {[2 1]} {[1]}] []\nbox_notes[] false [] []")
+	equal(t, strings.Join(told, "\n"), "auto[0] true [{[0]}] []\ndescending[0] false [{[0]}] []\nindexed[2 1] false [{[0]} {[2 1]} {[1]}] []\nbox_notes[] false [] []"+
+		"\nbox[0] false [{[0]}] []\nold[0] false [{[0]}] []it needs something that only the application has (no such module: fts4)")
 	equal(t, s.tables[0].Columns[1], catalog.Column{Name: "v", Type: "TEXT", Collation: "NOCASE", NotNull: true, Default: "'x'"})
 }
 
 func TestUnfitTables(t *testing.T) {
 	disguise := foreign("UPDATE sqlite_master SET sql = replace(replace(sql, 'abs', 'mine'), 'NOCASE', 'mine')")
 	for schema, want := range map[string]string{
-		"CREATE TABLE t(a COLLATE NOCASE);":                         "mine",
+		"CREATE TABLE t(a COLLATE NOCASE);":                                          "",
+		"CREATE TABLE t(a COLLATE NOCASE UNIQUE);":                                   "mine",
+		"CREATE TABLE t(a COLLATE NOCASE, b); CREATE INDEX x ON t(b) WHERE a > 'm';": "mine",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(round(a, 2));":                       "round()",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(a) WHERE \"DATE\"(a) > '2000';":      "date()",
+		"CREATE TABLE t(a); CREATE INDEX x ON t(a -> 'b');":                          "->",
+		"CREATE TABLE t(a REAL); CREATE INDEX x ON t('n' || a);":                     "a as text",
+		"CREATE TABLE t(a, b AS (printf('%f', a)) STORED);":                          "stored column b",
+		"CREATE TABLE t(a, b AS (sqrt(a)), c AS (b + 1) UNIQUE);":                    "sqrt()",
+		"CREATE TABLE t(a, b AS (round(a)));":                                        "",
+		`CREATE TABLE t(k PRIMARY KEY, a, b TEXT AS (length(a)) STORED, c AS (upper(a))) WITHOUT ROWID;
+			CREATE INDEX x ON t(a ->> 'n', c DESC, CAST(k AS VARCHAR(9))) WHERE k NOT IN (1) AND (a LIKE '%É%' OR k = 4);
+			CREATE INDEX y ON t(coalesce(substr(lower(a), 2), k * 2) COLLATE RTRIM, json_extract(a, '$.n'));
+			INSERT INTO t VALUES(1, '{}'), (2, '{"n": "É"}'), (3, '{"n": 1.5}'), (4, NULL);`: "",
 		"CREATE TABLE t(a); CREATE INDEX x ON t(a COLLATE NOCASE);": "mine",
 		"CREATE TABLE t(a); CREATE INDEX x ON t(abs(a));":           "mine",
 		"CREATE TABLE t(a CHECK (abs(a)));":                         "mine",
@@ -54,11 +68,11 @@ func TestWholeCopy(t *testing.T) {
 		CREATE VIRTUAL TABLE search USING fts5(body, content = 'note', content_rowid = id);
 		CREATE TRIGGER indexed AFTER INSERT ON note BEGIN INSERT INTO search(rowid, body) VALUES(new.id, new.body); END;
 		CREATE VIRTUAL TABLE box USING rtree(id, a, b); CREATE VIRTUAL TABLE words USING fts5(a);
-		INSERT INTO note VALUES(1, 'old herring'); INSERT INTO words VALUES('cod');`+series(200)+"INSERT INTO box SELECT i, i, i FROM n;"+fts4)
+		INSERT INTO note VALUES(1, 'old herring'); INSERT INTO words VALUES('cod');`+series(200)+"INSERT INTO box SELECT i, i, i FROM n;")
 	remote := s.extract(s.tables)
 	must(remote.rows("note").Insert(row(2, "fresh herring")))
 	equal(t, remote.query("SELECT rowid FROM search WHERE search MATCH 'herring'"), "[1] [2]")
-	for _, sql := range []string{"SELECT sql FROM sqlite_master ORDER BY name", "SELECT id FROM box WHERE a > 198", "SELECT * FROM words('cod')", "SELECT * FROM old_content",
+	for _, sql := range []string{"SELECT sql FROM sqlite_master ORDER BY name", "SELECT id FROM box WHERE a > 198", "SELECT * FROM words('cod')",
 		"PRAGMA page_size", "PRAGMA auto_vacuum", "PRAGMA journal_mode", "PRAGMA user_version", "PRAGMA application_id", "PRAGMA integrity_check(box)"} {
 		equal(t, remote.query(sql), s.query(sql))
 	}
@@ -137,9 +151,15 @@ func TestTriggersOfAnIndexThatCannotBeMadeAreLeftOut(t *testing.T) {
 		PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'porter', 'own'); PRAGMA writable_schema = RESET`)
 	remote := plainSite(t, "")
 	remote.within(func() {
-		leftOut := fmt.Sprint(must(remote.Schema().Build(must(s.Schema().Export(s.tables)), nil)))
-		contains(t, leftOut, "words is left out")
-		contains(t, leftOut, "trigger fill is left out")
+		contains(t, s.table("words").Unfit, "no such tokenizer: own")
+		dump := must(s.Schema().Export(s.tables[:1]))
+		contains(t, fmt.Sprint(dump.LeftOut), "trigger fill is left out")
+		must(remote.Schema().Build(dump, nil))
 	})
 	remote.write("INSERT INTO t VALUES (1, 'a')")
+}
+
+func TestAnUnstableIndexFromAboveIsLeftOut(t *testing.T) {
+	s := plainSite(t, "CREATE TABLE t(a); CREATE INDEX rounded ON t(round(a)); CREATE INDEX folded ON t(lower(a))")
+	equal(t, s.extract(s.tables).query("SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name = 't'"), "['folded']")
 }

@@ -38,8 +38,41 @@ func (b objectSQL) sql(kind, name string) string { return b[[2]string{kind, cata
 func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
 	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != engineName}
 	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), a.Tables
-	err = s.db.ddl.withSavepoint(f.run, nil)
+	for _, t := range a.Tables {
+		if err := s.retireDigest(t); err != nil {
+			return nil, err
+		}
+	}
+	if err = s.db.ddl.withSavepoint(f.run, nil); err == nil && !a.KeepVersion {
+		err = followUserVersion(s.db.conn, a)
+	}
 	return f.leftOut, err
+}
+
+// retireDigest drops the digest of a table whose rows are about to be rewritten, once that is known to have all writes.
+func (s schemaManager) retireDigest(t engine.AlteredTable) error {
+	sameValues := func(a, b catalog.Column) bool { return a.ID == b.ID && a.Type == b.Type && a.Collation == b.Collation }
+	if t.Now != nil && slices.Equal(t.Was.Key, t.Now.Key) && slices.EqualFunc(t.Was.Columns, t.Now.Columns, sameValues) {
+		return nil
+	}
+	if err := s.db.auditor.verify(t.Here.ID); err != nil {
+		return err
+	}
+	return s.db.digests.drop(t.Here.ID)
+}
+
+// followUserVersion takes the consolidated site's user_version if that has changed, unless this site's application has gone further.
+func followUserVersion(db *conn.Conn, a engine.Alteration) error {
+	was, unknown := strconv.ParseInt(a.From.Settings["user_version"], 10, 32)
+	now, lacking := strconv.ParseInt(a.To.Settings["user_version"], 10, 32)
+	if known := unknown == nil && lacking == nil; !known || was == now {
+		return nil
+	}
+	here, err := db.Int("PRAGMA user_version")
+	if err != nil || here != was && here >= now {
+		return err
+	}
+	return db.Run("PRAGMA user_version = " + strconv.FormatInt(now, 10))
 }
 
 func (f *schemaUpdater) run() error {
@@ -48,6 +81,7 @@ func (f *schemaUpdater) run() error {
 		// A trigger that names what is about to go would make SQLite refuse a rename.
 		func() error { return f.dropOutdated(kindTrigger, kindView, kindVirtual) },
 		f.dropTables, f.renameTables,
+		func() error { return f.eachTable(f.remakeVirtual) },
 		func() error { return f.eachTable(f.renameColumns) },
 		// An index that has followed a rename need not be built again.
 		func() error { return f.dropOutdated(kindIndex) },
@@ -76,7 +110,8 @@ func (f *schemaUpdater) eachTable(do func(engine.AlteredTable) error) error {
 }
 
 // dropOutdated drops the objects that came from the consolidated site, and that it has dropped or changed.
-// A virtual table with content of its own stays, since nothing could fill it again.
+// A virtual table that is no derived index stays, since nothing could fill it again.
+// So do the triggers of an index that only the application can keep.
 func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 	ps, err := f.db.loadSchema()
 	if err != nil {
@@ -87,12 +122,19 @@ func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 		for _, o := range ps.ofKind(kind) {
 			was, now := f.from.sql(kind, o.name), f.to.sql(kind, o.name)
 			outdated := was != "" && !syntax.Same(was, now) && !syntax.Same(o.sql, now)
-			if outdated && (kind != kindVirtual || isRebuildable(o.virtual)) {
+			if outdated && ps.virtuals.canBeRemade(o) {
 				statements = append(statements, o.dropSQL())
 			}
 		}
 	}
 	return f.db.ddl.run(statements...)
+}
+
+func (v virtualSchema) canBeRemade(o *schemaObject) bool {
+	if o.kind == kindVirtual {
+		return !v.isListed(o)
+	}
+	return !slices.ContainsFunc(o.trigger.Writes, func(name string) bool { return v.derived(name) != nil && v.derived(name).unfit != "" })
 }
 
 func (f *schemaUpdater) dropTables() error {
@@ -119,6 +161,9 @@ func (f *schemaUpdater) renameTables() error {
 }
 
 func (f *schemaUpdater) renameColumns(a engine.AlteredTable) error {
+	if a.Here.Virtual || f.to.sql(kindVirtual, a.Now.Name) != "" {
+		return nil
+	}
 	names := a.Renamed()
 	for _, name := range a.Removed() {
 		if temporary := removedName(a, name); temporary != name {

@@ -134,7 +134,7 @@ func (q counters) keyCounters() (map[string]int64, error) {
 }
 
 func highestRowid(db *conn.Conn, s *tableSchema) (int64, error) {
-	return db.Int("SELECT max(" + s.rowid + ") FROM " + s.sql())
+	return db.Int("SELECT " + s.rowid + " FROM " + s.orderedSQL() + " ORDER BY 1 DESC LIMIT 1")
 }
 
 // highestID returns the number that a table's next id will follow.

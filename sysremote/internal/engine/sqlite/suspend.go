@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"fmt"
-	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
@@ -12,7 +11,14 @@ import (
 // SQLite rewrites a renamed column and does not refuse to drop one. The text is its name's suffix in users' files.
 const placeholderSuffix = "witness"
 
-func (c *capture) Suspend() error { return c.suspend(func(string) bool { return true }) }
+func (c *capture) Suspend() error {
+	for _, table := range c.tables {
+		if err := c.db.auditor.verify(table.ID); err != nil {
+			return err
+		}
+	}
+	return c.suspend(func(string) bool { return true })
+}
 
 // suspend replaces the capture triggers with a placeholder on the tables that it picks by their current names.
 func (c *capture) suspend(picks func(table string) bool) error {
@@ -30,25 +36,7 @@ func (c *capture) suspend(picks func(table string) bool) error {
 		triggers := filtered(ps.triggers[catalog.Fold(name)], isCaptureTrigger)
 		statements = append(statements, mapped(triggers, (*schemaObject).dropSQL)...)
 		statements = append(statements, fmt.Sprintf("CREATE TRIGGER %s AFTER UPDATE OF %s ON %s WHEN 0 BEGIN SELECT 0; END",
-			placeholder, commas(mapped(columns[:len(table.Columns)], syntax.Quote)), syntax.Quote(name)))
+			placeholder, commas(mapped(columns, syntax.Quote)), syntax.Quote(name)))
 	}
 	return c.db.ddl.run(statements...)
-}
-
-// placeholderColumns returns the current names of a table's columns. A dropped column keeps its place in the placeholder, so a
-// name may occur twice. It then belongs to the column that was renamed to it, and to none if that cannot be told.
-func placeholderColumns(table *catalog.Table, placeholder syntax.Tokens) []string {
-	listed := placeholder[:placeholder.Index("ON")].From(placeholder.Index("OF") + 1).Heads()
-	if len(listed) != len(table.Columns) {
-		return nil
-	}
-	names := slices.Clone(listed)
-	for i, name := range listed {
-		for j, other := range listed {
-			if j != i && catalog.SameName(name, other) && !catalog.SameName(other, table.Columns[j].Name) {
-				names[i] = ""
-			}
-		}
-	}
-	return names
 }

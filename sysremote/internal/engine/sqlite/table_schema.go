@@ -21,8 +21,14 @@ type tableSchema struct {
 	// rowid is how SQL names the rowid. It is empty if there is none, or columns hide it.
 	rowid                string
 	strict, withoutRowid bool
+	// virtual is set for a virtual table, and ordered is then what orderedSQL returns.
+	virtual bool
+	ordered string
 	// autoincrements is set if the key has AUTOINCREMENT, and hasOnConflict if a constraint has ON CONFLICT.
 	autoincrements, hasOnConflict bool
+	// varying caches the indexes and stored columns that are compared with the application's, once varyingKnown is set.
+	varying      []computed
+	varyingKnown bool
 }
 
 type column struct {
@@ -50,9 +56,12 @@ type indexTerm struct {
 
 var rowidNames = []string{"rowid", "_rowid_", "oid"}
 
-// table returns nil if there is no such ordinary table.
+// table returns nil if there is no such table, or it is a virtual one that the catalog does not list.
 func (ps *parsedSchema) table(name string) (*tableSchema, error) {
 	o := ps.find(name)
+	if o != nil && ps.virtuals.isListed(o) {
+		return ps.virtuals.virtualTable(o)
+	}
 	if o == nil || o.kind != kindTable && o.kind != kindShadow {
 		return nil, nil
 	}
@@ -178,6 +187,14 @@ func (t indexTerm) sql(s *tableSchema, with func(column int) string) string {
 		return with(t.column)
 	}
 	return s.rewrite(t.expression, with)
+}
+
+// comparable takes a column as [syntax.Column] names it. If its collation is the application's, it is compared by its bytes.
+func (s *tableSchema) comparable(sql string) string {
+	if slices.ContainsFunc(s.columns, func(c column) bool { return !c.builtIn() && syntax.Column(c.name) == sql }) {
+		return sql + collate("BINARY")
+	}
+	return sql
 }
 
 func collate(name string) string {

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -25,7 +26,7 @@ type tableUpdater struct {
 
 func (f *schemaUpdater) updateTable(a engine.AlteredTable) error {
 	was, now := f.from.sql(kindTable, a.Was.Name), f.to.sql(kindTable, a.Now.Name)
-	if now == "" || syntax.Same(was, now) && len(a.Removed()) == 0 {
+	if now == "" || a.Here.Virtual || syntax.Same(was, now) && len(a.Removed())+len(a.Renamed()) == 0 {
 		return nil
 	}
 	r := &tableUpdater{schemaBuilder: f.schemaBuilder, update: f, AlteredTable: a,
@@ -139,17 +140,31 @@ func (r *tableUpdater) wantedColumn(c syntax.ColumnDefinition, hasRows bool) syn
 		}
 	}
 	if was >= 0 && here >= 0 {
-		if r.was.Columns[was].Name = c.Name; sameText(r.was.Columns[was], c) {
+		former := r.was.Columns[was]
+		if former.Name = c.Name; sameText(former, c) {
 			return r.live.definition.Columns[here]
 		}
 		return c
 	}
-	// Existing rows get their values later, so the new column must allow NULL until then.
-	_, filled := now.Filling()
-	if _, defaulted := c.Find("DEFAULT", "GENERATED", "AS"); hasRows && !filled && !defaulted {
-		return c.Without(func(k syntax.Constraint) bool { return k.Is("NOT") })
+	_, required := c.Find("NOT")
+	_, defaulted := c.Find("DEFAULT", "GENERATED", "AS")
+	filling, filled := now.Filling()
+	switch inKey := slices.Contains(r.Now.Key, r.Now.Position(now.ID)); {
+	case !required || defaulted || inKey && (filled || !hasRows):
+		return c
+	case filled:
+		// This site's application may not know the column yet, and must still be able to insert.
+		return syntax.ParseTable("CREATE TABLE t(" + c.String() + " DEFAULT " + defaultOf(filling) + ")").Columns[0]
 	}
-	return c
+	return c.Without(func(k syntax.Constraint) bool { return k.Is("NOT") })
+}
+
+// defaultOf returns a value as it may follow DEFAULT.
+func defaultOf(v change.Value) string {
+	if len(syntax.Scan(strings.TrimPrefix(v.String(), "-"))) == 1 {
+		return v.String()
+	}
+	return "(" + v.String() + ")"
 }
 
 // tryAddColumns reports whether ADD COLUMN was enough to make the table as wanted.

@@ -96,7 +96,7 @@ func (p *procedure) copyAll(ps *parsedSchema, reached nameSet) error {
 	for _, o := range slices.Backward(ps.objects) {
 		if o.kind == kindTrigger && reached.has(o.table) {
 			db.tempTriggers.on.add(o.table)
-			statements = append(statements, syntax.ParseTrigger(o.sql).Temporary(db.tempTriggers.nextName(), o.table))
+			statements = append(statements, syntax.ParseTrigger(o.sql).Temporary(db.tempTriggers.nextName(), "main."+syntax.Quote(o.table)))
 		}
 	}
 	return db.conn.Run(statements...)

@@ -7,14 +7,15 @@ import (
 	"strconv"
 	"strings"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 const copyPrefix = prefix + "copy_"
 
-// tempTriggers are TEMP copies of the application's triggers that should
-// run on apply. No other trigger fires on the agent's connection.
+// tempTriggers are TEMP copies of the application's triggers, cut down to the statements that write
+// to unreplicated tables, and the triggers that derived indexes need besides. No other trigger fires on the agent's connection.
 type tempTriggers struct {
 	db *database
 	// ready is set while the copies match the schema and the captured tables.
@@ -23,9 +24,22 @@ type tempTriggers struct {
 	made int
 	// on holds the tables that have a copy, and written those that one may write.
 	on, written nameSet
+	// outdates holds, by a table's folded name, the indexes that any write to it makes stale.
+	outdates map[string][]string
 }
 
-// ensure makes the copies. It must precede any write to one of the application's tables.
+// beforeWrite must precede a write to one of the application's tables.
+func (t *tempTriggers) beforeWrite(table string) error {
+	if err := t.ensure(); err != nil || len(t.outdates) == 0 {
+		return err
+	}
+	for _, index := range t.outdates[catalog.Fold(table)] {
+		t.db.stale.add(index)
+	}
+	return t.ensure()
+}
+
+// ensure makes the copies.
 func (t *tempTriggers) ensure() error {
 	if t.ready {
 		return nil
@@ -67,81 +81,143 @@ func (t *tempTriggers) nextName() string {
 	return copyPrefix + strconv.Itoa(t.made)
 }
 
-// skipReasons says of each trigger why it cannot run on apply.
+// skipReasons says of each trigger why some of its writes to unreplicated tables cannot run on apply.
 type skipReasons map[*schemaObject]string
 
-// copyTriggers copies the triggers that write only to tables that are not replicated.
-// It returns why each of the others that writes to such a table cannot run.
+// copyTriggers makes the copies, given which tables are replicated.
 func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
 	ps, err := t.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
-	if err := t.dropAll(); err != nil {
-		return nil, err
-	}
-	reasons := skipReasons{}
-	var pending []*schemaObject
 	// TEMP triggers tend to fire oldest first, the others newest first.
-	for _, o := range slices.Backward(ps.ofKind(kindTrigger)) {
-		switch local, shared := ps.writeTargets(o, replicated); {
-		case !local:
-		case shared:
-			reasons[o] = "also writes to a replicated table"
-		case o.trigger.Ignores() && replicated.has(o.table):
+	triggers := ps.ofKind(kindTrigger)
+	slices.Reverse(triggers)
+	t.outdates = map[string][]string{}
+	for _, x := range ps.virtuals.keptIndexes() {
+		supplied, err := ps.virtuals.suppliedTriggers(x)
+		if err != nil {
+			return nil, err
+		}
+		triggers = append(triggers, supplied...)
+		tables, err := ps.virtuals.outdatedBy(x)
+		if err != nil {
+			return nil, err
+		}
+		for table := range tables {
+			t.outdates[table] = append(t.outdates[table], x.name)
+		}
+	}
+	return t.copyOnly(ps, triggers, func(table string) bool {
+		if x := ps.virtuals.derived(table); x != nil {
+			return x.unfit == "" && !t.db.stale.names.has(table)
+		}
+		return !replicated.has(table) && ps.find(table) != nil && isApplicationName(table)
+	})
+}
+
+// A triggerCopy is some of a trigger's statements.
+type triggerCopy struct {
+	of    *schemaObject
+	steps []syntax.Step
+}
+
+// copyOnly replaces all copies with those of the triggers' statements that write to a writable table.
+func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writable func(table string) bool) (skipReasons, error) {
+	err := t.dropAll()
+	reasons := skipReasons{}
+	var pending []triggerCopy
+	for _, o := range triggers {
+		switch steps := ps.virtuals.stepsOnApply(o, writable); {
+		case len(steps) == 0:
+		case o.trigger.With(steps).Ignores() && ps.virtuals.isWrittenOnApply(o.table, writable):
 			reasons[o] = "may ignore the write"
 		default:
-			pending = append(pending, o)
+			pending = append(pending, triggerCopy{o, steps})
 		}
 	}
 	// A trigger that writes to a view compiles only once the view has its own.
-	for before := 0; len(pending) != before; {
+	for before := 0; len(pending) != before && err == nil; {
 		before = len(pending)
-		if pending, err = t.copyEach(ps, pending, reasons); err != nil {
+		pending, err = t.copyEach(ps, pending, reasons)
+	}
+	// A statement that needs a function of the application's must not keep the others from running.
+	for _, c := range pending {
+		for _, step := range c.steps {
+			if err == nil && step.Target != "" {
+				_, err = t.copyEach(ps, []triggerCopy{{c.of, []syntax.Step{step}}}, skipReasons{})
+			}
+		}
+	}
+	return reasons, err
+}
+
+// isWrittenOnApply reports whether a table's writes come from other sites, rather than from the copies.
+func (v virtualSchema) isWrittenOnApply(table string, writable func(string) bool) bool {
+	return !writable(table) && v.find(table).kind != kindView
+}
+
+// stepsOnApply returns what is to run of a trigger, which is nothing unless it writes to a writable table.
+func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool) (steps []syntax.Step) {
+	all, writes := o.trigger.Steps(), false
+	partial := slices.ContainsFunc(all, func(s syntax.Step) bool { return s.Target != "" && !v.stepWrites(s, writable) })
+	for _, step := range all {
+		switch {
+		case v.stepWrites(step, writable):
+			// An entry that is left over in an index must not make it refuse the row.
+			if writes = true; v.derived(step.Target) != nil {
+				step = step.Replacing()
+			}
+		case step.Target != "":
+			continue
+		case step.Ignores():
+			// The write was not ignored where it was made. After the write, this only skips the statements that follow.
+			if !o.trigger.After && v.isWrittenOnApply(o.table, writable) {
+				continue
+			}
+		case partial:
+			continue // The check may rest on a write that is left out.
+		}
+		steps = append(steps, step)
+	}
+	if !writes {
+		return nil
+	}
+	return steps
+}
+
+func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons skipReasons) (failed []triggerCopy, err error) {
+	for _, c := range copies {
+		trigger := c.of.trigger.With(c.steps)
+		if reason, err := ps.whyUnstableIn(trigger.Writes); err != nil {
 			return nil, err
+		} else if reason != "" {
+			failed, reasons[c.of] = append(failed, c), reason
+			continue
 		}
-	}
-	return reasons, nil
-}
-
-// writeTargets reports whether a trigger writes, directly or not, to
-// tables that are local to the site, and to replicated ones.
-func (ps *parsedSchema) writeTargets(trigger *schemaObject, replicated nameSet) (local, shared bool) {
-	for name := range ps.reachable(trigger.trigger.Writes, nil) {
-		if o := ps.find(name); replicated[name] {
-			shared = true
-		} else if o != nil && o.kind != kindView && isApplicationName(name) {
-			local = true
-		}
-	}
-	return local, shared
-}
-
-func (t *tempTriggers) copyEach(ps *parsedSchema, triggers []*schemaObject, reasons skipReasons) (failed []*schemaObject, err error) {
-	for _, o := range triggers {
-		err := t.copyTrigger(o)
+		err := t.copyTrigger(c.of, trigger)
 		if reason, rejected := conn.Rejected(err); rejected {
-			failed, reasons[o] = append(failed, o), reason
+			failed, reasons[c.of] = append(failed, c), reason
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		delete(reasons, o)
-		t.on.add(o.table)
-		maps.Copy(t.written, ps.reachable(o.trigger.Writes, nil))
+		delete(reasons, c.of)
+		t.on.add(c.of.table)
+		maps.Copy(t.written, ps.reachable(trigger.Writes, nil))
 	}
 	return failed, nil
 }
 
 // copyTrigger also compiles a write that fires the copy, since SQLite checks a trigger's body only then.
-func (t *tempTriggers) copyTrigger(o *schemaObject) error {
+func (t *tempTriggers) copyTrigger(o *schemaObject, trigger syntax.Trigger) error {
 	name := t.nextName()
 	fire, err := t.firingSQL(o)
 	if err != nil {
 		return err
 	}
-	if err := t.db.conn.Run(o.trigger.Temporary(name, o.table)); err != nil {
+	if err := t.db.conn.Run(trigger.Temporary(name, "main."+syntax.Quote(o.table))); err != nil {
 		return err
 	}
 	failure := t.db.conn.Compiles(fire)

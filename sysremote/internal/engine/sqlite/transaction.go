@@ -13,6 +13,9 @@ func (db *database) Begin() error {
 func (db *database) BeginRead() error { return db.begin("BEGIN") }
 
 func (db *database) begin(sql string) error {
+	if err := db.reopenIfReplaced(); err != nil {
+		return err
+	}
 	if _, err := db.conn.Exec(sql); err != nil {
 		return err
 	}
@@ -24,15 +27,26 @@ func (db *database) begin(sql string) error {
 }
 
 func (db *database) Commit() error {
+	if err := db.stale.refillBeforeCommit(); err != nil {
+		return err
+	}
+	if err := db.digests.release(); err != nil {
+		return err
+	}
 	db.journals.removeUnused()
+	if err := db.unlessReplaced(); err != nil {
+		return err
+	}
 	if _, err := db.conn.Exec("COMMIT"); err != nil {
 		return err
 	}
+	db.digests.discard()
+	db.auditor.endTransaction(true)
 	if db.writing {
 		db.journals.committed()
 	}
 	db.writing, db.altered = false, false
-	return nil
+	return db.unlessReplaced()
 }
 
 // Snapshot keeps a query open across the commit. SQLite then keeps a
@@ -53,7 +67,11 @@ func (db *database) Snapshot() error {
 }
 
 func (db *database) Rollback() error {
+	db.stale.forget()
 	db.journals.removeUnused()
+	db.digests.discard()
+	db.auditor.endTransaction(false)
+	db.capture.reader = nil
 	// The caches are dropped even if an error, such as a full disk, has rolled the transaction back already.
 	if db.altered {
 		db.forgetSchema()
@@ -72,8 +90,12 @@ func (db *database) Rollback() error {
 
 // Version is what a continuous agent polls between its passes, so the WAL file is emptied here.
 func (db *database) Version() (int64, error) {
+	if err := db.reopenIfReplaced(); err != nil {
+		return 0, err
+	}
 	db.journals.truncateIfDue()
-	return db.conn.Int("PRAGMA data_version")
+	version, err := db.conn.Int("PRAGMA data_version")
+	return db.reopened<<32 + version, err
 }
 
 // refreshCaches drops what other connections' commits have made stale.

@@ -35,10 +35,20 @@ type triggerBuilder struct {
 	// rowidCascades says the same of a hidden rowid.
 	cascading     []int
 	rowidCascades bool
+	// plain is set to write the triggers without fallbacks, as earlier releases did.
+	plain bool
 }
 
 // captureTriggers returns the triggers that capture a table, or nil if it or one of its columns is gone.
 func (ps *parsedSchema) captureTriggers(table *catalog.Table) ([]engine.Object, error) {
+	r, err := ps.triggerBuilder(table)
+	if r == nil {
+		return nil, err
+	}
+	return r.triggers(), nil
+}
+
+func (ps *parsedSchema) triggerBuilder(table *catalog.Table) (*triggerBuilder, error) {
 	s, err := ps.table(table.Name)
 	if s == nil {
 		return nil, err
@@ -52,7 +62,7 @@ func (ps *parsedSchema) captureTriggers(table *catalog.Table) ([]engine.Object, 
 		return nil, err
 	}
 	r.findNestedWrites(ps, children)
-	return r.triggers(), nil
+	return &r, nil
 }
 
 func (r *triggerBuilder) findNestedWrites(ps *parsedSchema, children map[string][]foreignKey) {
@@ -82,6 +92,9 @@ func (r *triggerBuilder) findNestedWrites(ps *parsedSchema, children map[string]
 }
 
 func (r *triggerBuilder) triggers() []engine.Object {
+	if r.schema.virtual {
+		return []engine.Object{}
+	}
 	list := []engine.Object{r.trigger("AFTER INSERT", "", "", r.logInsert())}
 	if guards, body := r.logReplaceable(false); body != "" {
 		list = append(list, r.trigger("BEFORE INSERT", "", strings.Join(guards, " OR "), body))
@@ -93,18 +106,18 @@ func (r *triggerBuilder) updateTriggers() []engine.Object {
 	guards, before := r.logReplaceable(true)
 	of := r.updateOfClause()
 	both := slices.Concat(r.image("old"), r.image("new"))
-	after := r.log(r.tag(updated), "", both)
+	after := r.log(r.tag(updated), r.selectIf(""), both)
 	switch {
 	case r.selfWriting["update"]:
 		guards, of = nil, ""
 		before += r.intent(r.incomingImage(), "")
-		after = r.log(r.tag(updateEnded), "", both) + r.confirmIntent(updatesLater, "")
+		after = r.log(r.tag(updateEnded), r.selectIf(""), both) + r.confirmIntent(updatesLater, "")
 	case len(r.cascading) > 0 || r.rowidCascades:
 		changed := r.cascades()
 		guards = append([]string{changed}, guards...)
-		before += r.intent(r.incomingImage(), "WHERE "+changed)
+		before += r.intent(r.incomingImage(), changed)
 		tag := fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", changed, r.tag(updateEnded), r.tag(updated))
-		after = r.log(tag, "", both) + r.confirmIntent(updatesAtOnce, changed+" AND ")
+		after = r.log(tag, r.selectIf(""), both) + r.confirmIntent(updatesAtOnce, r.lasting(changed)+" AND ")
 	}
 	list := []engine.Object{r.trigger("AFTER UPDATE", "", "", after)}
 	if before != "" {
@@ -125,10 +138,10 @@ func (r *triggerBuilder) cascades() string {
 
 func (r *triggerBuilder) deleteTriggers() []engine.Object {
 	if !r.selfWriting["delete"] {
-		return []engine.Object{r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleted), "", r.image("old")))}
+		return []engine.Object{r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleted), r.selectIf(""), r.image("old")))}
 	}
 	return []engine.Object{
-		r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleteEnded), "", r.image("old"))+r.confirmIntent(deletesLater, "")),
+		r.trigger("AFTER DELETE", "", "", r.log(r.tag(deleteEnded), r.selectIf(""), r.image("old"))+r.confirmIntent(deletesLater, "")),
 		r.trigger("BEFORE DELETE", "", "", r.intent(r.image("old"), "")),
 	}
 }
@@ -136,7 +149,7 @@ func (r *triggerBuilder) deleteTriggers() []engine.Object {
 func (r *triggerBuilder) trigger(when, of, guard, body string) engine.Object {
 	name := triggerPrefixOf(r.table) + strings.ReplaceAll(catalog.Fold(when), " ", "_")
 	if guard != "" {
-		guard = " WHEN " + guard
+		guard = " WHEN " + r.lasting(guard)
 	}
 	return engine.Object{Kind: kindTrigger, Name: name,
 		SQL: fmt.Sprintf("CREATE TRIGGER %s %s%s ON %s%s BEGIN\n%sEND", name, when, of, syntax.Quote(r.schema.name), guard, body)}
@@ -153,7 +166,7 @@ func (r *triggerBuilder) tag(kind entryKind) string {
 	return strconv.FormatInt(tag, 10)
 }
 
-func (r *triggerBuilder) log(tag, source string, values []string) string {
+func (r *triggerBuilder) log(tag string, source func([]string) string, values []string) string {
 	if r.table.Timed {
 		values = append(slices.Clip(values), nowSQL)
 	}
@@ -203,8 +216,8 @@ func (r *triggerBuilder) intentKey() []string {
 	return append(key, slices.Repeat([]string{"NULL"}, intentKeyWidth)...)[:intentKeyWidth]
 }
 
-func (r *triggerBuilder) intent(incoming []string, source string) string {
-	return r.log(r.tag(intended), source, slices.Concat(r.intentKey(), r.image("old"), incoming))
+func (r *triggerBuilder) intent(incoming []string, condition string) string {
+	return r.log(r.tag(intended), r.selectIf(condition), slices.Concat(r.intentKey(), r.image("old"), incoming))
 }
 
 // confirmIntent returns the statement that marks an intent as carried out, since an ignored write leaves an
@@ -212,7 +225,7 @@ func (r *triggerBuilder) intent(incoming []string, source string) string {
 func (r *triggerBuilder) confirmIntent(kind entryKind, guard string) string {
 	match := "tag = " + r.tag(intended)
 	for i, value := range r.intentKey() {
-		match += fmt.Sprintf(" AND v%d IS %s", i, value)
+		match += fmt.Sprintf(" AND v%d IS %s", i, r.lasting(value))
 	}
 	return fmt.Sprintf("  UPDATE %[1]s SET tag = %[2]s WHERE %[3]sn = (SELECT n FROM %[1]s WHERE %[4]s ORDER BY n DESC LIMIT 1);\n",
 		captureTable, r.tag(kind), guard, match)

@@ -21,14 +21,16 @@ type clashQuery struct {
 // logReplaceable returns the statements that log the rows which REPLACE would
 // delete, and conditions of which one holds if there is any such row.
 func (r *triggerBuilder) logReplaceable(update bool) (guards []string, body string) {
+	if r.table.ReplaceAudited && len(r.schema.uniques) == 1 && !r.schema.hasOnConflict && !r.schema.hiddenRowid() {
+		return nil, ""
+	}
 	for _, p := range r.clashQueries(update) {
-		source := "FROM " + syntax.Quote(r.schema.name) + " AS r WHERE " + p.match
 		if update {
-			source += " AND NOT (" + r.isOld() + ")"
+			p.match += " AND NOT (" + r.isOld() + ")"
 		}
 		positions := syntax.Text(strings.Join(mapped(p.positions, strconv.Itoa), " "))
-		guards = append(guards, "EXISTS (SELECT 1 "+source+")")
-		body += r.log(r.tag(mayBeReplaced), source+" LIMIT 1", slices.Concat([]string{positions}, r.image("r"), p.incoming))
+		guards = append(guards, "EXISTS (SELECT 1 FROM "+syntax.Quote(r.schema.name)+" AS r WHERE "+p.match+")")
+		body += r.log(r.tag(mayBeReplaced), r.selectStored(p.match), slices.Concat([]string{positions}, r.image("r"), p.incoming))
 	}
 	return guards, body
 }

@@ -89,6 +89,9 @@ func (u uninstaller) removeAll(how engine.Uninstallation) (done engine.Uninstall
 	if err := u.db.ddl.run(drops...); err != nil {
 		return done, err
 	}
+	if err := u.undoHiding(ps); err != nil {
+		return done, err
+	}
 	return done, u.removeAutoincrements(ps)
 }
 

@@ -44,9 +44,6 @@ func (ps *parsedSchema) markShadows() {
 
 func contentless(v syntax.Virtual) bool { return v.Options["content"] == "" }
 
-// isRebuildable reports whether a virtual table is a full-text index that can be filled from other tables.
-func isRebuildable(v syntax.Virtual) bool { return v.Module == "fts5" && !contentless(v) }
-
 func (ps *parsedSchema) shadowsOf(virtual string) []*schemaObject {
 	return slices.DeleteFunc(ps.ofKind(kindShadow), func(o *schemaObject) bool { return !catalog.SameName(o.table, virtual) })
 }
@@ -56,7 +53,7 @@ func hasModule(db *conn.Conn, name string) (bool, error) {
 	return row != nil, err
 }
 
-// CopyExtras copies shadow tables as they are, which needs no module and is exact.
+// CopyExtras copies shadow tables as they are, which needs no module and keeps whatever the application itself has written there.
 func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 	target, ok := to.(*database)
 	if !ok {
@@ -69,19 +66,22 @@ func (s schemaManager) CopyExtras(to engine.DB, dump engine.SchemaDump) error {
 	if err != nil {
 		return err
 	}
-	copied := false
 	for _, o := range dump.Objects {
-		if virtual, ok := syntax.ParseVirtual(o.SQL); !ok || isRebuildable(virtual) || !target.building.made.has(o.Name) {
+		if o.Kind != kindVirtual || isReplicated(o) || !target.building.made.has(o.Name) {
+			continue
+		}
+		// These hold nothing but what their tables give them, and an earlier release may have left gaps in them.
+		if x := ps.virtuals.derived(o.Name); x != nil && x.unfit == "" && (x.content != nil || ps.isGeoPackage()) {
 			continue
 		}
 		for _, shadow := range ps.shadowsOf(o.Name) {
 			if err := s.copyShadow(target, ps, shadow.name); err != nil {
 				return err
 			}
-			copied = true
 		}
+		target.building.copied.add(o.Name)
 	}
-	if !copied {
+	if len(target.building.copied) == 0 {
 		return nil
 	}
 	// A module remembers what it last read from its tables.

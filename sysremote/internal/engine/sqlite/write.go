@@ -22,7 +22,7 @@ func (w rowWriter) prepare() error {
 	if err := w.bind(); err != nil {
 		return err
 	}
-	return w.db.tempTriggers.ensure()
+	return w.db.tempTriggers.beforeWrite(w.table.Name)
 }
 
 // triggered reports whether a write to the table may fire a copy of a trigger.
@@ -39,7 +39,10 @@ func (w rowWriter) conflictClause() string {
 	return " OR FAIL"
 }
 
-func (w rowWriter) needsPrecheck() bool { return w.schema.hasOnConflict && w.triggered() }
+// needsPrecheck is also true of a virtual table, which does not say what kind of constraint a row breaks.
+func (w rowWriter) needsPrecheck() bool {
+	return w.schema.virtual || w.schema.hasOnConflict && w.triggered()
+}
 
 // precheck refuses a row that would set off an ON CONFLICT clause. old is the row that is being updated, or nil.
 func (w rowWriter) precheck(row, old change.Row) error {
@@ -61,7 +64,11 @@ func (w rowWriter) precheck(row, old change.Row) error {
 // exec runs a statement with the arguments in args.
 func (w rowWriter) exec(sql string) (int64, error) {
 	within := w.db.conn.InTransaction()
-	n, err := w.db.conn.Exec(sql, w.args...)
+	var n int64
+	err := w.db.stale.despite(w.table.Name, func() (err error) {
+		n, err = w.db.conn.Exec(sql, w.args...)
+		return err
+	})
 	return n, w.classify(err, within)
 }
 
@@ -80,9 +87,11 @@ func (w rowWriter) store(sql string) (int64, error) {
 func (w rowWriter) storeReturning(sql string) (change.Row, error) {
 	within := w.db.conn.InTransaction()
 	var written change.Row
-	err := w.db.conn.Query(sql+" RETURNING "+w.placeAndRow(), w.args, func(row change.Row) error {
-		written = slices.Clone(row)
-		return nil
+	err := w.db.stale.despite(w.table.Name, func() error {
+		return w.db.conn.Query(sql+" RETURNING "+w.placeAndRow(), w.args, func(row change.Row) error {
+			written = slices.Clone(row)
+			return nil
+		})
 	})
 	if err != nil || written == nil {
 		return nil, w.classify(err, within)
@@ -166,14 +175,49 @@ func (w rowWriter) insert(c *change.Change) error {
 	if _, err := w.store(w.insertSQL(c.New, 1, withRowid)); err != nil {
 		return err
 	}
-	return w.finder.addToIndexes(w.db.conn.LastRowid())
+	rowid = w.db.conn.LastRowid()
+	if err := w.trackInsert(c.New, rowid); err != nil {
+		return err
+	}
+	return w.finder.addToIndexes(rowid)
+}
+
+func (w rowWriter) trackInsert(row change.Row, rowid int64) error {
+	tracker, err := w.tracker()
+	if err != nil {
+		return err
+	}
+	return tracker.inserted(row, rowid)
+}
+
+// tracked calls write, which gives the values of set to the row that locate has found or, if set is nil, deletes it.
+func (w rowWriter) tracked(where string, set change.Row, write func() (int64, error)) (int64, error) {
+	tracker, err := w.tracker()
+	if err == nil {
+		err = tracker.expect(where, w.args[len(appendPresent(nil, set)):], set)
+	}
+	if err != nil {
+		return 0, err
+	}
+	n, err := write()
+	if err != nil {
+		return 0, err
+	}
+	if set == nil {
+		return n, tracker.made(n, change.Delete)
+	}
+	return n, tracker.made(n, change.Update)
 }
 
 func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 	if err := w.prepareInsert(row); err != nil {
 		return nil, err
 	}
-	return w.storeReturning(w.insertSQL(row, 1, false))
+	stored, err := w.storeReturning(w.insertSQL(row, 1, false))
+	if stored == nil {
+		return nil, err
+	}
+	return stored, w.trackInsert(stored, 0)
 }
 
 // locate sets args to the values present in set, and then those that pick one row with that identity. It returns the
@@ -217,9 +261,10 @@ func (w rowWriter) update(identity, set change.Row) (bool, error) {
 		return false, err
 	}
 	clause := w.conflictClause()
-	n, err := w.store(w.cachedSQL("update"+clause+where, set, func() string {
+	sql := w.cachedSQL("update"+clause+where, set, func() string {
 		return "UPDATE" + clause + " " + w.schema.sql() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
-	}))
+	})
+	n, err := w.tracked(where, set, func() (int64, error) { return w.store(sql) })
 	if err != nil || n == 0 {
 		return false, err
 	}
@@ -238,6 +283,7 @@ func (w rowWriter) delete(identity change.Row) (bool, error) {
 	if where == "" || err != nil {
 		return false, err
 	}
-	n, err := w.exec(w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where }))
+	sql := w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where })
+	n, err := w.tracked(where, nil, func() (int64, error) { return w.exec(sql) })
 	return n > 0, err
 }

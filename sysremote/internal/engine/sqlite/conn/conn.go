@@ -36,6 +36,10 @@ type Conn struct {
 	// The library holds the addresses of these two, and these fields keep them alive.
 	batch *rangeBatch
 	busy  *busyWait
+	// spatial is set once the ST_ functions are defined.
+	spatial bool
+	// lent holds the collations that are defined for the present statement only.
+	lent map[string]bool
 }
 
 func init() { lib.PatchIssue199() }
@@ -43,7 +47,7 @@ func init() { lib.PatchIssue199() }
 // Open opens a file, or a private database that spills to disk if file is empty.
 // Errors call it name.
 func Open(file, name string, mode Mode, busy time.Duration) (*Conn, error) {
-	c := &Conn{tls: libc.NewTLS(), name: name, cached: map[string]*Stmt{}}
+	c := &Conn{tls: libc.NewTLS(), name: name, cached: map[string]*Stmt{}, lent: map[string]bool{}}
 	if err := c.open(file, mode); err != nil {
 		c.Close()
 		return nil, err

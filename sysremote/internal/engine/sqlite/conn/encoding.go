@@ -51,7 +51,8 @@ func (e Encoding) Encode(s string) string {
 	return string(out)
 }
 
-func (e Encoding) decode(raw []byte) string {
+// Decode undoes Encode.
+func (e Encoding) Decode(raw []byte) string {
 	var order binary.ByteOrder = binary.LittleEndian
 	if e == UTF16BE {
 		order = binary.BigEndian

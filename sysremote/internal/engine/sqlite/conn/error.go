@@ -97,6 +97,9 @@ func (e *Error) system() string {
 
 // Is makes a locked database an [engine.ErrBusy], and a full disk an [engine.ErrFull].
 func (e *Error) Is(target error) bool {
+	if e.code == lib.SQLITE_READONLY_DBMOVED {
+		return target == engine.ErrReplaced || target == engine.ErrRetry || target == engine.ErrBusy
+	}
 	return target == engine.ErrFull && e.full() || target == engine.ErrBusy && e.busy()
 }
 
@@ -120,8 +123,20 @@ func Refused(err error) *engine.ConstraintError {
 	return &engine.ConstraintError{Duplicate: slices.Contains(duplicates, e.code), Reason: e.Message}
 }
 
+// DamagedVirtualTable reports whether a module has found its own tables at odds with a write, while the file is sound.
+func DamagedVirtualTable(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.code == lib.SQLITE_CORRUPT_VTAB
+}
+
 // NeedsRecovery reports whether a read-only connection found the journal of a writer that died.
 func NeedsRecovery(err error) bool {
 	var e *Error
 	return errors.As(err, &e) && (e.code == lib.SQLITE_READONLY_ROLLBACK || e.code == lib.SQLITE_READONLY_RECOVERY)
+}
+
+// Damaged reports whether an error says that some of the database cannot be read.
+func Damaged(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.primary() == lib.SQLITE_CORRUPT
 }

@@ -15,6 +15,10 @@ const (
 	InBatch = "sysremotelisted"
 	// BatchValue(rowid, i) is the ith value for that rowid.
 	BatchValue = "sysremotegiven"
+	// Observe(values...) is true, and shows its values to the observer.
+	Observe = "sysremoteobserved"
+	// MaxObserved is the most values that Observe takes.
+	MaxObserved = 100
 )
 
 // A rangeBatch lets one statement write many rows in a single scan, where a
@@ -28,19 +32,16 @@ type rangeBatch struct {
 	// matched and fetched are the positions in rowids of the two functions. SQLite may pick all rows before it writes one.
 	matched, fetched int
 	stopAtGap        bool
+	observer         func(change.Row)
+	observed         change.Row
 }
 
 // ExecRange runs a statement that visits rowids from ?1 to ?2 in order, and calls InBatch and BatchValue. The rowids ascend,
 // and each has an equal share of values. If there are values, the batch ends at the first rowid that the table lacks.
-func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value) (int64, error) {
-	if c.batch == nil && c.db != 0 {
-		c.batch = new(rangeBatch)
-		if err := c.define(InBatch, 1, inBatch); err != nil {
-			return 0, err
-		}
-		if err := c.define(BatchValue, 2, batchValue); err != nil {
-			return 0, err
-		}
+// observer is given the arguments of each call of Observe. It must not keep them, nor use the connection.
+func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value, observer func(change.Row)) (int64, error) {
+	if err := c.defineBatchFunctions(); err != nil {
+		return 0, err
 	}
 	s, err := c.Start(sql, []change.Value{change.Int(rowids[0]), change.Int(rowids[len(rowids)-1])})
 	if err != nil {
@@ -51,9 +52,25 @@ func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value) (int
 		return 0, err
 	}
 	*c.batch = rangeBatch{rowids: rowids, values: values, width: len(values) / len(rowids),
-		buffer: &s.buffer, encoding: c.Encoding(), stopAtGap: len(values) > 0}
+		buffer: &s.buffer, encoding: c.Encoding(), stopAtGap: len(values) > 0, observer: observer}
 	defer func() { *c.batch = rangeBatch{} }()
 	return s.finish()
+}
+
+func (c *Conn) defineBatchFunctions() error {
+	if c.batch != nil {
+		return nil
+	} else if c.db == 0 {
+		return c.misuse("it is closed")
+	}
+	c.batch = new(rangeBatch)
+	if err := c.define(InBatch, 1, inBatch); err != nil {
+		return err
+	}
+	if err := c.define(Observe, -1, observe); err != nil {
+		return err
+	}
+	return c.define(BatchValue, 2, batchValue)
 }
 
 // define registers a SQL function. It must not be a closure, which has no fixed address.
@@ -82,6 +99,16 @@ func inBatch(tls *libc.TLS, call uintptr, _ int32, arguments uintptr) {
 		found = 1
 	}
 	lib.Xsqlite3_result_int(tls, call, found)
+}
+
+func observe(tls *libc.TLS, call uintptr, count int32, arguments uintptr) {
+	w := at[rangeBatch](lib.Xsqlite3_user_data(tls, call))
+	w.observed = w.observed[:0]
+	for _, value := range unsafe.Slice(at[uintptr](arguments), count) {
+		w.observed = append(w.observed, readValue(tls, value, nil))
+	}
+	w.observer(w.observed)
+	lib.Xsqlite3_result_int(tls, call, 1)
 }
 
 func batchValue(tls *libc.TLS, call uintptr, _ int32, arguments uintptr) {

@@ -62,7 +62,7 @@ func decodeValue(serial uint64, content string, encoding Encoding) change.Value 
 	case encoding == UTF8:
 		return change.String(content)
 	default:
-		return change.String(encoding.decode([]byte(content)))
+		return change.String(encoding.Decode([]byte(content)))
 	}
 }
 

@@ -92,16 +92,9 @@ func afterName(ts Tokens) Tokens {
 }
 
 // Ignores reports whether the trigger may drop the write that fired it.
-func (t Trigger) Ignores() bool {
-	for i, token := range t.body {
-		if !t.After && token.Is("RAISE") && t.body.At(i+2).Is("IGNORE") {
-			return true
-		}
-	}
-	return false
-}
+func (t Trigger) Ignores() bool { return !t.After && slices.ContainsFunc(t.Steps(), Step.Ignores) }
 
-// Temporary returns the statement that makes a TEMP copy of the trigger. Where the
+// Temporary returns the statement that makes a TEMP copy of the trigger, on a table given in SQL. Where the
 // original would roll the transaction back or leave half a write, the copy aborts the write.
 func (t Trigger) Temporary(name, table string) string {
 	rest := slices.Clone(t.body)
@@ -111,7 +104,7 @@ func (t Trigger) Temporary(name, table string) string {
 			rest[i].Text = "ABORT"
 		}
 	}
-	return "CREATE TEMP TRIGGER " + Quote(name) + " " + t.timing.String() + " ON main." + Quote(table) + " " + rest.String()
+	return "CREATE TEMP TRIGGER " + Quote(name) + " " + t.timing.String() + " ON " + table + " " + rest.String()
 }
 
 // A Virtual is a CREATE VIRTUAL TABLE in parts.

@@ -1,0 +1,48 @@
+package apply
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+)
+
+// A write that capture missed is found by an audit, which cannot tell the old values. Such an update lacks them,
+// and may also name columns that have not changed. Such a delete has only the key.
+
+// lacksOldValues reports whether a remote's update or delete was found by an audit.
+func lacksOldValues(v *route.View, c *change.Change) bool {
+	for i, old := range c.Old {
+		if !old.Present() && (c.Op == change.Delete && v.Visible(i) || c.Op == change.Update && c.New[i].Present()) {
+			return true
+		}
+	}
+	return false
+}
+
+// updatedUnseen returns the columns of a stored row that this site may have given values which the remote had not seen.
+func (r *remote) updatedUnseen(v *route.View, stored change.Row) (columnSet, error) {
+	h, err := r.unseen.history(v.Table.RowName(stored))
+	if r.mayBeBehind(v) {
+		return allColumns, err
+	} else if !r.unseen.isAfter(h.lastUpdate, r.seen) {
+		return 0, err
+	}
+	return h.updated, err
+}
+
+// inferOldValues fills in the old values of an update where the remote must have had the stored ones, and leaves out what is as stored.
+func (r *remote) inferOldValues(v *route.View, c *localChange) error {
+	updated, err := r.updatedUnseen(v, c.stored)
+	c.Old, c.New = slices.Clone(c.Old), slices.Clone(c.New)
+	for i, value := range c.New {
+		switch {
+		case !value.Present() || c.Old[i].Present():
+		case value == c.stored[i]:
+			c.New[i] = change.Value{}
+		case !updated.has(i):
+			c.Old[i] = c.stored[i]
+		}
+	}
+	return err
+}

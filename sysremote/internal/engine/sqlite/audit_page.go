@@ -1,0 +1,273 @@
+package sqlite
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+)
+
+// A pageComparer compares pages of a digest with the rows of a table, which may have been altered since.
+type pageComparer struct {
+	table  *digestedTable
+	digest *tableDigest
+	// layout holds the table's position of each of the digest's columns, or -1 for one that is gone. It is nil if the shape is the same.
+	layout []int
+	each   func(*change.Change) error
+	// bytes counts what has been read.
+	bytes int64
+	row   digest.Row
+	image change.Row
+}
+
+// errInexact means that a table differs from its digest in a way that cannot be spelt out as changes.
+var errInexact = errors.New("the digest cannot tell which rows differ")
+
+// newPageComparer fails with errInexact if the table's rows are no longer ordered or identified as the digest has them.
+func newPageComparer(table *digestedTable, t *tableDigest, each func(*change.Change) error) (*pageComparer, error) {
+	c, was, now := &pageComparer{table: table, digest: t, each: each}, t.shape, table.shape
+	if was.Equal(now) {
+		return c, nil
+	}
+	c.layout = mapped(was.Columns, table.table.Position)
+	sameTerm := func(a, b digest.KeyTerm) bool {
+		if a.Position == len(was.Columns) || b.Position == len(now.Columns) {
+			return a.Position == len(was.Columns) && b.Position == len(now.Columns)
+		}
+		return c.layout[a.Position] == b.Position && a.Collation == b.Collation && was.Types[a.Position] == now.Types[b.Position]
+	}
+	if was.Counted != now.Counted || !slices.EqualFunc(was.Key, now.Key, sameTerm) {
+		return nil, errInexact
+	}
+	return c, nil
+}
+
+// scan sets c.row to each row in a page's range, and calls each with its image.
+func (c *pageComparer) scan(p *digest.Page, each func(image change.Row) error) error {
+	return c.table.scan(p.First, p.End, func(image change.Row) error {
+		laid := image
+		if c.layout != nil {
+			c.image = c.image[:0]
+			for _, at := range c.layout {
+				if c.image = append(c.image, change.NullValue()); at >= 0 {
+					c.image[len(c.image)-1] = image[at]
+				}
+			}
+			c.image = append(c.image, image[len(c.table.stored):]...)
+			laid = c.image
+		}
+		c.row.Set(&c.digest.shape, c.table.db.conn.Encoding(), laid)
+		if c.bytes += c.row.Bytes; !p.Covers(c.row.Key) {
+			return errInexact
+		}
+		return each(image)
+	})
+}
+
+// A pageDifference is how the rows in a page's range differ from it.
+type pageDifference struct {
+	page *digest.Page
+	// inserted counts the rows that the page lacks. Where it lists no keys, extra is one of theirs that the sums have revealed.
+	inserted int
+	extra    string
+	deleted  []string
+	// changed holds the digest's positions of the columns that may differ in the other rows.
+	changed []int
+}
+
+func (d *pageDifference) none() bool { return d.inserted == 0 && d.deleted == nil && d.changed == nil }
+
+func (d *pageDifference) isInserted(key []byte) bool {
+	return string(key) == d.extra || string(key) != digest.Unkeyed && d.page.Lacks(key)
+}
+
+// agrees reports whether a page has exactly the table's rows.
+func (c *pageComparer) agrees(p *page) (bool, error) {
+	d := pageDifference{page: &p.Page}
+	if err := c.findDifference(&d); errors.Is(err, errInexact) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return d.none(), nil
+}
+
+func (c *pageComparer) findDifference(d *pageDifference) error {
+	p := d.page
+	var kept digest.Sums
+	unmet := p.Entries
+	d.inserted = 0
+	err := c.scan(p, func(change.Row) error {
+		if d.isInserted(c.row.Key) {
+			d.inserted++
+			return nil
+		}
+		if kept.Add(&c.row, +1); p.Detail == digest.SumsOnly {
+			kept.ToggleKey(c.row.Key)
+		}
+		for ; len(unmet) > 0 && unmet[0].Key <= string(c.row.Key); unmet = unmet[1:] {
+			if unmet[0].Key != string(c.row.Key) {
+				d.deleted = append(d.deleted, unmet[0].Key)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, e := range unmet {
+		d.deleted = append(d.deleted, e.Key)
+	}
+	if d.deleted == nil && !kept.SameRows(&p.Sums) {
+		if c.digest.shape.Counted || p.First == digest.Unkeyed || p.Detail != digest.SumsOnly || d.extra != "" {
+			return errInexact
+		} else if key, ok := kept.OneMore(&p.Sums); ok {
+			d.extra = key
+			return c.findDifference(d)
+		} else if key, ok = p.OneMore(&kept); ok {
+			d.deleted = []string{key}
+		} else {
+			return errInexact
+		}
+	}
+	return c.findChangedColumns(d, &kept)
+}
+
+func (c *pageComparer) findChangedColumns(d *pageDifference, kept *digest.Sums) error {
+	for i := range c.digest.shape.Columns {
+		switch isKey := c.digest.shape.IsKey(i); {
+		case c.layout != nil && c.layout[i] < 0:
+		case d.deleted != nil:
+			// The sums still have the deleted rows' values, and so say nothing of the others.
+			if !isKey && kept.Count > 0 {
+				d.changed = append(d.changed, i)
+			}
+		case kept.Column(i) == d.page.Column(i):
+		case isKey:
+			return errInexact // A key is spelt otherwise.
+		default:
+			d.changed = append(d.changed, i)
+		}
+	}
+	return nil
+}
+
+// compare passes on how the table differs from a page, and makes the page anew if the table still has the digest's shape.
+func (c *pageComparer) compare(p *page) error {
+	was := p.Page
+	d := pageDifference{page: &was}
+	if err := c.findDifference(&d); err != nil {
+		return err
+	}
+	if d.none() && (c.layout != nil || !p.Overgrown()) {
+		if p.verified = true; p.Suspect {
+			p.Suspect = false
+			p.touch()
+		}
+		return nil
+	}
+	for _, key := range d.deleted {
+		if err := c.emitDelete(key); err != nil {
+			return err
+		}
+	}
+	if c.layout == nil {
+		p.Page, p.verified = c.digest.newPage(p.First, p.End).Page, true
+		p.touch()
+	}
+	// A row's hash covers the columns that are gone too.
+	byHash := was.Detail == digest.KeysAndHashes && !slices.Contains(c.layout, -1)
+	return c.scan(&was, func(image change.Row) (err error) {
+		row := image[:len(c.table.stored):len(c.table.stored)]
+		if d.isInserted(c.row.Key) {
+			err = c.emitInsert(row, was.End == "" && string(c.row.Key) > was.Last)
+		} else if d.changed != nil && (!byHash || was.Contradicts(&c.row)) {
+			err = c.emitUpdate(row, d.changed)
+		}
+		if err != nil || c.layout != nil {
+			return err
+		}
+		return c.digest.replace(nil, &c.row)
+	})
+}
+
+// emitInsert takes a row that comes after all others for one whose id was picked, as no trigger was there to tell.
+func (c *pageComparer) emitInsert(row change.Row, isLast bool) error {
+	insert := change.Change{Op: change.Insert, Table: c.digest.id, New: row}
+	if isLast && c.table.schema.rowidAlias >= 0 {
+		insert.Flags = change.Picked
+	}
+	return c.each(&insert)
+}
+
+func (c *pageComparer) emitUpdate(row change.Row, changed []int) error {
+	old := slices.Clone(row)
+	for _, i := range changed {
+		if c.layout != nil {
+			i = c.layout[i]
+		}
+		old[i] = change.Value{}
+	}
+	return c.each(&change.Change{Op: change.Update, Table: c.digest.id, Old: old, New: row})
+}
+
+func (c *pageComparer) emitDelete(key string) error {
+	t := c.table
+	values := t.shape.KeyValues(key, t.db.conn.Encoding())
+	if len(values) != len(t.shape.Key) {
+		return errInexact
+	}
+	identity := make(change.Row, len(t.stored))
+	for i, k := range t.shape.Key {
+		if k.Collation != "" && values[i].Kind() == change.Text {
+			return errInexact // The digest does not know how the key was spelt.
+		}
+		identity[k.Position] = convert(t.db.conn, t.schema.columns[t.stored[k.Position]].affinity, values[i])
+	}
+	if row, _, err := (rowFinder{t.boundTable}).find(identity); row != nil || err != nil {
+		return cmp.Or(err, errInexact)
+	}
+	return c.each(&change.Change{Op: change.Delete, Table: c.digest.id, Old: identity})
+}
+
+// compareFrom compares the pages from the one that covers a key, while more returns true.
+// It returns the key at which it has stopped, or "" at the end of the table.
+func (c *pageComparer) compareFrom(key string, more func() bool) (string, error) {
+	for key != "" && more() {
+		p, err := c.digest.pageFor([]byte(key))
+		if err != nil {
+			return "", err
+		}
+		if key = p.End; !p.verified || p.Suspect {
+			if err := c.compare(p); err != nil {
+				return "", err
+			}
+		}
+		if err := c.digest.all.trim(); err != nil {
+			return "", err
+		}
+	}
+	return key, nil
+}
+
+// sameRowsInAll reports whether a table whose rows are only counted has the digest's rows, in whatever order.
+// VACUUM and a rebuild give them other rowids.
+func (c *pageComparer) sameRowsInAll() (bool, error) {
+	var digested, stored digest.Sums
+	for key := digest.Unkeyed; key != ""; {
+		p, err := c.digest.pageFor([]byte(key))
+		if err == nil {
+			digested.Merge(&p.Sums)
+			key, err = p.End, c.scan(&p.Page, func(change.Row) error {
+				stored.Add(&c.row, +1)
+				return nil
+			})
+		}
+		if err := cmp.Or(err, c.digest.all.trim()); err != nil {
+			return false, err
+		}
+	}
+	return digested.SameRows(&stored), nil
+}

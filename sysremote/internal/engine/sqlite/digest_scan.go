@@ -1,0 +1,106 @@
+package sqlite
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+)
+
+// A digestedTable is a table with the SQL that reads it for its digest.
+type digestedTable struct {
+	*boundTable
+	shape digest.Shape
+	// terms are the SQL of the shape's key, and bounds that of a sort key's values as parameters.
+	terms, bounds []string
+	// selectImages reads images: all columns, and then the rowid if there is one.
+	selectImages string
+}
+
+// digested describes a bound table. The result is valid as long as the binding.
+func (t *boundTable) digested() *digestedTable {
+	if t.forDigest != nil {
+		return t.forDigest
+	}
+	s, names := t.schema, t.names
+	d := &digestedTable{boundTable: t}
+	for i, c := range t.table.Columns {
+		d.shape.Columns = append(d.shape.Columns, c.ID)
+		d.shape.Types = append(d.shape.Types, s.columns[t.stored[i]].affinity.String())
+	}
+	key := s.key()
+	positions := s.positions(mapped(key.terms, func(k indexTerm) int { return k.column }), t.table)
+	identifies := len(positions) > 0 && slices.Equal(slices.Sorted(slices.Values(positions)), slices.Sorted(slices.Values(t.table.Key)))
+	switch d.shape.Counted = !identifies; {
+	case d.shape.Counted && s.rowid != "":
+		d.addTerm(len(names), s.rowid, "", "")
+	case !slices.Contains(positions, -1):
+		for i, k := range key.terms {
+			d.addTerm(positions[i], names[positions[i]], k.collation, s.columns[k.column].collation)
+		}
+	}
+	if s.rowid != "" {
+		names = append(slices.Clip(names), s.rowid)
+	}
+	d.selectImages, t.forDigest = "SELECT "+commas(names)+" FROM "+s.orderedSQL(), d
+	return d
+}
+
+func (d *digestedTable) addTerm(position int, sql, collation, declared string) {
+	term := digest.KeyTerm{Position: position, Collation: digest.Collation(catalog.Fold(cmp.Or(collation, declared)))}
+	if term.Collation == "binary" {
+		term.Collation = ""
+	}
+	d.shape.Key = append(d.shape.Key, term)
+	// On the left of a comparison of row values, COLLATE would keep SQLite from using the index.
+	d.terms, d.bounds = append(d.terms, sql), append(d.bounds, "?"+collate(collation))
+}
+
+// scan calls each with the image of every row whose sort key is from first up to end, in order. An empty end is no bound.
+func (d *digestedTable) scan(first, end string, each func(image change.Row) error) error {
+	if first == digest.Unkeyed {
+		return d.scanUnkeyed(each)
+	} else if len(d.terms) == 0 {
+		return nil
+	}
+	var args change.Row
+	conditions := mapped(d.terms, func(term string) string { return term + " IS NOT NULL" })
+	for _, bound := range [...]struct{ key, operator string }{{first, ">="}, {end, "<"}} {
+		if values := d.shape.KeyValues(bound.key, d.db.conn.Encoding()); values != nil {
+			conditions = append(conditions, "("+commas(d.terms[:len(values)])+") "+bound.operator+" ("+commas(d.bounds[:len(values)])+")")
+			args = append(args, values...)
+		}
+	}
+	order := make([]string, len(d.terms))
+	for i, term := range d.terms {
+		order[i] = term + strings.TrimPrefix(d.bounds[i], "?")
+	}
+	return d.db.conn.Query(d.selectImages+" WHERE "+strings.Join(conditions, " AND ")+" ORDER BY "+commas(order), args, each)
+}
+
+func (d *digestedTable) scanUnkeyed(each func(change.Row) error) error {
+	if len(d.terms) == 0 {
+		return d.db.conn.Query(d.selectImages, nil, each)
+	} else if d.shape.Counted || !d.schema.nullable(d.schema.key()) {
+		return nil
+	}
+	return d.db.conn.Query(d.selectImages+" WHERE "+strings.Join(d.terms, " IS NULL OR ")+" IS NULL", nil, each)
+}
+
+// buildDigest makes the table's digest from its rows.
+func (d *digestedTable) buildDigest() error {
+	t, err := d.db.digests.create(d.table.ID, d.shape)
+	var row digest.Row
+	for _, first := range []string{digest.Unkeyed, digest.Lowest} {
+		if err == nil {
+			err = d.scan(first, "", func(image change.Row) error {
+				row.Set(&t.shape, d.db.conn.Encoding(), image)
+				return t.replace(nil, &row)
+			})
+		}
+	}
+	return err
+}

@@ -1,0 +1,228 @@
+package sqlite
+
+import (
+	"math"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+)
+
+// A writeTracker has the digest follow the agent's own writes to one table, and keeps them from overwriting a write that
+// capture has missed. Its methods do nothing if it is nil.
+type writeTracker struct {
+	*digestedTable
+	digest *tableDigest
+	// writes are those that are about to be made.
+	writes []trackedWrite
+	image  change.Row
+}
+
+type trackedWrite struct {
+	old, updated digest.Row
+	// reread holds the rowid or the key after an update, if the table may store other values than it is given.
+	reread change.Row
+}
+
+// tracker returns the table's, or nil if it has no digest. The table must be bound.
+func (t *boundTable) tracker() (*writeTracker, error) {
+	if t.tracking == nil || t.trackingEpoch != t.db.digests.epoch {
+		tracker, err := t.newTracker()
+		if err != nil {
+			return nil, err
+		}
+		t.tracking, t.trackingEpoch = tracker, t.db.digests.epoch
+	}
+	if t.tracking.digest == nil {
+		return nil, nil
+	}
+	t.tracking.writes = t.tracking.writes[:0]
+	return t.tracking, nil
+}
+
+func (t *boundTable) newTracker() (*writeTracker, error) {
+	c, captured := &t.db.capture, t
+	if c.table(t.table.ID) == nil {
+		// A target describes its table by itself, without ids.
+		at := slices.IndexFunc(c.tables, func(other *catalog.Table) bool { return t.table.ID == 0 && other.Name == t.table.Name })
+		if at < 0 {
+			return &writeTracker{}, nil
+		}
+		if captured = t.db.rowsOf(c.tables[at]).boundTable; captured.bind() != nil {
+			return &writeTracker{}, t.db.digests.drop(captured.table.ID)
+		}
+	}
+	d, err := t.db.digests.of(captured.table.ID)
+	if d != nil && (!d.shape.Equal(captured.digested().shape) || !slices.Equal(captured.names, t.names)) {
+		return &writeTracker{}, t.db.digests.drop(captured.table.ID) // The table is being altered, and Track comes next.
+	}
+	return &writeTracker{digestedTable: captured.digested(), digest: d}, err
+}
+
+// storesAsGiven reports whether the table is sure to store exactly the values that are present in a row.
+func (w *writeTracker) storesAsGiven(row change.Row) bool {
+	for i := range row {
+		v, a := &row[i], w.schema.columns[w.stored[i]].affinity
+		var asGiven bool
+		switch v.Kind() {
+		case change.Absent, change.Blob:
+			asGiven = true
+		case change.Null:
+			asGiven = w.stored[i] != w.schema.rowidAlias
+		case change.Integer:
+			asGiven = a != textAffinity && a != realAffinity
+		case change.Real:
+			f := v.Float()
+			asGiven = !math.IsNaN(f) && a != textAffinity && (a == noAffinity || a == realAffinity && f != 0 || f != math.Trunc(f))
+		case change.Text:
+			asGiven = w.db.conn.Encoding() == conn.UTF8 && (a <= textAffinity || !mayBeNumeral(v.Bytes()))
+		}
+		if !asGiven {
+			return false
+		}
+	}
+	return true
+}
+
+// mayBeNumeral is false for most text, dates among it, at less cost than a regular expression.
+func mayBeNumeral(s string) bool {
+	for i := range len(s) {
+		switch c := s[i]; {
+		case c == '-' && i > 0 && '0' <= s[i-1] && s[i-1] <= '9', c > '9' && c != 'e' && c != 'E':
+			return false
+		}
+	}
+	return true
+}
+
+// inserted follows an insert. rowid is the new row's, if the table has such.
+func (w *writeTracker) inserted(row change.Row, rowid int64) (err error) {
+	if w == nil {
+		return nil
+	}
+	if w.image = append(append(w.image[:0], row...), change.Int(rowid)); !row.Whole() || !w.storesAsGiven(row) {
+		if w.image, err = w.read(w.image); err != nil || w.image == nil {
+			return err
+		}
+	}
+	w.writes = slices.Grow(w.writes[:0], 1)
+	r := &w.writes[:1][0].updated
+	r.Set(&w.shape, w.db.conn.Encoding(), w.image)
+	p, err := w.digest.pageFor(r.Key)
+	if err == nil && p.Lists(r.Key) {
+		err = w.db.auditor.missedWrite(p)
+	}
+	if err != nil {
+		return err
+	}
+	return w.digest.replace(nil, r)
+}
+
+// read returns the stored image of the row that has the rowid of an image or, without rowids, its key.
+func (w *writeTracker) read(image change.Row) (change.Row, error) {
+	if w.schema.rowid != "" {
+		return w.db.conn.First(w.selectImages+" WHERE "+w.schema.rowid+" = ?", image[len(w.stored)])
+	}
+	return w.db.conn.First(w.selectImages+" WHERE "+w.byKey, w.appendKey(nil, image)...)
+}
+
+// expect takes the row that a WHERE picks, which is about to be given the values of set or, if that is nil, deleted.
+func (w *writeTracker) expect(where string, args []change.Value, set change.Row) error {
+	if w == nil {
+		return nil
+	}
+	err := w.db.conn.Query(w.selectImages+" WHERE "+where, args, func(image change.Row) error {
+		w.expectImage(image, set)
+		return nil
+	})
+	if err != nil || len(w.writes) == 0 {
+		return err
+	}
+	return w.verifyPage(w.writes[0].old.Key)
+}
+
+// expectRange is expect for changes to rows whose keys are ascending rowids. It returns
+// the function to which the statement must show each row before writing it, or nil.
+func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (observer func(image change.Row), err error) {
+	if w == nil {
+		return nil, nil
+	}
+	var key []byte
+	for _, rowid := range rowids {
+		key = digest.AppendIntegerKey(key[:0], rowid)
+		if err := w.verifyPage(key); err != nil {
+			return nil, err
+		}
+	}
+	at := 0
+	return func(image change.Row) {
+		for rowids[at] != image[len(w.stored)].Int() {
+			at++
+		}
+		w.expectImage(image, changes[at].New)
+	}, nil
+}
+
+func (w *writeTracker) expectImage(image, set change.Row) {
+	w.writes = slices.Grow(w.writes, 1)[:len(w.writes)+1]
+	write := &w.writes[len(w.writes)-1]
+	write.old.Set(&w.shape, w.db.conn.Encoding(), image)
+	if write.reread = nil; set == nil {
+		return
+	}
+	for i := range set {
+		if v := &set[i]; v.Present() {
+			if image[i] = *v; w.stored[i] == w.schema.rowidAlias {
+				image[len(w.stored)] = *v
+			}
+		}
+	}
+	if write.updated.Set(&w.shape, w.db.conn.Encoding(), image); !w.storesAsGiven(set) {
+		write.reread = slices.Clone(image)
+	}
+}
+
+// verifyPage fails if a page that has no hash for each row differs from the table. Once a row is overwritten, that could not be told.
+func (w *writeTracker) verifyPage(key []byte) error {
+	p, err := w.digest.pageFor(key)
+	if err != nil || p.verified || p.Detail == digest.KeysAndHashes {
+		return err
+	}
+	c := pageComparer{table: w.digestedTable, digest: w.digest}
+	agrees, err := c.agrees(p)
+	if p.verified = true; agrees || err != nil {
+		return err
+	}
+	return w.db.auditor.missedWrite(p)
+}
+
+// made follows the first n of the expected writes.
+func (w *writeTracker) made(n int64, op change.Op) error {
+	for i := 0; w != nil && i < min(int(n), len(w.writes)); i++ {
+		write := &w.writes[i]
+		updated := &write.updated
+		p, err := w.digest.pageFor(write.old.Key)
+		if err == nil && p.Contradicts(&write.old) {
+			err = w.db.auditor.missedWrite(p)
+		}
+		if err != nil {
+			return err
+		}
+		if op == change.Delete {
+			updated = nil
+		} else if write.reread != nil {
+			image, err := w.read(write.reread)
+			if err != nil {
+				return err
+			} else if image != nil {
+				updated.Set(&w.shape, w.db.conn.Encoding(), image)
+			}
+		}
+		if err := w.digest.replace(&write.old, updated); err != nil {
+			return err
+		}
+	}
+	return nil
+}

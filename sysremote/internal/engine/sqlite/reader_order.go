@@ -1,0 +1,38 @@
+package sqlite
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+)
+
+// A TEMP trigger, or one that is newer than ours, fires before capture does. If it updates the row that has set it off,
+// as one that stamps rows does, that update is logged before its cause. So each update waits for the next write.
+type delayedUpdate struct {
+	table         *capturedTable
+	before, after change.Row
+	time          int64
+}
+
+// reorder passes on a write, and the update before it, in the order in which they happened.
+func (r *captureReader) reorder(t *capturedTable, before, after change.Row, time int64) {
+	d := &r.delayed
+	if d.table == t && after != nil && slices.Equal(after, d.before) && !slices.Equal(before, d.after) {
+		r.pass(t, before, after, time)
+		r.passDelayed()
+		return
+	}
+	if r.passDelayed(); !t.sameRow(before, after) {
+		r.pass(t, before, after, time)
+		return
+	}
+	*d = delayedUpdate{table: t, before: append(d.before[:0], before...), after: append(d.after[:0], after...), time: time}
+}
+
+func (r *captureReader) passDelayed() {
+	if d := &r.delayed; d.table != nil {
+		t := d.table
+		d.table = nil
+		r.pass(t, d.before, d.after, d.time)
+	}
+}
