@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -37,13 +38,36 @@ type Database struct {
 // SharedPostgres returns the server that all tests share.
 func SharedPostgres(t testing.TB) *Postgres {
 	t.Helper()
+	noteTest(t)
 	return &Postgres{admin: Setting(t, "PG_ADMIN_URL"), owner: Setting(t, "PG_OWNER_URL")}
+}
+
+// packageDir is read before any test can change the working directory.
+var packageDir, _ = os.Getwd()
+
+// noteTest tells testsuite/run that a test uses PostgreSQL, and is to run again on the other version.
+func noteTest(t testing.TB) {
+	t.Helper()
+	list := os.Getenv("LINKS_PG_TESTS")
+	if list == "" {
+		return
+	}
+	file, err := os.OpenFile(list, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
+	_, err = file.WriteString(pattern + "\t" + packageDir + "\n")
+	if err := errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // OwnPostgres starts a server for this test alone, which may crash it or
 // change its settings. That takes a few seconds.
 func OwnPostgres(t testing.TB) *Postgres {
 	t.Helper()
+	noteTest(t)
 	Setting(t, "PG_ADMIN_URL")
 	// Not t.TempDir: the server's own user must be able to reach the folder.
 	dir, err := os.MkdirTemp("/tmp", "dbremote-postgres.")
@@ -56,7 +80,7 @@ func OwnPostgres(t testing.TB) *Postgres {
 			t.Error(err)
 		}
 	})
-	control(t, "start", dir, "postgres")
+	control(t, "start", dir, cmp.Or(os.Getenv("LINKS_PG_SERVER"), "postgres"))
 	env, err := os.ReadFile(filepath.Join(dir, "env"))
 	if err != nil {
 		t.Fatal(err)
