@@ -23,6 +23,8 @@ type Lineage struct {
 	OwnCollation bool `json:"own_collation,omitempty"`
 	// MustBeExcluded is set for an unfit table that ALL TABLES may not pass by until a person has said so.
 	MustBeExcluded bool `json:"must_be_excluded,omitempty"`
+	// Risk says why a table that is fit may not stay so. At init it must be excluded, and can then be published by name.
+	Risk string `json:"risk,omitempty"`
 }
 
 // Provenance is what the site has found out about where a table's rows come from. It never leaves the site.

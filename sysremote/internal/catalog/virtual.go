@@ -24,6 +24,9 @@ func (p *Publication) Unkept(t *Table) bool {
 	return t.MustBeExcluded && !t.Inherited && t.Unfit != "" && t.Unfit != Gone && p.covers(t)
 }
 
+// Risks reports whether p's ALL TABLES takes in a table that has a [Lineage.Risk].
+func (p *Publication) Risks(t *Table) bool { return t.Risk != "" && t.Unfit == "" && p.covers(t) }
+
 // CopiedOnly returns the virtual tables that an earlier release copied to remotes without replicating them.
 // They stay part of a whole share until a person decides, since a remote would otherwise drop their triggers.
 func CopiedOnly(c *Catalog) (tables []*Table) {

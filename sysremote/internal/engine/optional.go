@@ -71,6 +71,13 @@ type ControlHider interface {
 	HideControlTables() error
 }
 
+// A KeyHolder is a [DB] whose control tables other tools may copy, so that secrets are stored there encrypted.
+type KeyHolder interface {
+	// WrappingKey returns 32 bytes that are kept outside all tables, and in every backup. If there are none yet it
+	// returns nil, or with create makes them in the present transaction.
+	WrappingKey(create bool) ([]byte, error)
+}
+
 // A Suspender is a Capture that is in the way of some changes to the schema.
 type Suspender interface {
 	// Suspend captures nothing until the next Install. Check still knows renamed tables and

@@ -87,14 +87,14 @@ func refuseUnkept(database string, c *catalog.Catalog) error {
 	var reasons, flags []string
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 	for _, t := range c.Tables {
-		if !slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return p.Unkept(t) }) {
+		if !slices.ContainsFunc(c.Publications, func(p *catalog.Publication) bool { return p.Unkept(t) || p.Risks(t) }) {
 			continue
 		}
 		pattern := literal.Replace(t.Name)
 		if strings.ContainsFunc(pattern, func(r rune) bool { return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 			pattern = "'" + strings.ReplaceAll(pattern, "'", `'\''`) + "'"
 		}
-		reasons = append(reasons, fmt.Sprintf("table %s cannot be replicated: %s", t.Name, t.Unfit))
+		reasons = append(reasons, fmt.Sprintf("table %s cannot be replicated: %s", t.Name, cmp.Or(t.Unfit, t.Risk)))
 		flags = append(flags, "--exclude "+pattern)
 	}
 	if reasons == nil {

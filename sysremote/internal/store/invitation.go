@@ -32,15 +32,20 @@ func (s Invitations) Get(peer string) (*Invitation, error) {
 	if row == nil {
 		return nil, err
 	}
+	secret, err := (&wrapper{db: s.db}).unwrap(row[1])
 	return &Invitation{
-		Loaded: offsets.Offset(row[0].Int()), Secret: []byte(row[1].Bytes()), Accepted: row[2].Int() != 0, Refused: row[3].Int(),
+		Loaded: offsets.Offset(row[0].Int()), Secret: secret, Accepted: row[2].Int() != 0, Refused: row[3].Int(),
 	}, err
 }
 
 // Set adds or replaces a peer's invitation.
 func (s Invitations) Set(peer string, i *Invitation) error {
+	secret, err := s.wrap(i.Secret)
+	if err != nil {
+		return err
+	}
 	return s.put(invitationTable,
-		change.Row{change.String(peer), change.Int(i.Loaded), change.Bytes(i.Secret), change.Bool(i.Accepted), change.Int(i.Refused)})
+		change.Row{change.String(peer), change.Int(i.Loaded), secret, change.Bool(i.Accepted), change.Int(i.Refused)})
 }
 
 // Peers returns the peers that are known through an invitation.

@@ -21,12 +21,16 @@ func (s PeerKeys) Get(peer string) (*message.Key, error) {
 	if row == nil {
 		return nil, err
 	}
-	return readKey(row[0]), err
+	return readKey(&wrapper{db: s.db}, row[0])
 }
 
 // Add stores the key of a peer that has none.
 func (s PeerKeys) Add(peer string, key message.Key) error {
-	return s.exec("INSERT INTO sysremotekey VALUES(?, ?, 0)", change.String(peer), change.Bytes(key[:]))
+	wrapped, err := s.wrap(key[:])
+	if err != nil {
+		return err
+	}
+	return s.exec("INSERT INTO sysremotekey VALUES(?, ?, 0)", change.String(peer), wrapped)
 }
 
 // Pending reports whether a remote's extraction or invitation was left unfinished, so that it may never have got its key.
@@ -42,16 +46,27 @@ func (s PeerKeys) SetPending(peer string, pending bool) error {
 
 // Replace stores another key for a peer that has one.
 func (s PeerKeys) Replace(peer string, key message.Key) error {
-	return s.exec("UPDATE sysremotekey SET secret = ? WHERE user_name = ?", change.Bytes(key[:]), change.String(peer))
+	return s.setSecret(keyTable.Name, peer, key[:])
 }
 
 // All returns each peer's key.
 func (s PeerKeys) All() (map[string]*message.Key, error) {
-	return byName(s.conn, readKey, "SELECT user_name, secret FROM sysremotekey")
+	stored, err := byName(s.conn, change.Value.Bytes, "SELECT user_name, secret FROM sysremotekey")
+	keys, w := map[string]*message.Key{}, &wrapper{db: s.db}
+	for peer, secret := range stored {
+		if keys[peer], err = readKey(w, change.String(secret)); err != nil {
+			return nil, err
+		}
+	}
+	return keys, err
 }
 
-func readKey(v change.Value) *message.Key {
+func readKey(w *wrapper, stored change.Value) (*message.Key, error) {
+	secret, err := w.unwrap(stored)
+	if err != nil {
+		return nil, err
+	}
 	key := new(message.Key)
-	copy(key[:], v.Bytes())
-	return key
+	copy(key[:], secret)
+	return key, nil
 }

@@ -109,6 +109,9 @@ func (s *Store) Upgrade() error {
 			return err
 		}
 	}
+	if err := s.wrapStored(); err != nil {
+		return err
+	}
 	return s.exec("UPDATE sysremotesite SET format = ?, revision = revision + 1, fingerprint = ''", change.Int(Format))
 }
 

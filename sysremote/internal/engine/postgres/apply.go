@@ -180,7 +180,7 @@ func (w bulkWriter) updateOrDelete(g *columnGroup) error {
 	if len(g.columns) > 0 {
 		sql = "UPDATE " + w.info.only + " t SET (" + w.info.list("", g.columns) + ") = ROW(" + commas(given[len(key):]) + ") FROM "
 	}
-	sql += arrays.from() + " WHERE (" + w.info.list("t.", key) + ") = (" + commas(given[:len(key)]) + ")"
+	sql += arrays.from() + " WHERE " + w.info.hasValues(key, given[:len(key)])
 	results, err := w.db.main.run(statement{sql: sql, args: arrays.args(), formats: allBinary})
 	if err == nil && len(g.columns) > 0 && results[0].CommandTag.RowsAffected() != int64(len(g.netChanges)) {
 		return errRowMissing

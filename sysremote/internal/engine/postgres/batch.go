@@ -31,7 +31,7 @@ func (r *rows) findAll(s *tableInfo, keys []change.Row) ([]change.Row, error) {
 			return nil, err
 		}
 	}
-	on := "(" + s.list("t.", s.table.Key) + ") = (" + commas(arrays.values()) + ")"
+	on := s.hasValues(s.table.Key, arrays.values())
 	sql := "SELECT " + s.all() + ", u.n FROM " + arrays.from() + " JOIN " + s.only + " t ON " + on
 	result, err := r.db.tx.reader().runInSavepoint(statement{sql: sql, args: arrays.args(), formats: allBinary})
 	if err != nil {

@@ -14,6 +14,8 @@ import (
 type capture struct {
 	db     *database
 	tables []*catalog.Table
+	// triedFailover is set by allowFailover.
+	triedFailover bool
 	captureTx
 }
 
@@ -129,7 +131,7 @@ func (c *capture) Clear() error {
 	if s.logged, err = c.db.tx.currentSnapshot(); err != nil {
 		return err
 	}
-	statements := []statement{sqlOf("UPDATE "+stateTable+" SET logged = $1", s.logged)}
+	statements := []statement{s.store(max(c.reached, c.read))}
 	for name := range c.missed {
 		statements = append(statements, sqlOf("UPDATE "+installedTable+" SET signature = '' WHERE name = $1", name))
 	}
@@ -141,9 +143,7 @@ func (c *capture) Clear() error {
 // closeStream gives up a stream that was not read to its end.
 func (c *capture) closeStream() {
 	if c.stream != nil {
-		_ = c.db.side.conn.PgConn().Conn().Close()
-		_, _ = c.stream.rows.Close()
-		c.db.side.close()
+		c.stream.reader.abandon()
 		c.stream = nil
 	}
 }

@@ -48,14 +48,21 @@ func (c *control) CreateControl(table engine.ControlTable) error {
 	} else if err := c.createSchema(); err != nil {
 		return err
 	}
-	if there, err := c.HasControl(name); there || err != nil {
+	// Another tool's publication FOR ALL TABLES has ours too, and the server then wants to know each row that changes.
+	identity := ""
+	if len(table.Key) == 0 && !table.Temporary {
+		identity = "; ALTER TABLE " + full + " REPLICA IDENTITY FULL"
+	}
+	if there, err := c.HasControl(name); err != nil || there && identity == "" {
 		return err
+	} else if there {
+		return c.db.main.exec(identity)
 	}
 	parts := mapped(table.Columns, func(c engine.ControlColumn) string { return quote(c.Name) + " " + controlTypes[c.Kind] })
 	if len(table.Key) > 0 {
 		parts = append(parts, "PRIMARY KEY ("+commas(mapped(table.Key, quote))+")")
 	}
-	script := "CREATE TABLE " + full + " (" + commas(parts) + ")"
+	script := "CREATE TABLE " + full + " (" + commas(parts) + ")" + identity
 	if len(table.Index) > 0 {
 		script += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", quote(name+"_index"), full, commas(mapped(table.Index, quote)))
 	}
@@ -70,7 +77,7 @@ func (c *control) CreateControl(table engine.ControlTable) error {
 	return c.keepPrivate("TABLE", full)
 }
 
-// keepPrivate takes back what default privileges gave away of a new TABLE or SCHEMA: ours hold keys.
+// keepPrivate takes back what default privileges gave away of a new TABLE, SEQUENCE or SCHEMA: ours hold keys.
 func (c *control) keepPrivate(kind, name string) error {
 	query := "SELECT relacl, relowner FROM pg_class WHERE oid = $1::text::regclass"
 	if kind == "SCHEMA" {

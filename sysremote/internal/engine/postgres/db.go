@@ -70,6 +70,7 @@ func (*database) Facts() engine.Facts {
 var (
 	_ engine.Batcher   = (*database)(nil)
 	_ engine.Forker    = (*database)(nil)
+	_ engine.KeyHolder = (*database)(nil)
 	_ engine.Respeller = (*rows)(nil)
 )
 

@@ -122,8 +122,8 @@ func (f tableSetup) doubt(s *captureState, installed string) string {
 	switch {
 	case !s.intact:
 		return "the replication slot or the publication " + ourName + " was dropped or invalidated"
-	case !f.published || !f.unfiltered:
-		return "the publication " + ourName + " no longer has all of it"
+	case !f.coveredBy(func(p physicalTable) bool { return p.published && !p.filtered }):
+		return "the publication " + ourName + " does not have all of it"
 	case slices.ContainsFunc(f.parts, func(p physicalTable) bool { return !p.fullIdentity }):
 		return "it or a partition of it lacks REPLICA IDENTITY FULL"
 	case !recorded:

@@ -72,6 +72,9 @@ func (in installer) install(tables []*catalog.Table) error {
 	if err := in.repair(setups); err != nil {
 		return err
 	}
+	if err := in.createReleaseTrigger(); err != nil {
+		return err
+	}
 	if in.db.tx.initializing {
 		// Only now is every table locked, so that no write can fall between snapshot and publication.
 		if err := in.db.capture.adoptTempSlot(); err != nil {
@@ -119,7 +122,8 @@ func (in installer) sharedRepairs(setups []tableSetup, locks tableLocks) (script
 			WHERE tgname = $2 AND pg_has_role(relowner, 'USAGE')
 		UNION ALL SELECT 'options', (`+optionsSQL+`), 0 FROM pg_publication p WHERE pubname = $1
 			AND NOT (pubinsert AND pubupdate AND pubdelete AND pubviaroot AND coalesce(to_jsonb(p)->>'pubgencols' = 's', true))
-		UNION ALL SELECT 'function', '', 0 WHERE to_regprocedure($3) IS NULL`, ourName, truncateTrigger, truncateFunction)
+		UNION ALL SELECT 'function', '', 0 WHERE NOT EXISTS (SELECT FROM pg_proc WHERE oid = to_regprocedure($3)
+			AND (prosrc = $4 OR NOT pg_has_role(proowner, 'USAGE')))`, ourName, truncateTrigger, truncateFunction, truncateBody)
 	wanted, first := map[string]bool{}, in.db.capture.published == nil
 	for _, f := range setups {
 		for _, p := range f.parts {
@@ -153,9 +157,10 @@ func (in installer) sharedRepairs(setups []tableSetup, locks tableLocks) (script
 // since the snapshot. Such a write would be neither in the rows that we read nor in the log.
 func (in installer) requireUnwritten(setups []tableSetup, locks tableLocks) error {
 	tx, uncovered := &in.db.tx, map[string]string{}
+	wasPublished := func(p physicalTable) bool { return in.db.capture.published[p.id] }
 	for _, f := range setups {
 		name := ddl.QuotedName(f.table)
-		if tx.locked[name] == 0 && (!in.db.capture.published[f.parts[0].id] || f.lacksOldRows()) {
+		if tx.locked[name] == 0 && (!f.coveredBy(wasPublished) || f.lacksOldRows()) {
 			uncovered[f.parts[0].id] = name
 		}
 	}
@@ -214,3 +219,11 @@ func rememberIdentitySQL(id string) string {
 // identityTable holds the replica identity that each table had before it was made FULL.
 // A regclass follows its table through a rename, and through a dump and restore.
 const identityTable = ourName + "." + ourName + "identity"
+
+const (
+	// formerIndexSQL joins to a row of identityTable, about the table c, the index x that was its identity, if that can still be one.
+	formerIndexSQL = `LEFT JOIN pg_class x ON x.relname = index_name AND x.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = c.oid
+		AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND NOT attnotnull))`
+	formerIdentitySQL = `CASE WHEN identity = 'n' THEN 'NOTHING' ELSE coalesce('USING INDEX ' || quote_ident(x.relname), 'DEFAULT') END`
+)

@@ -13,10 +13,18 @@ func (db *database) describeWithLineages() ([]*catalog.Table, []uint32, error) {
 		return nil, nil, err
 	}
 	lineages, err := schema.Lineages()
-	for i, t := range tables {
-		t.Lineage = lineages[oids[i]]
+	if err != nil {
+		return nil, nil, err
 	}
-	return tables, oids, err
+	for i, t := range tables {
+		lineage := lineages[oids[i]]
+		lineage.MustBeExcluded = t.MustBeExcluded
+		t.Lineage = lineage
+	}
+	if err := db.markRefused(tables, oids); err != nil {
+		return nil, nil, err
+	}
+	return tables, oids, db.markLargeObjects(tables)
 }
 
 // Mark has nothing to do, since every table has an oid.

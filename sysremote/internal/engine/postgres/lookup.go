@@ -36,7 +36,7 @@ func (all *lookups) has(s *tableInfo) bool {
 }
 
 // lookUp returns the start of a condition that narrows the search for the rows whose terms have the given values, or "".
-func (all *lookups) lookUp(main *session, s *tableInfo, terms []string, given string) (string, error) {
+func (all *lookups) lookUp(main *session, s *tableInfo, by comparison, terms, given []string) (string, error) {
 	list := commas(terms)
 	if all.tables == nil {
 		all.tables = map[string]map[string]*lookup{}
@@ -66,7 +66,7 @@ func (all *lookups) lookUp(main *session, s *tableInfo, terms []string, given st
 			return "", err
 		}
 	}
-	return "t.ctid = ANY (ARRAY(SELECT place FROM " + l.name + " WHERE (" + commas(columns) + ") = (" + given + "))) AND ", nil
+	return "t.ctid = ANY (ARRAY(SELECT place FROM " + l.name + " WHERE " + by.equal(columns, given) + ")) AND ", nil
 }
 
 // addRow adds a row that has just been written to its table's lookups.

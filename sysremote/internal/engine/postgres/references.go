@@ -20,7 +20,8 @@ type reference struct {
 	typed   layout
 	targets []int
 	// terms are the child's columns, with the types and collations in which the server compares them with the parent's.
-	terms []string
+	terms      []string
+	comparison comparison
 	// indexed is set if an index of the child's serves a search by terms.
 	indexed bool
 }
@@ -71,9 +72,10 @@ func (ref *reference) findParent(db *database) (err error) {
 	return err
 }
 
-// compare sets terms and indexed.
+// compare sets terms, comparison and indexed.
 func (ref *reference) compare(db *database, child *tableInfo) error {
 	var plain []string
+	ref.comparison = cmp.Or(ref.parent, child).comparison(ref.targets)
 	for i, at := range ref.key.Columns {
 		term, to := "t."+child.names[at], ref.targets[i]
 		if wanted, own := ref.typed.codecs[to].Cast(), child.codecs[at].Cast(); wanted != own && slices.Contains(stringTypes, wanted) &&
@@ -110,13 +112,13 @@ func (ref *reference) compare(db *database, child *tableInfo) error {
 }
 
 // given adds the key's values to a statement.
-func (ref *reference) given(values change.Row) (d params, list string) {
+func (ref *reference) given(values change.Row) (d params, given []string) {
 	d.layout = ref.typed
-	given := make([]string, len(values))
+	given = make([]string, len(values))
 	for i, v := range values {
 		given[i] = d.value(ref.targets[i], v)
 	}
-	return d, commas(given)
+	return d, given
 }
 
 func (r *rows) Referred(key catalog.ForeignKey, values change.Row) (change.Row, error) {
@@ -126,7 +128,7 @@ func (r *rows) Referred(key catalog.ForeignKey, values change.Row) (change.Row, 
 	}
 	p := ref.parent
 	d, given := ref.given(values)
-	found, err := d.read(r.db.tx.reader(), "SELECT "+p.all()+" FROM "+p.only+" t WHERE ("+p.list("t.", ref.targets)+") = ("+given+") LIMIT 1")
+	found, err := d.read(r.db.tx.reader(), "SELECT "+p.all()+" FROM "+p.only+" t WHERE "+p.hasValues(ref.targets, given)+" LIMIT 1")
 	if len(found) == 0 {
 		return nil, ignoreConstraintError(err)
 	}
@@ -141,11 +143,11 @@ func (r *rows) Referring(key catalog.ForeignKey, values change.Row, each func(ch
 	d, given := ref.given(values)
 	var narrowed string
 	if !ref.indexed && r.db.tx.writing {
-		if narrowed, err = r.db.tx.lookups.lookUp(r.db.main, s, ref.terms, given); err != nil {
+		if narrowed, err = r.db.tx.lookups.lookUp(r.db.main, s, ref.comparison, ref.terms, given); err != nil {
 			return err
 		}
 	}
-	where := " WHERE " + narrowed + "(" + commas(ref.terms) + ") = (" + given + ")"
+	where := " WHERE " + narrowed + ref.comparison.equal(ref.terms, given)
 	// Most rows have few children, which one round trip fetches. Outside the WITH, the limit does not tempt the planner to scan.
 	const few = "WITH children AS MATERIALIZED (SELECT %s FROM %s t%s) SELECT * FROM children LIMIT %d"
 	found, err := d.read(r.db.tx.reader(), fmt.Sprintf(few, s.all(), s.only, where, firstFetch+1))

@@ -1,6 +1,8 @@
 package postgres
 
 import (
+	"slices"
+
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -31,6 +33,16 @@ func (c *capture) capturedByOID() (map[uint32]*capturedTable, error) {
 	return tables, err
 }
 
+func partitionsOf(tables map[uint32]*capturedTable) map[string]*capturedTable {
+	partitions := map[string]*capturedTable{}
+	for _, t := range tables {
+		for _, id := range t.parts[min(1, len(t.parts)):] {
+			partitions[id] = t
+		}
+	}
+	return partitions
+}
+
 // A relation lays rows of the log out as the catalog has the table.
 type relation struct {
 	*capturedTable
@@ -40,8 +52,19 @@ type relation struct {
 }
 
 func (t *capturedTable) relate(logged []attribute) *relation {
-	r := &relation{capturedTable: t, codecs: codecsOf(t.Table)}
 	places, sure := t.locateColumns(logged)
+	return t.relateAt(logged, places, sure)
+}
+
+// relatePartition goes by names, since a partition may have the columns in another order. That takes a table which is as it was.
+func (t *capturedTable) relatePartition(logged []attribute) *relation {
+	places := mapped(t.was.Columns, func(a attribute) int { return named(logged, a.Name) })
+	shifted, _, _ := t.changes()
+	return t.relateAt(logged, places, !shifted && !slices.Contains(places, -1))
+}
+
+func (t *capturedTable) relateAt(logged []attribute, places []int, sure bool) *relation {
+	r := &relation{capturedTable: t, codecs: codecsOf(t.Table)}
 	if !sure {
 		return r
 	}

@@ -3,7 +3,6 @@ package postgres
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -55,8 +54,7 @@ func ignoreConstraintError(err error) error {
 // where returns the condition that is true of the rows with an identity.
 func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, error) {
 	if s.byKey(identity) {
-		terms := mapped(s.table.Key, func(i int) string { return "t." + s.names[i] + " = " + d.value(i, identity[i]) })
-		return strings.Join(terms, " AND "), nil
+		return s.hasValues(s.table.Key, mapped(s.table.Key, func(i int) string { return d.value(i, identity[i]) })), nil
 	}
 	// Whole values are compared as text, which is exact, and works for json and others that have no =.
 	columns := present(identity)
@@ -66,7 +64,7 @@ func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, erro
 	if !r.db.tx.writing {
 		return equal, nil
 	}
-	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, []string{hashSQL(stored)}, hashSQL(given))
+	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, comparison{"="}, []string{hashSQL(stored)}, []string{hashSQL(given)})
 	return narrowed + equal, err
 }
 
@@ -148,24 +146,20 @@ func (r *rows) scan(where string, args [][]byte, each func(change.Row) error) er
 }
 
 func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error) {
-	s, err := r.info()
+	s, ref, err := r.reference(key)
 	if err != nil {
 		return 0, err
 	}
-	parent := ddl.QuotedName(&catalog.Table{Name: key.Table})
 	st := statement{sql: "SELECT count(*) FROM " + s.only + " t WHERE ROW(" + s.list("t.", key.Columns) + ") IS NOT NULL"}
-	if there, err := r.db.main.value("SELECT to_regclass($1)", parent); err != nil {
-		return 0, err
-	} else if there != "" {
-		references := mapped(key.References, func(name string) string { return "p." + quote(name) })
-		st.sql += " AND NOT EXISTS (SELECT FROM " + parent + " p WHERE (" + commas(references) + ") = (" + s.list("t.", key.Columns) + "))"
+	if p := ref.parent; p != nil {
+		st.sql += " AND NOT EXISTS (SELECT FROM " + p.only + " p WHERE " + ref.comparison.equal(p.terms("p.", ref.targets), ref.terms) + ")"
 	}
 	if among != nil {
 		wanted := s.newArrays(key.Columns)
 		for _, values := range among {
 			_ = wanted.add(values) // No row has a value that does not fit.
 		}
-		st.sql += " AND (" + s.list("t.", key.Columns) + ") IN (SELECT " + commas(wanted.values()) + " FROM " + wanted.from() + ")"
+		st.sql += " AND EXISTS (SELECT FROM " + wanted.from() + " WHERE " + s.hasValues(key.Columns, wanted.values()) + ")"
 		st.args, st.formats = wanted.args(), allBinary
 	}
 	result, err := r.db.tx.reader().runInSavepoint(st)

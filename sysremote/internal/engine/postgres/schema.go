@@ -49,7 +49,11 @@ func (s schema) Fingerprint() (string, error) {
 		return "", s.db.server.explain(err)
 	}
 	health, err := s.db.capture.health()
-	return fingerprint + " " + health, err
+	if err != nil {
+		return "", err
+	}
+	largeObjects, err := s.db.capture.largeObjectsInDoubt()
+	return fingerprint + " " + health + largeObjects, err
 }
 
 func (s schema) Describe() ([]*catalog.Table, error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/engine"
@@ -22,6 +23,8 @@ type server struct {
 	name        string
 	config      *pgx.ConnConfig
 	busyTimeout time.Duration
+	// ownSessions is set once a pooler in between is known to give each connection a session of its own.
+	ownSessions atomic.Bool
 }
 
 // Name returns a URL without its secrets and settings.
@@ -52,7 +55,7 @@ func parse(address string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, &engine.AddressError{Reason: unreadable + ", or names a setting or a certificate file that cannot be used: " + form}
 	}
-	return config, nil
+	return parseAsLibpq(address, config)
 }
 
 func configure(c *pgx.ConnConfig, o engine.Options) {
@@ -82,7 +85,7 @@ func (sv *server) settingsSQL() string {
 	pairs := mapped(slices.Sorted(maps.Keys(settings)), func(name string) string { return "('" + name + "', '" + settings[name] + "')" })
 	// The agent confirms what it has committed, so a commit must be on the disk.
 	return "SELECT set_config(name, value, false) FROM (VALUES " + commas(pairs) +
-		") wanted(name, value) WHERE current_setting(name, true) IS NOT NULL; " +
+		") wanted(name, value) WHERE current_setting(name, true) IS NOT NULL; SET " + releasingSetting + " = on; " +
 		"SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'"
 }
 

@@ -49,7 +49,7 @@ func (s *session) open() error {
 		return s.server.explain(err)
 	}
 	s.conn, s.prepared, s.stale = conn, map[string]*pgconn.StatementDescription{}, false
-	if err = s.checkEncoding(); err == nil {
+	if err = cmp.Or(s.checkEncoding(), s.server.refuseSharedSessions(conn.PgConn())); err == nil {
 		err = s.exec(s.server.settingsSQL())
 	}
 	if err != nil {

@@ -19,6 +19,9 @@ type captureState struct {
 	logged string
 	// drained is set if the slot is at the end of the server's log.
 	drained bool
+	// confirmed is where the slot is. If hasCopies is set, it may not pass limit.
+	confirmed, limit pglogrepl.LSN
+	hasCopies        bool
 }
 
 const (
@@ -37,7 +40,7 @@ func (c *capture) load() (*captureState, error) {
 		return c.state, err
 	}
 	rows, err := c.db.main.query(`SELECT c.slot, c.secret, c.logged, s.wal_status <> 'lost' AND p.oid = c.publication,
-			s.confirmed_flush_lsn >= pg_current_wal_insert_lsn()
+			s.confirmed_flush_lsn >= pg_current_wal_insert_lsn(), s.confirmed_flush_lsn, `+hasCopiesSQL+`, to_jsonb(s)->>'synced' = 'true'
 		FROM `+stateTable+` c LEFT JOIN pg_publication p ON p.pubname = $1
 		LEFT JOIN pg_replication_slots s ON s.slot_name = c.slot AND s.database = current_database()`, ourName)
 	if err != nil {
@@ -45,7 +48,12 @@ func (c *capture) load() (*captureState, error) {
 	}
 	c.state = &captureState{exists: true}
 	for _, r := range rows {
-		c.state = &captureState{exists: true, slot: r[0], secret: r[1], logged: r[2], intact: r[3] == sqlTrue, drained: r[4] == sqlTrue}
+		logged, limit, _ := strings.Cut(r[2], " ")
+		s := &captureState{exists: true, slot: r[0], secret: r[1], logged: logged, drained: r[4] == sqlTrue, hasCopies: r[6] == sqlTrue}
+		s.confirmed, _ = pglogrepl.ParseLSN(r[5]) // One that is missing counts as 0.
+		s.limit, _ = pglogrepl.ParseLSN(limit)
+		s.intact = r[3] == sqlTrue && (r[7] != sqlTrue || s.confirmed <= s.limit)
+		c.state = s
 	}
 	return c.state, nil
 }
@@ -65,6 +73,9 @@ type tempSlot struct {
 func (c *capture) begin() (founding bool, err error) {
 	c.forget()
 	s, err := c.load()
+	if err == nil && s.exists {
+		err = c.releaseRefused()
+	}
 	if err != nil || s.intact {
 		return false, err
 	}
@@ -72,7 +83,7 @@ func (c *capture) begin() (founding bool, err error) {
 		return false, err
 	}
 	s.secret = cmp.Or(s.secret, ourName+" "+rand.Text())
-	c.tempSlot = &tempSlot{name: slotName()}
+	c.tempSlot, c.triedFailover = &tempSlot{name: slotName()}, false
 	if err := c.publish(!s.exists); err != nil {
 		return false, err
 	}
@@ -147,7 +158,10 @@ func (c *capture) end(committed bool) {
 		c.dropUnusedSlots(committed)
 	}
 	if committed && c.reached != 0 && !c.db.options.ReadOnly {
-		_ = c.advanceSlot(c.reached)
+		_ = c.advanceSlot(c.state.permitted(c.reached))
+	}
+	if committed && c.db.tx.writing && !c.db.tx.forked && c.state != nil && c.state.intact && !c.db.main.inTransaction() {
+		c.allowFailover(c.state.slot)
 	}
 	c.forget()
 }

@@ -1,26 +1,26 @@
 package postgres
 
 import (
-	"context"
 	"slices"
 	"strconv"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A stream is one read of the slot, which does not advance it. The server keeps the result, and we hold one change at a time.
+// A stream is one read of the slot, which does not advance it. We hold one change at a time.
 type stream struct {
 	db          *database
-	rows        *pgconn.ResultReader
+	reader      *slotReader
 	secret      string
 	logged, now snapshot
 	// tables are the captured ones, and relations their columns as the log has them at this point.
 	tables    map[uint32]*capturedTable
 	relations map[uint32]*relation
+	// partitions gives the tables of those that may be published by themselves.
+	partitions map[string]*capturedTable
 	// reached is where the first transaction that is left for a later read commits, or else the end.
 	reached pglogrepl.LSN
 
@@ -61,13 +61,11 @@ func (c *capture) peek() (*stream, error) {
 	if s.tables, err = c.capturedByOID(); err != nil {
 		return nil, err
 	}
+	s.partitions = partitionsOf(s.tables)
 	if err := c.db.side.runReconnecting(s.flush); err != nil {
 		return nil, err
 	}
-	s.rows = c.db.side.conn.PgConn().ExecParams(context.Background(),
-		`SELECT data FROM pg_logical_slot_peek_binary_changes(`+lockedSlotSQL+`, $3, NULL, 'proto_version', '1',
-			'publication_names', $4, 'messages', 'true')`,
-		sqlOf("", state.slot, lockKey("slot"), s.reached.String(), ourName).args, nil, nil, allBinary)
+	s.reader = readSlot(c.db.side, state.slot, s.reached)
 	c.stream = s
 	return s, nil
 }
@@ -90,8 +88,11 @@ func (s *stream) flush() error {
 // next goes to the next thing that Read must know of, and reports whether there is one.
 func (s *stream) next() (found bool, err error) {
 	s.change, s.incomplete = change.Change{}, nil
-	for s.rows.NextRow() {
-		data := s.rows.Values()[0]
+	for {
+		data, err := s.reader.next()
+		if data == nil || err != nil {
+			return false, s.db.server.explainLog(err)
+		}
 		kind := pglogrepl.MessageType(data[0])
 		if kind != pglogrepl.MessageTypeRelation && kind != pglogrepl.MessageTypeType {
 			s.described = nil
@@ -110,8 +111,6 @@ func (s *stream) next() (found bool, err error) {
 			return true, nil
 		}
 	}
-	_, err = s.rows.Close()
-	return false, s.db.server.explainLog(err)
 }
 
 func (s *stream) needs(kind pglogrepl.MessageType) bool {
@@ -154,10 +153,14 @@ func (s *stream) describe(m *pglogrepl.RelationMessage) {
 	if root := s.described; root != nil && !s.skipping && !slices.Contains(root.parts, oid) {
 		s.incomplete = root.Table
 	}
-	s.described = s.relate(m.RelationID, mapped(m.Columns, func(c *pglogrepl.RelationMessageColumn) attribute {
+	logged := mapped(m.Columns, func(c *pglogrepl.RelationMessageColumn) attribute {
 		return attribute{Name: c.Name, Type: c.DataType, Modifier: c.TypeModifier}
-	}))
+	})
+	s.described = s.relate(m.RelationID, logged)
 	s.relations[m.RelationID] = s.described
+	if t := s.partitions[oid]; t != nil && s.described == nil {
+		s.relations[m.RelationID] = t.relatePartition(logged)
+	}
 }
 
 // relate returns how to read a table's rows from the log, or nil for a table that is not captured.

@@ -39,6 +39,8 @@ type tableInfo struct {
 	// only names the table without those that inherit from it.
 	only    string
 	uniques []uniqueIndex
+	// equalities are the operators of the columns that a bare = may not compare.
+	equalities map[string]string
 	// replicaTriggers is set if a trigger fires on replicated changes too.
 	replicaTriggers bool
 	// references are the foreign keys that have been searched by.
@@ -65,6 +67,9 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)))`,
 		strconv.FormatUint(uint64(s.OID), 10), truncateTrigger)
 	if err != nil {
+		return nil, err
+	}
+	if s.equalities, err = db.main.equalities(s.OID); err != nil {
 		return nil, err
 	}
 	if s.uniques, err = db.main.uniqueIndexes(s.OID); err != nil {
@@ -110,7 +115,11 @@ func present(row change.Row) (positions []int) {
 
 // list returns the names of some columns, each after a prefix.
 func (l layout) list(prefix string, positions []int) string {
-	return commas(mapped(positions, func(i int) string { return prefix + l.names[i] }))
+	return commas(l.terms(prefix, positions))
+}
+
+func (l layout) terms(prefix string, positions []int) []string {
+	return mapped(positions, func(i int) string { return prefix + l.names[i] })
 }
 
 // all returns every column of the table as t.

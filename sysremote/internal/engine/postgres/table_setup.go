@@ -15,9 +15,10 @@ type tableSetup struct {
 	table *catalog.Table
 	// parts are the table itself and then its partitions. There are none if it is gone.
 	parts []physicalTable
-	// published is set if the publication has it, and unfiltered if that leaves out no row or column.
-	published, unfiltered bool
-	signature             signature
+	// byPartition is set if a new partition would have no replica identity. The server would refuse its updates
+	// if the table were published, so each partition is published by itself, once it has one.
+	byPartition bool
+	signature   signature
 }
 
 // A physicalTable is a table or one of its partitions.
@@ -25,6 +26,9 @@ type physicalTable struct {
 	id, name string
 	// fullIdentity is set if the log has the whole of its old rows, and hasTrigger if it needs no trigger or has ours.
 	fullIdentity, hasTrigger bool
+	// published is set if the publication names it, and filtered if that leaves out rows or columns.
+	published, filtered bool
+	holdsRows           bool
 }
 
 func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
@@ -38,10 +42,12 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 			UNION ALL SELECT place, inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = id
 			JOIN pg_class c ON c.oid = inhrelid AND relispartition)
 		SELECT place - 1, id, format('%I.%I', nspname, relname), relreplident = 'f' OR relkind = 'f',
-			relkind <> 'r' OR g.tgenabled = 'A', r.oid IS NOT NULL, coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NULL,
+			relkind <> 'r' OR g.tgenabled = 'A', r.oid IS NOT NULL, coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NOT NULL,
 			concat_ws(' ', id, relreplident, g.xmin, r.oid, p.xmin, (SELECT i.xmin FROM pg_inherits i WHERE inhrelid = id AND depth > 0)),
 			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
-			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END
+			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END,
+			relkind = 'r', relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid),
+			` + ddl.PartitionStorageSQL + `
 		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'
 		LEFT JOIN pg_publication p ON pubname = '` + ourName + `' LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = p.oid
@@ -55,19 +61,27 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 		place, _ := strconv.Atoi(string(row[0]))
 		f := &setups[place]
 		if len(f.parts) == 0 {
-			f.published, f.unfiltered = is(5), is(6)
+			f.byPartition = is(13)
 		}
-		f.parts = append(f.parts, physicalTable{id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4)})
+		f.parts = append(f.parts, physicalTable{
+			id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4), published: is(5), filtered: is(6), holdsRows: is(12),
+		})
 		s := &f.signature
 		for i, sum := range []*int64{&s.Capture, &s.Columns, &s.Files, &s.Definitions} {
 			*sum = digest(fmt.Sprint(*sum, " ", string(row[7+i])))
 		}
+		s.Storage = digest(fmt.Sprint(s.Storage, " ", string(row[14])))
 		s.Parts, s.Labels = append(s.Parts, string(row[1])), append(s.Labels, strings.Fields(string(row[11]))...)
 	}
 	for i := range setups {
 		slices.Sort(setups[i].signature.Labels)
 	}
 	return setups, nil
+}
+
+// coveredBy reports whether the table is published, or else each of its partitions.
+func (f tableSetup) coveredBy(published func(physicalTable) bool) bool {
+	return published(f.parts[0]) || !slices.ContainsFunc(f.parts, func(p physicalTable) bool { return p.holdsRows && !published(p) })
 }
 
 func (f tableSetup) repairs() (script []string) {
@@ -81,11 +95,14 @@ func (f tableSetup) repairs() (script []string) {
 				"ALTER TABLE ONLY "+p.name+" ENABLE ALWAYS TRIGGER "+truncateTrigger)
 		}
 	}
-	if !f.unfiltered {
-		script = append(script, "ALTER PUBLICATION "+ourName+" DROP TABLE ONLY "+f.parts[0].name)
-	}
-	if !f.unfiltered || !f.published {
-		script = append(script, "ALTER PUBLICATION "+ourName+" ADD TABLE ONLY "+f.parts[0].name)
+	for i, p := range f.parts {
+		wanted := f.byPartition && p.holdsRows || !f.byPartition && i == 0
+		if p.published && (p.filtered || !wanted) {
+			script = append(script, "ALTER PUBLICATION "+ourName+" DROP TABLE ONLY "+p.name)
+		}
+		if wanted && (p.filtered || !p.published) {
+			script = append(script, "ALTER PUBLICATION "+ourName+" ADD TABLE ONLY "+p.name)
+		}
 	}
 	return script
 }

@@ -225,7 +225,8 @@ func (t *transactions) commit(script string) error {
 		return t.db.server.newError(engine.ErrBusy, nil, "the transaction was broken off; nothing is lost, so try again later")
 	}
 	if t.writing {
-		for _, step := range []func() error{t.db.deferred.check, t.db.sequences.advanceAll, t.db.capture.persistSlot} {
+		steps := []func() error{t.db.deferred.check, t.db.sequences.advanceAll, t.db.capture.raiseIdleLimit, t.db.capture.persistSlot}
+		for _, step := range steps {
 			if err := step(); err != nil {
 				return err
 			}

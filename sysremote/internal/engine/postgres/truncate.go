@@ -37,11 +37,17 @@ func truncateSQL() string {
 		}
 	}
 	return `CREATE OR REPLACE FUNCTION ` + truncateFunction + ` RETURNS trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp` + settings + ` AS $$
-DECLARE prefix text := (SELECT secret FROM ` + stateTable + `);
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp` + settings + ` AS $$` + truncateBody + `$$;
+REVOKE ALL ON FUNCTION ` + truncateFunction + ` FROM PUBLIC`
+}
+
+// truncateBody never makes the TRUNCATE fail. If it cannot list the rows, it says so, and the table is compared anew.
+const truncateBody = `
+DECLARE prefix text;
 	root oid := coalesce(pg_partition_root(TG_RELID)::oid, TG_RELID);
 	names text;
 BEGIN
+	prefix := (SELECT secret FROM ` + stateTable + `);
 	PERFORM pg_logical_emit_message(true, prefix, convert_to('` + string(messageTruncate) + `' || json_build_object(
 		'table', root::int8,
 		'columns', (SELECT json_agg(json_build_object('name', attname, 'type', atttypid::int8, 'modifier', atttypmod) ORDER BY attnum)
@@ -52,8 +58,10 @@ BEGIN
 	EXECUTE format('SELECT count(pg_logical_emit_message(true, $1, convert_to(%L || ROW(%s)::text, %L))) FROM ONLY %s t',
 		'` + string(messageTruncatedRow) + `', names, 'UTF8', TG_RELID::regclass) USING prefix;
 	RETURN NULL;
-END $$; REVOKE ALL ON FUNCTION ` + truncateFunction + ` FROM PUBLIC`
-}
+EXCEPTION WHEN OTHERS THEN
+	PERFORM pg_logical_emit_message(true, prefix, '` + string(messageTruncate) + `' || json_build_object('table', root::int8));
+	RETURN NULL;
+END `
 
 func (s *stream) takeMessage(kind byte, content []byte) error {
 	switch {

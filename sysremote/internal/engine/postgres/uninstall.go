@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/engine"
@@ -84,18 +85,13 @@ func (un uninstaller) plan() (u uninstallPlan, err error) {
 		return u, err
 	}
 	// Each row has a table, the identity to give it back, and a publication that would then refuse its updates.
-	identities, err := un.db.main.query(`SELECT relation,
-			CASE WHEN identity = 'n' THEN 'NOTHING' ELSE coalesce('USING INDEX ' || quote_ident(x.relname), 'DEFAULT') END,
+	identities, err := un.db.main.query(`SELECT relation, `+formerIdentitySQL+`,
 			CASE WHEN identity = 'n'
 				OR x.oid IS NULL AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
 			THEN (SELECT min(p.pubname::text) FROM pg_publication p, pg_get_publication_tables(p.pubname::text) t
 				WHERE p.pubname <> $1 AND (pubupdate OR pubdelete)
 				AND (t.relid = c.oid OR t.relid IN (SELECT relid FROM pg_partition_ancestors(c.oid)))) END
-		FROM `+identityTable+` JOIN pg_class c ON c.oid = relation AND relreplident = 'f'
-		LEFT JOIN pg_class x ON x.relname = index_name AND x.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = c.oid
-			AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL
-			AND NOT EXISTS (SELECT FROM pg_attribute
-				WHERE attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND NOT attnotnull))`, ourName)
+		FROM `+identityTable+` JOIN pg_class c ON c.oid = relation AND relreplident = 'f' `+formerIndexSQL, ourName)
 	for _, row := range identities {
 		if table, publication := row[0], row[2]; publication != "" {
 			u.kept = append(u.kept, fmt.Sprintf("Table %s keeps REPLICA IDENTITY FULL: it is in the publication %s, "+
@@ -116,8 +112,9 @@ func (un uninstaller) remove(u uninstallPlan, leaps []engine.CounterLeap) (kept 
 	}
 	// Nothing is dropped with CASCADE, which would take the application's views along.
 	drops, err := un.db.main.query(`
-			SELECT 'DROP ' || CASE relkind WHEN 'v' THEN 'VIEW ' ELSE 'TABLE ' END || string_agg(oid::regclass::text, ', ')
-			FROM (SELECT * FROM pg_class WHERE relnamespace = to_regnamespace($1) AND relname ~ $2 AND relkind IN ('r', 'v')) c
+			SELECT 'DROP ' || CASE relkind WHEN 'v' THEN 'VIEW ' WHEN 'S' THEN 'SEQUENCE ' ELSE 'TABLE ' END
+				|| string_agg(oid::regclass::text, ', ')
+			FROM (SELECT * FROM pg_class WHERE relnamespace = to_regnamespace($1) AND relname ~ $2 AND relkind IN ('r', 'v', 'S')) c
 			GROUP BY relkind ORDER BY relkind DESC`, ourName, ourTablesPattern)
 	if err != nil {
 		return nil, err
@@ -127,7 +124,7 @@ func (un uninstaller) remove(u uninstallPlan, leaps []engine.CounterLeap) (kept 
 	if err != nil {
 		return nil, err
 	}
-	script := append(u.script, "DROP PUBLICATION IF EXISTS "+ourName) //nolint:gocritic // u is not used again
+	script := slices.Concat(u.script, []string{"DROP PUBLICATION IF EXISTS " + ourName, "DROP EVENT TRIGGER IF EXISTS " + releaseTrigger})
 	for _, row := range append(drops, functions...) {
 		script = append(script, row[0])
 	}

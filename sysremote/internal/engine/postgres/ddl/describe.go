@@ -170,10 +170,6 @@ func (l relationList) unfitReason(r *relation) string {
 		if first, _ := r.column(a.Name); first.Number != a.Number {
 			return fmt.Sprintf("its columns %s and %s differ only in letter case", first.Name, a.Name)
 		}
-		if a.Generated == "v" {
-			return fmt.Sprintf("its column %s is generated but not STORED, and the server would refuse updates while it logs "+
-				"whole rows", a.Name)
-		}
 	}
 	if !slices.ContainsFunc(r.Columns, func(a attribute) bool { return a.Generated == "" }) {
 		return "it has no columns to replicate"

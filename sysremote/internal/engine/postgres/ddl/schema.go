@@ -39,6 +39,10 @@ func (s *Schema) CopyExtras(engine.DB, engine.SchemaDump) error { return nil }
 // isApplicationSchema is true of the namespace n if it is the application's.
 const isApplicationSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'sysremote')`
 
+// PartitionStorageSQL changes when the partition c is made unlogged and logged again, which no published table can be.
+// ALTER TABLE gives it a new TOAST table, which VACUUM FULL and TRUNCATE do not. Without one, they cannot be told apart.
+const PartitionStorageSQL = `CASE WHEN c.relispartition AND c.relkind = 'r' THEN coalesce(nullif(c.reltoastrelid, 0), c.relfilenode) END`
+
 // Fingerprint implements [engine.Schema]. It also covers replica identities, publications and the user's rights.
 // A row of a system catalog gets a new xmin whenever it changes, but one of pg_class does so on TRUNCATE too.
 func (s *Schema) Fingerprint() (string, error) {
@@ -46,7 +50,7 @@ func (s *Schema) Fingerprint() (string, error) {
 		WITH spaces AS (SELECT n.oid, n.nspname FROM pg_namespace n WHERE ` + isApplicationSchema + `),
 		relations AS MATERIALIZED (
 			SELECT c.oid, concat_ws(' ', c.oid, n.nspname, c.relname, c.relpersistence, c.relreplident, c.relispartition,
-				c.relforcerowsecurity,
+				c.relforcerowsecurity, ` + PartitionStorageSQL + `,
 				pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE')) AS state
 			FROM pg_class c JOIN spaces n ON n.oid = c.relnamespace WHERE c.oid >= 16384),
 		states(state) AS (

@@ -101,12 +101,6 @@ func (s *Schema) Caveats(captured []*catalog.Table) ([]string, error) {
 					"writes then is not replicated.", g.Name, t.Name))
 			}
 		}
-		for _, a := range r.Columns {
-			if a.Type == "oid" {
-				caveats = append(caveats, fmt.Sprintf("If the column %s of %s refers to large objects, only their numbers are "+
-					"replicated.", a.Name, t.Name))
-			}
-		}
 	}
 	return caveats, err
 }

@@ -1,0 +1,109 @@
+package postgres
+
+import (
+	"strconv"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+)
+
+// refusedSQL finds the tables whose UPDATE and DELETE the server would refuse if they were captured, each with the reason.
+// Whole old rows do not go with a publication that leaves out a column, and from version 18 generated columns count.
+const refusedSQL = `WITH other AS MATERIALIZED (
+		SELECT oid, pubname, to_jsonb(p)->>'pubgencols' <> 's' AS omits_generated
+		FROM pg_publication p WHERE pubname <> '` + ourName + `' AND (pubupdate OR pubdelete)),
+	omitting AS MATERIALIZED (SELECT pubname FROM other WHERE omits_generated),
+	generated AS (SELECT attrelid, attname, attgenerated FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum
+		WHERE attgenerated <> '' AND ` + logsGeneratedSQL + `)
+	SELECT coalesce(pg_partition_root(id)::oid, id) AS root, min(reason) AS reason FROM (
+		SELECT prrelid, format('the publication %I lists its columns, and the server would then refuse its updates; '
+			'publish it there without a list', pubname)
+		FROM other JOIN pg_publication_rel r ON prpubid = other.oid WHERE to_jsonb(r)->>'prattrs' IS NOT NULL
+		UNION ALL SELECT attrelid, format('its column %I is generated but not STORED, and the server would then refuse its updates; '
+			'make it a STORED one', attname) FROM generated WHERE attgenerated = 'v'
+		UNION ALL SELECT attrelid, format('the publication %I leaves out its generated column %I, and the server would then refuse '
+			'its updates; ALTER PUBLICATION %1$I SET (publish_generated_columns = stored) mends that', pubname, attname)
+		FROM omitting, pg_get_publication_tables(pubname::text) t JOIN generated ON attrelid = t.relid
+	) refused(id, reason) GROUP BY 1`
+
+// releaseSQL gives each table or partition that capture would make unwritable, and the statements that undo its setup.
+const releaseSQL = `SELECT c.oid::regclass::text, concat_ws('; ',
+		CASE WHEN r.oid IS NOT NULL THEN 'ALTER PUBLICATION ` + ourName + ` DROP TABLE ONLY ' || c.oid::regclass END,
+		CASE WHEN relation IS NOT NULL THEN concat('ALTER TABLE ONLY ', c.oid::regclass, ' REPLICA IDENTITY ', ` + formerIdentitySQL + `,
+			'; DELETE FROM ` + identityTable + ` WHERE relation::oid = ', c.oid) END)
+	FROM (` + refusedSQL + `) refused CROSS JOIN LATERAL (SELECT root UNION SELECT relid FROM pg_partition_tree(root)) part(id)
+	JOIN pg_class c ON c.oid = id AND pg_has_role(c.relowner, 'USAGE')
+	LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = (SELECT oid FROM pg_publication WHERE pubname = '` + ourName + `')
+	LEFT JOIN ` + identityTable + ` ON relation = id AND c.relreplident = 'f' ` + formerIndexSQL + `
+	WHERE r.oid IS NOT NULL OR relation IS NOT NULL`
+
+// markRefused makes unfit the tables that cannot be captured without harm to the application.
+func (db *database) markRefused(tables []*catalog.Table, oids []uint32) error {
+	rows, err := db.main.query(refusedSQL)
+	reasons := map[string]string{}
+	for _, row := range rows {
+		reasons[row[0]] = row[1]
+	}
+	for i, t := range tables {
+		refuse(t, reasons[strconv.FormatUint(uint64(oids[i]), 10)])
+	}
+	return err
+}
+
+// refuse keeps a table from being replicated, or passed by without a word, if there is a reason.
+func refuse(t *catalog.Table, reason string) {
+	if reason != "" && t.Unfit == "" {
+		t.Unfit, t.MustBeExcluded = reason, true
+	}
+}
+
+// releaseRefused gives the application back the tables that have become unwritable. It has a transaction
+// of its own, since the one that finds them unfit is rolled back.
+func (c *capture) releaseRefused() error {
+	main := c.db.main
+	rows, err := main.query(releaseSQL)
+	if len(rows) == 0 {
+		return err
+	}
+	locks := tableLocks{}
+	for _, row := range rows {
+		locks.raise(row[0], noReaders)
+	}
+	defer func() { c.db.tx.locked = nil }()
+	return main.withSavepoint(func() error {
+		if err := c.db.locker.lockAll(locks, false); err != nil {
+			return err
+		}
+		return main.exec(strings.Join(mapped(rows, func(row []string) string { return row[1] }), "; "))
+	})
+}
+
+const (
+	releaseTrigger = ourName + "_release"
+	// releasingSetting is on in the agent's sessions and within the trigger, which is then not needed.
+	releasingSetting = ourName + ".releasing"
+	// releaseTriggerSQL releases a table within the very statement that makes it unwritable. What fails there is left to the agent.
+	releaseTriggerSQL = `CREATE OR REPLACE FUNCTION ` + ourName + `.` + releaseTrigger + `() RETURNS event_trigger LANGUAGE plpgsql
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+DECLARE step record;
+BEGIN
+	IF current_setting('` + releasingSetting + `', true) = 'on' THEN RETURN; END IF;
+	PERFORM set_config('` + releasingSetting + `', 'on', true);
+	FOR step IN SELECT script FROM (` + releaseSQL + `) steps(name, script) LOOP EXECUTE step.script; END LOOP;
+	PERFORM set_config('` + releasingSetting + `', '', true);
+EXCEPTION WHEN OTHERS THEN NULL;
+END $$; REVOKE ALL ON FUNCTION ` + ourName + `.` + releaseTrigger + ` FROM PUBLIC;
+CREATE EVENT TRIGGER ` + releaseTrigger + ` ON ddl_command_end WHEN TAG IN ('ALTER TABLE', 'CREATE PUBLICATION', 'ALTER PUBLICATION')
+	EXECUTE FUNCTION ` + ourName + `.` + releaseTrigger + `()`
+)
+
+// createReleaseTrigger does so if the user is a superuser, and nobody else could replace what the function reads.
+func (in installer) createReleaseTrigger() error {
+	wanted, err := in.db.main.value(`SELECT bool_and(rolsuper) AND NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = $1)
+		FROM pg_roles WHERE rolname = current_user OR oid IN (SELECT nspowner FROM pg_namespace WHERE nspname = $2
+			UNION SELECT relowner FROM pg_class WHERE oid = '`+identityTable+`'::regclass)`, releaseTrigger, ourName)
+	if wanted != sqlTrue {
+		return err
+	}
+	return in.db.main.exec(releaseTriggerSQL)
+}
