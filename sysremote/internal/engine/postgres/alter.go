@@ -72,9 +72,9 @@ func (s schema) writeCounters() (map[string]string, error) {
 	return writes, err
 }
 
-// asApplication runs statements with triggers and the planner's usual ways, and then takes back any setting that they have changed.
+// asApplication runs statements with triggers and the database's own settings, and then takes back any setting that they have changed.
 func (s schema) asApplication(statements []string, captured bool) error {
-	enter := "RESET enable_seqscan; RESET plan_cache_mode"
+	enter := "RESET enable_seqscan; RESET plan_cache_mode; RESET TimeZone; RESET lc_monetary"
 	leave := "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL; " + s.db.server.settingsSQL() + "; SET CONSTRAINTS ALL DEFERRED"
 	if s.db.tx.replica {
 		enter, leave = enter+"; SET LOCAL session_replication_role = origin", leave+"; SET LOCAL session_replication_role = replica"

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -81,7 +82,7 @@ func (w bulkWriter) mayCombine(count int) bool {
 	if w.info.DeferrableUniques && (count < minDeferredBatch || len(w.db.tx.hints.clashes) > 0) {
 		return false
 	}
-	return count >= minBatch && !w.info.replicaTriggers && !w.db.tx.lookups.has(w.info)
+	return count >= minBatch && !w.info.replicaTriggers && len(w.info.unjudged) == 0 && !w.db.tx.lookups.has(w.info)
 }
 
 func (w bulkWriter) applyOne(c *change.Change) (made bool, err error) {
@@ -123,8 +124,12 @@ func (g *columnGroups) add(e *netChange) {
 	found.netChanges = append(found.netChanges, e)
 }
 
-// applyAll deletes first and inserts last, the order in which unique values are least likely to clash.
 func (w bulkWriter) applyAll(netChanges []netChange) error {
+	return w.db.main.inLocale(func() error { return w.applyInOrder(netChanges) })
+}
+
+// applyInOrder deletes first and inserts last, the order in which unique values are least likely to clash.
+func (w bulkWriter) applyInOrder(netChanges []netChange) error {
 	var deletes columnGroup
 	var updates, inserts columnGroups
 	for i := range netChanges {
@@ -163,7 +168,7 @@ func (w bulkWriter) updateOrDelete(g *columnGroup) error {
 		return nil
 	}
 	key := w.info.table.Key
-	arrays := w.info.newArrays(slices.Concat(key, g.columns))
+	arrays := w.info.writing.newArrays(slices.Concat(key, g.columns))
 	values := make(change.Row, len(arrays.columns))
 	for _, e := range g.netChanges {
 		for i, column := range arrays.columns {
@@ -192,6 +197,9 @@ func (w bulkWriter) copyIn(g *columnGroup) (err error) {
 	if len(g.columns) == 0 {
 		return errRowMissing // COPY cannot say that, so they go one by one.
 	}
+	if !w.mayCopy(g) {
+		return w.insertAll(g)
+	}
 	var data, text []byte
 	for _, e := range g.netChanges {
 		for _, i := range g.columns {
@@ -212,6 +220,34 @@ func (w bulkWriter) copyIn(g *columnGroup) (err error) {
 		return errRowMissing
 	}
 	return w.db.server.explain(err)
+}
+
+// mayCopy reports whether a group's values read the same in the database's own settings, as COPY can call no function on them.
+func (w bulkWriter) mayCopy(g *columnGroup) bool {
+	for _, i := range w.info.writing.converted {
+		for _, e := range g.netChanges {
+			v := e.values[i]
+			if v.Kind() > change.Null && (w.info.codecs[i].Cast() != "timestamp with time zone" || !strings.HasSuffix(v.Bytes(), "+00:00")) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (w bulkWriter) insertAll(g *columnGroup) error {
+	arrays := w.info.writing.newArrays(g.columns)
+	for _, e := range g.netChanges {
+		if err := arrays.add(mapped(g.columns, func(i int) change.Value { return e.values[i] })); err != nil {
+			return err
+		}
+	}
+	sql := w.info.insert(g.columns) + "SELECT " + commas(arrays.values()) + " FROM " + arrays.from()
+	results, err := w.db.main.run(statement{sql: sql, args: arrays.args(), formats: allBinary})
+	if err == nil && results[0].CommandTag.RowsAffected() != int64(len(g.netChanges)) {
+		return errRowMissing
+	}
+	return err
 }
 
 var escapes = [256]byte{'\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}

@@ -85,7 +85,7 @@ func (s *columnArrays) from() string {
 // values returns the columns of u, each with its type.
 func (s *columnArrays) values() (values []string) {
 	for i, column := range s.columns {
-		values = append(values, fmt.Sprintf("u.c%d::%s", i, s.codecs[column].Cast()))
+		values = append(values, s.typed(column, fmt.Sprintf("u.c%d", i)))
 	}
 	return values
 }

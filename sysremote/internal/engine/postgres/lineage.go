@@ -24,6 +24,9 @@ func (db *database) describeWithLineages() ([]*catalog.Table, []uint32, error) {
 	if err := db.markRefused(tables, oids); err != nil {
 		return nil, nil, err
 	}
+	if err := db.main.markMoney(tables); err != nil {
+		return nil, nil, err
+	}
 	return tables, oids, db.markLargeObjects(tables)
 }
 

@@ -15,6 +15,8 @@ type params struct {
 	err  error
 	// mayBeRefused is set if only the server can tell whether every argument is a value of its type.
 	mayBeRefused bool
+	// inLocale is set if the statement is to run with the database's own settings.
+	inLocale bool
 }
 
 // plainTypes are those for which the server accepts every value that the codec does.
@@ -36,12 +38,20 @@ func (d *params) value(column int, v change.Value) string {
 		}
 		d.mayBeRefused = d.mayBeRefused || !slices.Contains(plainTypes, d.codecs[column].Cast())
 	}
-	return d.text(arg) + "::" + d.codecs[column].Cast()
+	return d.typed(column, d.text(arg))
 }
 
 // stored adds a column's value as the table would keep it: padded, with its scale and its collation.
 func (d *params) stored(column int, v change.Value) string {
 	return declared(d.value(column, v), d.table.Columns[column])
+}
+
+// rowText is the text of a list of values, as it is in our own settings.
+func (d *params) rowText(list string) string {
+	if len(d.converted) > 0 {
+		return "(" + textFunction + "(ROW(" + list + `)) COLLATE "C")`
+	}
+	return rowText(list)
 }
 
 func declared(sql string, c catalog.Column) string {
@@ -56,7 +66,7 @@ func (d *params) run(s *session, sql string) ([][][]byte, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	result, err := s.runInSavepoint(statement{sql: sql, args: d.args})
+	result, err := s.runInSavepoint(statement{sql: sql, args: d.args, inLocale: d.inLocale})
 	if err != nil {
 		return nil, err
 	}

@@ -58,8 +58,8 @@ func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, erro
 	}
 	// Whole values are compared as text, which is exact, and works for json and others that have no =.
 	columns := present(identity)
-	given := rowText(commas(mapped(columns, func(i int) string { return d.stored(i, identity[i]) })))
-	stored := rowText(s.list("t.", columns))
+	given := d.rowText(commas(mapped(columns, func(i int) string { return d.stored(i, identity[i]) })))
+	stored := d.rowText(s.list("t.", columns))
 	equal := stored + " = " + given
 	if !r.db.tx.writing {
 		return equal, nil

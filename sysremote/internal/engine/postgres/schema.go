@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"fmt"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -15,7 +16,7 @@ type schema struct {
 }
 
 func (db *database) Schema() engine.Schema {
-	s := schema{Schema: ddl.New(db.main.conn), db: db}
+	s := schema{Schema: ddl.New(db.main.conn).WithMoney(db.main.locale.moneyDecimals), db: db}
 	s.Lock = func(tables ...string) error {
 		wanted := tableLocks{}
 		for _, table := range tables {
@@ -35,6 +36,9 @@ func (db *database) forgetSchema() {
 
 // beforeSchemaChange must be called before the application's tables are changed other than through Rows.
 func (db *database) beforeSchemaChange() error {
+	if err := db.tx.checkBroken(); err != nil {
+		return err
+	}
 	if err := db.deferred.checkEarly(); err != nil {
 		return err
 	}
@@ -53,7 +57,7 @@ func (s schema) Fingerprint() (string, error) {
 		return "", err
 	}
 	largeObjects, err := s.db.capture.largeObjectsInDoubt()
-	return fingerprint + " " + health + largeObjects, err
+	return fmt.Sprint(fingerprint, " ", health, largeObjects, " ", s.db.main.locale.moneyDecimals), err
 }
 
 func (s schema) Describe() ([]*catalog.Table, error) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -22,6 +23,7 @@ type session struct {
 	// stale is set if the prepared statements may no longer fit the schema.
 	stale  bool
 	serial int
+	locale locale
 }
 
 // A statement's arguments are in text form unless formats says otherwise. Nil is NULL.
@@ -31,6 +33,8 @@ type statement struct {
 	formats []int16
 	// results are the formats asked for, by default text.
 	results []int16
+	// inLocale has runInSavepoint run it with the database's own settings.
+	inLocale bool
 }
 
 func sqlOf(sql string, args ...string) statement {
@@ -50,6 +54,9 @@ func (s *session) open() error {
 	}
 	s.conn, s.prepared, s.stale = conn, map[string]*pgconn.StatementDescription{}, false
 	if err = cmp.Or(s.checkEncoding(), s.server.refuseSharedSessions(conn.PgConn())); err == nil {
+		err = s.readLocale()
+	}
+	if err == nil {
 		err = s.exec(s.server.settingsSQL())
 	}
 	if err != nil {
@@ -172,8 +179,11 @@ const (
 // runInSavepoint runs a statement in one round trip. If it breaks a constraint, the transaction goes on.
 func (s *session) runInSavepoint(st statement) (*pgconn.Result, error) {
 	statements, within := []statement{st}, s.inTransaction()
+	if st.inLocale {
+		statements = s.locale.around(st)
+	}
 	if within {
-		statements = []statement{{sql: savepoint}, st, {sql: release}}
+		statements = slices.Concat([]statement{{sql: savepoint}}, statements, []statement{{sql: release}})
 	}
 	batch, err := s.batch(statements)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -19,6 +18,8 @@ type layout struct {
 	name   string
 	names  []string
 	codecs []values.Codec
+	// converted are the positions of the columns whose text the statement's settings would change.
+	converted []int
 }
 
 func layoutOf(table *catalog.Table) layout {
@@ -36,6 +37,10 @@ func codecsOf(table *catalog.Table) []values.Codec {
 type tableInfo struct {
 	layout
 	ddl.Facts
+	// writing is the layout for statements that write it, which run with the database's own settings.
+	writing layout
+	// unjudged are the foreign keys from and to it that the engine must judge.
+	unjudged []unjudgedKey
 	// only names the table without those that inherit from it.
 	only    string
 	uniques []uniqueIndex
@@ -68,6 +73,14 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 		strconv.FormatUint(uint64(s.OID), 10), truncateTrigger)
 	if err != nil {
 		return nil, err
+	}
+	if s.writing, err = db.main.layoutInLocale(s.layout); err != nil {
+		return nil, err
+	}
+	if s.ForeignKeys && !table.Inherited {
+		if s.unjudged, err = db.main.unjudgedKeys(s.OID); err != nil {
+			return nil, err
+		}
 	}
 	if s.equalities, err = db.main.equalities(s.OID); err != nil {
 		return nil, err
@@ -123,7 +136,13 @@ func (l layout) terms(prefix string, positions []int) []string {
 }
 
 // all returns every column of the table as t.
-func (l layout) all() string { return "t." + strings.Join(l.names, ", t.") }
+func (l layout) all() string {
+	terms := mapped(l.names, func(name string) string { return "t." + name })
+	for _, i := range l.converted {
+		terms[i] = textFunction + "(" + terms[i] + ")"
+	}
+	return commas(terms)
+}
 
 // encode appends a column's value in text form. A value that does not fit is refused.
 func (l layout) encode(dst []byte, column int, v change.Value) ([]byte, error) {

@@ -11,13 +11,15 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
 // A procedure is called within a savepoint, where the server lets it neither commit nor roll back.
 type procedure struct {
 	targets
 	ddl.Routine
-	given layout
+	// calling is given for the call itself, which runs with the database's own settings.
+	given, calling layout
 	// inherited lists, as an array, the ids of the tables that it must not write and of their partitions.
 	inherited string
 }
@@ -29,7 +31,9 @@ func (t targets) Procedures(name string) (found []engine.Procedure, err error) {
 	}
 	for _, r := range routines {
 		if r.Procedure {
-			columns := mapped(r.Parameters, func(p ddl.RoutineParameter) catalog.Column { return catalog.Column{Name: p.Name, Type: p.Type} })
+			columns := mapped(r.Parameters, func(p ddl.RoutineParameter) catalog.Column {
+				return catalog.Column{Name: p.Name, Type: values.InLocale(p.Type, t.db.main.locale.moneyDecimals)}
+			})
 			found = append(found, &procedure{targets: t, Routine: r, given: layoutOf(&catalog.Table{Columns: columns})})
 		}
 	}
@@ -81,6 +85,12 @@ func (p *procedure) Calls(work func(engine.Call) error) error {
 	db.tx.lookups.forget()
 	before, err := p.writeCounters()
 	if err != nil {
+		return err
+	}
+	if p.calling, err = db.main.layoutInLocale(p.given); err != nil {
+		return err
+	}
+	if err := db.tx.createConverters(p.calling); err != nil {
 		return err
 	}
 	if err := p.actAsApplication(); err != nil {
@@ -141,19 +151,19 @@ func (p *procedure) writeCounters() (counts [][]string, err error) {
 }
 
 func (p *procedure) call(arguments change.Row, expected ...int64) (int64, error) {
-	main, d := p.db.main, params{layout: p.given}
+	main, d := p.db.main, params{layout: p.calling}
 	sql := p.statement(&d, arguments)
 	if d.err != nil {
 		return 0, d.err
 	}
-	batch, err := main.batch([]statement{{sql: savepoint}, {sql: sql, args: d.args}})
+	batch, err := main.batch(append([]statement{{sql: savepoint}}, main.locale.around(statement{sql: sql, args: d.args})...))
 	if err != nil {
 		return 0, err
 	}
 	var result int64
 	answers, err := main.send(batch)
 	if err == nil {
-		result, err = procedureResult(answers[1], expected)
+		result, err = procedureResult(answers[len(answers)/2], expected)
 	}
 	switch {
 	case err == nil:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"hash/fnv"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -37,7 +38,11 @@ type transaction struct {
 	sequences map[sequenceName]*ddl.Sequence
 	// unchecked holds the deferrable constraints that were written under, by their indexes' oids.
 	unchecked map[string]*deferredCheck
-	lookups   lookups
+	// broken holds the unjudged foreign keys that were broken, by their oids.
+	broken  map[string]brokenKey
+	lookups lookups
+	// hasConverters is set by createConverters.
+	hasConverters bool
 }
 
 // retryHints are what a transaction that has to be run again tells the next try.
@@ -80,7 +85,10 @@ func (t *transactions) noteCollision(table string, err error) error {
 }
 
 func writeTransaction() transaction {
-	return transaction{open: true, writing: true, counted: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}}
+	return transaction{
+		open: true, writing: true,
+		counted: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}, broken: map[string]brokenKey{},
+	}
 }
 
 func (t *transactions) Begin() error {
@@ -225,14 +233,17 @@ func (t *transactions) commit(script string) error {
 		return t.db.server.newError(engine.ErrBusy, nil, "the transaction was broken off; nothing is lost, so try again later")
 	}
 	if t.writing {
-		steps := []func() error{t.db.deferred.check, t.db.sequences.advanceAll, t.db.capture.raiseIdleLimit, t.db.capture.persistSlot}
+		steps := []func() error{
+			t.checkBroken, t.db.deferred.check, t.db.sequences.advanceAll, t.db.capture.raiseIdleLimit, t.db.capture.persistSlot,
+		}
 		for _, step := range steps {
 			if err := step(); err != nil {
 				return err
 			}
 		}
 	}
-	err := t.db.main.exec(script)
+	// Deferred triggers run now.
+	err := t.db.main.exec(strings.Join(append(t.db.main.locale.enter(), script), "; "))
 	if refusal := constraintErrorOf(err); refusal != nil && t.hints.refusedCommits <= plainRetries {
 		t.hints.refusedCommits++ // A row of the application's may be the cause, which the next try sees.
 		return t.db.server.retry(refusal.Reason)

@@ -16,6 +16,9 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 	if err := r.db.tx.excludeFromCapture(); err != nil {
 		return nil, err
 	}
+	if err := r.db.tx.createConverters(s.writing); err != nil {
+		return nil, err
+	}
 	if r.table.AutoKey || len(r.table.Counters) > 0 {
 		r.db.tx.counted[r.table.Name] = r.table
 	}
@@ -30,36 +33,44 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 }
 
 // write runs the statement that compose returns, and returns the row that it has written or deleted, if any.
-// set is an update's.
-func (r *rows) write(deletes bool, set change.Row, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
+// An insert has no identity, and only an update has set.
+func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
+	deletes := identity != nil && set == nil
 	err = r.db.tx.inWrite(func() error {
 		s, err := r.prepareWrite()
 		if err != nil {
 			return err
 		}
-		d := params{layout: s.layout}
+		d := params{layout: s.writing, inLocale: true}
 		sql, err := compose(s, &d)
 		if err != nil {
 			return err
 		}
+		referring, err := r.referringPlaces(s, identity)
+		if err != nil {
+			return err
+		}
 		run := func() error {
-			written, err := d.run(r.db.main, sql+" RETURNING "+s.all()+", t.ctid, t.tableoid")
+			written, err := d.run(r.db.main, sql+" RETURNING "+d.all()+", t.ctid, t.tableoid")
 			if len(written) == 0 {
 				return r.db.tx.noteCollision(s.name, err)
 			}
 			if row = s.decode(written[0]); deletes {
-				return nil
+				return r.judgeKeys(s, referring, nil, "", "")
 			}
 			place, part := written[0][len(row)], written[0][len(row)+1]
+			if err := r.judgeKeys(s, referring, set, string(part), string(place)); err != nil {
+				return err
+			}
 			if err := r.checkDeferred(s, row, set, string(part), string(place)); err != nil {
 				return err
 			}
 			return r.db.tx.lookups.addRow(r.db.main, s, place)
 		}
-		if s.DeferrableUniques && !deletes {
-			return r.db.main.withSavepoint(run)
+		if s.DeferrableUniques && !deletes || len(s.unjudged) > 0 {
+			return r.despiteUnvalidated(s, r.db.main.withSavepoint(run), run)
 		}
-		return run()
+		return r.despiteUnvalidated(s, run(), run)
 	})
 	if err != nil {
 		return nil, err
@@ -68,7 +79,7 @@ func (r *rows) write(deletes bool, set change.Row, compose func(*tableInfo, *par
 }
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
-	stored, err := r.write(false, nil, func(s *tableInfo, d *params) (string, error) {
+	stored, err := r.write(nil, nil, func(s *tableInfo, d *params) (string, error) {
 		columns := present(row)
 		if len(columns) == 0 {
 			return "INSERT INTO " + s.name + " AS t DEFAULT VALUES", nil
@@ -96,7 +107,7 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 		row, _, err := r.Find(identity)
 		return row, err
 	}
-	row, err := r.write(false, set, func(s *tableInfo, d *params) (string, error) {
+	row, err := r.write(identity, set, func(s *tableInfo, d *params) (string, error) {
 		one, err := r.whereOne(s, d, identity)
 		if !s.setsIdentity(set) {
 			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })
@@ -130,7 +141,7 @@ func (s *tableInfo) setsIdentity(set change.Row) bool {
 }
 
 func (r *rows) Delete(identity change.Row) (found bool, err error) {
-	row, err := r.write(true, nil, func(s *tableInfo, d *params) (string, error) {
+	row, err := r.write(identity, nil, func(s *tableInfo, d *params) (string, error) {
 		one, err := r.whereOne(s, d, identity)
 		return "DELETE FROM " + s.only + " t" + one, err
 	})

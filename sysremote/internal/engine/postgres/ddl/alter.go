@@ -36,7 +36,7 @@ func (s *Schema) ApplyAlteration(a engine.Alteration) (leftOut []string, err err
 	b.alterer = alt
 	with := func(step func(*alterer) error) func() error { return func() error { return step(alt) } }
 	err = s.db.withUncheckedFunctions(
-		b.reloadRelations, alt.prepare, alt.lockAltered, alt.rename, with(replaceTypes),
+		b.reloadRelations, alt.prepare, alt.lockAltered, alt.disinherit, alt.rename, with(replaceTypes),
 		b.reloadRelations, with(dropViews), alt.dropTableObjects, alt.dropPartitions, alt.dropTables,
 		b.reloadRelations, alt.dropColumns,
 		b.reloadRelations, alt.loadObjects, b.createPrerequisites, alt.replaceFunctions, alt.alterColumns,

@@ -97,6 +97,9 @@ func (b *builder) createAfterLoad() error {
 			return err
 		}
 	}
+	if err := b.eachObject(b.inherit, kindInheritance); err != nil {
+		return err
+	}
 	return b.startSequences()
 }
 

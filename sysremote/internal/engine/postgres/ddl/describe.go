@@ -29,6 +29,11 @@ func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) 
 
 func (l relationList) describe(r *relation) *catalog.Table {
 	t := &catalog.Table{Name: r.catalogName(), Unfit: l.unfitReason(r), AutoKey: r.autoKey().Sequence != ""}
+	for _, part := range append(l.partitions(r), r) {
+		if form := part.unknownForm(); form != "" {
+			t.Unfit, t.MustBeExcluded = form, true
+		}
+	}
 	if l.table(t.Name) != r {
 		// Its name differs only in letter case from an older table's, which the catalog would take it for.
 		t.Name = fmt.Sprintf("%s (%d)", t.Name, r.OID)
@@ -84,11 +89,12 @@ func (l relationList) addExclusionsOfPartitions(t *catalog.Table, r *relation) {
 	}
 }
 
-// referencedTable returns the table that a constraint refers to, if it is a foreign key between columns that are not generated.
+// referencedTable returns the table that a constraint refers to, if it is an enforced foreign key
+// whose columns must be equal, and are not generated.
 func (l relationList) referencedTable(r *relation, c constraint) *relation {
 	target := l.byOID(c.Target)
 	isInCatalog := target != nil && l.table(target.catalogName()) == target
-	if isInCatalog && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
+	if isInCatalog && c.Enforced && !c.Period && r.allStored(c.Keys) && target.allStored(c.TargetKeys) {
 		return target
 	}
 	return nil

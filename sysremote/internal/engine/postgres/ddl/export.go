@@ -45,6 +45,7 @@ func (s *Schema) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
 		for _, part := range append([]*relation{r}, e.partitions(r)...) {
 			e.addTableObjects(part)
 		}
+		e.addInheritance(r)
 		if err := e.addPortable(s.db, r); err != nil {
 			return e.dump, err
 		}

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
@@ -48,7 +49,11 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 		if !e.exported(r, x.Name, kindIndex, kindKey) {
 			continue
 		}
-		if !x.Plain || !x.Tree || !r.allStored(x.Keys) {
+		withoutOverlaps := x.Unique && x.Exclusion // Its rows are unique too.
+		if withoutOverlaps {
+			e.dump.Portable.Lack("The WITHOUT OVERLAPS of %s of %s", x.Name, t.Name)
+		}
+		if !x.Plain || !x.Tree && !withoutOverlaps || !r.allStored(x.Keys) {
 			e.dump.Portable.Lack("The index %s of %s", x.Name, t.Name)
 			continue
 		}
@@ -84,6 +89,16 @@ func (e *exporter) portableConstraints(r *relation, t *portable.Table) {
 			// Standard SQL would empty the other columns too.
 			c.OnDelete = ""
 			e.dump.Portable.Lack("The ON DELETE action of the constraint %s of %s", c.Name, t.Name)
+		}
+		lacksDefault := func(column portable.Column) bool {
+			a, _ := r.column(column.Name)
+			return slices.Contains(c.Keys, a.Number) && a.defaultSQL() != "" && reflect.ValueOf(column.Default).IsZero()
+		}
+		for _, action := range []*string{&c.OnDelete, &c.OnUpdate} {
+			if *action == "d" && slices.ContainsFunc(t.Columns, lacksDefault) { // It would set NULL there.
+				*action = ""
+				e.dump.Portable.Lack("The SET DEFAULT of the constraint %s of %s", c.Name, t.Name)
+			}
 		}
 		t.ForeignKeys = append(t.ForeignKeys, portable.ForeignKey{
 			Columns: r.names(c.Keys), Table: target.catalogName(), References: target.names(c.TargetKeys),

@@ -33,6 +33,8 @@ const (
 	kindConstraint = "constraint"
 	kindForeignKey = "foreign key"
 	kindTrigger    = "trigger"
+	// A kindInheritance has the parent for its name.
+	kindInheritance = "inheritance"
 )
 
 var constraintKinds = map[string]string{"p": kindKey, "u": kindKey, "f": kindForeignKey, "c": kindConstraint, "x": kindConstraint}
@@ -57,10 +59,11 @@ const prerequisitesSQL = `
 	UNION ALL SELECT 'pg_extension', oid::int8, 'extension', extname::text, '',
 		format('CREATE EXTENSION %I SCHEMA %s CASCADE', extname, extnamespace::regnamespace), '', NULL FROM pg_extension
 	UNION ALL SELECT 'pg_collation', oid::int8, 'collation', oid::regcollation::text, '',
-		format('CREATE COLLATION %s (provider = %s, locale = %L, deterministic = %L)', oid::regcollation,
-			CASE collprovider WHEN 'i' THEN 'icu' ELSE 'libc' END,
-			coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text),
-				collisdeterministic::text), '', NULL
+		concat('CREATE COLLATION ', oid::regcollation, ' (provider = ',
+			CASE collprovider WHEN 'i' THEN 'icu' WHEN 'c' THEN 'libc' WHEN 'b' THEN 'builtin' ELSE 'unknown' END,
+			CASE WHEN collprovider = 'c' AND collcollate <> collctype THEN format(', lc_collate = %L, lc_ctype = %L', collcollate, collctype)
+			ELSE format(', locale = %L', coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text)) END,
+			', rules = ' || quote_literal(to_jsonb(c) ->> 'collicurules'), format(', deterministic = %L)', collisdeterministic::text)), '', NULL
 	FROM pg_collation c WHERE oid >= 16384
 	UNION ALL SELECT 'pg_type', t.oid::int8, 'type', format_type(t.oid, NULL), typname::text, CASE
 		WHEN typtype = 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype,
@@ -71,9 +74,16 @@ const prerequisitesSQL = `
 			(SELECT string_agg(format(' CONSTRAINT %I %s', conname, pg_get_constraintdef(oid)), '' ORDER BY conname)
 				FROM pg_constraint WHERE contypid = t.oid AND contype = 'c' AND convalidated))
 		WHEN typtype = 'r' THEN (SELECT concat(format('CREATE TYPE %s AS RANGE (subtype = %s', t.oid::regtype, rngsubtype::regtype),
-			', subtype_diff = ' || nullif(rngsubdiff::oid, 0)::regproc, ')') FROM pg_range WHERE rngtypid = t.oid)
+			', subtype_diff = ' || nullif(rngsubdiff::oid, 0)::regproc,
+			CASE WHEN rngcollation NOT IN (0, 100) THEN ', collation = ' || rngcollation::regcollation END,
+			(SELECT format(', subtype_opclass = %s.%I', opcnamespace::regnamespace, opcname) FROM pg_opclass
+				WHERE oid = rngsubopc AND NOT opcdefault),
+			(SELECT ', multirange_type_name = ' || m.oid::regtype FROM pg_type m WHERE m.oid = rngmultitypid
+				AND (m.typnamespace <> t.typnamespace OR m.typname NOT IN (regexp_replace(t.typname, 'range', 'multirange'),
+					t.typname || '_multirange'))), ')') FROM pg_range WHERE rngtypid = t.oid)
 		WHEN c.relkind = 'c' THEN format('CREATE TYPE %s AS (%s)', t.oid::regtype,
-			(SELECT string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)
+			(SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, atttypmod), (SELECT ' COLLATE ' || attcollation::regcollation
+					FROM pg_type WHERE oid = atttypid AND typcollation <> attcollation)), ', ' ORDER BY attnum)
 				FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
 		ELSE '' END, '', ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
 	FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid WHERE t.oid >= 16384 AND (typtype <> 'b' OR typelem <> 0)

@@ -18,6 +18,8 @@ type relation struct {
 	// Parent and Root are 0 unless it is a partition. Bound says which rows it takes.
 	Parent, Root uint32
 	Bound        string
+	// Inherits holds the tables that it inherits from, unless it is a partition.
+	Inherits []uint32
 	// PartitionKey is empty unless it is partitioned, and PartitionColumns are those that the key names.
 	PartitionKey     string
 	PartitionColumns []int
@@ -56,7 +58,7 @@ type index struct {
 	Name, SQL                         string
 	Unique, Primary, Deferrable, Tree bool
 	Exclusion                         bool
-	// Plain is set if it has no WHERE clause and no expressions.
+	// Plain is set if it has no WHERE clause and no expressions, and tells apart no values that its columns take for equal.
 	Plain bool
 	// Inherited is set if it is a partition's part of its parent's index, and Backing if a constraint made it.
 	Inherited, Backing bool
@@ -74,6 +76,8 @@ type constraint struct {
 	Keys, TargetKeys   []int
 	// NullKeys are the columns that ON DELETE SET NULL or SET DEFAULT names, if it names any.
 	NullKeys []int
+	// Period is set if it has a PERIOD or WITHOUT OVERLAPS.
+	Period, Enforced, Validated bool
 }
 
 type trigger struct {
@@ -93,6 +97,7 @@ const relationsSQL = `
 	SELECT c.oid::int8, n.nspname AS schema, c.relname AS name, c.relkind AS kind, c.relpersistence = 'u' AS unlogged,
 		(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition) AS parent,
 		CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid::int8 END AS root,
+		ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition ORDER BY inhseqno) AS inherits,
 		pg_get_expr(c.relpartbound, c.oid) AS bound, pg_get_partkeydef(c.oid) AS partitionkey,
 		ARRAY(SELECT objsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refobjid = c.oid
 			AND deptype = 'i' AND objsubid > 0) AS partitioncolumns,
@@ -115,7 +120,8 @@ const columnsSQL = `
 	SELECT a.attnum AS number, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS declared,
 		format_type(coalesce(r.base, a.atttypid), coalesce(r.modifier, a.atttypmod)) AS type,
 		CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END AS collation,
-		a.attnotnull OR coalesce(r.required, false) AS notnull,
+		a.attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated
+			AND conkey[1] = a.attnum) OR coalesce(r.required, false) AS notnull,
 		pg_get_expr(d.adbin, d.adrelid) AS expression, d.oid::int8 AS expressionoid,
 		(SELECT pg_get_expr(typdefaultbin, 0) FROM pg_type WHERE oid = r.oid) AS domaindefault,
 		a.attgenerated AS generated, a.attidentity AS identity,
@@ -141,7 +147,9 @@ const indexesSQL = `
 	SELECT i.indexrelid::int8 AS oid, x.relname AS name, pg_get_indexdef(i.indexrelid) AS sql,
 		i.indisunique AS unique, i.indisprimary AS primary, NOT i.indimmediate AS deferrable, i.indisexclusion AS exclusion,
 		x.relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AS tree,
-		i.indexprs IS NULL AND i.indpred IS NULL AS plain, x.relispartition AS inherited,
+		i.indexprs IS NULL AND i.indpred IS NULL AND NOT EXISTS (SELECT FROM generate_series(0, i.indnkeyatts - 1) k
+			JOIN pg_attribute ON attrelid = c.oid AND attnum = i.indkey[k] JOIN pg_collation l ON l.oid = attcollation
+			WHERE NOT collisdeterministic AND l.oid <> i.indcollation[k]) AS plain, x.relispartition AS inherited,
 		EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND conindid = i.indexrelid AND contype <> 'f') AS backing,
 		(i.indkey::int2[])[0:i.indnkeyatts - 1] AS keys, i.indoption::int2[] AS options,
 		ARRAY(SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = i.indexrelid
@@ -150,11 +158,16 @@ const indexesSQL = `
 	FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
 	WHERE i.indrelid = c.oid AND i.indisvalid AND x.relname !~ '^sysremote'`
 
+// constraintsSQL gives a NOT NULL that is NOT VALID as a check, which every version can make. Others belong to their columns.
 const constraintsSQL = `
-	SELECT oid::int8, conname AS name, contype AS kind, pg_get_constraintdef(oid) AS sql, confupdtype AS onupdate,
+	SELECT oid::int8, conname AS name, replace(contype::text, 'n', 'c') AS kind, CASE WHEN contype <> 'n' THEN pg_get_constraintdef(oid)
+			ELSE (SELECT format('CHECK ((%I IS NOT NULL))%s NOT VALID', attname, CASE WHEN connoinherit THEN ' NO INHERIT' END)
+				FROM pg_attribute WHERE attrelid = c.oid AND attnum = conkey[1]) END AS sql,
+		to_jsonb(pg_constraint)->'conperiod' AS period, coalesce(to_jsonb(pg_constraint)->'conenforced', 'true') AS enforced,
+		convalidated AS validated, confupdtype AS onupdate,
 		confdeltype AS ondelete, to_jsonb(pg_constraint)->'confdelsetcols' AS nullkeys,
 		condeferred AS deferred, conindid::int8 AS index, confrelid::int8 AS target, conkey AS keys, confkey AS targetkeys
-	FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('p', 'u', 'f', 'c', 'x') AND conparentid = 0
+	FROM pg_constraint WHERE conrelid = c.oid AND contype <> 't' AND (contype <> 'n' OR NOT convalidated) AND conparentid = 0
 		AND (conislocal OR NOT c.relispartition)`
 
 // A relationList is the application's relations, ordered by schema and name.
@@ -169,6 +182,9 @@ func (db session) readRelations(only string) (l relationList, err error) {
 			return err
 		})
 	})
+	if db.moneyDecimals != values.UsualMoneyDecimals {
+		l.stateAmounts(db.moneyDecimals)
+	}
 	return l, err
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
 // A Querier is a connection with [values.SessionSettings], such as a *pgx.Conn.
@@ -25,7 +26,13 @@ type Schema struct {
 }
 
 // New returns the schema of q's database.
-func New(q Querier) *Schema { return &Schema{db: session{q}} }
+func New(q Querier) *Schema { return &Schema{db: session{q, values.UsualMoneyDecimals}} }
+
+// WithMoney returns s, for a database whose money has so many decimals.
+func (s *Schema) WithMoney(decimals int) *Schema {
+	s.db.moneyDecimals = decimals
+	return s
+}
 
 // Engine implements [engine.Schema].
 func (s *Schema) Engine() string { return engineName }

@@ -12,7 +12,10 @@ import (
 )
 
 // A session runs this package's SQL.
-type session struct{ q Querier }
+type session struct {
+	q             Querier
+	moneyDecimals int
+}
 
 func (db session) exec(sql string, args ...any) error {
 	_, err := db.q.Exec(context.Background(), sql, args...)
@@ -84,8 +87,11 @@ func inOrder(steps ...func() error) error {
 }
 
 // try runs a statement under a savepoint, so that the transaction goes on if the server rejects it.
+// A check that it validates, or a default that it fills in, goes by the database's own time zone.
 func (db session) try(sql string) (*rejection, error) {
-	return db.tryFunc(func() error { return db.exec(sql) })
+	return db.tryFunc(func() error {
+		return db.exec("SET LOCAL TimeZone TO DEFAULT; " + sql + "\n; SET LOCAL TimeZone TO 'UTC'")
+	})
 }
 
 func (db session) tryFunc(do func() error) (why *rejection, err error) {

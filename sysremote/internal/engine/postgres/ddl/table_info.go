@@ -30,6 +30,8 @@ type Facts struct {
 	ForeignKeys bool
 	// DeferrableUniques is set if a key, a unique or an exclusion constraint is DEFERRABLE.
 	DeferrableUniques bool
+	// Unvalidated is set if a check is NOT VALID.
+	Unvalidated bool
 }
 
 // A Partition is one part of a table.
@@ -69,6 +71,9 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 	for _, part := range l {
 		oids = append(oids, int64(part.OID))
 		f.Triggers = f.Triggers || slices.ContainsFunc(part.Triggers, func(t trigger) bool { return t.Enabled == "O" })
+		f.Unvalidated = f.Unvalidated || slices.ContainsFunc(part.Constraints, func(c constraint) bool {
+			return c.Kind == "c" && c.Enforced && !c.Validated
+		})
 		f.DeferrableUniques = f.DeferrableUniques || slices.ContainsFunc(part.Indexes, func(x index) bool { return x.Deferrable })
 	}
 	found, err := queryRows[struct{ Keys, Rules bool }](s.db, `SELECT

@@ -148,6 +148,8 @@ func (c *Codec) setConverter(size []int) {
 			c.converter, c.cast = text{intervalOf(fields, first(microseconds)).check}, "interval"
 		} else if bound, ok := rangeBounds[name]; ok {
 			c.converter = rangeOf(For(bound))
+		} else if m, ok := moneyOf(name); ok {
+			c.converter, c.cast = m, "money"
 		}
 	}
 }

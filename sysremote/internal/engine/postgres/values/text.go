@@ -89,7 +89,7 @@ func wholeCents(s string) error {
 	if _, fraction, _ := strings.Cut(s, "."); decimals(fraction) > 2 {
 		return errors.New("it would be rounded to 2 decimals")
 	}
-	return nil
+	return checkGrouping(s)
 }
 
 // decimals counts the digits that s starts with, less the zeros that they end with.

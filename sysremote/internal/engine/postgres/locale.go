@@ -1,0 +1,151 @@
+package postgres
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
+)
+
+// Values are read and written in UTC and the C locale, so that their text is the same at every site. Defaults, checks and
+// triggers must see what the application does. So a statement that writes its tables runs with the database's own
+// settings, and the values that those would affect go in and out through two functions that have ours.
+
+// A locale says how the database's own settings differ from [values.SessionSettings].
+type locale struct {
+	settings []string
+	// moneyDecimals is how many of the digits that money stores are decimals.
+	moneyDecimals int
+}
+
+var utcNames = []string{"UTC", "Etc/UTC", "GMT", "Etc/GMT"}
+
+// readLocale comes before the session has our settings.
+func (s *session) readLocale() error {
+	s.locale = locale{moneyDecimals: values.UsualMoneyDecimals}
+	if !slices.Contains(utcNames, s.conn.PgConn().ParameterStatus("TimeZone")) {
+		s.locale.settings = []string{"TimeZone"}
+	}
+	rows, err := s.unprepared("SELECT (-1234.5)::money::text = '-$1,234.50', scale(0::money::numeric)")
+	if constraintErrorOf(err) != nil { // The encoding lacks the currency's sign, so the application cannot use money either.
+		return nil
+	} else if err != nil || string(rows[0][0]) == sqlTrue {
+		return err
+	}
+	s.locale.settings = append(s.locale.settings, "lc_monetary")
+	s.locale.moneyDecimals, err = strconv.Atoi(string(rows[0][1]))
+	return err
+}
+
+// enter and leave return the statements that stand around others, which are to run with the database's own settings.
+func (l locale) enter() []string {
+	return mapped(l.settings, func(name string) string { return "SET LOCAL " + name + " TO DEFAULT" })
+}
+
+func (l locale) leave() []string {
+	return mapped(l.settings, func(name string) string { return "SET LOCAL " + name + " TO '" + values.SessionSettings[name] + "'" })
+}
+
+func (l locale) around(st statement) []statement {
+	plain := func(sql string) statement { return statement{sql: sql} }
+	return slices.Concat(mapped(l.enter(), plain), []statement{st}, mapped(l.leave(), plain))
+}
+
+// inLocale runs steps with the database's own settings. If they fail, a rollback must follow.
+func (s *session) inLocale(steps func() error) error {
+	if len(s.locale.settings) == 0 {
+		return steps()
+	}
+	if err := s.exec(strings.Join(s.locale.enter(), "; ")); err != nil {
+		return err
+	}
+	if err := steps(); err != nil {
+		return err
+	}
+	return s.exec(strings.Join(s.locale.leave(), "; "))
+}
+
+const (
+	valueFunction = "pg_temp." + ourName + "_value"
+	textFunction  = "pg_temp." + ourName + "_text"
+)
+
+// createConverters must not be called within a savepoint, whose rollback would take the functions along.
+func (t *transactions) createConverters(l layout) error {
+	if t.hasConverters || len(l.converted) == 0 {
+		return nil
+	}
+	settings := strings.ReplaceAll(strings.Join(t.db.main.locale.leave(), " "), "SET LOCAL", "SET")
+	err := t.db.main.exec(`CREATE OR REPLACE FUNCTION ` + valueFunction + `(given text, type anyelement, OUT value anyelement)
+		LANGUAGE plpgsql STABLE ` + settings + ` AS 'BEGIN value := given; END';
+		CREATE OR REPLACE FUNCTION ` + textFunction + `(value anyelement) RETURNS text
+		LANGUAGE plpgsql STABLE STRICT ` + settings + ` AS 'BEGIN RETURN pg_catalog.concat(value); END'`)
+	t.hasConverters = err == nil
+	return err
+}
+
+// holdersSQL gives the positions of those of some types that are, or are made of, one of some others.
+const holdersSQL = `WITH RECURSIVE used(place, type) AS (
+		SELECT place - 1, to_regtype(name)::oid FROM unnest($1::text[]) WITH ORDINALITY given(name, place)
+		UNION SELECT place, inner_type FROM used JOIN pg_type t ON t.oid = type, LATERAL (
+			VALUES (typelem), (typbasetype)
+			UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+			UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) within(inner_type))
+	SELECT DISTINCT place FROM used WHERE type = ANY ($2::text::regtype[]::oid[]) ORDER BY 1`
+
+// holders returns the positions of the columns that can hold a value of one of some types.
+func (s *session) holders(columns []catalog.Column, types ...string) ([]int, error) {
+	names := newTextArray()
+	for _, c := range columns {
+		names.add([]byte(c.Type))
+	}
+	results, err := s.run(statement{sql: holdersSQL, args: [][]byte{names.bytes(), []byte("{" + commas(types) + "}")}, formats: allBinary})
+	if err != nil {
+		return nil, err
+	}
+	return mapped(results[0].Rows, func(row [][]byte) int { n, _ := strconv.Atoi(string(row[0])); return n }), nil
+}
+
+// affectedTypes are those whose text a setting changes.
+var affectedTypes = map[string]string{"TimeZone": "timestamptz, timetz", "lc_monetary": "money"}
+
+// layoutInLocale returns the layout for statements that run with the database's own settings.
+func (s *session) layoutInLocale(l layout) (_ layout, err error) {
+	if len(s.locale.settings) > 0 {
+		l.converted, err = s.holders(l.table.Columns, mapped(s.locale.settings, func(name string) string { return affectedTypes[name] })...)
+	}
+	return l, err
+}
+
+// typed gives some text of a column's its type.
+func (l layout) typed(column int, text string) string {
+	if slices.Contains(l.converted, column) {
+		return valueFunction + "(" + text + ", NULL::" + l.codecs[column].Cast() + ")"
+	}
+	return text + "::" + l.codecs[column].Cast()
+}
+
+// markMoney gives each money column its number of decimals, if that is not the usual one.
+func (s *session) markMoney(tables []*catalog.Table) error {
+	decimals := s.locale.moneyDecimals
+	if decimals == values.UsualMoneyDecimals {
+		return nil
+	}
+	for _, t := range tables {
+		holders, err := s.holders(t.Columns, "money")
+		if err != nil {
+			return err
+		}
+		for _, i := range holders {
+			c := &t.Columns[i]
+			if c.Type != "money" {
+				refuse(t, "its column "+c.Name+" has money within an array or another type, which is replicated only where "+
+					"lc_monetary has two decimals; use numeric there")
+			}
+			c.Type = values.InLocale(c.Type, decimals)
+		}
+	}
+	return nil
+}

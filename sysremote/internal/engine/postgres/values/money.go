@@ -1,0 +1,85 @@
+package values
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"example.org/dbremote/sysremote/internal/change"
+)
+
+// UsualMoneyDecimals is the C locale's. The server stores only the digits of money, and lc_monetary says how many are decimals.
+const UsualMoneyDecimals = 2
+
+const moneyForm = "money /* %d decimals */"
+
+// InLocale returns the name by which [For] knows a type in a database whose money has so many decimals. It is still SQL.
+func InLocale(declaredType string, moneyDecimals int) string {
+	if declaredType != "money" || moneyDecimals == UsualMoneyDecimals {
+		return declaredType
+	}
+	return fmt.Sprintf(moneyForm, moneyDecimals)
+}
+
+func moneyOf(declaredType string) (m money, ok bool) {
+	if !strings.HasPrefix(declaredType, "money ") {
+		return m, false
+	}
+	_, err := fmt.Sscanf(declaredType, moneyForm, &m.decimals)
+	return m, err == nil
+}
+
+// A money with other than two decimals travels as its amount, which the C locale would misstate: 1500 yen as $15.00.
+type money struct{ decimals int }
+
+var moneySigns = strings.NewReplacer("$", "", ",", "")
+
+func (m money) read(text []byte) change.Value {
+	return change.String(MoneyAmount(string(text), m.decimals))
+}
+
+// MoneyAmount returns the number that the C locale's text of some money stands for.
+func MoneyAmount(text string, decimals int) string {
+	digits, negative := strings.CutPrefix(strings.ReplaceAll(moneySigns.Replace(text), ".", ""), "-")
+	digits = strings.TrimLeft(digits, "0")
+	digits = strings.Repeat("0", max(decimals+1-len(digits), 0)) + digits
+	if point := len(digits) - decimals; decimals > 0 {
+		digits = digits[:point] + "." + digits[point:]
+	}
+	if negative {
+		return "-" + digits
+	}
+	return digits
+}
+
+func (m money) write(dst []byte, v change.Value) ([]byte, error) {
+	if v.Kind() == change.Text {
+		if err := checkGrouping(v.Bytes()); err != nil {
+			return nil, err
+		}
+		v = change.String(moneySigns.Replace(v.Bytes()))
+	}
+	d, err := decimalOf(v)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.digits == "":
+	case -d.exponent > m.decimals:
+		return nil, fmt.Errorf("it would be rounded to %d decimals", m.decimals)
+	case len(d.digits)+d.exponent > integerDigits+1:
+		return nil, errRange
+	default:
+		d.exponent += m.decimals - UsualMoneyDecimals
+	}
+	return d.append(dst), nil
+}
+
+var strayComma = regexp.MustCompile(`,(\d{0,2}(\D|$)|\d{4})|\..*,`)
+
+// checkGrouping refuses a comma that may be meant as a decimal point. The server would pass over it.
+func checkGrouping(s string) error {
+	if strayComma.MatchString(s) {
+		return errNotNumber
+	}
+	return nil
+}
