@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"example.org/dbremote/sysremote/internal/engine"
@@ -57,8 +58,8 @@ func (p *pooler) serve(conn net.Conn, client int) {
 		p.queries = append(p.queries, query.String)
 		process := strconv.Itoa(p.pick(client, len(p.queries)))
 		p.mu.Unlock()
-		b.Send(&pgproto3.RowDescription{Fields: make([]pgproto3.FieldDescription, 3)})
-		b.Send(&pgproto3.DataRow{Values: [][]byte{[]byte(process), nil, nil}})
+		b.Send(&pgproto3.RowDescription{Fields: make([]pgproto3.FieldDescription, 1)})
+		b.Send(&pgproto3.DataRow{Values: [][]byte{[]byte(process)}})
 		b.Send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")})
 	}
 }
@@ -82,9 +83,16 @@ func TestPoolerInTransactionModeIsRefusedUntouched(t *testing.T) {
 
 func TestPoolerInSessionModeIsAccepted(t *testing.T) {
 	p := &pooler{pick: func(client, _ int) int { return client }}
-	db, err := Open(p.listen(t), engine.Options{})
+	config, err := parse(p.listen(t))
 	if err != nil {
 		t.Fatal(err)
 	}
-	db.Close()
+	conn, err := pgconn.ConnectConfig(t.Context(), &config.Config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close(t.Context())
+	if err := (&server{config: config}).refuseSharedSessions(conn); err != nil {
+		t.Error(err)
+	}
 }
