@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"example.org/dbremote/sysremote"
+	"example.org/dbremote/testsuite/servers"
 )
 
 func (s *site) setForDatabase(setting string) {
@@ -59,6 +60,11 @@ func TestPartitionThatWasUnloggedForAWhileIsRestated(t *testing.T) {
 				CREATE TABLE part PARTITION OF t DEFAULT; INSERT INTO t VALUES(1, '1')`)
 			hq.write("ALTER TABLE part SET UNLOGGED; DELETE FROM t; INSERT INTO t VALUES(2, '2'); ALTER TABLE part SET LOGGED")
 			n.agree(hq, "t")
+			hq.write("ALTER TABLE part SET UNLOGGED; UPDATE t SET v = '3'; ALTER TABLE part SET LOGGED")
+			hq.write("VACUUM FULL t")
+			n.agree(hq, "t")
+			hq.write("ALTER TABLE part SET UNLOGGED; DELETE FROM t; ALTER TABLE part SET LOGGED")
+			n.agree(hq, "t")
 		})
 	}
 }
@@ -76,6 +82,23 @@ func TestLargeObjectsAreRefused(t *testing.T) {
 	n.settle()
 	n.refused(hq.stopped(), "large objects")
 	shop.has("t", "1 7")
+}
+
+func TestSlotStaysWithinWhatAStandbyKnowsOf(t *testing.T) {
+	n := newNet(t)
+	hq := n.onServer("hq", servers.OwnPostgres(t).NewDatabase(t).AdminURL, plainTable+"CREATE TABLE apart(v text)")
+	hq.needsVersion("17")
+	n.must(hq.initialize(sysremote.Setup{Exclude: []string{"apart"}}))
+	hq.reopen(nil).extract("shop")
+	hq.write("SELECT pg_create_physical_replication_slot('standby')")
+	const limit = "(SELECT split_part(logged, ' ', 2)::pg_lsn FROM sysremote.sysremotecapture)"
+	for _, write := range []string{
+		"INSERT INTO t VALUES(1, 'a')", "INSERT INTO apart VALUES('a')", "INSERT INTO apart SELECT repeat('x', 1000) FROM generate_series(1, 20000)",
+	} {
+		hq.write(write)
+		n.everywhere("t", "1 a")
+		n.equal(hq.query("SELECT confirmed_flush_lsn <= "+limit+", pg_current_wal_lsn() - confirmed_flush_lsn < 1e6"+ownSlots), "true true")
+	}
 }
 
 func TestSlotIsAFailoverSlot(t *testing.T) {

@@ -95,6 +95,11 @@ func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, lineages
 		// What goes up is the consolidated site's to judge.
 		recorded, _ := parseSignature(l.signature)
 		repartitioned := recorded.Parts != nil && !slices.Equal(recorded.Parts, f.signature.Parts)
+		if d.Doubt == "" {
+			if d.Doubt, err = c.unloggedMeanwhile(f, recorded); err != nil {
+				return err
+			}
+		}
 		d.Withhold = !d.Table.Inherited && (l.constraintsLifted(len(d.Table.Key) > 0) || repartitioned)
 	}
 	return err

@@ -17,8 +17,10 @@ type signature struct {
 	// A conversion of values changes both Files and Definitions. VACUUM FULL
 	// and TRUNCATE change only the first, and a GRANT on a column only the second.
 	Files, Definitions int64
-	// Storage changes when a partition may have been unlogged. It is 0 in a signature of an earlier release.
-	Storage int64
+	// Storage has something for each partition that changes if it is unlogged for a while.
+	// Oldest is the oldest transaction that may have done so since.
+	Storage map[string]string `json:",omitempty"`
+	Oldest  uint64            `json:",omitempty"`
 	// Labels are the versions of the enum values that its columns can hold.
 	Labels []string
 }
@@ -43,8 +45,6 @@ func (s signature) changedSince(was signature) string {
 		return "its key or a field of a composite type was dropped or added"
 	case s.Files != was.Files && s.Definitions != was.Definitions:
 		return "the values of a column may have been converted"
-	case s.Storage != was.Storage && was.Storage != 0:
-		return "a partition was rewritten, and may have been unlogged for a while"
 	case slices.ContainsFunc(was.Labels, func(label string) bool { _, kept := slices.BinarySearch(s.Labels, label); return !kept }):
 		return "a value of an enum that it uses was renamed"
 	}

@@ -47,7 +47,7 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
 			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END,
 			relkind = 'r', relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid),
-			` + ddl.PartitionStorageSQL + `
+			` + ddl.PartitionStorageSQL + `, pg_snapshot_xmin(pg_current_snapshot())
 		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'
 		LEFT JOIN pg_publication p ON pubname = '` + ourName + `' LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = p.oid
@@ -61,7 +61,7 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 		place, _ := strconv.Atoi(string(row[0]))
 		f := &setups[place]
 		if len(f.parts) == 0 {
-			f.byPartition = is(13)
+			f.byPartition, f.signature.Storage = is(13), map[string]string{}
 		}
 		f.parts = append(f.parts, physicalTable{
 			id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4), published: is(5), filtered: is(6), holdsRows: is(12),
@@ -70,7 +70,10 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 		for i, sum := range []*int64{&s.Capture, &s.Columns, &s.Files, &s.Definitions} {
 			*sum = digest(fmt.Sprint(*sum, " ", string(row[7+i])))
 		}
-		s.Storage = digest(fmt.Sprint(s.Storage, " ", string(row[14])))
+		if row[14] != nil {
+			s.Storage[string(row[1])] = string(row[14])
+			s.Oldest, _ = strconv.ParseUint(string(row[15]), 10, 64) // The server has written it.
+		}
 		s.Parts, s.Labels = append(s.Parts, string(row[1])), append(s.Labels, strings.Fields(string(row[11]))...)
 	}
 	for i := range setups {

@@ -47,7 +47,7 @@ func (s *Schema) CopyExtras(engine.DB, engine.SchemaDump) error { return nil }
 const isApplicationSchema = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'sysremote')`
 
 // PartitionStorageSQL changes when the partition c is made unlogged and logged again, which no published table can be.
-// ALTER TABLE gives it a new TOAST table, which VACUUM FULL and TRUNCATE do not. Without one, they cannot be told apart.
+// ALTER TABLE gives it a new TOAST table, which VACUUM FULL and TRUNCATE do not. Without one, it changes with those too.
 const PartitionStorageSQL = `CASE WHEN c.relispartition AND c.relkind = 'r' THEN coalesce(nullif(c.reltoastrelid, 0), c.relfilenode) END`
 
 // Fingerprint implements [engine.Schema]. It also covers replica identities, publications and the user's rights.
