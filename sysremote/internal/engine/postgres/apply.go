@@ -227,7 +227,8 @@ func (w bulkWriter) mayCopy(g *columnGroup) bool {
 	for _, i := range w.info.writing.converted {
 		for _, e := range g.netChanges {
 			v := e.values[i]
-			if v.Kind() > change.Null && (w.info.codecs[i].Cast() != "timestamp with time zone" || !strings.HasSuffix(v.Bytes(), "+00:00")) {
+			namesZone := w.info.codecs[i].Cast() == "timestamp with time zone" && strings.HasSuffix(v.Bytes(), "+00:00")
+			if v.Kind() > change.Null && !namesZone {
 				return false
 			}
 		}

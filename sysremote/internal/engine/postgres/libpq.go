@@ -145,7 +145,8 @@ func (p libpqParameters) setKeepalives(c *pgx.ConnConfig) error {
 	}
 	dialer := net.Dialer{Timeout: c.ConnectTimeout, KeepAlive: -1, KeepAliveConfig: net.KeepAliveConfig{
 		Enable: p["keepalives"] != "0", Count: numbers["keepalives_count"],
-		Idle: time.Duration(numbers["keepalives_idle"]) * time.Second, Interval: time.Duration(numbers["keepalives_interval"]) * time.Second,
+		Idle:     time.Duration(numbers["keepalives_idle"]) * time.Second,
+		Interval: time.Duration(numbers["keepalives_interval"]) * time.Second,
 	}}
 	c.DialFunc = dialer.DialContext
 	return nil

@@ -29,8 +29,8 @@ func (s *session) readLocale() error {
 		s.locale.settings = []string{"TimeZone"}
 	}
 	rows, err := s.unprepared("SELECT (-1234.5)::money::text = '-$1,234.50', scale(0::money::numeric)")
-	if constraintErrorOf(err) != nil { // The encoding lacks the currency's sign, so the application cannot use money either.
-		return nil
+	if constraintErrorOf(err) != nil {
+		return nil //nolint:nilerr // The encoding lacks the currency's sign, so the application cannot use money either.
 	} else if err != nil || string(rows[0][0]) == sqlTrue {
 		return err
 	}

@@ -48,8 +48,8 @@ func (r *slotReader) next() ([]byte, error) {
 	}
 	r.rows = nil
 	options := []string{"proto_version '1'", "publication_names '" + ourName + "'", "messages 'true'"}
-	err = pglogrepl.StartReplication(context.Background(), r.sender, quote(r.slot), 0, pglogrepl.StartReplicationOptions{PluginArgs: options})
-	if err != nil {
+	start := pglogrepl.StartReplicationOptions{PluginArgs: options}
+	if err := pglogrepl.StartReplication(context.Background(), r.sender, quote(r.slot), 0, start); err != nil {
 		return nil, err
 	}
 	return r.receive()

@@ -46,7 +46,8 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 			concat_ws(' ', id, relreplident, g.xmin, r.oid, p.xmin, (SELECT i.xmin FROM pg_inherits i WHERE inhrelid = id AND depth > 0)),
 			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
 			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END,
-			relkind = 'r', relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid),
+			relkind = 'r',
+			relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid),
 			` + ddl.PartitionStorageSQL + `, pg_snapshot_xmin(pg_current_snapshot())
 		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'
@@ -64,7 +65,8 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 			f.byPartition, f.signature.Storage = is(13), map[string]string{}
 		}
 		f.parts = append(f.parts, physicalTable{
-			id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4), published: is(5), filtered: is(6), holdsRows: is(12),
+			id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4),
+			published: is(5), filtered: is(6), holdsRows: is(12),
 		})
 		s := &f.signature
 		for i, sum := range []*int64{&s.Capture, &s.Columns, &s.Files, &s.Definitions} {

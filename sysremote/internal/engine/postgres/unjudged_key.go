@@ -36,11 +36,13 @@ const unjudgedKeysSQL = `WITH part(id) AS (SELECT $1::oid UNION SELECT relid FRO
 			columns, targets, operators, period, confmatchtype = 'f' AND cardinality(conkey) > 1 AS full,
 			NOT (period OR generated OR c.relispartition OR p.relispartition) AS plain
 		FROM pg_constraint k JOIN pg_class c ON c.oid = conrelid JOIN pg_class p ON p.oid = confrelid, LATERAL (
-			SELECT array_agg(a.attname ORDER BY n), array_agg(b.attname ORDER BY n), bool_or(a.attgenerated <> '' OR b.attgenerated <> ''),
+			SELECT array_agg(a.attname ORDER BY n), array_agg(b.attname ORDER BY n),
+				bool_or(a.attgenerated <> '' OR b.attgenerated <> ''),
 				array_agg(format('OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname) ORDER BY n),
 				coalesce((to_jsonb(k)->'conperiod')::bool, false)
 			FROM unnest(conkey, confkey, conpfeqop) WITH ORDINALITY pair(own, target, operator, n) JOIN pg_operator o ON o.oid = operator
-			JOIN pg_attribute a ON (a.attrelid, a.attnum) = (conrelid, own) JOIN pg_attribute b ON (b.attrelid, b.attnum) = (confrelid, target)
+			JOIN pg_attribute a ON (a.attrelid, a.attnum) = (conrelid, own)
+			JOIN pg_attribute b ON (b.attrelid, b.attnum) = (confrelid, target)
 		) pairs(columns, targets, generated, operators, period)
 		WHERE contype = 'f' AND conparentid = 0 AND (conrelid IN (TABLE part) OR confrelid IN (TABLE part))
 			AND coalesce((to_jsonb(k)->'conenforced')::bool, true)) listed
@@ -86,7 +88,7 @@ type brokenKey struct {
 }
 
 // referringPlaces returns, for each unjudged key, the places of the rows that refer to the one with an identity.
-func (r *rows) referringPlaces(s *tableInfo, identity change.Row) (map[string]string, error) {
+func referringPlaces(r *rows, s *tableInfo, identity change.Row) (map[string]string, error) {
 	places := map[string]string{}
 	for _, k := range s.unjudged {
 		if !k.ToHere || k.Plain || identity == nil {
@@ -108,7 +110,7 @@ func (r *rows) referringPlaces(s *tableInfo, identity change.Row) (map[string]st
 }
 
 // judgeKeys comes after a write. referring are the places from before it, and part and place those of the row, unless it is gone.
-func (r *rows) judgeKeys(s *tableInfo, referring map[string]string, set change.Row, part, place string) error {
+func judgeKeys(r *rows, s *tableInfo, referring map[string]string, set change.Row, part, place string) error {
 	for _, k := range s.unjudged {
 		if places := referring[k.OID]; places != "" && places != "{}" {
 			if err := r.db.tx.noteBroken(k, "c.ctid = ANY ($1::tid[])", places); err != nil {
@@ -148,7 +150,8 @@ func (t *transactions) checkBroken() error {
 		for name := range k.names {
 			names.add([]byte(name))
 		}
-		results, err := t.db.main.run(statement{sql: k.brokenSQL(k.nameSQL() + " = ANY ($1::text[])"), args: [][]byte{names.bytes()}, formats: allBinary})
+		sql := k.brokenSQL(k.nameSQL() + " = ANY ($1::text[])")
+		results, err := t.db.main.run(statement{sql: sql, args: [][]byte{names.bytes()}, formats: allBinary})
 		if err != nil {
 			return err
 		} else if len(results[0].Rows) == 0 {

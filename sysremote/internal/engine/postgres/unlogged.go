@@ -23,7 +23,7 @@ func (c *capture) unloggedMeanwhile(f tableSetup, was signature) (doubt string, 
 		if err != nil && !hasCode(err, codeNoRight) {
 			return "", err
 		}
-		if err != nil || string(found[0][0]) != sqlTrue {
+		if len(found) == 0 || string(found[0][0]) != sqlTrue {
 			return "its partition " + p.name + " was rewritten, and may have been unlogged for a while", nil
 		}
 	}

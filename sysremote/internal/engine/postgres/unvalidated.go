@@ -23,7 +23,7 @@ const tiesSQL = `SELECT format('ALTER TABLE %s NO INHERIT %s', inhrelid::regclas
 	format('ALTER TABLE %s INHERIT %s', inhrelid::regclass, inhparent::regclass) FROM pg_inherits WHERE inhrelid = $1::oid`
 
 // despiteUnvalidated runs a write that has been refused once more, without the table's unvalidated checks.
-func (r *rows) despiteUnvalidated(s *tableInfo, refusal error, write func() error) error {
+func despiteUnvalidated(r *rows, s *tableInfo, refusal error, write func() error) error {
 	if cause := constraintErrorOf(refusal); !r.table.Inherited || !s.Unvalidated || cause == nil || cause.Duplicate {
 		return refusal
 	}

@@ -46,7 +46,7 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 		if err != nil {
 			return err
 		}
-		referring, err := r.referringPlaces(s, identity)
+		referring, err := referringPlaces(r, s, identity)
 		if err != nil {
 			return err
 		}
@@ -56,10 +56,10 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 				return r.db.tx.noteCollision(s.name, err)
 			}
 			if row = s.decode(written[0]); deletes {
-				return r.judgeKeys(s, referring, nil, "", "")
+				return judgeKeys(r, s, referring, nil, "", "")
 			}
 			place, part := written[0][len(row)], written[0][len(row)+1]
-			if err := r.judgeKeys(s, referring, set, string(part), string(place)); err != nil {
+			if err := judgeKeys(r, s, referring, set, string(part), string(place)); err != nil {
 				return err
 			}
 			if err := r.checkDeferred(s, row, set, string(part), string(place)); err != nil {
@@ -68,9 +68,9 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 			return r.db.tx.lookups.addRow(r.db.main, s, place)
 		}
 		if s.DeferrableUniques && !deletes || len(s.unjudged) > 0 {
-			return r.despiteUnvalidated(s, r.db.main.withSavepoint(run), run)
+			return despiteUnvalidated(r, s, r.db.main.withSavepoint(run), run)
 		}
-		return r.despiteUnvalidated(s, run(), run)
+		return despiteUnvalidated(r, s, run(), run)
 	})
 	if err != nil {
 		return nil, err

@@ -61,9 +61,11 @@ const prerequisitesSQL = `
 	UNION ALL SELECT 'pg_collation', oid::int8, 'collation', oid::regcollation::text, '',
 		concat('CREATE COLLATION ', oid::regcollation, ' (provider = ',
 			CASE collprovider WHEN 'i' THEN 'icu' WHEN 'c' THEN 'libc' WHEN 'b' THEN 'builtin' ELSE 'unknown' END,
-			CASE WHEN collprovider = 'c' AND collcollate <> collctype THEN format(', lc_collate = %L, lc_ctype = %L', collcollate, collctype)
+			CASE WHEN collprovider = 'c' AND collcollate <> collctype
+				THEN format(', lc_collate = %L, lc_ctype = %L', collcollate, collctype)
 			ELSE format(', locale = %L', coalesce(to_jsonb(c) ->> 'colllocale', to_jsonb(c) ->> 'colliculocale', collcollate::text)) END,
-			', rules = ' || quote_literal(to_jsonb(c) ->> 'collicurules'), format(', deterministic = %L)', collisdeterministic::text)), '', NULL
+			', rules = ' || quote_literal(to_jsonb(c) ->> 'collicurules'),
+			format(', deterministic = %L)', collisdeterministic::text)), '', NULL
 	FROM pg_collation c WHERE oid >= 16384
 	UNION ALL SELECT 'pg_type', t.oid::int8, 'type', format_type(t.oid, NULL), typname::text, CASE
 		WHEN typtype = 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype,
@@ -82,8 +84,9 @@ const prerequisitesSQL = `
 				AND (m.typnamespace <> t.typnamespace OR m.typname NOT IN (regexp_replace(t.typname, 'range', 'multirange'),
 					t.typname || '_multirange'))), ')') FROM pg_range WHERE rngtypid = t.oid)
 		WHEN c.relkind = 'c' THEN format('CREATE TYPE %s AS (%s)', t.oid::regtype,
-			(SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, atttypmod), (SELECT ' COLLATE ' || attcollation::regcollation
-					FROM pg_type WHERE oid = atttypid AND typcollation <> attcollation)), ', ' ORDER BY attnum)
+			(SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, atttypmod),
+					(SELECT ' COLLATE ' || attcollation::regcollation FROM pg_type WHERE oid = atttypid AND typcollation <> attcollation)),
+					', ' ORDER BY attnum)
 				FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
 		ELSE '' END, '', ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)
 	FROM pg_type t LEFT JOIN pg_class c ON c.oid = t.typrelid WHERE t.oid >= 16384 AND (typtype <> 'b' OR typelem <> 0)
