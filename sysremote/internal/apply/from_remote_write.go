@@ -34,6 +34,9 @@ func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 			return err
 		}
 	}
+	if err := w.holds.checkUnits(t, c.asked); err != nil {
+		return err
+	}
 	var result writeResult
 	switch c.Op {
 	case change.Insert:

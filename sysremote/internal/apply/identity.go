@@ -141,8 +141,8 @@ func (k *identityRules) findRow(v *route.View, c *localChange) (err error) {
 	if doubt := c.meant.doubt(k.remote.name, "this row"); doubt != "" {
 		return &holdError{reason: doubt, stored: c.stored}
 	}
-	if c.stored == nil || c.stored.Matches(c.Old) {
-		return nil
+	if err := respellOld(t, c); err != nil || c.stored == nil || c.stored.Matches(c.Old) {
+		return err
 	}
 	return k.translateOldReferences(t, c)
 }

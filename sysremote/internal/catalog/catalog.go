@@ -27,6 +27,8 @@ type Catalog struct {
 	GlobalKeys bool `json:"global_keys,omitempty"`
 	// VirtualTables is set at a site that was made by a release which replicates virtual tables.
 	VirtualTables bool `json:"virtual_tables,omitempty"`
+	// Spelling is that of a remote. It is fixed when the remote gets its first tables.
+	Spelling Spelling `json:"spelling,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
 	Publications  []*Publication `json:"publications,omitempty"`
@@ -59,6 +61,8 @@ type Peer struct {
 	Terms
 	// KeyBlocks is how many key blocks in a row the remote is to be dealt; 0 means 1.
 	KeyBlocks int64 `json:"key_blocks,omitempty"`
+	// Spelling is the one that a statement has chosen for the remote, if any.
+	Spelling Spelling `json:"spelling,omitempty"`
 	// AskedBlocks is how many it has asked for, to share with remotes of its own.
 	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.

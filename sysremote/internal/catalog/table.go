@@ -48,6 +48,8 @@ type Table struct {
 	Excluded bool `json:"excluded,omitempty"`
 	// Inherited tables come from the consolidated site, and their changes go up.
 	Inherited bool `json:"inherited,omitempty"`
+	// Spelling is the site's, in a table that it has inherited.
+	Spelling Spelling `json:"spelling,omitempty"`
 	// Timed tables log the time of each write.
 	Timed bool `json:"timed,omitempty"`
 	// ReplaceAudited tables leave it to an audit to find the rows that REPLACE removes. Replaces is set once one has.
@@ -76,6 +78,8 @@ type Column struct {
 	NotNull   bool   `json:"not_null,omitempty"`
 	// Default is an expression, or empty.
 	Default string `json:"default,omitempty"`
+	// Meaning is described by an engine that has such a type. A remote of another engine keeps its consolidated site's.
+	Meaning Meaning `json:"meaning,omitempty"`
 	// Was is the id that the column had before it came to be the consolidated site's, or 0.
 	Was change.ColumnID `json:"was,omitempty"`
 	// Successor is set in a former column that went as new ones came: it is the one that it may have been renamed to.

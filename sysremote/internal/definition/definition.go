@@ -32,6 +32,8 @@ type Definition struct {
 	Dropped []change.TableID `json:"dropped,omitempty"`
 	// Local is set if the remote is to reach this schema by a migration of its own.
 	Local bool `json:"local,omitempty"`
+	// Spelling is the one that the remote is to take, if this is its first definition.
+	Spelling catalog.Spelling `json:"spelling,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`
 }

@@ -72,6 +72,8 @@ type Facts struct {
 	SharedSchema bool
 	// Sequences is set if a key's counter takes no notice of the ids that the application chooses itself.
 	Sequences bool
+	// Typed is set if the database has types for what has a [catalog.Meaning], so that no spelling applies to it.
+	Typed bool
 }
 
 // Transactions are a DB's, one at a time.

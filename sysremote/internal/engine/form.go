@@ -25,4 +25,6 @@ const (
 	AsJSON
 	// AsUnknown may respell a value in a way that only the database knows.
 	AsUnknown
+	// AsDuration keeps only the length of an interval. Only a site with Django's spelling has it, which no released site makes.
+	AsDuration
 )

@@ -46,6 +46,8 @@ type ForkedDB interface {
 type Respeller interface {
 	// Rewrite is Update, and returns the row as stored, or nil if there is none.
 	Rewrite(identity, set change.Row) (change.Row, error)
+	// StandsFor reports whether a value that another site has is the stored one, in another spelling.
+	StandsFor(column int, given, stored change.Value) (bool, error)
 }
 
 // An IncrementalScanner is a Rows whose long scans keep the application from writing, and so are cut short.

@@ -65,9 +65,13 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 
 func (a *definitionApplier) readLast() error {
 	last, err := a.tx.Store.Definitions.Received()
-	if err != nil || last == "" {
+	if err != nil {
 		return err
+	} else if last == "" {
+		TakeSpelling(a.tx, a.next, a.def)
+		return nil
 	}
+	a.def.Spell(a.next.Spelling)
 	return json.Unmarshal([]byte(last), &a.last)
 }
 

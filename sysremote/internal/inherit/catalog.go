@@ -17,6 +17,14 @@ func First(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) error {
 	return addToCatalog(tx, c, def, c.Pair(def.Tables, nil, false))
 }
 
+// TakeSpelling gives a new remote the spelling that its first definition names. It comes before the tables are built.
+func TakeSpelling(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) {
+	if !tx.DB.Facts().Typed {
+		c.Spelling = def.Spelling
+	}
+	def.Spell(c.Spelling)
+}
+
 func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, pairs []catalog.Pair) error {
 	c.Address, c.Parent().Terms = def.Address, def.Terms
 	catalog.TakeBlocks(c, def.Keys)

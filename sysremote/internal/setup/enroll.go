@@ -89,6 +89,7 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err != nil {
 		return nil, err
 	}
+	def.Spelling = catalog.SpellingFor(next, peer)
 	return def, builder.AddSequences(def)
 }
 

@@ -87,6 +87,8 @@ type extraction struct {
 	from, to   *site.Tx
 	// formerTargets are those of the site that is replaced. Their names depend on the renames that they have been through.
 	formerTargets []*catalog.LocalTarget
+	// formerSpelling is that site's, for which its tables were made.
+	formerSpelling *catalog.Spelling
 }
 
 func (x *extraction) run() error {
@@ -128,6 +130,7 @@ func (x *extraction) clearFormerSite() error {
 	case !e.replace:
 		return site.Refusef(site.AlreadyThisRemote, "%s is already the site %s", database, former.Site)
 	}
+	x.formerSpelling = &former.Spelling
 	if err := x.recallTargets(former); err != nil {
 		return err
 	}
@@ -153,6 +156,10 @@ func (x *extraction) fill(def *definition.Definition) error {
 			return err
 		}
 	}
+	if x.formerSpelling != nil && here.Peer(e.remote).Spelling == "" {
+		def.Spelling = *x.formerSpelling
+	}
+	inherit.TakeSpelling(to, c, def)
 	var toMerge []*route.View
 	leftOut, err := to.DB.Schema().Build(def.Dump, func() (err error) {
 		if err := to.Store.Create(); err != nil {

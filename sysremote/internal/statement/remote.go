@@ -54,7 +54,7 @@ func putRemote(s *script, p *catalog.Peer) {
 			"ALTER REMOTE changes only those that it names.",
 			p.Name, show(old.Address), show(p.Address))
 	}
-	old.Address, old.Terms, old.KeyBlocks = p.Address, p.Terms, p.KeyBlocks
+	old.Address, old.Terms, old.KeyBlocks, old.Spelling = p.Address, p.Terms, p.KeyBlocks, p.Spelling
 }
 
 func alterRemote(s *script, c *alterRemoteStmt) error {

@@ -27,6 +27,7 @@ type remoteTerm struct {
 	Send      *schedule        `parser:"| 'SEND' @@"`
 	Max       *numberOrDefault `parser:"| 'MAX' 'MESSAGE' @@"`
 	Blocks    *numberOrDefault `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
+	Spelling  string           `parser:"| 'SPELLING' @('DJANGO' | 'POSTGRES' | 'DEFAULT')"`
 	Keep      *number          `parser:"| 'ONE' 'WAY' 'KEEP' @@ ('DAYS' | 'DAY') | 'TWO' 'WAY'"`
 }
 
@@ -74,6 +75,9 @@ func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
 			if err := t.set(p, i); err != nil {
 				return err
 			}
+			if old := s.peers[p.Name]; t.Spelling != "" && old != nil && old.Extracted {
+				s.notef("%s keeps the spelling that it has, until it is extracted into a new database.", p.Name)
+			}
 		}
 	}
 	s.addresses = append(s.addresses, mapSlice(peers, func(p *catalog.Peer) string { return p.Address })...)
@@ -92,6 +96,8 @@ func (t remoteTerm) clause() string {
 		return "MAX MESSAGE"
 	case t.Blocks != nil:
 		return "KEY BLOCKS"
+	case t.Spelling != "":
+		return "SPELLING"
 	}
 	return "ONE WAY or TWO WAY"
 }
@@ -111,6 +117,8 @@ func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 		var blocks int
 		blocks, err = t.Blocks.Number.inRange("KEY BLOCKS", 1, catalog.MaxSeats)
 		p.KeyBlocks = int64(blocks)
+	case t.Spelling != "":
+		p.Spelling = catalog.Spelling(strings.TrimPrefix(catalog.Fold(t.Spelling), "default"))
 	default:
 		p.KeepDays, err = t.Keep.inRange("KEEP", 1, maxKeepDays)
 	}

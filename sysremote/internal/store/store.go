@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/spelling"
 )
 
 // Format is the version of the control tables that this package writes. It reads the older ones too, until [Store.Upgrade].
@@ -78,7 +79,7 @@ func tables() []engine.ControlTable {
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
-		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
+		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable, spelling.KeysTable(),
 	}
 }
 
@@ -88,8 +89,8 @@ func (s *Store) Create() error {
 		if err := s.db.CreateControl(table); err != nil {
 			return err
 		}
-		if table.Name == exceptionTable.Name {
-			continue // Exceptions are kept even when a site is extracted anew.
+		if table.Name == exceptionTable.Name || table.Name == spelling.KeysTable().Name {
+			continue // These are kept even when a site is extracted anew.
 		}
 		if err := s.exec("DELETE FROM " + table.Name); err != nil {
 			return err

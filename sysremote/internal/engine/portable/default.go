@@ -11,6 +11,8 @@ type Default struct {
 	Made  Made        `json:"made,omitempty"`
 	Kind  change.Kind `json:"kind,omitempty"`
 	Bytes []byte      `json:"bytes,omitempty"`
+	// Clock is set if it reads the clock in another way than any Made does.
+	Clock *Clock `json:"clock,omitempty"`
 }
 
 // Made names the function of a default that is not constant. Each gives text, and times are in UTC.

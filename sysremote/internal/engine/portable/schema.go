@@ -36,6 +36,8 @@ type Column struct {
 	Size    []int   `json:"size,omitempty"`
 	NotNull bool    `json:"not_null,omitempty"`
 	Default Default `json:"default,omitzero"`
+	// Django is the column's meaning, if it is to hold Django's spelling. The remote sets it.
+	Django string `json:"django,omitempty"`
 	// Numbered is set if it is no AutoKey, cannot be NULL, and gets the next number of a counter by default.
 	Numbered bool `json:"numbered,omitempty"`
 }

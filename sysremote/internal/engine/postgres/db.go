@@ -63,7 +63,7 @@ func connect(sv *server, o engine.Options) (*database, error) {
 }
 
 func (*database) Facts() engine.Facts {
-	return engine.Facts{RoundTrips: true, ConcurrentWrites: true, LogCapture: true, SharedSchema: true, Sequences: true}
+	return engine.Facts{RoundTrips: true, ConcurrentWrites: true, LogCapture: true, SharedSchema: true, Sequences: true, Typed: true}
 }
 
 // The optional roles that this engine keeps.

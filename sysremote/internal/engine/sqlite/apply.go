@@ -32,7 +32,7 @@ type batchWriter struct {
 	rowids []int64
 }
 
-func (db *database) Apply(table *catalog.Table, changes []change.Change) (int, error) {
+func (db *database) applyStored(table *catalog.Table, changes []change.Change) (int, error) {
 	if len(changes) == 0 {
 		return 0, nil
 	}

@@ -116,6 +116,7 @@ type audit struct {
 }
 
 func (c *capture) Audit(each func(*change.Change) error) (unsure []change.TableID, err error) {
+	each = c.db.speller.loading(nil, each)
 	if there, err := c.db.digests.stored(); !there {
 		return nil, err
 	}
@@ -229,6 +230,7 @@ func (c *pageComparer) onlyRenumbered() (bool, error) {
 }
 
 func (c *capture) Compare(id change.TableID, now *catalog.Table, each func(*change.Change) error) (exact bool, err error) {
+	each = c.db.speller.loading(now, each)
 	d, t, err := c.db.auditor.open(id, now)
 	if t == nil {
 		return false, err

@@ -38,6 +38,7 @@ type database struct {
 	scratch      scratch
 	journals     journals
 	ddl          schemaEditor
+	speller      speller
 	// building is set while a schema is being built from a dump.
 	building *schemaBuilder
 	// sharedCounts is set if the last dump that was built has a GeoPackage's feature counts as a replicated table.
@@ -75,7 +76,7 @@ func Open(path string, o Options) (engine.DB, error) {
 func linkParts(db *database) {
 	db.openFile = openFile{db: db, reopened: db.reopened}
 	db.capture.db, db.tempTriggers.db, db.scratch.db, db.journals.db, db.ddl.db = db, db, db, db, db
-	db.stale.db = db
+	db.stale.db, db.speller = db, speller{db: db}
 	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
 }
 

@@ -102,6 +102,9 @@ func (e *schemaExporter) portableColumn(table string, c column) (portable.Column
 	if described.Default.Made = generatedDefault(tokens); described.Default.Made != "" || len(tokens) == 1 && tokens[0].Is("NULL") {
 		return described, nil
 	}
+	if described.Default.Clock = portable.ParseClock(tokens, readClock); described.Default.Clock != nil {
+		return described, nil
+	}
 	if !slices.ContainsFunc(tokens, syntax.Token.IsName) {
 		v, err := e.schema.conn.Value("SELECT " + tokens.String())
 		if _, rejected := conn.Rejected(err); !rejected {

@@ -26,6 +26,9 @@ var generatedDefaults = map[portable.Made]string{
 		"substr('89ab', 1 + (random() & 3), 1) || substr(hex(randomblob(2)), 2) || '-' || hex(randomblob(6)))",
 }
 
+// bareUUID is a random one without dashes.
+const bareUUID portable.Made = "bare uuid"
+
 // translate returns objects in SQLite's SQL for what another engine exported.
 func translate(described portable.Schema) (objects []engine.Object) {
 	// Unlike the other engine, SQLite takes names that differ in letter case for one.
@@ -73,6 +76,9 @@ func translateColumn(c portable.Column) string {
 		}
 		declared += "(" + strings.Join(mapped(c.Size, strconv.Itoa), ",") + ")"
 	}
+	if c.Django != "" {
+		declared, c.Default = inDjango(c)
+	}
 	sql := strings.TrimSpace(syntax.Quote(c.Name) + " " + declared)
 	if c.Type == portable.Padded {
 		sql += " COLLATE RTRIM"
@@ -86,6 +92,10 @@ func translateColumn(c portable.Column) string {
 		sql += " DEFAULT " + v.String()
 	} else if made, ok := generatedDefaults[c.Default.Made]; ok {
 		sql += " DEFAULT (" + made + ")"
+	} else if c.Default.Made == bareUUID {
+		sql += " DEFAULT (replace(" + generatedDefaults[portable.UUID] + ", '-', ''))"
+	} else if c.Default.Clock != nil {
+		sql += " DEFAULT (" + clockSQL(*c.Default.Clock) + ")"
 	}
 	return sql
 }

@@ -53,6 +53,7 @@ func (c *capture) Read(from int64, each func(*change.Change) (bool, error)) (pos
 	if !c.db.conn.InTransaction() {
 		return 0, false, c.db.errorf("captured changes can be read only in a transaction")
 	}
+	each = c.db.speller.reading(each)
 	r, err := c.resume(from)
 	if err != nil {
 		err = c.unlessMissing(err)

@@ -80,7 +80,11 @@ func (r *rows) Referred(key catalog.ForeignKey, values change.Row) (change.Row, 
 	if err != nil || ref.findParent == "" {
 		return nil, err
 	}
-	return r.db.conn.First(ref.findParent, values...)
+	parent, err := r.db.conn.First(ref.findParent, values...)
+	if err != nil {
+		return nil, err
+	}
+	return r.db.speller.loadParent(key, parent)
 }
 
 func (r *rows) Referring(key catalog.ForeignKey, values change.Row, each func(change.Row) error) error {

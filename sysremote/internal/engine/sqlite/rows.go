@@ -6,7 +6,6 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -51,8 +50,6 @@ const (
 	maxCachedTables = 4096
 	maxCachedSQL    = 256
 )
-
-func (db *database) Rows(table *catalog.Table) engine.Rows { return db.rowsOf(table) }
 
 func (db *database) rowsOf(table *catalog.Table) *rows {
 	r := db.rows[table]

@@ -37,7 +37,7 @@ func (b objectSQL) sql(kind, name string) string { return b[[2]string{kind, cata
 
 func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
 	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != engineName}
-	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), a.Tables
+	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), storedFillings(a.Tables)
 	for _, t := range a.Tables {
 		if err := s.retireDigest(t); err != nil {
 			return nil, err

@@ -19,6 +19,7 @@ func (db *database) begin(sql string) error {
 	if _, err := db.conn.Exec(sql); err != nil {
 		return err
 	}
+	db.speller.keys.Reset()
 	// Being a read, this also fixes the state that a deferred transaction sees.
 	if err := db.refreshCaches(); err != nil {
 		return errors.Join(err, db.Rollback())

@@ -10,6 +10,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/spelling"
 )
 
 // ChooseComparison chooses how a column's values are compared, given its type at both sites.
@@ -59,6 +60,10 @@ func canonical(form engine.Form, v change.Value) change.Value {
 		return change.String(canonicalTime(text))
 	case engine.AsUUID:
 		return change.String(strings.ToLower(uuidPunctuation.Replace(text)))
+	case engine.AsDuration:
+		if length, ok := spelling.Microseconds(v); ok {
+			return change.Int(length)
+		}
 	case engine.AsJSON:
 		return change.String(canonicalJSON(text))
 	}

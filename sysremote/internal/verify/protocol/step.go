@@ -98,7 +98,7 @@ func (s *Step) valid() bool {
 	if s.Kind < Begin || s.Kind > Failed || s.Ranges.Depth+s.Bits > maxDepth || !s.Ranges.valid() {
 		return false
 	}
-	if slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Form > engine.AsUnknown }) {
+	if slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Form > engine.AsDuration }) {
 		return false
 	}
 	switch sums := len(s.Ranges.Parts) << s.Bits; s.Kind {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
@@ -43,6 +44,7 @@ func (l relationList) describe(r *relation) *catalog.Table {
 		if a.Generated == "" && t.Column(a.Name) < 0 {
 			t.Columns = append(t.Columns, catalog.Column{
 				Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL(),
+				Meaning: values.For(a.Type).Meaning(),
 			})
 		}
 	}

@@ -8,12 +8,6 @@ import (
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
-// clockDefaults says, by a column's type, what a default that reads the clock is in another engine.
-var clockDefaults = map[string]portable.Made{
-	"date": portable.Date, "time without time zone": portable.Time,
-	"timestamp without time zone": portable.Timestamp, "timestamp with time zone": portable.Instant,
-}
-
 // portableDefault returns none if the column's default does not translate.
 func portableDefault(db session, a attribute) (portable.Default, error) {
 	codec := values.For(a.Type)
@@ -29,12 +23,10 @@ func portableDefault(db session, a attribute) (portable.Default, error) {
 			return portable.Default{}, err
 		}
 		return portable.Constant(codec.FromText([]byte(text))), nil
-	case isClock(value):
-		return portable.Default{Made: clockDefaults[codec.Cast()]}, nil
 	case isRandomUUID(value):
 		return portable.Default{Made: portable.UUID}, nil
 	}
-	return portable.Default{}, nil
+	return clockDefault(db, Dialect().Scan(a.defaultSQL()), codec)
 }
 
 // withoutCasts strips the outer parentheses and the casts from an expression as the server writes it.
@@ -58,17 +50,6 @@ func isConstant(value sqltoken.Tokens) bool {
 	}
 	first := value.At(0)
 	return len(value) == 1 && (first.Kind == sqltoken.Number || first.Kind == sqltoken.String || first.Is("TRUE", "FALSE"))
-}
-
-func isClock(value sqltoken.Tokens) bool {
-	switch value.String() {
-	case "timezone('utc'::text, now())", "timezone('UTC'::text, now())", "now() AT TIME ZONE 'utc'", "now() AT TIME ZONE 'UTC'":
-		return true
-	}
-	_, afterArguments := value.Group()
-	isAlone := len(value) == 1 || value.At(1).Is("(") && len(afterArguments) == 0
-	return isAlone && value[0].Is("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp",
-		"CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP")
 }
 
 func isRandomUUID(value sqltoken.Tokens) bool {

@@ -28,7 +28,7 @@ func (e *exporter) addPortable(db session, r *relation) error {
 			if c.Default, err = portableDefault(db, a); err != nil {
 				return err
 			}
-			if c.Default.Made == "" && c.Default.Kind == 0 && !strings.HasPrefix(a.defaultSQL(), "NULL::") {
+			if c.Default.Made == "" && c.Default.Kind == 0 && c.Default.Clock == nil && !strings.HasPrefix(a.defaultSQL(), "NULL::") {
 				described.Lack("The default of the column %s of %s", a.Name, t.Name)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
 func TestKeywordsInsideQuotesAreText(t *testing.T) {
@@ -29,11 +30,11 @@ func TestDefaultsThatTranslate(t *testing.T) {
 		`NULL::text`:                       {},
 		`(now() AT TIME ZONE 'utc'::text)`: {1: true},
 		`(CURRENT_TIMESTAMP(3))::date`:     {1: true},
-		`(now() + '1 day'::interval)`:      {},
+		`(now() + '1 day'::interval)`:      {1: true},
 		`public.uuid_generate_v4()`:        {2: true},
 	} {
 		value := withoutCasts(Dialect().Scan(sql))
-		if got := [3]bool{isConstant(value), isClock(value), isRandomUUID(value)}; got != want {
+		if got := [3]bool{isConstant(value), portable.ParseClock(Dialect().Scan(sql), readClock) != nil, isRandomUUID(value)}; got != want {
 			t.Errorf("%s is a constant, the clock, a UUID: %v", sql, got)
 		}
 	}

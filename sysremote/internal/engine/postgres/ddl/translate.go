@@ -100,6 +100,9 @@ func translateDefault(d portable.Default, typeName string) (sql string, ok bool)
 		text, err := values.For(typeName).ToText(nil, v)
 		return sqltoken.QuoteString(string(text)), err == nil
 	}
+	if d.Clock != nil {
+		return clockSQL(*d.Clock, typeName)
+	}
 	return defaultFuncSQL[d.Made], d.Made == "" || typeName == "text" || typeName == values.AnyType
 }
 

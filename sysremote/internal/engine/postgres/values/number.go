@@ -40,7 +40,7 @@ func (integer) read(text []byte) change.Value {
 func (t integer) write(dst []byte, v change.Value) ([]byte, error) {
 	n := v.Int()
 	if v.Kind() != change.Integer {
-		d, err := decimalOf(v)
+		d, err := decimalAt(v, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -99,7 +99,7 @@ func (t float) write(dst []byte, v change.Value) ([]byte, error) {
 	return strconv.AppendFloat(dst, f, 'g', -1, t.bits), nil
 }
 
-// nearest returns the type's number for v, if that agrees with v in every digit that was written.
+// nearest returns the type's number for v, if that agrees with v in every digit that was written and is no noise.
 func (t float) nearest(v change.Value) (float64, error) {
 	written, err := decimalOf(v)
 	if err != nil {
@@ -117,6 +117,9 @@ func (t float) nearest(v change.Value) (float64, error) {
 		if kept, _ := parseDecimal(strconv.FormatFloat(f, 'e', precision, t.bits)); kept == written {
 			return f, nil
 		}
+	}
+	if written.isNoiseOf(t.shortest(f)) {
+		return f, nil
 	}
 	return 0, errors.New("it has more digits than the type holds")
 }

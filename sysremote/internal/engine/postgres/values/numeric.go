@@ -54,7 +54,7 @@ func (t numeric) write(dst []byte, v change.Value) ([]byte, error) {
 	if word, _ := nonFinite(v); word == notANumber {
 		return append(dst, word...), nil
 	}
-	d, err := decimalOf(v)
+	d, err := decimalAt(v, t.scale)
 	switch {
 	case err != nil:
 		return nil, err

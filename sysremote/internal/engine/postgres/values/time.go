@@ -73,7 +73,7 @@ func (m dateTime) checkClock(c *cursor) error {
 		return errNotISO
 	}
 	if c.skip(".") {
-		if m.time && decimals(string(*c)) > m.decimals {
+		if m.time && secondDecimals(string(*c)) > m.decimals {
 			return errRoundedSeconds(m.decimals)
 		}
 		c.digits(1, len(*c))
@@ -137,7 +137,7 @@ func (t interval) check(s string) error {
 			if unit != "" && unit[0] != 's' {
 				return errors.New("it has a fraction of a unit other than seconds")
 			}
-			if t.finest < seconds || decimals(rest) > t.decimals {
+			if t.finest < seconds || secondDecimals(rest) > t.decimals {
 				return errRoundedSeconds(t.decimals)
 			}
 		}

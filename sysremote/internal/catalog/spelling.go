@@ -1,0 +1,60 @@
+package catalog
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Meaning says what a column's values stand for, where they travel as PostgreSQL's text and can be written in other ways too.
+type Meaning string
+
+// The meanings. There is also one for each [Decimal].
+const (
+	UUID       Meaning = "uuid"
+	MACAddress Meaning = "mac"
+	Date       Meaning = "date"
+	TimeOfDay  Meaning = "time"
+	Timestamp  Meaning = "timestamp"
+	Instant    Meaning = "instant"
+	Interval   Meaning = "interval"
+)
+
+// Decimal returns the meaning of a number that travels as text with so many decimals.
+func Decimal(scale int) Meaning { return Meaning("decimal " + strconv.Itoa(scale)) }
+
+// Scale undoes [Decimal], and reports false for any other meaning.
+func (m Meaning) Scale() (int, bool) {
+	digits, isDecimal := strings.CutPrefix(string(m), "decimal ")
+	scale, err := strconv.Atoi(digits)
+	return scale, isDecimal && err == nil
+}
+
+// A Spelling says how a remote stores the values that have a [Meaning], if its database has no types for them.
+type Spelling string
+
+// The spellings. Where a site has none, it is PostgresSpelling.
+const (
+	PostgresSpelling Spelling = "postgres"
+	DjangoSpelling   Spelling = "django"
+)
+
+// SpellingFor returns the spelling that a remote gets if it is made now.
+func SpellingFor(c *Catalog, remote *Peer) Spelling {
+	switch {
+	case remote.Spelling != "":
+		return remote.Spelling
+	case c.Spelling != "":
+		return c.Spelling
+	case IsDjango(c):
+		return DjangoSpelling
+	}
+	return ""
+}
+
+// IsDjango reports whether the database has Django's record of migrations, published or not.
+func IsDjango(c *Catalog) bool {
+	return slices.ContainsFunc(c.Tables, func(t *Table) bool {
+		return t.Unfit != Gone && SameName(t.Name[strings.LastIndex(t.Name, ".")+1:], "django_migrations")
+	})
+}

@@ -1,0 +1,45 @@
+package definition
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/engine/spelling"
+)
+
+// Spell makes a definition say how the remote that has received it stores its values. They travel alike for all remotes.
+func (def *Definition) Spell(here catalog.Spelling) {
+	if here != catalog.DjangoSpelling {
+		return
+	}
+	for _, t := range def.Tables {
+		t.Spelling = here
+	}
+	def.editPortable(func(c *portable.Column, meaning catalog.Meaning) { c.Django = string(meaning) })
+}
+
+// unspell describes the columns of a site with Django's spelling by the text that travels, and not by what they store.
+func (def *Definition) unspell() {
+	def.editPortable(func(c *portable.Column, meaning catalog.Meaning) {
+		if v, constant := c.Default.Value(); constant {
+			c.Default = portable.Constant(spelling.FromDjango(meaning, v))
+		}
+		c.Type = portable.Text
+	})
+}
+
+// editPortable calls edit for each column that has a meaning, in a copy of the portable schema.
+func (def *Definition) editPortable(edit func(*portable.Column, catalog.Meaning)) {
+	tables := slices.Clone(def.Dump.Portable.Tables)
+	for i, described := range tables {
+		t := (&catalog.Catalog{Tables: def.Tables}).Table(described.Name)
+		tables[i].Columns = slices.Clone(described.Columns)
+		for n, c := range described.Columns {
+			if t != nil && t.Column(c.Name) >= 0 && t.Columns[t.Column(c.Name)].Meaning != "" {
+				edit(&tables[i].Columns[n], t.Columns[t.Column(c.Name)].Meaning)
+			}
+		}
+	}
+	def.Dump.Portable.Tables = tables
+}
