@@ -21,7 +21,7 @@ func respellOld(t *route.Table, c *localChange) error {
 		}
 		if same, err := rows.StandsFor(i, c.Old[i], c.stored[i]); err != nil {
 			return err
-		} else if same {
+		} else if same || t.Columns[i].Computed {
 			c.setOld(c.stored.Only([]int{i}))
 		}
 	}

@@ -29,6 +29,8 @@ type Catalog struct {
 	VirtualTables bool `json:"virtual_tables,omitempty"`
 	// Spelling is that of a remote. It is fixed when the remote gets its first tables.
 	Spelling Spelling `json:"spelling,omitempty"`
+	// Computed is set once a remote needs the values of generated columns. Rows hold them from then on.
+	Computed bool `json:"computed,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
 	Publications  []*Publication `json:"publications,omitempty"`
@@ -63,6 +65,12 @@ type Peer struct {
 	KeyBlocks int64 `json:"key_blocks,omitempty"`
 	// Spelling is the one that a statement has chosen for the remote, if any.
 	Spelling Spelling `json:"spelling,omitempty"`
+	// Computed is set if the remote is sent the values of generated columns, since it is of another engine.
+	Computed bool `json:"computed,omitempty"`
+	// Triggers are the remote's on the tables that it has from here, if it TellsTriggers. One of a released version does not.
+	// For the consolidated site, they are this site's as that one knows them.
+	Triggers      []Trigger `json:"triggers,omitempty"`
+	TellsTriggers bool      `json:"tells_triggers,omitempty"`
 	// AskedBlocks is how many it has asked for, to share with remotes of its own.
 	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.

@@ -42,7 +42,7 @@ func (c *Catalog) Adopt(described *Table) *Table {
 // Reshape makes t as the database now describes it. The described columns that t has too,
 // under whatever name, carry their ids. The others get new ones.
 func (c *Catalog) Reshape(t, described *Table) {
-	before, columns := *t, slices.Clone(described.Columns)
+	before, columns := *t, WithComputed(t, described, c.Computed)
 	for i := range columns {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
@@ -61,7 +61,8 @@ func (c *Catalog) Reshape(t, described *Table) {
 		// The consolidated site's key and unique constraints are the ones that all sites share.
 		t.Key, t.Uniques = t.rearranged(columns)
 	}
-	t.Generated, t.Lineage = described.Generated, described.Lineage
+	t.Triggers = described.Triggers
+	t.Generated, t.Computations, t.Lineage = described.Generated, described.Computations, described.Lineage
 	t.Name, t.Columns, t.ForeignKeys, t.AutoKey, t.Unfit = described.Name, columns, keys, described.AutoKey, described.Unfit
 	t.GlobalKeys = t.GlobalKeys && t.AutoKey
 	t.Rekeyed = t.Rekeyed || t.Captured && !SameKey(&before, t)
@@ -135,7 +136,7 @@ func (t *Table) positionsIn(columns []Column, positions []int) (moved []int, ok 
 func (t *Table) Narrowed(keep func(column int) bool) *Table {
 	n := &Table{ID: t.ID, Name: t.Name, AutoKey: t.AutoKey, Was: t.Was, Inherited: true, GlobalKeys: t.GlobalKeys}
 	for i, column := range t.Columns {
-		if keep(i) {
+		if column.Computed = false; keep(i) {
 			n.Columns = append(n.Columns, column)
 		}
 	}

@@ -11,17 +11,21 @@ import (
 type Table struct {
 	ID   change.TableID `json:"id"`
 	Name string         `json:"name"`
-	// Columns are those that rows hold: generated columns are not among them.
+	// Columns are those that rows hold: generated columns are not among them, unless they are Computed.
 	Columns []Column `json:"columns"`
 	// Generated columns have their expressions for a Default. An engine lists them if it needs
 	// them to evaluate a filter on rows that have outlived the table.
 	Generated []Column `json:"generated,omitempty"`
+	// Computations are the generated columns whose values the engine can supply.
+	Computations []Computation `json:"computations,omitempty"`
 	// Key holds the positions in Columns of the primary key, else of a unique
 	// index on NOT NULL columns. It is empty if there is neither.
 	Key []int `json:"key,omitempty"`
 	// Uniques are all unique constraints and indexes, the primary key and exclusion constraints included.
 	Uniques     []Unique     `json:"uniques,omitempty"`
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
+	// Triggers are those that the application's writes fire.
+	Triggers []Trigger `json:"triggers,omitempty"`
 	// AutoKey is set if the database picks the key of a row that is given none.
 	AutoKey bool `json:"auto_key,omitempty"`
 	// Unfit says why the table cannot be replicated. It is empty if it can.
@@ -78,6 +82,8 @@ type Column struct {
 	NotNull   bool   `json:"not_null,omitempty"`
 	// Default is an expression, or empty.
 	Default string `json:"default,omitempty"`
+	// Computed columns are generated. They come last, are never written, and only some remotes get them.
+	Computed bool `json:"computed,omitempty"`
 	// Meaning is described by an engine that has such a type. A remote of another engine keeps its consolidated site's.
 	Meaning Meaning `json:"meaning,omitempty"`
 	// Was is the id that the column had before it came to be the consolidated site's, or 0.

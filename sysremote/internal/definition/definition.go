@@ -34,6 +34,8 @@ type Definition struct {
 	Local bool `json:"local,omitempty"`
 	// Spelling is the one that the remote is to take, if this is its first definition.
 	Spelling catalog.Spelling `json:"spelling,omitempty"`
+	// Triggers, unless nil, are the remote's as the consolidated site knows them. One that was restored may have forgotten some.
+	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`
 }

@@ -66,7 +66,7 @@ func (d Drift) Same() bool {
 	sameColumn := func(was, now catalog.Column) bool {
 		return was.ID == now.ID && was.Name == now.Name && was.Type == now.Type && was.Collation == now.Collation
 	}
-	return d.Now.Name == d.Table.Name && slices.Equal(d.Table.Key, d.Now.Key) &&
+	return d.Now.Name == d.Table.Name && slices.Equal(d.Table.Key, d.Now.Key) && catalog.SameComputations(d.Table, d.Now) &&
 		slices.EqualFunc(d.Table.Columns, d.Now.Columns, sameColumn)
 }
 

@@ -149,7 +149,7 @@ func (a *definitionApplier) keepOwnValues(t *catalog.Table, op change.Op, row ch
 	own, shared := make(change.Row, len(row)), slices.Clone(row)
 	for i, c := range t.Columns {
 		if !a.next.Inherits(c.ID) {
-			if shared[i] = (change.Value{}); row[i].Kind() > change.Null && row[i].String() != c.Default {
+			if shared[i] = (change.Value{}); row[i].Kind() > change.Null && row[i].String() != c.Default && !c.Computed {
 				own[i] = row[i]
 			}
 		}

@@ -48,7 +48,7 @@ type definitionApplier struct {
 func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *apply.UnseenIndex) (held int64, err error) {
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
-	for _, step := range []func() error{a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp} {
+	for _, step := range []func() error{a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed} {
 		if err == nil {
 			err = step()
 		}
@@ -194,4 +194,12 @@ func (a *definitionApplier) sendUp() error {
 
 func (a *definitionApplier) withUnsent(work func(apply.ShareChange) error) error {
 	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error { return work(session.NewShareChange(a.unseen, a.seen)) })
+}
+
+// askForComputed is for a remote that has just joined, whose engine the consolidated site cannot know.
+func (a *definitionApplier) askForComputed() error {
+	if first := a.last.Dump.Engine == ""; !first || a.def.Dump.Engine == a.tx.DB.Schema().Engine() {
+		return nil
+	}
+	return schema.AskForComputed(a.tx)
 }

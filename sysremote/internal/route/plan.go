@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -129,12 +130,15 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		if !peer.Extracted || peer.Consolidated {
 			continue
 		}
-		signature := signatureOf(inForce[peer.Name], targets[peer.Name])
+		signature := signatureOf(inForce[peer.Name], targets[peer.Name]) + strconv.FormatBool(peer.Computed)
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
 			for _, s := range inForce[peer.Name] {
 				share.subscribe(s, publications[s.Publication])
+			}
+			for _, v := range share.views {
+				v.chooseComputed(peer.Computed)
 			}
 			for _, target := range targets[peer.Name] {
 				if v := share.View(target.Table); v != nil {

@@ -67,11 +67,21 @@ func (s *Share) subscribe(declared catalog.Subscription, articles []*article) {
 	}
 }
 
+// chooseComputed leaves the view a generated column only if it is wanted, and all that it is made of is visible.
+func (v *View) chooseComputed(wanted bool) {
+	t := v.Table
+	hidden := func(name string) bool { return t.Column(name) < 0 || !v.visible[t.Column(name)] }
+	v.setVisible(func(i int) bool {
+		c := t.Columns[i]
+		return v.visible[i] && (!c.Computed || wanted && !slices.ContainsFunc(t.Computation(c.Name).Sources, hidden))
+	})
+}
+
 // setTarget makes the view a target's, with only the key and the columns that it uses.
 func (v *View) setTarget(target *catalog.Target) {
 	v.Target = target
 	v.setVisible(func(i int) bool {
-		return v.visible[i] && (target.Uses(v.Table.Columns[i].ID) || slices.Contains(v.Table.Key, i))
+		return v.visible[i] && !v.Table.Columns[i].Computed && (target.Uses(v.Table.Columns[i].ID) || slices.Contains(v.Table.Key, i))
 	})
 }
 

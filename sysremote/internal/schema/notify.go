@@ -101,6 +101,7 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 			emptied = append(emptied, id)
 		}
 	}
+	def.Triggers = new(append([]catalog.Trigger{}, remote.Triggers...))
 	encoded, err := json.Marshal(def)
 	if err != nil {
 		return err

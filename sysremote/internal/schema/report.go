@@ -19,12 +19,16 @@ type report struct {
 	KeyBlocks int64 `json:"key_blocks,omitempty"`
 	// Upgraded asks for the definition again, of which the remote's former program kept only what it knew.
 	Upgraded bool `json:"upgraded,omitempty"`
+	// Computed asks for the values of generated columns.
+	Computed bool `json:"computed,omitempty"`
+	// Triggers, unless nil, are those that have run on the changes which follow.
+	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
 }
 
 // send logs the report, unless it says nothing or there is nobody to hear it.
 func (r report) send(tx *site.Tx) error {
 	parent := tx.Catalog().Parent()
-	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded || peers.Unreachable(parent)) {
+	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded && !r.Computed && r.Triggers == nil || peers.Unreachable(parent)) {
 		return nil
 	}
 	encoded, err := json.Marshal(r)
@@ -50,8 +54,43 @@ func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
 			return err
 		}
 	}
+	if err := takeNeeds(tx, remote, r); err != nil {
+		return err
+	}
 	if !r.Upgraded {
 		return nil
 	}
 	return ResendDefinition(tx, tx.Catalog().Peer(remote))
 }
+
+// takeNeeds records what a remote's database cannot do by itself.
+func takeNeeds(tx *site.Tx, remote string, r report) error {
+	if r.Triggers == nil && !r.Computed {
+		return nil
+	}
+	next := tx.Catalog().Clone()
+	peer := next.Peer(remote)
+	if r.Triggers != nil {
+		peer.Triggers, peer.TellsTriggers = *r.Triggers, true
+	}
+	if !r.Computed {
+		return tx.SetCatalog(next)
+	}
+	return Revise(tx, Revision{Next: next, RebuildMembership: catalog.SupplyComputed(next, peer)})
+}
+
+// ReportTriggers tells the consolidated site of this site's triggers, unless it knows them.
+func ReportTriggers(tx *site.Tx) error {
+	next := tx.Catalog().Clone()
+	r := report{Triggers: catalog.TriggersToTell(next)}
+	if r.Triggers == nil {
+		return nil
+	}
+	if err := tx.SetCatalog(next); err != nil {
+		return err
+	}
+	return r.send(tx)
+}
+
+// AskForComputed has the consolidated site send the values of generated columns from now on.
+func AskForComputed(tx *site.Tx) error { return report{Computed: true}.send(tx) }

@@ -42,6 +42,9 @@ func Revise(tx *site.Tx, r Revision) error {
 		return err
 	}
 	request := report{KeyBlocks: catalog.SeatsToAsk(r.Next), Upgraded: upgraded}
+	if tx.Plan != nil {
+		request.Triggers = catalog.TriggersToTell(r.Next)
+	}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
 	if err := installCapture(tx, r.Next); err != nil {
 		return err

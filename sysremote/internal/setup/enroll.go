@@ -26,6 +26,8 @@ type enrollment struct {
 	remote, address string
 	replace         bool
 	key             message.Key
+	// engine is the remote's, if it is being extracted. One that joins says for itself what it needs.
+	engine string
 	// start is the commit that the remote's first rows are as of.
 	start offsets.Mark
 	// committed is set once this site has committed the enrollment.
@@ -67,7 +69,9 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err := tx.Store.Forget(peer.Name); err != nil {
 		return nil, err
 	}
-	if err := schema.Revise(tx, schema.Revision{Next: next}); err != nil {
+	peer.Computed, peer.Triggers, peer.TellsTriggers = false, nil, e.engine != ""
+	wider := e.engine != "" && e.engine != tx.DB.Schema().Engine() && catalog.SupplyComputed(next, peer)
+	if err := schema.Revise(tx, schema.Revision{Next: next, RebuildMembership: wider}); err != nil {
 		return nil, err
 	}
 	log, err := tx.OpenLog("")

@@ -98,6 +98,7 @@ func (x *extraction) run() error {
 	if err := x.enrollment.replaceUnfinished(x.from); err != nil {
 		return err
 	}
+	x.enrollment.engine = x.to.DB.Schema().Engine()
 	def, err := x.enrollment.enroll(x.from)
 	if err != nil {
 		return err
@@ -149,7 +150,8 @@ func (x *extraction) fill(def *definition.Definition) error {
 	e, here, to := x.enrollment, x.from.Catalog(), x.to
 	c := &catalog.Catalog{
 		Site: e.remote, Link: cmp.Or(x.options.Link, here.Link), LinkType: def.Terms.LinkName, Depth: here.Depth + 1, Publications: everything(),
-		Peers: []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true}}, VirtualTables: true,
+		Peers:         []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true, TellsTriggers: true}},
+		VirtualTables: true,
 	}
 	if x.from.DB.Schema().Engine() != to.DB.Schema().Engine() {
 		if err := definition.NewBuilder(x.from.ControlTx).AddValueKinds(def, everyTable); err != nil {
@@ -205,5 +207,8 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 	if err := schema.Revise(x.to, schema.Revision{Next: c}); err != nil {
 		return err
 	}
-	return peers.Start(x.to.ControlTx, c.Parent(), x.enrollment.start, x.enrollment.key)
+	if err := peers.Start(x.to.ControlTx, c.Parent(), x.enrollment.start, x.enrollment.key); err != nil {
+		return err
+	}
+	return schema.ReportTriggers(x.to)
 }

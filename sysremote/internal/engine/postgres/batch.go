@@ -58,7 +58,7 @@ func (db *database) ApplyExactly(batches []engine.Batch) (made bool, err error) 
 		}
 		s := w.info
 		netChanges, n := s.combine(b.Changes)
-		if n < len(b.Changes) || s.DeferrableUniques || s.replicaTriggers || len(s.unjudged) > 0 || db.tx.lookups.has(s) {
+		if n < len(b.Changes) || s.DeferrableUniques || s.replicaTriggers || len(s.unjudged) > 0 || s.hasComputed() || db.tx.lookups.has(s) {
 			return false, nil
 		}
 		steps = append(steps, func() error { return db.tx.noteCollision(s.name, w.applyAndCompare(netChanges, b.Outcomes)) })

@@ -89,6 +89,7 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 	}
 	defer c.closeStream()
 	var last int64
+	computer := c.newComputer()
 	commit := func() error {
 		_, err := each(&change.Change{Op: change.Commit, Flags: change.Atomic})
 		return err
@@ -106,6 +107,9 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 			}
 		}
 		last = s.transactions
+		if err := computer.fill(&s.change); err != nil {
+			return 0, false, err
+		}
 		if _, err := each(&s.change); err != nil {
 			return 0, false, err
 		}

@@ -42,6 +42,7 @@ func (c *capture) findTables(lineages map[string]*tableHistory) ([]engine.Drift,
 			d.Now, described[at] = described[at], nil
 			names, d.Doubt = l.presentNames(d.Table, d.Now)
 			engine.Trace(d.Table, d.Now, names)
+			d.Now.Columns = catalog.WithComputed(d.Table, d.Now, false)
 		}
 	}
 	for i := range drifts {

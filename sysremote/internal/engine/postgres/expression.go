@@ -48,7 +48,7 @@ func mentions(expression sqltoken.Tokens, name string) bool {
 func (l layout) mentioned(sql string) (positions []int) {
 	expression := ddl.Dialect().Scan(sql)
 	for i, c := range l.table.Columns {
-		if mentions(expression, c.Name) {
+		if mentions(expression, c.Name) && !c.Computed {
 			positions = append(positions, i)
 		}
 	}
@@ -196,7 +196,8 @@ func (f *rowExpression) check() error {
 	if f.result = described.Fields[0]; f.db.options.ReadOnly || f.db.tx.open && !f.db.tx.writing {
 		return nil
 	}
-	columns := mapped(f.table.Columns, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
+	stored := slices.DeleteFunc(slices.Clone(f.table.Columns), func(c catalog.Column) bool { return c.Computed })
+	columns := mapped(stored, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
 	for _, g := range f.generated {
 		columns = append(columns, "NULL::"+g.Type+" AS "+quote(g.Name))
 	}

@@ -27,7 +27,7 @@ func (r *rows) Label(sql string) (engine.Labeller, error) {
 		if tokens[0].Kind == sqltoken.Word {
 			name = catalog.Fold(name)
 		}
-		l.column = slices.IndexFunc(r.table.Columns, func(c catalog.Column) bool { return c.Name == name })
+		l.column = slices.IndexFunc(r.table.Columns, func(c catalog.Column) bool { return c.Name == name && !c.Computed })
 	}
 	var column catalog.Column
 	var err error

@@ -71,7 +71,9 @@ func (t *capturedTable) relateAt(logged []attribute, places []int, sure bool) *r
 	sources := make([]int, len(t.Columns))
 	for i, c := range t.Columns {
 		known := named(t.was.Columns, c.Name)
-		if known < 0 {
+		if sources[i] = -1; known < 0 && c.Computed {
+			continue
+		} else if known < 0 {
 			return r
 		}
 		was, at := t.was.Columns[known], places[known]

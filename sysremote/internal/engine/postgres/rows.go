@@ -57,7 +57,7 @@ func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, erro
 		return s.hasValues(s.table.Key, mapped(s.table.Key, func(i int) string { return d.value(i, identity[i]) })), nil
 	}
 	// Whole values are compared as text, which is exact, and works for json and others that have no =.
-	columns := present(identity)
+	columns := present(s.withoutComputed(identity))
 	given := d.rowText(commas(mapped(columns, func(i int) string { return d.stored(i, identity[i]) })))
 	stored := d.rowText(s.list("t.", columns))
 	equal := stored + " = " + given

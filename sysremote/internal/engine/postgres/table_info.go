@@ -98,7 +98,7 @@ func (s *tableInfo) hasSideEffects() bool { return s.Triggers || s.ForeignKeys }
 // positions returns where the table has those of the named columns that rows hold.
 func (l layout) positions(names []string) (positions []int) {
 	for i, c := range l.table.Columns {
-		if slices.Contains(names, c.Name) {
+		if slices.Contains(names, c.Name) && !c.Computed {
 			positions = append(positions, i)
 		}
 	}

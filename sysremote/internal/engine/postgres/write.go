@@ -80,7 +80,7 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
 	stored, err := r.write(nil, nil, func(s *tableInfo, d *params) (string, error) {
-		columns := present(row)
+		columns := present(s.withoutComputed(row))
 		if len(columns) == 0 {
 			return "INSERT INTO " + s.name + " AS t DEFAULT VALUES", nil
 		}
@@ -102,7 +102,7 @@ func (r *rows) Update(identity, set change.Row) (found bool, err error) {
 }
 
 func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
-	columns := present(set)
+	columns := present(r.withoutComputed(set))
 	if len(columns) == 0 {
 		row, _, err := r.Find(identity)
 		return row, err
@@ -114,7 +114,7 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 			return "UPDATE " + s.only + " t SET " + commas(assignments) + one, err
 		}
 		// No UPDATE may give such a column a value.
-		all := present(slices.Repeat(change.Row{change.NullValue()}, len(set)))
+		all := present(s.withoutComputed(slices.Repeat(change.Row{change.NullValue()}, len(set))))
 		selected := mapped(all, func(i int) string {
 			if set[i].Present() {
 				return d.value(i, set[i])

@@ -46,6 +46,9 @@ func (l relationList) describe(r *relation) *catalog.Table {
 				Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL(),
 				Meaning: values.For(a.Type).Meaning(),
 			})
+		} else if a.Generated != "" {
+			t.Computations = append(t.Computations, catalog.Computation{Expression: a.Expression, Sources: r.names(a.Sources),
+				Column: catalog.Column{Name: a.Name, Type: a.Type, Meaning: values.For(a.Type).Meaning(), Computed: true}})
 		}
 	}
 	positions := func(numbers []int) (found []int) {

@@ -46,7 +46,7 @@ func (s *Schema) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
 			e.addTableObjects(part)
 		}
 		e.addInheritance(r)
-		if err := e.addPortable(s.db, r); err != nil {
+		if err := e.addPortable(s.db, r, (&catalog.Catalog{Tables: tables}).Table(r.catalogName())); err != nil {
 			return e.dump, err
 		}
 	}

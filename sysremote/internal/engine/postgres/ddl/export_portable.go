@@ -5,24 +5,30 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
 // addPortable describes a table for the other engine, once its own objects are in the dump.
-func (e *exporter) addPortable(db session, r *relation) error {
+func (e *exporter) addPortable(db session, r *relation, shared *catalog.Table) error {
 	t, described := portable.Table{Name: r.catalogName()}, &e.dump.Portable
 	auto := r.autoKey()
 	for _, a := range r.Columns {
 		if !e.shares(r.OID, a.Number) {
 			continue
 		}
-		if a.Generated != "" {
-			described.Lack("The generated column %s of %s", a.Name, t.Name)
-			continue
-		}
 		c := portable.Column{Name: a.Name, NotNull: a.NotNull}
 		c.Type, c.Size = values.For(a.Type).Portable()
+		if a.Generated != "" {
+			// Its value comes only when the row has been here.
+			if c.NotNull = false; shared.Column(a.Name) >= 0 {
+				t.Columns = append(t.Columns, c)
+			} else {
+				described.Lack("The generated column %s of %s", a.Name, t.Name)
+			}
+			continue
+		}
 		if c.Numbered = a.Number != auto.Number && a.NotNull && a.isSerial(); a.Number != auto.Number && !c.Numbered && a.defaultSQL() != "" {
 			var err error
 			if c.Default, err = portableDefault(db, a); err != nil {
@@ -53,11 +59,15 @@ func (e *exporter) portableIndexes(r *relation, t *portable.Table) {
 		if withoutOverlaps {
 			e.dump.Portable.Lack("The WITHOUT OVERLAPS of %s of %s", x.Name, t.Name)
 		}
-		if !x.Plain || !x.Tree && !withoutOverlaps || !r.allStored(x.Keys) {
+		lacks := func(name string) bool {
+			return !slices.ContainsFunc(t.Columns, func(c portable.Column) bool { return c.Name == name })
+		}
+		if !x.Plain || !x.Tree && !withoutOverlaps || slices.ContainsFunc(r.names(x.Keys), lacks) {
 			e.dump.Portable.Lack("The index %s of %s", x.Name, t.Name)
 			continue
 		}
-		if x.Primary {
+		// A generated value is out of date until its row has been here, and may be there twice meanwhile.
+		if x.Unique = x.Unique && r.allStored(x.Keys); x.Primary && x.Unique {
 			t.Key = r.names(x.Keys)
 			continue
 		}

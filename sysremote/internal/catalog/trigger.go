@@ -1,0 +1,51 @@
+package catalog
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+)
+
+// A Trigger is one of the application's, on a table.
+type Trigger struct {
+	// Table is set only in a peer's list.
+	Table change.TableID `json:"table,omitempty"`
+	Name  string         `json:"name"`
+	// Action is a digest of when it fires and what it calls, by which a copy is known under another name. It may be empty.
+	Action string `json:"action,omitempty"`
+}
+
+// TriggersToRun returns the names of a table's triggers that have not run on a remote's changes, since it has no copy of them.
+func TriggersToRun(t *Table, remote *Peer) (names []string) {
+	for _, g := range t.Triggers {
+		isCopy := func(theirs Trigger) bool {
+			inTable := theirs.Table == t.ID || theirs.Table == t.Was
+			return inTable && (SameName(theirs.Name, g.Name) || g.Action != "" && theirs.Action == g.Action)
+		}
+		if remote.TellsTriggers && !slices.ContainsFunc(remote.Triggers, isCopy) {
+			names = append(names, g.Name)
+		}
+	}
+	return names
+}
+
+// TriggersToTell returns a remote's triggers on its inherited tables, and records that the consolidated site is told of them.
+// It returns nil if that knows them already, or if there are no such tables yet.
+func TriggersToTell(c *Catalog) *[]Trigger {
+	parent, triggers := c.Parent(), []Trigger{}
+	if parent == nil || !slices.ContainsFunc(c.Tables, func(t *Table) bool { return t.Inherited }) {
+		return nil
+	}
+	for _, t := range c.Tables {
+		for _, g := range t.Triggers {
+			if g.Table = t.ID; t.Inherited && t.Unfit != Gone {
+				triggers = append(triggers, g)
+			}
+		}
+	}
+	if parent.TellsTriggers && slices.Equal(triggers, parent.Triggers) {
+		return nil
+	}
+	parent.Triggers, parent.TellsTriggers = triggers, true
+	return &triggers
+}
