@@ -21,6 +21,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/diff"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -48,6 +49,9 @@ type Session struct {
 
 	// parents, if set, is told of every change made.
 	parents *parentRules
+	// author is the peer whose writes these are, if triggers may act on them. effects adds up what those have done.
+	author  *catalog.Peer
+	effects *diff.Difference
 }
 
 // A LogPosition says where in the peer's log some changes stand.
@@ -77,7 +81,7 @@ type Applier interface {
 
 // NewApplier returns the Applier for a peer. unseen belongs to that peer, and may have served earlier sessions.
 func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, error) {
-	unseen.stale = true
+	unseen.stale, s.author = true, peer
 	if !peer.Consolidated {
 		return newRemoteApplier(s, peer.Name, unseen)
 	}
@@ -88,15 +92,12 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 	return a, nil
 }
 
-// logWrite logs what has really happened to a row. old is nil for an insert, and updated for a delete.
-func (s *Session) logWrite(t *route.Table, old, updated change.Row, writtenAt int64) error {
-	c := change.Change{Op: change.Update, Old: old, New: updated, Time: writtenAt}
+// changeTo returns what has really happened to a row. old is nil for an insert.
+func changeTo(old, updated change.Row, writtenAt int64) *change.Change {
 	if old == nil {
-		c.Op = change.Insert
-	} else if updated == nil {
-		c.Op = change.Delete
+		return &change.Change{Op: change.Insert, New: updated, Time: writtenAt}
 	}
-	return s.log(t, &c)
+	return &change.Change{Op: change.Update, Old: old, New: updated, Time: writtenAt}
 }
 
 func (s *Session) log(t *route.Table, c *change.Change) error {
@@ -108,12 +109,12 @@ func (s *Session) log(t *route.Table, c *change.Change) error {
 	return s.Log.Add(c)
 }
 
-func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) (change.Row, error) {
-	stored, err := t.Rows.Insert(row)
-	if err != nil {
-		return nil, err
-	}
-	return stored, s.logWrite(t, nil, stored, writtenAt)
+func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) (stored change.Row, err error) {
+	err = s.write(t, func() (_ *change.Change, err error) {
+		stored, err = t.Rows.Insert(row)
+		return changeTo(nil, stored, writtenAt), err
+	})
+	return stored, err
 }
 
 // update gives a stored row the values of set that it does not have yet, and returns the row as the table then has it.
@@ -121,18 +122,25 @@ func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64
 	if stored.Matches(set) {
 		return stored, nil
 	}
-	if rows, rewrites := t.Rows.(engine.Respeller); rewrites {
-		updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
-	} else {
-		_, err = t.Rows.Update(t.Identity(stored), difference(stored, set))
-	}
+	err = s.write(t, func() (_ *change.Change, err error) {
+		var found bool
+		if rows, rewrites := t.Rows.(engine.Respeller); rewrites {
+			updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
+		} else {
+			found, err = t.Rows.Update(t.Identity(stored), difference(stored, set))
+		}
+		if updated == nil && !found && s.fires(t) {
+			updated = stored // A trigger has skipped the write.
+			return nil, err
+		} else if updated == nil {
+			updated = stored.With(set)
+		}
+		return changeTo(stored, updated, writtenAt), err
+	})
 	if err != nil {
 		return nil, err
 	}
-	if updated == nil {
-		updated = stored.With(set)
-	}
-	return updated, s.logWrite(t, stored, updated, writtenAt)
+	return updated, nil
 }
 
 func (s *Session) delete(t *route.Table, stored change.Row) error { return s.remove(t, stored, 0) }
@@ -143,10 +151,18 @@ func (s *Session) evict(t *route.Table, stored change.Row) error {
 }
 
 func (s *Session) remove(t *route.Table, stored change.Row, flags change.Flags) error {
-	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil {
+	skipped := false
+	err := s.write(t, func() (*change.Change, error) {
+		found, err := t.Rows.Delete(t.Identity(stored))
+		if skipped = !found && s.fires(t); skipped {
+			return nil, err
+		}
+		return &change.Change{Op: change.Delete, Flags: flags, Old: stored}, err
+	})
+	if err != nil || !skipped || s.author.Consolidated {
 		return err
 	}
-	return s.log(t, &change.Change{Op: change.Delete, Flags: flags, Old: stored})
+	return s.Log.TellOrigin(t, &change.Change{Old: stored})
 }
 
 func (s *Session) siteName() string { return s.Plan.Catalog().Site }

@@ -68,7 +68,7 @@ func (m *Merge) Close() error {
 		if left, err := m.loaded.AddCount(t.RowName(m.view.Project(row)), -1); left >= 0 || err != nil {
 			return err
 		}
-		return m.session.logWrite(t, nil, row, 0)
+		return m.session.log(t, changeTo(nil, row, 0))
 	})
 	if err != nil {
 		return err

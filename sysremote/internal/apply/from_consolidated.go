@@ -65,6 +65,9 @@ func (a *consolidatedApplier) Close() error {
 	if err := a.logRemoved(); err != nil {
 		return err
 	}
+	if err := a.session.finishTriggers(); err != nil {
+		return err
+	}
 	return a.session.Log.Close()
 }
 

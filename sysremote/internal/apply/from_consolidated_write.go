@@ -23,7 +23,7 @@ func newConsolidatedWriter(s *Session, consolidated string) consolidatedWriter {
 // applyDirectly is the fast path: it hands the leading changes to the engine without logging them, which will do
 // if no remote of this site has the table. It returns how many it made, and stops at any that needs more care.
 func (w consolidatedWriter) applyDirectly(t *route.Table, changes []change.Change) (int, error) {
-	if t.NeedsLog() {
+	if t.NeedsLog() || catalog.FiresOnApply(t.Table) {
 		return 0, nil
 	}
 	v := w.share.View(t.ID)
@@ -63,11 +63,10 @@ func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, written
 	}
 	fillAddedColumns(t, row)
 	return w.makeWay(t, row, nil, func() error {
-		stored, err := t.Rows.Insert(row)
-		if err != nil {
-			return err
-		}
-		return w.session.logWrite(t, old, stored, writtenAt)
+		return w.session.write(t, func() (*change.Change, error) {
+			stored, err := t.Rows.Insert(row)
+			return changeTo(old, stored, writtenAt), err
+		})
 	})
 }
 

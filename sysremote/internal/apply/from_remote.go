@@ -180,6 +180,9 @@ func (a *remoteApplier) Close() error {
 	if a.session.HeldWhole.grown {
 		return ErrRedo
 	}
+	if err := a.session.finishTriggers(); err != nil {
+		return err
+	}
 	for _, id := range slices.Sorted(maps.Keys(a.remote.resync)) {
 		if err := log.Synchronize(id, 0); err != nil {
 			return err

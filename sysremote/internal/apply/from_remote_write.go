@@ -34,7 +34,7 @@ func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 			return err
 		}
 	}
-	if err := w.holds.checkUnits(t, c.asked); err != nil {
+	if err := w.holds.checkMeaning(t, c.asked); err != nil {
 		return err
 	}
 	var result writeResult
@@ -153,18 +153,23 @@ func (w *remoteWriter) insertRenumbered(v *route.View, c *localChange, keyTaken 
 	return stored, w.keepNewID(t, c, stored, "another row had it")
 }
 
-func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (change.Row, error) {
+func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.Row, err error) {
 	t := v.Table
-	stored, err := t.Rows.Insert(c.New)
+	err = w.session.write(t, func() (_ *change.Change, err error) {
+		if stored, err = t.Rows.Insert(c.New); err != nil {
+			return nil, err
+		}
+		// Rights are checked on the stored row, since only that has the defaults of the columns that the remote lacks.
+		if denied := w.holds.checkRights(v, stored, c.New, nil, afterChange); denied != nil {
+			_, err := t.Rows.Delete(t.Identity(stored))
+			return nil, cmp.Or(err, denied)
+		}
+		return &change.Change{Op: change.Insert, Flags: c.Flags & change.Picked, New: stored, Time: c.Time}, nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	// Rights are checked on the stored row, since only that has the defaults of the columns that the remote lacks.
-	if denied := w.holds.checkRights(v, stored, c.New, nil, afterChange); denied != nil {
-		_, err := t.Rows.Delete(t.Identity(stored))
-		return nil, cmp.Or(err, denied)
-	}
-	return stored, w.session.log(t, &change.Change{Op: change.Insert, Flags: c.Flags & change.Picked, New: stored, Time: c.Time})
+	return stored, nil
 }
 
 // findRepeatedInsert returns the stored row if a recovery has sent it a second time.
@@ -271,7 +276,12 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 	if err != nil {
 		return result, err
 	}
-	if err := w.session.delete(t, c.stored); err != nil {
+	if w.session.fires(t) {
+		err = w.deleteWithTriggers(t, c.stored, plan)
+	} else {
+		err = w.session.delete(t, c.stored)
+	}
+	if err != nil {
 		return result, cmp.Or(plan.discard(), err)
 	}
 	var updated columnSet

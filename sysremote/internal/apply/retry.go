@@ -34,6 +34,10 @@ var errRowGone = errors.New("its row is gone; insert the row again, then retry")
 
 // Retry makes one exception's change.
 func (r *Retrier) Retry(e *store.Exception) error {
+	// A remote's change that was held has fired no trigger here yet.
+	if r.session.author = r.session.Plan.Catalog().Peer(e.Site); e.Kind != store.Held {
+		r.session.author = nil
+	}
 	e, renamed := r.session.asDeclared(e)
 	if renamed {
 		if err := r.session.holdWhatIsStillGone(e); err != nil {
@@ -101,6 +105,9 @@ func (r *Retrier) Close() error {
 	for _, c := range r.early {
 		return fmt.Errorf("exception %d still cannot be applied, so nothing was changed: its row is missing; "+
 			"retry it together with the exception that has the row", c.Time)
+	}
+	if err := r.session.finishTriggers(); err != nil {
+		return err
 	}
 	return r.written.Drain(func(packed change.Row) error {
 		c := change.Unpack(packed)

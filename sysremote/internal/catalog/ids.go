@@ -46,6 +46,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 	for i := range columns {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
+			columns[i].Conversions = t.Columns[known].Conversions
 			if t.Inherited && columns[i].Meaning == "" {
 				columns[i].Meaning = t.Columns[known].Meaning
 			}

@@ -100,7 +100,7 @@ func (c *Catalog) Inherit(p Pair) {
 		return
 	}
 	t.LastColumn, t.Captured, t.Dropped = known.LastColumn, known.Captured, known.Dropped
-	t.Provenance, t.Replaces = known.Provenance, known.Replaces
+	t.Provenance, t.Replaces, t.ConvertedAt = known.Provenance, known.Replaces, known.ConvertedAt
 	t.Rekeyed = known.Rekeyed || known.Captured && !SameKey(p.Renumbered(known), &t)
 	for _, column := range known.Columns {
 		if at := t.Position(p.ids[column.ID]); at >= 0 {

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"slices"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
@@ -24,7 +25,7 @@ type Table struct {
 	// Uniques are all unique constraints and indexes, the primary key and exclusion constraints included.
 	Uniques     []Unique     `json:"uniques,omitempty"`
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
-	// Triggers are those that the application's writes fire.
+	// Triggers are the application's, but for those that are disabled.
 	Triggers []Trigger `json:"triggers,omitempty"`
 	// AutoKey is set if the database picks the key of a row that is given none.
 	AutoKey bool `json:"auto_key,omitempty"`
@@ -36,6 +37,8 @@ type Table struct {
 
 	// Former columns are gone, but changes on their way may still name them.
 	Former []Column `json:"former,omitempty"`
+	// ConvertedAt holds where this site's log ended when a column was last converted.
+	ConvertedAt map[change.ColumnID]offsets.Offset `json:"converted_at,omitempty"`
 	// Was is the id that the table had before it came to be the consolidated site's, or 0.
 	Was change.TableID `json:"was,omitempty"`
 	// Rekeyed is set once the table has had another key, which changes on their way may still go by.
@@ -54,6 +57,8 @@ type Table struct {
 	Inherited bool `json:"inherited,omitempty"`
 	// Spelling is the site's, in a table that it has inherited.
 	Spelling Spelling `json:"spelling,omitempty"`
+	// Watched tables may be written by a trigger that a replicated write fires.
+	Watched bool `json:"watched,omitempty"`
 	// Timed tables log the time of each write.
 	Timed bool `json:"timed,omitempty"`
 	// ReplaceAudited tables leave it to an audit to find the rows that REPLACE removes. Replaces is set once one has.
@@ -82,6 +87,10 @@ type Column struct {
 	NotNull   bool   `json:"not_null,omitempty"`
 	// Default is an expression, or empty.
 	Default string `json:"default,omitempty"`
+	// Nondeterministic is set if the collation takes different texts as equal, and only the database can tell which.
+	Nondeterministic bool `json:"nondeterministic,omitempty"`
+	// Conversions counts how often its values have come to mean something else.
+	Conversions int `json:"conversions,omitempty"`
 	// Computed columns are generated. They come last, are never written, and only some remotes get them.
 	Computed bool `json:"computed,omitempty"`
 	// Meaning is described by an engine that has such a type. A remote of another engine keeps its consolidated site's.

@@ -13,6 +13,9 @@ type Trigger struct {
 	Name  string         `json:"name"`
 	// Action is a digest of when it fires and what it calls, by which a copy is known under another name. It may be empty.
 	Action string `json:"action,omitempty"`
+	// OnApply is set if the application has asked that it fire on replicated writes, and OnlyOnApply if on no others.
+	OnApply     bool `json:"on_apply,omitempty"`
+	OnlyOnApply bool `json:"only_on_apply,omitempty"`
 }
 
 // TriggersToRun returns the names of a table's triggers that have not run on a remote's changes, since it has no copy of them.
@@ -22,7 +25,7 @@ func TriggersToRun(t *Table, remote *Peer) (names []string) {
 			inTable := theirs.Table == t.ID || theirs.Table == t.Was
 			return inTable && (SameName(theirs.Name, g.Name) || g.Action != "" && theirs.Action == g.Action)
 		}
-		if remote.TellsTriggers && !slices.ContainsFunc(remote.Triggers, isCopy) {
+		if remote.TellsTriggers && !g.OnlyOnApply && !slices.ContainsFunc(remote.Triggers, isCopy) {
 			names = append(names, g.Name)
 		}
 	}
@@ -38,7 +41,7 @@ func TriggersToTell(c *Catalog) *[]Trigger {
 	}
 	for _, t := range c.Tables {
 		for _, g := range t.Triggers {
-			if g.Table = t.ID; t.Inherited && t.Unfit != Gone {
+			if g.Table = t.ID; t.Inherited && t.Unfit != Gone && !g.OnlyOnApply {
 				triggers = append(triggers, g)
 			}
 		}
@@ -48,4 +51,23 @@ func TriggersToTell(c *Catalog) *[]Trigger {
 	}
 	parent.Triggers, parent.TellsTriggers = triggers, true
 	return &triggers
+}
+
+// TriggerNames returns those of a table's triggers.
+func TriggerNames(t *Table) (names []string) {
+	for _, g := range t.Triggers {
+		names = append(names, g.Name)
+	}
+	return names
+}
+
+// FiresOnApply reports whether the database fires one of a table's triggers on replicated writes by itself.
+func FiresOnApply(t *Table) bool {
+	return slices.ContainsFunc(t.Triggers, func(g Trigger) bool { return g.OnApply })
+}
+
+// MayRunTriggers reports whether a replicated write may fire a trigger at this site.
+func MayRunTriggers(c *Catalog) bool {
+	hasRemotes := c.Depth == 0 || len(c.Peers) > 1
+	return slices.ContainsFunc(c.Tables, func(t *Table) bool { return t.Captured && (hasRemotes && len(t.Triggers) > 0 || FiresOnApply(t)) })
 }

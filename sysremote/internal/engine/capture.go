@@ -55,6 +55,8 @@ type Drift struct {
 	// Withhold is set if waiting changes may not apply one by one to the table as it was: they were
 	// captured out of order, or after a constraint was lifted.
 	Withhold bool
+	// Converted lists the columns whose values have come to mean something else, so that one on its way would be misread.
+	Converted []change.ColumnID
 }
 
 // Same reports whether the table has the name, columns and key that it had.

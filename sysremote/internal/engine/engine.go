@@ -14,7 +14,7 @@ import (
 
 // A DB is one connection, for one goroutine at a time. What is written through
 // it is not captured, starts no foreign key action, and runs nothing of the
-// application's triggers that writes to a captured table.
+// application's triggers that writes to a captured table, except within [Triggers.Run].
 //
 // Rows and changes that a DB passes to a function are valid until that function
 // returns. Their Values may be kept.
@@ -26,6 +26,7 @@ type DB interface {
 	Schema() Schema
 	Counters() Counters
 	Targets() Targets
+	Triggers() Triggers
 	// Rows gives access to a table. It is cheap, and valid until the schema changes.
 	Rows(table *catalog.Table) Rows
 	// Apply makes inserts, updates and deletes to one table, in order and as fast as it can.

@@ -28,6 +28,8 @@ type Targets interface {
 	MakeRoom(table string) error
 	// IndexSQL returns the statement that makes an index under a name that is free.
 	IndexSQL(table string, columns []string, unique bool) (string, error)
+	// Widen makes a column take the values of a type that [Targets.Type] has returned. It changes none that it has.
+	Widen(table string, column catalog.Column, wanted string) error
 	// Alter runs a statement that changes the schema.
 	Alter(sql string) error
 	// Attempt runs steps, and takes back all that they did if they fail.

@@ -46,6 +46,9 @@ func Revise(tx *site.Tx, r Revision) error {
 		request.Triggers = catalog.TriggersToTell(r.Next)
 	}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
+	if err := recordConversions(tx, r.Next); err != nil {
+		return err
+	}
 	if err := installCapture(tx, r.Next); err != nil {
 		return err
 	}
@@ -82,6 +85,10 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 		t.Captured = wanted[t.ID]
 		t.ReplaceAudited = t.Captured && auditorOf(tx.DB) != nil && auditFindsReplace(c, t)
 		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
+	}
+	watched := catalog.MayRunTriggers(c)
+	for _, t := range c.Tables {
+		t.Watched = t.Captured && watched
 	}
 	if err := tx.DB.Capture().Install(catalog.CapturedTables(c)); err != nil {
 		return err

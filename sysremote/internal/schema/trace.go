@@ -52,6 +52,11 @@ func (d *Drift) traceTables(described []*catalog.Table, dialect sqltoken.Dialect
 		if moved.Now != nil {
 			t := c.TableByID(moved.Table.ID)
 			c.Reshape(t, moved.Now)
+			for _, id := range moved.Converted {
+				if at := t.Position(id); at >= 0 && !d.migrated {
+					t.Columns[at].Conversions++
+				}
+			}
 			statement.Rename(c, dialect, moved.Table, t)
 			c.NoteRename(t, moved.Table.Name)
 		}

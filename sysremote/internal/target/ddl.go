@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
@@ -41,7 +42,35 @@ func (r *remapping) createOrAlter(c *catalog.Catalog) error {
 		}
 		return r.createTable()
 	}
+	if err := r.widenColumns(t); err != nil {
+		return err
+	}
 	return r.addColumns(t)
+}
+
+// widenColumns has a table that the agent created follow the types of its source.
+func (r *remapping) widenColumns(t *engine.TargetTable) error {
+	if !r.next.Made || r.oldDef == nil {
+		return nil
+	}
+	was := r.oldDef.Source
+	retyped := func(c catalog.Column) bool {
+		return was.Position(c.ID) >= 0 && was.Columns[was.Position(c.ID)].Type != c.Type
+	}
+	for _, c := range r.neededColumns() {
+		concerns := func(source catalog.Column) bool { return c.uses != nil && c.uses(source.ID) && retyped(source) }
+		if t.Column(c.name) < 0 || !slices.ContainsFunc(r.def.Source.Columns, concerns) {
+			continue
+		}
+		wanted, err := c.sqlType()
+		if err == nil {
+			err = r.db.Widen(t.Name, t.Columns[t.Column(c.name)], wanted)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *remapping) renameTable() error {
@@ -143,6 +172,8 @@ type neededColumn struct {
 	name     string
 	optional bool
 	sqlType  func() (string, error)
+	// uses, unless nil, reports whether its values come from a column of the source.
+	uses func(change.ColumnID) bool
 }
 
 func (c neededColumn) sql() (string, error) {
@@ -157,12 +188,13 @@ func (r *remapping) neededColumns() (columns []neededColumn) {
 		sqlType := func() (string, error) {
 			return r.db.Type(sourceType(r.def, i, cmp.Or(r.def.Forms[i].Held, r.def.Forms[i].Type)))
 		}
-		if columns = append(columns, neededColumn{c.Name, c.Optional, sqlType}); c.Before != "" {
-			beforeImages = append(beforeImages, neededColumn{c.Before, c.Optional, sqlType})
+		uses := func(id change.ColumnID) bool { return id == c.ID }
+		if columns = append(columns, neededColumn{c.Name, c.Optional, sqlType, uses}); c.Before != "" {
+			beforeImages = append(beforeImages, neededColumn{c.Before, c.Optional, sqlType, uses})
 		}
 	}
 	for _, e := range r.def.Target.Expressions {
-		columns = append(columns, neededColumn{name: e.Name, sqlType: func() (string, error) {
+		columns = append(columns, neededColumn{name: e.Name, uses: e.Uses, sqlType: func() (string, error) {
 			formula, err := compile(r.db, r.def, r.title, e, "")
 			if err != nil {
 				return "", err

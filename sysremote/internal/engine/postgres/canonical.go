@@ -28,6 +28,7 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 		return v
 	}
 	switch kind := codec.Cast(); {
+	case r.table.Columns[column].Nondeterministic:
 	case kind == "bpchar":
 		return change.String(strings.TrimRight(string(text), " "))
 	case kind == "citext" || strings.HasSuffix(kind, ".citext"):
@@ -42,6 +43,9 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 	canonical, _ := r.canonical.get(v.Append(strconv.AppendInt(nil, int64(column), 10)), func() (change.Value, error) {
 		if err := r.replaceLostTypes(); err != nil {
 			return v, err
+		}
+		if r.table.Columns[column].Nondeterministic {
+			return r.collationKey(column, v)
 		}
 		d := params{layout: r.layout}
 		sql := d.value(column, v)

@@ -25,6 +25,9 @@ func (c *capture) Check() ([]engine.Drift, error) {
 	if err := c.addDoubts(drifts, state, lineages); err != nil {
 		return nil, err
 	}
+	if err := c.db.samples.findConverted(drifts, lineages); err != nil {
+		return nil, err
+	}
 	return slices.DeleteFunc(drifts, func(d engine.Drift) bool { return d.Same() && d.Doubt == "" && !d.Withhold }), nil
 }
 
@@ -117,6 +120,8 @@ func conversion(was, now *catalog.Table) string {
 	for _, c := range was.Columns {
 		if at := now.Position(c.ID); at >= 0 && spelt(c) != spelt(now.Columns[at]) {
 			return "its column " + now.Columns[at].Name + " has another type"
+		} else if at >= 0 && (c.Nondeterministic != now.Columns[at].Nondeterministic || c.Nondeterministic && c.Collation != now.Columns[at].Collation) {
+			return "its column " + now.Columns[at].Name + " takes other values as equal"
 		}
 	}
 	return ""

@@ -75,11 +75,17 @@ func (in installer) install(tables []*catalog.Table) error {
 	if err := in.createReleaseTrigger(); err != nil {
 		return err
 	}
+	if err := in.watchEffects(tables); err != nil {
+		return err
+	}
 	if in.db.tx.initializing {
 		// Only now is every table locked, so that no write can fall between snapshot and publication.
 		if err := in.db.capture.adoptTempSlot(); err != nil {
 			return err
 		}
+	}
+	if err := in.db.samples.install(tables); err != nil {
+		return err
 	}
 	return in.record(tables)
 }

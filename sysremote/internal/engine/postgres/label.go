@@ -35,6 +35,9 @@ func (r *rows) Label(sql string) (engine.Labeller, error) {
 		column = r.table.Columns[l.column]
 	} else if l.expression, err = r.compile(sql, enclosed(sql)); err == nil {
 		column.Type, err = r.db.main.value("SELECT format_type($1, -1)", strconv.FormatUint(uint64(l.expression.result.DataTypeOID), 10))
+		if err == nil {
+			err = l.expression.describeCollation(&column)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -36,6 +36,9 @@ func (db *database) forgetSchema() {
 
 // beforeSchemaChange must be called before the application's tables are changed other than through Rows.
 func (db *database) beforeSchemaChange() error {
+	if err := (triggers{db}).restore(); err != nil {
+		return err
+	}
 	if err := db.tx.checkBroken(); err != nil {
 		return err
 	}
@@ -48,6 +51,9 @@ func (db *database) beforeSchemaChange() error {
 }
 
 func (s schema) Fingerprint() (string, error) {
+	if err := (triggers{s.db}).restore(); err != nil {
+		return "", err
+	}
 	fingerprint, err := s.Schema.Fingerprint()
 	if err != nil {
 		return "", s.db.server.explain(err)
@@ -66,6 +72,9 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 }
 
 func (db *database) describe() (tables []*catalog.Table, oids []uint32, err error) {
+	if err := (triggers{db}).restore(); err != nil {
+		return nil, nil, err
+	}
 	tables, oids, err = db.describeWithLineages()
 	// A database that is being made a site is refused instead, while a person is there to read why.
 	if err != nil || db.tx.initializing {

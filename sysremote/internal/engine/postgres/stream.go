@@ -204,6 +204,7 @@ func (s *stream) row(r *relation, op change.Op, whole bool, old, updated *pglogr
 }
 
 func (s *stream) start(r *relation, op change.Op) {
+	addTo(&s.db.tx.written, r.Name)
 	if s.change.Op, s.change.Table = op, r.ID; r.Timed {
 		s.change.Time = s.committed
 	}

@@ -68,9 +68,9 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}
-	fires, err := db.main.value(`SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND tgname <> $2
+	fires, err := db.main.value(`SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND NOT starts_with(tgname, $2)
 			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)))`,
-		strconv.FormatUint(uint64(s.OID), 10), truncateTrigger)
+		strconv.FormatUint(uint64(s.OID), 10), ourName)
 	if err != nil {
 		return nil, err
 	}

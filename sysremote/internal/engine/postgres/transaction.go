@@ -43,6 +43,9 @@ type transaction struct {
 	lookups lookups
 	// hasConverters is set by createConverters.
 	hasConverters bool
+	// written holds the tables that the agent has written, or has read changes to.
+	written  map[string]bool
+	triggers triggersTx
 }
 
 // retryHints are what a transaction that has to be run again tells the next try.
@@ -234,7 +237,8 @@ func (t *transactions) commit(script string) error {
 	}
 	if t.writing {
 		steps := []func() error{
-			t.checkBroken, t.db.deferred.check, t.db.sequences.advanceAll, t.db.capture.raiseIdleLimit, t.db.capture.persistSlot,
+			triggers{t.db}.restore, t.checkBroken, t.db.deferred.check, t.db.sequences.advanceAll, t.db.samples.refresh,
+			t.db.capture.raiseIdleLimit, t.db.capture.persistSlot,
 		}
 		for _, step := range steps {
 			if err := step(); err != nil {

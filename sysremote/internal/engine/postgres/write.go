@@ -19,6 +19,7 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 	if err := r.db.tx.createConverters(s.writing); err != nil {
 		return nil, err
 	}
+	addTo(&r.db.tx.written, r.table.Name)
 	if r.table.AutoKey || len(r.table.Counters) > 0 {
 		r.db.tx.counted[r.table.Name] = r.table
 	}
@@ -29,7 +30,10 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 	if err == nil && !allowed && s.hasSideEffects() {
 		err = r.db.tx.needsReplica(r.table.Name)
 	}
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return s, triggers{r.db}.keepQuiet(s)
 }
 
 // write runs the statement that compose returns, and returns the row that it has written or deleted, if any.

@@ -31,7 +31,7 @@ func (s schemaManager) Describe() ([]*catalog.Table, error) {
 
 func (ps *parsedSchema) describe(s *tableSchema) (table *catalog.Table, err error) {
 	table = s.describe()
-	table.ObjectID = ps.markerOf(table.Name)
+	table.ObjectID, table.Triggers = ps.markerOf(table.Name), ps.describeTriggers(table.Name)
 	if table.ForeignKeys, err = ps.foreignKeys(table); err != nil {
 		return nil, err
 	}

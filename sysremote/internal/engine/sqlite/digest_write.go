@@ -35,7 +35,7 @@ func (t *boundTable) tracker() (*writeTracker, error) {
 		}
 		t.tracking, t.trackingEpoch = tracker, t.db.digests.epoch
 	}
-	if t.tracking.digest == nil {
+	if t.tracking.digest == nil || t.db.tempTriggers.firing {
 		return nil, nil
 	}
 	t.tracking.writes = t.tracking.writes[:0]

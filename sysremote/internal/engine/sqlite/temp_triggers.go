@@ -24,6 +24,9 @@ type tempTriggers struct {
 	made int
 	// on holds the tables that have a copy, and written those that one may write.
 	on, written nameSet
+	// firing is set during a write whose triggers all run, and idle names the writes for which the usual copies do all of that.
+	firing bool
+	idle   nameSet
 	// outdates holds, by a table's folded name, the indexes that any write to it makes stale.
 	outdates map[string][]string
 }
@@ -55,7 +58,7 @@ func (t *tempTriggers) ensure() error {
 
 // dropAll drops the copies. It asks the database which there are, since a rollback may have brought some back.
 func (t *tempTriggers) dropAll() error {
-	t.ready, t.on, t.written = false, nameSet{}, nameSet{}
+	t.ready, t.on, t.written, t.idle = false, nameSet{}, nameSet{}, nameSet{}
 	if t.made == 0 {
 		return nil
 	}

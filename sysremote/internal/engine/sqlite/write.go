@@ -172,8 +172,10 @@ func (w rowWriter) insert(c *change.Change) error {
 			w.args = append(w.args, change.Int(rowid))
 		}
 	}
-	if _, err := w.store(w.insertSQL(c.New, 1, withRowid)); err != nil {
+	if n, err := w.store(w.insertSQL(c.New, 1, withRowid)); err != nil {
 		return err
+	} else if n == 0 && w.db.tempTriggers.firing {
+		return errSkipped
 	}
 	rowid = w.db.conn.LastRowid()
 	if err := w.trackInsert(c.New, rowid); err != nil {
@@ -214,7 +216,9 @@ func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 		return nil, err
 	}
 	stored, err := w.storeReturning(w.insertSQL(row, 1, false))
-	if stored == nil {
+	if stored == nil && err == nil && w.db.tempTriggers.firing {
+		return nil, errSkipped
+	} else if stored == nil {
 		return nil, err
 	}
 	return stored, w.trackInsert(stored, 0)

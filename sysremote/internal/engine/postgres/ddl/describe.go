@@ -44,7 +44,7 @@ func (l relationList) describe(r *relation) *catalog.Table {
 		if a.Generated == "" && t.Column(a.Name) < 0 {
 			t.Columns = append(t.Columns, catalog.Column{
 				Name: a.Name, Type: a.Type, Collation: a.Collation, NotNull: a.NotNull, Default: a.defaultSQL(),
-				Meaning: values.For(a.Type).Meaning(),
+				Meaning: values.For(a.Type).Meaning(), Nondeterministic: a.Nondeterministic,
 			})
 		} else if a.Generated != "" {
 			t.Computations = append(t.Computations, catalog.Computation{Expression: a.Expression, Sources: r.names(a.Sources),
@@ -57,7 +57,7 @@ func (l relationList) describe(r *relation) *catalog.Table {
 		}
 		return found
 	}
-	t.Key = positions(r.key().Keys)
+	t.Key, t.Triggers = positions(r.key().Keys), l.describeTriggers(r)
 	for _, x := range r.Indexes {
 		if x.Unique || x.Exclusion {
 			t.Uniques = append(t.Uniques, catalog.Unique{Columns: positions(r.uniqueColumns(x))})

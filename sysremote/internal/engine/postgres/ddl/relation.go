@@ -38,9 +38,10 @@ type attribute struct {
 	Number int
 	Name   string
 	// Declared may be a domain, and Type is then what the domain is made of.
-	Declared, Type string
-	Collation      string
-	NotNull        bool
+	Declared, Type   string
+	Collation        string
+	NotNull          bool
+	Nondeterministic bool
 	// Expression is the column's own default, or what it is generated from. DomainDefault applies without one.
 	Expression, DomainDefault string
 	ExpressionOID             uint32
@@ -85,6 +86,7 @@ type trigger struct {
 	Name, SQL string
 	// Enabled is as in pg_trigger.
 	Enabled string
+	Action  string
 }
 
 const relationsSQL = `
@@ -108,7 +110,8 @@ const relationsSQL = `
 		(SELECT json_agg(x ORDER BY x.primary DESC, name) FROM (` + indexesSQL + `) x) AS indexes,
 		(SELECT json_agg(x ORDER BY name) FROM (` + constraintsSQL + `) x) AS constraints,
 		(SELECT json_agg(x ORDER BY name) FROM (
-			SELECT oid::int8, tgname AS name, pg_get_triggerdef(oid) AS sql, tgenabled AS enabled
+			SELECT oid::int8, tgname AS name, pg_get_triggerdef(oid) AS sql, tgenabled AS enabled,
+				left(md5(concat_ws(' ', tgtype, tgfoid::regproc, tgargs)), 16) AS action
 			FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND tgparentid = 0 AND tgname !~ '^sysremote') x) AS triggers
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ` + isApplicationSchema + `
@@ -120,6 +123,7 @@ const columnsSQL = `
 	SELECT a.attnum AS number, a.attname AS name, format_type(a.atttypid, a.atttypmod) AS declared,
 		format_type(coalesce(r.base, a.atttypid), coalesce(r.modifier, a.atttypmod)) AS type,
 		CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::regcollation::text END AS collation,
+		(SELECT NOT collisdeterministic FROM pg_collation WHERE oid = a.attcollation) AS nondeterministic,
 		a.attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated
 			AND conkey[1] = a.attnum) OR coalesce(r.required, false) AS notnull,
 		pg_get_expr(d.adbin, d.adrelid) AS expression, d.oid::int8 AS expressionoid,

@@ -66,7 +66,8 @@ func (s *Schema) Fingerprint() (string, error) {
 				WHERE attrelid = ANY (ARRAY(SELECT oid FROM relations)) AND attnum > 0
 			UNION ALL SELECT concat_ws(' ', indexrelid, indisvalid) FROM pg_index WHERE indrelid IN (SELECT oid FROM relations)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_attrdef WHERE adrelid IN (SELECT oid FROM relations)
-			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_trigger WHERE tgrelid IN (SELECT oid FROM relations)
+			UNION ALL SELECT concat_ws(' ', oid, CASE WHEN tgname ~ '^sysremote' THEN xmin::text ELSE md5(g::text) END)
+				FROM pg_trigger g WHERE tgrelid IN (SELECT oid FROM relations)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_rewrite WHERE ev_class IN (SELECT oid FROM relations)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_constraint WHERE connamespace IN (SELECT oid FROM spaces)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_proc WHERE oid >= 16384 AND pronamespace IN (SELECT oid FROM spaces)

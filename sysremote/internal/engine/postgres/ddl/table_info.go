@@ -87,24 +87,12 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 }
 
 // Caveats implements [engine.Schema].
-func (s *Schema) Caveats(captured []*catalog.Table) ([]string, error) {
+func (s *Schema) Caveats([]*catalog.Table) ([]string, error) {
 	l, err := s.db.readRelations("")
 	var caveats []string
 	for _, r := range l {
 		if kind, ok := map[string]string{"m": "materialized view", "f": "foreign table"}[r.Kind]; ok && r.Parent == 0 {
 			caveats = append(caveats, fmt.Sprintf("The %s %s is not replicated.", kind, r.catalogName()))
-		}
-	}
-	for _, t := range captured {
-		r := l.table(t.Name)
-		if r == nil {
-			continue
-		}
-		for _, g := range r.Triggers {
-			if g.Enabled == "A" || g.Enabled == "R" {
-				caveats = append(caveats, fmt.Sprintf("The trigger %s of %s also fires on replicated changes, and what it "+
-					"writes then is not replicated.", g.Name, t.Name))
-			}
 		}
 	}
 	return caveats, err

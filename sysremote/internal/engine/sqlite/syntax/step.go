@@ -130,3 +130,13 @@ func WithoutRows(ts Tokens) string {
 	}
 	return plain.String()
 }
+
+// If returns the trigger with one more condition, which is tested first.
+func (t Trigger) If(condition string) Trigger {
+	return NewTrigger(t.timing.String(), condition+" AND ("+t.When().String()+")", t.Steps())
+}
+
+// Unconditional is [Trigger.With], without the trigger's condition.
+func (t Trigger) Unconditional(steps []Step) Trigger {
+	return NewTrigger(t.timing.String(), "1", steps)
+}

@@ -43,3 +43,19 @@ func (h *holdRules) checkUnits(t *route.Table, c *change.Change) error {
 	}
 	return nil
 }
+
+// checkMeaning fails if a value of a change would be misread here.
+func (h *holdRules) checkMeaning(t *route.Table, c *change.Change) error {
+	for id, at := range t.ConvertedAt {
+		i := t.Position(id)
+		if i < 0 || h.remote.seen[catalog.MainChannel] > at {
+			continue
+		}
+		identifies := c.Old != nil && t.Identity(c.Old)[i].Kind() > change.Null
+		if identifies || c.New != nil && c.New[i].Kind() > change.Null {
+			return &holdError{reason: fmt.Sprintf("%s made it before the column %s was converted or replaced here; "+
+				"write the converted values by hand, or retry it if they are right as they are", h.remote.name, t.Columns[i].Name)}
+		}
+	}
+	return h.checkUnits(t, c)
+}

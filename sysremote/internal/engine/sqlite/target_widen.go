@@ -1,0 +1,45 @@
+package sqlite
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
+)
+
+// Widen rebuilds the table if the column would convert the new values. Those that it has get the new affinity,
+// except where that would turn text into numbers. Then it gets none.
+func (t targets) Widen(table string, c catalog.Column, wanted string) error {
+	ps, err := t.db.loadSchema()
+	if err != nil {
+		return err
+	}
+	s, err := ps.table(table)
+	if err != nil {
+		return err
+	}
+	has := s.columns[s.column(c.Name)].affinity
+	if has.keeps(affinityOf(wanted, false)) {
+		return nil
+	} else if has == textAffinity {
+		wanted = ""
+	}
+	definition := s.definition
+	definition.Columns = slices.Clone(definition.Columns)
+	definition.Columns[definition.Column(c.Name)].Type = syntax.Scan(wanted)
+	if err := t.db.tempTriggers.dropAll(); err != nil {
+		return err
+	}
+	return asRefusal(t.rebuild(s, definition))
+}
+
+func (t targets) rebuild(s *tableSchema, definition syntax.Table) error {
+	described := s.describe()
+	for i := range described.Columns {
+		described.Columns[i].ID = change.ColumnID(i + 1)
+	}
+	r := &tableUpdater{schemaBuilder: &schemaBuilder{db: t.db}, live: s}
+	r.Here, r.Was, r.Now = described, described, described
+	return r.rebuild(definition.SQL(s.name), definition)
+}
