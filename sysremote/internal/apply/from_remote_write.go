@@ -246,6 +246,7 @@ func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set cha
 	if err != nil {
 		return nil, cmp.Or(plan.discard(), w.holds.explainDuplicate(t, wanted, c.stored, err))
 	}
+	c.altered = c.altered || !updated.Matches(wanted) // A trigger or a generated column may have changed other values too.
 	return updated, plan.run()
 }
 

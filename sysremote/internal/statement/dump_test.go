@@ -39,7 +39,7 @@ var patterns = map[string][]string{
 	"remote":      {"go", `"7--x"`, "type"},
 	"publication": {"if", "[a \"b\";]", "to"},
 	"term": {"TYPE {string}", "TYPE file", "ADDRESS {string}", "SEND AT '0:00'", "SEND EVERY '100:00:01'", "SEND DEFAULT",
-		"MAX MESSAGE 2000", "ONE WAY KEEP 9 DAYS", "TWO WAY", "KEY BLOCKS 1"},
+		"MAX MESSAGE 2000", "ONE WAY KEEP 9 DAYS", "TWO WAY", "KEY BLOCKS 1", "SPELLING DJANGO", "SPELLING postgres", "SPELLING DEFAULT"},
 	"table": {"customer", "invoice", "table", `[Order "Details"]`, "`cache*`", "größe"},
 	"part": {"TABLE {table} {clause} {clause}", "TABLE {table} (id) {clause}", "TABLE invoice FOLLOWS customer {clause}",
 		"TABLE shipment FOLLOWS customer (receiver)", "TABLE customer {clause}", "ALL TABLES", "ALL TABLES EXCEPT {string}, 'c*'"},

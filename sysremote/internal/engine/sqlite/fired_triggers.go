@@ -142,8 +142,8 @@ func (t firedTriggers) copyRest(ps *parsedSchema, table string, due []string) (a
 	reached.add(table)
 	// A trigger that writes to a view compiles only once the view has its own.
 	for _, kind := range []string{kindView, kindTable} {
-		for _, o := range slices.Backward(ps.ofKind(kindTrigger)) {
-			if on := ps.find(o.table); on != nil && on.kind == kind && reached.has(o.table) {
+		for _, o := range slices.Backward(ps.objects) {
+			if on := ps.find(o.table); o.kind == kindTrigger && on != nil && on.kind == kind && reached.has(o.table) {
 				if err := t.copyOne(ps, o); err != nil {
 					return false, err
 				}
@@ -155,6 +155,7 @@ func (t firedTriggers) copyRest(ps *parsedSchema, table string, due []string) (a
 
 func (t firedTriggers) copyOne(ps *parsedSchema, o *schemaObject) error {
 	copies, key := &t.db.tempTriggers, prefix+"rest "+o.name
+	o = &schemaObject{name: o.name, table: o.table, trigger: syntax.ParseTrigger(o.sql)} // Capture's own are not kept in parts.
 	steps, writes := t.rest(ps, o)
 	if len(steps) == 0 || copies.on.has(key) {
 		return nil

@@ -28,9 +28,9 @@ func readClock(sql syntax.Tokens) *portable.Clock {
 	if len(sql) == 1 && strings.HasPrefix(name, "current_") {
 		return new(portable.Clock).WithFormat(clockFormats[name])
 	}
-	if at := portable.LastOperator(sql, "||"); at > 0 && at == len(sql)-2 && sql[at+1].Kind == sqltoken.String {
-		if c := portable.ParseClock(sql[:at], readClock); c != nil && c.Format != "" && !strings.Contains(sql[at+1].Text, "%") {
-			return c.WithFormat(c.Format + sql[at+1].Name())
+	if at := sql.Index("|"); sql.At(at+1).Is("|") && len(sql) == at+3 && sql[at+2].Kind == sqltoken.String {
+		if c := portable.ParseClock(sql[:at], readClock); c != nil && c.Format != "" && !strings.Contains(sql[at+2].Text, "%") {
+			return c.WithFormat(c.Format + sql[at+2].Name())
 		}
 	}
 	inside, rest := sql.Group()

@@ -36,6 +36,10 @@ func TestWhatAnApplicationReasonablyWritesIsTaken(t *testing.T) {
 		{"numeric", str("1.50"), "1.50"}, {"text", whole(5), "5"}, {"bytea", str("a"), `\x61`}, {"character varying(2)", str("éé"), "éé"},
 		{"date", str("2024-02-29 00:00:00"), "2024-02-29 00:00:00"}, {timestamp, str("2024-02-29"), "2024-02-29"},
 		{"timestamp(0) with time zone", str("2024-02-29T04:05:06.000Z"), "2024-02-29T04:05:06.000Z"}, {timestamptz, str("2024-02-29 04:05"), "2024-02-29 04:05"},
+		{"numeric(10,2)", num(3.3000000000000003), "3.3"}, {"numeric(10,2)", num(0.09999999999999432), "0.1"},
+		{"numeric(10,2)", num(5.551115123125783e-17), "0"}, {"numeric(20,2)", str("3.3000000000000003"), "3.3"},
+		{"integer", num(3.0000000000000004), "3"}, {"real", num(0.30000000000000004), "0.3"},
+		{"time(3) without time zone", str("04:05:06.1239999"), "04:05:06.1239999"}, {"interval", str("00:00:01.1234567"), "00:00:01.1234567"},
 		{"interval", str("PT1.5S"), "PT1.5S"}, {"integer[]", str("{1, 2 ,null}"), "{1, 2 ,null}"},
 	} {
 		if got, err := For(e.declared).ToText([]byte(">"), e.value); err != nil || string(got) != ">"+e.want {
@@ -55,7 +59,9 @@ func TestWhatWouldBeCutOrRoundedIsRefused(t *testing.T) {
 		{"text", str("a\x00"), "NUL"}, {"jsonb", str("\xff"), "UTF-8"}, {"text", change.BlobOf("a"), "blob"}, {"bytea", whole(1), "number"},
 		{"date", str("2024-02-29 00:00:00.5"), "time of day"}, {"date", str("today"), "written"}, {"date", str("01/02/03"), "written"}, {"date", whole(20240229), "written"},
 		{timestamptz, str("now"), "written"}, {timestamp, str("2024-02-29T04:05:06Z"), "zone"}, {timestamp, str("2024-02-29 23:59:60"), "leap"},
-		{timestamp, str("2024-02-29 04:05:06.1234567"), "6 decimals"}, {"timestamp(0) with time zone", str("2024-02-29 04:05:06.5"), "0 decimals"},
+		{"timestamp(3) without time zone", str("2024-02-29 04:05:06.1234567"), "3 decimals"},
+		{"numeric(10,2)", num(10.0 / 3), "2 decimals"}, {"numeric(10,2)", num(1.000000001), "2 decimals"}, {"real", num(1.0 / 3), "digits"},
+		{"timestamp(0) with time zone", str("2024-02-29 04:05:06.5"), "0 decimals"},
 		{"time without time zone", str("2024-02-29 04:05"), "written"}, {"time without time zone", str("04:05+01"), "zone"},
 		{"interval(1)", str("00:00:01.25"), "1 decimals"}, {"interval", str("1.7 years"), "fraction"}, {"interval year", str("1 year 1 mon"), "finer"},
 		{"interval day to hour", str("01:30:00"), "finer"}, {"numeric(4,2)[]", str("{1,1.005}"), "rounded"}, {"character varying(1)[]", str(`{"a "}`), "longer"},
@@ -63,6 +69,20 @@ func TestWhatWouldBeCutOrRoundedIsRefused(t *testing.T) {
 	} {
 		if got, err := For(e.declared).ToText([]byte(">"), e.value); err == nil || !strings.Contains(err.Error(), e.want) || string(got) != ">" {
 			t.Errorf("%v as %s: %q, %v", e.value, e.declared, got, err)
+		}
+	}
+}
+
+func TestWidens(t *testing.T) {
+	for _, chain := range [][]string{
+		{"smallint", "integer", "numeric(12,2)", "numeric(30,4)", "numeric", "text"}, {"integer", "bigint", "numeric(19,0)"},
+		{"real", "double precision"}, {"character varying(3)", "character varying(9)", "character varying"},
+		{"date", "timestamp(0) without time zone", timestamp}, {"integer[]", "bigint[]"},
+	} {
+		for i, wider := range chain[1:] {
+			if !Widens(chain[i], wider) || Widens(wider, chain[i]) {
+				t.Errorf("%s is not narrower than %s", chain[i], wider)
+			}
 		}
 	}
 }

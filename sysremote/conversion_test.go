@@ -1,0 +1,89 @@
+package sysremote_test
+
+import (
+	"testing"
+
+	"example.org/dbremote/sysremote"
+)
+
+func TestAValueOnItsWayIsHeldOnlyIfItsColumnHasChangedItsMeaning(t *testing.T) {
+	const rows = "INSERT INTO t VALUES(1, 5), (3, 0)"
+	for name, c := range map[string]struct {
+		rows, change string
+		held         bool
+	}{
+		"wider":              {rows, "ALTER v TYPE bigint", false},
+		"wider while empty":  {"", "ALTER v TYPE numeric(12, 2)", false},
+		"wider key":          {rows, "ALTER id TYPE bigint", false},
+		"cast":               {rows, "ALTER v TYPE smallint USING v::smallint", false},
+		"copied by hand":     {rows, "ADD w bigint; UPDATE t SET w = v; ALTER TABLE t DROP v; ALTER TABLE t RENAME w TO v", false},
+		"required":           {rows, "ALTER v SET NOT NULL", false},
+		"scaled":             {rows, "ALTER v TYPE bigint USING v * 100", true},
+		"scaled in its type": {rows, "ALTER v TYPE int USING v * 100", true},
+		"scaled key":         {rows, "ALTER id TYPE bigint USING id * 100", true},
+		"narrower and empty": {"", "ALTER v TYPE smallint USING v / 100", true},
+		"replaced":           {rows, "DROP v; ALTER TABLE t ADD v int", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.mixedPair("CREATE TABLE t(id int PRIMARY KEY, v int)")
+			hq.write(c.rows)
+			n.settle()
+			shop.write("INSERT INTO t VALUES(2, 7)")
+			hq.write("ALTER TABLE t " + c.change)
+			n.settle()
+			n.equal(len(hq.exceptions()) == 1, c.held)
+			n.equal(hq.query("SELECT count(*) FROM t WHERE id = 2") == "0", c.held)
+			shop.write("INSERT INTO t VALUES(4, 800)")
+			n.settle()
+			n.equal(hq.query("SELECT v::int FROM t WHERE id = 4"), "800")
+		})
+	}
+}
+
+func TestAMiddleSiteHoldsAValueOfTheFormerMeaning(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.mixedPair("CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES(1, 5)")
+	van := shop.extract("van")
+	hq.write("ALTER TABLE t ALTER v TYPE bigint USING v * 100")
+	hq.run()
+	shop.run()
+	van.write("INSERT INTO t VALUES(2, 7)")
+	n.everywhere("t", "1 500")
+	n.equal(len(shop.exceptions()), 1)
+}
+
+func TestTargetsFollowTheTypesOfTheirSource(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgres("hq", `CREATE TABLE t(id int PRIMARY KEY, v varchar(3), price numeric(5, 2), code int);
+		INSERT INTO t VALUES(1, 'a', 1.25, 7)`).top()
+	hq.admin(`GRANT REMOTE TO shop, depot; CREATE SUBSCRIPTION TO everything FOR shop; CREATE SUBSCRIPTION TO everything FOR depot;
+		CREATE TARGET FOR shop TABLE t NAME copy; CREATE TARGET FOR depot TABLE t NAME copy`)
+	shop, depot := hq.extract("shop"), hq.extractInto(n.postgres("depot", ""), sysremote.Extraction{}).reopen(nil)
+	hq.write(`ALTER TABLE t ALTER id TYPE bigint, ALTER v TYPE text, ALTER price TYPE numeric(12, 1), ALTER code TYPE text;
+		INSERT INTO t VALUES(5000000000, 'longer', 123456.5, '007')`)
+	n.settle()
+	for _, s := range []*site{shop, depot} {
+		n.equal(s.query("SELECT id, v, CAST(price AS float), code FROM copy ORDER BY id"), "1 a 1.3 7; 5000000000 longer 123456.5 007")
+		n.equal(s.lost(), "")
+	}
+}
+
+func TestFiltersGoByANondeterministicCollation(t *testing.T) {
+	for _, by := range []string{"region", "trim(region)"} {
+		t.Run(by, func(t *testing.T) {
+			n := newNet(t)
+			hq := n.postgres("hq", `CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);
+				CREATE TABLE t(id int PRIMARY KEY, region varchar(9) COLLATE loose); CREATE TABLE line(id int PRIMARY KEY, t int REFERENCES t);
+				INSERT INTO t VALUES(1, 'Süd'), (2, 'Nord'); INSERT INTO line VALUES(1, 1), (2, 2)`).
+				top("CREATE PUBLICATION p (TABLE t SUBSCRIBE BY " + by + ", TABLE line FOLLOWS t); GRANT REMOTE TO shop; " +
+					"CREATE SUBSCRIPTION TO p ('sud') FOR shop")
+			shop := hq.extract("shop")
+			shop.write("INSERT INTO t VALUES(3, 'SUD')")
+			hq.write("INSERT INTO t VALUES(4, 'süd'), (5, 'sued')")
+			n.inStep(hq, "shop")
+			n.equal(shop.query("SELECT id FROM t ORDER BY id"), "1; 3; 4")
+			shop.has("line", "1 1")
+		})
+	}
+}
