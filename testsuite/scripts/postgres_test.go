@@ -13,13 +13,15 @@ import (
 // testKey finds a script's own test among its values.
 type testKey struct{}
 
-// postgres NAME makes an empty database, and names its URL $NAME. Without a server it skips the script.
+// postgres NAME makes an empty database, and names its URL $NAME, and a superuser's $NAME_AS_ADMIN. Without a server it skips the script.
 func postgres(ts *testscript.TestScript, _ bool, args []string) {
 	t, ok := ts.Value(testKey{}).(testing.TB)
 	if !ok {
 		ts.Fatalf("the script has no test")
 	}
-	ts.Setenv(args[0], servers.SharedPostgres(t).NewDatabase(t).OwnerURL)
+	database := servers.SharedPostgres(t).NewDatabase(t)
+	ts.Setenv(args[0], database.OwnerURL)
+	ts.Setenv(args[0]+"_AS_ADMIN", database.AdminURL)
 }
 
 // psql URL SQL plays the application.

@@ -45,6 +45,7 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 		}
 		t := asRemoteHasIt(share, v)
 		def.Tables = append(def.Tables, t)
+		def.AsksTriggers = def.AsksTriggers || !remote.TellsTriggers && len(v.Table.Triggers) > 0
 		for _, rule := range b.plan.Catalog().Rules {
 			if rule.Table == t.ID && (rule.Column == 0 || t.Position(rule.Column) >= 0) {
 				def.Rules = append(def.Rules, rule)

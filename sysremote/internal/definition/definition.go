@@ -36,6 +36,8 @@ type Definition struct {
 	Spelling catalog.Spelling `json:"spelling,omitempty"`
 	// Triggers, unless nil, are the remote's as the consolidated site knows them. One that was restored may have forgotten some.
 	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
+	// AsksTriggers is set if it has not been told of them, as it may have been under the former release, and has some itself.
+	AsksTriggers bool `json:"asks_triggers,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`
 }

@@ -27,7 +27,7 @@ func TakeSpelling(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) {
 
 func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, pairs []catalog.Pair) error {
 	c.Address, c.Parent().Terms = def.Address, def.Terms
-	if def.Triggers != nil && !slices.Equal(*def.Triggers, c.Parent().Triggers) {
+	if def.AsksTriggers || def.Triggers != nil && !slices.Equal(*def.Triggers, c.Parent().Triggers) {
 		c.Parent().TellsTriggers = false
 	}
 	catalog.TakeBlocks(c, def.Keys)

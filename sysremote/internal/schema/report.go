@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 
 	"example.org/dbremote/sysremote/internal/backlog"
@@ -65,18 +66,17 @@ func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
 
 // takeNeeds records what a remote's database cannot do by itself.
 func takeNeeds(tx *site.Tx, remote string, r report) error {
-	if r.Triggers == nil && !r.Computed {
+	if r.Triggers != nil {
+		tell := func(c *catalog.Catalog) { c.Peer(remote).Triggers, c.Peer(remote).TellsTriggers = *r.Triggers, true }
+		if err := cmp.Or(tx.EditCatalog(tell), tx.LoadCatalog()); err != nil {
+			return err
+		}
+	}
+	if !r.Computed {
 		return nil
 	}
 	next := tx.Catalog().Clone()
-	peer := next.Peer(remote)
-	if r.Triggers != nil {
-		peer.Triggers, peer.TellsTriggers = *r.Triggers, true
-	}
-	if !r.Computed {
-		return tx.SetCatalog(next)
-	}
-	return Revise(tx, Revision{Next: next, RebuildMembership: catalog.SupplyComputed(next, peer)})
+	return Revise(tx, Revision{Next: next, RebuildMembership: catalog.SupplyComputed(next, next.Peer(remote))})
 }
 
 // ReportTriggers tells the consolidated site of this site's triggers, unless it knows them.

@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
@@ -77,6 +78,16 @@ func (t triggers) prepareEffects() error {
 	state := &t.db.tx.triggers
 	if state.layouts != nil {
 		return nil
+	}
+	unwatched, err := t.db.main.value(`SELECT prrelid::regclass FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+		WHERE pubname = $1 AND prrelid NOT IN (SELECT tgrelid FROM pg_trigger WHERE tgfoid = to_regprocedure($2) AND tgenabled = 'A')`,
+		ourName, effectFunction)
+	if err != nil {
+		return err
+	} else if unwatched != "" {
+		cause := "what triggers write to " + unwatched + " cannot be seen, since the user does not own it"
+		grant := "ALTER TABLE " + unwatched + " OWNER TO " + t.db.server.user() + ";"
+		return &engine.PrivilegeError{Err: t.db.server.needsSuperuser(cause, grant), Cause: cause, Remedy: askSuperuser + grant}
 	}
 	state.layouts = map[string]*effectLayout{}
 	// A trigger's function may run with another role's rights.

@@ -138,6 +138,9 @@ func (s *session) markMoney(tables []*catalog.Table) error {
 		if err != nil {
 			return err
 		}
+		for i, g := range t.Computations {
+			t.Computations[i].Column.Type = values.InLocale(g.Column.Type, decimals)
+		}
 		for _, i := range holders {
 			c := &t.Columns[i]
 			if c.Type != "money" {

@@ -178,7 +178,9 @@ func (t triggers) runDeferred() error {
 	if tx.triggers.layouts == nil || tx.hints.refusedCommits > plainRetries {
 		return nil
 	}
-	err := t.recording(tx.triggers.asOrigin, func() error { return t.db.main.exec("SET CONSTRAINTS ALL IMMEDIATE") })
+	err := t.recording(tx.triggers.asOrigin, func() error {
+		return t.db.main.inLocale(func() error { return t.db.main.exec("SET CONSTRAINTS ALL IMMEDIATE") })
+	})
 	if refusal := engine.AsConstraintError(err); refusal != nil {
 		tx.hints.refusedCommits++
 		return t.db.server.retry(refusal.Reason)

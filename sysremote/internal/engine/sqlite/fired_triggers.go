@@ -47,7 +47,9 @@ func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() e
 	if err != nil {
 		return false, err
 	}
-	if key := prefix + "due " + table.Name + commas(f.Due); !db.tempTriggers.on.has(key) {
+	// Like a table's name, the key is in tempTriggers.on for as long as the copies last.
+	key := prefix + "due " + table.Name + " " + commas(f.Due)
+	if !db.tempTriggers.on.has(key) {
 		if db.tempTriggers.idle.has(key) {
 			return false, write()
 		}
@@ -59,7 +61,7 @@ func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() e
 		}
 		db.tempTriggers.on.add(key)
 	}
-	if err := t.firing(f.Done, write); err != nil {
+	if err := t.firing(key, f.Done, write); err != nil {
 		return false, err
 	}
 	count := 0
@@ -76,7 +78,7 @@ func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() e
 }
 
 // firing runs write with the copies switched on. The digest follows it through capture, so nothing else may track it.
-func (t firedTriggers) firing(done []string, write func() error) error {
+func (t firedTriggers) firing(key string, done []string, write func() error) error {
 	const savepoint = prefix + "triggers"
 	db := t.db
 	_, err := db.conn.Exec("SAVEPOINT " + savepoint)
@@ -90,6 +92,11 @@ func (t firedTriggers) firing(done []string, write func() error) error {
 	}
 	db.tempTriggers.firing = true
 	failure := write()
+	if failure == nil && !db.tempTriggers.on.has(key) {
+		// The copies were replaced in the middle of the write, so that it was not captured.
+		failure = &engine.ConstraintError{Reason: "an index that its triggers keep had to be filled anew; retry it"}
+		defer func() { db.tempTriggers.ready = false }()
+	}
 	if db.tempTriggers.firing = false; !db.conn.InTransaction() {
 		return failure
 	}

@@ -59,7 +59,7 @@ func (m money) write(dst []byte, v change.Value) ([]byte, error) {
 		}
 		v = change.String(moneySigns.Replace(v.Bytes()))
 	}
-	d, err := decimalOf(v)
+	d, err := decimalAt(v, m.decimals)
 	switch {
 	case err != nil:
 		return nil, err

@@ -87,7 +87,9 @@ func oneByte(s string) error {
 
 func wholeCents(s string) error {
 	if _, fraction, _ := strings.Cut(s, "."); decimals(fraction) > 2 {
-		return errors.New("it would be rounded to 2 decimals")
+		if d, err := decimalAt(change.String(s), 2); err != nil || d.exponent < -2 {
+			return errors.New("it would be rounded to 2 decimals")
+		}
 	}
 	return checkGrouping(s)
 }
