@@ -179,8 +179,14 @@ func TestATriggerRunsOnlyItsWritesToUnreplicatedTables(t *testing.T) {
 	shop := hq.extract("shop")
 	hq.write(`CREATE TRIGGER counted BEFORE INSERT ON note BEGIN
 		SELECT RAISE(IGNORE) WHERE new.body IS NULL; UPDATE total SET n = n + 1; INSERT INTO seen VALUES(new.id); END`)
+	shop.write("CREATE TRIGGER counted AFTER INSERT ON note BEGIN SELECT 'its own version'; END")
 	n.settle()
 	shop.write("INSERT INTO note(id) VALUES(7)")
 	n.settle()
 	hq.has("(SELECT note.id, seen.id, n FROM note, seen, total)", "7 7 0")
+
+	// For a remote without it, the rest runs too.
+	hq.extract("van").write("INSERT INTO note(id, body) VALUES(8, 'cod')")
+	n.everywhere("total", "1")
+	hq.has("seen", "7; 8")
 }

@@ -178,7 +178,7 @@ func TestJoinAcrossEngines(t *testing.T) {
 			_, err = sysremote.Join(t.Context(), shop.path, joining, sysremote.Options{})
 			shop.check(err)
 			hq.sql("UPDATE t SET n = 1 WHERE id = 1")
-			shop.run(hq.run(shop.open().run()...)...)
+			hq.run(shop.run(hq.run(shop.open().run()...)...)...)
 			shop.sql("UPDATE t SET n = 10 WHERE id = 2")
 			hq.run(shop.run()...)
 			for _, site := range []*joinSite{hq, shop} {

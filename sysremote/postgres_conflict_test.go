@@ -9,7 +9,7 @@ import (
 func TestRowThatTheServerSpellsOtherwiseLeavesNoGhost(t *testing.T) {
 	const id = "'A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11'"
 	for name, c := range map[string]struct{ schema, insert, then, want string }{
-		"key":             {"CREATE TABLE t(k uuid PRIMARY KEY)", id, "", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+		"key":             {"CREATE TABLE t(k inet PRIMARY KEY)", "'10.0.0.1/32'", "", "10.0.0.1"},
 		"key, deleted":    {"CREATE TABLE t(k uuid PRIMARY KEY)", id, "DELETE FROM t", ""},
 		"no key":          {"CREATE TABLE t(k uuid)", id, "", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
 		"no key, updated": {"CREATE TABLE t(k uuid)", id, "UPDATE t SET k = NULL", "NULL"},

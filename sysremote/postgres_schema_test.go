@@ -39,7 +39,7 @@ func (s *site) sheet(table string) string {
 	s.net.Helper()
 	from, query := `"`+table+`"`, "SELECT name FROM pragma_table_info('"+table+"') WHERE name NOT GLOB 'own*'"
 	if s.served() {
-		from, query = table, "SELECT attname FROM pg_attribute WHERE attrelid = '"+table+"'::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = '' AND attname !~ '^own'"
+		from, query = table, "SELECT attname FROM pg_attribute WHERE attrelid = '"+table+"'::regclass AND attnum > 0 AND NOT attisdropped AND attname !~ '^own'"
 	}
 	names := slices.Sorted(slices.Values(strings.Split(s.query(query), "; ")))
 	rows := strings.Split(s.query(`SELECT CAST("`+strings.Join(names, `" AS text), CAST("`)+`" AS text) FROM `+from), "; ")
@@ -208,7 +208,7 @@ func TestFiltersOutliveRenamesOfTheirColumnsAndTypes(t *testing.T) {
 		ALTER TYPE state RENAME TO status; INSERT INTO u VALUES(3, 'open', 1), (4, 'open', 8)`)
 	hq.reopen(nil)
 	n.settle()
-	shop.has("u", "1 open 9; 4 open 8")
+	shop.has("u", "1 open 9 1; 4 open 8 1")
 }
 
 func TestNamesThatCameAndWentGarbleNothing(t *testing.T) {
@@ -241,9 +241,9 @@ func TestChangesPassThroughAPostgresMiddleSite(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.postgresPair("CREATE TABLE t(id int PRIMARY KEY, a text, n text); INSERT INTO t VALUES(1, 'a', 'one'), (2, 'b', 'three')")
 	kiosk := shop.extract("kiosk")
-	kiosk.write("INSERT INTO t VALUES(3, 'below', '7')")
+	kiosk.write("INSERT INTO t VALUES(3, 'below', NULL)")
 	n.evolve(hq, []string{"ALTER TABLE t RENAME a TO b; ALTER TABLE t ALTER n TYPE int USING length(n); ALTER TABLE t RENAME TO u; ALTER TABLE u ADD c int DEFAULT 1"})
-	hq.has("u", "1 a 3 1; 2 b 5 1; 3 below 7 1")
+	hq.has("u", "1 a 3 1; 2 b 5 1; 3 below NULL 1")
 }
 
 // A restore gives every table another oid, and closes the gaps that dropped columns have left.

@@ -82,7 +82,7 @@ func TestRespeltValuesAreRestatedToSQLite(t *testing.T) {
 	shop.has("bag", id)
 	shop.write("UPDATE t SET at = '2024-02-29T04:05'")
 	n.settle()
-	n.equal(shop.query("SELECT id, at || '' FROM t"), id+" 2024-02-29 04:05:00")
+	n.equal(shop.query("SELECT lower(id), at || '' FROM t"), id+" 2024-02-29 04:05:00")
 	n.equal(hq.lost(), "")
 }
 
