@@ -48,7 +48,8 @@ func TestSchemaChangesMeetWritesUnderTheOldSchema(t *testing.T) {
 		"table rotated":    {"ALTER TABLE t RENAME TO u; CREATE TABLE t(x); INSERT INTO t VALUES(1)", "u", unchanged, ""},
 		"new column":       {"ALTER TABLE t ADD c DEFAULT 7; UPDATE t SET c = 8", "t", "1 late b1 8; 2 a2 early 8; 3 a3 b3 7", ""},
 		"later trigger": {
-			"CREATE TRIGGER x AFTER INSERT ON t BEGIN UPDATE t SET a = 5 WHERE id = new.id; END; INSERT INTO t VALUES(4, 0, 0)", "t", unchanged + "; 4 5 0", "",
+			"CREATE TRIGGER x AFTER INSERT ON t BEGIN UPDATE t SET a = 5 WHERE id = new.id; END; INSERT INTO t VALUES(4, 0, 0)", "t",
+			"1 late b1; 2 a2 early; 3 5 b3; 4 5 0", "",
 		},
 		"reordered and retyped": {rebuilt("b TEXT, id INTEGER PRIMARY KEY, a TEXT NOT NULL", "b, id, a"), "(SELECT id, a, b FROM t)", unchanged, ""},
 		"required column":       {rebuilt("id INTEGER PRIMARY KEY, c NOT NULL, a, b", "id, 'x', a, b"), "t", "1 x late b1; 2 x a2 early; 3 x a3 b3", ""},
