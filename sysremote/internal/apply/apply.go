@@ -21,7 +21,6 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/diff"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -48,10 +47,8 @@ type Session struct {
 	PickID func(*catalog.Table) (int64, error)
 
 	// parents, if set, is told of every change made.
-	parents *parentRules
-	// author is the peer whose writes these are, if triggers may act on them. effects adds up what those have done.
-	author  *catalog.Peer
-	effects *diff.Difference
+	parents      *parentRules
+	triggerRules triggerRules
 }
 
 // A LogPosition says where in the peer's log some changes stand.
@@ -81,7 +78,7 @@ type Applier interface {
 
 // NewApplier returns the Applier for a peer. unseen belongs to that peer, and may have served earlier sessions.
 func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, error) {
-	unseen.stale, s.author = true, peer
+	unseen.stale, s.triggers().author = true, peer
 	if !peer.Consolidated {
 		return newRemoteApplier(s, peer.Name, unseen)
 	}
@@ -110,7 +107,7 @@ func (s *Session) log(t *route.Table, c *change.Change) error {
 }
 
 func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) (stored change.Row, err error) {
-	err = s.write(t, func() (_ *change.Change, err error) {
+	err = s.triggers().write(t, func() (_ *change.Change, err error) {
 		stored, err = t.Rows.Insert(row)
 		return changeTo(nil, stored, writtenAt), err
 	})
@@ -122,14 +119,14 @@ func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64
 	if stored.Matches(set) {
 		return stored, nil
 	}
-	err = s.write(t, func() (_ *change.Change, err error) {
+	err = s.triggers().write(t, func() (_ *change.Change, err error) {
 		var found bool
 		if rows, rewrites := t.Rows.(engine.Respeller); rewrites {
 			updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
 		} else {
 			found, err = t.Rows.Update(t.Identity(stored), difference(stored, set))
 		}
-		if updated == nil && !found && s.fires(t) {
+		if updated == nil && !found && s.triggers().fires(t) {
 			updated = stored // A trigger has skipped the write.
 			return nil, err
 		} else if updated == nil {
@@ -152,14 +149,14 @@ func (s *Session) evict(t *route.Table, stored change.Row) error {
 
 func (s *Session) remove(t *route.Table, stored change.Row, flags change.Flags) error {
 	skipped := false
-	err := s.write(t, func() (*change.Change, error) {
+	err := s.triggers().write(t, func() (*change.Change, error) {
 		found, err := t.Rows.Delete(t.Identity(stored))
-		if skipped = !found && s.fires(t); skipped {
+		if skipped = !found && s.triggers().fires(t); skipped {
 			return nil, err
 		}
 		return &change.Change{Op: change.Delete, Flags: flags, Old: stored}, err
 	})
-	if err != nil || !skipped || s.author.Consolidated {
+	if err != nil || !skipped || s.triggers().author.Consolidated {
 		return err
 	}
 	return s.Log.TellOrigin(t, &change.Change{Old: stored})

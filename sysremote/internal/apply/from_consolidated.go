@@ -65,7 +65,7 @@ func (a *consolidatedApplier) Close() error {
 	if err := a.logRemoved(); err != nil {
 		return err
 	}
-	if err := a.session.finishTriggers(); err != nil {
+	if err := a.session.triggers().finish(); err != nil {
 		return err
 	}
 	return a.session.Log.Close()

@@ -63,7 +63,7 @@ func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, written
 	}
 	fillAddedColumns(t, row)
 	return w.makeWay(t, row, nil, func() error {
-		return w.session.write(t, func() (*change.Change, error) {
+		return w.session.triggers().write(t, func() (*change.Change, error) {
 			stored, err := t.Rows.Insert(row)
 			return changeTo(old, stored, writtenAt), err
 		})

@@ -180,7 +180,7 @@ func (a *remoteApplier) Close() error {
 	if a.session.HeldWhole.grown {
 		return ErrRedo
 	}
-	if err := a.session.finishTriggers(); err != nil {
+	if err := a.session.triggers().finish(); err != nil {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(a.remote.resync)) {

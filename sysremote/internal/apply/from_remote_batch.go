@@ -74,7 +74,7 @@ func (b *remoteBatch) accepts(t *route.Table, c *change.Change) bool {
 	}
 	keepsKey := t.Keyed(rowOf(c)) && len(rowsOf(t, c)) == 1
 	needsDefaults := c.Op == change.Insert && !c.New.Whole()
-	return keepsKey && !needsDefaults && !b.session.fires(t) && b.tx.holds.checkMeaning(t, c) == nil
+	return keepsKey && !needsDefaults && !b.session.triggers().fires(t) && b.tx.holds.checkMeaning(t, c) == nil
 }
 
 var errNeedsDecision = errors.New("a change of the batch needs a decision")

@@ -155,7 +155,7 @@ func (w *remoteWriter) insertRenumbered(v *route.View, c *localChange, keyTaken 
 
 func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.Row, err error) {
 	t := v.Table
-	err = w.session.write(t, func() (_ *change.Change, err error) {
+	err = w.session.triggers().write(t, func() (_ *change.Change, err error) {
 		if stored, err = t.Rows.Insert(c.New); err != nil {
 			return nil, err
 		}
@@ -277,7 +277,7 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 	if err != nil {
 		return result, err
 	}
-	if w.session.fires(t) {
+	if w.session.triggers().fires(t) {
 		err = w.deleteWithTriggers(t, c.stored, plan)
 	} else {
 		err = w.session.delete(t, c.stored)

@@ -35,8 +35,8 @@ var errRowGone = errors.New("its row is gone; insert the row again, then retry")
 // Retry makes one exception's change.
 func (r *Retrier) Retry(e *store.Exception) error {
 	// A remote's change that was held has fired no trigger here yet.
-	if r.session.author = r.session.Plan.Catalog().Peer(e.Site); e.Kind != store.Held {
-		r.session.author = nil
+	if r.session.triggers().author = r.session.Plan.Catalog().Peer(e.Site); e.Kind != store.Held {
+		r.session.triggers().author = nil
 	}
 	e, renamed := r.session.asDeclared(e)
 	if renamed {
@@ -106,7 +106,7 @@ func (r *Retrier) Close() error {
 		return fmt.Errorf("exception %d still cannot be applied, so nothing was changed: its row is missing; "+
 			"retry it together with the exception that has the row", c.Time)
 	}
-	if err := r.session.finishTriggers(); err != nil {
+	if err := r.session.triggers().finish(); err != nil {
 		return err
 	}
 	return r.written.Drain(func(packed change.Row) error {

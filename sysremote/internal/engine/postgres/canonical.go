@@ -45,7 +45,7 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 			return v, err
 		}
 		if r.table.Columns[column].Nondeterministic {
-			return r.collationKey(column, v)
+			return collationKey(r, column, v)
 		}
 		d := params{layout: r.layout}
 		sql := d.value(column, v)

@@ -89,7 +89,7 @@ func (c *capture) Read(_ int64, each func(*change.Change) (bool, error)) (positi
 	}
 	defer c.closeStream()
 	var last int64
-	computer := c.newComputer()
+	computer := newComputer(c)
 	commit := func() error {
 		_, err := each(&change.Change{Op: change.Commit, Flags: change.Atomic})
 		return err

@@ -7,7 +7,7 @@ import (
 )
 
 // collationKey returns one value for all that a nondeterministic collation takes as equal. The server hashes their sort keys.
-func (r *rows) collationKey(column int, v change.Value) (change.Value, error) {
+func collationKey(r *rows, column int, v change.Value) (change.Value, error) {
 	d := params{layout: r.layout}
 	given := d.value(column, v) + "::text COLLATE " + r.table.Columns[column].Collation
 	found, err := d.run(r.db.main, "SELECT hashtextextended(v, 1) || ' ' || hashtextextended(v, 2) FROM (SELECT "+given+") given(v)")

@@ -32,7 +32,7 @@ type computer struct {
 	columns map[change.TableID][]*rowExpression
 }
 
-func (c *capture) newComputer() computer {
+func newComputer(c *capture) computer {
 	all := computer{capture: c, columns: map[change.TableID][]*rowExpression{}}
 	for _, t := range c.tables {
 		if r := c.db.rows(t); r.hasComputed() {

@@ -32,7 +32,7 @@ type batchWriter struct {
 	rowids []int64
 }
 
-func (db *database) applyStored(table *catalog.Table, changes []change.Change) (int, error) {
+func applyStored(db *database, table *catalog.Table, changes []change.Change) (int, error) {
 	if len(changes) == 0 {
 		return 0, nil
 	}

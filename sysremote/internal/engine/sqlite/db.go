@@ -123,20 +123,20 @@ func (e missingError) Unwrap() error { return fs.ErrNotExist }
 
 func (db *database) connect() error {
 	if !db.options.ReadOnly {
-		return db.connectAs(conn.ReadWrite)
+		return connectAs(db, conn.ReadWrite)
 	}
-	if err := db.connectAs(conn.ReadOnly); !conn.NeedsRecovery(err) {
+	if err := connectAs(db, conn.ReadOnly); !conn.NeedsRecovery(err) {
 		return err
 	}
 	// Only a writer can undo what a killed one left.
-	if err := db.connectAs(conn.ReadWrite); err != nil {
+	if err := connectAs(db, conn.ReadWrite); err != nil {
 		return err
 	}
 	db.conn.Close()
-	return db.connectAs(conn.ReadOnly)
+	return connectAs(db, conn.ReadOnly)
 }
 
-func (db *database) connectAs(mode conn.Mode) error {
+func connectAs(db *database, mode conn.Mode) error {
 	// Taken first, this is never of a later file than the connection's. If it fails, so does opening.
 	opened, _ := os.Stat(db.file)
 	db.opened = nil

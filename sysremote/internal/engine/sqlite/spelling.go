@@ -98,14 +98,14 @@ func storeSome(t *spelling.Table, changes []change.Change) (stored []change.Chan
 func (db *database) Apply(table *catalog.Table, changes []change.Change) (done int, err error) {
 	t := db.speller.table(table)
 	if t == nil {
-		return db.applyStored(table, changes)
+		return applyStored(db, table, changes)
 	}
 	for {
 		stored, err := storeSome(t, changes[done:])
 		if len(stored) == 0 {
 			return done, err
 		}
-		n, err := db.applyStored(table, stored)
+		n, err := applyStored(db, table, stored)
 		if done += n; n < len(stored) || err != nil {
 			return done, err
 		}
