@@ -132,7 +132,8 @@ func (a *article) viewsOf(at partition) []*View {
 
 // publishes reports whether the column list holds a column.
 func (a *article) publishes(column int) bool {
-	return len(a.declared.Columns) == 0 || a.table.Columns[column].Computed || slices.Contains(a.declared.Columns, a.table.Columns[column].ID)
+	c := &a.table.Columns[column]
+	return len(a.declared.Columns) == 0 || c.Computed || slices.Contains(a.declared.Columns, c.ID)
 }
 
 // filterText spells out all that decides the partition of a row. Digests of it are stored, so it must not change.

@@ -29,7 +29,8 @@ type report struct {
 // send logs the report, unless it says nothing or there is nobody to hear it.
 func (r report) send(tx *site.Tx) error {
 	parent := tx.Catalog().Parent()
-	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded && !r.Computed && r.Triggers == nil || peers.Unreachable(parent)) {
+	asks := r.KeyBlocks != 0 || r.Upgraded || r.Computed || r.Triggers != nil
+	if parent == nil || r.Tables == nil && (!asks || peers.Unreachable(parent)) {
 		return nil
 	}
 	encoded, err := json.Marshal(r)

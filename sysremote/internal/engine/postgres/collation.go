@@ -32,3 +32,11 @@ func (f *rowExpression) describeCollation(column *catalog.Column) error {
 	}
 	return ignoreConstraintError(err)
 }
+
+// looseCollation returns a column's collation if that takes different texts as equal, and else "".
+func looseCollation(c catalog.Column) string {
+	if c.Nondeterministic {
+		return c.Collation
+	}
+	return ""
+}

@@ -120,7 +120,7 @@ func conversion(was, now *catalog.Table) string {
 	for _, c := range was.Columns {
 		if at := now.Position(c.ID); at >= 0 && spelt(c) != spelt(now.Columns[at]) {
 			return "its column " + now.Columns[at].Name + " has another type"
-		} else if at >= 0 && (c.Nondeterministic != now.Columns[at].Nondeterministic || c.Nondeterministic && c.Collation != now.Columns[at].Collation) {
+		} else if at >= 0 && looseCollation(c) != looseCollation(now.Columns[at]) {
 			return "its column " + now.Columns[at].Name + " takes other values as equal"
 		}
 	}

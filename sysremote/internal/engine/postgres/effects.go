@@ -29,7 +29,8 @@ func effectFunctionSQL() string {
 		}
 	}
 	// Whoever makes a partition must be allowed to execute it. It has no rights of its own.
-	return `CREATE OR REPLACE FUNCTION ` + effectFunction + ` RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog` + settings + ` AS $$
+	return `CREATE OR REPLACE FUNCTION ` + effectFunction + ` RETURNS trigger LANGUAGE plpgsql
+SET search_path = pg_catalog` + settings + ` AS $$
 BEGIN
 	INSERT INTO ` + effectTable + ` VALUES (TG_RELID, OLD::text, NEW::text);
 	RETURN NULL;

@@ -3,6 +3,7 @@ package postgres
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -79,7 +80,8 @@ func (s *samples) firstRows(t *catalog.Table, limit int) (rows []sampledRow, err
 		order = " ORDER BY " + l.list("t.", t.Key)
 	}
 	short := mapped(l.names, func(name string) string {
-		return "CASE WHEN pg_column_size(t." + name + ") < " + strconv.Itoa(engine.LargestSampled) + " THEN left(t." + name + "::text, 200) END"
+		const sql = "CASE WHEN pg_column_size(t.%s) < %d THEN left(t.%[1]s::text, %[3]d) END"
+		return fmt.Sprintf(sql, name, engine.LargestSampled, engine.SampledLength)
 	})
 	err = s.db.main.withSavepoint(func() error {
 		if err := s.db.main.exec(lockTimeoutSQL(firstLockWait)); err != nil {

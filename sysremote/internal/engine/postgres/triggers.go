@@ -48,7 +48,9 @@ const (
 	firesNever      = "D"
 )
 
-var enableClauses = map[string]string{firesOrdinarily: "ENABLE", firesAlways: "ENABLE ALWAYS", firesAsReplica: "ENABLE REPLICA", firesNever: "DISABLE"}
+var enableClauses = map[string]string{
+	firesOrdinarily: "ENABLE", firesAlways: "ENABLE ALWAYS", firesAsReplica: "ENABLE REPLICA", firesNever: "DISABLE",
+}
 
 func (t triggers) Run(table *catalog.Table, f engine.Firing, write func() error, each func(*change.Change) error) (ran bool, err error) {
 	tx := &t.db.tx

@@ -46,7 +46,8 @@ func (k *Keys) Table(table *catalog.Table, others []*catalog.Table) *Table {
 		}
 	}
 	// A reference to a key of several columns could not follow its spelling.
-	if key := t.key(table.Key, others); !key.referred && slices.ContainsFunc(own, func(i int) bool { return slices.Contains(table.Key, i) }) {
+	inKey := func(i int) bool { return slices.Contains(table.Key, i) }
+	if key := t.key(table.Key, others); !key.referred && slices.ContainsFunc(own, inKey) {
 		t.own = append(t.own, key)
 	}
 	return t
