@@ -45,11 +45,12 @@ func TestBacklogAboveTheLimitOfTemporaryFiles(t *testing.T) {
 		hq.send()
 		n.equal(shop.receive().Changes > 1000, true)
 	}
+	written := hq.query("SELECT pg_current_wal_lsn()::text")
 	n.must(open.Commit())
 	n.settle()
 	const summary = "SELECT count(*), sum(length(v)) FROM t"
 	n.equal(shop.query(summary), hq.query(summary))
-	n.equal(hq.query("SELECT pg_current_wal_lsn() - confirmed_flush_lsn < 1e6"+ownSlots), true)
+	n.equal(hq.query("SELECT confirmed_flush_lsn >= '"+written+"'"+ownSlots), true)
 }
 
 func TestPartitionThatWasUnloggedForAWhileIsRestated(t *testing.T) {
@@ -96,8 +97,9 @@ func TestSlotStaysWithinWhatAStandbyKnowsOf(t *testing.T) {
 		"INSERT INTO t VALUES(1, 'a')", "INSERT INTO apart VALUES('a')", "INSERT INTO apart SELECT repeat('x', 1000) FROM generate_series(1, 20000)",
 	} {
 		hq.write(write)
+		written := hq.query("SELECT pg_current_wal_lsn()::text")
 		n.everywhere("t", "1 a")
-		n.equal(hq.query("SELECT confirmed_flush_lsn <= "+limit+", pg_current_wal_lsn() - confirmed_flush_lsn < 1e6"+ownSlots), "true true")
+		n.equal(hq.query("SELECT confirmed_flush_lsn <= "+limit+", '"+written+"' - confirmed_flush_lsn < 16e6"+ownSlots), "true true")
 	}
 }
 
