@@ -53,7 +53,7 @@ func (s *samples) judge(d *engine.Drift, l *tableHistory, was *sample) error {
 		after := d.Now.Columns[d.Now.Position(c.ID)]
 		kept, changed := was.compare(now, d.Table, c.ID)
 		// The application may have written a few of the rows since. Where none tells, only a type that has grown is trusted.
-		if 3*changed > kept || kept == 0 && !(survives && values.Widens(c.Type, after.Type)) {
+		if 3*changed > kept || kept == 0 && (!survives || !values.Widens(c.Type, after.Type)) {
 			d.Converted = append(d.Converted, c.ID)
 			d.Doubt = cmp.Or(d.Doubt, "its column "+after.Name+" was converted")
 		}

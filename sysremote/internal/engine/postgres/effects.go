@@ -171,7 +171,7 @@ func (t triggers) layoutOf(part string) (*effectLayout, error) {
 	root, _ := strconv.ParseUint(columns[0][0], 10, 32) // The server has written it.
 	if layouts[part] = nil; tables[uint32(root)] != nil {
 		l := &effectLayout{relation{capturedTable: tables[uint32(root)]}, newComputer(&t.db.capture)}
-		l.codecs, l.sources = codecsOf(l.Table), mapped(l.Table.Columns, func(c catalog.Column) int {
+		l.codecs, l.sources = codecsOf(l.Table), mapped(l.Columns, func(c catalog.Column) int {
 			return slices.IndexFunc(columns, func(column []string) bool { return column[1] == c.Name })
 		})
 		layouts[part] = l

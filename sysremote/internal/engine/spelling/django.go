@@ -100,9 +100,10 @@ func exchange(m catalog.Meaning, text string) string {
 		if m == catalog.Instant {
 			postgres += utc
 		}
-		if text == django {
+		switch text {
+		case django:
 			return postgres
-		} else if text == postgres {
+		case postgres:
 			return django
 		}
 	}

@@ -36,7 +36,7 @@ func (s *speller) holds(t *catalog.Table, values change.Row) (bool, error) {
 	sql := "SELECT 1 FROM main." + syntax.Quote(t.Name) + " WHERE " + strings.Join(terms, " AND ") + " LIMIT 1"
 	row, err := s.db.conn.First(sql, appendPresent(nil, values)...)
 	if engine.AsConstraintError(asRefusal(err)) != nil {
-		return false, nil // The table has been altered since the write.
+		return false, nil //nolint:nilerr // The table has been altered since the write.
 	}
 	return row != nil, err
 }
@@ -85,12 +85,13 @@ func (s *speller) reading(each func(*change.Change) (bool, error)) func(*change.
 func storeSome(t *spelling.Table, changes []change.Change) (stored []change.Change, err error) {
 	const most = 256
 	for _, c := range changes[:min(len(changes), most)] {
-		if c.Old, c.New, err = t.StoreUpdate(c.Old, c.New); engine.AsConstraintError(err) != nil {
+		if c.Old, c.New, err = t.StoreUpdate(c.Old, c.New); err != nil {
 			break
-		} else if err != nil {
-			return nil, err
 		}
 		stored = append(stored, c)
+	}
+	if err = unlessRefused(err); err != nil {
+		return nil, err
 	}
 	return stored, nil
 }

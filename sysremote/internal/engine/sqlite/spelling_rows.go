@@ -25,7 +25,7 @@ func (db *database) Rows(table *catalog.Table) engine.Rows {
 // unlessRefused is for searches: a value that the site cannot hold matches no row.
 func unlessRefused(err error) error {
 	if engine.AsConstraintError(err) != nil {
-		return nil
+		return nil //nolint:nilerr // That is the purpose.
 	}
 	return err
 }
