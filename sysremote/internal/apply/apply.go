@@ -62,6 +62,8 @@ type LogPosition struct {
 	Seen offsets.Vector
 	// Atomic is set if they end a transaction that is to be applied or held whole.
 	Atomic bool
+	// Continues is set if their transaction goes on in a later block of the log.
+	Continues bool
 }
 
 // An Applier applies one peer's transactions in a Session.

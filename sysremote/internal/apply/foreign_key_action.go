@@ -195,5 +195,8 @@ func (p *actionPlan) restate(t *route.Table, row change.Row) error {
 	if shared, err := v.Contains(row); !shared {
 		return err
 	}
+	if err := p.session.parents.orphans.noteCrossing(t); err != nil {
+		return err
+	}
 	return p.session.Log.Restate(t, row, false)
 }

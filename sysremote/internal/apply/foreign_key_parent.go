@@ -17,6 +17,7 @@ type parentRules struct {
 	session  *Session
 	remote   *remote
 	identity *identityRules
+	orphans  *orphanRules
 	// known holds names of parents that are stored, to save looking them up for each child.
 	known map[string]bool
 	// acceptOrphans is set once it is too late for a missing parent to be inserted.
@@ -26,7 +27,6 @@ type parentRules struct {
 	inCircle bool
 }
 
-// maxKnownParents bounds parentRules.known.
 const maxKnownParents = 1 << 13
 
 // noteWrite keeps the known parents true to a write.
@@ -40,16 +40,17 @@ func (p *parentRules) noteWrite(t *route.Table, old, updated change.Row) {
 		}
 	}
 	if updated != nil {
-		p.addKnown(t.Names(updated)...)
+		addBounded(p.known, t.Names(updated)...)
 	}
 }
 
-func (p *parentRules) addKnown(names ...string) {
-	if len(p.known) >= maxKnownParents {
-		clear(p.known)
+// addBounded adds names to a cache of known parents, and empties it first if it is full.
+func addBounded(known map[string]bool, names ...string) {
+	if len(known) >= maxKnownParents {
+		clear(known)
 	}
 	for _, name := range names {
-		p.known[name] = true
+		known[name] = true
 	}
 }
 
@@ -218,35 +219,17 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 			doubt := meaning{fate: fate{state: replaced}}.doubt(p.remote.name, parentWords(r))
 			return &holdError{reason: doubt, stored: c.stored, deferrable: true}
 		case parent != nil:
-			p.addKnown(name)
+			addBounded(p.known, name)
 			continue
 		case comes && p.inCircle:
 			continue
 		}
-		if own, err := p.isOwnOrphan(r, row); err != nil {
-			return err
-		} else if !own || !p.acceptOrphans {
-			return &holdError{reason: parentWords(r) + " is missing", stored: c.stored, deferrable: true}
+		missing := &holdError{reason: parentWords(r) + " is missing", stored: c.stored, deferrable: true}
+		if !p.acceptOrphans {
+			return missing
+		} else if own, err := p.orphans.isOwn(r, c); !own {
+			return cmp.Or[error](err, missing)
 		}
 	}
 	return nil
-}
-
-// isOwnOrphan reports whether a child's parent must be missing at the remote too, or may still be on its way by another channel.
-func (p *parentRules) isOwnOrphan(r *route.Reference, child change.Row) (bool, error) {
-	v := p.remote.share.View(r.To.ID)
-	if v == nil || p.remote.mayBeBehind(v) {
-		return false, nil
-	}
-	if !v.Unfiltered() && p.session.Plan.Catalog().Together(r.From.ID, r.To.ID) {
-		return false, nil
-	}
-	if !r.ToKey {
-		return !p.remote.unseen.touchedTable(r.To.ID, p.remote.seen) && !p.session.Log.Restating(r.To.ID), nil
-	}
-	if touched, err := p.remote.unseen.touched(r.ParentOf(child), p.remote.seen); touched || err != nil {
-		return false, err
-	}
-	pending, err := p.session.Log.WillRestate(v, r.Wanted(child))
-	return !pending, err
 }

@@ -44,8 +44,7 @@ type remoteApplier struct {
 	// start is the place of the present transaction's first changes, or 0 between two. atomic is known only with its last.
 	start  offsets.Offset
 	atomic bool
-	// early holds those of the present changes that must wait for their parents.
-	early map[*change.Change]bool
+	early  *earlyChildren
 	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
 	upload   *upload
 	recovery *recoveryMerge
@@ -62,7 +61,9 @@ func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteAp
 		return nil, err
 	}
 	deferred := newDeferredChanges(&s.Store.Temp)
-	s.parents, s.HeldWhole.grown = &parentRules{session: s, remote: r, identity: identity, known: map[string]bool{}}, false
+	orphans := &orphanRules{session: s, remote: r, holds: holds, noted: map[change.TableID]bool{}}
+	s.parents = &parentRules{session: s, remote: r, identity: identity, orphans: orphans, known: map[string]bool{}}
+	s.HeldWhole.grown = false
 	children := &childRules{
 		session: s, remote: r, deferred: deferred, removedFrom: map[change.TableID]bool{}, keyChanges: s.Store.Temp.SpillMap(),
 	}
@@ -71,6 +72,7 @@ func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteAp
 	server, _ := s.DB.(engine.Batcher)
 	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
 	a := &remoteApplier{session: s, remote: r, holds: holds, identity: identity, tx: tx, batch: batch}
+	a.early = &earlyChildren{session: s, remote: r, known: map[string]bool{}}
 	a.setSeen(nil)
 	return a, nil
 }
@@ -92,7 +94,7 @@ func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
 		err = a.begin(changes, from)
 	}
 	if err == nil {
-		a.early, err = a.findEarlyChildren(changes)
+		err = a.early.search(changes, from.Continues)
 	}
 	for i := 0; err == nil && i < len(changes); i++ {
 		err = a.applyChange(&changes[i])
@@ -140,16 +142,26 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 	case err != nil || !anyLeft:
 		return err
 	case c.Op == change.Ask:
-		return a.session.Log.Restate(t, c.Old, false)
-	case a.early[c] && a.tx.holdAll == nil:
-		if err := a.batch.flush(); err != nil {
-			return err
-		}
-		return a.tx.postpone(t, c)
-	case isWrite(c):
+		return a.answerAsk(t, c.Old)
+	case !isWrite(c):
+		return nil
+	}
+	if waits, err := a.early.mustWait(t, c); err != nil {
+		return err
+	} else if !waits || a.tx.holdAll != nil {
 		return a.batch.add(t, c)
 	}
-	return nil
+	if err := a.batch.flush(); err != nil {
+		return err
+	}
+	return a.tx.postpone(t, c)
+}
+
+func (a *remoteApplier) answerAsk(t *route.Table, identity change.Row) error {
+	if err := a.session.parents.orphans.noteCrossing(t); err != nil {
+		return err
+	}
+	return a.session.Log.Restate(t, identity, false)
 }
 
 func (a *remoteApplier) Commit() error {

@@ -7,31 +7,40 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 )
 
-// A child may come before the insert of its parent. If a row that the remote does not know has the parent's key here,
-// nothing about the child itself shows that it means another. So the changes at hand are searched for such inserts.
+// A child may come before the insert of its parent. If a row that the remote does not know has the parent's key here, nothing
+// about the child itself shows that it means another. earlyChildren finds such children, so that they wait for their parents.
+type earlyChildren struct {
+	session *Session
+	remote  *remote
+	// found holds those of the present changes whose parent a later one of them inserts.
+	found map[*change.Change]bool
+	// continues is set if the transaction has more changes than the present ones.
+	continues bool
+	// known holds names that are sure to mean a row which the remote has, to save looking them up for each child.
+	known map[string]bool
+}
 
-// findEarlyChildren returns the changes that refer to a row which a later one inserts, and whose key may be taken here.
-func (a *remoteApplier) findEarlyChildren(changes []change.Change) (early map[*change.Change]bool, err error) {
-	early = map[*change.Change]bool{}
+// search takes the next changes, and finds those that refer to a row which a later one inserts, and whose key may be taken here.
+func (e *earlyChildren) search(changes []change.Change, continues bool) (err error) {
+	if !e.continues {
+		clear(e.known)
+	}
+	e.found, e.continues = nil, continues
 	inserts := map[string]*change.Change{}
 	for i := len(changes) - 1; i >= 0; i-- {
-		c, t := &changes[i], a.session.Plan.Table(changes[i].Table)
+		c, t := &changes[i], e.session.Plan.Table(changes[i].Table)
 		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
 			continue
 		}
 		if len(inserts) > 0 && slices.ContainsFunc(parentsOf(t, c), func(name string) bool { return inserts[name] != nil }) {
-			if early[c], err = mayMeetOtherParent(t, c, inserts); err != nil {
-				return nil, err
+			if e.found == nil {
+				e.found = map[*change.Change]bool{}
+			}
+			if e.found[c], err = mayMeetOtherParent(t, c, inserts); err != nil {
+				return err
 			}
 		}
-		if !early[c] && c.Op != change.Delete {
-			if waits, err := a.waitsForOtherChannel(t, c); err != nil {
-				return nil, err
-			} else if waits {
-				early[c] = true
-			}
-		}
-		if c.Op == change.Update || len(t.ReferredBy) == 0 || c.Flags&change.Picked == 0 && !a.mayHaveUnknownRows(t) {
+		if c.Op == change.Update || len(t.ReferredBy) == 0 || c.Flags&change.Picked == 0 && !e.mayHaveUnknownRows(t) {
 			continue
 		}
 		for _, name := range t.Names(rowOf(c)) {
@@ -40,45 +49,64 @@ func (a *remoteApplier) findEarlyChildren(changes []change.Change) (early map[*c
 			}
 		}
 	}
-	return early, nil
+	return nil
+}
+
+// mustWait reports whether the next change must wait for the end of its transaction. Parts of a transaction that are in a later
+// block or on another channel cannot be searched, so a change waits for them if the remote may not know the row that it refers to.
+func (e *earlyChildren) mustWait(t *route.Table, c *change.Change) (waits bool, err error) {
+	if e.continues && c.Op == change.Insert && len(t.ReferredBy) > 0 {
+		addBounded(e.known, t.Names(c.New)...)
+	}
+	waits = e.found[c]
+	for _, r := range t.References {
+		if waits || err != nil {
+			break
+		}
+		if e.hasUnsearchedPart(r) && r.Readable() && setsAny(c, r.Columns) && e.mayHaveUnknownRows(r.To) {
+			waits, err = e.mayNotKnowParent(r, writtenRow(c))
+		}
+	}
+	return waits, err
+}
+
+func (e *earlyChildren) hasUnsearchedPart(r *route.Reference) bool {
+	s := e.session
+	return e.continues || s.Log.Channel(r.From.ID) != s.Log.Channel(r.To.ID) && s.Plan.Catalog().Together(r.From.ID, r.To.ID)
 }
 
 // mayHaveUnknownRows reports whether a table may have rows here that the remote lacks.
-func (a *remoteApplier) mayHaveUnknownRows(t *route.Table) bool {
-	r := a.remote
+func (e *earlyChildren) mayHaveUnknownRows(t *route.Table) bool {
+	r := e.remote
 	v := r.share.View(t.ID)
-	return v != nil && (!v.Unfiltered() || r.mayBeBehind(v) || r.unseen.touchedTable(t.ID, r.seen) || a.session.Log.Restating(t.ID))
+	return v != nil && (!v.Unfiltered() || r.mayBeBehind(v) || r.unseen.touchedTable(t.ID, r.seen) || e.session.Log.Restating(t.ID))
 }
 
-// waitsForOtherChannel reports whether a change refers to a row that the remote may not know, in a table whose part of the
-// transaction comes by another channel. That part cannot be searched.
-func (a *remoteApplier) waitsForOtherChannel(t *route.Table, c *change.Change) (waits bool, err error) {
-	s := a.session
-	for _, r := range t.References {
-		apart := s.Log.Channel(t.ID) != s.Log.Channel(r.To.ID) && s.Plan.Catalog().Together(t.ID, r.To.ID)
-		if !apart || !r.Readable() || !setsAny(c, r.Columns) || !a.mayHaveUnknownRows(r.To) {
-			continue
-		}
-		parent, err := r.Parent(writtenRow(c))
-		if err == nil && parent != nil {
-			waits, err = a.mayNotKnow(r.To, slices.Clone(parent))
-		}
-		if waits || err != nil {
-			return waits, err
-		}
+func (e *earlyChildren) mayNotKnowParent(r *route.Reference, child change.Row) (bool, error) {
+	name := r.ParentOf(child)
+	if name == "" || e.known[name] {
+		return false, nil
 	}
-	return false, nil
+	parent, err := r.Parent(child)
+	if parent == nil {
+		return false, err
+	}
+	unknown, err := e.mayNotKnow(r.To, slices.Clone(parent))
+	if !unknown && err == nil {
+		addBounded(e.known, name)
+	}
+	return unknown, err
 }
 
-func (a *remoteApplier) mayNotKnow(t *route.Table, stored change.Row) (bool, error) {
-	v := a.remote.share.View(t.ID)
+func (e *earlyChildren) mayNotKnow(t *route.Table, stored change.Row) (bool, error) {
+	v := e.remote.share.View(t.ID)
 	if shared, err := v.Contains(stored); !shared {
 		return true, err
 	}
-	if written, err := a.remote.unseen.writtenUnseen(t.RowName(stored), a.remote.seen); written == allColumns || err != nil {
+	if written, err := e.remote.unseen.writtenUnseen(t.RowName(stored), e.remote.seen); written == allColumns || err != nil {
 		return true, err
 	}
-	return a.session.Log.WillRestate(v, stored)
+	return e.session.Log.WillRestate(v, stored)
 }
 
 // mayMeetOtherParent reports whether a change refers to the row of one of some inserts, and another row may have that key.

@@ -96,6 +96,9 @@ func (tx *remoteTx) hold(t *route.Table, c *localChange, why *holdError) error {
 	if err := tx.holds.hold(t, c, why); err != nil {
 		return err
 	}
+	if err := tx.writer.parents.orphans.noteCrossing(t); err != nil {
+		return err
+	}
 	if err := tx.writer.children.noteKeyChanges(t, c, nil); err != nil {
 		return err
 	}

@@ -65,6 +65,9 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 	if err := w.identity.remember(t, c, result.row); err != nil {
 		return err
 	}
+	if err := w.noteCrossing(t, c); err != nil {
+		return err
+	}
 	// The row has another key here, or one that is spelt otherwise. The remote may have it under both.
 	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) {
 		result.asAsked = false
@@ -73,6 +76,18 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 		}
 	}
 	return w.restateIfUnsure(t, c.asked, result.asAsked && !c.altered)
+}
+
+// noteCrossing tells the orphan rules of a change that was translated, or that moved a row away from our unseen writes to it.
+func (w *remoteWriter) noteCrossing(t *route.Table, c *localChange) (err error) {
+	crossed := c.altered || !c.meant.plain()
+	if !crossed && c.Op == change.Update && !w.remote.unseen.empty() && len(rowsOf(t, c.asked)) == 2 {
+		crossed, err = w.remote.unseen.touched(t.RowName(c.asked.Old), w.remote.seen)
+	}
+	if !crossed {
+		return err
+	}
+	return w.parents.orphans.noteCrossing(t)
 }
 
 // translateNew puts the values that an insert or update writes into this site's keys, and checks that its parents are here.

@@ -120,7 +120,7 @@ func (c *localChange) outcome() change.Row {
 // findRow finds the row that an update or a delete means.
 func (k *identityRules) findRow(v *route.View, c *localChange) (err error) {
 	t := v.Table
-	if !k.agreed() {
+	if !k.agreed() { // The name is not worked out in the usual case, as that takes time.
 		if c.meant, err = k.resolve(t, t.RowName(c.Old)); err != nil {
 			return err
 		}

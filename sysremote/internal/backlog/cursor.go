@@ -155,7 +155,7 @@ func (c *Cursor) nextRange() (err error) {
 // Position says where Head stands in the peer's log, and what the peer had seen of ours.
 func (c *Cursor) Position() apply.LogPosition {
 	from := apply.LogPosition{Channel: c.Stream.Channel, Commit: c.Head.Commit.Offset, Time: c.Head.Time, Seen: c.block.Frame.Seen}
-	if from.Atomic = c.Head.Atomic; from.Commit == 0 {
+	if from.Atomic, from.Continues = c.Head.Atomic, from.Commit == 0; from.Continues {
 		from.Commit, from.Time = c.block.Frame.Place, c.block.Frame.Time
 	}
 	return from

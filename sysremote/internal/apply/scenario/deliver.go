@@ -36,7 +36,7 @@ func (s *Site) undelivered(to *Site, channel string, tables message.Tables) (par
 			err = block.Decode([]byte(encoded), tables, false)
 			for _, tx := range block.Transactions {
 				from := apply.LogPosition{Channel: u.Channel, Commit: cmp.Or(tx.Commit.Offset, e.Mark.Offset), Time: tx.Time, Seen: e.Seen}
-				from.Atomic = tx.Atomic
+				from.Atomic, from.Continues = tx.Atomic, tx.Commit.Offset == 0
 				parts = append(parts, part{LogPosition: from, changes: tx.Changes, committed: tx.Commit.Offset != 0})
 			}
 			return true, err
