@@ -176,6 +176,9 @@ func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (change.Row, err
 		_, err := t.Rows.Delete(t.Identity(stored))
 		return nil, cmp.Or(err, denied)
 	}
+	if err := w.identity.holdContestedValues(t, nil, stored); err != nil {
+		return nil, err
+	}
 	return stored, w.session.log(t, &change.Change{Op: change.Insert, Flags: c.Flags & change.Picked, New: stored, Time: c.Time})
 }
 
@@ -248,7 +251,10 @@ func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set cha
 	if err != nil {
 		return nil, cmp.Or(plan.discard(), w.holds.explainDuplicate(t, wanted, c.stored, err))
 	}
-	return updated, plan.run()
+	if err := plan.run(); err != nil {
+		return nil, err
+	}
+	return updated, w.identity.holdContestedValues(t, c.stored, updated)
 }
 
 // updateMissing deals with an update whose row is not here.

@@ -213,6 +213,30 @@ func (k *identityRules) createdUnseen(t *route.Table, name string) (bool, error)
 	return !isOwn, err
 }
 
+// holdContestedValues puts a hold on each referenced unique value that a remote has given a row, if our unseen log gives it to another.
+// The remote's row will make way for that one until it is restated, so its children by that value may be of either. old may be nil.
+func (k *identityRules) holdContestedValues(t *route.Table, old, row change.Row) error {
+	if k.remote.unseen.empty() {
+		return nil
+	}
+	for _, r := range t.ReferredBy {
+		name := r.NameOf(row)
+		if r.KeyOfParent(r.PointTo(row)) != "" || name == "" || name == r.NameOf(old) {
+			continue
+		}
+		contested, err := k.createdUnseen(t, name)
+		if contested {
+			if err = k.holds.add(t, name); err == nil {
+				err = k.session.Log.Restate(t, row, false)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // remember notes what the remote means from now on by the keys that a change has freed or used, where this
 // site's log would say otherwise. row is what the change has left here, or nil.
 func (k *identityRules) remember(t *route.Table, c *localChange, row change.Row) error {
