@@ -59,6 +59,11 @@ func (d *deferredChanges) add(t *route.Table, c *change.Change, byFollowers bool
 			return err
 		}
 	}
+	if c.Op == change.Update && len(rows) == 1 {
+		if err := d.addEffect(newValueNames(t, c), wouldCreate); err != nil {
+			return err
+		}
+	}
 	for _, name := range parentsOf(t, c) {
 		if err := d.index.Put(parentPrefix+name, "1"); err != nil {
 			return err
@@ -89,6 +94,19 @@ func parentsOf(t *route.Table, c *change.Change) (names []string) {
 	row := writtenRow(c)
 	for _, r := range t.References {
 		if name := r.ParentOf(row); name != "" && setsAny(c, r.Columns) && !refersToItself(r, row) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// newValueNames returns the names, other than its key, that a change gives its row for children to refer to.
+func newValueNames(t *route.Table, c *change.Change) (names []string) {
+	for _, r := range t.ReferredBy {
+		if r.ToKey || !setsAny(c, r.Targets) {
+			continue
+		}
+		if name := r.NameOf(writtenRow(c)); name != "" {
 			names = append(names, name)
 		}
 	}

@@ -7,12 +7,13 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 )
 
-// A child may come before the insert of its parent. If a row that the remote does not know has the parent's key here, nothing
-// about the child itself shows that it means another. earlyChildren finds such children, so that they wait for their parents.
+// A child may come before the insert or key change that makes its parent. If a row that the remote does not know has
+// the parent's key here, nothing about the child itself shows that it means another.
+// earlyChildren finds such children, so that they wait for their parents.
 type earlyChildren struct {
 	session *Session
 	remote  *remote
-	// found holds those of the present changes whose parent a later one of them inserts.
+	// found holds those of the present changes whose parent a later one of them makes.
 	found map[*change.Change]bool
 	// continues is set if the transaction has more changes than the present ones.
 	continues bool
@@ -20,36 +21,47 @@ type earlyChildren struct {
 	known map[string]bool
 }
 
-// search takes the next changes, and finds those that refer to a row which a later one inserts, and whose key may be taken here.
+// search takes the next changes, and finds those that refer to a row which a later one makes, and whose key may be taken here.
 func (e *earlyChildren) search(changes []change.Change, continues bool) (err error) {
 	if !e.continues {
 		clear(e.known)
 	}
 	e.found, e.continues = nil, continues
-	inserts := map[string]*change.Change{}
+	coming := comingParents{}
 	for i := len(changes) - 1; i >= 0; i-- {
 		c, t := &changes[i], e.session.Plan.Table(changes[i].Table)
 		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
 			continue
 		}
-		if len(inserts) > 0 && slices.ContainsFunc(parentsOf(t, c), func(name string) bool { return inserts[name] != nil }) {
+		if len(coming) > 0 && slices.ContainsFunc(parentsOf(t, c), func(name string) bool { return coming[name] != nil }) {
 			if e.found == nil {
 				e.found = map[*change.Change]bool{}
 			}
-			if e.found[c], err = mayMeetOtherParent(t, c, inserts); err != nil {
+			if e.found[c], err = mayMeetOtherParent(t, c, coming); err != nil {
 				return err
 			}
 		}
-		if c.Op == change.Update || len(t.ReferredBy) == 0 || c.Flags&change.Picked == 0 && !e.mayHaveUnknownRows(t) {
-			continue
-		}
-		for _, name := range t.Names(rowOf(c)) {
-			if inserts[name] = c; c.Op == change.Delete {
-				delete(inserts, name)
-			}
+		if len(t.ReferredBy) > 0 && (c.Flags&change.Picked != 0 || e.mayHaveUnknownRows(t)) {
+			coming.addEarlier(t, c)
 		}
 	}
 	return nil
+}
+
+// comingParents holds, by name, the next change that gives a row that name, unless one takes it from a row before that.
+type comingParents map[string]*change.Change
+
+// addEarlier adds a change that comes before all the others.
+func (p comingParents) addEarlier(t *route.Table, c *change.Change) {
+	for _, r := range t.ReferredBy {
+		if c.Op != change.Delete && !setsAny(c, r.Targets) {
+			continue
+		}
+		if name := r.NameOf(writtenRow(c)); name != "" && c.Op != change.Delete {
+			p[name] = c
+		}
+		delete(p, r.NameOf(c.Old))
+	}
 }
 
 // mustWait reports whether the next change must wait for the end of its transaction. Parts of a transaction that are in a later
@@ -109,14 +121,14 @@ func (e *earlyChildren) mayNotKnow(t *route.Table, stored change.Row) (bool, err
 	return e.session.Log.WillRestate(v, stored)
 }
 
-// mayMeetOtherParent reports whether a change refers to the row of one of some inserts, and another row may have that key.
-func mayMeetOtherParent(t *route.Table, c *change.Change, inserts map[string]*change.Change) (bool, error) {
+// mayMeetOtherParent reports whether a change refers to a parent that is yet to come, and another row may have that name.
+func mayMeetOtherParent(t *route.Table, c *change.Change, coming comingParents) (bool, error) {
 	row := writtenRow(c)
 	for _, r := range t.References {
-		insert := inserts[r.ParentOf(row)]
-		if insert == nil || !r.Readable() {
+		parentChange := coming[r.ParentOf(row)]
+		if parentChange == nil || !r.Readable() {
 			continue
-		} else if insert.Flags&change.Picked != 0 {
+		} else if parentChange.Flags&change.Picked != 0 {
 			return true, nil // An earlier row may yet be renumbered to that id.
 		}
 		if parent, err := r.Parent(row); parent != nil || err != nil {

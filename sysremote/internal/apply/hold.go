@@ -143,12 +143,7 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 
 // holdNewValues puts a hold on the unique values that a change would have given its row, since children may refer to it by those.
 func (h *holdRules) holdNewValues(t *route.Table, c *change.Change) error {
-	row := writtenRow(c)
-	for _, r := range t.ReferredBy {
-		name := r.NameOf(row)
-		if r.ToKey || name == "" || !setsAny(c, r.Targets) {
-			continue
-		}
+	for _, name := range newValueNames(t, c) {
 		held, err := h.isHeld(name)
 		if err == nil && !held {
 			err = h.add(t, name)
