@@ -105,8 +105,10 @@ func (p *parentRules) translate(t *route.Table, c *localChange) (lost []lostPare
 		case parent.identity != nil && key != "":
 			c.setNew(r.PointTo(parent.identity))
 		}
-		if parent.left && r.Key.Partial && r.Readable() {
-			// The site above may have taken the row away because its key means another row there.
+		// The log does not show which unique value a row has lost.
+		mayHaveLeft := parent.left || key == "" && p.remote.unseen.touchedTable(r.To.ID, p.remote.seen)
+		if mayHaveLeft && r.Key.Partial && r.Readable() {
+			// The site above may have taken the row or its value away because that means another row there.
 			if stored, err := r.Parent(c.outcome()); stored == nil {
 				return nil, cmp.Or[error](err, &holdError{reason: parentWords(r) + " is no longer here", stored: c.stored, deferrable: true})
 			}

@@ -142,13 +142,10 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 }
 
 // holdNewValues puts a hold on the unique values that a change would have given its row, since children may refer to it by those.
+// An earlier hold on such a value is extended, as its answer was about another row.
 func (h *holdRules) holdNewValues(t *route.Table, c *change.Change) error {
 	for _, name := range newValueNames(t, c) {
-		held, err := h.isHeld(name)
-		if err == nil && !held {
-			err = h.add(t, name)
-		}
-		if err != nil {
+		if err := h.add(t, name); err != nil {
 			return err
 		}
 	}
