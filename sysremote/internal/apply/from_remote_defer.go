@@ -127,10 +127,16 @@ func (d *deferredChanges) drain(plan *route.Plan, each func(taken *deferredChang
 	return taken.index.Clear()
 }
 
-// wouldOvertake reports whether a change is to the row of a deferred one, or takes away the key that one refers to.
+// wouldOvertake reports whether a change is to the row of a deferred one, takes over that row's
+// referenced value, or takes away the key that one refers to.
 func (d *deferredChanges) wouldOvertake(t *route.Table, c *change.Change) (bool, error) {
 	for _, row := range rowsOf(t, c) {
 		if has, err := d.has(t, row); has || err != nil {
+			return true, err
+		}
+	}
+	for _, name := range newValueNames(t, c) {
+		if effect, err := d.index.Get(name); effect != "" || err != nil {
 			return true, err
 		}
 	}
