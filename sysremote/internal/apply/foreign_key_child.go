@@ -228,7 +228,7 @@ func (f *childRules) yieldCascade(t *route.Table, c *localChange) (isCascade boo
 func (f *childRules) repair(t *route.Table, child change.Row) error {
 	for _, r := range t.References {
 		name := r.ParentOf(child)
-		if name == "" || !f.removedFrom[r.To.ID] || !r.Readable() || r.Key.Partial || f.session.Log.Recovering {
+		if name == "" || !f.removedFrom[r.To.ID] || !r.Readable() || f.session.Log.Recovering {
 			continue
 		}
 		if parent, err := r.Parent(child); err != nil {
@@ -239,6 +239,8 @@ func (f *childRules) repair(t *route.Table, child change.Row) error {
 		k, err := f.keyChangeOf(name)
 		if err != nil {
 			return err
+		} else if r.Key.Partial && k.askedNew == "" {
+			continue // The parent may be outside this site's share.
 		}
 		plan := f.newPlan(r.To, r.Wanted(child), k.pointer)
 		plan.forced = true
