@@ -154,6 +154,56 @@ func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
 	}
 }
 
+func TestRenamesAreTracedThroughTheRebuildOfAnEmptyTable(t *testing.T) {
+	const key = "id INTEGER PRIMARY KEY, "
+	same := rebuilt(key+"a, b", "*")
+	for name, c := range map[string]struct{ script, rows string }{
+		"before":          {"ALTER TABLE t RENAME a TO c;" + rebuilt(key+"b, d, c", "id, b, 0, c"), "(SELECT id, c, b FROM t)"},
+		"after":           {same + "ALTER TABLE t RENAME a TO c; ALTER TABLE t ADD a", "(SELECT id, c, b FROM t)"},
+		"swapped":         {swapNames + rebuilt(key+"b, a", "*"), "(SELECT id, b, a FROM t)"},
+		"swapped in turn": {swapNames + same, "(SELECT id, b, a FROM t)"},
+		"table":           {same + "ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME b TO c", "u"},
+		"put aside":       {"ALTER TABLE t RENAME b TO c; ALTER TABLE t RENAME TO x; CREATE TABLE t(" + key + "a, c); DROP TABLE x", "t"},
+		"moved by Django": {"CREATE TABLE django_migrations(id PRIMARY KEY, app, name);" + rebuilt(key+"b, a", "id, b, a"), "(SELECT id, a, b FROM t)"},
+	} {
+		plainlyAndUnderMigrate(t, name, func(n *net, change func(*site, string)) {
+			hq, shop := n.pair(noRows)
+			shop.write("INSERT INTO t VALUES(1, 'a1', 'b1')")
+			change(hq, c.script)
+			n.agreeOnSchema()
+			n.everywhere(c.rows, "1 a1 b1")
+			n.everywhere("sysremoteexception", "")
+		})
+	}
+}
+
+func TestARenameIsTracedPastADroppedColumn(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(noRows)
+	shop.write("INSERT INTO t VALUES(1, NULL, 'b1')")
+	hq.write("ALTER TABLE t RENAME a TO x;" + rebuilt("id INTEGER PRIMARY KEY, b", "id, b") + "ALTER TABLE t RENAME b TO a")
+	n.everywhere("(SELECT a FROM t)", "b1")
+}
+
+func TestTablesThatPassThroughOneNameStayApart(t *testing.T) {
+	const columns = "(id INTEGER PRIMARY KEY, a, b);"
+	for name, c := range map[string]struct{ script, t, u string }{
+		"rebuilt": {"ALTER TABLE t RENAME TO x; CREATE TABLE t" + columns + "DROP TABLE x;" +
+			"CREATE TABLE x" + columns + "DROP TABLE u; ALTER TABLE x RENAME TO u", "1 t t", "2 u u"},
+		"swapped": {"ALTER TABLE t RENAME TO x; ALTER TABLE u RENAME TO t; ALTER TABLE x RENAME TO u;" +
+			"DROP TABLE t; DROP TABLE u; CREATE TABLE t" + columns + "CREATE TABLE u" + columns, "2 u u", "1 t t"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(noRows + "CREATE TABLE u" + columns)
+			shop.write("INSERT INTO t VALUES(1, 't', 't'); INSERT INTO u VALUES(2, 'u', 'u')")
+			hq.write(c.script)
+			n.everywhere("t", c.t)
+			n.everywhere("u", c.u)
+		})
+	}
+}
+
 func TestSwappedColumnsGetTheirOwnConstraints(t *testing.T) {
 	n := newNet(t)
 	hq, _ := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, a, b NOT NULL); INSERT INTO t VALUES(1, 'a1', 'b1')")
@@ -202,11 +252,11 @@ func TestAnUnprovedRenameIsHeldUntilItIsDeclared(t *testing.T) {
 	for name, c := range map[string]struct{ script, declared, rows string }{
 		"column":          {rebuilt("id INTEGER PRIMARY KEY, a, c", "*"), "", "t"},
 		"required column": {rebuilt("id INTEGER PRIMARY KEY, a, c NOT NULL", "*"), "", "t"},
-		"table":           {rebuilt("id INTEGER PRIMARY KEY, a, b, c", "*, 0") + "ALTER TABLE t RENAME TO u", "", "(SELECT id, a, b FROM u)"},
+		"table":           {"CREATE TABLE u(id INTEGER PRIMARY KEY, a, b, c); DROP TABLE t", "", "(SELECT id, a, b FROM u)"},
 		"table and column": {
-			rebuilt("id INTEGER PRIMARY KEY, a, c", "*") + "ALTER TABLE t RENAME TO u", "DECLARE TABLE t RENAMED TO u; DECLARE COLUMN b OF u RENAMED TO c", "u",
+			"CREATE TABLE u(id INTEGER PRIMARY KEY, a, c); DROP TABLE t", "DECLARE TABLE t RENAMED TO u; DECLARE COLUMN b OF u RENAMED TO c", "u",
 		},
-		"swapped": {swapNames + rebuilt("id INTEGER PRIMARY KEY, b, a", "*"), "", "(SELECT id, b, a FROM t)"},
+		"swapped": {rebuilt("id INTEGER PRIMARY KEY, b, a", "*"), "", "(SELECT id, b, a FROM t)"},
 	} {
 		plainlyAndUnderMigrate(t, name, func(n *net, change func(*site, string)) {
 			hq, shop := n.pair(noRows)

@@ -179,35 +179,42 @@ func (e *evolution) accountedFor() {
 	}
 }
 
-func TestSchemaEvolves(t *testing.T) {
-	simulateSeeds(t, max(*seedCount/2, 1), func(w *world) {
-		e := &evolution{world: w, reached: map[string]bool{}}
-		hq := w.top(w.file("hq"), e.create()+";"+e.create(), sysremote.Setup{})
-		if w.chance(0.3) {
-			hq.admin("CREATE CHANNEL bulk (TABLE t1)")
+func TestSchemaEvolves(t *testing.T) { simulateSeeds(t, max(*seedCount/2, 1), evolve) }
+
+// These seeds once left sites apart. Most swap two columns' names and rebuild their table with no run in between.
+func TestSchemaEvolvesAsItOnceFailedTo(t *testing.T) {
+	for _, seed := range []uint64{70061, 910064, 3000637, 3000675, 3001101, 3001723, 3001909, 3001956, 3002041, 3002169} {
+		simulateSeed(t, seed, false, evolve)
+	}
+}
+
+func evolve(w *world) {
+	e := &evolution{world: w, reached: map[string]bool{}}
+	hq := w.top(w.file("hq"), e.create()+";"+e.create(), sysremote.Setup{})
+	if w.chance(0.3) {
+		hq.admin("CREATE CHANNEL bulk (TABLE t1)")
+	}
+	w.grow(1 + w.dice.IntN(3))
+	w.scuffle(70, func(s *site) {
+		switch {
+		case w.chance(0.25):
+			e.change(hq)
+			e.inspect(hq)
+		case s != hq && w.chance(0.1):
+			e.meddle(s)
+		default:
+			e.work(s)
 		}
-		w.grow(1 + w.dice.IntN(3))
-		w.scuffle(70, func(s *site) {
-			switch {
-			case w.chance(0.25):
-				e.change(hq)
-				e.inspect(hq)
-			case s != hq && w.chance(0.1):
-				e.meddle(s)
-			default:
-				e.work(s)
-			}
-		}, e.inspect)
-		w.calm(e.inspect)
-		for _, s := range w.sites[1:] {
-			if got, want := fmt.Sprint(s.layouts()), fmt.Sprint(hq.layouts()); got != want {
-				w.Fatalf("%s has the tables %s, and hq %s", s.name, got, want)
-			}
-			for _, t := range hq.layouts() {
-				query := fmt.Sprintf("SELECT %s, %s FROM %s", t.key, strings.Join(t.columns, ", "), t.name)
-				s.holds("("+query+")", query)
-			}
+	}, e.inspect)
+	w.calm(e.inspect)
+	for _, s := range w.sites[1:] {
+		if got, want := fmt.Sprint(s.layouts()), fmt.Sprint(hq.layouts()); got != want {
+			w.Fatalf("%s has the tables %s, and hq %s", s.name, got, want)
 		}
-		e.accountedFor()
-	})
+		for _, t := range hq.layouts() {
+			query := fmt.Sprintf("SELECT %s, %s FROM %s", t.key, strings.Join(t.columns, ", "), t.name)
+			s.holds("("+query+")", query)
+		}
+	}
+	e.accountedFor()
 }

@@ -46,16 +46,20 @@ func simulate(t *testing.T, story func(*world)) { simulateSeeds(t, *seedCount, s
 
 func simulateSeeds(t *testing.T, count uint64, story func(*world)) {
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
-		t.Run(fmt.Sprint(seed), func(run *testing.T) {
-			w := newWorld(run, seed)
-			defer func() {
-				if run.Failed() || testing.Verbose() && count == 1 {
-					run.Logf("what happened:\n%s\nreplay with: go test ./testsuite/simulator -run '^%s$' -first %d -seeds 1", strings.Join(w.diary, "\n"), t.Name(), seed)
-				}
-			}()
-			story(w)
-		})
+		simulateSeed(t, seed, testing.Verbose() && count == 1, story)
 	}
+}
+
+func simulateSeed(t *testing.T, seed uint64, verbose bool, story func(*world)) {
+	t.Run(fmt.Sprint(seed), func(run *testing.T) {
+		w := newWorld(run, seed)
+		defer func() {
+			if run.Failed() || verbose {
+				run.Logf("what happened:\n%s\nreplay with: go test ./testsuite/simulator -run '^%s$' -first %d -seeds 1", strings.Join(w.diary, "\n"), t.Name(), seed)
+			}
+		}()
+		story(w)
+	})
 }
 
 func newWorld(t *testing.T, seed uint64) *world {

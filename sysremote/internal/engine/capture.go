@@ -45,8 +45,11 @@ type Drift struct {
 	Table *catalog.Table
 	// Now is the table as Describe gives it, under whatever name, or nil if it is gone. Each
 	// column that Table has too, under whatever name, has its id, and a new one has 0. A table
-	// that was dropped and made again is the same table, and its columns go by their names.
+	// that was dropped and made again is the same table, and its columns go by their names, through any renames.
 	Now *catalog.Table
+	// Renamed is like Now for a table that was dropped and made again, and also renamed: it is the one
+	// that has its last name. That may be another table, which has only passed through the same name.
+	Renamed *catalog.Table
 	// ByName is set if nothing but their names says which table and columns these are.
 	ByName bool
 	// Doubt says why rows may have changed without being captured, or is empty: "its capture

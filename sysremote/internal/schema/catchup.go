@@ -7,9 +7,8 @@ package schema
 import (
 	"context"
 
-	"example.org/dbremote/sysremote/internal/route"
-
 	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
 )
 
@@ -37,21 +36,9 @@ type catchUp struct {
 
 func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	running := tx.Catalog().Migration
-	if !c.endsMigration {
-		if err := CheckMigrationIsOver(tx.ControlTx); err != nil {
-			return false, err
-		}
-	}
-	drift, err := DetectBeforeLogging(tx, c.migrated)
+	drift, err := c.detect(tx)
 	if err != nil {
 		return false, err
-	}
-	if c.settled && drift.unfinished != nil {
-		drift.AcceptUnfinished()
-		drift.FindObstacle(tx.ControlTx)
-	}
-	if drift.Obstacle != nil && !c.despiteObstacles {
-		return false, drift.Obstacle
 	}
 	// What a local migration writes is not sent. Once it was broken off, that cannot be told from the application's writes.
 	unsent := c.endsMigration && running != nil && running.Local
@@ -85,21 +72,47 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 			return false, err
 		}
 	}
-	if drift.Changed || !tx.Captured.Any {
+	return true, finishAudit(tx, found, drift.Changed || !tx.Captured.Any)
+}
+
+// detect returns the drift, or what keeps the captured changes from being logged.
+func (c catchUp) detect(tx *site.Tx) (*Drift, error) {
+	if !c.endsMigration {
+		if err := CheckMigrationIsOver(tx.ControlTx); err != nil {
+			return nil, err
+		}
+	}
+	drift, err := DetectBeforeLogging(tx, c.migrated)
+	if err != nil {
+		return nil, err
+	}
+	if c.settled && drift.unfinished != nil {
+		drift.AcceptUnfinished()
+		drift.FindObstacle(tx.ControlTx)
+	}
+	if drift.Obstacle != nil && !c.despiteObstacles {
+		return nil, drift.Obstacle
+	}
+	return drift, nil
+}
+
+// finishAudit acts on what the audit has found. With alone, that has not run with the captured changes, and runs now.
+func finishAudit(tx *site.Tx, found *findings, alone bool) error {
+	if alone {
 		if err := found.audit(); err != nil {
-			return false, err
+			return err
 		}
 		if err := found.logAlone(); err != nil {
-			return false, err
+			return err
 		}
 	}
 	if err := watchReplaced(tx); err != nil {
-		return false, err
+		return err
 	}
-	if err := found.resend(); err != nil || !found.any() && (drift.Changed || !tx.Captured.Any) {
-		return true, err
+	if err := found.resend(); err != nil || alone && !found.any() {
+		return err
 	}
-	return true, globalkey.Advance(tx)
+	return globalkey.Advance(tx)
 }
 
 // forgetFingerprint has the schema examined again, since the changes that revealed an obstacle are no longer waiting.

@@ -63,7 +63,6 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 	if err != nil {
 		return nil, err
 	}
-	findRebuilds(c, d.Tables)
 	if err := d.traceRebuilds(tx, described); err != nil {
 		return nil, err
 	}

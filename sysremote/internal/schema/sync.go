@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.org/dbremote/sysremote/internal/engine"
-
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
 )

@@ -23,7 +23,8 @@ type rebuildTracer struct {
 // traceRebuilds corrects d.Tables, and sets d.unfinished.
 func (d *Drift) traceRebuilds(tx *site.ControlTx, described []*catalog.Table) error {
 	r := &rebuildTracer{tx: tx, auditor: auditorOf(tx.DB), drift: d, described: described}
-	if r.auditor == nil {
+	r.followRenames()
+	if findRebuilds(tx.Catalog(), d.Tables); r.auditor == nil {
 		return nil
 	}
 	for _, t := range catalog.CapturedTables(tx.Catalog()) {
@@ -68,12 +69,30 @@ func (r *rebuildTracer) empty(t *catalog.Table) bool {
 // isNew reports whether a described table is none that the catalog has, under this name or another.
 func (r *rebuildTracer) isNew(t *catalog.Table) bool {
 	c := r.tx.Catalog()
-	if provenance.Identified(c, t.ObjectID) != nil || slices.ContainsFunc(r.drift.Tables, func(d engine.Drift) bool { return d.Now != nil && d.Now.Name == t.Name }) {
+	claims := func(d engine.Drift) bool { return d.Now != nil && d.Now.Name == t.Name }
+	if provenance.Identified(c, t.ObjectID) != nil || slices.ContainsFunc(r.drift.Tables, claims) {
 		return false
 	}
 	known := c.Table(t.Name)
 	return known == nil || known.Unfit == catalog.Gone ||
 		slices.ContainsFunc(r.drift.Tables, func(d engine.Drift) bool { return d.Table.ID == known.ID })
+}
+
+// followRenames follows the tables that were both renamed and rebuilt. Several may have passed through one name, as
+// in rebuilds that all use "tmp", so it takes only a new table, or one that has swapped names with this one.
+func (r *rebuildTracer) followRenames() {
+	found := slices.Clone(r.drift.Tables)
+	for i, d := range found {
+		if d.Renamed == nil || leftOutByName(r.tx.Catalog(), d.Renamed.Name) || 2*len(d.Table.Beyond(d.Renamed)) > len(d.Table.Columns) {
+			continue
+		}
+		swapped := slices.ContainsFunc(found, func(other engine.Drift) bool {
+			return other.Renamed != nil && other.Renamed.Name == d.Table.Name && other.Table.Name == d.Renamed.Name
+		})
+		if swapped || r.isNew(d.Renamed) && (d.Now == nil || r.holdsRows(d.Table, d.Renamed) && !r.holdsRows(d.Table, d.Now)) {
+			r.drift.Tables[i] = engine.Drift{Table: d.Table, Now: d.Renamed, ByName: true, Doubt: rebuilt}
+		}
+	}
 }
 
 // findOriginalName follows a rebuild that starts by renaming the table. It ends in a new table of the original name.
@@ -99,7 +118,9 @@ func (r *rebuildTracer) findOriginalName(t *catalog.Table) {
 			if at < 0 {
 				at, r.drift.Tables = len(r.drift.Tables), append(r.drift.Tables, engine.Drift{})
 			}
-			r.drift.Tables[at] = rebuiltAs(t, anew)
+			if r.drift.Tables[at] = rebuiltAs(t, anew); aside != nil {
+				r.drift.Tables[at].Now = byNames(aside, anew) // Its columns may have been renamed before it was put aside.
+			}
 		}
 		return
 	}
@@ -184,7 +205,8 @@ func (r *rebuildTracer) findColumns(d *engine.Drift) {
 	if d.Now == nil || !d.ByName && (len(d.Now.Beyond(d.Table)) == 0 || len(d.Table.Beyond(d.Now)) == 0) {
 		return
 	}
-	// Where each site changes its own schema, the names are all that the sites have in common.
-	cautious := !d.Table.Inherited && !r.drift.migrated
-	traceColumns(d, r.match(d.Table, d.Now), r.empty(d.Now), cautious)
+	c := &columnTracer{was: d.Table, now: d.Now, same: r.match(d.Table, d.Now), empty: r.empty(d.Now)}
+	c.ownSchema = d.Table.Inherited || r.drift.migrated
+	c.placesMove = slices.ContainsFunc(r.described, func(t *catalog.Table) bool { return t.Name == "django_migrations" })
+	c.trace(d.ByName)
 }

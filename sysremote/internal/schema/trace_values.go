@@ -7,23 +7,26 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// A columnTracer finds which column of a rebuilt table is which, since the rebuild has left no trace of renames. Equal values
-// are proof, a name counts unless something speaks against it, and a column that neither finds counts as dropped.
+// A columnTracer finds which column of a rebuilt table is which, since the copying may have renamed it. Equal values are
+// proof, a name counts unless something speaks against it, and a column that neither finds counts as dropped.
 type columnTracer struct {
 	was, now *catalog.Table
 	// same says for each former and each present column whether they hold the same values.
-	same [][]bool
+	same  [][]bool
+	empty bool
+	// ownSchema is set if each site changes its own schema, so that the names are all that the sites have in common.
+	ownSchema bool
+	// placesMove is set if a column's place says nothing: Django moves the one that it alters to the end, and renames with ALTER TABLE.
+	placesMove bool
 	// named holds the present position of each former column by its name, and found by proof. Both have -1 for none.
 	named, found []int
 }
 
-// traceColumns corrects the ids that the columns of d.Now have by their names. With cautious, two
-// columns that may have swapped names count as dropped and added.
-func traceColumns(d *engine.Drift, same [][]bool, empty, cautious bool) {
-	c := &columnTracer{was: d.Table, now: d.Now, same: same}
+// trace corrects the ids that the present columns have. With byName, only their names have given them those.
+func (c *columnTracer) trace(byName bool) {
 	for i, column := range c.was.Columns {
 		at := c.now.Position(column.ID)
-		if c.named = append(c.named, at); at >= 0 && d.ByName && !same[i][at] {
+		if c.named = append(c.named, at); at >= 0 && byName && !c.same[i][at] {
 			at = -1
 		}
 		c.found = append(c.found, at)
@@ -35,13 +38,18 @@ func traceColumns(d *engine.Drift, same [][]bool, empty, cautious bool) {
 	for i, at := range byValues {
 		c.weigh(i, at, byValues)
 	}
-	c.findKey(empty)
+	c.findKey()
 	for i := range c.now.Columns {
 		c.now.Columns[i].ID = 0
 	}
 	for i, at := range c.found {
-		if at < 0 && c.free(c.named[i]) && (!cautious || !c.mayBeSwapped(i)) {
+		own := c.now.Column(c.was.Columns[i].Name)
+		switch {
+		case at >= 0:
+		case c.free(c.named[i]) && (c.ownSchema || c.placesMove || !c.mayBeSwapped(i)):
 			at = c.named[i]
+		case c.ownSchema && byName && c.free(own) && !slices.Contains(c.named, own):
+			at = own
 		}
 		if at >= 0 {
 			c.now.Columns[at].ID = c.was.Columns[i].ID
@@ -77,14 +85,14 @@ func (c *columnTracer) weigh(old, at int, byValues []int) {
 }
 
 // findKey takes a key of one column for the former key, if rows are still found by it or there are none.
-func (c *columnTracer) findKey(empty bool) {
+func (c *columnTracer) findKey() {
 	if len(c.was.Key) != 1 || len(c.now.Key) != 1 {
 		return
 	}
 	old, at := c.was.Key[0], c.now.Key[0]
 	rowsFound := slices.ContainsFunc(c.same, func(row []bool) bool { return slices.Contains(row, true) })
 	unclaimed := c.found[old] < 0 && c.named[old] < 0 && c.free(at) && !slices.Contains(c.named, at)
-	if unclaimed && (empty || rowsFound) && catalog.SameName(c.was.Columns[old].Type, c.now.Columns[at].Type) {
+	if unclaimed && (c.empty || rowsFound) && catalog.SameName(c.was.Columns[old].Type, c.now.Columns[at].Type) {
 		c.found[old] = at
 	}
 }
@@ -94,6 +102,9 @@ func (c *columnTracer) mayBeSwapped(old int) bool {
 	other := c.named[old]
 	if other == old || other >= len(c.named) || c.named[other] != old || c.found[other] >= 0 {
 		return false
+	}
+	if !catalog.SameName(c.was.Columns[old].Name, c.now.Columns[other].Name) {
+		return false // A RENAME has said which is which.
 	}
 	stays := func(i int) bool {
 		return catalog.SameName(c.was.Columns[i].Type, c.now.Columns[i].Type) && slices.Contains(c.was.Key, i) == slices.Contains(c.now.Key, i)

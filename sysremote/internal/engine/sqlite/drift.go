@@ -16,18 +16,21 @@ func (ps *parsedSchema) drift(table *catalog.Table, captured []*catalog.Table) (
 		captures := func(o *schemaObject) bool { return hasPrefix(o.name, triggerPrefixOf(other)) }
 		return other != table && slices.ContainsFunc(ps.triggers[catalog.Fold(name)], captures)
 	}
-	if columns == nil && slices.ContainsFunc(captured, hasTakenName) {
-		return d, nil
+	if columns != nil || !slices.ContainsFunc(captured, hasTakenName) {
+		var s *tableSchema
+		if s, err = ps.table(name); s != nil {
+			d.Now, err = ps.describe(s)
+		}
 	}
-	s, err := ps.table(name)
-	if s == nil {
+	if err == nil && columns == nil {
+		err = ps.traceRebuilt(&d)
+	}
+	if err != nil || d.Now == nil {
 		return d, err
 	}
-	if d.Now, err = ps.describe(s); err != nil {
-		return d, err
+	if d.ByName = columns == nil; !d.ByName {
+		engine.Trace(table, d.Now, columns)
 	}
-	engine.Trace(table, d.Now, columns)
-	d.ByName = columns == nil
 	renamed, intact := asRenamed(table, d.Now)
 	if d.Withhold = ps.earlierTrigger(name) != nil; !intact {
 		// Some tools give a table that they make anew the triggers of the old one.
