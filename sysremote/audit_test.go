@@ -202,3 +202,27 @@ func TestTheDigestTakesLessThanATenth(t *testing.T) {
 		})
 	}
 }
+
+// A batch of updates or deletes takes the old rows from the table's pages, where they are not always as a query gives them.
+func TestTheDigestFollowsBatchesOfWrites(t *testing.T) {
+	for name, c := range map[string]struct{ columns, value, later string }{
+		"whole reals":  {columns: "a REAL, b", value: "i"},
+		"overflow":     {columns: "a, b", value: "printf('%.*c', i * 9, 'x')"},
+		"generated":    {columns: "g AS (b + 1), a, h AS (b * 2) STORED, b", value: "i"},
+		"added column": {columns: "a, b", value: "i", later: "ALTER TABLE t ADD c; ALTER TABLE t ADD d DEFAULT 7"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, " + c.columns + ");" + series(900) +
+				"INSERT INTO t(id, a, b) SELECT i - 50, " + c.value + ", 0 FROM n")
+			hq.write(c.later + "; UPDATE t SET b = 1 WHERE id = 0")
+			n.settle()
+			hq.write("UPDATE t SET b = id WHERE id % 2 = 0; DELETE FROM t WHERE id % 4 = 1")
+			hq.send()
+			shop.receive()
+			shop.write("PRAGMA application_id = 1")
+			n.equal(shop.sent(hq) < 300, true)
+			n.same("t")
+		})
+	}
+}

@@ -93,13 +93,23 @@ func (h *holdRules) explainDuplicate(t *route.Table, row, replaced change.Row, r
 	hold := &holdError{byConstraint: true, deferrable: h.session.Log.Recovering}
 	if hold.reason = "another row has this key or unique value: " + engine.AsConstraintError(refused).Reason; len(others) > 0 {
 		hold.stored = others[len(others)-1].Row
-		// The remote cannot have had that row as it is here. It may have removed it unseen by capture, which an audit reports last.
-		touched, err := h.remote.unseen.touched(t.RowName(hold.stored), h.remote.seen)
-		if hold.deferrable = hold.deferrable || !touched && !h.session.Log.Restating(t.ID); err != nil {
+		removed, err := h.mayHaveRemoved(t, hold.stored)
+		if hold.deferrable = hold.deferrable || removed; err != nil {
 			return err
 		}
 	}
 	return hold
+}
+
+// mayHaveRemoved reports whether the remote was given a row that is in the way of one of its own. It cannot
+// have had both, so it may have removed that one unseen by capture, which an audit reports last.
+func (h *holdRules) mayHaveRemoved(t *route.Table, stored change.Row) (bool, error) {
+	v := h.remote.share.View(t.ID)
+	touched, err := h.remote.unseen.touched(t.RowName(stored), h.remote.seen)
+	if err != nil || touched || v == nil || h.session.Log.Restating(t.ID) {
+		return false, err
+	}
+	return v.Contains(stored)
 }
 
 // isHeld reports whether a change to the named row was held, and the remote had not seen the answer yet.

@@ -25,8 +25,9 @@ type columnEncoder struct {
 	integers                         []int64
 }
 
-func (e *columnEncoder) append(raw []byte, values []change.Value) []byte {
-	e.kinds, e.lengths, e.content, e.integers = e.kinds[:0], e.lengths[:0], e.content[:0], e.integers[:0]
+// append writes so many absent values, and then the others.
+func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []byte {
+	e.kinds, e.lengths, e.content, e.integers = append(e.kinds[:0], make([]byte, absent)...), e.lengths[:0], e.content[:0], e.integers[:0]
 	places := decimalPlaces(values)
 	previous := ""
 	for _, v := range values {

@@ -39,7 +39,13 @@ type encoder struct {
 // A groupEncoder is one table's values: of the old rows, then of the new, a list for each column.
 type groupEncoder struct {
 	table  *catalog.Table
-	values [2][][]change.Value
+	values [2][]columnValues
+}
+
+// columnValues start with so many absent ones, which are only counted. An update leaves out most columns.
+type columnValues struct {
+	absent int
+	rest   []change.Value
 }
 
 var encoders = sync.Pool{New: func() any {
@@ -91,10 +97,10 @@ func (e *encoder) regroup(staged string, tables Tables) {
 			e.numbers = binary.AppendUvarint(e.numbers, uint64(number))
 		}
 		if op&hasOld != 0 {
-			staged = splitIntoColumns(staged, g.values[0])
+			staged = e.splitIntoColumns(staged, g.values[0])
 		}
 		if op&hasNew != 0 {
-			staged = splitIntoColumns(staged, g.values[1])
+			staged = e.splitIntoColumns(staged, g.values[1])
 		}
 	}
 }
@@ -111,7 +117,7 @@ func (e *encoder) switchTo(id change.TableID, tables Tables) *groupEncoder {
 		g := &groupEncoder{table: tables.find(id)}
 		for side := range g.values {
 			for range g.table.Columns {
-				g.values[side] = append(g.values[side], e.emptyColumn())
+				g.values[side] = append(g.values[side], columnValues{})
 			}
 		}
 		i, e.groups = len(e.groups), append(e.groups, g)
@@ -127,11 +133,18 @@ func (e *encoder) emptyColumn() (values []change.Value) {
 	return values
 }
 
-func splitIntoColumns(staged string, columns [][]change.Value) string {
+func (e *encoder) splitIntoColumns(staged string, columns []columnValues) string {
 	for i := range columns {
 		var v change.Value
 		v, staged, _ = change.CutValue(staged)
-		columns[i] = append(columns[i], v)
+		switch c := &columns[i]; {
+		case c.rest != nil:
+			c.rest = append(c.rest, v)
+		case v.Present():
+			c.rest = append(e.emptyColumn(), v)
+		default:
+			c.absent++
+		}
 	}
 	return staged
 }
@@ -141,12 +154,13 @@ func splitIntoColumns(staged string, columns [][]change.Value) string {
 func (e *encoder) appendGroup(raw []byte, g *groupEncoder) []byte {
 	raw = binary.AppendUvarint(raw, uint64(g.table.ID))
 	for _, columns := range g.values {
-		for i, values := range columns {
-			if slices.ContainsFunc(values, change.Value.Present) {
-				raw = e.column.append(binary.AppendUvarint(raw, uint64(g.table.Columns[i].ID)+1), values)
+		for i, c := range columns {
+			if c.rest == nil {
+				continue
 			}
-			if clear(values); cap(values) > 0 && len(e.spareColumns) < 32 {
-				e.spareColumns = append(e.spareColumns, values[:0])
+			raw = e.column.append(binary.AppendUvarint(raw, uint64(g.table.Columns[i].ID)+1), c.absent, c.rest)
+			if clear(c.rest); len(e.spareColumns) < 32 {
+				e.spareColumns = append(e.spareColumns, c.rest[:0])
 			}
 		}
 		raw = append(raw, 0)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -94,7 +93,7 @@ func (b *batchWriter) apply(changes []change.Change) (size, made int, err error)
 	case b.writer.finder.indexed(), b.hashesChildren():
 	case op == change.Insert:
 		size, n, err = b.insert(changes)
-	case (op == change.Update || op == change.Delete) && b.keyIsRowid() && len(b.stored) < conn.MaxObserved:
+	case (op == change.Update || op == change.Delete) && b.keyIsRowid():
 		size, n, err = b.writeRange(changes, tracker)
 	}
 	if _, refused := errors.AsType[*engine.ConstraintError](b.writer.classify(err, within)); refused {
@@ -240,28 +239,23 @@ func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker)
 	if size < minBatch || first.Op == change.Update && len(b.args) == 0 {
 		return size, 0, nil
 	}
-	observer, err := tracker.expectRange(changes, b.rowids)
-	if err != nil {
+	if err := tracker.expectRange(changes, b.rowids); err != nil {
 		return size, 0, err
 	}
-	if made, err = b.db.conn.ExecRange(b.rangeSQL(first, observer != nil), b.rowids, b.args, observer); first.Op == change.Delete && err == nil {
+	if made, err = b.db.conn.ExecRange(b.rangeSQL(first), b.rowids, b.args); first.Op == change.Delete && err == nil {
 		made = int64(size)
 	}
 	return size, made, err
 }
 
-func (b *batchWriter) rangeSQL(c *change.Change, observed bool) string {
+func (b *batchWriter) rangeSQL(c *change.Change) string {
 	where := func() string {
-		picks := fmt.Sprintf("%s(%s)", conn.InBatch, b.schema.rowid)
-		if observed {
-			picks = fmt.Sprintf("CASE WHEN %s THEN %s(%s, %s) END", picks, conn.Observe, commas(b.names), b.schema.rowid)
-		}
-		return " WHERE " + b.schema.rowid + " BETWEEN ?1 AND ?2 AND " + picks
+		return fmt.Sprintf(" WHERE %[1]s BETWEEN ?1 AND ?2 AND %[2]s(%[1]s)", b.schema.rowid, conn.InBatch)
 	}
 	if c.Op == change.Delete {
-		return b.cachedSQL("walk to delete"+strconv.FormatBool(observed), nil, func() string { return "DELETE FROM " + b.schema.sql() + " NOT INDEXED" + where() })
+		return b.cachedSQL("walk to delete", nil, func() string { return "DELETE FROM " + b.schema.sql() + " NOT INDEXED" + where() })
 	}
-	return b.cachedSQL("walk to update"+strconv.FormatBool(observed), c.New, func() string {
+	return b.cachedSQL("walk to update", c.New, func() string {
 		set := b.present(c.New)
 		for i := range set {
 			set[i] += fmt.Sprintf(" = %s(%s, %d)", conn.BatchValue, b.schema.rowid, i)

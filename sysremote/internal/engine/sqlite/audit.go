@@ -8,11 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
-
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
 
@@ -91,11 +90,17 @@ func (c *capture) AuditDue() (bool, error) {
 	if there, err := c.db.digests.stored(); !there {
 		return false, err
 	}
-	if len(c.db.auditor.doubted) > 0 || c.db.auditor.schedule.due() {
+	a := &audit{auditor: &c.db.auditor}
+	if suspect, err := a.firstSuspect(); suspect != nil || len(a.doubted) > 0 || err != nil {
+		return err == nil, err
+	}
+	// Most audits find nothing, and so need not take the write lock from the application.
+	err := a.compareNext()
+	if errors.Is(err, errDiffers) {
+		a.schedule.endTransaction(false)
 		return true, nil
 	}
-	suspect, err := c.db.auditor.firstSuspect()
-	return suspect != nil, err
+	return false, err
 }
 
 // firstSuspect returns the table and the first key of a page that is to be compared, or nil.
@@ -109,6 +114,7 @@ func (a *auditor) firstSuspect() (change.Row, error) {
 // An audit is one call of Audit.
 type audit struct {
 	*auditor
+	// each is nil if the audit only looks, and ends with errDiffers when there is anything to write.
 	each   func(*change.Change) error
 	unsure []change.TableID
 	// bytes counts what has been read.
@@ -200,13 +206,17 @@ func (a *audit) compareTable(id change.TableID, table *catalog.Table, key string
 	if err != nil {
 		return "", err
 	}
-	if t == nil || !t.shape.Equal(d.shape) {
+	if fits := t != nil && t.shape.Equal(d.shape); !fits && a.each == nil {
+		return "", errDiffers
+	} else if !fits {
 		return "", d.buildDigest()
 	}
 	c, before := &pageComparer{table: d, digest: t, each: a.each}, a.bytes
 	next, err = c.compareFrom(key, func() bool { a.bytes = before + c.bytes; return more() })
 	if a.bytes = before + c.bytes; !errors.Is(err, errInexact) {
 		return next, err
+	} else if a.each == nil {
+		return "", errDiffers
 	}
 	if sure, err := c.onlyRenumbered(); err != nil {
 		return "", err

@@ -58,7 +58,7 @@ func (c *capture) samplePages(t *tableDigest) (pages []*digest.Page, err error) 
 		for _, p := range pages[1:] {
 			pages[0].MergeColumns(&p.Sums)
 		}
-		pages[0].End, pages[0].Last, pages = "", "\xff", pages[:1]
+		pages[0].End, pages[0].Last, pages = "", []byte{0xff}, pages[:1]
 	}
 	var row digest.Row
 	follow := func(image change.Row, write func(*digest.Page, *digest.Row)) {

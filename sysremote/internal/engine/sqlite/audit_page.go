@@ -25,6 +25,9 @@ type pageComparer struct {
 // errInexact means that a table differs from its digest in a way that cannot be spelt out as changes.
 var errInexact = errors.New("the digest cannot tell which rows differ")
 
+// errDiffers ends a comparison that is not to write anything.
+var errDiffers = errors.New("the table differs from its digest")
+
 // newPageComparer fails with errInexact if the table's rows are no longer ordered or identified as the digest has them.
 func newPageComparer(table *digestedTable, t *tableDigest, each func(*change.Change) error) (*pageComparer, error) {
 	c, was, now := &pageComparer{table: table, digest: t, each: each}, t.shape, table.shape
@@ -97,7 +100,7 @@ func (c *pageComparer) agrees(p *page) (bool, error) {
 func (c *pageComparer) findDifference(d *pageDifference) error {
 	p := d.page
 	var kept digest.Sums
-	unmet := p.Entries
+	unmet := p.Keys()
 	d.inserted = 0
 	err := c.scan(p, func(change.Row) error {
 		if d.isInserted(c.row.Key) {
@@ -107,9 +110,9 @@ func (c *pageComparer) findDifference(d *pageDifference) error {
 		if kept.Add(&c.row, +1); p.Detail == digest.SumsOnly {
 			kept.ToggleKey(c.row.Key)
 		}
-		for ; len(unmet) > 0 && unmet[0].Key <= string(c.row.Key); unmet = unmet[1:] {
-			if unmet[0].Key != string(c.row.Key) {
-				d.deleted = append(d.deleted, unmet[0].Key)
+		for ; len(unmet) > 0 && unmet[0] <= string(c.row.Key); unmet = unmet[1:] {
+			if unmet[0] != string(c.row.Key) {
+				d.deleted = append(d.deleted, unmet[0])
 			}
 		}
 		return nil
@@ -117,9 +120,7 @@ func (c *pageComparer) findDifference(d *pageDifference) error {
 	if err != nil {
 		return err
 	}
-	for _, e := range unmet {
-		d.deleted = append(d.deleted, e.Key)
-	}
+	d.deleted = append(d.deleted, unmet...)
 	if d.deleted == nil && !kept.SameRows(&p.Sums) {
 		if c.digest.shape.Counted || p.First == digest.Unkeyed || p.Detail != digest.SumsOnly || d.extra != "" {
 			return errInexact
@@ -168,6 +169,9 @@ func (c *pageComparer) compare(p *page) error {
 		}
 		return nil
 	}
+	if c.each == nil {
+		return errDiffers
+	}
 	for _, key := range d.deleted {
 		if err := c.emitDelete(key); err != nil {
 			return err
@@ -182,7 +186,7 @@ func (c *pageComparer) compare(p *page) error {
 	return c.scan(&was, func(image change.Row) (err error) {
 		row := image[:len(c.table.stored):len(c.table.stored)]
 		if d.isInserted(c.row.Key) {
-			err = c.emitInsert(row, was.End == "" && string(c.row.Key) > was.Last)
+			err = c.emitInsert(row, was.End == "" && string(c.row.Key) > string(was.Last))
 		} else if d.changed != nil && (!byHash || was.Contradicts(&c.row)) {
 			err = c.emitUpdate(row, d.changed)
 		}

@@ -81,7 +81,8 @@ func (s *auditSchedule) stamp() (stamp string) {
 		if info.ModTime().Nanosecond()%int(10*time.Millisecond) == 0 {
 			tick = 2 * time.Second // FAT counts no finer.
 		}
-		if time.Since(info.ModTime()).Abs() < tick {
+		// A transaction that only reads does not see what was written since it began.
+		if at := info.ModTime(); at.After(s.db.began.Add(-tick)) && time.Until(at) < tick {
 			return ""
 		}
 		stamp += fmt.Sprintf("%d %d;", info.Size(), info.ModTime().UnixNano())

@@ -49,6 +49,8 @@ type database struct {
 	dataVersion, schemaVersion int64
 	// writing is set from Begin to Commit or Rollback, and altered if a schema has changed since.
 	writing, altered bool
+	// began is a moment before the last transaction did.
+	began time.Time
 }
 
 // Open opens the database in a file. The path is never taken for a URI or for ":memory:".

@@ -47,7 +47,12 @@ func (f *captureFilter) admit(id change.TableID, before, after change.Row) (bool
 	}
 	if after != nil {
 		updated = &f.updated
-		if updated.Set(&t.shape, f.db.conn.Encoding(), after); fits && (old == nil || !bytes.Equal(old.Key, updated.Key)) {
+		if old == nil {
+			updated.Set(&t.shape, f.db.conn.Encoding(), after)
+		} else {
+			updated.SetUpdated(&t.shape, f.db.conn.Encoding(), old, before, after)
+		}
+		if fits && (old == nil || !bytes.Equal(old.Key, updated.Key)) {
 			if fits, err = f.fitsAsNew(t, updated, after); err != nil {
 				return false, err
 			}

@@ -223,21 +223,18 @@ func (t *tableDigest) load(key []byte) (*page, error) {
 	p.First, p.Suspect = row[0].Bytes(), row[1].Int() != 0
 	if err := p.Decode([]byte(row[2].Bytes()), len(t.shape.Columns)); err != nil {
 		// With sums that no rows can have, the next audit has the table compared with each peer.
-		p.Page = digest.Page{First: p.First, End: p.End, Last: "\xff", Sums: digest.Sums{Count: math.MinInt32}, Suspect: true}
+		p.Page = digest.Page{First: p.First, End: p.End, Last: []byte{0xff}, Sums: digest.Sums{Count: math.MinInt32}, Suspect: true}
 	}
-	t.all.bytes += len(p.Entries) * (entryBytes + len(p.Last))
+	t.all.bytes += p.Memory()
 	return p, nil
 }
-
-// What a page and one of its entries take in memory, beside their keys.
-const pageMemory, entryBytes = 400, 32
 
 func (t *tableDigest) newPage(first, end string) *page {
 	p := &page{Page: digest.Page{First: first, End: end}, table: t}
 	if !t.shape.Counted && first != digest.Unkeyed {
 		p.Detail = digest.KeysAndHashes
 	}
-	t.all.bytes += pageMemory
+	t.all.bytes += p.Memory()
 	return p
 }
 
@@ -259,14 +256,15 @@ func (t *tableDigest) insert(r *digest.Row) error {
 		return err
 	}
 	if p.FullBefore(r) {
-		next := t.newPage(t.shape.Separator(max(p.Last, p.First), string(r.Key), t.all.db.conn.Encoding()), p.End)
+		next := t.newPage(t.shape.Separator(max(string(p.Last), p.First), string(r.Key), t.all.db.conn.Encoding()), p.End)
 		at := sort.Search(len(t.pages), func(i int) bool { return t.pages[i].First > p.First })
 		p.End, next.verified, next.Suspect = next.First, p.verified, p.Suspect
 		t.pages, t.recent, p = slices.Insert(t.pages, at, next), next, next
 	}
+	before := p.Memory()
 	p.Insert(r)
 	p.touch()
-	t.all.bytes += entryBytes + len(r.Key)
+	t.all.bytes += p.Memory() - before
 	return nil
 }
 

@@ -17,7 +17,10 @@ type writeTracker struct {
 	digest *tableDigest
 	// writes are those that are about to be made.
 	writes []trackedWrite
-	image  change.Row
+	// image and updated are memory for one row.
+	image, updated change.Row
+	// records reads the table's pages, once a batch has needed that.
+	records *conn.PageScanner
 }
 
 type trackedWrite struct {
@@ -143,26 +146,54 @@ func (w *writeTracker) expect(where string, args []change.Value, set change.Row)
 	return w.verifyPage(w.writes[0].old.Key)
 }
 
-// expectRange is expect for changes to rows whose keys are ascending rowids. It returns
-// the function to which the statement must show each row before writing it, or nil.
-func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (observer func(image change.Row), err error) {
+// expectRange is expect for changes to rows whose keys are ascending rowids.
+func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (err error) {
 	if w == nil {
-		return nil, nil
+		return nil
 	}
-	var key []byte
-	for _, rowid := range rowids {
-		key = digest.AppendIntegerKey(key[:0], rowid)
-		if err := w.verifyPage(key); err != nil {
-			return nil, err
+	if w.records == nil {
+		if w.records, err = w.db.conn.Scan(w.schema.name, 0); err != nil {
+			return err
 		}
 	}
-	at := 0
-	return func(image change.Row) {
-		for rowids[at] != image[len(w.stored)].Int() {
-			at++
+	w.records.Restart(rowids[0])
+	for i, rowid := range rowids {
+		image, err := w.imageAt(rowid)
+		if err == nil && image != nil {
+			w.expectImage(image, changes[i].New)
+			err = w.verifyPage(w.writes[len(w.writes)-1].old.Key)
 		}
-		w.expectImage(image, changes[at].New)
-	}, nil
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// imageAt returns the next row of a batch, or nil. It decodes the stored record where that
+// has all the values, since a query for them would cost as much as the write itself.
+func (w *writeTracker) imageAt(rowid int64) (change.Row, error) {
+	columns := w.schema.columns
+	w.image = slices.Grow(w.image[:0], len(w.stored)+1)[:len(w.stored)+1]
+	w.image[len(w.stored)] = change.Int(rowid)
+	if len(columns) != len(w.stored) || !slices.IsSorted(w.stored) {
+		return w.read(w.image)
+	}
+	n, err := w.records.Find(rowid, w.image[:len(columns)])
+	if err != nil {
+		return nil, err
+	}
+	// A row that is older than a column has no value for it.
+	if n == 0 || slices.ContainsFunc(columns[n:], func(c column) bool { return c.declaredDefault != "" }) {
+		return w.read(w.image)
+	}
+	for i := range columns {
+		if v := &w.image[i]; v.Kind() == change.Integer && columns[i].affinity == realAffinity {
+			*v = change.Float(float64(v.Int()))
+		}
+	}
+	w.image[w.schema.rowidAlias] = change.Int(rowid)
+	return w.image, nil
 }
 
 func (w *writeTracker) expectImage(image, set change.Row) {
@@ -172,15 +203,16 @@ func (w *writeTracker) expectImage(image, set change.Row) {
 	if write.reread = nil; set == nil {
 		return
 	}
+	w.updated = append(w.updated[:0], image...)
 	for i := range set {
 		if v := &set[i]; v.Present() {
-			if image[i] = *v; w.stored[i] == w.schema.rowidAlias {
-				image[len(w.stored)] = *v
+			if w.updated[i] = *v; w.stored[i] == w.schema.rowidAlias {
+				w.updated[len(w.stored)] = *v
 			}
 		}
 	}
-	if write.updated.Set(&w.shape, w.db.conn.Encoding(), image); !w.storesAsGiven(set) {
-		write.reread = slices.Clone(image)
+	if write.updated.SetUpdated(&w.shape, w.db.conn.Encoding(), &write.old, image, w.updated); !w.storesAsGiven(set) {
+		write.reread = slices.Clone(w.updated)
 	}
 }
 

@@ -1,6 +1,9 @@
 package sqlite
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 func (db *database) Begin() error {
 	err := db.begin("BEGIN IMMEDIATE")
@@ -16,6 +19,7 @@ func (db *database) begin(sql string) error {
 	if err := db.reopenIfReplaced(); err != nil {
 		return err
 	}
+	db.began = time.Now()
 	if _, err := db.conn.Exec(sql); err != nil {
 		return err
 	}

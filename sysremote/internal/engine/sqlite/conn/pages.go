@@ -3,6 +3,7 @@ package conn
 import (
 	"encoding/binary"
 	"math"
+	"strings"
 
 	lib "modernc.org/sqlite/lib"
 
@@ -11,7 +12,7 @@ import (
 
 // A PageScanner reads a table in rowid order by parsing its pages, which takes a tenth off the time of a whole
 // replication cycle. It follows SQLite's "Database File Format", and gets the pages from SQLite, so it sees what a query
-// would. The table's columns must have no affinity, default or expression, and it must not be written meanwhile.
+// would. Values are as they are stored, without affinities or defaults. The table must not be written meanwhile.
 type PageScanner struct {
 	c     *Conn
 	table string
@@ -46,15 +47,14 @@ const (
 	maxDepth                     = 20
 )
 
-// Scan starts after a rowid. It needs a transaction, and a table name that needs no quotes.
+// Scan starts after a rowid. It needs a transaction.
 func (c *Conn) Scan(table string, after int64) (*PageScanner, error) {
-	s := &PageScanner{c: c, table: table, Rowid: after, bound: after}
+	s := &PageScanner{c: c, table: `"` + strings.ReplaceAll(table, `"`, `""`) + `"`, Rowid: after, bound: after}
 	// The query fails as any other would if the table is missing.
 	root, err := c.Int("SELECT rootpage FROM main.sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table' "+
-		"AND EXISTS (SELECT 1 FROM main."+table+")", change.String(table))
-	if s.root = root; root == 0 {
-		s.bound = math.MaxInt64
-		return s, err
+		"AND (SELECT 1 FROM main."+s.table+" LIMIT 0) IS NULL", change.String(table))
+	if s.root = root; err != nil {
+		return nil, err
 	}
 	first, err := s.page(1)
 	if err != nil {
@@ -77,34 +77,72 @@ func (s *PageScanner) page(number int64) (string, error) {
 	return data.Bytes(), err
 }
 
+// Restart has Find begin at a rowid. The table may have been written since the last call.
+func (s *PageScanner) Restart(rowid int64) {
+	// No rowid is below the lowest, which Find then leaves to a query.
+	s.Rowid = max(rowid, math.MinInt64+1) - 1
+	s.bound, s.cells, s.path = s.Rowid, "", [maxDepth]numberedPage{}
+}
+
 // Next fills row with the next row's first values, and reports whether there was one.
 // The column that is the rowid may read as NULL. Values may be kept.
 func (s *PageScanner) Next(row change.Row) (bool, error) {
+	record, found, err := s.advance(s.Rowid, math.MaxInt64)
+	if !found {
+		return false, err
+	} else if record == "" {
+		return true, s.query(row)
+	}
+	_, err = s.decode(row, record)
+	return err == nil, err
+}
+
+// Find is Next for the row with a rowid above the last one. It returns how many values
+// the record has, which is 0 if there is none or it continues in overflow pages.
+func (s *PageScanner) Find(rowid int64, row change.Row) (int, error) {
+	if rowid <= s.Rowid {
+		return 0, nil
+	}
+	record, _, err := s.advance(rowid-1, rowid)
+	if record == "" {
+		return 0, err
+	}
+	return s.decode(row, record)
+}
+
+func (s *PageScanner) decode(row change.Row, record string) (int, error) {
+	n, ok := decodeRecord(row, record, s.c.Encoding())
+	if !ok {
+		return 0, s.damaged()
+	}
+	return n, nil
+}
+
+// advance moves to the first row above a rowid, unless that is beyond last. Its record is "" if it does not fit in its page.
+func (s *PageScanner) advance(after, last int64) (record string, found bool, err error) {
 	for {
 		for s.cells == "" {
-			if s.bound == math.MaxInt64 {
-				return false, nil
+			if s.bound >= last {
+				return "", false, nil
 			}
 			if err := s.descend(); err != nil {
-				return false, err
+				return "", false, err
 			}
 		}
 		size, rest := varint(cell(s.leaf, s.cells))
 		rowid, rest := varint(rest)
-		if s.cells = s.cells[2:]; rest == "" {
-			return false, s.damaged()
+		if rest == "" || size == 0 || size <= uint64(s.maxLocal) && size > uint64(len(rest)) {
+			return "", false, s.damaged()
+		} else if int64(rowid) > last {
+			return "", false, nil
 		}
-		if int64(rowid) <= s.Rowid {
+		if s.cells = s.cells[2:]; int64(rowid) <= after {
 			continue
 		}
-		s.Rowid = int64(rowid)
-		if size > uint64(s.maxLocal) {
-			return true, s.query(row)
+		if s.Rowid = int64(rowid); size > uint64(s.maxLocal) {
+			return "", true, nil
 		}
-		if size > uint64(len(rest)) || !decodeRecord(row, rest[:size], s.c.Encoding()) {
-			return false, s.damaged()
-		}
-		return true, nil
+		return rest[:size], true, nil
 	}
 }
 

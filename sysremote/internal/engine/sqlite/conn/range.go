@@ -15,10 +15,6 @@ const (
 	InBatch = "sysremotelisted"
 	// BatchValue(rowid, i) is the ith value for that rowid.
 	BatchValue = "sysremotegiven"
-	// Observe(values...) is true, and shows its values to the observer.
-	Observe = "sysremoteobserved"
-	// MaxObserved is the most values that Observe takes.
-	MaxObserved = 100
 )
 
 // A rangeBatch lets one statement write many rows in a single scan, where a
@@ -32,14 +28,11 @@ type rangeBatch struct {
 	// matched and fetched are the positions in rowids of the two functions. SQLite may pick all rows before it writes one.
 	matched, fetched int
 	stopAtGap        bool
-	observer         func(change.Row)
-	observed         change.Row
 }
 
 // ExecRange runs a statement that visits rowids from ?1 to ?2 in order, and calls InBatch and BatchValue. The rowids ascend,
 // and each has an equal share of values. If there are values, the batch ends at the first rowid that the table lacks.
-// observer is given the arguments of each call of Observe. It must not keep them, nor use the connection.
-func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value, observer func(change.Row)) (int64, error) {
+func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value) (int64, error) {
 	if err := c.defineBatchFunctions(); err != nil {
 		return 0, err
 	}
@@ -52,7 +45,7 @@ func (c *Conn) ExecRange(sql string, rowids []int64, values []change.Value, obse
 		return 0, err
 	}
 	*c.batch = rangeBatch{rowids: rowids, values: values, width: len(values) / len(rowids),
-		buffer: &s.buffer, encoding: c.Encoding(), stopAtGap: len(values) > 0, observer: observer}
+		buffer: &s.buffer, encoding: c.Encoding(), stopAtGap: len(values) > 0}
 	defer func() { *c.batch = rangeBatch{} }()
 	return s.finish()
 }
@@ -65,9 +58,6 @@ func (c *Conn) defineBatchFunctions() error {
 	}
 	c.batch = new(rangeBatch)
 	if err := c.define(InBatch, 1, inBatch); err != nil {
-		return err
-	}
-	if err := c.define(Observe, -1, observe); err != nil {
 		return err
 	}
 	return c.define(BatchValue, 2, batchValue)
@@ -99,16 +89,6 @@ func inBatch(tls *libc.TLS, call uintptr, _ int32, arguments uintptr) {
 		found = 1
 	}
 	lib.Xsqlite3_result_int(tls, call, found)
-}
-
-func observe(tls *libc.TLS, call uintptr, count int32, arguments uintptr) {
-	w := at[rangeBatch](lib.Xsqlite3_user_data(tls, call))
-	w.observed = w.observed[:0]
-	for _, value := range unsafe.Slice(at[uintptr](arguments), count) {
-		w.observed = append(w.observed, readValue(tls, value, nil))
-	}
-	w.observer(w.observed)
-	lib.Xsqlite3_result_int(tls, call, 1)
 }
 
 func batchValue(tls *libc.TLS, call uintptr, _ int32, arguments uintptr) {

@@ -18,14 +18,18 @@ const (
 var serialSizes = [serialBytes]uint64{0, 1, 2, 3, 4, 6, 8, 8}
 
 // decodeRecord fills row from a record in SQLite's format, and reports whether that was well formed.
-func decodeRecord(row change.Row, record string, encoding Encoding) bool {
+// It returns how many of the values the record has. The others are NULL.
+func decodeRecord(row change.Row, record string, encoding Encoding) (n int, ok bool) {
 	length, rest := varint(record)
 	start := len(record) - len(rest)
 	if length < uint64(start) || length > uint64(len(record)) {
-		return false
+		return 0, false
 	}
 	header, body := record[start:length], record[length:]
 	for i := range row {
+		if header != "" {
+			n++
+		}
 		var serial uint64
 		if serial, header = varint(header); serial == serialNull {
 			row[i] = change.NullValue()
@@ -36,11 +40,11 @@ func decodeRecord(row change.Row, record string, encoding Encoding) bool {
 			size = serialSizes[serial]
 		}
 		if size > uint64(len(body)) {
-			return false
+			return 0, false
 		}
 		row[i], body = decodeValue(serial, body[:size], encoding), body[size:]
 	}
-	return true
+	return n, true
 }
 
 func decodeValue(serial uint64, content string, encoding Encoding) change.Value {

@@ -170,11 +170,8 @@ func (s *Stmt) Append(row change.Row) change.Row {
 
 // Column returns one value of the present row.
 func (s *Stmt) Column(i int) change.Value {
-	return readValue(s.c.tls, lib.Xsqlite3_column_value(s.c.tls, s.handle, int32(i)), s.c)
-}
-
-// readValue copies text and blobs into the memory of keeper. Without one they stay in the library's, and are valid only as long as that.
-func readValue(tls *libc.TLS, value uintptr, keeper *Conn) change.Value {
+	tls := s.c.tls
+	value := lib.Xsqlite3_column_value(tls, s.handle, int32(i))
 	switch lib.Xsqlite3_value_type(tls, value) {
 	case lib.SQLITE_INTEGER:
 		return change.Int(lib.Xsqlite3_value_int64(tls, value))
@@ -187,19 +184,16 @@ func readValue(tls *libc.TLS, value uintptr, keeper *Conn) change.Value {
 		if encoding := Encoding(cell.Fenc); encoding != UTF8 {
 			return change.String(encoding.Decode(raw))
 		}
-		return change.String(keeper.keep(raw))
+		return change.String(s.c.keep(raw))
 	case lib.SQLITE_BLOB:
 		address := lib.Xsqlite3_value_blob(tls, value)
-		return change.BlobOf(keeper.keep(bytesAt(address, int(lib.Xsqlite3_value_bytes(tls, value)))))
+		return change.BlobOf(s.c.keep(bytesAt(address, int(lib.Xsqlite3_value_bytes(tls, value)))))
 	default:
 		return change.NullValue()
 	}
 }
 
 func (c *Conn) keep(raw []byte) string {
-	if c == nil {
-		return unsafe.String(unsafe.SliceData(raw), len(raw))
-	}
 	if len(raw) == 0 || len(raw) > firstChunk {
 		return string(raw)
 	}

@@ -1,8 +1,12 @@
 package digest
 
 import (
+	"fmt"
+	"maps"
 	"math"
+	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -37,7 +41,7 @@ func TestSortKeysOrderAsSQLiteDoes(t *testing.T) {
 }
 
 func TestHashesNeverChange(t *testing.T) {
-	if got := rowOf(change.Int(7), change.String("herring")).Hash; got != 72939597 {
+	if got := rowOf(change.Int(7), change.String("herring")).Hash; got != 3335560631 {
 		t.Errorf("got %d", got)
 	}
 }
@@ -66,7 +70,7 @@ func somePage() *Page {
 
 func TestPageIsReadAsWritten(t *testing.T) {
 	want, got := somePage(), &Page{First: Lowest}
-	want.found = 0
+	want.list.recent = 0
 	if err := got.Decode(want.Encode(true), 2); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
@@ -84,4 +88,33 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("a page that was read cannot be read again: %v", err)
 		}
 	})
+}
+
+func TestAPageListsItsKeysWhateverTheOrderOfWrites(t *testing.T) {
+	dice, p, want := rand.New(rand.NewPCG(1, 2)), &Page{First: Lowest, Detail: KeysAndHashes}, map[string]*Row{}
+	for step := range 20_000 {
+		n := dice.IntN(300)
+		r := rowOf([]change.Value{change.Int(n - 20), change.Int(n), change.Float(float64(n) / 4), change.String(fmt.Sprintf("%9d", n))}[dice.IntN(4)],
+			change.Int(step))
+		old := want[string(r.Key)]
+		if p.Lacks(r.Key) != (old == nil) || old != nil && p.Contradicts(old) {
+			t.Fatalf("step %d: the page is wrong about %q", step, r.Key)
+		}
+		switch want[string(r.Key)] = r; {
+		case old == nil:
+			p.Insert(r)
+		case dice.IntN(3) == 0:
+			p.Delete(old)
+			delete(want, string(r.Key))
+		default:
+			p.Update(old, r)
+		}
+		if step%500 != 0 {
+			continue
+		}
+		content := p.Encode(true)
+		if p = (&Page{First: Lowest}); p.Decode(content, 2) != nil || !slices.Equal(p.Keys(), slices.Sorted(maps.Keys(want))) {
+			t.Fatalf("step %d: the page is read back with other keys", step)
+		}
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"strings"
 )
 
 // A page's list may take one part in listShare of its rows' bytes. With the sums, a digest then stays below a tenth of its table.
@@ -13,17 +12,17 @@ const listShare = 13
 
 // Encode returns the page's content without its range. Unless keepDetail is set, it first gives up the detail that takes too much room.
 func (p *Page) Encode(keepDetail bool) []byte {
-	keys := p.appendKeys(nil)
+	keys, listed := p.encodeKeys()
 	if room := int(p.Bytes / listShare); !keepDetail && len(keys) > room {
 		p.dropEntries()
-		keys = nil
-	} else if !keepDetail && len(keys)+4*len(p.Entries) > room {
+		keys, listed = nil, 0
+	} else if !keepDetail && len(keys)+4*listed > room {
 		p.Detail = min(p.Detail, Keys)
 	}
-	b := make([]byte, 0, 64+4*len(p.Columns)+len(keys)+4*len(p.Entries))
+	b := make([]byte, 0, 64+4*len(p.Columns)+len(keys)+4*listed)
 	b = binary.AppendVarint(binary.AppendVarint(append(b, byte(p.Detail)), p.Count), p.Bytes)
 	b = binary.BigEndian.AppendUint64(b, p.names)
-	b = appendKey(b, p.First, p.storedLast())
+	b = appendKey(b, []byte(p.First), p.storedLast())
 	if p.Detail == SumsOnly {
 		b = appendSection(b, bytes.TrimRight(p.parity, "\x00"))
 	}
@@ -31,54 +30,59 @@ func (p *Page) Encode(keepDetail bool) []byte {
 	for _, sum := range p.Columns {
 		b = binary.BigEndian.AppendUint32(b, sum)
 	}
-	b = append(binary.AppendUvarint(b, uint64(len(p.Entries))), keys...)
-	for i := 0; p.Detail == KeysAndHashes && i < len(p.Entries); i++ {
-		b = binary.BigEndian.AppendUint32(b, p.Entries[i].Hash)
+	b = append(binary.AppendUvarint(b, uint64(listed)), keys...)
+	for _, hash := range p.list.hashes {
+		if hash != 0 && p.Detail == KeysAndHashes {
+			b = binary.BigEndian.AppendUint32(b, hash)
+		}
 	}
 	return b
 }
 
 // storedLast returns a value for Last that keeps no whole text of a row which may have been erased.
-func (p *Page) storedLast() string {
+func (p *Page) storedLast() []byte {
 	const kept = 12
 	switch {
 	case p.Detail != SumsOnly:
-		return ""
+		return nil
 	case len(p.Last) <= kept || p.Last[len(p.Last)-1-counterAt] == number:
 		return p.Last
 	}
-	n := min(sharedBytes(p.First, p.Last)+2, len(p.Last))
-	if bound := p.Last[:n] + "\xff"; bound >= p.Last {
+	n := min(sharedBytes([]byte(p.First), p.Last)+2, len(p.Last))
+	if bound := append(p.Last[:n:n], 0xff); bytes.Compare(bound, p.Last) >= 0 {
 		return bound
 	}
 	return p.Last
 }
 
-func sharedBytes(a, b string) (n int) {
+func sharedBytes(a, b []byte) (n int) {
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}
 	return n
 }
 
-// appendKeys writes some keys, each with the number of those after it that only count on.
-func (p *Page) appendKeys(b []byte) []byte {
-	previous := p.First
-	for rest := p.Entries; len(rest) > 0; {
-		run := 0
-		for run+1 < len(rest) && follows(rest[run].Key, rest[run+1].Key) {
-			run++
+// encodeKeys writes some keys, each with the number of those after it that only count on.
+func (p *Page) encodeKeys() (b []byte, listed int) {
+	previous, more, keyEnd := []byte(p.First), 0, 0
+	p.list.stretches(func(first []byte, hashes []uint32) {
+		if listed > 0 && (&run{first: string(previous)}).distance(first) == 1 {
+			more += len(hashes)
+		} else {
+			b, more = appendKey(b, previous, first), len(hashes)-1
+			keyEnd = len(b)
 		}
-		b = binary.AppendUvarint(appendKey(b, previous, rest[0].Key), uint64(run))
-		previous, rest = rest[run].Key, rest[run+1:]
-	}
-	return b
+		b = binary.AppendUvarint(b[:keyEnd], uint64(more))
+		previous, listed = append(previous[:0], first...), listed+len(hashes)
+		raise(previous, len(hashes)-1)
+	})
+	return b, listed
 }
 
 // appendKey writes how many bytes a key shares with the previous one, and then its others.
-func appendKey(b []byte, previous, key string) []byte {
+func appendKey(b, previous, key []byte) []byte {
 	shared := sharedBytes(previous, key)
-	return appendSection(binary.AppendUvarint(b, uint64(shared)), []byte(key[shared:]))
+	return appendSection(binary.AppendUvarint(b, uint64(shared)), key[shared:])
 }
 
 func appendSection(b, section []byte) []byte {
@@ -93,7 +97,7 @@ func (p *Page) Decode(content []byte, columns int) error {
 	r := &pageReader{rest: content}
 	p.Detail, p.Count, p.Bytes = Detail(r.take(1)[0]), r.varint(), r.varint()
 	p.names = binary.BigEndian.Uint64(r.take(8))
-	if p.Last = string(r.key([]byte(p.First))); p.Detail == SumsOnly {
+	if p.Last = r.key([]byte(p.First)); p.Detail == SumsOnly {
 		p.parity = slices.Clone(r.take(r.upTo(1 + maxParity)))
 	}
 	if n := r.upTo(columns); n > 0 {
@@ -102,10 +106,12 @@ func (p *Page) Decode(content []byte, columns int) error {
 	for i := range p.Columns {
 		p.Columns[i] = binary.BigEndian.Uint32(r.take(4))
 	}
-	p.Entries = make([]Entry, r.upTo(maxEntries))
+	p.list.hashes = make([]uint32, r.upTo(maxEntries))
 	p.readKeys(r)
-	for i := 0; p.Detail == KeysAndHashes && i < len(p.Entries); i++ {
-		p.Entries[i].Hash = binary.BigEndian.Uint32(r.take(4))
+	for i := range p.list.hashes {
+		if p.list.hashes[i] = 1; p.Detail == KeysAndHashes {
+			p.list.hashes[i] = max(binary.BigEndian.Uint32(r.take(4)), 1)
+		}
 	}
 	if r.failed || len(r.rest) > 0 || p.Detail > KeysAndHashes {
 		return ErrDamaged
@@ -114,21 +120,16 @@ func (p *Page) Decode(content []byte, columns int) error {
 }
 
 func (p *Page) readKeys(r *pageReader) {
-	// The keys share one allocation, as far as that was large enough.
-	var all strings.Builder
-	all.Grow(len(p.Entries) * (1 + counterAt))
-	key, run := []byte(p.First), 0
-	for i := range p.Entries {
-		if run > 0 && len(key) >= counterAt {
-			increment(key)
-			run--
-		} else {
-			key, run = r.key(key), r.upTo(maxEntries)
+	key := []byte(p.First)
+	for at := 0; at < len(p.list.hashes); {
+		key = r.key(key)
+		more := r.upTo(len(p.list.hashes) - at - 1)
+		if more > 0 && len(key) < counterAt {
+			r.failed, more = true, 0
 		}
-		start := all.Len()
-		all.Write(key)
-		p.Entries[i].Key = all.String()[start:]
-		p.Last = p.Entries[i].Key
+		p.list.runs, at = append(p.list.runs, run{first: string(key), at: at, n: more + 1}), at+more+1
+		raise(key, more)
+		p.Last = key
 	}
 }
 

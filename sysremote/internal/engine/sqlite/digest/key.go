@@ -128,21 +128,3 @@ func cutKeyValue(key string, collation Collation, encoding conn.Encoding) (v cha
 	}
 	return change.Float(math.Float64frombits(bits ^ signBit)), key[word:]
 }
-
-// counterAt is how far from the end of a sort key its last value starts, if that is an integer.
-const counterAt = 9
-
-// follows reports whether a sort key is the previous one with its last integer raised by 1.
-func follows(previous, key string) bool {
-	at := len(key) - counterAt
-	if at < 0 || len(previous) != len(key) || previous[:at] != key[:at] || previous[len(key)-1] != key[len(key)-1] {
-		return false
-	}
-	return binary.BigEndian.Uint64([]byte(previous[at:at+8]))+1 == binary.BigEndian.Uint64([]byte(key[at:at+8]))
-}
-
-// increment makes a sort key the one that follows it.
-func increment(key []byte) {
-	counter := key[len(key)-counterAt:]
-	binary.BigEndian.PutUint64(counter, binary.BigEndian.Uint64(counter)+1)
-}

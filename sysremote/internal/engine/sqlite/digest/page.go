@@ -3,8 +3,6 @@ package digest
 import (
 	"crypto/subtle"
 	"slices"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // A page is full at either of these, and is cut anew once it has grown to overgrowth times that.
@@ -34,7 +32,7 @@ func (s *Sums) Add(r *Row, sign int64) {
 		s.Columns = make([]uint32, len(r.terms))
 	}
 	for i, term := range r.terms {
-		s.Columns[i] += term * uint32(sign)
+		s.Columns[i] += uint32(term) * uint32(sign)
 	}
 	s.Count, s.names = s.Count+sign, s.names+r.name*uint64(sign)
 }
@@ -81,7 +79,7 @@ func (s *Sums) OneMore(other *Sums) (key string, ok bool) {
 	copy(parity, s.parity)
 	subtle.XORBytes(parity, parity, other.parity)
 	key = string(parity[1 : 1+min(int(parity[0]), maxParity)])
-	return key, s.Count == other.Count+1 && s.names == other.names+xxhash.Sum64String(key)
+	return key, s.Count == other.Count+1 && s.names == other.names+nameOf([]byte(key))
 }
 
 // Detail is what a page knows of single rows.
@@ -99,22 +97,14 @@ type Page struct {
 	// End is empty for the last page.
 	First, End string
 	// Last is not below the key of any row.
-	Last string
+	Last []byte
 	Sums
 	Bytes  int64
 	Detail Detail
-	// Entries are in order. There are none with SumsOnly.
-	Entries []Entry
+	// list is empty with SumsOnly. Its hashes mean something only with KeysAndHashes.
+	list list
 	// Suspect is set if the page is to be compared with the table soon.
 	Suspect bool
-	// found is the entry that was last found. Writes often go through a table in order.
-	found int
-}
-
-// An Entry is one row. Its Hash means something only with KeysAndHashes.
-type Entry struct {
-	Key  string
-	Hash uint32
 }
 
 // Covers reports whether a key is in the page's range.
@@ -122,36 +112,24 @@ func (p *Page) Covers(key []byte) bool {
 	return string(key) >= p.First && (p.End == "" || string(key) < p.End)
 }
 
-// Find returns where a key is among the entries, or would be.
-func (p *Page) Find(key []byte) (at int, found bool) {
-	low, high := 0, len(p.Entries)
-	for at := p.found; at < min(p.found+4, high); at++ {
-		if p.Entries[at].Key == string(key) {
-			p.found = at
-			return at, true
-		}
-	}
-	if high == 0 || p.Entries[high-1].Key < string(key) {
-		return high, false
-	}
-	for low < high {
-		if middle := (low + high) / 2; p.Entries[middle].Key < string(key) {
-			low = middle + 1
-		} else {
-			high = middle
-		}
-	}
-	p.found = low
-	return low, p.Entries[low].Key == string(key)
+// Keys returns those that the page lists, in order.
+func (p *Page) Keys() (keys []string) {
+	p.list.eachKey(func(key []byte) { keys = append(keys, string(key)) })
+	return keys
+}
+
+// Memory is about how many bytes the page takes.
+func (p *Page) Memory() int {
+	const fixed, perRun = 400, 32
+	return fixed + 4*cap(p.list.hashes) + len(p.list.runs)*(perRun+len(p.Last))
 }
 
 // Lacks reports whether the page is sure to have no row with a key.
 func (p *Page) Lacks(key []byte) bool {
 	if p.Detail == SumsOnly {
-		return string(key) > p.Last
+		return string(key) > string(p.Last)
 	}
-	_, found := p.Find(key)
-	return !found
+	return p.list.get(key) == 0
 }
 
 // Lists reports whether the page is sure to have a row with a key.
@@ -162,13 +140,12 @@ func (p *Page) Contradicts(r *Row) bool {
 	if p.Detail != KeysAndHashes {
 		return p.Lacks(r.Key)
 	}
-	at, found := p.Find(r.Key)
-	return !found || p.Entries[at].Hash != r.Hash
+	return p.list.get(r.Key) != r.Hash
 }
 
 // FullBefore reports whether a new row should start the next page.
 func (p *Page) FullBefore(r *Row) bool {
-	return (p.Count >= pageRows || p.Bytes >= pageBytes && p.Count > 0) && string(r.Key) > p.Last && !r.Unkeyed()
+	return (p.Count >= pageRows || p.Bytes >= pageBytes && p.Count > 0) && string(r.Key) > string(p.Last) && !r.Unkeyed()
 }
 
 // Overgrown reports whether the page should be cut into several.
@@ -180,25 +157,17 @@ func (p *Page) Overgrown() bool {
 func (p *Page) Insert(r *Row) {
 	p.Add(r, +1)
 	p.Bytes += r.Bytes
-	if len(p.Entries) >= maxEntries {
+	if len(p.list.hashes) >= maxEntries {
 		p.dropEntries()
 	}
+	if string(r.Key) > string(p.Last) {
+		p.Last = append(p.Last[:0], r.Key...)
+	}
 	if p.Detail == SumsOnly {
-		if p.ToggleKey(r.Key); string(r.Key) > p.Last {
-			p.Last = string(r.Key)
-		}
-		return
+		p.ToggleKey(r.Key)
+	} else {
+		p.list.put(r.Key, r.Hash)
 	}
-	at, found := p.Find(r.Key)
-	switch {
-	case found:
-	case at == len(p.Entries):
-		p.Entries = append(slices.Grow(p.Entries, pageRows-min(at, pageRows)), Entry{Key: string(r.Key)})
-		p.Last = max(p.Last, p.Entries[at].Key)
-	default:
-		p.Entries = slices.Insert(p.Entries, at, Entry{Key: string(r.Key)})
-	}
-	p.Entries[at].Hash, p.found = r.Hash, at
 }
 
 // Delete removes a row.
@@ -207,16 +176,14 @@ func (p *Page) Delete(r *Row) {
 	p.Bytes -= r.Bytes
 	if p.Detail == SumsOnly {
 		p.ToggleKey(r.Key)
-	} else if at, found := p.Find(r.Key); found {
-		p.Entries = slices.Delete(p.Entries, at, at+1)
+	} else {
+		p.list.update(r.Key, 0)
 	}
 }
 
 func (p *Page) dropEntries() {
-	for _, e := range p.Entries {
-		p.ToggleKey([]byte(e.Key))
-	}
-	p.Detail, p.Entries = SumsOnly, nil
+	p.list.eachKey(p.ToggleKey)
+	p.Detail, p.list = SumsOnly, list{}
 }
 
 // Update replaces a row by one with the same key.
@@ -224,9 +191,7 @@ func (p *Page) Update(old, updated *Row) {
 	p.Add(old, -1)
 	p.Add(updated, +1)
 	p.Bytes += updated.Bytes - old.Bytes
-	if at, found := p.Find(updated.Key); found {
-		p.Entries[at].Hash = updated.Hash
-	}
+	p.list.update(updated.Key, updated.Hash)
 }
 
 // Empty reports whether the page has nothing to remember.

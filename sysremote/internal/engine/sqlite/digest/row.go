@@ -5,6 +5,7 @@
 package digest
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 
@@ -48,8 +49,10 @@ type Row struct {
 	// Hash covers the whole row, and is never 0.
 	Hash uint32
 	// name is a hash of the key or, for a row that is only counted, of all its values.
-	name  uint64
-	terms []uint32
+	name uint64
+	// terms has a hash for each column, into which salt is mixed.
+	terms []uint64
+	salt  uint64
 	// Bytes is about how much room the row takes in the table.
 	Bytes int64
 }
@@ -60,22 +63,55 @@ const rowOverhead = 6
 // Set sums up an image.
 func (r *Row) Set(s *Shape, encoding conn.Encoding, image change.Row) {
 	r.setKey(s, encoding, image)
-	var salt uint64
-	counted := s.Counted || r.Unkeyed()
-	if !counted {
-		salt = xxhash.Sum64(r.Key)
+	if r.salt = 0; r.named(s) {
+		r.salt = nameOf(r.Key)
 	}
-	terms := slices.Grow(r.terms[:0], len(s.Columns))[:len(s.Columns)]
-	whole, size := salt, int64(rowOverhead)
-	for i := range terms {
-		hash, bytes := hashAndSize(&image[i])
-		term := mix(hash ^ salt)
-		terms[i], whole, size = uint32(term), whole*goldenRatio+term, size+bytes
+	r.terms, r.Bytes = slices.Grow(r.terms[:0], len(s.Columns))[:len(s.Columns)], rowOverhead
+	for i := range r.terms {
+		r.terms[i] = mix(hashOf(&image[i]) ^ r.salt)
+		r.Bytes += sizeOf(&image[i])
 	}
-	r.terms, r.Bytes, whole = terms, size, mix(whole)
-	if r.Hash, r.name = max(uint32(whole), 1), salt; counted {
+	r.finish(s)
+}
+
+// SetUpdated is Set for the image that an update has made of another, which old sums up. It hashes only what has changed.
+func (r *Row) SetUpdated(s *Shape, encoding conn.Encoding, old *Row, before, after change.Row) {
+	for _, k := range s.Key {
+		if k.Position >= min(len(before), len(after)) || before[k.Position] != after[k.Position] {
+			r.Set(s, encoding, after)
+			return
+		}
+	}
+	r.Key, r.terms, r.salt, r.Bytes = append(r.Key[:0], old.Key...), append(r.terms[:0], old.terms...), old.salt, old.Bytes
+	for i := range r.terms {
+		if was, is := &before[i], &after[i]; *was != *is {
+			r.terms[i] = mix(hashOf(is) ^ r.salt)
+			r.Bytes += sizeOf(is) - sizeOf(was)
+		}
+	}
+	r.finish(s)
+}
+
+// named reports whether the row's key identifies it.
+func (r *Row) named(s *Shape) bool { return !s.Counted && !r.Unkeyed() }
+
+func (r *Row) finish(s *Shape) {
+	whole := r.salt
+	for _, term := range r.terms {
+		whole = whole*goldenRatio + term
+	}
+	whole = mix(whole)
+	if r.Hash, r.name = max(uint32(whole), 1), r.salt; !r.named(s) {
 		r.name = whole
 	}
+}
+
+// nameOf hashes a sort key.
+func nameOf(key []byte) uint64 {
+	if len(key) == 1+counterAt && key[0] == number {
+		return mix(binary.BigEndian.Uint64(key[1:]) + goldenRatio)
+	}
+	return xxhash.Sum64(key)
 }
 
 func (r *Row) setKey(s *Shape, encoding conn.Encoding, image change.Row) {
@@ -136,16 +172,19 @@ func (s Shape) KeyValues(key string, encoding conn.Encoding) change.Row {
 // goldenRatio is an odd number whose bits have no pattern.
 const goldenRatio = 0x9e3779b97f4a7c15
 
-func hashAndSize(v *change.Value) (hash uint64, size int64) {
-	kind, n := uint64(v.Kind())*goldenRatio, v.Int()
-	switch v.Kind() {
-	case change.Text, change.Blob:
-		return xxhash.Sum64String(v.Bytes()) + kind, 1 + int64(len(v.Bytes()))
-	case change.Real:
-		return uint64(n) + kind, 9
-	default:
-		return uint64(n) + kind, 1 + int64(bits.Len64(uint64(max(n, -n)))+7)/8
+func hashOf(v *change.Value) uint64 {
+	kind := uint64(v.Kind()) * goldenRatio
+	if v.Kind() >= change.Text {
+		return xxhash.Sum64String(v.Bytes()) + kind
 	}
+	return uint64(v.Int()) + kind
+}
+
+func sizeOf(v *change.Value) int64 {
+	if v.Kind() == change.Real {
+		return 9
+	}
+	return 1 + int64(len(v.Bytes())+(bits.Len64(uint64(max(v.Int(), -v.Int())))+7)/8)
 }
 
 // mix is the finalizer of SplitMix64.
