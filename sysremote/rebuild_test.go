@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/dbremote/sysremote"
 )
@@ -86,9 +87,6 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 		steps := strings.Split(script, "; ")
 		for arrival := range steps {
 			for _, everyStep := range []bool{false, true} {
-				if name == "any name" && arrival < 2 {
-					continue // Nothing tells that table from any other new one.
-				}
 				t.Run(name, func(t *testing.T) {
 					n := newNet(t)
 					hq, shop := n.pair(twoRows)
@@ -101,7 +99,7 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 							hq.run()
 						}
 					}
-					if n.agreeOnSchema(); name == "any name" && everyStep {
+					if n.agreeOnSchema(); name == "any name" && (everyStep || arrival < 2) {
 						n.must(hq.retryAll()) // The copy was a table of its own, whose rows the shop had not seen.
 					}
 					n.everywhere("t", withOffline)
@@ -109,6 +107,37 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestChangesThatASlowRebuildUndoesAreHeld(t *testing.T) {
+	const columns = "(id INTEGER PRIMARY KEY, a, b)"
+	const fill = "CREATE TABLE n" + columns + "; INSERT INTO n SELECT * FROM t"
+	for name, c := range map[string]struct {
+		first, rest, table string
+		atRemote           bool
+	}{
+		"renamed":     {fill, "DROP TABLE t; ALTER TABLE n RENAME TO t", "t", false},
+		"copied back": {fill, "DROP TABLE t; CREATE TABLE t" + columns + "; INSERT INTO t SELECT * FROM n; DROP TABLE n", "t", false},
+		"left":        {fill, "DROP TABLE t", "n", false},
+		"at a remote": {fill, "DROP TABLE t; ALTER TABLE n RENAME TO t", "t", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			rebuilder, writer := n.pair(twoRows + "INSERT INTO t VALUES(9, 'a9', 'b9')")
+			if c.atRemote {
+				rebuilder, writer = writer, rebuilder
+			}
+			rebuilder.write(c.first)
+			writer.write(offlineWork + "; DELETE FROM t WHERE id = 9; INSERT INTO t VALUES(4, 'unwanted', 0)")
+			n.settle()
+			rebuilder.write("DELETE FROM t WHERE id = 4;" + c.rest)
+			n.settle()
+			n.equal(len(rebuilder.exceptions()), 3)
+			n.must(rebuilder.retryAll())
+			n.everywhere(c.table, withOffline)
+			n.everywhere("sysremoteuncopied", "")
+		})
 	}
 }
 
@@ -131,6 +160,21 @@ func TestChangesWaitOnlyOneRunForABackupThatStays(t *testing.T) {
 	shop.send()
 	n.equal(hq.receive().Waiting, true)
 	n.equal(hq.receive().Changes, 2)
+	hq.write(rebuilt("id INTEGER PRIMARY KEY, a TEXT, b", "*"))
+	n.everywhere("t", withOffline)
+	n.everywhere("sysremoteexception", "")
+}
+
+func TestChangesAreKeptOnlyADayForABackupThatStays(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	hq.write("CREATE TABLE t_backup AS SELECT * FROM t")
+	shop.write(offlineWork)
+	n.settle()
+	hq.has("(SELECT count(*) FROM sysremoteuncopied)", "2")
+	n.Sleep(25 * time.Hour)
+	shop.write("DELETE FROM t")
+	n.everywhere("sysremoteuncopied", "")
 }
 
 func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
@@ -348,6 +392,38 @@ func TestAnOlderApplicationInsertsWithoutARequiredColumn(t *testing.T) {
 		n.settle()
 		n.equal(strings.Contains(hq.lost(), "'kept'"), true)
 	})
+}
+
+func TestSitesThatBothRebuildAndPickOneIDKeepTheirChildrenApart(t *testing.T) {
+	const parents = "(id INTEGER PRIMARY KEY, name)"
+	for name, c := range map[string]struct{ rows, definition string }{
+		"empty":          {"", parents},
+		"with rows":      {"INSERT INTO p VALUES(1, 'old'), (2, 'older')", parents},
+		"with a counter": {"INSERT INTO p VALUES(1, 'old')", "(id INTEGER PRIMARY KEY AUTOINCREMENT, name)"},
+		"a column added": {"INSERT INTO p VALUES(1, 'old')", "(id INTEGER PRIMARY KEY, city, name)"},
+		"last row gone":  {"INSERT INTO p VALUES(1, 'old'), (2, 'older')", parents},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE p" + parents + "; CREATE TABLE c(name PRIMARY KEY, p REFERENCES p);" + c.rows)
+			for _, s := range []*site{hq, shop} {
+				if name == "last row gone" {
+					s.write("DELETE FROM p WHERE id = 2")
+				}
+				s.write("CREATE TABLE n" + c.definition + "; INSERT INTO n(id, name) SELECT * FROM p; DROP TABLE p;" +
+					"ALTER TABLE n RENAME TO p; INSERT INTO p(name) VALUES('" + s.name + "');" +
+					"INSERT INTO c VALUES('" + s.name + "', last_insert_rowid())")
+			}
+			n.settle()
+			want := "hq hq; shop shop"
+			if name == "last row gone" {
+				// An id that a deleted row had is not known to be picked, so the shop's rows are held.
+				want = "hq hq"
+				n.equal(strings.Count(hq.lost(), "name = 'shop'") >= 2, true)
+			}
+			n.everywhere("(SELECT c.name, p.name FROM c LEFT JOIN p ON id = p)", want)
+		})
+	}
 }
 
 func TestARecordOfMigrationsDoesNotGoUpAlone(t *testing.T) {

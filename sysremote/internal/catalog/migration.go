@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 )
@@ -15,11 +17,26 @@ type Migrations struct {
 	Baselines []Baseline `json:"baselines,omitempty"`
 	// Renames are in the order in which they were declared.
 	Renames []Rename `json:"renames,omitempty"`
-	// Copies names the new tables that look like the start of a rebuild. CopiesAwaited is set once changes have waited for that.
-	Copies        []string `json:"copies,omitempty"`
-	CopiesAwaited bool     `json:"copies_awaited,omitempty"`
+	// Copies are the new tables that may be the start of a rebuild. CopiesAwaited is set once changes have waited for that.
+	Copies        []Copy `json:"copies,omitempty"`
+	CopiesAwaited bool   `json:"copies_awaited,omitempty"`
 	// LocalVersion is set if SQLite's user_version neither comes from above nor goes to remotes.
 	LocalVersion bool `json:"local_version,omitempty"`
+}
+
+// A Copy is a new table that may be about to take the place of another.
+type Copy struct {
+	Table change.TableID `json:"table"`
+	Of    change.TableID `json:"of"`
+	// Found is when it was first seen, in Unix seconds.
+	Found int64 `json:"found"`
+	// Likely is set if its name or its rows say so too, until changes have waited for it.
+	Likely bool `json:"likely,omitempty"`
+}
+
+// HasCopy reports whether a table has one.
+func (m *Migrations) HasCopy(id change.TableID) bool {
+	return slices.ContainsFunc(m.Copies, func(c Copy) bool { return c.Of == id })
 }
 
 // A Migration is a command that changes the database.

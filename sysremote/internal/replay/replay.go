@@ -47,7 +47,7 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	if err == nil && work.startGroups {
 		err = s.Write(ctx, channels.StartGroups)
 	}
-	if err == nil && work.copiesAwaited {
+	if err == nil && work.forgetCopies {
 		err = s.Write(ctx, schema.ForgetCopies)
 	}
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 // A workList is what one call of [Apply] has to do. It is found without the write lock, so that an idle run writes nothing.
 type workList struct {
 	startGroups bool
-	// copiesAwaited is set if changes have waited for a rebuild since the last poll.
-	copiesAwaited bool
+	// forgetCopies is set if a wait for a rebuild is over.
+	forgetCopies bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
 	jobs       []job
@@ -29,7 +29,7 @@ type job struct {
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 	if !o.Prompt {
-		work.copiesAwaited = tx.Catalog().CopiesAwaited
+		work.forgetCopies = schema.CopiesOutlived(tx)
 		started, err := channels.GroupsStarted(tx)
 		if work.startGroups = !started; err != nil {
 			return work, err

@@ -121,7 +121,15 @@ func (l *LogWriter) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offs
 func (l *LogWriter) LastCommit() offsets.Offset { return l.lastCommit }
 
 // Add routes what has happened to a row, to every peer that it concerns: an insert, update or delete with whole rows.
-func (l *LogWriter) Add(c *change.Change) error { return l.add(l.plan.tables[c.Table], c, c) }
+func (l *LogWriter) Add(c *change.Change) error {
+	t := l.plan.tables[c.Table]
+	if t.hasCopy {
+		if err := l.keepUncopied(t, c); err != nil {
+			return err
+		}
+	}
+	return l.add(t, c, c)
+}
 
 // add sends c wherever whole belongs. They differ only if c is partial.
 func (l *LogWriter) add(t *Table, c, whole *change.Change) error {

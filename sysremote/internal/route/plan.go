@@ -50,7 +50,9 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 	for _, t := range c.Tables {
 		wide := *t
 		wide.Columns = slices.Concat(t.Columns, t.Former)
-		p.tables[t.ID] = &Table{Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil}
+		p.tables[t.ID] = &Table{
+			Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil, hasCopy: c.HasCopy(t.ID),
+		}
 	}
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	p.linkReferences()

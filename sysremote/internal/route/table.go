@@ -26,14 +26,16 @@ type Table struct {
 	articles []*article
 	// subscribed is set if some remote has the table, though its subscription may be stopped.
 	subscribed bool
+	// hasCopy is set while the table may be in the middle of a rebuild.
+	hasCopy bool
 	// consolidatedView is how the consolidated site sees the table, or nil.
 	consolidatedView *View
 	// layerColumn is [catalog.LayerColumn] if the table is inherited, and otherwise -1.
 	layerColumn int
 }
 
-// NeedsLog reports whether a change from the consolidated site must be logged, for the sake of this site's remotes.
-func (t *Table) NeedsLog() bool { return t.subscribed || t.InFollows() }
+// NeedsLog reports whether a change from the consolidated site must be logged, for this site's remotes or a rebuild.
+func (t *Table) NeedsLog() bool { return t.subscribed || t.hasCopy || t.InFollows() }
 
 // InFollows reports whether the table is at either end of a FOLLOWS.
 func (t *Table) InFollows() bool {

@@ -44,14 +44,16 @@ func (c catchUp) run(tx *site.Tx) (done bool, err error) {
 	unsent := c.endsMigration && running != nil && running.Local
 	found := newFindings(tx)
 	options := site.CaptureOptions{Unreadable: drift.unreadable(), Withhold: drift.withholds(), Discard: unsent}
-	if !drift.Changed {
-		// A missed write goes with the captured ones, since they may depend on it.
-		options.Finish = func(log *route.LogWriter) error {
-			if err := found.audit(); err != nil {
-				return err
-			}
-			return found.log(log)
+	// A missed write goes with the captured ones, since they may depend on it.
+	options.Finish = func(log *route.LogWriter) error {
+		find := found.audit
+		if drift.Changed {
+			find = func() error { return drift.compareEarly(tx, found) }
 		}
+		if err := find(); err != nil {
+			return err
+		}
+		return found.log(log)
 	}
 	if done, err = tx.LogCaptured(options); err != nil || !done {
 		return false, err

@@ -29,6 +29,8 @@ type Drift struct {
 	unfinished *Obstacle
 	// merged pairs dropped tables with known ones that have their rows.
 	merged [][2]*catalog.Table
+	// compared holds the tables that compareEarly has dealt with, and whether their missed writes are all known.
+	compared map[change.TableID]bool
 }
 
 // DetectDrift compares the schema with the catalog. It writes nothing, and costs little if nothing has changed.
@@ -72,7 +74,9 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 		catalog.DeclareTableRenamed(d.Next, d.Next.TableByID(tables[0].ID), d.Next.TableByID(tables[1].ID))
 	}
 	if c.Migration == nil && auditorOf(tx.DB) != nil {
-		d.noteCopies(c)
+		if err := d.noteCopies(tx); err != nil {
+			return nil, err
+		}
 	}
 	recalled, err := Screen(tx, d.Next)
 	if err != nil {

@@ -4,15 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/catalog/provenance"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/site"
 )
 
 // A rebuild that is not one transaction lets the agent in between its steps. While the rows are only in the copy, the agent does
 // nothing. Before that, a change that it applied to the table would be missing from the copy. But a copy may also be a backup that
-// is there to stay, so for that step it waits only until its next poll.
+// is there to stay, so for that step it waits only until its next poll. What it applies later is kept, and held if
+// the rebuild undoes it (rebuild_undone.go).
 
 func unfinishedRebuild(table, state, workingCopy string) *Obstacle {
 	edit := "give dbremote sql the statement: DECLARE REBUILD FINISHED"
@@ -25,20 +28,30 @@ func unfinishedRebuild(table, state, workingCopy string) *Obstacle {
 // AcceptUnfinished takes the schema as it is, though it looks like the middle of a rebuild. FindObstacle must come next.
 func (d *Drift) AcceptUnfinished() { d.unfinished = nil }
 
-// noteCopies lists in the next catalog the new tables that look like the start of a rebuild.
-func (d *Drift) noteCopies(former *catalog.Catalog) {
-	next, captured := d.Next, catalog.CapturedTables(former)
-	next.Copies = slices.DeleteFunc(next.Copies, func(name string) bool { return next.Table(name) == nil || next.Table(name).Unfit != "" })
+// copyLifetime is for how long a new table may turn out to be the start of a rebuild.
+const copyLifetime = 24 * time.Hour
+
+// noteCopies lists in the next catalog the new tables that may be the start of a rebuild.
+func (d *Drift) noteCopies(tx *site.ControlTx) error {
+	former, next, r := tx.Catalog(), d.Next, &rebuildTracer{tx: tx, auditor: auditorOf(tx.DB)}
+	fit := func(id change.TableID) bool { return next.TableByID(id) != nil && next.TableByID(id).Unfit == "" }
+	intact := func(id change.TableID) bool { return fit(id) && !d.madeAnew(next.TableByID(id)) }
+	next.Copies = slices.DeleteFunc(next.Copies, func(c catalog.Copy) bool { return !fit(c.Table) || !intact(c.Of) })
 	for _, t := range next.Tables {
-		known := former.TableByID(t.ID)
-		copies := func(original *catalog.Table) bool {
-			intact := next.TableByID(original.ID).Unfit == "" && !d.madeAnew(original)
-			return intact && provenance.WorkingCopy(t, original)
+		if known := former.TableByID(t.ID); t.Unfit != "" || known != nil && known.Unfit != catalog.Gone {
+			continue
 		}
-		if t.Unfit == "" && (known == nil || known.Unfit == catalog.Gone) && slices.ContainsFunc(captured, copies) {
-			next.Copies, next.CopiesAwaited = append(next.Copies, t.Name), false
+		for _, original := range catalog.CapturedTables(former) {
+			named := provenance.WorkingCopy(t, original)
+			if !intact(original.ID) || !named && !provenance.Alike(t, original) {
+				continue
+			}
+			likely := named || r.holdsRows(original, t)
+			next.Copies = append(next.Copies, catalog.Copy{Table: t.ID, Of: original.ID, Found: tx.Now().Unix(), Likely: likely})
+			next.CopiesAwaited = next.CopiesAwaited && !likely
 		}
 	}
+	return r.err
 }
 
 func (d *Drift) madeAnew(t *catalog.Table) bool {
@@ -59,8 +72,8 @@ func NewApplyingWriter(ctx context.Context, s *site.Site, limit int) *site.Write
 		if done, err = (catchUp{}).run(tx); !done || err != nil {
 			return done, err
 		}
-		for _, name := range tx.Catalog().Copies {
-			if t := tx.Catalog().Table(name); t == nil || t.Unfit != "" {
+		for _, c := range tx.Catalog().Copies {
+			if t := tx.Catalog().TableByID(c.Table); !c.Likely || t == nil || t.Unfit != "" {
 				continue
 			} else if rows, _, err := tx.DB.Schema().Sample(t, nil, 1); err != nil {
 				return false, err
@@ -83,11 +96,29 @@ func AwaitCopies(ctx context.Context, s *site.Site) error {
 	})
 }
 
-// ForgetCopies ends that wait, at a poll.
+// CopiesOutlived reports whether [ForgetCopies] has anything to do.
+func CopiesOutlived(tx *site.ControlTx) bool {
+	return tx.Catalog().CopiesAwaited || slices.ContainsFunc(tx.Catalog().Copies, expired(tx))
+}
+
+func expired(tx *site.ControlTx) func(catalog.Copy) bool {
+	return func(c catalog.Copy) bool { return tx.Now().Sub(time.Unix(c.Found, 0)) > copyLifetime }
+}
+
+// ForgetCopies ends that wait, at a poll, and forgets the copies that have proved to be there to stay.
 func ForgetCopies(tx *site.ControlTx) error {
-	return tx.EditCatalog(func(c *catalog.Catalog) {
-		if c.CopiesAwaited {
-			c.Copies, c.CopiesAwaited = nil, false
+	former := tx.Catalog().Clone()
+	err := tx.EditCatalog(func(c *catalog.Catalog) {
+		for i := range c.Copies {
+			c.Copies[i].Likely = c.Copies[i].Likely && !c.CopiesAwaited
 		}
+		c.Copies, c.CopiesAwaited = slices.DeleteFunc(c.Copies, expired(tx)), false
 	})
+	if err == nil {
+		err = tx.LoadCatalog()
+	}
+	if err != nil {
+		return err
+	}
+	return dropUncopied(tx, former)
 }

@@ -34,7 +34,7 @@ func Sync(tx *site.Tx, drift *Drift, o SyncOptions) error {
 	}
 	for _, step := range []func() error{
 		s.endMigration, s.classify, s.recordUnlogged, s.warnOfMigrationIDs, s.keepBaselines,
-		s.revise, s.reportMigration, s.logDifferences, s.logFound, s.restateTables, s.dropCopies,
+		s.revise, s.holdUndone, s.reportMigration, s.logDifferences, s.logFound, s.restateTables, s.dropCopies,
 	} {
 		if err := step(); err != nil {
 			return err
@@ -101,6 +101,9 @@ func (s *syncer) classify() error {
 // compareWithDigest finds the writes to a changed table that capture has missed, and reports whether they are all known.
 // With skip, it only sees to it that the digest is made anew.
 func (s *syncer) compareWithDigest(d engine.Drift, now *catalog.Table, skip bool) (sure bool, err error) {
+	if sure, done := s.drift.compared[now.ID]; done {
+		return sure, nil
+	}
 	auditor := auditorOf(s.tx.DB)
 	switch onlyRenamed := d.Doubt == "" && len(now.Beyond(d.Table))+len(d.Table.Beyond(now)) == 0; {
 	case auditor == nil || onlyRenamed && !skip:

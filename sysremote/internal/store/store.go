@@ -35,6 +35,7 @@ type Store struct {
 	CounterLeaps  CounterLeaps
 	PickedIDs     PickedIDs
 	TableCopies   TableCopies
+	Uncopied      Uncopied
 	Targets       Targets
 	Verifications Verifications
 	VerifyTasks   VerifyTasks
@@ -66,6 +67,7 @@ func New(db engine.Control) *Store {
 		CounterLeaps:  CounterLeaps{c},
 		PickedIDs:     PickedIDs{c},
 		TableCopies:   TableCopies{c},
+		Uncopied:      Uncopied{c},
 		Targets:       Targets{c},
 		Verifications: Verifications{c},
 		VerifyTasks:   VerifyTasks{c},
@@ -78,7 +80,7 @@ func tables() []engine.ControlTable {
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
-		receivedSchemaTable, copyTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
+		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 	}
 }
 

@@ -41,7 +41,10 @@ func newBuilder(db *database, dump engine.SchemaDump) *schemaBuilder {
 	if dump.Engine != engineName {
 		b.dump, b.leftOut = engine.SchemaDump{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
 	}
-	for _, o := range b.dump.Objects {
+	b.dump.Objects = slices.Clone(b.dump.Objects)
+	for i, o := range b.dump.Objects {
+		stable, notes := withoutUnstableStorage(o)
+		b.dump.Objects[i], b.leftOut = stable, append(b.leftOut, notes...)
 		if b.hasCounts = b.hasCounts || o.Column == countsColumn; isReplicated(o) {
 			b.tables.add(o.Name)
 		}

@@ -163,3 +163,12 @@ func TestAnUnstableIndexFromAboveIsLeftOut(t *testing.T) {
 	s := plainSite(t, "CREATE TABLE t(a); CREATE INDEX rounded ON t(round(a)); CREATE INDEX folded ON t(lower(a))")
 	equal(t, s.extract(s.tables).query("SELECT name FROM sqlite_master WHERE type = 'index' AND tbl_name = 't'"), "['folded']")
 }
+
+func TestAnUnstableStoredColumnFromAboveIsVirtual(t *testing.T) {
+	s := plainSite(t, `CREATE TABLE t(a, b AS (round(a)), c GENERATED ALWAYS AS (b + 1) STORED UNIQUE, d AS (a * 2) STORED, UNIQUE(a, b));
+		CREATE INDEX x ON t(c); INSERT INTO t VALUES(1.25)`)
+	remote := s.extract(s.tables)
+	remote.describe()
+	equal(t, remote.table("t").Unfit, "")
+	equal(t, remote.query("SELECT c, d, (SELECT group_concat(hidden) FROM pragma_table_xinfo('t')) FROM t"), "[2.0 2.5 '0,2,2,3']")
+}
