@@ -13,7 +13,7 @@ import (
 func (l *LogWriter) AddPartial(c *change.Change) (routed bool, err error) {
 	t := l.plan.tables[c.Table]
 	if c.Op == change.Insert {
-		return true, l.Add(c)
+		return true, l.add(t, c, c)
 	}
 	unknown := func(a *article) bool {
 		return a.needsMissingValue(c.Old) || c.Op == change.Delete && (a.declared.Filtered() || len(a.followers) > 0)

@@ -15,9 +15,11 @@ func (d *Drift) compareEarly(tx *site.Tx, found *findings) error {
 	d.compared = map[change.TableID]bool{}
 	for _, changed := range d.Tables {
 		was, now := changed.Table, d.Next.TableByID(changed.Table.ID)
-		// Rows that follow others are left to Sync, which works out anew who follows whom.
-		if !was.Inherited || changed.Doubt == "" || len(was.Beyond(now)) > 0 || !SameIdentity(was, now) || tx.Plan.Table(was.ID).InFollows() {
+		if !was.Inherited || changed.Doubt == "" || len(was.Beyond(now)) > 0 || !SameIdentity(was, now) {
 			continue
+		}
+		if tx.Plan.Table(was.ID).InFollows() {
+			continue // Sync works out anew which row follows which.
 		}
 		if tracked, err := auditor.Tracks(was.ID); err != nil {
 			return err
