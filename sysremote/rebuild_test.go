@@ -221,6 +221,29 @@ func TestRenamesAreTracedThroughTheRebuildOfAnEmptyTable(t *testing.T) {
 	}
 }
 
+func TestAnEmptyColumnFollowsTheRenameOfItsParent(t *testing.T) {
+	for column, want := range map[string]string{"client_id": "1 7", "editor_id": "1 NULL"} {
+		t.Run(column, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE app_customer(id PRIMARY KEY); CREATE TABLE t(id PRIMARY KEY, customer_id REFERENCES app_customer)")
+			shop.write("INSERT INTO app_customer VALUES(7); INSERT INTO t VALUES(1, 7)")
+			hq.write("ALTER TABLE app_customer RENAME TO app_client;" + rebuilt("id PRIMARY KEY, "+column+" REFERENCES app_client", "*"))
+			n.everywhere("t", want)
+		})
+	}
+}
+
+func TestChangesWaitForTheRebuildOfAnEmptyTable(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(noRows)
+	shop.write("INSERT INTO t VALUES(1, 'a1', 'b1')")
+	shop.send()
+	hq.write("CREATE TABLE new__t(id INTEGER PRIMARY KEY, a, b); INSERT INTO new__t SELECT * FROM t")
+	hq.run()
+	hq.write("DROP TABLE t; ALTER TABLE new__t RENAME TO t")
+	n.everywhere("t", "1 a1 b1")
+}
+
 func TestARenameIsTracedPastADroppedColumn(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(noRows)

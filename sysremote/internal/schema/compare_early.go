@@ -9,7 +9,8 @@ import (
 // as the catalog has them. So they go up with the captured changes, and a child does not arrive ahead of a parent whose id is taken.
 func (d *Drift) compareEarly(tx *site.Tx, found *findings) error {
 	auditor := auditorOf(tx.DB)
-	if auditor == nil || d.Obstacle != nil || d.migrated || d.withholds() || tx.Catalog().Migration != nil {
+	ordinary := d.Obstacle == nil && !d.migrated && !d.withholds() && tx.Catalog().Migration == nil
+	if auditor == nil || !ordinary {
 		return nil
 	}
 	d.compared = map[change.TableID]bool{}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -72,16 +73,15 @@ func NewApplyingWriter(ctx context.Context, s *site.Site, limit int) *site.Write
 		if done, err = (catchUp{}).run(tx); !done || err != nil {
 			return done, err
 		}
-		for _, c := range tx.Catalog().Copies {
-			if t := tx.Catalog().TableByID(c.Table); !c.Likely || t == nil || t.Unfit != "" {
-				continue
-			} else if rows, _, err := tx.DB.Schema().Sample(t, nil, 1); err != nil {
-				return false, err
-			} else if len(rows) > 0 {
-				return false, ErrCopying
-			}
+		r := &rebuildTracer{tx: tx.ControlTx}
+		mayBeFilled := func(c catalog.Copy) bool {
+			t, original := tx.Catalog().TableByID(c.Table), tx.Catalog().TableByID(c.Of)
+			return c.Likely && t != nil && t.Unfit == "" && original.Unfit == "" && (!r.empty(t) || r.empty(original))
 		}
-		return true, nil
+		if slices.ContainsFunc(tx.Catalog().Copies, mayBeFilled) {
+			return false, cmp.Or(r.err, error(ErrCopying))
+		}
+		return r.err == nil, r.err
 	})
 }
 

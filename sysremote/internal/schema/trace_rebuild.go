@@ -205,6 +205,9 @@ func (r *rebuildTracer) findColumns(d *engine.Drift) {
 	if d.Now == nil || !d.ByName && (len(d.Now.Beyond(d.Table)) == 0 || len(d.Table.Beyond(d.Now)) == 0) {
 		return
 	}
+	if d.ByName {
+		followParents(d, r.drift.Tables)
+	}
 	c := &columnTracer{was: d.Table, now: d.Now, same: r.match(d.Table, d.Now), empty: r.empty(d.Now)}
 	c.ownSchema = d.Table.Inherited || r.drift.migrated
 	c.placesMove = slices.ContainsFunc(r.described, func(t *catalog.Table) bool { return t.Name == "django_migrations" })
