@@ -203,6 +203,7 @@ func TestRenamesAreTracedThroughTheRebuildOfAnEmptyTable(t *testing.T) {
 	same := rebuilt(key+"a, b", "*")
 	for name, c := range map[string]struct{ script, rows string }{
 		"before":          {"ALTER TABLE t RENAME a TO c;" + rebuilt(key+"b, d, c", "id, b, 0, c"), "(SELECT id, c, b FROM t)"},
+		"and moved":       {"ALTER TABLE t RENAME a TO c;" + rebuilt(key+"b, c", "id, b, c"), "(SELECT id, c, b FROM t)"},
 		"after":           {same + "ALTER TABLE t RENAME a TO c; ALTER TABLE t ADD a", "(SELECT id, c, b FROM t)"},
 		"swapped":         {swapNames + rebuilt(key+"b, a", "*"), "(SELECT id, b, a FROM t)"},
 		"swapped in turn": {swapNames + same, "(SELECT id, b, a FROM t)"},

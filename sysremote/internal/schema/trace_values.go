@@ -103,7 +103,8 @@ func (c *columnTracer) mayBeSwapped(old int) bool {
 	if other == old || other >= len(c.named) || c.named[other] != old || c.found[other] >= 0 {
 		return false
 	}
-	if !catalog.SameName(c.was.Columns[old].Name, c.now.Columns[other].Name) {
+	keptName := func(i int) bool { return catalog.SameName(c.was.Columns[i].Name, c.now.Columns[c.named[i]].Name) }
+	if !keptName(old) || !keptName(other) {
 		return false // A RENAME has said which is which.
 	}
 	stays := func(i int) bool {

@@ -60,7 +60,7 @@ func (c *capture) Install(tables []*catalog.Table) error {
 		}
 	}
 	outdated := filtered(ps.objects, func(o *schemaObject) bool { return isCaptureTrigger(o) && !keep.has(o.name) })
-	create = append(create, ps.renewNameLists(tables)...)
+	create = append(create, renewNameLists(ps, tables)...)
 	c.Use(tables)
 	c.reader = nil
 	return c.db.ddl.run(append(mapped(outdated, (*schemaObject).dropSQL), create...)...)

@@ -23,7 +23,7 @@ func (ps *parsedSchema) drift(table *catalog.Table, captured []*catalog.Table) (
 		}
 	}
 	if err == nil && columns == nil {
-		err = ps.traceRebuilt(&d)
+		err = traceRebuilt(ps, &d)
 	}
 	if err != nil || d.Now == nil {
 		return d, err

@@ -28,7 +28,7 @@ func nameListOf(table *catalog.Table) engine.Object {
 }
 
 // renewNameLists returns the statements that leave each of these tables with a list of its present names, and no other.
-func (ps *parsedSchema) renewNameLists(tables []*catalog.Table) (statements []string) {
+func renewNameLists(ps *parsedSchema, tables []*catalog.Table) (statements []string) {
 	missing := map[string]bool{}
 	var wanted []string
 	for _, table := range tables {
@@ -47,7 +47,7 @@ func (ps *parsedSchema) renewNameLists(tables []*catalog.Table) (statements []st
 }
 
 // listedNames is currentNames by a table's name list. The table that has the name may have been made anew since, or be gone.
-func (ps *parsedSchema) listedNames(table *catalog.Table) (name string, columns []string) {
+func listedNames(ps *parsedSchema, table *catalog.Table) (name string, columns []string) {
 	for _, o := range ps.triggers[commitView] {
 		if o.name != fmt.Sprint(nameListPrefix, table.ID) {
 			continue
@@ -68,8 +68,8 @@ func (ps *parsedSchema) listedNames(table *catalog.Table) (name string, columns 
 }
 
 // traceRebuilt gives the drift of a table without capture triggers what its name list says.
-func (ps *parsedSchema) traceRebuilt(d *engine.Drift) error {
-	name, columns := ps.listedNames(d.Table)
+func traceRebuilt(ps *parsedSchema, d *engine.Drift) error {
+	name, columns := listedNames(ps, d.Table)
 	s, err := ps.table(name)
 	if err != nil {
 		return err
