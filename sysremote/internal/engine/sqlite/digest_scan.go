@@ -18,6 +18,7 @@ type digestedTable struct {
 	terms, bounds []string
 	// selectImages reads images: all columns, and then the rowid if there is one.
 	selectImages string
+	reader       *recordReader
 }
 
 // digested describes a bound table. The result is valid as long as the binding.
@@ -65,6 +66,8 @@ func (d *digestedTable) scan(first, end string, each func(image change.Row) erro
 		return d.scanUnkeyed(each)
 	} else if len(d.terms) == 0 {
 		return nil
+	} else if at := d.shape.Key[0].Position; d.hasPlainRecords() && (at == len(d.stored) || at == d.schema.rowidAlias) {
+		return d.scanRecords(first, end, each)
 	}
 	var args change.Row
 	conditions := mapped(d.terms, func(term string) string { return term + " IS NOT NULL" })

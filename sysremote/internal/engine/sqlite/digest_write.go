@@ -19,8 +19,6 @@ type writeTracker struct {
 	writes []trackedWrite
 	// image and updated are memory for one row.
 	image, updated change.Row
-	// records reads the table's pages, once a batch has needed that.
-	records *conn.PageScanner
 }
 
 type trackedWrite struct {
@@ -123,14 +121,6 @@ func (w *writeTracker) inserted(row change.Row, rowid int64) (err error) {
 	return w.digest.replace(nil, r)
 }
 
-// read returns the stored image of the row that has the rowid of an image or, without rowids, its key.
-func (w *writeTracker) read(image change.Row) (change.Row, error) {
-	if w.schema.rowid != "" {
-		return w.db.conn.First(w.selectImages+" WHERE "+w.schema.rowid+" = ?", image[len(w.stored)])
-	}
-	return w.db.conn.First(w.selectImages+" WHERE "+w.byKey, w.appendKey(nil, image)...)
-}
-
 // expect takes the row that a WHERE picks, which is about to be given the values of set or, if that is nil, deleted.
 func (w *writeTracker) expect(where string, args []change.Value, set change.Row) error {
 	if w == nil {
@@ -147,18 +137,16 @@ func (w *writeTracker) expect(where string, args []change.Value, set change.Row)
 }
 
 // expectRange is expect for changes to rows whose keys are ascending rowids.
-func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (err error) {
+func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) error {
 	if w == nil {
 		return nil
 	}
-	if w.records == nil {
-		if w.records, err = w.db.conn.Scan(w.schema.name, 0); err != nil {
-			return err
-		}
+	records, err := w.records(rowids[0])
+	if err != nil {
+		return err
 	}
-	w.records.Restart(rowids[0])
 	for i, rowid := range rowids {
-		image, err := w.imageAt(rowid)
+		image, err := records.next(rowid, rowid)
 		if err == nil && image != nil {
 			w.expectImage(image, changes[i].New)
 			err = w.verifyPage(w.writes[len(w.writes)-1].old.Key)
@@ -168,32 +156,6 @@ func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) (err
 		}
 	}
 	return nil
-}
-
-// imageAt returns the next row of a batch, or nil. It decodes the stored record where that
-// has all the values, since a query for them would cost as much as the write itself.
-func (w *writeTracker) imageAt(rowid int64) (change.Row, error) {
-	columns := w.schema.columns
-	w.image = slices.Grow(w.image[:0], len(w.stored)+1)[:len(w.stored)+1]
-	w.image[len(w.stored)] = change.Int(rowid)
-	if len(columns) != len(w.stored) || !slices.IsSorted(w.stored) {
-		return w.read(w.image)
-	}
-	n, err := w.records.Find(rowid, w.image[:len(columns)])
-	if err != nil {
-		return nil, err
-	}
-	// A row that is older than a column has no value for it.
-	if n == 0 || slices.ContainsFunc(columns[n:], func(c column) bool { return c.declaredDefault != "" }) {
-		return w.read(w.image)
-	}
-	for i := range columns {
-		if v := &w.image[i]; v.Kind() == change.Integer && columns[i].affinity == realAffinity {
-			*v = change.Float(float64(v.Int()))
-		}
-	}
-	w.image[w.schema.rowidAlias] = change.Int(rowid)
-	return w.image, nil
 }
 
 func (w *writeTracker) expectImage(image, set change.Row) {

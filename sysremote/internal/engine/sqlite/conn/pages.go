@@ -14,17 +14,19 @@ import (
 // replication cycle. It follows SQLite's "Database File Format", and gets the pages from SQLite, so it sees what a query
 // would. Values are as they are stored, without affinities or defaults. The table must not be written meanwhile.
 type PageScanner struct {
-	c     *Conn
-	table string
-	root  int64
+	c        *Conn
+	table    string
+	root     int64
+	encoding Encoding
 	// maxLocal is the longest record that fits in its page.
 	maxLocal int
 	// Rowid is that of the last row read.
 	Rowid int64
 	// leaf is the current page, and cells the cell pointers that are left to read there.
 	leaf, cells string
-	// bound is the highest rowid that belongs in leaf.
-	bound int64
+	// first is where Next starts. unread is the lowest rowid that belongs in a later leaf, unless the scan has ended with this one.
+	first, unread int64
+	ended         bool
 	// path holds the pages of the last descent. It is not used if pages may move,
 	// as they do under auto_vacuum when another table is made.
 	path   [maxDepth]numberedPage
@@ -49,7 +51,8 @@ const (
 
 // Scan starts after a rowid. It needs a transaction.
 func (c *Conn) Scan(table string, after int64) (*PageScanner, error) {
-	s := &PageScanner{c: c, table: `"` + strings.ReplaceAll(table, `"`, `""`) + `"`, Rowid: after, bound: after}
+	s := &PageScanner{c: c, table: `"` + strings.ReplaceAll(table, `"`, `""`) + `"`, Rowid: after, first: after + 1, unread: after + 1}
+	s.ended, s.encoding = after == math.MaxInt64, c.Encoding()
 	// The query fails as any other would if the table is missing.
 	root, err := c.Int("SELECT rootpage FROM main.sqlite_master WHERE name = ? COLLATE NOCASE AND type = 'table' "+
 		"AND (SELECT 1 FROM main."+s.table+" LIMIT 0) IS NULL", change.String(table))
@@ -77,79 +80,57 @@ func (s *PageScanner) page(number int64) (string, error) {
 	return data.Bytes(), err
 }
 
-// Restart has Find begin at a rowid. The table may have been written since the last call.
+// Restart has the scan go on at a rowid. The table may have been written since the last call.
 func (s *PageScanner) Restart(rowid int64) {
-	// No rowid is below the lowest, which Find then leaves to a query.
-	s.Rowid = max(rowid, math.MinInt64+1) - 1
-	s.bound, s.cells, s.path = s.Rowid, "", [maxDepth]numberedPage{}
+	s.unread, s.ended, s.cells, s.path = rowid, false, "", [maxDepth]numberedPage{}
 }
 
 // Next fills row with the next row's first values, and reports whether there was one.
 // The column that is the rowid may read as NULL. Values may be kept.
 func (s *PageScanner) Next(row change.Row) (bool, error) {
-	record, found, err := s.advance(s.Rowid, math.MaxInt64)
-	if !found {
-		return false, err
-	} else if record == "" {
-		return true, s.query(row)
+	n, found, err := s.NextIn(s.first, math.MaxInt64, row)
+	if found && n == 0 {
+		err = s.query(row)
 	}
-	_, err = s.decode(row, record)
-	return err == nil, err
+	return found, err
 }
 
-// Find is Next for the row with a rowid above the last one. It returns how many values
-// the record has, which is 0 if there is none or it continues in overflow pages.
-func (s *PageScanner) Find(rowid int64, row change.Row) (int, error) {
-	if rowid <= s.Rowid {
-		return 0, nil
-	}
-	record, _, err := s.advance(rowid-1, rowid)
-	if record == "" {
-		return 0, err
-	}
-	return s.decode(row, record)
-}
-
-func (s *PageScanner) decode(row change.Row, record string) (int, error) {
-	n, ok := decodeRecord(row, record, s.c.Encoding())
-	if !ok {
-		return 0, s.damaged()
-	}
-	return n, nil
-}
-
-// advance moves to the first row above a rowid, unless that is beyond last. Its record is "" if it does not fit in its page.
-func (s *PageScanner) advance(after, last int64) (record string, found bool, err error) {
+// NextIn is Next for the rowids from first to last. It returns how many of the values
+// the record has. It leaves a record that continues in overflow pages unread, and returns 0.
+func (s *PageScanner) NextIn(first, last int64, row change.Row) (n int, found bool, err error) {
 	for {
 		for s.cells == "" {
-			if s.bound >= last {
-				return "", false, nil
+			if s.ended || s.unread > last {
+				return 0, false, nil
 			}
 			if err := s.descend(); err != nil {
-				return "", false, err
+				return 0, false, err
 			}
 		}
 		size, rest := varint(cell(s.leaf, s.cells))
 		rowid, rest := varint(rest)
-		if rest == "" || size == 0 || size <= uint64(s.maxLocal) && size > uint64(len(rest)) {
-			return "", false, s.damaged()
+		if rest == "" {
+			return 0, false, s.damaged()
 		} else if int64(rowid) > last {
-			return "", false, nil
+			return 0, false, nil
 		}
-		if s.cells = s.cells[2:]; int64(rowid) <= after {
+		if s.cells = s.cells[2:]; int64(rowid) < first {
 			continue
 		}
 		if s.Rowid = int64(rowid); size > uint64(s.maxLocal) {
-			return "", true, nil
+			return 0, true, nil
 		}
-		return rest[:size], true, nil
+		if n, found = decodeRecord(row, rest[:min(int(size), len(rest))], s.encoding); !found {
+			return 0, false, s.damaged()
+		}
+		return n, true, nil
 	}
 }
 
 // descend moves to the next leaf.
 func (s *PageScanner) descend() error {
-	after, number := s.bound, s.root
-	s.bound = math.MaxInt64
+	from, number := s.unread, s.root
+	s.ended = true
 	for depth := range s.path {
 		step := &s.path[depth]
 		if s.moving || step.number != number || step.page == "" {
@@ -171,13 +152,13 @@ func (s *PageScanner) descend() error {
 			s.leaf, s.cells = page, page[header:end]
 			return nil
 		}
-		number = s.child(page, page[header:end], after)
+		number = s.child(page, page[header:end], from)
 	}
 	return s.damaged()
 }
 
-// child returns the page below an interior one in which the rowids above after begin, or 0.
-func (s *PageScanner) child(page, cells string, after int64) int64 {
+// child returns the page below an interior one in which the rowids from one on begin, or 0.
+func (s *PageScanner) child(page, cells string, from int64) int64 {
 	number := int64(bigEndian(page[rightChildAt : rightChildAt+4]))
 	for low, high := 0, len(cells)/2; low < high; {
 		middle := (low + high) / 2
@@ -185,8 +166,9 @@ func (s *PageScanner) child(page, cells string, after int64) int64 {
 		if len(content) <= 4 {
 			return 0
 		}
-		if key, _ := varint(content[4:]); int64(key) > after {
-			number, s.bound, high = int64(bigEndian(content[:4])), int64(key), middle
+		if key, _ := varint(content[4:]); int64(key) >= from {
+			number, high = int64(bigEndian(content[:4])), middle
+			s.unread, s.ended = int64(key)+1, key == math.MaxInt64
 		} else {
 			low = middle + 1
 		}

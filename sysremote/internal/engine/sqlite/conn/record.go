@@ -27,11 +27,15 @@ func decodeRecord(row change.Row, record string, encoding Encoding) (n int, ok b
 	}
 	header, body := record[start:length], record[length:]
 	for i := range row {
-		if header != "" {
-			n++
-		}
 		var serial uint64
-		if serial, header = varint(header); serial == serialNull {
+		if header != "" {
+			if serial, n = uint64(header[0]), n+1; serial < 0x80 {
+				header = header[1:]
+			} else {
+				serial, header = varint(header)
+			}
+		}
+		if serial == serialNull {
 			row[i] = change.NullValue()
 			continue
 		}

@@ -1,0 +1,100 @@
+package sqlite
+
+import (
+	"math"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+)
+
+// A recordReader takes the images of a table with rowids from its pages, at a third of the cost of
+// a query. It asks SQLite only for a row whose record does not simply hold all its values.
+type recordReader struct {
+	*digestedTable
+	pages *conn.PageScanner
+	image change.Row
+	// complete is how many values a record needs. A row that is older than a column has none for it, and gets the default.
+	complete int
+	reals    []int
+}
+
+// records returns a reader that starts at a rowid. The table must not be written while that is in use.
+func (d *digestedTable) records(from int64) (*recordReader, error) {
+	r := d.reader
+	if r == nil {
+		pages, err := d.db.conn.Scan(d.schema.name, 0)
+		if err != nil {
+			return nil, err
+		}
+		r = &recordReader{digestedTable: d, pages: pages, image: make(change.Row, len(d.stored)+1), complete: 1}
+		for i, c := range d.schema.columns {
+			if c.declaredDefault != "" {
+				r.complete = i + 1
+			}
+			if c.affinity == realAffinity {
+				r.reals = append(r.reals, i)
+			}
+		}
+		if !d.hasPlainRecords() {
+			r.complete = math.MaxInt
+		}
+		d.reader = r
+	}
+	r.pages.Restart(from)
+	return r, nil
+}
+
+// hasPlainRecords reports whether a record has the values of an image, in order.
+func (d *digestedTable) hasPlainRecords() bool {
+	return !d.schema.virtual && d.schema.rowid != "" && len(d.schema.columns) == len(d.stored) && slices.IsSorted(d.stored)
+}
+
+// next returns the image of the next row with a rowid from first to last, or nil. It is valid until the next call.
+func (r *recordReader) next(first, last int64) (change.Row, error) {
+	n, found, err := r.pages.NextIn(first, last, r.image[:len(r.stored)])
+	if !found || err != nil {
+		return nil, err
+	}
+	rowid := change.Int(r.pages.Rowid)
+	if r.image[len(r.stored)] = rowid; n < r.complete {
+		return r.read(r.image)
+	}
+	for _, i := range r.reals {
+		if v := &r.image[i]; v.Kind() == change.Integer {
+			*v = change.Float(float64(v.Int()))
+		}
+	}
+	if r.schema.rowidAlias >= 0 {
+		r.image[r.schema.rowidAlias] = rowid
+	}
+	return r.image, nil
+}
+
+// read returns the stored image of the row that has the rowid of an image or, without rowids, its key.
+func (d *digestedTable) read(image change.Row) (change.Row, error) {
+	if d.schema.rowid != "" {
+		return d.db.conn.First(d.selectImages+" WHERE "+d.schema.rowid+" = ?", image[len(d.stored)])
+	}
+	return d.db.conn.First(d.selectImages+" WHERE "+d.byKey, d.appendKey(nil, image)...)
+}
+
+// scanRecords is scan for a table that is in the order of its rowids.
+func (d *digestedTable) scanRecords(first, end string, each func(change.Row) error) error {
+	from, last := int64(math.MinInt64), int64(math.MaxInt64)
+	if bound := d.shape.KeyValues(first, conn.UTF8); bound != nil {
+		from = bound[0].Int()
+	}
+	if bound := d.shape.KeyValues(end, conn.UTF8); bound != nil {
+		last = bound[0].Int() - 1
+	}
+	r, err := d.records(from)
+	for err == nil {
+		var image change.Row
+		if image, err = r.next(from, last); image == nil {
+			break
+		}
+		err = each(image)
+	}
+	return err
+}
