@@ -239,10 +239,14 @@ func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker)
 	if size < minBatch || first.Op == change.Update && len(b.args) == 0 {
 		return size, 0, nil
 	}
-	if err := tracker.expectRange(changes, b.rowids); err != nil {
+	width := len(b.args) / size
+	if size, err = tracker.readRange(b.rowids); err != nil {
 		return size, 0, err
 	}
-	if made, err = b.db.conn.ExecRange(b.rangeSQL(first), b.rowids, b.args); first.Op == change.Delete && err == nil {
+	made, err = tracker.duringRange(changes, b.rowids, func() (int64, error) {
+		return b.db.conn.ExecRange(b.rangeSQL(first), b.rowids[:size], b.args[:size*width])
+	})
+	if first.Op == change.Delete && err == nil {
 		made = int64(size)
 	}
 	return size, made, err

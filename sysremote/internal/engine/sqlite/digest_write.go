@@ -3,6 +3,7 @@ package sqlite
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -17,8 +18,9 @@ type writeTracker struct {
 	digest *tableDigest
 	// writes are those that are about to be made.
 	writes []trackedWrite
-	// image and updated are memory for one row.
-	image, updated change.Row
+	// image and updated are memory for one row, and images for those of a batch, one after the other.
+	image, updated, images change.Row
+	encoding               conn.Encoding
 }
 
 type trackedWrite struct {
@@ -59,7 +61,7 @@ func (t *boundTable) newTracker() (*writeTracker, error) {
 	if d != nil && (!d.shape.Equal(captured.digested().shape) || !slices.Equal(captured.names, t.names)) {
 		return &writeTracker{}, t.db.digests.drop(captured.table.ID) // The table is being altered, and Track comes next.
 	}
-	return &writeTracker{digestedTable: captured.digested(), digest: d}, err
+	return &writeTracker{digestedTable: captured.digested(), digest: d, encoding: t.db.conn.Encoding()}, err
 }
 
 // storesAsGiven reports whether the table is sure to store exactly the values that are present in a row.
@@ -78,7 +80,7 @@ func (w *writeTracker) storesAsGiven(row change.Row) bool {
 			f := v.Float()
 			asGiven = !math.IsNaN(f) && a != textAffinity && (a == noAffinity || a == realAffinity && f != 0 || f != math.Trunc(f))
 		case change.Text:
-			asGiven = w.db.conn.Encoding() == conn.UTF8 && (a <= textAffinity || !mayBeNumeral(v.Bytes()))
+			asGiven = w.encoding == conn.UTF8 && (a <= textAffinity || !mayBeNumeral(v.Bytes()))
 		}
 		if !asGiven {
 			return false
@@ -110,7 +112,7 @@ func (w *writeTracker) inserted(row change.Row, rowid int64) (err error) {
 	}
 	w.writes = slices.Grow(w.writes[:0], 1)
 	r := &w.writes[:1][0].updated
-	r.Set(&w.shape, w.db.conn.Encoding(), w.image)
+	r.Set(&w.shape, w.encoding, w.image)
 	p, err := w.digest.pageFor(r.Key)
 	if err == nil && p.Lists(r.Key) {
 		err = w.db.auditor.missedWrite(p)
@@ -136,32 +138,57 @@ func (w *writeTracker) expect(where string, args []change.Value, set change.Row)
 	return w.verifyPage(w.writes[0].old.Key)
 }
 
-// expectRange is expect for changes to rows whose keys are ascending rowids.
-func (w *writeTracker) expectRange(changes []change.Change, rowids []int64) error {
+// duringRange is expect for the rows that readRange has taken. It calls write, and hashes them meanwhile.
+func (w *writeTracker) duringRange(changes []change.Change, rowids []int64, write func() (int64, error)) (int64, error) {
 	if w == nil {
-		return nil
+		return write()
+	}
+	var hashing sync.WaitGroup
+	defer hashing.Wait()
+	hashing.Go(func() {
+		at := 0
+		for image := range slices.Chunk(w.images, len(w.stored)+1) {
+			for rowids[at] != image[len(w.stored)].Int() {
+				at++
+			}
+			w.expectImage(image, changes[at].New)
+		}
+	})
+	return write()
+}
+
+// rangeBytes bounds the rows of a batch that are held in memory.
+const rangeBytes = 1 << 20
+
+// readRange takes the rows with some ascending rowids, which are about to be written. It returns how many of the rowids it has room for.
+func (w *writeTracker) readRange(rowids []int64) (int, error) {
+	if w == nil {
+		return len(rowids), nil
 	}
 	records, err := w.records(rowids[0])
 	if err != nil {
-		return err
+		return 0, err
 	}
+	var key []byte
+	size := 0
+	w.images = w.images[:0]
 	for i, rowid := range rowids {
 		image, err := records.next(rowid, rowid)
-		if err == nil && image != nil {
-			w.expectImage(image, changes[i].New)
-			err = w.verifyPage(w.writes[len(w.writes)-1].old.Key)
+		if err == nil {
+			w.images, key = append(w.images, image...), digest.AppendIntegerKey(key[:0], rowid)
+			err = w.verifyPage(key)
 		}
-		if err != nil {
-			return err
+		if size += image.Size(); err != nil || size > rangeBytes {
+			return i + 1, err
 		}
 	}
-	return nil
+	return len(rowids), nil
 }
 
 func (w *writeTracker) expectImage(image, set change.Row) {
 	w.writes = slices.Grow(w.writes, 1)[:len(w.writes)+1]
 	write := &w.writes[len(w.writes)-1]
-	write.old.Set(&w.shape, w.db.conn.Encoding(), image)
+	write.old.Set(&w.shape, w.encoding, image)
 	if write.reread = nil; set == nil {
 		return
 	}
@@ -173,7 +200,7 @@ func (w *writeTracker) expectImage(image, set change.Row) {
 			}
 		}
 	}
-	if write.updated.SetUpdated(&w.shape, w.db.conn.Encoding(), &write.old, image, w.updated); !w.storesAsGiven(set) {
+	if write.updated.SetUpdated(&w.shape, w.encoding, &write.old, image, w.updated); !w.storesAsGiven(set) {
 		write.reread = slices.Clone(w.updated)
 	}
 }
@@ -211,7 +238,7 @@ func (w *writeTracker) made(n int64, op change.Op) error {
 			if err != nil {
 				return err
 			} else if image != nil {
-				updated.Set(&w.shape, w.db.conn.Encoding(), image)
+				updated.Set(&w.shape, w.encoding, image)
 			}
 		}
 		if err := w.digest.replace(&write.old, updated); err != nil {

@@ -188,8 +188,13 @@ func (p *Page) dropEntries() {
 
 // Update replaces a row by one with the same key.
 func (p *Page) Update(old, updated *Row) {
-	p.Add(old, -1)
-	p.Add(updated, +1)
+	if p.Columns == nil {
+		p.Columns = make([]uint32, len(old.terms))
+	}
+	for i, term := range updated.terms {
+		p.Columns[i] += uint32(term - old.terms[i])
+	}
+	p.names += updated.name - old.name
 	p.Bytes += updated.Bytes - old.Bytes
 	p.list.update(updated.Key, updated.Hash)
 }
