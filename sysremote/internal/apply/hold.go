@@ -51,7 +51,7 @@ type holdRules struct {
 func (h *holdRules) checkTable(t *route.Table) (*route.View, error) {
 	v := h.remote.share.View(t.ID)
 	if t.Unfit == catalog.Gone {
-		return nil, &holdError{reason: "the table has been dropped"}
+		return nil, &holdError{reason: "the table has been dropped" + tableRenameAdvice(h.session.Plan.Catalog(), t.Table)}
 	} else if v == nil {
 		return nil, &holdError{reason: "the table is not in the share of " + h.remote.name}
 	}
@@ -93,8 +93,23 @@ func (h *holdRules) explainDuplicate(t *route.Table, row, replaced change.Row, r
 	hold := &holdError{byConstraint: true, deferrable: h.session.Log.Recovering}
 	if hold.reason = "another row has this key or unique value: " + engine.AsConstraintError(refused).Reason; len(others) > 0 {
 		hold.stored = others[len(others)-1].Row
+		removed, err := h.mayHaveRemoved(t, hold.stored)
+		if hold.deferrable = hold.deferrable || removed; err != nil {
+			return err
+		}
 	}
 	return hold
+}
+
+// mayHaveRemoved reports whether the remote was given a row that is in the way of one of its own. It cannot
+// have had both, so it may have removed that one unseen by capture, which an audit reports last.
+func (h *holdRules) mayHaveRemoved(t *route.Table, stored change.Row) (bool, error) {
+	v := h.remote.share.View(t.ID)
+	touched, err := h.remote.unseen.touched(t.RowName(stored), h.remote.seen)
+	if err != nil || touched || v == nil || h.session.Log.Restating(t.ID) {
+		return false, err
+	}
+	return v.Contains(stored)
 }
 
 // isHeld reports whether a change to the named row was held, and the remote had not seen the answer yet.

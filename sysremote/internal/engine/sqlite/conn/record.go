@@ -18,16 +18,24 @@ const (
 var serialSizes = [serialBytes]uint64{0, 1, 2, 3, 4, 6, 8, 8}
 
 // decodeRecord fills row from a record in SQLite's format, and reports whether that was well formed.
-func decodeRecord(row change.Row, record string, encoding Encoding) bool {
+// It returns how many of the values the record has. The others are NULL.
+func decodeRecord(row change.Row, record string, encoding Encoding) (n int, ok bool) {
 	length, rest := varint(record)
 	start := len(record) - len(rest)
 	if length < uint64(start) || length > uint64(len(record)) {
-		return false
+		return 0, false
 	}
 	header, body := record[start:length], record[length:]
 	for i := range row {
 		var serial uint64
-		if serial, header = varint(header); serial == serialNull {
+		if header != "" {
+			if serial, n = uint64(header[0]), n+1; serial < 0x80 {
+				header = header[1:]
+			} else {
+				serial, header = varint(header)
+			}
+		}
+		if serial == serialNull {
 			row[i] = change.NullValue()
 			continue
 		}
@@ -36,11 +44,11 @@ func decodeRecord(row change.Row, record string, encoding Encoding) bool {
 			size = serialSizes[serial]
 		}
 		if size > uint64(len(body)) {
-			return false
+			return 0, false
 		}
 		row[i], body = decodeValue(serial, body[:size], encoding), body[size:]
 	}
-	return true
+	return n, true
 }
 
 func decodeValue(serial uint64, content string, encoding Encoding) change.Value {
@@ -62,7 +70,7 @@ func decodeValue(serial uint64, content string, encoding Encoding) change.Value 
 	case encoding == UTF8:
 		return change.String(content)
 	default:
-		return change.String(encoding.decode([]byte(content)))
+		return change.String(encoding.Decode([]byte(content)))
 	}
 }
 
