@@ -66,6 +66,17 @@ func TestLatestGoesByTheWriteThroughAMiddleSite(t *testing.T) {
 	n.everywhere("t", "1 second third")
 }
 
+func TestAHeldDeleteShowsTheRowThatItMeant(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(oneRow)
+	hq.write("DELETE FROM t; INSERT INTO t VALUES(1, 'another', 0)")
+	shop.write("DELETE FROM t")
+	n.settle()
+	held := hq.exceptions()[0]
+	n.equal(held.Row.String(), "id = 1, a = 10, b = 10")
+	n.equal(held.Kept.String(), "id = 1, a = 'another', b = 0")
+}
+
 func TestBusyRowLosesNoIncrement(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(oneRow)

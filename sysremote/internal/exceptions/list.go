@@ -73,8 +73,8 @@ func describe(plan *route.Plan, e *store.Exception) Exception {
 	if target.Stamped(e) {
 		t, kept = plan.DescribeSource(e.TableID), nil
 	}
-	// A delete without a stored row beside it shows all its values, as nothing else tells which row was meant.
-	if t != nil && (e.Op != change.Delete || len(kept) > 0) {
+	// A delete shows all its values unless the stored row beside it has them, as its key may be another row's by now.
+	if t != nil && (e.Op != change.Delete || hasAll(kept, row)) {
 		present := slices.DeleteFunc(slices.Clone(row), func(c store.Cell) bool { return t.Position(c.Column) < 0 })
 		values, _ := present.Row(t)
 		hasKey := len(t.Key) > 0 && !slices.ContainsFunc(t.Key, func(i int) bool { return !values[i].Present() })
@@ -91,4 +91,8 @@ func describe(plan *route.Plan, e *store.Exception) Exception {
 		ID: e.ID, Time: e.Time, Site: e.Site, Table: e.Table, Kind: e.Kind, Operation: operations[e.Op], Reason: e.Reason,
 		Row: ValuesOf(row), Lost: ValuesOf(e.New), Kept: ValuesOf(kept),
 	}
+}
+
+func hasAll(cells, wanted store.Cells) bool {
+	return !slices.ContainsFunc(wanted, func(c store.Cell) bool { return !slices.Contains(cells, c) })
 }
