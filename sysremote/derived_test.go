@@ -24,11 +24,16 @@ func noteTriggers(add, remove string) string {
 // A keptIndex is one way to keep a full-text index. refresh is what the application runs after its writes.
 type keptIndex struct{ schema, refresh string }
 
-const rebuildIndex = "; INSERT INTO search(search) VALUES('rebuild')"
+const (
+	rebuildIndex = "; INSERT INTO search(search) VALUES('rebuild')"
+	refillIndex  = "; INSERT INTO search(search) VALUES('delete-all'); INSERT INTO search(rowid, body) SELECT id, body FROM note"
+)
 
 var keptIndexes = map[string]keptIndex{
-	"content and triggers": {schema: contentIndex + noteTriggers(addEntry, retractEntry)},
-	"content alone":        {contentIndex, rebuildIndex},
+	"content and triggers":     {schema: contentIndex + noteTriggers(addEntry, retractEntry)},
+	"content alone":            {contentIndex, rebuildIndex},
+	"contentless alone":        {"CREATE VIRTUAL TABLE search USING fts5(body, content = '');", refillIndex},
+	"contentless delete alone": {"CREATE VIRTUAL TABLE search USING fts5(body, content = '', contentless_delete = 1);", refillIndex},
 	"content in a view": {"CREATE VIEW texts AS SELECT id, lower(body) AS body FROM note;" +
 		"CREATE VIRTUAL TABLE search USING fts5(body, content = texts, content_rowid = id);", rebuildIndex},
 	"own copy":           {schema: "CREATE VIRTUAL TABLE search USING fts5(body);" + noteTriggers(addEntry, deleteEntry)},
@@ -183,4 +188,44 @@ func TestATriggerRunsOnlyItsWritesToUnreplicatedTables(t *testing.T) {
 	shop.write("INSERT INTO note(id) VALUES(7)")
 	n.settle()
 	hq.has("(SELECT note.id, seen.id, n FROM note, seen, total)", "7 7 0")
+}
+
+func TestAContentlessIndexOfOtherTextIsNotTakenForATables(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(notesTable + keptIndexes["contentless alone"].schema)
+	hq.write("INSERT INTO note(id, body) VALUES(1, '<b>herring</b>'); INSERT INTO search(rowid, body) VALUES(1, 'herring')")
+	shop.write("INSERT INTO note(id, body) VALUES(2, '<b>cod</b>')")
+	n.settle()
+	hq.finds("b", "")
+	n.equal(strings.Contains(hq.questions(), "search"), true)
+}
+
+func TestAnUpgradeFillsStaleIndexesAnew(t *testing.T) {
+	for name, empty := range map[string]string{
+		"content alone": "INSERT INTO search(search) VALUES('delete-all')", "own copy": "DELETE FROM search",
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, _ := n.pair(notesTable + keptIndexes[name].schema + "INSERT INTO note(id, body) VALUES(1, 'herring')")
+			hq.write(empty + "; UPDATE sysremotesite SET format = 1")
+			n.settle()
+			hq.finds("herring", "1")
+		})
+	}
+}
+
+func TestALayerOutsideTheShareIsNotDescribedThere(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(`CREATE TABLE gpkg_contents(table_name TEXT PRIMARY KEY NOT NULL, max_x);
+		CREATE TABLE trees(fid INTEGER PRIMARY KEY, height); CREATE TABLE nests(fid INTEGER PRIMARY KEY, bird);
+		INSERT INTO gpkg_contents VALUES('trees', 1), ('Nests', 2)`, sysremote.Setup{Exclude: []string{"nests"}})
+	shop := hq.extract("shop")
+	shop.has("gpkg_contents", "trees 1")
+	hq.write("UPDATE gpkg_contents SET max_x = max_x + 10")
+	n.settle()
+	shop.has("gpkg_contents", "trees 11")
+	hq.admin("ALTER PUBLICATION everything ADD TABLE nests")
+	n.settle()
+	n.everywhere("gpkg_contents", "Nests 12; trees 11")
+	n.equal(hq.lost()+shop.lost(), "")
 }

@@ -61,3 +61,22 @@ func TestWhatAReplacedFileHadIsNotConfirmed(t *testing.T) {
 	n.settle()
 	n.everywhere("person", "1 a; 2 b")
 }
+
+func TestAnOpenSiteFollowsAFileThatIsOverwritten(t *testing.T) {
+	for _, mode := range []string{"WAL", "DELETE"} {
+		t.Run(mode, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("PRAGMA journal_mode = " + mode + ";" + namedPeople)
+			n.settle()
+			shop.write("PRAGMA wal_checkpoint(TRUNCATE)")
+			n.settle()
+			edited := n.database("edited", "")
+			n.must(os.WriteFile(edited.path, shop.file(), 0o600))
+			edited.write(series(3000) + "INSERT INTO person SELECT i, 'p' || i FROM n")
+			n.must(os.WriteFile(shop.path, edited.file(), 0o600))
+			shop.run()
+			hq.run()
+			hq.has("(SELECT count(*) FROM person)", "3000")
+		})
+	}
+}

@@ -94,11 +94,25 @@ func TestAVirtualTableThatMayIndexKeptBackRowsIsKeptBack(t *testing.T) {
 func TestAnIndexThatCannotBeKeptNeedsAPerson(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(notesTable)
-	hq.write("CREATE VIRTUAL TABLE search USING fts5(body, content = '')")
+	hq.write("CREATE VIRTUAL TABLE search USING fts5(words, content = '')")
 	shop.write("INSERT INTO note(body) VALUES('herring')")
 	n.settle()
 	hq.has("(SELECT body FROM note)", "herring")
 	n.equal(strings.Contains(hq.questions(), "search"), true)
 	hq.admin("ALTER PUBLICATION everything DROP TABLE search")
 	n.equal(hq.questions(), "")
+}
+
+func TestAVirtualTableWaitsUntilAnInvitedRemoteCanTakeIt(t *testing.T) {
+	n := newNet(t)
+	hq, _ := n.pair(plain + ownText + "INSERT INTO memo VALUES('a', 'herring')")
+	kiosk := hq.join("kiosk", "")
+	kiosk.has(memos, "1 a herring")
+	n.equal(hq.status("kiosk").Advice, "")
+
+	hq.write(`UPDATE sysremotesite SET revision = revision + 1, fingerprint = '', catalog = replace(catalog, '"upgraded":true', '"upgraded":false')`)
+	hq.send()
+	n.equal(strings.Contains(hq.status("kiosk").Advice, "It is not sent memo"), true)
+	n.everywhere(memos, "1 a herring")
+	n.equal(hq.status("kiosk").Advice, "")
 }

@@ -25,7 +25,7 @@ type Catalog struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// GlobalKeys is set if the tables and sequences that this site shares get global keys without a statement.
 	GlobalKeys bool `json:"global_keys,omitempty"`
-	// VirtualTables is set at a site that was made by a release which replicates virtual tables.
+	// VirtualTables is set once a release that replicates virtual tables has described the site.
 	VirtualTables bool `json:"virtual_tables,omitempty"`
 	// Tables are all of the application's, published or not.
 	Tables        []*Table       `json:"tables"`
@@ -63,6 +63,8 @@ type Peer struct {
 	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.
 	Extracted bool `json:"extracted,omitempty"`
+	// Upgraded is set once the remote is known to run a later release than the first.
+	Upgraded bool `json:"upgraded,omitempty"`
 	// Keys are the key blocks that the remote was dealt.
 	Keys KeyBlocks `json:"keys,omitzero"`
 }

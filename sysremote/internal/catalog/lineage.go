@@ -31,6 +31,8 @@ type Provenance struct {
 	Origins []change.TableID `json:"origins,omitempty"`
 	// Indexed are the tables of which a virtual table looks like an index.
 	Indexed []change.TableID `json:"indexed,omitempty"`
+	// Unreplicated is set if the first release passed the table by. See [WasUnreplicated].
+	Unreplicated bool `json:"unreplicated,omitempty"`
 	// FormerNames are those that the table has had. A rebuild ends with a copy under one of them.
 	FormerNames []string  `json:"former_names,omitempty"`
 	Screening   Screening `json:"screening,omitempty"`
@@ -147,10 +149,10 @@ func (c *Catalog) subscribers(picks func(*Publication) bool) map[string]bool {
 
 // Doubts returns the origins on whose account p's ALL TABLES passes a table by, until a statement adds it or leaves it out.
 func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
-	if len(t.Origins) == 0 && !t.Virtual && !t.OwnCollation || t.Unfit != "" || p.Names(t) || !p.covers(t) {
+	if len(t.Origins) == 0 && !t.NewKind() || t.Unfit != "" || p.Names(t) || !p.covers(t) {
 		return nil
 	}
-	if AwaitsUpgrades(c, t) {
+	if WasUnreplicated(c, t) {
 		return []*Table{t}
 	} else if t.Virtual {
 		origins = mayIndex(c, p, t)

@@ -52,7 +52,9 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 		}
 	}
 	def.NoGlobalKeys, def.Counters = !b.plan.Catalog().GlobalKeys, b.sequencesFor(def.Tables)
-	def.Dump, err = b.dumpWith(def.Tables, def.Counters)
+	withheld := catalog.Withheld(b.plan.Catalog(), remote)
+	def.Withholds = len(withheld) > 0
+	def.Dump, err = b.dumpWith(def.Tables, def.Counters, withheld...)
 	return def, err
 }
 
@@ -74,8 +76,15 @@ func (b *Builder) dump(tables []*catalog.Table) (engine.SchemaDump, error) {
 	return b.dumpWith(tables, nil)
 }
 
-func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence) (dump engine.SchemaDump, err error) {
+// dumpWith leaves a remote the copy that it may have of a withheld table.
+func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence, withheld ...*catalog.Table) (dump engine.SchemaDump, err error) {
 	var ids change.Row
+	copied := catalog.CopiedOnly(b.plan.Catalog())
+	for _, t := range withheld {
+		if t.Virtual && t.Unreplicated {
+			ids, copied = append(ids, change.Int(t.ID)), append(copied, t)
+		}
+	}
 	var names []string
 	for _, s := range sequences {
 		ids, names = append(ids, change.String(s.Name)), append(names, s.Name)
@@ -88,7 +97,7 @@ func (b *Builder) dumpWith(tables []*catalog.Table, sequences []catalog.Sequence
 	}
 	dump, known := b.dumps[ids.Encode()]
 	if !known {
-		for _, t := range catalog.CopiedOnly(b.plan.Catalog()) {
+		for _, t := range copied {
 			tables = append(slices.Clip(tables), &catalog.Table{Name: t.Name})
 		}
 		if dump, err = b.db.Schema().Export(tables); err == nil {

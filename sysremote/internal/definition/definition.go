@@ -32,6 +32,8 @@ type Definition struct {
 	Dropped []change.TableID `json:"dropped,omitempty"`
 	// Local is set if the remote is to reach this schema by a migration of its own.
 	Local bool `json:"local,omitempty"`
+	// Withholds is set if some tables wait until the remote has said that it can take them.
+	Withholds bool `json:"withholds,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`
 }

@@ -71,6 +71,12 @@ type ControlHider interface {
 	HideControlTables() error
 }
 
+// A Reindexer is a Schema with indexes that the agent keeps, and that the first release let go stale.
+type Reindexer interface {
+	// RefillIndexes fills those anew from their tables.
+	RefillIndexes() error
+}
+
 // A Suspender is a Capture that is in the way of some changes to the schema.
 type Suspender interface {
 	// Suspend captures nothing until the next Install. Check still knows renamed tables and

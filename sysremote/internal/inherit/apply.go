@@ -48,7 +48,7 @@ type definitionApplier struct {
 func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *apply.UnseenIndex) (held int64, err error) {
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
-	for _, step := range []func() error{a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp} {
+	for _, step := range []func() error{a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForWithheld} {
 		if err == nil {
 			err = step()
 		}
@@ -61,6 +61,13 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 		Peer: parent.Name, Cause: fmt.Sprintf("it has changed this site's share, and the database cannot follow (%v)", err),
 		Remedy: "remove what is in the way; every run tries again",
 	}
+}
+
+func (a *definitionApplier) askForWithheld() error {
+	if !a.def.Withholds {
+		return nil
+	}
+	return schema.AskForWithheld(a.tx)
 }
 
 func (a *definitionApplier) readLast() error {

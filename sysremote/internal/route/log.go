@@ -186,10 +186,14 @@ func (l *LogWriter) findConcerned(t *Table, c *change.Change) error {
 		}
 		l.partitions = append(l.partitions, partitionChange{before, after})
 		for _, v := range a.viewsOf(before) {
-			l.addConcerned(v).hadRow = true
+			if !v.hidden.has(c.Old) {
+				l.addConcerned(v).hadRow = true
+			}
 		}
 		for _, v := range a.viewsOf(after) {
-			l.addConcerned(v).hasRow = true
+			if !v.hidden.has(c.New) {
+				l.addConcerned(v).hasRow = true
+			}
 		}
 	}
 	return nil

@@ -131,18 +131,23 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		if !peer.Extracted || peer.Consolidated {
 			continue
 		}
-		signature := signatureOf(inForce[peer.Name], targets[peer.Name])
+		signature, withheld := signatureOf(inForce[peer.Name], targets[peer.Name]), catalog.Withheld(p.catalog, peer)
+		if withheld != nil {
+			signature += " withheld"
+		}
+		isWithheld := func(a *article) bool { return slices.Contains(withheld, a.table.Table) }
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
 			for _, s := range inForce[peer.Name] {
-				share.subscribe(s, publications[s.Publication])
+				share.subscribe(s, slices.DeleteFunc(slices.Clone(publications[s.Publication]), isWithheld))
 			}
 			for _, target := range targets[peer.Name] {
 				if v := share.View(target.Table); v != nil {
 					v.setTarget(target)
 				}
 			}
+			share.hideLayers(p.catalog)
 			alike[signature] = share
 		}
 		share.peers, p.shareOf[peer.Name] = append(share.peers, peer.Name), share

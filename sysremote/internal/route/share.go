@@ -37,6 +37,7 @@ type View struct {
 	columns []int
 	// The view has the rows and the columns of all its subscriptions.
 	subscriptions []subscription
+	hidden        hiddenLayers
 	// While a change is routed: whether the view had the row, and has it now.
 	hadRow, hasRow bool
 }
@@ -111,7 +112,7 @@ func (v *View) MatchesColumns(row change.Row) bool {
 
 // Unfiltered reports whether the view has every row.
 func (v *View) Unfiltered() bool {
-	return slices.ContainsFunc(v.subscriptions, func(s subscription) bool {
+	return v.hidden.names == nil && slices.ContainsFunc(v.subscriptions, func(s subscription) bool {
 		return s.article.where == nil && s.article.labeller == nil && s.article.follows == nil
 	})
 }
@@ -156,6 +157,9 @@ func (v *View) MayWrite(row, set change.Row) (bool, error) {
 }
 
 func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bool, error) {
+	if row != nil && v.hidden.has(row) {
+		return false, nil
+	}
 	for _, s := range v.subscriptions {
 		if !eligible(s.article) {
 			continue
@@ -217,7 +221,7 @@ func (v *View) ScanShare(each func(change.Row) error) error {
 
 // Digest sums up which rows and columns the view has, and how they are stored. It changes whenever those may have.
 func (v *View) Digest() store.SentTable {
-	sent := store.SentTable{Target: v.Target != nil}
+	sent := store.SentTable{Target: v.Target != nil, Layers: v.hidden.digest()}
 	for _, s := range v.subscriptions {
 		if s.stopped {
 			sent.Stopped = append(sent.Stopped, s.digest())

@@ -54,7 +54,7 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	stale := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Tables)), func(id change.TableID) bool {
 		was, is := before.Tables[id], now.Tables[id]
 		restarted := slices.ContainsFunc(was.Stopped, func(part string) bool { return !slices.Contains(is.Stopped, part) })
-		return r.keepsRows(was.Share, is.Share) && !restarted && !slices.Contains(r.Restate[remote.Name], id)
+		return r.keepsRows(was.Share, is.Share) && was.Layers == is.Layers && !restarted && !slices.Contains(r.Restate[remote.Name], id)
 	})
 	if len(stale) > 0 {
 		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(log, stale, before) }); err != nil {

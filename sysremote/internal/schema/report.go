@@ -19,12 +19,17 @@ type report struct {
 	KeyBlocks int64 `json:"key_blocks,omitempty"`
 	// Upgraded asks for the definition again, of which the remote's former program kept only what it knew.
 	Upgraded bool `json:"upgraded,omitempty"`
+	// NewKinds answers a definition from which tables were withheld: the remote can take them.
+	NewKinds bool `json:"new_kinds,omitempty"`
 }
+
+// AskForWithheld tells the consolidated site that this one can take all kinds of table.
+func AskForWithheld(tx *site.Tx) error { return report{NewKinds: true}.send(tx) }
 
 // send logs the report, unless it says nothing or there is nobody to hear it.
 func (r report) send(tx *site.Tx) error {
 	parent := tx.Catalog().Parent()
-	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded || peers.Unreachable(parent)) {
+	if parent == nil || r.Tables == nil && (r.KeyBlocks == 0 && !r.Upgraded && !r.NewKinds || peers.Unreachable(parent)) {
 		return nil
 	}
 	encoded, err := json.Marshal(r)
@@ -43,9 +48,10 @@ func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
 	if err := checkMigration(tx.Catalog(), remote, r.Tables, in); err != nil {
 		return err
 	}
-	if asked := min(r.KeyBlocks, catalog.MaxSeats); asked > tx.Catalog().Peer(remote).AskedBlocks {
+	peer, upgraded := tx.Catalog().Peer(remote), r.Upgraded || r.NewKinds
+	if asked := min(r.KeyBlocks, catalog.MaxSeats); asked > peer.AskedBlocks || upgraded && !peer.Upgraded {
 		next := tx.Catalog().Clone()
-		next.Peer(remote).AskedBlocks = asked
+		next.Peer(remote).AskedBlocks, next.Peer(remote).Upgraded = max(asked, peer.AskedBlocks), peer.Upgraded || upgraded
 		if err := Revise(tx, Revision{Next: next, SchemaOnly: true}); err != nil {
 			return err
 		}

@@ -38,6 +38,7 @@ func Revise(tx *site.Tx, r Revision) error {
 	if err != nil {
 		return err
 	}
+	catalog.NoteUnreplicated(r.Next)
 	if err := provenance.FindIndexed(r.Next, tx.DB.Schema()); err != nil {
 		return err
 	}

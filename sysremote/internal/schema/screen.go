@@ -121,8 +121,8 @@ func Question(c *catalog.Catalog, t *catalog.Table) string {
 	}
 	slices.Sort(origins)
 	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
-	if catalog.AwaitsUpgrades(c, t) {
-		why = "it is a virtual table or has a collation of the application's, and a remote that has not been upgraded would stop at it"
+	if catalog.WasUnreplicated(c, t) {
+		why = "the former release did not replicate it, and the rows in any copy that a remote has would be added to this one"
 	}
 	return fmt.Sprintf("the table %s is kept back, since %s. "+
 		"To publish it, give dbremote sql the statement: %s To leave it out for good: %s",

@@ -25,7 +25,9 @@ import (
 type enrollment struct {
 	remote, address string
 	replace         bool
-	key             message.Key
+	// byThisProgram is set if the remote is extracted. One that is invited may be joined by any release.
+	byThisProgram bool
+	key           message.Key
 	// start is the commit that the remote's first rows are as of.
 	start offsets.Mark
 	// committed is set once this site has committed the enrollment.
@@ -104,7 +106,7 @@ func (e *enrollment) grant(c *catalog.Catalog) (*catalog.Peer, error) {
 		peer = &catalog.Peer{Name: e.remote, Address: e.remote}
 		c.Peers = append(c.Peers, peer)
 	}
-	peer.Address, peer.Extracted = cmp.Or(e.address, peer.Address), true
+	peer.Address, peer.Extracted, peer.Upgraded = cmp.Or(e.address, peer.Address), true, e.byThisProgram
 	if peer.Address == c.Address {
 		return nil, site.Refusef(site.AddressTaken, "%s and %s cannot share the address %q", e.remote, c.Site, c.Address)
 	}

@@ -48,6 +48,7 @@ func Extract(ctx context.Context, s *site.Site, remote, database string, how Ext
 	if err != nil {
 		return nil, err
 	}
+	e.byThisProgram = true
 	if !slices.Contains([]Existing{"", ReplaceExisting, KeepExisting}, how.Existing) {
 		return nil, site.Usagef("existing rows cannot be %q: choose %s or %s", how.Existing, ReplaceExisting, KeepExisting)
 	}

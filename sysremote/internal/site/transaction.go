@@ -113,7 +113,7 @@ func withCatalog(work func(*ControlTx) error) func(*ControlTx) error {
 	}
 }
 
-// upgraded has the first write to a site of an older format upgrade its control tables.
+// upgraded has the first write to a site of an older format upgrade its control tables, and mend its indexes.
 func upgraded(work func(*ControlTx) error) func(*ControlTx) error {
 	return func(tx *ControlTx) error {
 		if !tx.site.stamp.Outdated {
@@ -121,6 +121,11 @@ func upgraded(work func(*ControlTx) error) func(*ControlTx) error {
 		}
 		if err := tx.Store.Upgrade(); err != nil {
 			return err
+		}
+		if reindexer, ok := tx.DB.Schema().(engine.Reindexer); ok {
+			if err := reindexer.RefillIndexes(); err != nil {
+				return err
+			}
 		}
 		return withCatalog(work)(tx)
 	}

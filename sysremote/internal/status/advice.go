@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
@@ -15,7 +16,8 @@ func messageMissing(st *store.StreamState, stored int64) bool {
 }
 
 // advice is a sentence on what a person might do about a stream that has so many stored messages, or "".
-func advice(here string, p *peers.State, st *store.StreamState, stored int64) string {
+func advice(c *catalog.Catalog, p *peers.State, st *store.StreamState, stored int64) string {
+	here, withheld := c.Site, catalog.Withheld(c, p.Peer)
 	switch isMain := st == p.Main(); {
 	case isMain && !p.Extracted:
 		return fmt.Sprintf("It has no database yet: make one with dbremote extract %s FILE.", p.Name)
@@ -34,6 +36,13 @@ func advice(here string, p *peers.State, st *store.StreamState, stored int64) st
 	case isMain && p.Moving(st):
 		return fmt.Sprintf("Messages go to its former address %s until it has heard of the new one; dbremote resend %s switches now.",
 			st.FormerAddress, p.Name)
+	case isMain && withheld != nil:
+		var names []string
+		for _, t := range withheld {
+			names = append(names, t.Name)
+		}
+		return fmt.Sprintf("It is not sent %s until it has said that it can take such tables: upgrade dbremote there, if it has the first release.",
+			strings.Join(names, ", "))
 	}
 	return ""
 }

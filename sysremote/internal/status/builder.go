@@ -110,7 +110,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 		if drained && !slices.Contains(declared, st.Channel) {
 			continue
 		}
-		row.Joining, row.Advice = stage, advice(b.status.Site, p, st, row.Waiting)
+		row.Joining, row.Advice = stage, advice(b.tx.Catalog(), p, st, row.Waiting)
 		if st == p.Main() {
 			row.Held, row.Verification = b.held[p.Name], b.verifications[p.Name]
 			row.Advice = strings.TrimSpace(joinAdvice(p.Peer, stage, invited) + " " + row.Advice)

@@ -36,6 +36,8 @@ type SentDefinition struct {
 type SentTable struct {
 	Share   string   `json:"share"`
 	Stopped []string `json:"stopped,omitempty"`
+	// Layers is a digest of the layers whose rows the remote lacks, in one of a GeoPackage's own tables.
+	Layers string `json:"layers,omitempty"`
 	// Target is set if the remote stores the table as a target. It is then not emptied when it leaves the share.
 	Target bool `json:"target,omitempty"`
 }

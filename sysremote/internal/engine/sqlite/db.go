@@ -149,6 +149,9 @@ func (db *database) connectAs(mode conn.Mode) error {
 	// Whether the application uses secure_delete cannot be seen from here, so what the agent deletes is always overwritten.
 	err = c.Run("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA cache_size = -8192",
 		"PRAGMA temp_store = FILE", "PRAGMA main.secure_delete = ON")
+	if err == nil {
+		db.version, err = c.Int("PRAGMA data_version")
+	}
 	if err != nil {
 		c.Close()
 		return err
@@ -212,6 +215,7 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
 	_ engine.ControlHider       = schemaManager{}
+	_ engine.Reindexer          = schemaManager{}
 	_ engine.Auditor            = (*capture)(nil)
 	_ engine.Reopener           = (*database)(nil)
 	_ engine.Recomputer         = (*capture)(nil)

@@ -13,7 +13,7 @@ import (
 // It is never replicated: each site keeps its own, from the rows that it has.
 type derivedIndex struct {
 	*schemaObject
-	// content is the table or view that content= names, or nil.
+	// content is the table or view that content= names or [virtualSchema.impliedContent] finds, or nil.
 	content *schemaObject
 	// feeders are the triggers that add to it when a row is inserted in a table.
 	feeders []*schemaObject
@@ -67,10 +67,14 @@ func (v virtualSchema) findDerived() (err error) {
 	}
 	for _, o := range virtuals {
 		x := &derivedIndex{schemaObject: o, feeders: feeders[catalog.Fold(o.name)]}
-		if contentless(o.virtual) && x.feeders == nil {
-			continue
+		if x.content = v.find(o.virtual.Options["content"]); contentless(o.virtual) && x.feeders == nil {
+			if x.content, err = v.impliedContent(o); err != nil {
+				return err
+			} else if x.content == nil {
+				continue
+			}
 		}
-		x.content, v.derivedIndexes[catalog.Fold(o.name)] = v.find(o.virtual.Options["content"]), x
+		v.derivedIndexes[catalog.Fold(o.name)] = x
 		if x.unfit, err = v.whyNotKept(x); err != nil {
 			return err
 		}

@@ -26,6 +26,33 @@ func (s *staleIndexes) add(name string) {
 	}
 }
 
+// RefillIndexes passes over an index that the first release kept right. That may have entries which no table would give it again.
+func (s schemaManager) RefillIndexes() error {
+	ps, err := s.db.loadSchema()
+	if err != nil {
+		return err
+	}
+	for _, x := range ps.virtuals.keptIndexes() {
+		stale := x.content != nil || ps.isGeoPackage() || slices.ContainsFunc(ps.ofKind(kindTrigger), func(o *schemaObject) bool {
+			// It ran no trigger that also writes a replicated table.
+			isTable := func(name string) bool { return ps.find(name) != nil && ps.find(name).kind == kindTable }
+			return slices.ContainsFunc(o.trigger.Writes, x.isNamed) && slices.ContainsFunc(o.trigger.Writes, isTable)
+		})
+		for _, o := range x.feeders {
+			table, err := ps.table(o.table)
+			if err != nil {
+				return err
+			}
+			// It gave extracted rows other hidden rowids.
+			stale = stale || table.hiddenRowid() && slices.ContainsFunc(o.trigger.NewColumns(), func(name string) bool { return table.column(name) < 0 })
+		}
+		if stale {
+			s.db.stale.add(x.name)
+		}
+	}
+	return s.db.stale.refillBeforeCommit()
+}
+
 // forget has the agent write to all indexes again.
 func (s *staleIndexes) forget() {
 	if len(s.names) > 0 {
@@ -97,7 +124,14 @@ func (s *staleIndexes) fill(ps *parsedSchema, x *derivedIndex) error {
 	// The application's triggers come first, since they may index only some rows, or other text than the table's.
 	triggers := slices.Clone(x.feeders)
 	slices.SortStableFunc(triggers, func(a, b *schemaObject) int { return ps.find(a.table).age - ps.find(b.table).age })
-	if x.content != nil {
+	if x.isImplied() {
+		columns, err := columnNames(s.db.conn, x.name)
+		if err != nil {
+			return err
+		}
+		return s.db.conn.Run(command("delete-all"), fmt.Sprintf("INSERT INTO main.%s (rowid, %s) SELECT rowid, %[2]s FROM main.%[3]s",
+			syntax.Quote(x.name), commas(mapped(columns, syntax.Column)), syntax.Quote(x.content.name)))
+	} else if x.content != nil {
 		if triggers = filtered(triggers, func(o *schemaObject) bool { return x.content.isNamed(o.table) }); len(triggers) == 0 {
 			return s.db.conn.Run(command("rebuild"))
 		}

@@ -59,6 +59,9 @@ func (v virtualSchema) contentTriggers(x *derivedIndex) (supplied []*schemaObjec
 	if sizes := v.find(x.name + "_docsize"); sizes != nil {
 		remove += fmt.Sprintf(" FROM %s WHERE id = old.%s", syntax.Quote(sizes.name), syntax.Quote(read[0]))
 	}
+	if x.virtual.Options["contentless_delete"] == "1" {
+		remove = "DELETE FROM " + index + " WHERE rowid = old.rowid"
+	}
 	supply := func(event, when string, statements ...string) {
 		if len(v.triggersWriting(x, table, event)) == 0 {
 			supplied = append(supplied, suppliedTrigger(table, "AFTER "+event, when, mapped(statements, syntax.NewStep)...))

@@ -90,6 +90,10 @@ func (e *schemaExporter) addVirtual(o *schemaObject) error {
 // lacksSource reports whether an object is an index that nothing in the share would fill.
 func (e *schemaExporter) lacksSource(o *schemaObject) bool {
 	x := e.schema.virtuals.derived(o.name)
+	if x != nil && x.isImplied() {
+		// Its definition does not name the table.
+		return !e.exported.has(x.content.name) || slices.ContainsFunc(slices.Collect(maps.Keys(e.hidden[catalog.Fold(x.content.name)])), x.mentions)
+	}
 	return x != nil && x.content == nil && !slices.ContainsFunc(mapped(x.feeders, e.cutToShare), func(o *schemaObject) bool {
 		return e.staysInShare(o) && len(e.schema.virtuals.stepsTo(o.trigger, x.isNamed)) > 0
 	})

@@ -77,7 +77,11 @@ func (j *journals) truncateWAL() (done bool) {
 	if j.db.replaced() {
 		return true // The WAL file may be the new database's by now.
 	}
-	return j.db.options.ReadOnly || isEmpty(companionPath(j.db.file, "-wal")) || j.db.conn.TruncateWAL(checkpointWait)
+	if j.db.options.ReadOnly || isEmpty(companionPath(j.db.file, "-wal")) {
+		return true
+	}
+	defer j.db.noteWrites()
+	return j.db.conn.TruncateWAL(checkpointWait)
 }
 
 // isEmpty is also true of a missing file.

@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 )
 
 // An openFile is the file that the connection has. A connection stays with it, also after another has been moved into
@@ -14,6 +15,8 @@ type openFile struct {
 	// opened is nil while there is no connection. reopened counts the files before it.
 	opened   fs.FileInfo
 	reopened int64
+	// version is the data version at the last look for an overwrite.
+	version int64
 }
 
 // replaced is also true while there is no file at the path.
@@ -29,10 +32,39 @@ func (f *openFile) unlessReplaced() error {
 	return nil
 }
 
+// overwritten reports whether the file has been written, though SQLite knows of no commit, as when a backup is copied over it.
+// In WAL mode the connection would go on with the pages that it has in memory. It must be called outside a transaction.
+func (f *openFile) overwritten() (bool, error) {
+	const ask = "PRAGMA data_version"
+	opened, known := f.opened, f.version
+	before, err := f.db.conn.Int(ask)
+	if err != nil {
+		return false, err
+	}
+	f.version = before
+	// A WAL file with content means a checkpoint.
+	if f.noteWrites(); opened.Size() == f.opened.Size() && opened.ModTime().Equal(f.opened.ModTime()) ||
+		!isEmpty(companionPath(f.db.file, "-wal")) {
+		return false, nil
+	}
+	after, err := f.db.conn.Int(ask)
+	return after == known, err
+}
+
+// noteWrites takes the file's present state for one that SQLite has brought about.
+func (f *openFile) noteWrites() {
+	if now, err := os.Stat(f.db.file); err == nil && f.opened != nil && os.SameFile(f.opened, now) {
+		f.opened = now
+	}
+}
+
 // reopenIfReplaced must be called outside a transaction. If it fails, the next call tries again.
 func (f *openFile) reopenIfReplaced() error {
 	if !f.replaced() {
-		return nil
+		// A file that is only half copied reads as damaged.
+		if overwritten, err := f.overwritten(); !overwritten && !conn.Damaged(err) {
+			return err
+		}
 	}
 	db := f.db
 	if _, err := locate(db.file, false); err != nil {

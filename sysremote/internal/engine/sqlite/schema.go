@@ -156,7 +156,7 @@ func (ps *parsedSchema) reachable(tables []string, children map[string][]foreign
 
 // Fingerprint combines the schema's version, which reveals a table that was dropped and made
 // again, with a digest of its text, which reveals a restored file that has the same version.
-// The application's own number for its schema is a part of it too.
+// The application's own number for its schema is a part of it too, and so is which table a contentless index is taken to follow.
 func (s schemaManager) Fingerprint() (string, error) {
 	digest := sha256.New()
 	var buffer []byte
@@ -167,6 +167,13 @@ func (s schemaManager) Fingerprint() (string, error) {
 	})
 	if err != nil {
 		return "", err
+	}
+	ps, err := s.db.loadSchema()
+	if err != nil {
+		return "", err
+	}
+	for _, x := range ps.virtuals.implied() {
+		digest.Write([]byte(x.name + " " + x.content.name))
 	}
 	version, err := s.db.conn.Int("PRAGMA schema_version")
 	if err != nil {

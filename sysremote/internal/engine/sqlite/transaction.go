@@ -48,6 +48,7 @@ func (db *database) Commit() error {
 	db.auditor.endTransaction(true)
 	if db.writing {
 		db.journals.committed()
+		db.noteWrites()
 	}
 	db.writing, db.altered = false, false
 	return db.unlessReplaced()
@@ -84,6 +85,7 @@ func (db *database) Rollback() error {
 	if db.writing {
 		db.scratch.markIndexesPartial()
 		db.writing = false
+		defer db.noteWrites()
 	}
 	if !db.conn.InTransaction() {
 		return nil
@@ -113,7 +115,8 @@ func (db *database) refreshCaches() error {
 		return err
 	}
 	db.scratch.markIndexesPartial()
-	changed := version != db.schemaVersion
+	// New entries may show that an index does not follow the table that it seemed to.
+	changed := version != db.schemaVersion || db.parsed != nil && len(db.parsed.virtuals.implied()) > 0
 	db.dataVersion, db.schemaVersion = data, version
 	if !changed {
 		return nil

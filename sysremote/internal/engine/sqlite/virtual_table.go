@@ -37,7 +37,7 @@ func (v virtualSchema) whyVirtualIsUnfit(o *schemaObject) (string, error) {
 		return x.unfit, nil
 	}
 	if _, textless := o.virtual.Options["content"]; textless {
-		return "it does not store its text, and no trigger shows where that comes from", nil
+		return "it does not store its text, and neither a trigger nor the names of its columns show where that comes from", nil
 	}
 	return v.whyUnusable(o)
 }
