@@ -149,14 +149,11 @@ func (db *database) connectAs(mode conn.Mode) error {
 	// Whether the application uses secure_delete cannot be seen from here, so what the agent deletes is always overwritten.
 	err = c.Run("PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA cache_size = -8192",
 		"PRAGMA temp_store = FILE", "PRAGMA main.secure_delete = ON")
-	if err == nil {
-		db.version, err = c.Int("PRAGMA data_version")
-	}
 	if err != nil {
 		c.Close()
 		return err
 	}
-	db.conn, db.opened = c, opened
+	db.conn, db.opened, db.commits = c, opened, c.Commits()
 	return nil
 }
 

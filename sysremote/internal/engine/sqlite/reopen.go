@@ -15,8 +15,8 @@ type openFile struct {
 	// opened is nil while there is no connection. reopened counts the files before it.
 	opened   fs.FileInfo
 	reopened int64
-	// version is the data version at the last look for an overwrite.
-	version int64
+	// commits is [conn.Conn.Commits] when opened was taken.
+	commits uint32
 }
 
 // replaced is also true while there is no file at the path.
@@ -35,26 +35,23 @@ func (f *openFile) unlessReplaced() error {
 // overwritten reports whether the file has been written, though SQLite knows of no commit, as when a backup is copied over it.
 // In WAL mode the connection would go on with the pages that it has in memory. It must be called outside a transaction.
 func (f *openFile) overwritten() (bool, error) {
-	const ask = "PRAGMA data_version"
-	opened, known := f.opened, f.version
-	before, err := f.db.conn.Int(ask)
-	if err != nil {
-		return false, err
-	}
-	f.version = before
-	// A WAL file with content means a checkpoint.
-	if f.noteWrites(); opened.Size() == f.opened.Size() && opened.ModTime().Equal(f.opened.ModTime()) ||
-		!isEmpty(companionPath(f.db.file, "-wal")) {
+	opened, commits := f.opened, f.commits
+	if f.noteWrites(); opened.Size() == f.opened.Size() && opened.ModTime().Equal(f.opened.ModTime()) {
 		return false, nil
 	}
-	after, err := f.db.conn.Int(ask)
-	return after == known, err
+	// Any read has the connection notice other connections' commits.
+	_, err := f.db.conn.Int("PRAGMA data_version")
+	if f.commits = f.db.conn.Commits(); err != nil {
+		return false, err
+	}
+	// Beside a WAL file with content, it was a checkpoint.
+	return f.commits == commits && isEmpty(companionPath(f.db.file, "-wal")), nil
 }
 
 // noteWrites takes the file's present state for one that SQLite has brought about.
 func (f *openFile) noteWrites() {
 	if now, err := os.Stat(f.db.file); err == nil && f.opened != nil && os.SameFile(f.opened, now) {
-		f.opened = now
+		f.opened, f.commits = now, f.db.conn.Commits()
 	}
 }
 

@@ -27,6 +27,7 @@ func (db *database) begin(sql string) error {
 	if err := db.refreshCaches(); err != nil {
 		return errors.Join(err, db.Rollback())
 	}
+	db.noteWrites()
 	return nil
 }
 

@@ -122,6 +122,17 @@ func (c *Conn) TruncateWAL(wait time.Duration) (done bool) {
 // Changes returns how many rows the last write changed, even if it then failed.
 func (c *Conn) Changes() int64 { return lib.Xsqlite3_changes64(c.tls, c.db) }
 
+// Commits returns a number that changes with each commit, of this connection or another, that this one has noticed.
+func (c *Conn) Commits() uint32 {
+	if c.db == 0 {
+		return 0
+	}
+	out := c.tls.Alloc(4)
+	defer c.tls.Free(4)
+	lib.Xsqlite3_file_control(c.tls, c.db, 0, lib.SQLITE_FCNTL_DATA_VERSION, out)
+	return *at[uint32](out)
+}
+
 // LastRowid returns the rowid of the last row inserted.
 func (c *Conn) LastRowid() int64 { return lib.Xsqlite3_last_insert_rowid(c.tls, c.db) }
 
