@@ -23,10 +23,11 @@ func (s *site) sent(to *site) (bytes int) {
 	return bytes
 }
 
-func (n *net) same(table string) {
+// same requires that all sites come to have the same rows in t.
+func (n *net) same() {
 	n.Helper()
 	n.settle()
-	rows := "SELECT * FROM " + table + " ORDER BY 1, 2"
+	const rows = "SELECT * FROM t ORDER BY 1, 2"
 	for _, s := range n.sites[1:] {
 		got, want := s.query(rows), n.sites[0].query(rows)
 		for len(got) > 20 && len(want) > 20 && got[:20] == want[:20] {
@@ -70,7 +71,7 @@ func TestEveryWriteArrivesWhetherOrNotATriggerSawIt(t *testing.T) {
 				}
 				const state = "SELECT count(*), sum(a), sum(b * a) FROM t"
 				want := s.query(state)
-				n.same("t")
+				n.same()
 				n.equal(s.query(state), want)
 			}
 		})
@@ -91,7 +92,7 @@ func TestARebuildSendsOnlyTheRowsThatChanged(t *testing.T) {
 	shop.write(rebuilt("id INTEGER PRIMARY KEY, a, b", "*") +
 		"UPDATE t SET b = 1 WHERE id = 7; DELETE FROM t WHERE id IN (900, 901); INSERT INTO t VALUES(5000, 'new', 0)")
 	n.equal(hq.sent(shop) < 2000 && shop.sent(hq) < 1000, true)
-	n.same("t")
+	n.same()
 	n.equal(hq.query("SELECT * FROM t WHERE id IN (7, 900, 5000)"), "7 hq 1; 5000 new 0")
 	n.equal(hq.lost()+shop.lost(), "")
 }
@@ -103,7 +104,7 @@ func TestVacuumOfATableWithoutAKeySendsNothing(t *testing.T) {
 	n.settle()
 	hq.write("VACUUM; INSERT INTO t VALUES(1, 1); DELETE FROM t WHERE b = 2000")
 	n.equal(hq.sent(shop) < 1000, true)
-	n.same("t")
+	n.same()
 }
 
 func TestTempTriggersAndReplaceLeaveTheSitesAlike(t *testing.T) {
@@ -222,7 +223,7 @@ func TestTheDigestFollowsBatchesOfWrites(t *testing.T) {
 			shop.receive()
 			shop.write("PRAGMA application_id = 1")
 			n.equal(shop.sent(hq) < 300, true)
-			n.same("t")
+			n.same()
 		})
 	}
 }

@@ -49,7 +49,7 @@ func (p *Page) storedLast() []byte {
 		return p.Last
 	}
 	n := min(sharedBytes([]byte(p.First), p.Last)+2, len(p.Last))
-	if bound := append(p.Last[:n:n], 0xff); bytes.Compare(bound, p.Last) >= 0 {
+	if bound := slices.Concat(p.Last[:n], []byte{0xff}); bytes.Compare(bound, p.Last) >= 0 {
 		return bound
 	}
 	return p.Last
