@@ -227,3 +227,10 @@ func TestTheDigestFollowsBatchesOfWrites(t *testing.T) {
 		})
 	}
 }
+
+func TestAMissedWriteToEveryRowWithoutAKeyAddsNoRows(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair("CREATE TABLE t(a, b); INSERT INTO t VALUES(1, x'00')")
+	shop.unseen("UPDATE t SET b = 'written'")
+	n.everywhere("t", "1 written")
+}

@@ -69,6 +69,8 @@ type upload struct {
 	mayBeBehind bool
 	// overlaps is set once the remote has sent a row that this site has too.
 	overlaps bool
+	// sent is how many rows it has sent.
+	sent int64
 	// counts says how many rows of each name the remote has sent.
 	counts *store.SpillMap
 }
@@ -126,6 +128,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	if !v.MatchesColumns(row) && (u.recovery == nil || !t.Keyed(row)) {
 		u.mayBeBehind, u.remote.resync[t.ID] = true, true
 	}
+	u.sent++
 	theirs, err := u.counts.AddCount(t.RowName(row), +1)
 	if err != nil {
 		return err
@@ -219,6 +222,8 @@ func (u *upload) findDeleted() error {
 	if err != nil {
 		return err
 	}
+	// Rows without a key that were all edited in place have nothing in common with these but their number.
+	u.overlaps = u.overlaps || len(t.Key) == 0 && missing.Len() == u.sent
 	return missing.Drain(u.settleMissing)
 }
 
