@@ -206,7 +206,11 @@ func TestTheDigestTakesLessThanATenth(t *testing.T) {
 
 // A batch of updates or deletes takes the old rows from the table's pages, where they are not always as a query gives them.
 func TestTheDigestFollowsBatchesOfWrites(t *testing.T) {
-	for name, c := range map[string]struct{ columns, value, later string }{
+	for name, c := range map[string]struct {
+		columns, value, later string
+		rows                  int
+	}{
+		"no hashes":    {columns: "a, b", value: "1", rows: 20_000},
 		"whole reals":  {columns: "a REAL, b", value: "i"},
 		"overflow":     {columns: "a, b", value: "printf('%.*c', i * 9, 'x')"},
 		"generated":    {columns: "g AS (b + 1), a, h AS (b * 2) STORED, b", value: "i"},
@@ -214,7 +218,7 @@ func TestTheDigestFollowsBatchesOfWrites(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
-			hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, " + c.columns + ");" + series(900) +
+			hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, " + c.columns + ");" + series(max(c.rows, 900)) +
 				"INSERT INTO t(id, a, b) SELECT i - 50, " + c.value + ", 0 FROM n")
 			hq.write(c.later + "; UPDATE t SET b = 1 WHERE id = 0")
 			n.settle()

@@ -165,20 +165,23 @@ func (w *writeTracker) readRange(rowids []int64) (int, error) {
 	if w == nil {
 		return len(rowids), nil
 	}
+	// This comes first, since it may read the table with the same reader.
+	var key []byte
+	for _, rowid := range rowids {
+		key = digest.AppendIntegerKey(key[:0], rowid)
+		if err := w.verifyPage(key); err != nil {
+			return 0, err
+		}
+	}
 	records, err := w.records(rowids[0])
 	if err != nil {
 		return 0, err
 	}
-	var key []byte
 	size := 0
 	w.images = w.images[:0]
 	for i, rowid := range rowids {
 		image, err := records.next(rowid, rowid)
-		if err == nil {
-			w.images, key = append(w.images, image...), digest.AppendIntegerKey(key[:0], rowid)
-			err = w.verifyPage(key)
-		}
-		if size += image.Size(); err != nil || size > rangeBytes {
+		if w.images, size = append(w.images, image...), size+image.Size(); err != nil || size > rangeBytes {
 			return i + 1, err
 		}
 	}
