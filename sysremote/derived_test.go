@@ -227,5 +227,10 @@ func TestALayerOutsideTheShareIsNotDescribedThere(t *testing.T) {
 	hq.admin("ALTER PUBLICATION everything ADD TABLE nests")
 	n.settle()
 	n.everywhere("gpkg_contents", "Nests 12; trees 11")
+	hq.admin("ALTER PUBLICATION everything DROP TABLE trees")
+	n.settle()
+	status, err := shop.Status()
+	n.must(err)
+	n.equal(len(status.Problems), 0)
 	n.equal(hq.lost()+shop.lost(), "")
 }

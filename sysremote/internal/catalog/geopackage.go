@@ -30,3 +30,6 @@ func LayerColumn(c *Catalog, t *Table) int {
 	}
 	return t.Column("table_name")
 }
+
+// MadeHere reports whether a table is this site's own, and not one that came from above and may since have left the share.
+func (c *Catalog) MadeHere(t *Table) bool { return !t.Inherited && t.ID >= change.TableID(c.firstID()) }

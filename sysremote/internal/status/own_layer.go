@@ -20,7 +20,7 @@ func (b *builder) addOwnLayers() error {
 	}
 	return b.tx.DB.Rows(list).Scan(func(row change.Row) error {
 		t := c.Table(row[catalog.LayerColumn(c, list)].Bytes())
-		if t == nil || t.Inherited || t.Unfit == catalog.Gone {
+		if t == nil || !c.MadeHere(t) || t.Unfit == catalog.Gone {
 			return nil
 		}
 		if _, published := everything.Declared(t); published && !everything.Names(t) {
