@@ -143,9 +143,7 @@ func (w *writeTracker) duringRange(changes []change.Change, rowids []int64, writ
 	if w == nil {
 		return write()
 	}
-	var hashing sync.WaitGroup
-	defer hashing.Wait()
-	hashing.Go(func() {
+	hash := sync.OnceFunc(func() {
 		at := 0
 		for image := range slices.Chunk(w.images, len(w.stored)+1) {
 			for rowids[at] != image[len(w.stored)].Int() {
@@ -154,6 +152,8 @@ func (w *writeTracker) duringRange(changes []change.Change, rowids []int64, writ
 			w.expectImage(image, changes[at].New)
 		}
 	})
+	go hash()
+	defer hash() // On a busy machine the goroutine may not have started by then.
 	return write()
 }
 

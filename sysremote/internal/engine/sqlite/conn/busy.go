@@ -22,8 +22,7 @@ type busyWait struct {
 
 func (c *Conn) waitForLocks(limit time.Duration) {
 	c.busy = &busyWait{limit: limit}
-	handler := onBusy
-	lib.Xsqlite3_busy_handler(c.tls, c.db, *(*uintptr)(unsafe.Pointer(&handler)), uintptr(unsafe.Pointer(c.busy)))
+	lib.Xsqlite3_busy_handler(c.tls, c.db, addressOf(onBusy), uintptr(unsafe.Pointer(c.busy)))
 }
 
 func onBusy(_ *libc.TLS, state uintptr, tries int32) (again int32) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"strings"
-	"unsafe"
 
 	"modernc.org/libc"
 	lib "modernc.org/sqlite/lib"
@@ -27,11 +26,11 @@ func withAnyCollation(c *Conn, do func() error) error {
 	if !ok || e.code != lib.SQLITE_ERROR_MISSING_COLLSEQ || e.running {
 		return err
 	}
-	name, compare := strings.TrimPrefix(e.Message, "no such collation sequence: "), allEqual
+	name := strings.TrimPrefix(e.Message, "no such collation sequence: ")
 	if c.lent[name] {
 		return err
 	}
-	if err := setCollation(c, name, *(*uintptr)(unsafe.Pointer(&compare))); err != nil {
+	if err := setCollation(c, name, addressOf(allEqual)); err != nil {
 		return err
 	}
 	c.lent[name] = true

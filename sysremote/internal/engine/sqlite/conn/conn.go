@@ -72,7 +72,7 @@ func (c *Conn) open(file string, mode Mode) error {
 	defer libc.Xfree(c.tls, text)
 	out := c.tls.Alloc(8)
 	defer c.tls.Free(8)
-	code := lib.Xsqlite3_open_v2(c.tls, text, out, int32(mode)|lib.SQLITE_OPEN_NOMUTEX|lib.SQLITE_OPEN_PRIVATECACHE, 0)
+	code := lib.Xsqlite3_open_v2(c.tls, text, out, int32(mode)|lib.SQLITE_OPEN_NOMUTEX|lib.SQLITE_OPEN_PRIVATECACHE, vfsName())
 	c.db = *at[uintptr](out)
 	return c.failure(code)
 }
@@ -231,5 +231,9 @@ func (c *Conn) Int(sql string, args ...change.Value) (int64, error) {
 
 // at views memory that the library owns, which the garbage collector never moves.
 func at[T any](address uintptr) *T { return *(**T)(unsafe.Pointer(&address)) }
+
+// addressOf and functionAt convert between Go's functions and the library's pointers to them. A closure has no fixed address.
+func addressOf[F any](function F) uintptr { return *(*uintptr)(unsafe.Pointer(&function)) }
+func functionAt[F any](address uintptr) F { return *(*F)(unsafe.Pointer(&address)) }
 
 func bytesAt(address uintptr, n int) []byte { return unsafe.Slice(at[byte](address), n) }

@@ -71,7 +71,7 @@ func (c *Conn) define(name string, arguments int32, function func(*libc.TLS, uin
 	}
 	defer libc.Xfree(c.tls, text)
 	return c.failure(lib.Xsqlite3_create_function_v2(c.tls, c.db, text, arguments, lib.SQLITE_UTF8|lib.SQLITE_DIRECTONLY,
-		uintptr(unsafe.Pointer(c.batch)), *(*uintptr)(unsafe.Pointer(&function)), 0, 0, 0))
+		uintptr(unsafe.Pointer(c.batch)), addressOf(function), 0, 0, 0))
 }
 
 func argument(tls *libc.TLS, list uintptr, i uintptr) int64 {

@@ -1,7 +1,6 @@
 package conn
 
 import (
-	"unsafe"
 
 	"modernc.org/libc"
 	lib "modernc.org/sqlite/lib"
@@ -17,14 +16,13 @@ func DefineSpatialFunctions(c *Conn) error {
 	if c.spatial {
 		return nil
 	}
-	function := spatialFunction
 	for i, name := range spatialFunctions {
 		text, err := libc.CString(name)
 		if err != nil {
 			return c.noMemory()
 		}
 		code := lib.Xsqlite3_create_function_v2(c.tls, c.db, text, 1, lib.SQLITE_UTF8|lib.SQLITE_DETERMINISTIC|lib.SQLITE_INNOCUOUS,
-			uintptr(i), *(*uintptr)(unsafe.Pointer(&function)), 0, 0, 0)
+			uintptr(i), addressOf(spatialFunction), 0, 0, 0)
 		if libc.Xfree(c.tls, text); code != lib.SQLITE_OK {
 			return c.failure(code)
 		}
