@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/dbremote/sysremote"
 )
@@ -86,9 +87,6 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 		steps := strings.Split(script, "; ")
 		for arrival := range steps {
 			for _, everyStep := range []bool{false, true} {
-				if name == "any name" && arrival < 2 {
-					continue // Nothing tells that table from any other new one.
-				}
 				t.Run(name, func(t *testing.T) {
 					n := newNet(t)
 					hq, shop := n.pair(twoRows)
@@ -101,7 +99,7 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 							hq.run()
 						}
 					}
-					if n.agreeOnSchema(); name == "any name" && everyStep {
+					if n.agreeOnSchema(); name == "any name" && (everyStep || arrival < 2) {
 						n.must(hq.retryAll()) // The copy was a table of its own, whose rows the shop had not seen.
 					}
 					n.everywhere("t", withOffline)
@@ -109,6 +107,37 @@ func TestRunsBetweenTheStepsOfARebuildKeepOfflineWork(t *testing.T) {
 				})
 			}
 		}
+	}
+}
+
+func TestChangesThatASlowRebuildUndoesAreHeld(t *testing.T) {
+	const columns = "(id INTEGER PRIMARY KEY, a, b)"
+	const fill = "CREATE TABLE n" + columns + "; INSERT INTO n SELECT * FROM t"
+	for name, c := range map[string]struct {
+		first, rest, table string
+		atRemote           bool
+	}{
+		"renamed":     {fill, "DROP TABLE t; ALTER TABLE n RENAME TO t", "t", false},
+		"copied back": {fill, "DROP TABLE t; CREATE TABLE t" + columns + "; INSERT INTO t SELECT * FROM n; DROP TABLE n", "t", false},
+		"left":        {fill, "DROP TABLE t", "n", false},
+		"at a remote": {fill, "DROP TABLE t; ALTER TABLE n RENAME TO t", "t", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			rebuilder, writer := n.pair(twoRows + "INSERT INTO t VALUES(9, 'a9', 'b9')")
+			if c.atRemote {
+				rebuilder, writer = writer, rebuilder
+			}
+			rebuilder.write(c.first)
+			writer.write(offlineWork + "; DELETE FROM t WHERE id = 9; INSERT INTO t VALUES(4, 'unwanted', 0)")
+			n.settle()
+			rebuilder.write("DELETE FROM t WHERE id = 4;" + c.rest)
+			n.settle()
+			n.equal(len(rebuilder.exceptions()), 3)
+			n.must(rebuilder.retryAll())
+			n.everywhere(c.table, withOffline)
+			n.everywhere("sysremoteuncopied", "")
+		})
 	}
 }
 
@@ -131,6 +160,21 @@ func TestChangesWaitOnlyOneRunForABackupThatStays(t *testing.T) {
 	shop.send()
 	n.equal(hq.receive().Waiting, true)
 	n.equal(hq.receive().Changes, 2)
+	hq.write(rebuilt("id INTEGER PRIMARY KEY, a TEXT, b", "*"))
+	n.everywhere("t", withOffline)
+	n.everywhere("sysremoteexception", "")
+}
+
+func TestChangesAreKeptOnlyADayForABackupThatStays(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	hq.write("CREATE TABLE t_backup AS SELECT * FROM t")
+	shop.write(offlineWork)
+	n.settle()
+	hq.has("(SELECT count(*) FROM sysremoteuncopied)", "2")
+	n.Sleep(25 * time.Hour)
+	shop.write("DELETE FROM t")
+	n.everywhere("sysremoteuncopied", "")
 }
 
 func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
@@ -150,6 +194,80 @@ func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
 			n.agreeOnSchema()
 			n.everywhere(c.rows, withOffline)
 			n.everywhere("sysremoteexception", "")
+		})
+	}
+}
+
+func TestRenamesAreTracedThroughTheRebuildOfAnEmptyTable(t *testing.T) {
+	const key = "id INTEGER PRIMARY KEY, "
+	same := rebuilt(key+"a, b", "*")
+	for name, c := range map[string]struct{ script, rows string }{
+		"before":          {"ALTER TABLE t RENAME a TO c;" + rebuilt(key+"b, d, c", "id, b, 0, c"), "(SELECT id, c, b FROM t)"},
+		"and moved":       {"ALTER TABLE t RENAME a TO c;" + rebuilt(key+"b, c", "id, b, c"), "(SELECT id, c, b FROM t)"},
+		"after":           {same + "ALTER TABLE t RENAME a TO c; ALTER TABLE t ADD a", "(SELECT id, c, b FROM t)"},
+		"swapped":         {swapNames + rebuilt(key+"b, a", "*"), "(SELECT id, b, a FROM t)"},
+		"swapped in turn": {swapNames + same, "(SELECT id, b, a FROM t)"},
+		"table":           {same + "ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME b TO c", "u"},
+		"put aside":       {"ALTER TABLE t RENAME b TO c; ALTER TABLE t RENAME TO x; CREATE TABLE t(" + key + "a, c); DROP TABLE x", "t"},
+		"moved by Django": {"CREATE TABLE django_migrations(id PRIMARY KEY, app, name);" + rebuilt(key+"b, a", "id, b, a"), "(SELECT id, a, b FROM t)"},
+	} {
+		plainlyAndUnderMigrate(t, name, func(n *net, change func(*site, string)) {
+			hq, shop := n.pair(noRows)
+			shop.write("INSERT INTO t VALUES(1, 'a1', 'b1')")
+			change(hq, c.script)
+			n.agreeOnSchema()
+			n.everywhere(c.rows, "1 a1 b1")
+			n.everywhere("sysremoteexception", "")
+		})
+	}
+}
+
+func TestAnEmptyColumnFollowsTheRenameOfItsParent(t *testing.T) {
+	for column, want := range map[string]string{"client_id": "1 7", "editor_id": "1 NULL"} {
+		t.Run(column, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE app_customer(id PRIMARY KEY); CREATE TABLE t(id PRIMARY KEY, customer_id REFERENCES app_customer)")
+			shop.write("INSERT INTO app_customer VALUES(7); INSERT INTO t VALUES(1, 7)")
+			hq.write("ALTER TABLE app_customer RENAME TO app_client;" + rebuilt("id PRIMARY KEY, "+column+" REFERENCES app_client", "*"))
+			n.everywhere("t", want)
+		})
+	}
+}
+
+func TestChangesWaitForTheRebuildOfAnEmptyTable(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(noRows)
+	shop.write("INSERT INTO t VALUES(1, 'a1', 'b1')")
+	shop.send()
+	hq.write("CREATE TABLE new__t(id INTEGER PRIMARY KEY, a, b); INSERT INTO new__t SELECT * FROM t")
+	hq.run()
+	hq.write("DROP TABLE t; ALTER TABLE new__t RENAME TO t")
+	n.everywhere("t", "1 a1 b1")
+}
+
+func TestARenameIsTracedPastADroppedColumn(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(noRows)
+	shop.write("INSERT INTO t VALUES(1, NULL, 'b1')")
+	hq.write("ALTER TABLE t RENAME a TO x;" + rebuilt("id INTEGER PRIMARY KEY, b", "id, b") + "ALTER TABLE t RENAME b TO a")
+	n.everywhere("(SELECT a FROM t)", "b1")
+}
+
+func TestTablesThatPassThroughOneNameStayApart(t *testing.T) {
+	const columns = "(id INTEGER PRIMARY KEY, a, b);"
+	for name, c := range map[string]struct{ script, t, u string }{
+		"rebuilt": {"ALTER TABLE t RENAME TO x; CREATE TABLE t" + columns + "DROP TABLE x;" +
+			"CREATE TABLE x" + columns + "DROP TABLE u; ALTER TABLE x RENAME TO u", "1 t t", "2 u u"},
+		"swapped": {"ALTER TABLE t RENAME TO x; ALTER TABLE u RENAME TO t; ALTER TABLE x RENAME TO u;" +
+			"DROP TABLE t; DROP TABLE u; CREATE TABLE t" + columns + "CREATE TABLE u" + columns, "2 u u", "1 t t"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(noRows + "CREATE TABLE u" + columns)
+			shop.write("INSERT INTO t VALUES(1, 't', 't'); INSERT INTO u VALUES(2, 'u', 'u')")
+			hq.write(c.script)
+			n.everywhere("t", c.t)
+			n.everywhere("u", c.u)
 		})
 	}
 }
@@ -202,11 +320,11 @@ func TestAnUnprovedRenameIsHeldUntilItIsDeclared(t *testing.T) {
 	for name, c := range map[string]struct{ script, declared, rows string }{
 		"column":          {rebuilt("id INTEGER PRIMARY KEY, a, c", "*"), "", "t"},
 		"required column": {rebuilt("id INTEGER PRIMARY KEY, a, c NOT NULL", "*"), "", "t"},
-		"table":           {rebuilt("id INTEGER PRIMARY KEY, a, b, c", "*, 0") + "ALTER TABLE t RENAME TO u", "", "(SELECT id, a, b FROM u)"},
+		"table":           {"CREATE TABLE u(id INTEGER PRIMARY KEY, a, b, c); DROP TABLE t", "", "(SELECT id, a, b FROM u)"},
 		"table and column": {
-			rebuilt("id INTEGER PRIMARY KEY, a, c", "*") + "ALTER TABLE t RENAME TO u", "DECLARE TABLE t RENAMED TO u; DECLARE COLUMN b OF u RENAMED TO c", "u",
+			"CREATE TABLE u(id INTEGER PRIMARY KEY, a, c); DROP TABLE t", "DECLARE TABLE t RENAMED TO u; DECLARE COLUMN b OF u RENAMED TO c", "u",
 		},
-		"swapped": {swapNames + rebuilt("id INTEGER PRIMARY KEY, b, a", "*"), "", "(SELECT id, b, a FROM t)"},
+		"swapped": {rebuilt("id INTEGER PRIMARY KEY, b, a", "*"), "", "(SELECT id, b, a FROM t)"},
 	} {
 		plainlyAndUnderMigrate(t, name, func(n *net, change func(*site, string)) {
 			hq, shop := n.pair(noRows)
@@ -298,6 +416,38 @@ func TestAnOlderApplicationInsertsWithoutARequiredColumn(t *testing.T) {
 		n.settle()
 		n.equal(strings.Contains(hq.lost(), "'kept'"), true)
 	})
+}
+
+func TestSitesThatBothRebuildAndPickOneIDKeepTheirChildrenApart(t *testing.T) {
+	const parents = "(id INTEGER PRIMARY KEY, name)"
+	for name, c := range map[string]struct{ rows, definition string }{
+		"empty":          {"", parents},
+		"with rows":      {"INSERT INTO p VALUES(1, 'old'), (2, 'older')", parents},
+		"with a counter": {"INSERT INTO p VALUES(1, 'old')", "(id INTEGER PRIMARY KEY AUTOINCREMENT, name)"},
+		"a column added": {"INSERT INTO p VALUES(1, 'old')", "(id INTEGER PRIMARY KEY, city, name)"},
+		"last row gone":  {"INSERT INTO p VALUES(1, 'old'), (2, 'older')", parents},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE p" + parents + "; CREATE TABLE c(name PRIMARY KEY, p REFERENCES p);" + c.rows)
+			for _, s := range []*site{hq, shop} {
+				if name == "last row gone" {
+					s.write("DELETE FROM p WHERE id = 2")
+				}
+				s.write("CREATE TABLE n" + c.definition + "; INSERT INTO n(id, name) SELECT * FROM p; DROP TABLE p;" +
+					"ALTER TABLE n RENAME TO p; INSERT INTO p(name) VALUES('" + s.name + "');" +
+					"INSERT INTO c VALUES('" + s.name + "', last_insert_rowid())")
+			}
+			n.settle()
+			want := "hq hq; shop shop"
+			if name == "last row gone" {
+				// An id that a deleted row had is not known to be picked, so the shop's rows are held.
+				want = "hq hq"
+				n.equal(strings.Count(hq.lost(), "name = 'shop'") >= 2, true)
+			}
+			n.everywhere("(SELECT c.name, p.name FROM c LEFT JOIN p ON id = p)", want)
+		})
+	}
 }
 
 func TestARecordOfMigrationsDoesNotGoUpAlone(t *testing.T) {

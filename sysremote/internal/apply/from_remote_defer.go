@@ -59,6 +59,11 @@ func (d *deferredChanges) add(t *route.Table, c *change.Change, byFollowers bool
 			return err
 		}
 	}
+	if c.Op == change.Update && len(rows) == 1 {
+		if err := d.addEffect(newValueNames(t, c), wouldCreate); err != nil {
+			return err
+		}
+	}
 	for _, name := range parentsOf(t, c) {
 		if err := d.index.Put(parentPrefix+name, "1"); err != nil {
 			return err
@@ -95,6 +100,19 @@ func parentsOf(t *route.Table, c *change.Change) (names []string) {
 	return names
 }
 
+// newValueNames returns the names, other than its key, that a change gives its row for children to refer to.
+func newValueNames(t *route.Table, c *change.Change) (names []string) {
+	for _, r := range t.ReferredBy {
+		if r.ToKey || !setsAny(c, r.Targets) {
+			continue
+		}
+		if name := r.NameOf(writtenRow(c)); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // drain takes all changes and calls each for them in order, which may add them again.
 func (d *deferredChanges) drain(plan *route.Plan, each func(taken *deferredChanges, t *route.Table, c *change.Change) error) error {
 	taken := *d
@@ -109,10 +127,16 @@ func (d *deferredChanges) drain(plan *route.Plan, each func(taken *deferredChang
 	return taken.index.Clear()
 }
 
-// wouldOvertake reports whether a change is to the row of a deferred one, or takes away the key that one refers to.
+// wouldOvertake reports whether a change is to the row of a deferred one, takes over that row's
+// referenced value, or takes away the key that one refers to.
 func (d *deferredChanges) wouldOvertake(t *route.Table, c *change.Change) (bool, error) {
 	for _, row := range rowsOf(t, c) {
 		if has, err := d.has(t, row); has || err != nil {
+			return true, err
+		}
+	}
+	for _, name := range newValueNames(t, c) {
+		if effect, err := d.index.Get(name); effect != "" || err != nil {
 			return true, err
 		}
 	}

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
@@ -68,6 +69,9 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 	if err := w.identity.remember(t, c, result.row); err != nil {
 		return err
 	}
+	if err := w.noteCrossing(t, c, result.row); err != nil {
+		return err
+	}
 	// The row has another key here, or one that is spelt otherwise. The remote may have it under both.
 	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) {
 		result.asAsked = false
@@ -76,6 +80,19 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 		}
 	}
 	return w.restateIfUnsure(t, c.asked, result.asAsked && !c.altered)
+}
+
+// noteCrossing tells the orphan rules of a change that was translated or dropped, or that moved a row away
+// from our unseen writes to it. row is what it has left, or nil.
+func (w *remoteWriter) noteCrossing(t *route.Table, c *localChange, row change.Row) (err error) {
+	crossed := !c.meant.plain() || c.altered && !slices.Equal(c.New, c.asked.New) || c.Op == change.Insert && row == nil
+	if !crossed && c.Op == change.Update && !w.remote.unseen.empty() && len(rowsOf(t, c.asked)) == 2 {
+		crossed, err = w.remote.unseen.touched(t.RowName(c.asked.Old), w.remote.seen)
+	}
+	if !crossed {
+		return err
+	}
+	return w.parents.orphans.noteCrossing(t)
 }
 
 // translateNew puts the values that an insert or update writes into this site's keys, and checks that its parents are here.
@@ -169,7 +186,7 @@ func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.R
 	if err != nil {
 		return nil, err
 	}
-	return stored, nil
+	return stored, w.identity.holdContestedValues(t, nil, stored)
 }
 
 // findRepeatedInsert returns the stored row if a recovery has sent it a second time.
@@ -247,7 +264,10 @@ func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set cha
 		return nil, cmp.Or(plan.discard(), w.holds.explainDuplicate(t, wanted, c.stored, err))
 	}
 	c.altered = c.altered || !updated.Matches(wanted) // A trigger or a generated column may have changed other values too.
-	return updated, plan.run()
+	if err := plan.run(); err != nil {
+		return nil, err
+	}
+	return updated, w.identity.holdContestedValues(t, c.stored, updated)
 }
 
 // updateMissing deals with an update whose row is not here.

@@ -120,7 +120,7 @@ func (c *localChange) outcome() change.Row {
 // findRow finds the row that an update or a delete means.
 func (k *identityRules) findRow(v *route.View, c *localChange) (err error) {
 	t := v.Table
-	if !k.agreed() {
+	if !k.agreed() { // The name is not worked out in the usual case, as that takes time.
 		if c.meant, err = k.resolve(t, t.RowName(c.Old)); err != nil {
 			return err
 		}
@@ -211,6 +211,30 @@ func (k *identityRules) createdUnseen(t *route.Table, name string) (bool, error)
 	alias, err := k.alias(name)
 	isOwn := alias != nil && len(alias.Identity) == len(t.Columns) && t.RowName(alias.Identity) == name && alias.Answer >= created
 	return !isOwn, err
+}
+
+// holdContestedValues puts a hold on each referenced unique value that a remote has given a row, if our unseen log gives it to another.
+// The remote's row will make way for that one until it is restated, so its children by that value may be of either. old may be nil.
+func (k *identityRules) holdContestedValues(t *route.Table, old, row change.Row) error {
+	if k.remote.unseen.empty() {
+		return nil
+	}
+	for _, r := range t.ReferredBy {
+		name := r.NameOf(row)
+		if r.KeyOfParent(r.PointTo(row)) != "" || name == "" || name == r.NameOf(old) {
+			continue
+		}
+		contested, err := k.createdUnseen(t, name)
+		if contested {
+			if err = k.holds.add(t, name); err == nil {
+				err = k.session.Log.Restate(t, row, false)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // remember notes what the remote means from now on by the keys that a change has freed or used, where this

@@ -51,7 +51,9 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 	for _, t := range c.Tables {
 		wide := *t
 		wide.Columns = slices.Concat(t.Columns, t.Former)
-		p.tables[t.ID] = &Table{Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil}
+		p.tables[t.ID] = &Table{
+			Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil, hasCopy: c.HasCopy(t.ID),
+		}
 	}
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	p.linkReferences()
@@ -130,12 +132,14 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		if !peer.Extracted || peer.Consolidated {
 			continue
 		}
-		signature := signatureOf(inForce[peer.Name], targets[peer.Name]) + strconv.FormatBool(peer.Computed)
+		signature, withheld := signatureOf(inForce[peer.Name], targets[peer.Name]), catalog.Withheld(p.catalog, peer)
+		signature += strconv.FormatBool(peer.Computed) + strconv.FormatBool(withheld != nil)
+		isWithheld := func(a *article) bool { return slices.Contains(withheld, a.table.Table) }
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
 			for _, s := range inForce[peer.Name] {
-				share.subscribe(s, publications[s.Publication])
+				share.subscribe(s, slices.DeleteFunc(slices.Clone(publications[s.Publication]), isWithheld))
 			}
 			for _, v := range share.views {
 				v.chooseComputed(peer.Computed)
@@ -145,6 +149,7 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 					v.setTarget(target)
 				}
 			}
+			share.hideLayers(p.catalog)
 			alike[signature] = share
 		}
 		share.peers, p.shareOf[peer.Name] = append(share.peers, peer.Name), share

@@ -109,7 +109,7 @@ func (e *enrollment) grant(c *catalog.Catalog) (*catalog.Peer, error) {
 		peer = &catalog.Peer{Name: e.remote, Address: e.remote}
 		c.Peers = append(c.Peers, peer)
 	}
-	peer.Address, peer.Extracted = cmp.Or(e.address, peer.Address), true
+	peer.Address, peer.Extracted, peer.Upgraded = cmp.Or(e.address, peer.Address), true, e.engine != ""
 	if peer.Address == c.Address {
 		return nil, site.Refusef(site.AddressTaken, "%s and %s cannot share the address %q", e.remote, c.Site, c.Address)
 	}

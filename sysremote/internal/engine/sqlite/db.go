@@ -50,6 +50,8 @@ type database struct {
 	dataVersion, schemaVersion int64
 	// writing is set from Begin to Commit or Rollback, and altered if a schema has changed since.
 	writing, altered bool
+	// began is a moment before the last transaction did.
+	began time.Time
 }
 
 // Open opens the database in a file. The path is never taken for a URI or for ":memory:".
@@ -152,7 +154,7 @@ func connectAs(db *database, mode conn.Mode) error {
 		c.Close()
 		return err
 	}
-	db.conn, db.opened = c, opened
+	db.conn, db.opened, db.commits = c, opened, c.Commits()
 	return nil
 }
 
@@ -211,6 +213,7 @@ func (*database) Facts() engine.Facts { return engine.Facts{} }
 var (
 	_ engine.IncrementalScanner = (*rows)(nil)
 	_ engine.ControlHider       = schemaManager{}
+	_ engine.Reindexer          = schemaManager{}
 	_ engine.Auditor            = (*capture)(nil)
 	_ engine.Reopener           = (*database)(nil)
 	_ engine.Recomputer         = (*capture)(nil)

@@ -1,6 +1,9 @@
 package sqlite
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 func (db *database) Begin() error {
 	err := db.begin("BEGIN IMMEDIATE")
@@ -16,6 +19,7 @@ func (db *database) begin(sql string) error {
 	if err := db.reopenIfReplaced(); err != nil {
 		return err
 	}
+	db.began = time.Now()
 	if _, err := db.conn.Exec(sql); err != nil {
 		return err
 	}
@@ -24,6 +28,7 @@ func (db *database) begin(sql string) error {
 	if err := db.refreshCaches(); err != nil {
 		return errors.Join(err, db.Rollback())
 	}
+	db.noteWrites()
 	return nil
 }
 
@@ -45,6 +50,7 @@ func (db *database) Commit() error {
 	db.auditor.endTransaction(true)
 	if db.writing {
 		db.journals.committed()
+		db.noteWrites()
 	}
 	db.writing, db.altered = false, false
 	return db.unlessReplaced()
@@ -81,6 +87,7 @@ func (db *database) Rollback() error {
 	if db.writing {
 		db.scratch.markIndexesPartial()
 		db.writing = false
+		defer db.noteWrites()
 	}
 	if !db.conn.InTransaction() {
 		return nil
@@ -110,7 +117,8 @@ func (db *database) refreshCaches() error {
 		return err
 	}
 	db.scratch.markIndexesPartial()
-	changed := version != db.schemaVersion
+	// New entries may show that an index does not follow the table that it seemed to.
+	changed := version != db.schemaVersion || db.parsed != nil && len(db.parsed.virtuals.implied()) > 0
 	db.dataVersion, db.schemaVersion = data, version
 	if !changed {
 		return nil

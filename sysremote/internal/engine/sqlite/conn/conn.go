@@ -72,7 +72,7 @@ func (c *Conn) open(file string, mode Mode) error {
 	defer libc.Xfree(c.tls, text)
 	out := c.tls.Alloc(8)
 	defer c.tls.Free(8)
-	code := lib.Xsqlite3_open_v2(c.tls, text, out, int32(mode)|lib.SQLITE_OPEN_NOMUTEX|lib.SQLITE_OPEN_PRIVATECACHE, 0)
+	code := lib.Xsqlite3_open_v2(c.tls, text, out, int32(mode)|lib.SQLITE_OPEN_NOMUTEX|lib.SQLITE_OPEN_PRIVATECACHE, vfsName())
 	c.db = *at[uintptr](out)
 	return c.failure(code)
 }
@@ -121,6 +121,17 @@ func (c *Conn) TruncateWAL(wait time.Duration) (done bool) {
 
 // Changes returns how many rows the last write changed, even if it then failed.
 func (c *Conn) Changes() int64 { return lib.Xsqlite3_changes64(c.tls, c.db) }
+
+// Commits returns a number that changes with each commit, of this connection or another, that this one has noticed.
+func (c *Conn) Commits() uint32 {
+	if c.db == 0 {
+		return 0
+	}
+	out := c.tls.Alloc(4)
+	defer c.tls.Free(4)
+	lib.Xsqlite3_file_control(c.tls, c.db, 0, lib.SQLITE_FCNTL_DATA_VERSION, out)
+	return *at[uint32](out)
+}
 
 // LastRowid returns the rowid of the last row inserted.
 func (c *Conn) LastRowid() int64 { return lib.Xsqlite3_last_insert_rowid(c.tls, c.db) }
@@ -220,5 +231,9 @@ func (c *Conn) Int(sql string, args ...change.Value) (int64, error) {
 
 // at views memory that the library owns, which the garbage collector never moves.
 func at[T any](address uintptr) *T { return *(**T)(unsafe.Pointer(&address)) }
+
+// addressOf and functionAt convert between Go's functions and the library's pointers to them. A closure has no fixed address.
+func addressOf[F any](function F) uintptr { return *(*uintptr)(unsafe.Pointer(&function)) }
+func functionAt[F any](address uintptr) F { return *(*F)(unsafe.Pointer(&address)) }
 
 func bytesAt(address uintptr, n int) []byte { return unsafe.Slice(at[byte](address), n) }
