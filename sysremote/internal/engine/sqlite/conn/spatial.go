@@ -1,7 +1,6 @@
 package conn
 
 import (
-
 	"modernc.org/libc"
 	lib "modernc.org/sqlite/lib"
 
