@@ -238,3 +238,85 @@ func TestAMissedWriteToEveryRowWithoutAKeyAddsNoRows(t *testing.T) {
 	shop.unseen("UPDATE t SET b = 'written'")
 	n.everywhere("t", "1 written")
 }
+
+// quiet requires that all sites come to have the rows that one has now, without any exception.
+func (n *net) quiet(writer *site) {
+	n.Helper()
+	const rows = "SELECT * FROM t ORDER BY 1, 2"
+	want := writer.query(rows)
+	n.same()
+	n.equal(writer.query(rows) == want, true)
+	for _, s := range n.sites {
+		n.equal(s.lost(), "")
+	}
+}
+
+func TestRowsThatVacuumMovesIntoAGapAreNotNew(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair("CREATE TABLE t(a, b);" + series(1100) + "INSERT INTO t SELECT i, 0 FROM n; DELETE FROM t WHERE a BETWEEN 257 AND 1000")
+	n.settle()
+	const sent = "SELECT log_sent FROM sysremoteuser"
+	before := shop.query(sent)
+	shop.write("VACUUM")
+	n.quiet(shop)
+	n.equal(shop.query(sent), before)
+}
+
+func TestAMissedWriteThatCannotBeSpeltOutMakesNoConflict(t *testing.T) {
+	for _, form := range []string{"nocase", "none"} {
+		t.Run(form, func(t *testing.T) {
+			n := newNet(t)
+			n.tiers(keyForms[form].table + series(20) + "INSERT INTO t(k, a, b) SELECT " + keyForms[form].key + ", i, 0 FROM n")
+			leaf := n.sites[len(n.sites)-1]
+			for _, script := range []string{"UPDATE t SET b = NULL WHERE a = 1; DELETE FROM t WHERE a = 2", "DELETE FROM t"} {
+				leaf.unseen(script)
+				n.quiet(leaf)
+			}
+		})
+	}
+}
+
+func TestMissedUpdatesBesideInexactDeletesAreMerged(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(keyForms["nocase"].table + "INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0), ('C', 3, 0)")
+	hq.unseen("DELETE FROM t WHERE k = 'A'")
+	shop.unseen("DELETE FROM t WHERE k = 'A'; UPDATE t SET b = 9 WHERE k = 'C'")
+	n.everywhere("t", "B 2 0; C 3 9")
+}
+
+func TestARowThatATempTriggerRemovesAtOnceIsNotSent(t *testing.T) {
+	for _, form := range []string{"integer", "none"} {
+		t.Run(form, func(t *testing.T) {
+			n := newNet(t)
+			_, shop := n.pair(keyForms[form].table + series(20000) + "INSERT INTO t SELECT i * 2, 1, 0 FROM n")
+			shop.write("CREATE TEMP TRIGGER done AFTER INSERT ON t BEGIN DELETE FROM t WHERE rowid = new.rowid; END;" +
+				"INSERT INTO t VALUES(7, 1, 0); DROP TRIGGER done")
+			n.quiet(shop)
+		})
+	}
+}
+
+func TestAMissedSwapOfUniqueValuesArrives(t *testing.T) {
+	const swap = "UPDATE t SET a = 0 WHERE id = 1; UPDATE t SET a = 1 WHERE id = 2; UPDATE t SET a = 2 WHERE id = 1"
+	n := newNet(t)
+	n.tiers("CREATE TABLE t(id INTEGER PRIMARY KEY, a UNIQUE, b); INSERT INTO t VALUES(1, 1, 0), (2, 2, 0)")
+	leaf := n.sites[len(n.sites)-1]
+	leaf.unseen(swap)
+	n.quiet(leaf)
+}
+
+func TestAMissedSwapThatCannotEndRemovesNoRow(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, a UNIQUE); INSERT INTO t VALUES(1, 1), (2, 2)")
+	hq.write("INSERT INTO t VALUES(3, 3)")
+	shop.unseen("UPDATE t SET a = 3 WHERE id = 2; UPDATE t SET a = 2 WHERE id = 1")
+	n.everywhere("t", "1 1; 2 2; 3 3")
+}
+
+func TestARowWithoutAKeyKeepsAMissedWriteThatAnUpdateFollows(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair("CREATE TABLE t(a, b); INSERT INTO t VALUES(1, x'00'), (2, x'00')")
+	shop.unseen("UPDATE t SET b = 'written' WHERE a = 1")
+	shop.write("UPDATE t SET a = 3 WHERE a = 1")
+	n.quiet(shop)
+}

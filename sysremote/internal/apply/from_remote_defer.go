@@ -218,22 +218,6 @@ func (d *deferredChanges) awaitsNewKey(t *route.Table, c *change.Change) (bool, 
 	return false, nil
 }
 
-// swapsUniqueValue reports whether a change is an update with rows in its way, which all have deferred changes too.
-func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (stored change.Row, swaps bool, err error) {
-	if c.Op == change.Update {
-		stored, _, err = t.Rows.Find(t.Identity(c.Old))
-	}
-	if stored = slices.Clone(stored); stored == nil {
-		return nil, false, err
-	}
-	others, err := uniqueConflicts(t, stored.With(c.New), stored)
-	swaps = len(others) > 0
-	for i := 0; swaps && err == nil && i < len(others); i++ {
-		swaps, err = d.has(t, others[i].Row)
-	}
-	return stored, swaps, err
-}
-
 // combineWithDelete turns an insert after a deferred delete of its row into one update, or into nil if the row
 // is as before. Many applications save a row that way, and its followers must stay. Other changes are returned as they are.
 func (d *deferredChanges) combineWithDelete(t *route.Table, c *change.Change) (*change.Change, error) {

@@ -156,10 +156,8 @@ func (tx *remoteTx) settle() error {
 	if err := tx.retry(retryMode{}); err != nil {
 		return err
 	}
-	if tx.session.Log.Recovering {
-		if err := tx.deferred.drain(tx.session.Plan, tx.splitSwap); err != nil {
-			return err
-		}
+	if err := tx.splitSwaps(); err != nil {
+		return err
 	}
 	if err := tx.retryOrHold(); err != nil || tx.deferred.len() == 0 {
 		return err
@@ -246,17 +244,4 @@ func (tx *remoteTx) retry(mode retryMode) error {
 		}
 	}
 	return nil
-}
-
-// splitSwap defers a change again. Recovered rows may have swapped unique values, which no order of updates can
-// repeat. So such an update becomes a delete and an insert.
-func (tx *remoteTx) splitSwap(taken *deferredChanges, t *route.Table, c *change.Change) error {
-	stored, swaps, err := taken.swapsUniqueValue(t, c)
-	if err == nil && swaps {
-		c, err = &change.Change{Op: change.Insert, Table: t.ID, New: stored.With(c.New)}, tx.session.delete(t, stored)
-	}
-	if err != nil {
-		return err
-	}
-	return tx.deferred.add(t, c, false)
 }

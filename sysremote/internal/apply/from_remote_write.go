@@ -201,7 +201,7 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 	if err != nil {
 		return result, err
 	} else if c.stored == nil {
-		return w.updateMissing(t, c, isCascade)
+		return w.updateMissing(v, c, isCascade)
 	}
 	if lacksOldValues(v, c.asked) {
 		if err := w.remote.inferOldValues(v, c); err != nil || !hasValues(c.New) {
@@ -263,8 +263,8 @@ func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set cha
 }
 
 // updateMissing deals with an update whose row is not here.
-func (w *remoteWriter) updateMissing(t *route.Table, c *localChange, isCascade bool) (result writeResult, err error) {
-	updated := c.outcome()
+func (w *remoteWriter) updateMissing(v *route.View, c *localChange, isCascade bool) (result writeResult, err error) {
+	t, updated := v.Table, c.outcome()
 	if isCascade && t.ChangesIdentity(c.Old, updated) {
 		// This site may have moved the row along with its parent already.
 		if result.row, _, err = t.Rows.Find(t.Identity(updated)); result.row != nil || err != nil {
@@ -273,6 +273,12 @@ func (w *remoteWriter) updateMissing(t *route.Table, c *localChange, isCascade b
 	}
 	if isCascade && c.meant.state == deleted {
 		return result, nil
+	}
+	if missed, err := w.followsMissedWrite(v, c); err != nil {
+		return result, err
+	} else if missed {
+		insert := change.Change{Op: change.Insert, Table: t.ID, New: updated, Time: c.Time}
+		return w.insert(v, &localChange{Change: insert, asked: &insert})
 	}
 	return result, w.session.localDeleteWins(t, &c.Change, w.remote.name)
 }

@@ -46,3 +46,19 @@ func (r *remote) inferOldValues(v *route.View, c *localChange) error {
 	}
 	return err
 }
+
+// followsMissedWrite reports whether an update starts from a row without a key that this site has never had, so that only a write
+// which capture missed can have made it. If that was an update, the remote's audit has the row's former self removed.
+func (w *remoteWriter) followsMissedWrite(v *route.View, c *localChange) (bool, error) {
+	r, t, old := w.remote, v.Table, c.asked.Old
+	if len(t.Key) > 0 || c.altered || !c.meant.plain() || r.mayBeBehind(v) || r.resync[t.ID] || !v.MatchesColumns(old) {
+		return false, nil
+	}
+	for _, name := range []string{t.RowName(old), sweepName(t)} {
+		if touched, err := r.unseen.touched(name, r.seen); touched || err != nil {
+			return false, err
+		}
+	}
+	restated, err := w.session.Log.WillRestate(v, old)
+	return !restated, err
+}

@@ -153,7 +153,7 @@ func (p *UnconfirmedChanges) scan(v *route.View, send func(change.Row, change.Fl
 // SendRows uploads the whole share as it was without the changes. The Log has the consolidated site as its origin.
 func (p *UnconfirmedChanges) SendRows(s *Session) error {
 	for _, v := range s.Plan.Share(s.Plan.Catalog().Parent().Name).Views() {
-		if err := s.logUpload(v.Table, func(send func(change.Row, change.Flags) error) error { return p.scan(v, send) }); err != nil {
+		if err := s.logUpload(v.Table, 0, func(send func(change.Row, change.Flags) error) error { return p.scan(v, send) }); err != nil {
 			return err
 		}
 	}

@@ -11,13 +11,14 @@ import (
 )
 
 // SendUp logs all rows of an inherited table for the consolidated site, which is the Log's origin, to compare with its own.
-func (s *Session) SendUp(id change.TableID) error {
+// The flags are 0 or [change.Audited].
+func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 	knowsUnlogged, err := s.Store.UnloggedRows.Has(id, "")
 	if err != nil {
 		return err
 	}
 	v := s.Plan.Share(s.Plan.Catalog().Parent().Name).View(id)
-	return s.logUpload(v.Table, func(send func(change.Row, change.Flags) error) error {
+	return s.logUpload(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
 		return v.Table.Rows.Scan(func(row change.Row) error {
 			if row = v.Project(row); knowsUnlogged {
 				if unlogged, err := s.Store.UnloggedRows.Has(id, v.Table.RowName(row)); err != nil {
@@ -33,11 +34,11 @@ func (s *Session) SendUp(id change.TableID) error {
 
 // logUpload logs the rows that scan sends, as a sweep. Rows whose changes are held here are
 // asked for first, so that the consolidated site does not take their old values for writes.
-func (s *Session) logUpload(t *route.Table, scan func(send func(change.Row, change.Flags) error) error) error {
+func (s *Session) logUpload(t *route.Table, flags change.Flags, scan func(send func(change.Row, change.Flags) error) error) error {
 	if err := s.eachRetriable(s.Plan.Catalog().Parent().Name, t.ID, s.AskAgain); err != nil {
 		return err
 	}
-	if err := s.Log.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: change.Answer, Table: t.ID}); err != nil {
+	if err := s.Log.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: change.Answer | flags, Table: t.ID}); err != nil {
 		return err
 	}
 	err := scan(func(row change.Row, flags change.Flags) error {
@@ -67,6 +68,8 @@ type upload struct {
 	cause string
 	// mayBeBehind is set if the remote may be behind on any row.
 	mayBeBehind bool
+	// audited is set if the differences are known to be the application's writes, and no loss of a table or a column.
+	audited bool
 	// overlaps is set once the remote has sent a row that this site has too.
 	overlaps bool
 	// sent is how many rows it has sent.
@@ -82,7 +85,7 @@ func (a *remoteApplier) receiveUpload(t *route.Table, c *change.Change) error {
 		a.remote.resync[t.ID] = true
 		return nil
 	case c.Op == change.BeginSweep:
-		return a.beginUpload(t)
+		return a.beginUpload(t, c.Flags)
 	case u == nil:
 		return message.ErrDamaged
 	case c.Op == change.EndSweep:
@@ -94,7 +97,7 @@ func (a *remoteApplier) receiveUpload(t *route.Table, c *change.Change) error {
 	return a.upload.compare(t, c.New, c.Flags&change.Unlogged != 0)
 }
 
-func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
+func (a *remoteApplier) beginUpload(t *route.Table, flags change.Flags) (err error) {
 	if err := a.batch.flush(); err != nil {
 		return err
 	}
@@ -108,6 +111,7 @@ func (a *remoteApplier) beginUpload(t *route.Table) (err error) {
 		u.recovery, u.cause = a.recovery, "this site was restored"
 		return err
 	}
+	u.audited = flags&change.Audited != 0
 	sweepUnseen, err := r.unseen.touched(sweepName(t), r.seen)
 	if u.mayBeBehind = u.mayBeBehind || sweepUnseen || r.resync[t.ID]; u.mayBeBehind && u.view != nil {
 		r.resync[t.ID] = true
@@ -158,7 +162,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 		return u.settle(&change.Change{Op: change.Insert, Table: t.ID, New: row}, nil, behind)
 	}
 	c := &change.Change{Op: change.Update, Table: t.ID, Old: v.Project(stored), New: difference(stored, row)}
-	if !behind && onlyEmpties(t, c.New) {
+	if !behind && !u.audited && onlyEmpties(t, c.New) {
 		if behind, err = true, u.session.Log.Restate(t, row, false); err != nil {
 			return err
 		}
@@ -244,14 +248,15 @@ func (u *upload) settleMissing(row change.Row) error {
 		return err
 	}
 	// A table without any of its rows was more likely lost and made again than emptied on purpose.
-	tableLost := !u.overlaps && u.recovery == nil
+	tableLost := !u.overlaps && !u.audited && u.recovery == nil
 	if tableLost {
 		u.remote.resync[t.ID] = true
 	}
 	return u.settle(&change.Change{Op: change.Delete, Table: t.ID, Old: row}, stored, tableLost)
 }
 
-// settle applies a difference as the remote's write, and keeps what that replaces. With reject, it only keeps the difference.
+// settle applies a difference as the remote's write, and keeps what that replaces unless the write is certain.
+// With reject, it only keeps the difference.
 func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error {
 	s, t := u.session, u.view.Table
 	if reject {
@@ -262,7 +267,7 @@ func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error 
 		return s.addException(store.Conflict, u.remote.name, t, c, stored, reason)
 	}
 	heldBefore := s.Held
-	if err := u.tx.apply(t, c); err != nil || stored == nil || s.Held > heldBefore {
+	if err := u.tx.apply(t, c); err != nil || stored == nil || s.Held > heldBefore || u.audited {
 		return err
 	}
 	var now change.Row

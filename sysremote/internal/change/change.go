@@ -70,6 +70,9 @@ const (
 	// Adopting marks the BeginSweep of a table that has only now become a copy.
 	// The remote's earlier writes to it may not have been captured.
 	Adopting = Pair
+	// Audited marks the BeginSweep of a table that is sent up because an audit has found writes, and could not spell them out.
+	// The table was not made anew, so whatever it lacks was removed on purpose.
+	Audited = Pair
 	// Picked marks an Insert, sent to the consolidated site, of a row whose id the database has picked.
 	// That site may give the row another id.
 	Picked = Pair

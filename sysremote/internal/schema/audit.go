@@ -155,16 +155,17 @@ func (f *findings) resend() error {
 	if err := RestateToRemotes(f.tx, r); err != nil {
 		return err
 	}
-	return sendUp(f.tx, f.unsure)
+	return sendUp(f.tx, f.unsure, change.Audited)
 }
 
 // sendUp logs all rows of those tables that are inherited, for the consolidated site to compare with its own.
-func sendUp(tx *site.Tx, tables []change.TableID) error {
+func sendUp(tx *site.Tx, tables []change.TableID, flags change.Flags) error {
 	for _, id := range tables {
 		if !tx.Plan.Table(id).Inherited {
 			continue
 		}
-		if err := tx.InSession(tx.Catalog().Parent().Name, func(session *apply.Session) error { return session.SendUp(id) }); err != nil {
+		send := func(session *apply.Session) error { return session.SendUp(id, flags) }
+		if err := tx.InSession(tx.Catalog().Parent().Name, send); err != nil {
 			return err
 		}
 	}

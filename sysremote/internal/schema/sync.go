@@ -189,7 +189,7 @@ func (s *syncer) restateTables() error {
 	if err := RestateToRemotes(s.tx, r); err != nil {
 		return err
 	}
-	return sendUp(s.tx, s.unsure)
+	return sendUp(s.tx, s.unsure, 0)
 }
 
 // dropCopies removes the copies of tables that nothing will be compared with any more.

@@ -115,7 +115,7 @@ func (s *Site) synchronize(argument string) error {
 
 func (s *Site) sendUp(table string) error {
 	c := s.Plan.Catalog()
-	return s.Session(c.Parent().Name, func(session *apply.Session) error { return session.SendUp(c.Table(table).ID) })
+	return s.Session(c.Parent().Name, func(session *apply.Session) error { return session.SendUp(c.Table(table).ID, 0) })
 }
 
 func (s *Site) retry(argument string) error {

@@ -16,6 +16,10 @@ type pageComparer struct {
 	// layout holds the table's position of each of the digest's columns, or -1 for one that is gone. It is nil if the shape is the same.
 	layout []int
 	each   func(*change.Change) error
+	// onlyAdded is set once all pages of a table whose rows are only counted are known to have kept their rows.
+	onlyAdded bool
+	// inexact is set once a difference could not be spelt out.
+	inexact bool
 	// bytes counts what has been read.
 	bytes int64
 	row   digest.Row
@@ -27,6 +31,9 @@ var errInexact = errors.New("the digest cannot tell which rows differ")
 
 // errDiffers ends a comparison that is not to write anything.
 var errDiffers = errors.New("the table differs from its digest")
+
+// errMayHaveMoved means that a row which looks new may only have got another rowid, as VACUUM gives it.
+var errMayHaveMoved = errors.New("a row may have come from another page")
 
 // newPageComparer fails with errInexact if the table's rows are no longer ordered or identified as the digest has them.
 func newPageComparer(table *digestedTable, t *tableDigest, each func(*change.Change) error) (*pageComparer, error) {
@@ -172,8 +179,11 @@ func (c *pageComparer) compare(p *page) error {
 	if c.each == nil {
 		return errDiffers
 	}
+	if c.digest.shape.Counted && d.inserted > 0 && !c.onlyAdded {
+		return errMayHaveMoved
+	}
 	for _, key := range d.deleted {
-		if err := c.emitDelete(key); err != nil {
+		if err := c.noteInexact(c.emitDelete(key)); err != nil {
 			return err
 		}
 	}
@@ -195,6 +205,32 @@ func (c *pageComparer) compare(p *page) error {
 		}
 		return c.digest.replace(nil, &c.row)
 	})
+}
+
+// checkOnlyAdded fails with errInexact if any page has lost a row.
+func (c *pageComparer) checkOnlyAdded() error {
+	for key := digest.Unkeyed; key != ""; {
+		p, err := c.digest.pageFor([]byte(key))
+		if err != nil {
+			return err
+		}
+		key = p.End
+		if err := cmp.Or(c.findDifference(&pageDifference{page: &p.Page}), c.digest.all.trim()); err != nil {
+			return err
+		}
+	}
+	c.onlyAdded = true
+	return nil
+}
+
+// noteInexact lets the comparison of a table with a key go on after errInexact. A change that is spelt out
+// can be merged with those of other sites, which one that is left to the comparison of whole tables may not be.
+func (c *pageComparer) noteInexact(err error) error {
+	if !errors.Is(err, errInexact) || c.digest.shape.Counted || c.each == nil {
+		return err
+	}
+	c.inexact = true
+	return nil
 }
 
 // emitInsert takes a row that comes after all others for one whose id was picked, as no trigger was there to tell.
@@ -239,19 +275,23 @@ func (c *pageComparer) emitDelete(key string) error {
 // compareFrom compares the pages from the one that covers a key, while more returns true.
 // It returns the key at which it has stopped, or "" at the end of the table.
 func (c *pageComparer) compareFrom(key string, more func() bool) (string, error) {
-	for key != "" && more() {
+	for key != "" && (c.inexact || more()) {
 		p, err := c.digest.pageFor([]byte(key))
 		if err != nil {
 			return "", err
 		}
 		if key = p.End; !p.verified || p.Suspect {
-			if err := c.compare(p); err != nil {
-				return "", err
-			}
+			err = c.noteInexact(c.compare(p))
 		}
-		if err := c.digest.all.trim(); err != nil {
+		if errors.Is(err, errMayHaveMoved) {
+			key, err = p.First, c.checkOnlyAdded()
+		}
+		if err := cmp.Or(err, c.digest.all.trim()); err != nil {
 			return "", err
 		}
+	}
+	if c.inexact {
+		return "", errInexact
 	}
 	return key, nil
 }

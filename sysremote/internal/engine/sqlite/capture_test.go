@@ -121,7 +121,7 @@ func TestReadGoesOnWhereItStopped(t *testing.T) {
 			position, end, err = db.Capture().Read(position, collect(&changes, false))
 			check(t, errors.Join(err, db.Commit()))
 		}
-		equal(t, reads, len(changes)) // An update waits for the next write, and the two may come together.
+		equal(t, reads, len(changes)-1) // An update or a delete waits for the next write, and the two may come together.
 		equal(t, s.story(changes), s.story(s.drain()))
 	}
 }

@@ -23,7 +23,7 @@ type captureReader struct {
 	uncommitted bool
 	// pending are the writes that have begun and not ended, outermost first.
 	pending []pendingWrite
-	// delayed is the last write, if that is an update which has not been passed on yet.
+	// delayed is the last write, if that is an update or a delete which has not been passed on yet.
 	delayed delayedUpdate
 	// withCandidates are the tables that have had a replaceCandidate since the last commit.
 	withCandidates []*capturedTable

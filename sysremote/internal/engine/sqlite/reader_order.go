@@ -8,6 +8,7 @@ import (
 
 // A TEMP trigger, or one that is newer than ours, fires before capture does. If it updates the row that has set it off,
 // as one that stamps rows does, that update is logged before its cause. So each update waits for the next write.
+// So does each delete, whose after is empty, since such a trigger may also remove the row that has just been inserted.
 type delayedUpdate struct {
 	table         *capturedTable
 	before, after change.Row
@@ -17,12 +18,16 @@ type delayedUpdate struct {
 // reorder passes on a write, and the update before it, in the order in which they happened.
 func (r *captureReader) reorder(t *capturedTable, before, after change.Row, time int64) {
 	d := &r.delayed
-	if d.table == t && after != nil && slices.Equal(after, d.before) && !slices.Equal(before, d.after) {
+	if d.table == t && len(d.after) == 0 && before == nil && slices.Equal(after, d.before) {
+		d.table = nil // Whichever came first, the table is as it was.
+		return
+	}
+	if d.table == t && len(d.after) > 0 && after != nil && slices.Equal(after, d.before) && !slices.Equal(before, d.after) {
 		r.pass(t, before, after, time)
 		r.passDelayed()
 		return
 	}
-	if r.passDelayed(); !t.sameRow(before, after) {
+	if r.passDelayed(); after != nil && !t.sameRow(before, after) {
 		r.pass(t, before, after, time)
 		return
 	}
@@ -32,7 +37,10 @@ func (r *captureReader) reorder(t *capturedTable, before, after change.Row, time
 func (r *captureReader) passDelayed() {
 	if d := &r.delayed; d.table != nil {
 		t := d.table
-		d.table = nil
-		r.pass(t, d.before, d.after, d.time)
+		if d.table = nil; len(d.after) == 0 {
+			r.pass(t, d.before, nil, d.time)
+		} else {
+			r.pass(t, d.before, d.after, d.time)
+		}
 	}
 }
