@@ -278,7 +278,7 @@ func TestAMissedWriteThatCannotBeSpeltOutMakesNoConflict(t *testing.T) {
 
 func TestMissedUpdatesBesideInexactDeletesAreMerged(t *testing.T) {
 	n := newNet(t)
-	hq, shop := n.pair(keyForms["nocase"].table + "INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0), ('C', 3, 0)")
+	hq, shop := n.pair("CREATE TABLE t(k TEXT, a, b, PRIMARY KEY(k COLLATE NOCASE)); INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0), ('C', 3, 0)")
 	hq.unseen("DELETE FROM t WHERE k = 'A'")
 	shop.unseen("DELETE FROM t WHERE k = 'A'; UPDATE t SET b = 9 WHERE k = 'C'")
 	n.everywhere("t", "B 2 0; C 3 9")
@@ -318,5 +318,28 @@ func TestARowWithoutAKeyKeepsAMissedWriteThatAnUpdateFollows(t *testing.T) {
 	_, shop := n.pair("CREATE TABLE t(a, b); INSERT INTO t VALUES(1, x'00'), (2, x'00')")
 	shop.unseen("UPDATE t SET b = 'written' WHERE a = 1")
 	shop.write("UPDATE t SET a = 3 WHERE a = 1")
+	n.quiet(shop)
+}
+
+func TestMissedDeletesByAKeyUnderNocaseCross(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(keyForms["nocase"].table + "INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0), ('C', 3, 0)")
+	hq.unseen("DELETE FROM t WHERE k = 'A'")
+	shop.unseen("DELETE FROM t WHERE k = 'B'")
+	n.everywhere("t", "C 3 0")
+	n.quiet(shop)
+}
+
+func TestAMissedKeyChangeIsNotHeldByItsOwnUniqueValue(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair("CREATE TABLE t(k TEXT, a UNIQUE, PRIMARY KEY(k COLLATE NOCASE)); INSERT INTO t VALUES('A', 1), ('B', 2)")
+	shop.unseen("UPDATE t SET k = 'Z' WHERE a = 1")
+	n.quiet(shop)
+}
+
+func TestAKeyThatIsRespeltBesideAMissedDeleteArrives(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair(keyForms["nocase"].table + "INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0)")
+	shop.unseen("DELETE FROM t WHERE a = 1; UPDATE t SET k = 'b'")
 	n.quiet(shop)
 }

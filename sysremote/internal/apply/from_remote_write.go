@@ -311,13 +311,15 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 	if err != nil {
 		return result, cmp.Or(plan.discard(), err)
 	}
-	var updated columnSet
+	changed := !c.stored.Matches(c.Old)
 	if lacksOldValues(v, c.asked) {
-		if updated, err = w.remote.updatedUnseen(v, c.stored); err != nil {
+		updated, err := w.remote.updatedUnseen(v, c.stored)
+		if err != nil {
 			return result, err
 		}
+		changed = updated != 0
 	}
-	if updated != 0 || !c.stored.Matches(c.Old) {
+	if changed {
 		if err := w.session.remoteDeleteWins(t, c.stored, w.remote.name); err != nil {
 			return result, err
 		}

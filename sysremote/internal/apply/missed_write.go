@@ -8,7 +8,7 @@ import (
 )
 
 // A write that capture missed is found by an audit, which cannot tell the old values. Such an update lacks them,
-// and may also name columns that have not changed. Such a delete has only the key.
+// and may also name columns that have not changed. Such a delete has only the key, in any spelling that is equal to it.
 
 // lacksOldValues reports whether a remote's update or delete was found by an audit.
 func lacksOldValues(v *route.View, c *change.Change) bool {

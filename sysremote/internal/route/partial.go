@@ -15,8 +15,13 @@ func (l *LogWriter) AddPartial(c *change.Change) (routed bool, err error) {
 	if c.Op == change.Insert {
 		return true, l.add(t, c, c)
 	}
+	// A key may be spelt in any way that its collation takes as equal, which a remote of another engine or a target would not.
+	misspelt := c.Op == change.Delete && slices.ContainsFunc(t.Key, func(i int) bool {
+		collation := catalog.Fold(t.Columns[i].Collation)
+		return collation != "" && collation != "binary" && c.Old[i].Kind() == change.Text
+	})
 	unknown := func(a *article) bool {
-		return a.needsMissingValue(c.Old) || c.Op == change.Delete && (a.declared.Filtered() || len(a.followers) > 0)
+		return misspelt || a.needsMissingValue(c.Old) || c.Op == change.Delete && (a.declared.Filtered() || len(a.followers) > 0)
 	}
 	if slices.ContainsFunc(t.articles, unknown) {
 		return false, l.sendUp(t, c)

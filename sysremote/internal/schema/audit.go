@@ -114,6 +114,10 @@ func (f *findings) log(log *route.LogWriter) error {
 
 func (f *findings) logChange(log *route.LogWriter, c *change.Change) error {
 	t := f.tx.Plan.Table(c.Table)
+	// A row whose delete could not be spelt out may still hold a unique value at other sites. The comparison removes it in time.
+	if c.Op != change.Delete && len(t.Uniques) > min(len(t.Key), 1) && slices.Contains(f.unsure, t.ID) {
+		return nil
+	}
 	if !t.PicksOwnIDs() {
 		c.Flags = 0
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
@@ -193,11 +194,14 @@ func (c *pageComparer) compare(p *page) error {
 	}
 	// A row's hash covers the columns that are gone too.
 	byHash := was.Detail == digest.KeysAndHashes && !slices.Contains(c.layout, -1)
+	// Beside a delete, the sums cannot show that the key of a changed row is still spelt as it was.
+	mayBeRespelt := d.deleted != nil && slices.ContainsFunc(c.digest.shape.Key, func(k digest.KeyTerm) bool { return k.Collation != "" })
 	return c.scan(&was, func(image change.Row) (err error) {
 		row := image[:len(c.table.stored):len(c.table.stored)]
 		if d.isInserted(c.row.Key) {
 			err = c.emitInsert(row, was.End == "" && string(c.row.Key) > string(was.Last))
 		} else if d.changed != nil && (!byHash || was.Contradicts(&c.row)) {
+			c.inexact = c.inexact || mayBeRespelt
 			err = c.emitUpdate(row, d.changed)
 		}
 		if err != nil || c.layout != nil {
@@ -261,8 +265,10 @@ func (c *pageComparer) emitDelete(key string) error {
 	}
 	identity := make(change.Row, len(t.stored))
 	for i, k := range t.shape.Key {
-		if k.Collation != "" && values[i].Kind() == change.Text {
-			return errInexact // The digest does not know how the key was spelt.
+		// The digest does not know how such a key was spelt. Peers can tell so only if the column has the collation, and values are lacking.
+		told := digest.Collation(catalog.Fold(t.table.Columns[k.Position].Collation)) == k.Collation && len(t.stored) > len(values)
+		if k.Collation != "" && values[i].Kind() == change.Text && !told {
+			return errInexact
 		}
 		identity[k.Position] = convert(t.db.conn, t.schema.columns[t.stored[k.Position]].affinity, values[i])
 	}
