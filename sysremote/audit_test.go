@@ -343,3 +343,10 @@ func TestAKeyThatIsRespeltBesideAMissedDeleteArrives(t *testing.T) {
 	shop.unseen("DELETE FROM t WHERE a = 1; UPDATE t SET k = 'b'")
 	n.quiet(shop)
 }
+
+func TestAKeyThatIsRespeltWithItsValuesArrives(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair(keyForms["nocase"].table + "INSERT INTO t VALUES('A', 1, 0), ('B', 2, 0)")
+	shop.unseen("DELETE FROM t WHERE a = 1; UPDATE t SET k = 'b', b = 5")
+	n.quiet(shop)
+}

@@ -73,7 +73,7 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 		return err
 	}
 	// The row has another key here, or one that is spelt otherwise. The remote may have it under both.
-	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) {
+	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) && !w.remote.unsureOfSpelling(t, c) {
 		result.asAsked = false
 		if err := w.session.Log.Restate(t, c.stored, false); err != nil {
 			return err

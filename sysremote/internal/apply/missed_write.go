@@ -20,6 +20,13 @@ func lacksOldValues(v *route.View, c *change.Change) bool {
 	return false
 }
 
+// unsureOfSpelling reports whether an audit has found a change, and its key was not translated. If the remote
+// may have given that key another spelling, it sends the whole table next.
+func (r *remote) unsureOfSpelling(t *route.Table, c *localChange) bool {
+	v := r.share.View(t.ID)
+	return v != nil && c.meant.plain() && !c.altered && lacksOldValues(v, c.asked)
+}
+
 // updatedUnseen returns the columns of a stored row that this site may have given values which the remote had not seen.
 func (r *remote) updatedUnseen(v *route.View, stored change.Row) (columnSet, error) {
 	h, err := r.unseen.history(v.Table.RowName(stored))
@@ -37,6 +44,8 @@ func (r *remote) inferOldValues(v *route.View, c *localChange) error {
 	c.Old, c.New = slices.Clone(c.Old), slices.Clone(c.New)
 	for i, value := range c.New {
 		switch {
+		case !value.Present() && slices.Contains(v.Table.Key, i):
+			c.Old[i] = c.stored[i] // It may be spelt otherwise.
 		case !value.Present() || c.Old[i].Present():
 		case value == c.stored[i]:
 			c.New[i] = change.Value{}
