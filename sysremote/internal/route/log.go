@@ -37,13 +37,9 @@ type LogWriter struct {
 	lastCommit  offsets.Offset
 
 	// These describe the change that is being routed. They are kept so that routing allocates nothing.
-	concerned  []*View
-	partitions []partitionChange
-	entries    entryBuffer
+	place   placement
+	entries entryBuffer
 }
-
-// A partitionChange is where one article puts a row before a change, and after it.
-type partitionChange struct{ before, after partition }
 
 // Open starts appending at the end of the log. Blocks that hold several commits are
 // kept small enough for messages of messageLimit bytes.
@@ -141,10 +137,10 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 			return err
 		}
 	}
-	if err := l.findConcerned(t, whole); err != nil {
+	if err := l.place.find(t, whole); err != nil {
 		return err
 	}
-	for _, v := range l.concerned {
+	for _, v := range l.place.views {
 		var err error
 		if d := l.destinationOf(v.share); v.Target != nil && c != whole {
 			err = d.restate(t, whole.Old, false) // A target is sent the whole old row with a change.
@@ -156,7 +152,7 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 		}
 	}
 	for i, a := range t.articles {
-		if err := l.trackFollowers(a, whole, l.partitions[i].before, l.partitions[i].after); err != nil {
+		if err := l.trackFollowers(a, whole, l.place.partitions[i].before, l.place.partitions[i].after); err != nil {
 			return err
 		}
 	}
@@ -170,47 +166,6 @@ func (l *LogWriter) sendUp(t *Table, c *change.Change) error {
 		return l.destinationOf(up.share).sendUp(up, c)
 	}
 	return nil
-}
-
-// findConcerned finds the row's partitions before and after a change, and the views that had the row or have it now.
-func (l *LogWriter) findConcerned(t *Table, c *change.Change) error {
-	l.clearConcerned()
-	for _, a := range t.articles {
-		before, err := a.partitionOf(c.Old)
-		if err != nil {
-			return err
-		}
-		after, err := a.partitionOf(c.New)
-		if err != nil {
-			return err
-		}
-		l.partitions = append(l.partitions, partitionChange{before, after})
-		for _, v := range a.viewsOf(before) {
-			if !v.hidden.has(c.Old) {
-				l.addConcerned(v).hadRow = true
-			}
-		}
-		for _, v := range a.viewsOf(after) {
-			if !v.hidden.has(c.New) {
-				l.addConcerned(v).hasRow = true
-			}
-		}
-	}
-	return nil
-}
-
-func (l *LogWriter) addConcerned(v *View) *View {
-	if !v.hadRow && !v.hasRow {
-		l.concerned = append(l.concerned, v)
-	}
-	return v
-}
-
-func (l *LogWriter) clearConcerned() {
-	for _, v := range l.concerned {
-		v.hadRow, v.hasRow = false, false
-	}
-	l.concerned, l.partitions = l.concerned[:0], l.partitions[:0]
 }
 
 // recordWriteTimes keeps when the columns were written whose conflicts go by LATEST.
@@ -292,7 +247,7 @@ func (l *LogWriter) restateAndCommit() error {
 // Pause stores all, and how far captured changes have been added. A transaction may
 // be left open, for the next LogWriter to go on with.
 func (l *LogWriter) Pause(capture int64) error {
-	l.clearConcerned()
+	l.place.clear()
 	l.end.Offset++
 	for _, d := range append(l.destinations, l.toOrigin) {
 		if d == nil {

@@ -1,0 +1,54 @@
+package route
+
+import "example.org/dbremote/sysremote/internal/change"
+
+// A placement is where the row of one change belongs.
+type placement struct {
+	views []*View
+	// partitions has one for each of the table's articles.
+	partitions []partitionChange
+}
+
+// A partitionChange is where one article puts a row before a change, and after it.
+type partitionChange struct{ before, after partition }
+
+// find finds the row's partitions before and after a change, and the views that had the row or have it now.
+func (p *placement) find(t *Table, c *change.Change) error {
+	p.clear()
+	for _, a := range t.articles {
+		before, err := a.partitionOf(c.Old)
+		if err != nil {
+			return err
+		}
+		after, err := a.partitionOf(c.New)
+		if err != nil {
+			return err
+		}
+		p.partitions = append(p.partitions, partitionChange{before, after})
+		for _, v := range a.viewsOf(before) {
+			if !v.hidden.has(c.Old) {
+				p.add(v).hadRow = true
+			}
+		}
+		for _, v := range a.viewsOf(after) {
+			if !v.hidden.has(c.New) {
+				p.add(v).hasRow = true
+			}
+		}
+	}
+	return nil
+}
+
+func (p *placement) add(v *View) *View {
+	if !v.hadRow && !v.hasRow {
+		p.views = append(p.views, v)
+	}
+	return v
+}
+
+func (p *placement) clear() {
+	for _, v := range p.views {
+		v.hadRow, v.hasRow = false, false
+	}
+	p.views, p.partitions = p.views[:0], p.partitions[:0]
+}
