@@ -134,6 +134,19 @@ func TestAKeyIsFoundAgainAsItWasWritten(t *testing.T) {
 	n.equal(shop.query("SELECT count(*) FROM sysremotespelling"), "2")
 }
 
+func TestARowThatIsWrittenBeforeItsParentTravelsWithTheUsualKey(t *testing.T) {
+	const key = "'9595FFD8EAF74572B12E512C35E2CCB0'"
+	n := newNet(t)
+	hq, shop := n.mixedPair("CREATE TABLE person(id uuid PRIMARY KEY); CREATE TABLE card(person uuid PRIMARY KEY REFERENCES person, v int)")
+	van := shop.extract("van")
+	shop.write("BEGIN; INSERT INTO card VALUES(" + key + ", 1); INSERT INTO person VALUES(" + key + "); COMMIT")
+	n.settle()
+	hq.write("UPDATE card SET v = 2")
+	n.settle()
+	van.has("card", firstKey+" 2")
+	n.equal(shop.query("SELECT v FROM card WHERE person = "+key), "2")
+}
+
 func TestARespeltValueThatIsWrittenAgainMakesNoConflict(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.mixedPair("CREATE TABLE t(id int PRIMARY KEY, price numeric(10, 2), at timestamp, doc jsonb)")

@@ -14,7 +14,8 @@ import (
 // the application goes on to write both, they travel as two values, and the consolidated site can tell the site to remove one.
 type Table struct {
 	*catalog.Table
-	keys *Keys
+	keys   *Keys
+	others []*catalog.Table
 	// borrowed are the columns that refer to another's values. own are the table's keys, whose spelling is recorded.
 	borrowed, own []keyColumns
 }
@@ -25,6 +26,9 @@ type keyColumns struct {
 	// name tells that key from all others. referred is set if a foreign key refers to it.
 	name     change.Row
 	referred bool
+	// parent is the table that has the key which a borrowed column refers to, and inParent that key's position.
+	parent   *catalog.Table
+	inParent int
 }
 
 // Table returns nil if the table's values are all stored as they travel. others are the tables that it may refer to.
@@ -32,13 +36,14 @@ func (k *Keys) Table(table *catalog.Table, others []*catalog.Table) *Table {
 	if table == nil || !slices.ContainsFunc(table.Columns, func(c catalog.Column) bool { return c.Meaning != "" }) {
 		return nil
 	}
-	t := &Table{Table: table, keys: k}
+	t := &Table{Table: table, keys: k, others: others}
 	var own []int
 	for i, c := range table.Columns {
-		switch root, id := origin(table, i, others); {
+		switch root, at := origin(table, i, others); {
 		case c.Meaning == "":
-		case root != table.ID || id != c.ID:
-			t.borrowed = append(t.borrowed, keyColumns{positions: []int{i}, name: change.Row{change.Int(root), change.Int(id)}})
+		case root.ID != table.ID || at != i:
+			name := change.Row{change.Int(root.ID), change.Int(root.Columns[at].ID)}
+			t.borrowed = append(t.borrowed, keyColumns{positions: []int{i}, name: name, parent: root, inParent: at})
 		case slices.ContainsFunc(table.Uniques, func(u catalog.Unique) bool { return slices.Equal(u.Columns, []int{i}) }):
 			t.own = append(t.own, t.key([]int{i}, others))
 		default:
@@ -67,7 +72,7 @@ func (t *Table) key(positions []int, others []*catalog.Table) keyColumns {
 }
 
 // origin follows foreign keys from a column to the one whose values it holds.
-func origin(t *catalog.Table, column int, others []*catalog.Table) (change.TableID, change.ColumnID) {
+func origin(t *catalog.Table, column int, others []*catalog.Table) (*catalog.Table, int) {
 	for range len(others) {
 		at := slices.IndexFunc(t.ForeignKeys, func(k catalog.ForeignKey) bool { return slices.Contains(k.Columns, column) })
 		if at < 0 {
@@ -80,7 +85,7 @@ func origin(t *catalog.Table, column int, others []*catalog.Table) (change.Table
 		}
 		t, column = parent, parent.Column(name)
 	}
-	return t.ID, t.Columns[column].ID
+	return t, column
 }
 
 // Load returns a stored row as it travels.
@@ -181,6 +186,11 @@ func (t *Table) LoadWritten(c *change.Change) (loaded *change.Change, err error)
 	if loaded.Old, err = t.Load(c.Old); err != nil {
 		return nil, err
 	}
+	for _, key := range t.borrowed {
+		if err := t.noteBorrowed(key, c.New); err != nil {
+			return nil, err
+		}
+	}
 	for _, key := range t.own {
 		if c.Old == nil || c.New == nil || !c.New.Matches(c.Old.Only(key.positions)) {
 			if err := t.note(key, c); err != nil {
@@ -190,6 +200,32 @@ func (t *Table) LoadWritten(c *change.Change) (loaded *change.Change, err error)
 	}
 	loaded.New, err = t.Load(c.New)
 	return loaded, err
+}
+
+// noteBorrowed records the spelling of a key that a row refers to, since that row may be written before its parent.
+func (t *Table) noteBorrowed(key keyColumns, stored change.Row) error {
+	at := key.positions[0]
+	if stored == nil || stored[at].Kind() <= change.Null {
+		return nil
+	}
+	given, meaning := stored[at], t.Columns[at].Meaning
+	if t.Spelling == catalog.DjangoSpelling {
+		given = FromDjango(meaning, given)
+	}
+	if given == usual(meaning, given) {
+		return nil
+	}
+	parent := t.keys.Table(key.parent, t.others)
+	if parent == nil {
+		return nil
+	}
+	own := slices.IndexFunc(parent.own, func(k keyColumns) bool { return slices.Equal(k.name, key.name) })
+	if own < 0 {
+		return nil
+	}
+	row := make(change.Row, len(parent.Columns))
+	row[key.inParent] = stored[at]
+	return parent.note(parent.own[own], &change.Change{Op: change.Insert, New: row})
 }
 
 func (t *Table) note(key keyColumns, c *change.Change) error {
