@@ -8,21 +8,36 @@ import (
 
 func TestAValueOnItsWayIsHeldOnlyIfItsColumnHasChangedItsMeaning(t *testing.T) {
 	const rows = "INSERT INTO t VALUES(1, 5), (3, 0)"
+	const many = "INSERT INTO t SELECT i, i FROM generate_series(10, 900) i"
+	const tooMany = "INSERT INTO t SELECT i, i FROM generate_series(10, 5000) i"
+	const busy = "UPDATE t SET v = v + 1 WHERE id IN (1, 11, 12); DELETE FROM t WHERE id = 13; INSERT INTO t SELECT max(id) + 9, 9 FROM t; "
 	for name, c := range map[string]struct {
 		rows, change string
 		held         bool
 	}{
-		"wider":              {rows, "ALTER v TYPE bigint", false},
-		"wider while empty":  {"", "ALTER v TYPE numeric(12, 2)", false},
-		"wider key":          {rows, "ALTER id TYPE bigint", false},
-		"cast":               {rows, "ALTER v TYPE smallint USING v::smallint", false},
-		"copied by hand":     {rows, "ADD w bigint; UPDATE t SET w = v; ALTER TABLE t DROP v; ALTER TABLE t RENAME w TO v", false},
-		"required":           {rows, "ALTER v SET NOT NULL", false},
-		"scaled":             {rows, "ALTER v TYPE bigint USING v * 100", true},
-		"scaled in its type": {rows, "ALTER v TYPE int USING v * 100", true},
-		"scaled key":         {rows, "ALTER id TYPE bigint USING id * 100", true},
-		"narrower and empty": {"", "ALTER v TYPE smallint USING v / 100", true},
-		"replaced":           {rows, "DROP v; ALTER TABLE t ADD v int", true},
+		"wider":                {rows, "ALTER v TYPE bigint", false},
+		"more decimals":        {rows, "ALTER v TYPE numeric(12, 2)", false},
+		"wider while busy":     {many, "OWNER TO CURRENT_USER; " + busy + "ALTER TABLE t ALTER v TYPE bigint; " + busy, false},
+		"wider and large":      {tooMany, "OWNER TO CURRENT_USER; " + busy + "ALTER TABLE t ALTER v TYPE bigint; " + busy, false},
+		"filled just before":   {"", "OWNER TO CURRENT_USER; " + rows + "; ALTER TABLE t ALTER v TYPE bigint", false},
+		"required, clustered":  {tooMany, "ALTER v SET NOT NULL; CLUSTER t USING t_pkey", false},
+		"required and empty":   {"", "ALTER v SET NOT NULL", false},
+		"scaled while empty":   {"", "ALTER v TYPE bigint USING v * 100", true},
+		"scaled, then filled":  {"", "ALTER v TYPE bigint USING v * 100; " + rows, true},
+		"scaled NULL and zero": {"INSERT INTO t VALUES(1, NULL), (3, 0)", "ALTER v TYPE bigint USING v * 100", true},
+		"emptied, then scaled": {rows, "OWNER TO CURRENT_USER; DELETE FROM t; ALTER TABLE t ALTER v TYPE bigint USING v * 100", true},
+		"one row scaled":       {many, "ALTER v TYPE bigint USING CASE id WHEN 500 THEN v * 100 ELSE v END", true},
+		"newest rows scaled":   {tooMany, "ALTER v TYPE bigint USING CASE WHEN id > 4998 THEN v * 100 ELSE v END", true},
+		"beyond the sample":    {tooMany, "ALTER v TYPE int USING CASE id WHEN 4000 THEN v * 100 ELSE v END", true},
+		"wider key":            {rows, "ALTER id TYPE bigint", false},
+		"cast":                 {rows, "ALTER v TYPE smallint USING v::smallint", false},
+		"copied by hand":       {rows, "ADD w bigint; UPDATE t SET w = v; ALTER TABLE t DROP v; ALTER TABLE t RENAME w TO v", false},
+		"required":             {rows, "ALTER v SET NOT NULL", false},
+		"scaled":               {rows, "ALTER v TYPE bigint USING v * 100", true},
+		"scaled in its type":   {rows, "ALTER v TYPE int USING v * 100", true},
+		"scaled key":           {rows, "ALTER id TYPE bigint USING id * 100", true},
+		"narrower and empty":   {"", "ALTER v TYPE smallint USING v / 100", true},
+		"replaced":             {rows, "DROP v; ALTER TABLE t ADD v int", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
@@ -39,6 +54,18 @@ func TestAValueOnItsWayIsHeldOnlyIfItsColumnHasChangedItsMeaning(t *testing.T) {
 			n.equal(hq.query("SELECT v::int FROM t WHERE id = 4"), "800")
 		})
 	}
+}
+
+func TestASampleFollowsTheAgentsWritesAfterAHarmlessAlter(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.mixedPair("CREATE TABLE t(id int PRIMARY KEY, v int); INSERT INTO t VALUES(1, 5)")
+	hq.write("ALTER TABLE t ALTER v SET STATISTICS 50")
+	n.settle()
+	shop.write("UPDATE t SET v = 6")
+	n.settle()
+	shop.write("INSERT INTO t VALUES(2, 7)")
+	hq.write("ALTER TABLE t ALTER v TYPE bigint")
+	n.everywhere("t", "1 6; 2 7")
 }
 
 func TestAMiddleSiteHoldsAValueOfTheFormerMeaning(t *testing.T) {

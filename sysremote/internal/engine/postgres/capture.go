@@ -33,6 +33,8 @@ type captureTx struct {
 	missed map[string]bool
 	// published holds the tables that were in the publication before Install first changed it.
 	published map[string]bool
+	// followed holds the samples that the stream has kept in step.
+	followed map[change.TableID]*sample
 }
 
 func (c *capture) forget() { c.captureTx = captureTx{} }

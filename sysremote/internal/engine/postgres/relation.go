@@ -18,6 +18,8 @@ type capturedTable struct {
 	parts []string
 	// lost is set from the first change that cannot be passed on. The table is to be restated, and later ones would only mislead.
 	lost bool
+	// sample is nil unless its columns have changed.
+	sample *sample
 }
 
 // capturedByOID goes by the oids that the tables had at Install, which outlast renaming and dropping.
@@ -49,6 +51,9 @@ type relation struct {
 	codecs []values.Codec
 	// sources holds each column's position in the log's rows, or -1. It is nil if those cannot be read so.
 	sources []int
+	// places is the same, but is nil only if the columns cannot be found. periods has one for each column.
+	places  []int
+	periods []period
 }
 
 func (t *capturedTable) relate(logged []attribute) *relation {
@@ -68,7 +73,7 @@ func (t *capturedTable) relateAt(logged []attribute, places []int, sure bool) *r
 	if !sure {
 		return r
 	}
-	sources := make([]int, len(t.Columns))
+	sources, periods, alike := make([]int, len(t.Columns)), make([]period, len(t.Columns)), true
 	for i, c := range t.Columns {
 		known := named(t.was.Columns, c.Name)
 		if sources[i] = -1; known < 0 && c.Computed {
@@ -77,19 +82,28 @@ func (t *capturedTable) relateAt(logged []attribute, places []int, sure bool) *r
 			return r
 		}
 		was, at := t.was.Columns[known], places[known]
-		if sources[i] = at; at >= 0 && !readAlike(was, logged[at]) {
-			return r
+		if sources[i] = at; at >= 0 {
+			if now, survives := t.survivor(was); !sameType(was, logged[at]) {
+				periods[i] = afterAltering
+			} else if survives && !sameType(was, now) {
+				periods[i] = beforeAltering
+			}
+			alike = alike && readAlike(was, logged[at])
 		}
 	}
-	r.sources = sources
+	if r.places, r.periods = sources, periods; alike {
+		r.sources = sources
+	}
 	return r
 }
 
 // readAlike reports whether the values of a column in one type are the same in another.
 func readAlike(a, b attribute) bool {
 	isText := func(a attribute) bool { return a.Type == pgtype.TextOID || a.Type == pgtype.VarcharOID }
-	return a.Type == b.Type && a.Modifier == b.Modifier || isText(a) && isText(b)
+	return sameType(a, b) || isText(a) && isText(b)
 }
+
+func sameType(a, b attribute) bool { return a.Type == b.Type && a.Modifier == b.Modifier }
 
 // decode takes from old the large values that an update has left alone.
 func (r *relation) decode(row, old change.Row, columns []*pglogrepl.TupleDataColumn) change.Row {

@@ -62,6 +62,9 @@ func (c *capture) peek() (*stream, error) {
 		return nil, err
 	}
 	s.partitions = partitionsOf(s.tables)
+	if err := c.db.samples.startFollowing(s.tables); err != nil {
+		return nil, err
+	}
 	if err := c.db.side.runReconnecting(s.flush); err != nil {
 		return nil, err
 	}
@@ -182,6 +185,9 @@ func (s *stream) begin(m *pglogrepl.BeginMessage) {
 }
 
 func (s *stream) row(r *relation, op change.Op, whole bool, old, updated *pglogrepl.TupleData) {
+	if r != nil {
+		r.follow(old, updated)
+	}
 	switch {
 	case r == nil || r.lost:
 		return
