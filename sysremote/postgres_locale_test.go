@@ -17,7 +17,10 @@ func (n *net) postgresWith(name, setting, schema string) *site {
 	return s
 }
 
-const tokyo = "TimeZone = 'Asia/Tokyo'"
+const (
+	tokyo = "TimeZone = 'Asia/Tokyo'"
+	yen   = "lc_monetary = 'ja_JP.utf8'"
+)
 
 func TestDefaultsAndChecksGoByTheDatabasesTimeZone(t *testing.T) {
 	for _, count := range []int{1, 50} {
@@ -63,11 +66,11 @@ func TestValuesKeepTheirMeaningInAnyLocale(t *testing.T) {
 	}
 }
 
-func TestMoneyTravelsAsItsAmount(t *testing.T) {
+func TestMoneyKeepsItsAmount(t *testing.T) {
 	n := newNet(t)
-	hq := n.postgresWith("hq", "lc_monetary = 'ja_JP.utf8'", `CREATE TABLE t(id int PRIMARY KEY,
+	hq := n.postgresWith("hq", yen, `CREATE TABLE t(id int PRIMARY KEY,
 		price money DEFAULT '300' CHECK (price < '5000' AND price::numeric <> 7), fee money DEFAULT 20); INSERT INTO t VALUES(1, 1500, -5)`).top()
-	shop, branch := hq.extract("shop"), hq.extractInto(n.postgres("branch", ""), sysremote.Extraction{})
+	shop, branch := hq.extract("shop"), hq.extractInto(n.postgresWith("branch", yen, ""), sysremote.Extraction{})
 	shop.write("INSERT INTO t VALUES(2, 1500, '1,000'); INSERT INTO t(id) VALUES(3)")
 	branch.write("INSERT INTO t VALUES(4, 4999, 0); INSERT INTO t(id) VALUES(5)")
 	n.settle()
@@ -80,6 +83,88 @@ func TestMoneyTravelsAsItsAmount(t *testing.T) {
 	n.settle()
 	n.equal(len(hq.exceptions()), 3)
 
-	other := n.postgresWith("other", "lc_monetary = 'ja_JP.utf8'", "CREATE TABLE t(id int PRIMARY KEY, prices money[])")
+	other := n.postgresWith("other", yen, "CREATE TABLE t(id int PRIMARY KEY, prices money[])")
 	n.refused(other.initialize(sysremote.Setup{}), "--exclude t")
+}
+
+func TestMoneyTravelsAsTheFirstReleaseReadsIt(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", yen, "CREATE TABLE t(id int PRIMARY KEY, price money)").top()
+	former, shop := hq.extract("former"), hq.extract("shop")
+	// A remote that the first release has made stores money as it travels.
+	former.write("UPDATE sysremotesite SET catalog = replace(json_remove(catalog, '$.amounts'), 'money 0', '')")
+	former.reopen(nil).write("INSERT INTO t VALUES(1, '$15.00'), (2, 700)")
+	hq.write("ALTER TABLE t ADD fee money DEFAULT 20; INSERT INTO t VALUES(3, 123456, 1)")
+	n.settle()
+	n.equal(hq.query("SELECT price::numeric::int FROM t ORDER BY id"), "1500; 700; 123456")
+	former.has("t", "1 $15.00 $0.20; 2 $7.00 $0.20; 3 $1,234.56 $0.01")
+	shop.has("t", "1 1500 20; 2 700 20; 3 123456 1")
+}
+
+func TestRemoteWithOtherDecimalsIsRefused(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgres("hq", numbers).top()
+	shop := hq.extractInto(n.postgresWith("shop", yen, ""), sysremote.Extraction{})
+	hq.write("ALTER TABLE t ADD prices money[] DEFAULT '{15}'")
+	hq.run()
+	shop.run()
+	n.refused(shop.stopped(), "lc_monetary")
+	_, err := hq.Extract(n.Context(), "other", n.postgresWith("other", yen, "").path, sysremote.Extraction{})
+	n.refused(err, "lc_monetary")
+	shop.setForDatabase("lc_monetary = 'C'")
+	shop.reopen(nil).run()
+	n.equal(shop.query("SELECT prices::text FROM t"), "{$15.00}")
+}
+
+func TestFilterWhoseConstantsGoByTheLocaleIsRefused(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", tokyo, "CREATE TABLE t(id int PRIMARY KEY, at timestamptz, day date, price money)")
+	hq.setForDatabase(yen)
+	hq.top()
+	for filter, meant := range map[string]string{
+		"WHERE at >= '2024-01-01' AND price > '$1.00'": "'2023-12-31 15:00:00+00'", "SUBSCRIBE BY (price > '1000')": "'$10.00'",
+	} {
+		_, err := hq.Exec(n.Context(), "CREATE PUBLICATION p (TABLE t "+filter+")")
+		n.refused(err, meant)
+	}
+	hq.admin("CREATE PUBLICATION p (TABLE t WHERE at >= '2024-01-01 00:00+09' AND day > '2024-01-01' AND price > '$10.00')")
+}
+
+func TestResolversGoByTheDatabasesTimeZone(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", tokyo, "CREATE TABLE t(id int PRIMARY KEY, at timestamptz); INSERT INTO t VALUES(1, NULL)").top()
+	hq.admin("RESOLVE UPDATE OF at ON t BY 'date_trunc(''day'', greatest(:local, :remote)::timestamptz)'")
+	shop := hq.extract("shop")
+	hq.write("UPDATE t SET at = '2024-01-01 08:00'")
+	shop.write("UPDATE t SET at = '2024-01-01 23:00:00+00:00'")
+	n.settle()
+	shop.has("t", "1 2024-01-01 15:00:00+00:00")
+}
+
+func TestTargetsGoByTheirDatabasesLocale(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", yen, `CREATE TABLE t(id int PRIMARY KEY, at timestamptz, price money);
+		INSERT INTO t VALUES(1, '2024-01-01 23:00+00', 1500)`).top()
+	for name, setting := range map[string]string{"east": yen, "west": "lc_monetary = 'C'"} {
+		hq.admin(fmt.Sprintf(`GRANT REMOTE TO %s; CREATE SUBSCRIPTION TO everything FOR %[1]s;
+			CREATE TARGET FOR %[1]s TABLE t EXPRESSION (':at::date' TARGET day) EXPRESSION (':price::numeric' TARGET amount)
+			EXPRESSION (':price * 2' TARGET twice)`, name))
+		remote := n.postgresWith(name, tokyo, "")
+		remote.setForDatabase(setting)
+		hq.extractInto(remote, sysremote.Extraction{})
+		hq.write("UPDATE t SET id = id + 1")
+		n.settle()
+		n.equal(remote.query("SELECT day::text, price::numeric::int, amount::int, twice::numeric::int FROM t"), "2024-01-02 1500 1500 3000")
+	}
+}
+
+func TestUpgradedRemoteWithMoneyGoesOn(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", yen, "CREATE TABLE t(id int PRIMARY KEY, price money); INSERT INTO t VALUES(1, 1500)").top()
+	shop := hq.extractInto(n.postgresWith("shop", yen, ""), sysremote.Extraction{})
+	shop.write(`UPDATE sysremote.sysremotesite SET catalog = replace(catalog, 'money /* 0 decimals */', 'money');
+		CREATE TABLE own(i int); INSERT INTO t VALUES(2, 700)`)
+	shop.reopen(nil)
+	n.agree(shop, "t")
+	n.equal(hq.query("SELECT sum(price)::numeric::int FROM t"), 2200)
 }

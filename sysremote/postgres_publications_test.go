@@ -122,8 +122,9 @@ func TestNewPartitionWithoutAKeyTakesUpdates(t *testing.T) {
 	for name, key := range map[string]string{"none": "", "unique": "NOT NULL UNIQUE", "deferrable": "PRIMARY KEY DEFERRABLE"} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
-			hq, shop := n.postgresPair("CREATE TABLE t(day int " + key + `, v text) PARTITION BY LIST (day);
+			hq, _ := n.owned("CREATE TABLE t(day int " + key + `, v text) PARTITION BY LIST (day);
 				CREATE TABLE t1(v text, day int NOT NULL); ALTER TABLE t ATTACH PARTITION t1 FOR VALUES IN (1, 3); INSERT INTO t VALUES(1, 'a')`)
+			shop := hq.top().extractInto(n.postgres("shop", ""), sysremote.Extraction{})
 			hq.write("CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2, 4); INSERT INTO t VALUES(2, 'a')")
 			hq.write("UPDATE t SET v = 'b'")
 			n.agree(hq, "t")
@@ -136,6 +137,20 @@ func TestNewPartitionWithoutAKeyTakesUpdates(t *testing.T) {
 			n.agree(hq, "t")
 		})
 	}
+}
+
+func TestPartitionWithoutAKeyCanBeUnloggedUnderASuperuser(t *testing.T) {
+	n := newNet(t)
+	hq, _ := n.postgresPair("CREATE TABLE t(day int, v text) PARTITION BY LIST (day); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1)")
+	hq.write("ALTER TABLE t1 SET UNLOGGED; INSERT INTO t VALUES(1, 'a'); ALTER TABLE t1 SET LOGGED")
+	n.agree(hq, "t")
+	hq.write(`CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); INSERT INTO t VALUES(2, 'a'); UPDATE t SET v = 'b';
+		CREATE TABLE t3(LIKE t); ALTER TABLE t ATTACH PARTITION t3 FOR VALUES IN (3); INSERT INTO t VALUES(3, 'a'); UPDATE t SET v = 'c'`)
+	n.agree(hq, "t")
+	hq.write("ALTER TABLE t1 REPLICA IDENTITY DEFAULT; DELETE FROM t WHERE day = 1")
+	n.agree(hq, "t")
+	hq.uninstalls(true, "uninstall there too")
+	n.equal(hq.query("SELECT count(*) FROM pg_class WHERE relreplident = 'f'"), 0)
 }
 
 func TestTruncateGoesThroughThoughItsRowsCannotBeListed(t *testing.T) {

@@ -77,7 +77,7 @@ func TestLargeObjectsAreRefused(t *testing.T) {
 	n.must(hq.initialize(sysremote.Setup{Exclude: []string{"t", "u"}}))
 	hq.reopen(nil).admin("ALTER PUBLICATION everything ADD TABLE t")
 	shop := hq.extract("shop")
-	hq.write("INSERT INTO t VALUES(1, 7)")
+	hq.write("INSERT INTO t VALUES(1, 7); INSERT INTO u VALUES(1, ARRAY[lo_from_bytea(0, 'not published')])")
 	n.everywhere("t", "1 7")
 	hq.write("INSERT INTO t VALUES(2, lo_from_bytea(0, 'x-ray'))")
 	n.settle()

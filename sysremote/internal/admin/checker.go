@@ -18,12 +18,20 @@ func (c checker) HasLink(name string) bool { return c.hasLink == nil || c.hasLin
 
 func (c checker) Condition(t *catalog.Table, sql string) error {
 	_, err := c.db.Rows(t).Condition(sql)
-	return err
+	return c.constants(t, sql, err)
 }
 
 func (c checker) Label(t *catalog.Table, sql string) error {
 	_, err := c.db.Rows(t).Label(sql)
-	return err
+	return c.constants(t, sql, err)
+}
+
+// constants goes on to check those of a filter, unless it has failed already.
+func (c checker) constants(t *catalog.Table, sql string, failed error) error {
+	if rows, checks := c.db.Rows(t).(engine.ConstantChecker); checks && failed == nil {
+		return rows.CheckConstants(sql)
+	}
+	return failed
 }
 
 func (c checker) Resolver(t *catalog.Table, sql string) error {

@@ -29,6 +29,8 @@ type Catalog struct {
 	VirtualTables bool `json:"virtual_tables,omitempty"`
 	// Spelling is that of a remote. It is fixed when the remote gets its first tables.
 	Spelling Spelling `json:"spelling,omitempty"`
+	// Amounts is fixed with it. It is set if the remote stores [Money] as its amount, and not as it travels.
+	Amounts bool `json:"amounts,omitempty"`
 	// Computed is set once a remote needs the values of generated columns. Rows hold them from then on.
 	Computed bool `json:"computed,omitempty"`
 	// Tables are all of the application's, published or not.

@@ -9,7 +9,7 @@ import (
 // A Meaning says what a column's values stand for, where they travel as PostgreSQL's text and can be written in other ways too.
 type Meaning string
 
-// The meanings. There is also one for each [Decimal].
+// The meanings. There is also one for each [Decimal] and [Money].
 const (
 	UUID       Meaning = "uuid"
 	MACAddress Meaning = "mac"
@@ -28,6 +28,25 @@ func (m Meaning) Scale() (int, bool) {
 	digits, isDecimal := strings.CutPrefix(string(m), "decimal ")
 	scale, err := strconv.Atoi(digits)
 	return scale, isDecimal && err == nil
+}
+
+// Money returns the meaning of money with other than two decimals, which travels as if it had two: 1500 yen as $15.00.
+func Money(decimals int) Meaning { return Meaning("money " + strconv.Itoa(decimals)) }
+
+// MoneyDecimals undoes [Money], and reports false for any other meaning.
+func (m Meaning) MoneyDecimals() (int, bool) {
+	digits, isMoney := strings.CutPrefix(string(m), "money ")
+	if !isMoney {
+		return 0, false
+	}
+	decimals, err := strconv.Atoi(digits)
+	return decimals, err == nil
+}
+
+// Translates reports whether a site of that spelling stores the values of a meaning otherwise than they travel.
+func (s Spelling) Translates(m Meaning) bool {
+	_, isMoney := m.MoneyDecimals()
+	return isMoney || s == DjangoSpelling && m != ""
 }
 
 // A Spelling says how a remote stores the values that have a [Meaning], if its database has no types for them.
@@ -57,4 +76,10 @@ func IsDjango(c *Catalog) bool {
 	return slices.ContainsFunc(c.Tables, func(t *Table) bool {
 		return t.Unfit != Gone && SameName(t.Name[strings.LastIndex(t.Name, ".")+1:], "django_migrations")
 	})
+}
+
+// Declared returns a column's type without the comment in which an engine notes a setting, such as the decimals of money.
+func (c Column) Declared() string {
+	declared, _, _ := strings.Cut(c.Type, " /*")
+	return declared
 }

@@ -156,8 +156,8 @@ func (b *Builder) AddValueKinds(def *Definition, isNew func(*catalog.Table) bool
 	if def.Dump, err = b.db.Schema().RefineTypes(def.Dump, tables); err != nil {
 		return err
 	}
-	if b.plan.Catalog().Spelling == catalog.DjangoSpelling {
-		def.unspell()
+	if !b.db.Facts().Typed {
+		def.unspell(b.plan.Catalog().Spelling)
 	}
 	for _, described := range def.Targets {
 		if !isNew(described.Source) || described.Target.Kind == catalog.TargetProcedure {

@@ -34,6 +34,8 @@ type Definition struct {
 	Local bool `json:"local,omitempty"`
 	// Spelling is the one that the remote is to take, if this is its first definition.
 	Spelling catalog.Spelling `json:"spelling,omitempty"`
+	// Amounts, likewise, is set if the definitions say which columns are [catalog.Money].
+	Amounts bool `json:"amounts,omitempty"`
 	// Triggers, unless nil, are the remote's as the consolidated site knows them. One that was restored may have forgotten some.
 	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
 	// AsksTriggers is set if it has not been told of them, as it may have been under the former release, and has some itself.

@@ -9,19 +9,23 @@ import (
 )
 
 // Spell makes a definition say how the remote that has received it stores its values. They travel alike for all remotes.
-func (def *Definition) Spell(here catalog.Spelling) {
-	if here != catalog.DjangoSpelling {
-		return
-	}
+func (def *Definition) Spell(here *catalog.Catalog) {
 	for _, t := range def.Tables {
-		t.Spelling = here
+		if here.Spelling == catalog.DjangoSpelling {
+			t.Spelling = here.Spelling
+		}
+		for i, c := range t.Columns {
+			if _, isMoney := c.Meaning.MoneyDecimals(); isMoney && !here.Amounts {
+				t.Columns[i].Meaning = ""
+			}
+		}
 	}
-	def.editPortable(func(c *portable.Column, meaning catalog.Meaning) { c.Django = string(meaning) })
+	def.editPortable(here.Spelling, func(c *portable.Column, meaning catalog.Meaning) { c.Django = string(meaning) })
 }
 
-// unspell describes the columns of a site with Django's spelling by the text that travels, and not by what they store.
-func (def *Definition) unspell() {
-	def.editPortable(func(c *portable.Column, meaning catalog.Meaning) {
+// unspell describes the columns of a site with that spelling by the text that travels, and not by what they store.
+func (def *Definition) unspell(here catalog.Spelling) {
+	def.editPortable(here, func(c *portable.Column, meaning catalog.Meaning) {
 		if v, constant := c.Default.Value(); constant {
 			c.Default = portable.Constant(spelling.FromDjango(meaning, v))
 		}
@@ -29,14 +33,14 @@ func (def *Definition) unspell() {
 	})
 }
 
-// editPortable calls edit for each column that has a meaning, in a copy of the portable schema.
-func (def *Definition) editPortable(edit func(*portable.Column, catalog.Meaning)) {
+// editPortable calls edit for each column that a spelling translates, in a copy of the portable schema.
+func (def *Definition) editPortable(s catalog.Spelling, edit func(*portable.Column, catalog.Meaning)) {
 	tables := slices.Clone(def.Dump.Portable.Tables)
 	for i, described := range tables {
 		t := (&catalog.Catalog{Tables: def.Tables}).Table(described.Name)
 		tables[i].Columns = slices.Clone(described.Columns)
 		for n, c := range described.Columns {
-			if t != nil && t.Column(c.Name) >= 0 && t.Columns[t.Column(c.Name)].Meaning != "" {
+			if t != nil && t.Column(c.Name) >= 0 && s.Translates(t.Columns[t.Column(c.Name)].Meaning) {
 				edit(&tables[i].Columns[n], t.Columns[t.Column(c.Name)].Meaning)
 			}
 		}

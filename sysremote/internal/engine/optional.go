@@ -105,3 +105,9 @@ type Recomputer interface {
 	// differently. Its table is then described as unfit, though the schema is the same.
 	Miscomputed() (bool, error)
 }
+
+// A ConstantChecker is a Rows whose filters read constants otherwise than the application's statements may.
+type ConstantChecker interface {
+	// CheckConstants fails if a valid filter has one that would mean something else to the application.
+	CheckConstants(sql string) error
+}

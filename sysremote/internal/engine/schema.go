@@ -61,6 +61,8 @@ type SchemaDump struct {
 	// Settings belong to the whole database, such as its text encoding. They are
 	// used only when it is created.
 	Settings map[string]string `json:"settings,omitempty"`
+	// MoneyDecimals is set if the tables hold a type of money whose decimals are a setting of the database.
+	MoneyDecimals *int `json:"money_decimals,omitempty"`
 	// LeftOut names, a sentence each, what the tables had and the remote will lack.
 	// It stays at the consolidated site, since it names what is outside the share.
 	LeftOut []string `json:"-"`

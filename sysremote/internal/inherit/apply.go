@@ -81,7 +81,7 @@ func (a *definitionApplier) readLast() error {
 		TakeSpelling(a.tx, a.next, a.def)
 		return nil
 	}
-	a.def.Spell(a.next.Spelling)
+	a.def.Spell(a.next)
 	return json.Unmarshal([]byte(last), &a.last)
 }
 

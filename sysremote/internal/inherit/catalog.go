@@ -20,9 +20,9 @@ func First(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) error {
 // TakeSpelling gives a new remote the spelling that its first definition names. It comes before the tables are built.
 func TakeSpelling(tx *site.Tx, c *catalog.Catalog, def *definition.Definition) {
 	if !tx.DB.Facts().Typed {
-		c.Spelling = def.Spelling
+		c.Spelling, c.Amounts = def.Spelling, def.Amounts
 	}
-	def.Spell(c.Spelling)
+	def.Spell(c)
 }
 
 func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, pairs []catalog.Pair) error {

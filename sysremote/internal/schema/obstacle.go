@@ -100,7 +100,7 @@ func (d *Drift) forbiddenChange(c *catalog.Catalog, was, now *catalog.Table) str
 			return "its column " + column.Name + " is gone"
 		case now.Columns[at].Name != column.Name:
 			return "its column " + column.Name + " was renamed to " + now.Columns[at].Name
-		case !catalog.SameName(now.Columns[at].Type, column.Type) || !catalog.SameName(now.Columns[at].Collation, column.Collation):
+		case !catalog.SameName(now.Columns[at].Declared(), column.Declared()) || !catalog.SameName(now.Columns[at].Collation, column.Collation):
 			return "its column " + column.Name + " has another type or collation"
 		case now.Columns[at].NotNull != column.NotNull:
 			return "its column " + column.Name + " has gained or lost NOT NULL"

@@ -93,7 +93,7 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	def.Spelling = catalog.SpellingFor(next, peer)
+	def.Spelling, def.Amounts = catalog.SpellingFor(next, peer), next.Amounts || tx.DB.Facts().Typed
 	return def, builder.AddSequences(def)
 }
 

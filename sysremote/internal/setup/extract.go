@@ -89,6 +89,7 @@ type extraction struct {
 	formerTargets []*catalog.LocalTarget
 	// formerSpelling is that site's, for which its tables were made.
 	formerSpelling *catalog.Spelling
+	formerAmounts  bool
 }
 
 func (x *extraction) run() error {
@@ -131,7 +132,7 @@ func (x *extraction) clearFormerSite() error {
 	case !e.replace:
 		return site.Refusef(site.AlreadyThisRemote, "%s is already the site %s", database, former.Site)
 	}
-	x.formerSpelling = &former.Spelling
+	x.formerSpelling, x.formerAmounts = &former.Spelling, former.Amounts
 	if err := x.recallTargets(former); err != nil {
 		return err
 	}
@@ -159,7 +160,7 @@ func (x *extraction) fill(def *definition.Definition) error {
 		}
 	}
 	if x.formerSpelling != nil && here.Peer(e.remote).Spelling == "" {
-		def.Spelling = *x.formerSpelling
+		def.Spelling, def.Amounts = *x.formerSpelling, def.Amounts && x.formerAmounts
 	}
 	inherit.TakeSpelling(to, c, def)
 	var toMerge []*route.View

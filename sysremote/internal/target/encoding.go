@@ -11,9 +11,11 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/codepage"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/spelling"
 )
 
 // A textConverter turns a source's text into UTF-8, from which the engine stores it in the database's own encoding.
+// It turns [catalog.Money] into its amount, which is the same in a column of any type.
 type textConverter struct {
 	source *catalog.Table
 	// pages has the true encoding of each column, or nil.
@@ -36,6 +38,9 @@ func newTextConverter(db engine.Targets, def *catalog.TargetDefinition) (*textCo
 	c := &textConverter{source: def.Source, needsUTF8: needsUTF8, nothingToDo: !needsUTF8}
 	c.pages = make([]*codepage.Page, len(def.Source.Columns))
 	for i, column := range def.Source.Columns {
+		if _, isMoney := column.Meaning.MoneyDecimals(); isMoney {
+			c.nothingToDo = false
+		}
 		name := codePageOf(def, column.ID)
 		if name == "" {
 			continue
@@ -57,6 +62,9 @@ func (c *textConverter) convert(row change.Row, columns []int) (change.Row, *eng
 	}
 	row = slices.Clone(row)
 	for _, i := range columns {
+		if decimals, isMoney := c.source.Columns[i].Meaning.MoneyDecimals(); isMoney {
+			row[i] = spelling.Amount(row[i], decimals)
+		}
 		var err error
 		if row[i], err = c.value(c.pages[i], row[i]); err != nil {
 			return nil, &engine.ConstraintError{Reason: fmt.Sprintf("the column %s cannot be converted: %v", c.source.Columns[i].Name, err)}

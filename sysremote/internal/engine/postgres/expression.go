@@ -196,14 +196,9 @@ func (f *rowExpression) check() error {
 	if f.result = described.Fields[0]; f.db.options.ReadOnly || f.db.tx.open && !f.db.tx.writing {
 		return nil
 	}
-	stored := slices.DeleteFunc(slices.Clone(f.table.Columns), func(c catalog.Column) bool { return c.Computed })
-	columns := mapped(stored, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
-	for _, g := range f.generated {
-		columns = append(columns, "NULL::"+g.Type+" AS "+quote(g.Name))
-	}
 	probe := "pg_temp." + f.alias()
 	for _, sql := range []string{
-		"CREATE TABLE " + probe + " AS SELECT " + commas(columns) + " WITH NO DATA",
+		f.probeSQL(),
 		"CREATE INDEX ON " + probe + " ((" + f.sql + " IS NULL))",
 		"DROP TABLE " + probe,
 	} {
@@ -212,6 +207,16 @@ func (f *rowExpression) check() error {
 		}
 	}
 	return nil
+}
+
+// probeSQL makes an empty temporary table of the same name and columns.
+func (f *rowExpression) probeSQL() string {
+	stored := slices.DeleteFunc(slices.Clone(f.table.Columns), func(c catalog.Column) bool { return c.Computed })
+	columns := mapped(stored, func(c catalog.Column) string { return declared("NULL", c) + " AS " + quote(c.Name) })
+	for _, g := range f.generated {
+		columns = append(columns, "NULL::"+g.Type+" AS "+quote(g.Name))
+	}
+	return "CREATE TABLE pg_temp." + f.alias() + " AS SELECT " + commas(columns) + " WITH NO DATA"
 }
 
 // value returns the result's text, or nil for NULL.

@@ -62,6 +62,9 @@ func (in installer) install(tables []*catalog.Table) error {
 	if err := in.checkRights(tables); err != nil {
 		return err
 	}
+	if err := in.createReleaseTrigger(); err != nil {
+		return err
+	}
 	setups, err := in.db.capture.setups(tables)
 	if err != nil {
 		return err
@@ -70,9 +73,6 @@ func (in installer) install(tables []*catalog.Table) error {
 		return in.db.server.errorf("table %s cannot be captured: it is gone; run again", tables[at].Name)
 	}
 	if err := in.repair(setups); err != nil {
-		return err
-	}
-	if err := in.createReleaseTrigger(); err != nil {
 		return err
 	}
 	if err := in.watchEffects(tables); err != nil {

@@ -53,18 +53,26 @@ func (l locale) around(st statement) []statement {
 	return slices.Concat(mapped(l.enter(), plain), []statement{st}, mapped(l.leave(), plain))
 }
 
+// zoneOnly leaves money in the C locale.
+func (l locale) zoneOnly() locale {
+	l.settings = slices.DeleteFunc(slices.Clone(l.settings), func(name string) bool { return name != "TimeZone" })
+	return l
+}
+
 // inLocale runs steps with the database's own settings. If they fail, a rollback must follow.
-func (s *session) inLocale(steps func() error) error {
-	if len(s.locale.settings) == 0 {
+func (s *session) inLocale(steps func() error) error { return s.within(s.locale, steps) }
+
+func (s *session) within(l locale, steps func() error) error {
+	if len(l.settings) == 0 {
 		return steps()
 	}
-	if err := s.exec(strings.Join(s.locale.enter(), "; ")); err != nil {
+	if err := s.exec(strings.Join(l.enter(), "; ")); err != nil {
 		return err
 	}
 	if err := steps(); err != nil {
 		return err
 	}
-	return s.exec(strings.Join(s.locale.leave(), "; "))
+	return s.exec(strings.Join(l.leave(), "; "))
 }
 
 const (
@@ -74,7 +82,14 @@ const (
 
 // createConverters must not be called within a savepoint, whose rollback would take the functions along.
 func (t *transactions) createConverters(l layout) error {
-	if t.hasConverters || len(l.converted) == 0 {
+	if len(l.converted) == 0 {
+		return nil
+	}
+	return t.needConverters()
+}
+
+func (t *transactions) needConverters() error {
+	if t.hasConverters {
 		return nil
 	}
 	settings := strings.ReplaceAll(strings.Join(t.db.main.locale.leave(), " "), "SET LOCAL", "SET")
@@ -133,13 +148,17 @@ func (s *session) markMoney(tables []*catalog.Table) error {
 	if decimals == values.UsualMoneyDecimals {
 		return nil
 	}
+	mark := func(c *catalog.Column) {
+		c.Type = values.InLocale(c.Type, decimals)
+		c.Meaning = values.For(c.Type).Meaning()
+	}
 	for _, t := range tables {
 		holders, err := s.holders(t.Columns, "money")
 		if err != nil {
 			return err
 		}
-		for i, g := range t.Computations {
-			t.Computations[i].Column.Type = values.InLocale(g.Column.Type, decimals)
+		for i := range t.Computations {
+			mark(&t.Computations[i].Column)
 		}
 		for _, i := range holders {
 			c := &t.Columns[i]
@@ -147,8 +166,21 @@ func (s *session) markMoney(tables []*catalog.Table) error {
 				refuse(t, "its column "+c.Name+" has money within an array or another type, which is replicated only where "+
 					"lc_monetary has two decimals; use numeric there")
 			}
-			c.Type = values.InLocale(c.Type, decimals)
+			mark(c)
 		}
 	}
 	return nil
+}
+
+// moneyDecimalsOf returns nil if the tables hold no money.
+func (s *session) moneyDecimalsOf(tables []*catalog.Table) (*int, error) {
+	var columns []catalog.Column
+	for _, t := range tables {
+		columns = append(columns, t.Columns...)
+	}
+	holders, err := s.holders(columns, "money")
+	if len(holders) == 0 {
+		return nil, err
+	}
+	return new(s.locale.moneyDecimals), nil
 }

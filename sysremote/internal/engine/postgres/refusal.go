@@ -77,33 +77,3 @@ func (c *capture) releaseRefused() error {
 		return main.exec(strings.Join(mapped(rows, func(row []string) string { return row[1] }), "; "))
 	})
 }
-
-const (
-	releaseTrigger = ourName + "_release"
-	// releasingSetting is on in the agent's sessions and within the trigger, which is then not needed.
-	releasingSetting = ourName + ".releasing"
-	// releaseTriggerSQL releases a table within the very statement that makes it unwritable. What fails there is left to the agent.
-	releaseTriggerSQL = `CREATE OR REPLACE FUNCTION ` + ourName + `.` + releaseTrigger + `() RETURNS event_trigger LANGUAGE plpgsql
-SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-DECLARE step record;
-BEGIN
-	IF current_setting('` + releasingSetting + `', true) = 'on' THEN RETURN; END IF;
-	PERFORM set_config('` + releasingSetting + `', 'on', true);
-	FOR step IN SELECT script FROM (` + releaseSQL + `) steps(name, script) LOOP EXECUTE step.script; END LOOP;
-	PERFORM set_config('` + releasingSetting + `', '', true);
-EXCEPTION WHEN OTHERS THEN NULL;
-END $$; REVOKE ALL ON FUNCTION ` + ourName + `.` + releaseTrigger + ` FROM PUBLIC;
-CREATE EVENT TRIGGER ` + releaseTrigger + ` ON ddl_command_end WHEN TAG IN ('ALTER TABLE', 'CREATE PUBLICATION', 'ALTER PUBLICATION')
-	EXECUTE FUNCTION ` + ourName + `.` + releaseTrigger + `()`
-)
-
-// createReleaseTrigger does so if the user is a superuser, and nobody else could replace what the function reads.
-func (in installer) createReleaseTrigger() error {
-	wanted, err := in.db.main.value(`SELECT bool_and(rolsuper) AND NOT EXISTS (SELECT FROM pg_event_trigger WHERE evtname = $1)
-		FROM pg_roles WHERE rolname = current_user OR oid IN (SELECT nspowner FROM pg_namespace WHERE nspname = $2
-			UNION SELECT relowner FROM pg_class WHERE oid = '`+identityTable+`'::regclass)`, releaseTrigger, ourName)
-	if wanted != sqlTrue {
-		return err
-	}
-	return in.db.main.exec(releaseTriggerSQL)
-}

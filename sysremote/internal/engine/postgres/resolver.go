@@ -97,7 +97,12 @@ func resolveAs(main *session, expression, typeName string, given []change.Value)
 		return change.Value{}, d.err
 	}
 	sql := "SELECT " + enclosed(expression) + " FROM (SELECT " + commas(columns) + ") given"
-	results, err := main.run(statement{sql: sql, args: d.args})
+	var results []*pgconn.Result
+	// Money comes as text of the C locale, which no other could read.
+	err := main.within(main.locale.zoneOnly(), func() (err error) {
+		results, err = main.run(statement{sql: sql, args: d.args})
+		return err
+	})
 	if err != nil {
 		return change.Value{}, err
 	}

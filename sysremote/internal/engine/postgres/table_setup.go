@@ -15,8 +15,8 @@ type tableSetup struct {
 	table *catalog.Table
 	// parts are the table itself and then its partitions. There are none if it is gone.
 	parts []physicalTable
-	// byPartition is set if a new partition would have no replica identity. The server would refuse its updates
-	// if the table were published, so each partition is published by itself, once it has one.
+	// byPartition is set if a new partition would have no replica identity, and no event trigger gives it one. The server
+	// would refuse its updates if the table were published, so each partition is published by itself, once it has one.
 	byPartition bool
 	signature   signature
 }
@@ -47,7 +47,8 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
 			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END,
 			relkind = 'r',
-			relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid),
+			relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid)
+				AND NOT ` + hasReleaseTriggerSQL + `,
 			` + ddl.PartitionStorageSQL + `, pg_snapshot_xmin(pg_current_snapshot())
 		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
 		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'

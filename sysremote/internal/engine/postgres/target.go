@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -39,6 +40,9 @@ func (t targets) Encoding() (string, error) {
 
 func (t targets) Table(name string) (*engine.TargetTable, error) {
 	table, err := ddl.New(t.db.main.conn).TargetTable(name)
+	for i := 0; table != nil && i < len(table.Columns); i++ {
+		table.Columns[i].Type = values.InLocale(table.Columns[i].Type, t.db.main.locale.moneyDecimals)
+	}
 	return table, t.db.server.explain(err)
 }
 
@@ -78,6 +82,7 @@ func (t targets) Alter(sql string) error {
 
 func (t targets) Attempt(steps func() error) error {
 	defer t.db.forgetSchema()
+	defer func() { t.db.tx.hasConverters = false }() // A rollback may have taken them along.
 	if err := t.db.beforeSchemaChange(); err != nil {
 		return err
 	}
@@ -87,8 +92,9 @@ func (t targets) Attempt(steps func() error) error {
 // A targetFormula works out an expression for many rows at once.
 type targetFormula struct {
 	targets
-	sql      string
-	operands []engine.Operand
+	// sql runs with our settings, and localSQL, unless it is empty, with the database's own.
+	sql, localSQL string
+	operands      []engine.Operand
 	// given has a column for each operand, and one more, so that even a constant has a row to be worked out for.
 	given  layout
 	result string
@@ -98,12 +104,28 @@ func (t targets) Formula(e engine.Expression, into string) (engine.Formula, erro
 	q := &targetFormula{targets: t, operands: e.Operands}
 	table := new(catalog.Table)
 	for i, operand := range e.Operands {
+		if values.For(operand.Type).Cast() == "money" {
+			operand.Type = values.InLocale("money", t.db.main.locale.moneyDecimals)
+		}
 		table.Columns = append(table.Columns, catalog.Column{Name: "of operand " + strconv.Itoa(i+1), Type: operand.Type})
 	}
 	table.Columns = append(table.Columns, catalog.Column{Type: "text"})
 	q.given = layoutOf(table)
+	q.sql = formulaSQL(e, q.given, into, "")
+	if len(t.db.main.locale.settings) > 0 {
+		local, err := t.db.main.layoutInLocale(q.given)
+		if err != nil {
+			return nil, err
+		}
+		q.localSQL = formulaSQL(e, local, into, textFunction)
+	}
+	return q, t.try(q.check)
+}
+
+// formulaSQL passes each result through a function, if one is named.
+func formulaSQL(e engine.Expression, given layout, into, function string) string {
 	// The operands get names that no column of a table in a subquery has.
-	arrays, expression, named := q.newArrays(), e.Pieces[0], []string{`n AS ":"`}
+	arrays, expression, named := allArrays(given), e.Pieces[0], []string{`n AS ":"`}
 	for i, value := range arrays.values()[:len(e.Operands)] {
 		name := fmt.Sprintf(`":%d"`, i+1)
 		expression, named = expression+name+e.Pieces[i+1], append(named, value+" AS "+name)
@@ -112,8 +134,7 @@ func (t targets) Formula(e engine.Expression, into string) (engine.Formula, erro
 	if into != "" {
 		expression += "::" + castTo(into)
 	}
-	q.sql = "SELECT " + expression + " FROM (SELECT " + commas(named) + " FROM " + arrays.from() + `) ":" ORDER BY ":"`
-	return q, t.try(q.check)
+	return "SELECT " + function + "(" + expression + ") FROM (SELECT " + commas(named) + " FROM " + arrays.from() + `) ":" ORDER BY ":"`
 }
 
 // castTo rounds a number or a time as an assignment would, but cuts no text.
@@ -124,12 +145,12 @@ func castTo(declared string) string {
 	return declared
 }
 
-func (q *targetFormula) newArrays() *columnArrays {
-	columns := make([]int, len(q.given.names))
+func allArrays(l layout) *columnArrays {
+	columns := make([]int, len(l.names))
 	for i := range columns {
 		columns[i] = i
 	}
-	return q.given.newArrays(columns)
+	return l.newArrays(columns)
 }
 
 func (q *targetFormula) check() error {
@@ -142,7 +163,7 @@ func (q *targetFormula) check() error {
 		return &engine.ConstraintError{Reason: "it is not one expression over source columns written as :name"}
 	}
 	// Rights are checked, and constants worked out, only when it runs.
-	if _, err := main.run(statement{sql: q.sql, args: q.newArrays().args(), formats: allBinary}); err != nil {
+	if _, err := main.run(statement{sql: q.sql, args: allArrays(q.given).args(), formats: allBinary}); err != nil {
 		return err
 	}
 	field := described.Fields[0]
@@ -153,7 +174,7 @@ func (q *targetFormula) check() error {
 func (q *targetFormula) Type() string { return q.result }
 
 func (q *targetFormula) Values(rows []change.Row) (results []change.Value, err error) {
-	arrays, given := q.newArrays(), make(change.Row, len(q.given.names))
+	arrays, given := allArrays(q.given), make(change.Row, len(q.given.names))
 	for _, row := range rows {
 		for i, operand := range q.operands {
 			given[i] = row[operand.Column]
@@ -162,14 +183,20 @@ func (q *targetFormula) Values(rows []change.Row) (results []change.Value, err e
 			return nil, err
 		}
 	}
-	err = q.try(func() error {
-		answers, err := q.db.main.run(statement{sql: q.sql, args: arrays.args(), formats: allBinary})
+	if q.localSQL != "" {
+		if err := q.db.tx.needConverters(); err != nil {
+			return nil, err
+		}
+	}
+	evaluate := func() error {
+		answers, err := q.db.main.run(statement{sql: cmp.Or(q.localSQL, q.sql), args: arrays.args(), formats: allBinary})
 		if err != nil {
 			return err
 		}
 		codec := values.For(q.result)
 		results = mapped(answers[0].Rows, func(row [][]byte) change.Value { return codec.FromText(row[0]) })
 		return nil
-	})
+	}
+	err = q.try(func() error { return q.db.main.inLocale(evaluate) })
 	return results, err
 }

@@ -80,6 +80,9 @@ var clockPattern = regexp.MustCompile(`^((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(\.
 // exchange gives Django's text for PostgreSQL's, and PostgreSQL's for Django's. So no two stored values travel as
 // one, and a row that was written in the other spelling is put right when the consolidated site restates it.
 func exchange(m catalog.Meaning, text string) string {
+	if decimals, isMoney := m.MoneyDecimals(); isMoney {
+		return exchangeMoney(text, decimals)
+	}
 	switch m {
 	case catalog.UUID:
 		if isBareUUID(text) {

@@ -100,8 +100,10 @@ func (t *Table) Load(stored change.Row) (change.Row, error) {
 // beforeOwn is Load, except for the table's own keys.
 func (t *Table) beforeOwn(stored change.Row) (change.Row, error) {
 	row := slices.Clone(stored)
-	for i := 0; t.Spelling == catalog.DjangoSpelling && i < len(row); i++ {
-		row[i] = FromDjango(t.Columns[i].Meaning, row[i])
+	for i := range row {
+		if m := t.Columns[i].Meaning; t.Spelling.Translates(m) {
+			row[i] = FromDjango(m, row[i])
+		}
 	}
 	return row, t.exchange(row, t.borrowed)
 }
@@ -122,7 +124,10 @@ func (t *Table) afterOwn(row change.Row) (err error) {
 	if err := t.exchange(row, t.borrowed); err != nil {
 		return err
 	}
-	for i := 0; t.Spelling == catalog.DjangoSpelling && i < len(row); i++ {
+	for i := range row {
+		if !t.Spelling.Translates(t.Columns[i].Meaning) {
+			continue
+		}
 		if row[i], err = ToDjango(t.Columns[i].Meaning, row[i]); err != nil {
 			return &engine.ConstraintError{Reason: "column " + t.Columns[i].Name + ": " + row[i].Bytes() + ": " + err.Error()}
 		}

@@ -1,8 +1,8 @@
 // Package spelling translates between values as they travel, in PostgreSQL's text, and as a database stores
 // them that has no types for uuids, times, intervals and long decimals.
 //
-// Two things make them differ. A site may have Django's spelling (django.go). And a key that the application
-// has written in its own way is kept so, in the rows that refer to it too (table.go).
+// Three things make them differ. A site may have Django's spelling (django.go). Money is stored as its amount (money.go).
+// And a key that the application has written in its own way is kept so, in the rows that refer to it too (table.go).
 package spelling
 
 import (

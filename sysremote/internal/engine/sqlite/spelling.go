@@ -116,12 +116,12 @@ func (db *database) Apply(table *catalog.Table, changes []change.Change) (done i
 // storedFillings returns the altered tables with their new columns' fillings as they are stored.
 func storedFillings(altered []engine.AlteredTable) []engine.AlteredTable {
 	return mapped(altered, func(a engine.AlteredTable) engine.AlteredTable {
-		if a.Now == nil || a.Now.Spelling != catalog.DjangoSpelling {
+		if a.Now == nil || !slices.ContainsFunc(a.Now.Columns, func(c catalog.Column) bool { return a.Now.Spelling.Translates(c.Meaning) }) {
 			return a
 		}
 		a.Now = new(*a.Now)
 		a.Now.Columns = mapped(a.Now.Columns, func(c catalog.Column) catalog.Column {
-			if v, filled := c.Filling(); filled {
+			if v, filled := c.Filling(); filled && a.Now.Spelling.Translates(c.Meaning) {
 				v, _ = spelling.ToDjango(c.Meaning, v) // The rows that follow are held for such a value.
 				c.SetFilling(v)
 			}
@@ -140,7 +140,10 @@ var djangoTypes = map[catalog.Meaning]string{
 // inDjango returns the type and the default of a column that holds Django's spelling.
 func inDjango(c portable.Column) (declared string, d portable.Default) {
 	meaning := catalog.Meaning(c.Django)
-	if declared, d = djangoTypes[meaning], c.Default; declared == "" {
+	declared, d = djangoTypes[meaning], c.Default
+	if _, isMoney := meaning.MoneyDecimals(); isMoney {
+		declared = "TEXT"
+	} else if declared == "" {
 		declared = "decimal"
 	}
 	switch v, constant := d.Value(); {

@@ -170,13 +170,13 @@ func (s *speller) loadParent(key catalog.ForeignKey, row change.Row) (change.Row
 	return parent.Load(row)
 }
 
-func (r speltRows) inDjango(column int) bool {
-	return r.table.Spelling == catalog.DjangoSpelling && r.table.Columns[column].Meaning != ""
+func (r speltRows) translated(column int) bool {
+	return r.table.Spelling.Translates(r.table.Columns[column].Meaning)
 }
 
 func (r speltRows) Form(column int) (engine.Form, error) {
 	switch {
-	case !r.inDjango(column):
+	case !r.translated(column):
 		return r.rows.Form(column)
 	case r.table.Columns[column].Meaning == catalog.Interval:
 		return engine.AsDuration, nil
@@ -186,7 +186,7 @@ func (r speltRows) Form(column int) (engine.Form, error) {
 
 // stored returns one value as it is stored, but for the spelling of keys.
 func (r speltRows) stored(column int, v change.Value) change.Value {
-	if r.inDjango(column) {
+	if r.translated(column) {
 		v, _ = spelling.ToDjango(r.table.Columns[column].Meaning, v)
 	}
 	return v

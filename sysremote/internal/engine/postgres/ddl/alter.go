@@ -30,6 +30,9 @@ type alterer struct {
 
 // ApplyAlteration implements that of [engine.Schema], except that a failure leaves its first steps in place.
 func (s *Schema) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
+	if err := s.db.checkMoney(a.To); err != nil {
+		return nil, err
+	}
 	a.Tables = slices.DeleteFunc(slices.Clone(a.Tables), func(t engine.AlteredTable) bool { return t.Here == nil || t.Was == nil })
 	b := s.builder()
 	alt := &alterer{Alteration: a, db: s.db, build: b, columnsToDrop: map[string][]string{}}

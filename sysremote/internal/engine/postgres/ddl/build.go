@@ -32,6 +32,9 @@ var prerequisiteKinds = []string{kindSchema, kindExtension, kindCollation, kindT
 
 // Build implements [engine.Schema]. Even primary keys are created after the load.
 func (s *Schema) Build(dump engine.SchemaDump, load func() error) (leftOut []string, err error) {
+	if err := s.db.checkMoney(dump); err != nil {
+		return nil, err
+	}
 	b := s.builder()
 	if err := b.reloadRelations(); err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ func portableDefault(db session, a attribute) (portable.Default, error) {
 		// The server spells the value as a row would hold it. A default may be one that its own column refuses.
 		var text string
 		why, err := db.tryFunc(func() (err error) {
-			text, err = db.queryText("SELECT format('%s', (" + a.defaultSQL() + ")::" + a.Type + ")")
+			text, err = db.queryText("SELECT format('%s', (" + db.constantSQL(a) + ")::" + a.Type + ")")
 			return err
 		})
 		if err != nil || why != nil {

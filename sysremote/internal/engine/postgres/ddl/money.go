@@ -1,31 +1,27 @@
 package ddl
 
 import (
-	"regexp"
+	"fmt"
+	"strings"
 
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
-var moneyConstant = regexp.MustCompile(`'(-?\$[\d,]+\.\d\d)'::money`)
+// constantSQL returns a constant default as this session must spell it, whose money always has two decimals.
+func (db session) constantSQL(a attribute) string {
+	sql := a.defaultSQL()
+	if a.Type != "money" || db.moneyDecimals == values.UsualMoneyDecimals || strings.Contains(sql, "$") {
+		return sql
+	}
+	return fmt.Sprintf("(%s)::numeric * 1e%d", strings.TrimSuffix(sql, "::money"), db.moneyDecimals-values.UsualMoneyDecimals)
+}
 
-// stateAmounts writes the money in defaults and checks as amounts. The server writes its digits as if two were decimals.
-func (l relationList) stateAmounts(decimals int) {
-	restate := func(sql *string) {
-		*sql = moneyConstant.ReplaceAllStringFunc(*sql, func(constant string) string {
-			return "(" + values.MoneyAmount(moneyConstant.FindStringSubmatch(constant)[1], decimals) + ")::money"
-		})
+// checkMoney refuses a schema whose money would be worth something else here, in its rows, defaults and checks alike.
+func (db session) checkMoney(dump engine.SchemaDump) error {
+	if dump.MoneyDecimals == nil || *dump.MoneyDecimals == db.moneyDecimals {
+		return nil
 	}
-	for _, r := range l {
-		for i := range r.Columns {
-			if a := &r.Columns[i]; a.Generated == "" {
-				restate(&a.Expression)
-				restate(&a.DomainDefault)
-			}
-		}
-		for i := range r.Constraints {
-			if c := &r.Constraints[i]; c.Kind == "c" {
-				restate(&c.SQL)
-			}
-		}
-	}
+	return fmt.Errorf("money has %d decimals at the consolidated site and %d here, so every amount would change: "+
+		"give this database the same locale with ALTER DATABASE ... SET lc_monetary", *dump.MoneyDecimals, db.moneyDecimals)
 }

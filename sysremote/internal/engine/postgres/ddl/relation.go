@@ -186,9 +186,6 @@ func (db session) readRelations(only string) (l relationList, err error) {
 			return err
 		})
 	})
-	if db.moneyDecimals != values.UsualMoneyDecimals {
-		l.stateAmounts(db.moneyDecimals)
-	}
 	return l, err
 }
 

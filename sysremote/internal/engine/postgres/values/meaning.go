@@ -12,5 +12,8 @@ func (c Codec) Meaning() catalog.Meaning {
 	if t, isNumeric := c.converter.(numeric); isNumeric && !t.asNumber {
 		return catalog.Decimal(max(t.scale, 0))
 	}
+	if m, isMoney := c.converter.(money); isMoney {
+		return catalog.Money(m.decimals)
+	}
 	return meanings[c.cast]
 }

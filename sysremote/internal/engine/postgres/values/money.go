@@ -29,35 +29,21 @@ func moneyOf(declaredType string) (m money, ok bool) {
 	return m, err == nil
 }
 
-// A money with other than two decimals travels as its amount, which the C locale would misstate: 1500 yen as $15.00.
+// A money with other than two decimals travels in the C locale's text, as all releases expect: 1500 yen as $15.00.
+// A number without that sign is an amount, as an application on another engine writes it.
 type money struct{ decimals int }
 
-var moneySigns = strings.NewReplacer("$", "", ",", "")
-
-func (m money) read(text []byte) change.Value {
-	return change.String(MoneyAmount(string(text), m.decimals))
-}
-
-// MoneyAmount returns the number that the C locale's text of some money stands for.
-func MoneyAmount(text string, decimals int) string {
-	digits, negative := strings.CutPrefix(strings.ReplaceAll(moneySigns.Replace(text), ".", ""), "-")
-	digits = strings.TrimLeft(digits, "0")
-	digits = strings.Repeat("0", max(decimals+1-len(digits), 0)) + digits
-	if point := len(digits) - decimals; decimals > 0 {
-		digits = digits[:point] + "." + digits[point:]
-	}
-	if negative {
-		return "-" + digits
-	}
-	return digits
-}
+func (money) read(raw []byte) change.Value { return change.String(string(raw)) }
 
 func (m money) write(dst []byte, v change.Value) ([]byte, error) {
 	if v.Kind() == change.Text {
+		if strings.Contains(v.Bytes(), "$") {
+			return text{wholeCents}.write(dst, v)
+		}
 		if err := checkGrouping(v.Bytes()); err != nil {
 			return nil, err
 		}
-		v = change.String(moneySigns.Replace(v.Bytes()))
+		v = change.String(strings.ReplaceAll(v.Bytes(), ",", ""))
 	}
 	d, err := decimalAt(v, m.decimals)
 	switch {
