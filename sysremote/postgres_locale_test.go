@@ -168,3 +168,31 @@ func TestUpgradedRemoteWithMoneyGoesOn(t *testing.T) {
 	n.agree(shop, "t")
 	n.equal(hq.query("SELECT sum(price)::numeric::int FROM t"), 2200)
 }
+
+func TestRemoteKeepsACheckOnAmounts(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", yen, `CREATE TABLE t(id int PRIMARY KEY, price money CHECK (price::numeric >= 100 AND price < '5000'));
+		INSERT INTO t VALUES(1, 1500)`).top()
+	shop := hq.extractInto(n.postgresWith("shop", yen, ""), sysremote.Extraction{})
+	n.equal(shop.query("SELECT count(*) FROM pg_constraint WHERE conname = 't_price_check' AND convalidated"), 1)
+}
+
+func TestConstantDefaultsGoByTheDatabasesTimeZone(t *testing.T) {
+	n := newNet(t)
+	shop := n.postgresWith("hq", tokyo, `CREATE TABLE t(id int PRIMARY KEY, day date DEFAULT timestamptz '2024-01-01 23:00+00',
+		at timestamptz DEFAULT date '2024-01-02')`).top().extract("shop")
+	shop.write("INSERT INTO t(id) VALUES(1)")
+	shop.has("t", "1 2024-01-02 2024-01-01 15:00:00+00:00")
+}
+
+func TestDefaultsGoByTheDatabasesDateStyle(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgresWith("hq", "DateStyle = 'German'", `CREATE TABLE t(day date PRIMARY KEY, at timestamp[],
+		label text DEFAULT date '2024-03-04', CHECK (day::text LIKE '02.%'))`).top(
+		"CREATE PUBLICATION p (TABLE t (day, at)); GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO p FOR shop")
+	shop := hq.extract("shop")
+	shop.write(`INSERT INTO t VALUES('2024-01-02', '{"2024-05-06 07:00:00"}')`)
+	n.settle()
+	n.equal(hq.query("SELECT day::text, label FROM t"), "02.01.2024 04.03.2024")
+	shop.has("t", `2024-01-02 {"2024-05-06 07:00:00"}`)
+}

@@ -153,6 +153,15 @@ func TestPartitionWithoutAKeyCanBeUnloggedUnderASuperuser(t *testing.T) {
 	n.equal(hq.query("SELECT count(*) FROM pg_class WHERE relreplident = 'f'"), 0)
 }
 
+func TestTableThatLosesItsIdentityTakesUpdates(t *testing.T) {
+	n := newNet(t)
+	hq, _ := n.postgresPair("CREATE TABLE t(id int NOT NULL, v int); CREATE UNIQUE INDEX one ON t(id); INSERT INTO t VALUES(1, 1)")
+	for _, identity := range []string{"DEFAULT", "NOTHING", "USING INDEX one; DROP INDEX one"} {
+		hq.write("ALTER TABLE t REPLICA IDENTITY " + identity + "; UPDATE t SET v = v + 1")
+		n.agree(hq, "t")
+	}
+}
+
 func TestTruncateGoesThroughThoughItsRowsCannotBeListed(t *testing.T) {
 	n := newNet(t)
 	hq, admin := n.owned(numbers)

@@ -28,6 +28,9 @@ func (s *session) readLocale() error {
 	if !slices.Contains(utcNames, s.conn.PgConn().ParameterStatus("TimeZone")) {
 		s.locale.settings = []string{"TimeZone"}
 	}
+	if !strings.HasPrefix(s.conn.PgConn().ParameterStatus("DateStyle"), "ISO") {
+		s.locale.settings = append(s.locale.settings, "DateStyle")
+	}
 	rows, err := s.unprepared("SELECT (-1234.5)::money::text = '-$1,234.50', scale(0::money::numeric)")
 	if constraintErrorOf(err) != nil {
 		return nil //nolint:nilerr // The encoding lacks the currency's sign, so the application cannot use money either.
@@ -53,7 +56,7 @@ func (l locale) around(st statement) []statement {
 	return slices.Concat(mapped(l.enter(), plain), []statement{st}, mapped(l.leave(), plain))
 }
 
-// zoneOnly leaves money in the C locale.
+// zoneOnly leaves money and dates as they travel.
 func (l locale) zoneOnly() locale {
 	l.settings = slices.DeleteFunc(slices.Clone(l.settings), func(name string) bool { return name != "TimeZone" })
 	return l
@@ -124,7 +127,9 @@ func (s *session) holders(columns []catalog.Column, types ...string) ([]int, err
 }
 
 // affectedTypes are those whose text a setting changes.
-var affectedTypes = map[string]string{"TimeZone": "timestamptz, timetz", "lc_monetary": "money"}
+var affectedTypes = map[string]string{
+	"TimeZone": "timestamptz, timetz", "DateStyle": "date, timestamp, timestamptz", "lc_monetary": "money",
+}
 
 // layoutInLocale returns the layout for statements that run with the database's own settings.
 func (s *session) layoutInLocale(l layout) (_ layout, err error) {

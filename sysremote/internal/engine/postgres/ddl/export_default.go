@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
@@ -16,7 +17,7 @@ func portableDefault(db session, a attribute) (portable.Default, error) {
 		// The server spells the value as a row would hold it. A default may be one that its own column refuses.
 		var text string
 		why, err := db.tryFunc(func() (err error) {
-			text, err = db.queryText("SELECT format('%s', (" + db.constantSQL(a) + ")::" + a.Type + ")")
+			text, err = db.constantText(db.constantSQL(a), a.Type)
 			return err
 		})
 		if err != nil || why != nil {
@@ -27,6 +28,25 @@ func portableDefault(db session, a attribute) (portable.Default, error) {
 		return portable.Default{Made: portable.UUID}, nil
 	}
 	return clockDefault(db, Dialect().Scan(a.defaultSQL()), codec)
+}
+
+// constantText returns a constant as a value of a type. A cast between times goes by the database's own time zone.
+func (db session) constantText(sql, typeName string) (string, error) {
+	query := "SELECT format('%s', (" + sql + ")::" + typeName + ")"
+	if !strings.Contains(query, "time") {
+		return db.queryText(query)
+	}
+	if err := db.exec("SET LOCAL TimeZone TO DEFAULT"); err != nil {
+		return "", err
+	}
+	local, err := db.queryText(query)
+	if err == nil {
+		err = db.exec("SET LOCAL TimeZone TO 'UTC'")
+	}
+	if err != nil {
+		return "", err
+	}
+	return db.queryText("SELECT format('%s', $1::text::"+typeName+")", local)
 }
 
 // withoutCasts strips the outer parentheses and the casts from an expression as the server writes it.

@@ -8,6 +8,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
 const notValid = " NOT VALID"
@@ -28,6 +29,11 @@ func (b *builder) createTableObject(o engine.Object) error {
 	switch {
 	case o.Kind == kindKey, o.Kind == kindIndex && strings.HasPrefix(sql, "CREATE UNIQUE "):
 		return b.createUnique(o, sql)
+	case b.db.moneyDecimals != values.UsualMoneyDecimals && o.Name != "" && strings.HasPrefix(o.SQL, "CHECK") &&
+		!strings.HasSuffix(sql, notValid) && !strings.HasSuffix(sql, " NOT ENFORCED"):
+		// Its constants are read in the C locale, and the rows are judged by their amounts.
+		sql += notValid + "; SET LOCAL lc_monetary TO DEFAULT; ALTER TABLE " + r.sql() + " VALIDATE CONSTRAINT " + portable.Quote(o.Name) +
+			"; SET LOCAL lc_monetary TO 'C'"
 	case o.Kind == kindForeignKey && !strings.HasSuffix(sql, notValid):
 		// Rows may be orphans at the consolidated site, or refer to what is outside the share.
 		if why, err := b.db.try(sql); why == nil {
