@@ -28,8 +28,8 @@ func (c checker) Label(t *catalog.Table, sql string) error {
 
 // constants goes on to check those of a filter, unless it has failed already.
 func (c checker) constants(t *catalog.Table, sql string, failed error) error {
-	if rows, checks := c.db.Rows(t).(engine.ConstantChecker); checks && failed == nil {
-		return rows.CheckConstants(sql)
+	if db, checks := c.db.(engine.ConstantChecker); checks && failed == nil {
+		return db.CheckConstants(t, sql)
 	}
 	return failed
 }

@@ -106,8 +106,8 @@ type Recomputer interface {
 	Miscomputed() (bool, error)
 }
 
-// A ConstantChecker is a Rows whose filters read constants otherwise than the application's statements may.
+// A ConstantChecker is a DB whose filters read constants otherwise than the application's statements may.
 type ConstantChecker interface {
 	// CheckConstants fails if a valid filter has one that would mean something else to the application.
-	CheckConstants(sql string) error
+	CheckConstants(table *catalog.Table, sql string) error
 }

@@ -4,14 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 	"example.org/dbremote/sysremote/internal/sqltoken"
 )
 
 // CheckConstants refuses a time without its zone, and money in the database's locale. A filter is evaluated with our
 // settings, since it would move rows between shares unseen if it followed a change to the database's.
-func (r *rows) CheckConstants(sql string) error {
-	main := r.db.main
+func (db *database) CheckConstants(table *catalog.Table, sql string) error {
+	main, r := db.main, db.rows(table)
 	if len(main.locale.settings) == 0 {
 		return nil
 	}
