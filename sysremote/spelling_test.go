@@ -60,6 +60,24 @@ func TestADjangoRemoteHasDjangosSpelling(t *testing.T) {
 	shop.verified("van", sysremote.VerifyOptions{}, "0 differ")
 }
 
+func TestADjangoRemoteWithoutTimeZonesHoldsLocalTimes(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.mixedPair(djangoRecord+`CREATE TABLE t(id int PRIMARY KEY, at timestamptz DEFAULT '2024-01-01 00:00Z');
+		INSERT INTO t VALUES(1, '2024-07-01 10:00:00.5Z')`, "GRANT REMOTE TO shop SPELLING DJANGO TIME ZONE 'Europe/Oslo'")
+	van := shop.extract("van")
+	van.write("INSERT INTO t VALUES(2, '2024-02-03 04:05:06'), (3, '2024-10-27 02:30:00'); INSERT INTO t(id) VALUES(4)")
+	n.inStep(hq, "shop")
+	n.equal(hq.query("SELECT (at AT TIME ZONE 'UTC')::text FROM t ORDER BY id"),
+		"2024-07-01 10:00:00.5; 2024-02-03 03:05:06; 2024-10-27 01:30:00; 2024-01-01 00:00:00")
+	for _, s := range []*site{shop, van} {
+		n.equal(s.query("SELECT at || '' FROM t ORDER BY id"),
+			"2024-07-01 12:00:00.500000; 2024-02-03 04:05:06; 2024-10-27 02:30:00; 2024-01-01 01:00:00")
+	}
+	hq.write("INSERT INTO t VALUES(5, '2024-10-27 00:30Z')")
+	n.settle()
+	n.equal(len(shop.exceptions()), 1)
+}
+
 func TestARowInTheOtherSpellingIsPutRightAtADjangoRemote(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.mixedPair(djangoRecord + visits)

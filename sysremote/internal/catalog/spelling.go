@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	_ "time/tzdata" // A site on Windows has no zones of its own.
 )
 
 // A Meaning says what a column's values stand for, where they travel as PostgreSQL's text and can be written in other ways too.
@@ -46,7 +48,7 @@ func (m Meaning) MoneyDecimals() (int, bool) {
 // Translates reports whether a site of that spelling stores the values of a meaning otherwise than they travel.
 func (s Spelling) Translates(m Meaning) bool {
 	_, isMoney := m.MoneyDecimals()
-	return isMoney || s == DjangoSpelling && m != ""
+	return isMoney || s.IsDjango() && m != ""
 }
 
 // A Spelling says how a remote stores the values that have a [Meaning], if its database has no types for them.
@@ -57,6 +59,24 @@ const (
 	PostgresSpelling Spelling = "postgres"
 	DjangoSpelling   Spelling = "django"
 )
+
+// DjangoIn returns the spelling of a Django project that stores the local times of a zone.
+func DjangoIn(zone string) Spelling { return DjangoSpelling + " " + Spelling(zone) }
+
+// IsDjango reports whether a spelling is Django's, in any zone.
+func (s Spelling) IsDjango() bool { return strings.HasPrefix(string(s), string(DjangoSpelling)) }
+
+// Zone returns what [DjangoIn] was given, or else nothing.
+func (s Spelling) Zone() string {
+	_, zone, _ := strings.Cut(string(s), " ")
+	return zone
+}
+
+// FindZone returns the time zone of a name that means the same on every machine.
+func FindZone(name string) (zone *time.Location, found bool) {
+	zone, err := time.LoadLocation(name)
+	return zone, err == nil && name != "" && name != "Local" && name != "localtime"
+}
 
 // SpellingFor returns the spelling that a remote gets if it is made now.
 func SpellingFor(c *Catalog, remote *Peer) Spelling {

@@ -11,7 +11,7 @@ import (
 // Spell makes a definition say how the remote that has received it stores its values. They travel alike for all remotes.
 func (def *Definition) Spell(here *catalog.Catalog) {
 	for _, t := range def.Tables {
-		if here.Spelling == catalog.DjangoSpelling {
+		if here.Spelling.IsDjango() {
 			t.Spelling = here.Spelling
 		}
 		for i, c := range t.Columns {
@@ -20,14 +20,34 @@ func (def *Definition) Spell(here *catalog.Catalog) {
 			}
 		}
 	}
-	def.editPortable(here.Spelling, func(c *portable.Column, meaning catalog.Meaning) { c.Django = string(meaning) })
+	def.editPortable(here.Spelling, func(c *portable.Column, meaning catalog.Meaning) {
+		if c.Django = string(meaning); meaning == catalog.Instant && here.Spelling.Zone() != "" {
+			c.Default = inLocalTime(c.Default, here.Spelling)
+		}
+	})
+}
+
+// inLocalTime moves an instant's default to the zone of a spelling, which Django makes that of its process.
+func inLocalTime(d portable.Default, here catalog.Spelling) portable.Default {
+	switch v, constant := d.Value(); {
+	case constant:
+		// The engine spells the result. A value that has no local time then keeps its offset, and so its meaning.
+		v, _ = spelling.Store(here, catalog.Instant, v)
+		return portable.Constant(spelling.FromDjango(catalog.Instant, v))
+	case d.Made == portable.Instant:
+		return portable.Default{Clock: &portable.Clock{Local: true, Format: portable.InstantFormat}}
+	case d.Clock != nil:
+		d.Clock = new(*d.Clock)
+		d.Clock.Local = true
+	}
+	return d
 }
 
 // unspell describes the columns of a site with that spelling by the text that travels, and not by what they store.
 func (def *Definition) unspell(here catalog.Spelling) {
 	def.editPortable(here, func(c *portable.Column, meaning catalog.Meaning) {
 		if v, constant := c.Default.Value(); constant {
-			c.Default = portable.Constant(spelling.FromDjango(meaning, v))
+			c.Default = portable.Constant(spelling.Load(here, meaning, v))
 		}
 		c.Type = portable.Text
 	})

@@ -194,3 +194,13 @@ func (e *enrollment) collisionCaveat(tx *site.Tx) []string {
 	return []string{fmt.Sprintf("Two sites that let the database pick ids will pick the same ones (%s), and one of the rows is then held. "+
 		"To prevent it, give the statement SET GLOBAL AUTOINCREMENT ON each table whose ids may leap.", strings.Join(names, ", "))}
 }
+
+// zoneCaveat names what is assumed of a Django project, since neither database shows its settings.
+func (e *enrollment) zoneCaveat(tx *site.Tx, spelling catalog.Spelling) []string {
+	c := tx.Catalog()
+	if spelling != catalog.DjangoSpelling || c.Spelling != "" || c.Peer(e.remote).Spelling != "" || !tx.DB.Facts().Typed {
+		return nil
+	}
+	return []string{fmt.Sprintf("In SQLite, %s holds times in UTC, as Django does with USE_TZ = True. If the project has USE_TZ = False, "+
+		"give ALTER REMOTE %[1]s SPELLING DJANGO TIME ZONE 'its TIME_ZONE', and make %[1]s again in a new file.", e.remote)}
+}

@@ -192,7 +192,7 @@ func (x *extraction) fill(def *definition.Definition) error {
 		return err
 	}
 	e.report.Tables = len(def.Tables) + len(def.Targets)
-	e.report.Caveats = slices.Concat(e.report.Caveats, def.Dump.LeftOut, leftOut, e.collisionCaveat(x.from))
+	e.report.Caveats = slices.Concat(e.report.Caveats, def.Dump.LeftOut, leftOut, e.collisionCaveat(x.from), e.zoneCaveat(x.from, c.Spelling))
 	return globalkey.Advance(to)
 }
 

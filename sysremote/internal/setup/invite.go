@@ -102,7 +102,8 @@ func (e *enrollment) enrollInvited(tx *site.Tx) (*definition.Definition, error) 
 	if err != nil {
 		return nil, err
 	}
-	e.report.Tables, e.report.Caveats = len(def.Tables), slices.Concat(def.Dump.LeftOut, e.collisionCaveat(tx))
+	e.report.Tables = len(def.Tables)
+	e.report.Caveats = slices.Concat(def.Dump.LeftOut, e.collisionCaveat(tx), e.zoneCaveat(tx, def.Spelling))
 	if def.Terms.KeepDays > 0 {
 		e.report.Caveats = append(e.report.Caveats,
 			"A ONE WAY remote cannot answer with a key of its own, so every copy of this invitation can read its messages for good.")

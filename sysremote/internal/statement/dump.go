@@ -171,7 +171,9 @@ func dumpRemote(p *catalog.Peer) string {
 	if p.KeyBlocks != 0 {
 		text += fmt.Sprintf(" KEY BLOCKS %d", p.KeyBlocks)
 	}
-	if p.Spelling != "" {
+	if zone := p.Spelling.Zone(); zone != "" {
+		text += " SPELLING DJANGO TIME ZONE '" + zone + "'"
+	} else if p.Spelling != "" {
 		text += " SPELLING " + strings.ToUpper(string(p.Spelling))
 	}
 	return text

@@ -27,7 +27,7 @@ type remoteTerm struct {
 	Send      *schedule        `parser:"| 'SEND' @@"`
 	Max       *numberOrDefault `parser:"| 'MAX' 'MESSAGE' @@"`
 	Blocks    *numberOrDefault `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
-	Spelling  string           `parser:"| 'SPELLING' @('DJANGO' | 'POSTGRES' | 'DEFAULT')"`
+	Spelling  *spelling        `parser:"| 'SPELLING' @@"`
 	Keep      *number          `parser:"| 'ONE' 'WAY' 'KEEP' @@ ('DAYS' | 'DAY') | 'TWO' 'WAY'"`
 }
 
@@ -43,6 +43,27 @@ type address struct {
 type schedule struct {
 	Every *stringLiteral `parser:"  'EVERY' @@"`
 	At    *stringLiteral `parser:"| 'AT' @@ | 'DEFAULT'"`
+}
+
+type spelling struct {
+	Django   bool           `parser:"  @'DJANGO'"`
+	Zone     *stringLiteral `parser:"('TIME' 'ZONE' @@)?"`
+	Postgres bool           `parser:"| @'POSTGRES' | 'DEFAULT'"`
+}
+
+func (s *spelling) value() (catalog.Spelling, error) {
+	switch {
+	case s.Zone != nil:
+		if _, found := catalog.FindZone(s.Zone.text); !found {
+			return "", failf(s.Zone.offset, "there is no time zone %q: give the project's TIME_ZONE, such as 'Europe/Oslo'", s.Zone.text)
+		}
+		return catalog.DjangoIn(s.Zone.text), nil
+	case s.Django:
+		return catalog.DjangoSpelling, nil
+	case s.Postgres:
+		return catalog.PostgresSpelling, nil
+	}
+	return "", nil
 }
 
 type numberOrDefault struct {
@@ -75,7 +96,7 @@ func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
 			if err := t.set(p, i); err != nil {
 				return err
 			}
-			if old := s.peers[p.Name]; t.Spelling != "" && old != nil && old.Extracted {
+			if old := s.peers[p.Name]; t.Spelling != nil && old != nil && old.Extracted {
 				s.notef("%s keeps the spelling that it has, until it is extracted into a new database.", p.Name)
 			}
 		}
@@ -96,7 +117,7 @@ func (t remoteTerm) clause() string {
 		return "MAX MESSAGE"
 	case t.Blocks != nil:
 		return "KEY BLOCKS"
-	case t.Spelling != "":
+	case t.Spelling != nil:
 		return "SPELLING"
 	}
 	return "ONE WAY or TWO WAY"
@@ -117,8 +138,8 @@ func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 		var blocks int
 		blocks, err = t.Blocks.Number.inRange("KEY BLOCKS", 1, catalog.MaxSeats)
 		p.KeyBlocks = int64(blocks)
-	case t.Spelling != "":
-		p.Spelling = catalog.Spelling(strings.TrimPrefix(catalog.Fold(t.Spelling), "default"))
+	case t.Spelling != nil:
+		p.Spelling, err = t.Spelling.value()
 	default:
 		p.KeepDays, err = t.Keep.inRange("KEEP", 1, maxKeepDays)
 	}

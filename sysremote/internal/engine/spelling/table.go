@@ -101,9 +101,7 @@ func (t *Table) Load(stored change.Row) (change.Row, error) {
 func (t *Table) beforeOwn(stored change.Row) (change.Row, error) {
 	row := slices.Clone(stored)
 	for i := range row {
-		if m := t.Columns[i].Meaning; t.Spelling.Translates(m) {
-			row[i] = FromDjango(m, row[i])
-		}
+		row[i] = Load(t.Spelling, t.Columns[i].Meaning, row[i])
 	}
 	return row, t.exchange(row, t.borrowed)
 }
@@ -125,10 +123,7 @@ func (t *Table) afterOwn(row change.Row) (err error) {
 		return err
 	}
 	for i := range row {
-		if !t.Spelling.Translates(t.Columns[i].Meaning) {
-			continue
-		}
-		if row[i], err = ToDjango(t.Columns[i].Meaning, row[i]); err != nil {
+		if row[i], err = Store(t.Spelling, t.Columns[i].Meaning, row[i]); err != nil {
 			return &engine.ConstraintError{Reason: "column " + t.Columns[i].Name + ": " + row[i].Bytes() + ": " + err.Error()}
 		}
 	}
@@ -213,11 +208,8 @@ func (t *Table) noteBorrowed(key keyColumns, stored change.Row) error {
 	if stored == nil || stored[at].Kind() <= change.Null {
 		return nil
 	}
-	given, meaning := stored[at], t.Columns[at].Meaning
-	if t.Spelling == catalog.DjangoSpelling {
-		given = FromDjango(meaning, given)
-	}
-	if given == usual(meaning, given) {
+	meaning := t.Columns[at].Meaning
+	if given := Load(t.Spelling, meaning, stored[at]); given == usual(meaning, given) {
 		return nil
 	}
 	parent := t.keys.Table(key.parent, t.others)

@@ -122,7 +122,7 @@ func storedFillings(altered []engine.AlteredTable) []engine.AlteredTable {
 		a.Now = new(*a.Now)
 		a.Now.Columns = mapped(a.Now.Columns, func(c catalog.Column) catalog.Column {
 			if v, filled := c.Filling(); filled && a.Now.Spelling.Translates(c.Meaning) {
-				v, _ = spelling.ToDjango(c.Meaning, v) // The rows that follow are held for such a value.
+				v, _ = spelling.Store(a.Now.Spelling, c.Meaning, v) // The rows that follow are held for such a value.
 				c.SetFilling(v)
 			}
 			return c

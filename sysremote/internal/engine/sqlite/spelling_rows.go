@@ -187,7 +187,7 @@ func (r speltRows) Form(column int) (engine.Form, error) {
 // stored returns one value as it is stored, but for the spelling of keys.
 func (r speltRows) stored(column int, v change.Value) change.Value {
 	if r.translated(column) {
-		v, _ = spelling.ToDjango(r.table.Columns[column].Meaning, v)
+		v, _ = spelling.Store(r.table.Spelling, r.table.Columns[column].Meaning, v)
 	}
 	return v
 }
