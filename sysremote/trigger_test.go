@@ -158,3 +158,37 @@ func TestWhatAReplicaTriggerWritesAtARemoteGoesUp(t *testing.T) {
 	hq.write("INSERT INTO sale VALUES(1, 'rope')")
 	n.everywhere("stock", "rope 9")
 }
+
+func TestATriggerThatReplacesAnotherDoesNotRepeatItsWork(t *testing.T) {
+	const count = "INSERT INTO trail VALUES(1);"
+	const lite = "CREATE TRIGGER sold AFTER INSERT ON sale BEGIN " + count + " END"
+	for name, c := range map[string]struct{ before, after string }{
+		"renamed":  {lite, "DROP TRIGGER sold; CREATE TRIGGER sold2 AFTER INSERT ON sale BEGIN " + count + " END"},
+		"replaced": {lite, "DROP TRIGGER sold; CREATE TRIGGER sold2 AFTER INSERT ON sale BEGIN INSERT INTO trail SELECT 1; END"},
+		"postgres": {
+			postgresTrigger("sold", "AFTER INSERT ON sale", count),
+			"DROP FUNCTION sold CASCADE;" + postgresTrigger("sold2", "AFTER INSERT ON sale", count),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			var hq, shop *site
+			if name == "postgres" {
+				hq = n.postgres("hq", stockTables+c.before).top()
+				shop = hq.extractInto(n.postgres("shop", ""), sysremote.Extraction{}).reopen(nil)
+			} else {
+				hq, shop = n.pair(stockTables + c.before)
+			}
+			van := shop.extract("van")
+			n.settle()
+			shop.write("INSERT INTO sale VALUES(1, 'rope')")
+			hq.write(c.after)
+			hq.run()
+			shop.run()
+			van.write("INSERT INTO sale VALUES(2, 'rope')")
+			n.everywhere("trail", "1; 1")
+			van.write("INSERT INTO sale VALUES(3, 'rope')")
+			n.everywhere("trail", "1; 1; 1")
+		})
+	}
+}

@@ -27,6 +27,8 @@ type Table struct {
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
 	// Triggers are the application's, but for those that are disabled.
 	Triggers []Trigger `json:"triggers,omitempty"`
+	// Superseded holds, by a trigger's name, the actions of those that were dropped when it was made.
+	Superseded map[string][]string `json:"superseded,omitempty"`
 	// AutoKey is set if the database picks the key of a row that is given none.
 	AutoKey bool `json:"auto_key,omitempty"`
 	// Unfit says why the table cannot be replicated. It is empty if it can.

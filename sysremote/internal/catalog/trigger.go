@@ -18,12 +18,40 @@ type Trigger struct {
 	OnlyOnApply bool `json:"only_on_apply,omitempty"`
 }
 
+func (g Trigger) is(other Trigger) bool {
+	return SameName(g.Name, other.Name) || g.Action != "" && g.Action == other.Action
+}
+
+// NoteSuperseded takes the triggers that a table has gained since it was otherwise for the successors of those that it has lost.
+// A remote that has not heard of that yet still runs the old ones, and their work must not be done a second time.
+func (t *Table) NoteSuperseded(was *Table) {
+	var lost []string
+	for _, g := range was.Triggers {
+		if g.Action != "" && !slices.ContainsFunc(t.Triggers, g.is) {
+			lost = append(append(lost, g.Action), was.Superseded[g.Name]...)
+		}
+	}
+	t.Superseded = nil
+	for _, g := range t.Triggers {
+		former := lost
+		if at := slices.IndexFunc(was.Triggers, g.is); at >= 0 {
+			former = was.Superseded[was.Triggers[at].Name]
+		}
+		if len(former) > 0 && t.Superseded == nil {
+			t.Superseded = map[string][]string{}
+		}
+		if len(former) > 0 {
+			t.Superseded[g.Name] = slices.Compact(slices.Sorted(slices.Values(former)))
+		}
+	}
+}
+
 // TriggersToRun returns the names of a table's triggers that have not run on a remote's changes, since it has no copy of them.
 func TriggersToRun(t *Table, remote *Peer) (names []string) {
 	for _, g := range t.Triggers {
 		isCopy := func(theirs Trigger) bool {
 			inTable := theirs.Table == t.ID || theirs.Table == t.Was
-			return inTable && (SameName(theirs.Name, g.Name) || g.Action != "" && theirs.Action == g.Action)
+			return inTable && (g.is(theirs) || slices.Contains(t.Superseded[g.Name], theirs.Action))
 		}
 		if remote.TellsTriggers && !g.OnlyOnApply && !slices.ContainsFunc(remote.Triggers, isCopy) {
 			names = append(names, g.Name)

@@ -47,6 +47,7 @@ func Revise(tx *site.Tx, r Revision) error {
 		request.Triggers = catalog.TriggersToTell(r.Next)
 	}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
+	recordSupersededTriggers(tx, r.Next)
 	if err := recordConversions(tx, r.Next); err != nil {
 		return err
 	}

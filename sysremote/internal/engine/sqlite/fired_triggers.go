@@ -31,7 +31,7 @@ const firingTable = prefix + "firing"
 func (ps *parsedSchema) describeTriggers(table string) (found []catalog.Trigger) {
 	for _, o := range ps.triggersOn(table) {
 		if isApplicationName(o.name) {
-			found = append(found, catalog.Trigger{Name: o.name})
+			found = append(found, catalog.Trigger{Name: o.name, Action: o.trigger.Digest()})
 		}
 	}
 	slices.SortFunc(found, func(a, b catalog.Trigger) int { return cmp.Compare(a.Name, b.Name) })

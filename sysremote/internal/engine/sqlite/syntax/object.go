@@ -1,6 +1,8 @@
 package syntax
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -61,6 +63,15 @@ type Trigger struct {
 	Skips bool
 	// timing is all between the trigger's name and ON, and body all after the table's name, a WHEN clause included.
 	timing, body Tokens
+}
+
+// Digest is the same for triggers that differ only in their names and their layout.
+func (t Trigger) Digest() string {
+	sum := sha256.New()
+	for _, token := range slices.Concat(t.timing, t.body) {
+		sum.Write([]byte(token.Text + " "))
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
 }
 
 // ParseTrigger takes apart the SQL that SQLite keeps for a trigger.
