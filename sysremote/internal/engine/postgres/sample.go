@@ -92,7 +92,8 @@ func (s samples) stored(t *catalog.Table) (found *sample, err error) {
 	}
 	sql := "SELECT columns, files, writer, whole, hashes FROM " + sampleTable.Name + " WHERE id = ?"
 	err = s.db.Query(sql, change.Row{change.Int(t.ID)}, func(row change.Row) error {
-		found = &sample{tableVersions{row[0].Bytes(), row[1].Bytes()}, row[2].Bytes(), row[3].Int() == 1, map[change.ColumnID]*columnSample{}}
+		found = &sample{tableVersions: tableVersions{row[0].Bytes(), row[1].Bytes()}, writer: row[2].Bytes(), whole: row[3].Int() == 1}
+		found.values = map[change.ColumnID]*columnSample{}
 		hashes, err := change.DecodeRow(row[4].Bytes())
 		for pair := range slices.Chunk(hashes, 2) {
 			c := &columnSample{counts: map[witness]int{}}
@@ -223,7 +224,9 @@ func (s samples) install(tables []*catalog.Table) error {
 
 // refresh comes before the commit. It leaves the sample of a table whose columns have changed, until that has been judged.
 func (s samples) refresh() error {
-	due := slices.DeleteFunc(slices.Clone(s.db.capture.tables), func(t *catalog.Table) bool { return !s.db.tx.written[t.Name] || t.Inherited })
+	due := slices.DeleteFunc(slices.Clone(s.db.capture.tables), func(t *catalog.Table) bool {
+		return !s.db.tx.written[t.Name] || t.Inherited
+	})
 	if len(due) == 0 || s.db.tx.forked {
 		return nil
 	}
