@@ -19,6 +19,8 @@ const (
 	journalBufferBytes = 256 << 10
 	// maxWriteBytes is the largest page. The default VFS cannot write much more at once.
 	maxWriteBytes = 64 << 10
+	// A writeback is started whenever a journal has grown by writebackBytes.
+	writebackBytes = 1 << 20
 )
 
 // A journalBuffer lies in the library's memory, after the default VFS's own state of the file.
@@ -29,6 +31,9 @@ type journalBuffer struct {
 	// data holds length bytes that belong in the file at start.
 	data          uintptr
 	start, length int64
+	// database is the file that a rollback journal is written for, and otherwise 0.
+	database  uintptr
+	writeback writeback
 }
 
 type (
@@ -73,6 +78,9 @@ func openFile(tls *libc.TLS, _, name, file uintptr, flags int32, outFlags uintpt
 	methods, address := &at[lib.Tsqlite3_file](file).FpMethods, file+bufferOffset()
 	b := at[journalBuffer](address)
 	*b = journalBuffer{methods: *at[lib.Tsqlite3_io_methods](*methods), inner: *methods, data: data}
+	if flags&lib.SQLITE_OPEN_MAIN_JOURNAL != 0 && flags&lib.SQLITE_OPEN_CREATE != 0 {
+		b.database = lib.Xsqlite3_database_file_object(tls, name)
+	}
 	m := &b.methods
 	m.FxWrite, m.FxRead, m.FxSync = addressOf(writeJournal), addressOf(readJournal), addressOf(syncJournal)
 	m.FxTruncate, m.FxFileSize, m.FxClose = addressOf(truncateJournal), addressOf(journalSize), addressOf(closeJournal)
@@ -90,6 +98,9 @@ func writeJournal(tls *libc.TLS, file, data uintptr, n int32, offset int64) int3
 	if offset < b.start || offset > b.start+b.length || offset+int64(n) > b.start+journalBufferBytes {
 		if code := flushJournal(tls, file); code != lib.SQLITE_OK {
 			return code
+		}
+		if b.database != 0 && offset/writebackBytes > b.start/writebackBytes {
+			b.writeback.start(file, b.database)
 		}
 		b.start = offset
 	}
@@ -145,6 +156,7 @@ func journalSize(tls *libc.TLS, file, out uintptr) int32 {
 func closeJournal(tls *libc.TLS, file uintptr) int32 {
 	b, inner := bufferOf(file)
 	flushed := flushJournal(tls, file)
+	b.writeback.wait()
 	lib.Xsqlite3_free(tls, b.data)
 	return cmp.Or(functionAt[func(*libc.TLS, uintptr) int32](inner.FxClose)(tls, file), flushed)
 }

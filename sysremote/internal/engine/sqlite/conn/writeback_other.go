@@ -1,0 +1,9 @@
+//go:build !linux
+
+package conn
+
+// A writeback does nothing where the kernel takes no hint to start storing a file.
+type writeback struct{}
+
+func (*writeback) start(_, _ uintptr) {}
+func (*writeback) wait()              {}
