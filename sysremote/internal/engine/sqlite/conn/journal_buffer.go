@@ -96,16 +96,19 @@ func bufferOf(file uintptr) (*journalBuffer, *lib.Tsqlite3_io_methods) {
 func writeJournal(tls *libc.TLS, file, data uintptr, n int32, offset int64) int32 {
 	b, _ := bufferOf(file)
 	if offset < b.start || offset > b.start+b.length || offset+int64(n) > b.start+journalBufferBytes {
+		grown := offset/writebackBytes > b.start/writebackBytes
 		if code := flushJournal(tls, file); code != lib.SQLITE_OK {
 			return code
 		}
-		if b.database != 0 && offset/writebackBytes > b.start/writebackBytes {
+		if grown && b.database != 0 {
 			b.writeback.start(file, b.database)
 		}
 		b.start = offset
 	}
 	copy(bytesAt(b.data, journalBufferBytes)[offset-b.start:][:n], bytesAt(data, int(n)))
-	b.length = max(b.length, offset-b.start+int64(n))
+	if b.length = max(b.length, offset-b.start+int64(n)); offset == 0 && b.database != 0 {
+		return flushJournal(tls, file) // An empty journal would be taken for one that is not in use.
+	}
 	return lib.SQLITE_OK
 }
 
@@ -118,7 +121,7 @@ func flushJournal(tls *libc.TLS, file uintptr) int32 {
 			return code
 		}
 	}
-	b.length = 0
+	b.start, b.length = b.start+b.length, 0
 	return lib.SQLITE_OK
 }
 
