@@ -91,6 +91,11 @@ func (l *list) update(key []byte, hash uint32) {
 
 // put lists a key.
 func (l *list) put(key []byte, hash uint32) {
+	if last := len(l.runs) - 1; last >= 0 && l.runs[last].distance(key) == l.runs[last].n {
+		l.runs[last].n++
+		l.hashes = append(l.hashes, hash)
+		return
+	}
 	if listed := l.seek(key); listed != nil {
 		*listed = hash
 		return

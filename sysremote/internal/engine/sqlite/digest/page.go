@@ -126,10 +126,7 @@ func (p *Page) Memory() int {
 
 // Lacks reports whether the page is sure to have no row with a key.
 func (p *Page) Lacks(key []byte) bool {
-	if p.Detail == SumsOnly {
-		return string(key) > string(p.Last)
-	}
-	return p.list.get(key) == 0
+	return string(key) > string(p.Last) || p.Detail != SumsOnly && p.list.get(key) == 0
 }
 
 // Lists reports whether the page is sure to have a row with a key.
