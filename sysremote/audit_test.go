@@ -350,3 +350,11 @@ func TestAKeyThatIsRespeltWithItsValuesArrives(t *testing.T) {
 	shop.unseen("DELETE FROM t WHERE a = 1; UPDATE t SET k = 'b', b = 5")
 	n.quiet(shop)
 }
+
+func TestALargeRowAfterManySmallOnesIsAuditedOnce(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, v)")
+	shop.write("INSERT INTO t VALUES(5000, randomblob(1500000))")
+	hq.write("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100) INSERT INTO t SELECT i, i FROM n")
+	n.everywhere("(SELECT count(*), max(length(v)) FROM t)", "101 1500000")
+}

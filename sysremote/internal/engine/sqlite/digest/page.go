@@ -140,9 +140,9 @@ func (p *Page) Contradicts(r *Row) bool {
 	return p.list.get(r.Key) != r.Hash
 }
 
-// FullBefore reports whether a new row should start the next page.
+// FullBefore reports whether a new row should start the next page. Rows that are added in order never leave a page overgrown.
 func (p *Page) FullBefore(r *Row) bool {
-	return (p.Count >= pageRows || p.Bytes >= pageBytes && p.Count > 0) && string(r.Key) > string(p.Last) && !r.Unkeyed()
+	return (p.Count >= pageRows || p.Bytes+r.Bytes > pageBytes && p.Count > 0) && string(r.Key) > string(p.Last) && !r.Unkeyed()
 }
 
 // Overgrown reports whether the page should be cut into several.
