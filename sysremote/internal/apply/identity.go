@@ -220,8 +220,11 @@ func (k *identityRules) holdContestedValues(t *route.Table, old, row change.Row)
 		return nil
 	}
 	for _, r := range t.ReferredBy {
+		if r.ToKey {
+			continue
+		}
 		name := r.NameOf(row)
-		if r.KeyOfParent(r.PointTo(row)) != "" || name == "" || name == r.NameOf(old) {
+		if name == "" || name == r.NameOf(old) || r.KeyOfParent(r.PointTo(row)) != "" {
 			continue
 		}
 		contested, err := k.createdUnseen(t, name)
