@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"encoding/json"
 
 	"example.org/dbremote/sysremote/internal/backlog"
@@ -75,7 +74,10 @@ func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
 func takeNeeds(tx *site.Tx, remote string, r report) error {
 	if r.Triggers != nil {
 		tell := func(c *catalog.Catalog) { c.Peer(remote).Triggers, c.Peer(remote).TellsTriggers = *r.Triggers, true }
-		if err := cmp.Or(tx.EditCatalog(tell), tx.LoadCatalog()); err != nil {
+		if err := tx.EditCatalog(tell); err != nil {
+			return err
+		}
+		if err := tx.LoadCatalog(); err != nil {
 			return err
 		}
 	}

@@ -60,7 +60,10 @@ func (t triggers) Run(table *catalog.Table, f engine.Firing, write func() error,
 	if err != nil {
 		return false, err
 	}
-	if err := cmp.Or(t.choose(s, f), t.prepareEffects()); err != nil {
+	if err := t.choose(s, f); err != nil {
+		return false, err
+	}
+	if err := t.prepareEffects(); err != nil {
 		return false, err
 	}
 	asOrigin := len(f.Due) > 0
