@@ -77,8 +77,10 @@ type Peer struct {
 	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.
 	Extracted bool `json:"extracted,omitempty"`
-	// Upgraded is set once the remote is known to run a later release than the first.
+	// Upgraded is set while the peer is known to run a later release than the first, and so reads all that this one writes.
 	Upgraded bool `json:"upgraded,omitempty"`
+	// Said is what its messages have last said of that. A remote's Upgraded follows with the next revision, as its share depends on it.
+	Said Release `json:"said,omitzero"`
 	// Keys are the key blocks that the remote was dealt.
 	Keys KeyBlocks `json:"keys,omitzero"`
 }

@@ -2,6 +2,22 @@ package catalog
 
 import "slices"
 
+// A Release is what a peer's messages say of the program that it runs.
+type Release struct {
+	Upgraded bool `json:"upgraded,omitempty"`
+	// Since is when the first message that said so was sealed, in Unix milliseconds by the peer's clock.
+	Since int64 `json:"since,omitempty"`
+}
+
+// Supersedes reports whether a message's word replaces an earlier one. Messages come in any order, so the later one
+// counts, unless the earlier has a time that is still to come: then the peer's clock was wrong.
+func (r Release) Supersedes(earlier Release, now int64) bool {
+	return r.Upgraded != earlier.Upgraded && (r.Since >= earlier.Since || earlier.Since > now)
+}
+
+// ReleaseChanged reports whether a peer has said something of its release that its share does not show yet.
+func (p *Peer) ReleaseChanged() bool { return p.Upgraded != p.Said.Upgraded }
+
 // The first release replicates neither virtual tables nor those with a collation of the application's, and stops when it is sent one.
 
 // NewKind reports whether the first release cannot take a table.

@@ -40,7 +40,7 @@ type Definition struct {
 	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
 	// AsksTriggers is set if it has not been told of them, as it may have been under the former release, and has some itself.
 	AsksTriggers bool `json:"asks_triggers,omitempty"`
-	// Withholds is set if some tables wait until the remote has said that it can take them.
+	// Withholds is set if some tables wait until the remote has said that it can take them. Its confirmation of this says so.
 	Withholds bool `json:"withholds,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`

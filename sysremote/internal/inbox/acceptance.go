@@ -51,7 +51,10 @@ func tryAcceptance(tx *site.ControlTx, data []byte, refusal error) (m *message.M
 	} else if !counts {
 		return nil, &BadMessageError{Reason: peers.SecondJoin(a.remote)}, nil
 	}
-	return &message.Message{Sender: a.remote.Name, Channel: catalog.MainChannel, Report: offsets.Report{Probe: true}}, nil, nil
+	// It says nothing of the sender's release, so it repeats what is known.
+	return &message.Message{
+		Sender: a.remote.Name, Channel: catalog.MainChannel, Report: offsets.Report{Probe: true}, Upgraded: a.remote.Said.Upgraded,
+	}, nil, nil
 }
 
 // record makes the key of the first acceptance the remote's for good, and reports whether this has that key.

@@ -4,6 +4,7 @@ package inbox
 import (
 	"context"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -38,7 +39,7 @@ func anyAuthentic(tx *site.ControlTx, messages [][]byte, verdicts []error) (foun
 }
 
 func receive(tx *site.ControlTx, messages [][]byte, verdicts []error) error {
-	w := &writer{tx: tx, peers: map[string]*peers.State{}, early: map[store.Stream]*earlyMessages{}}
+	w := &writer{tx: tx, peers: map[string]*peers.State{}, early: map[store.Stream]*earlyMessages{}, releases: map[string]catalog.Release{}}
 	for i, data := range messages {
 		m, verdict, err := authenticate(tx, data)
 		if verdict != nil && err == nil {

@@ -28,6 +28,8 @@ type writer struct {
 	early map[store.Stream]*earlyMessages
 	// written lists the streams for which something was stored.
 	written []*store.StreamState
+	// releases holds what peers have newly said of their programs.
+	releases map[string]catalog.Release
 }
 
 type earlyMessages struct {
@@ -44,6 +46,7 @@ func (w *writer) add(m *message.Message) (err error) {
 		}
 		w.peers[m.Sender] = p
 	}
+	w.noteRelease(p, m)
 	if current, err := recovery.CheckEpoch(tx, p, m); !current {
 		return err
 	}
@@ -140,6 +143,9 @@ func (w *writer) close() error {
 		if err := w.advance(st); err != nil {
 			return err
 		}
+	}
+	if err := w.saveReleases(); err != nil {
+		return err
 	}
 	return peers.Save(w.tx, slices.Collect(maps.Values(w.peers))...)
 }

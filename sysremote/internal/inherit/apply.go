@@ -49,7 +49,7 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
 	steps := []func() error{
-		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed, a.askForWithheld,
+		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed,
 	}
 	for _, step := range steps {
 		if err == nil {
@@ -64,13 +64,6 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 		Peer: parent.Name, Cause: fmt.Sprintf("it has changed this site's share, and the database cannot follow (%v)", err),
 		Remedy: "remove what is in the way; every run tries again",
 	}
-}
-
-func (a *definitionApplier) askForWithheld() error {
-	if !a.def.Withholds {
-		return nil
-	}
-	return schema.AskForWithheld(a.tx)
 }
 
 func (a *definitionApplier) readLast() error {

@@ -23,6 +23,7 @@ const (
 	restoredFlag
 	restartFlag
 	detourFlag
+	upgradedFlag
 )
 
 // ErrOtherKey means that a message was not sealed with the key that it was opened with.
@@ -69,6 +70,8 @@ type Message struct {
 	Restart *offsets.Mark
 	// Detour asks for this channel's messages by the peer's link, as the recipient may not have heard that the channel's own has changed.
 	Detour bool
+	// Upgraded says that the sender runs a later release than the first, which ignores the flag.
+	Upgraded bool
 	// Payload is the frames of the range, or one part of them.
 	Payload []byte
 }
@@ -119,6 +122,7 @@ func Open(data []byte, key *Key) (*Message, error) {
 	c = &byteReader{rest: body}
 	r, flags := readReport(c, e.Header)
 	m := &Message{Sender: e.Sender, Recipient: e.Recipient, Channel: e.Channel, Report: r, Detour: flags&detourFlag != 0}
+	m.Upgraded = flags&upgradedFlag != 0
 	m.TimeLogged, m.TimeSealed = int64(c.uint64()), int64(c.uint64())
 	m.Epoch, m.Others = c.count(), readVector(c)
 	if flags&restartFlag != 0 {
@@ -135,7 +139,7 @@ func Open(data []byte, key *Key) (*Message, error) {
 func (m *Message) appendReport(b []byte) []byte {
 	r := m.Report
 	var flags byte
-	for bit, set := range []bool{r.Probe, r.Diverged, r.Waiting, r.Restored, m.Restart != nil, m.Detour} {
+	for bit, set := range []bool{r.Probe, r.Diverged, r.Waiting, r.Restored, m.Restart != nil, m.Detour, m.Upgraded} {
 		if set {
 			flags |= 1 << bit
 		}

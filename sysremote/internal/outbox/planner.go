@@ -166,7 +166,7 @@ func (p planner) newSending(to Recipient, channel string, report offsets.Report)
 	}
 	return &Sending{
 		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), file: p.tx.File(), key: *key,
-		template: message.Message{Sender: p.tx.Catalog().Site, Recipient: to.Name, Channel: channel, Report: report},
+		template: message.Message{Sender: p.tx.Catalog().Site, Recipient: to.Name, Channel: channel, Report: report, Upgraded: true},
 	}, nil
 }
 

@@ -56,6 +56,11 @@ func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err err
 	w := schema.NewWriter(ctx, s, o.Limit)
 	// The cause of a failure may lie in one peer's changes, which must not hold up the others'.
 	var failure error
+	if work.followReleases {
+		if err := w.InTx(schema.FollowReleases); !schema.IsObstacle(err) {
+			failure = err
+		}
+	}
 	for _, peer := range work.recoveries {
 		failure = cmp.Or(failure, w.InTx(func(tx *site.Tx) error { return recovery.Continue(tx, peer) }))
 	}

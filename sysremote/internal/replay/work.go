@@ -16,6 +16,8 @@ type workList struct {
 	startGroups bool
 	// forgetCopies is set if a wait for a rebuild is over.
 	forgetCopies bool
+	// followReleases is set if a remote has said that it runs another release.
+	followReleases bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
 	jobs       []job
@@ -41,6 +43,7 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 	}
 	var ready []*peers.State
 	for _, p := range all {
+		work.followReleases = work.followReleases || p.ReleaseChanged()
 		if p.Any(func(st *store.StreamState) bool {
 			return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel)
 		}) {

@@ -23,17 +23,12 @@ type report struct {
 	Computed bool `json:"computed,omitempty"`
 	// Triggers, unless nil, are those that have run on the changes which follow.
 	Triggers *[]catalog.Trigger `json:"triggers,omitempty"`
-	// NewKinds answers a definition from which tables were withheld: the remote can take them.
-	NewKinds bool `json:"new_kinds,omitempty"`
 }
-
-// AskForWithheld tells the consolidated site that this one can take all kinds of table.
-func AskForWithheld(tx *site.Tx) error { return report{NewKinds: true}.send(tx) }
 
 // send logs the report, unless it says nothing or there is nobody to hear it.
 func (r report) send(tx *site.Tx) error {
 	parent := tx.Catalog().Parent()
-	asks := r.KeyBlocks != 0 || r.Upgraded || r.Computed || r.NewKinds || r.Triggers != nil
+	asks := r.KeyBlocks != 0 || r.Upgraded || r.Computed || r.Triggers != nil
 	if parent == nil || r.Tables == nil && (!asks || peers.Unreachable(parent)) {
 		return nil
 	}
@@ -53,10 +48,9 @@ func HandleReport(tx *site.Tx, remote string, in backlog.Instruction) error {
 	if err := checkMigration(tx.Catalog(), remote, r.Tables, in); err != nil {
 		return err
 	}
-	peer, upgraded := tx.Catalog().Peer(remote), r.Upgraded || r.NewKinds
-	if asked := min(r.KeyBlocks, catalog.MaxSeats); asked > peer.AskedBlocks || upgraded && !peer.Upgraded {
+	if asked := min(r.KeyBlocks, catalog.MaxSeats); asked > tx.Catalog().Peer(remote).AskedBlocks {
 		next := tx.Catalog().Clone()
-		next.Peer(remote).AskedBlocks, next.Peer(remote).Upgraded = max(asked, peer.AskedBlocks), peer.Upgraded || upgraded
+		next.Peer(remote).AskedBlocks = asked
 		if err := Revise(tx, Revision{Next: next, SchemaOnly: true}); err != nil {
 			return err
 		}

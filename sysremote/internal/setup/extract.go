@@ -149,9 +149,13 @@ func (x *extraction) clearFormerSite() error {
 // fill makes the remote's database a site that holds the definition's share.
 func (x *extraction) fill(def *definition.Definition) error {
 	e, here, to := x.enrollment, x.from.Catalog(), x.to
+	parent := &catalog.Peer{
+		Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true, TellsTriggers: true,
+		Upgraded: true, Said: catalog.Release{Upgraded: true},
+	}
 	c := &catalog.Catalog{
 		Site: e.remote, Link: cmp.Or(x.options.Link, here.Link), LinkType: def.Terms.LinkName, Depth: here.Depth + 1, Publications: everything(),
-		Peers:         []*catalog.Peer{{Name: here.Site, Address: here.Address, Consolidated: true, Extracted: true, TellsTriggers: true}},
+		Peers:         []*catalog.Peer{parent},
 		VirtualTables: true,
 	}
 	if x.from.DB.Schema().Engine() != to.DB.Schema().Engine() {

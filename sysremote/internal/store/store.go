@@ -116,6 +116,10 @@ func (s *Store) Upgrade() error {
 	if err := s.wrapStored(); err != nil {
 		return err
 	}
+	// Each peer is sent a message, which says that this site has been upgraded.
+	if err := s.exec("UPDATE sysremoteuser SET owed = 1 WHERE channel = 'main'"); err != nil {
+		return err
+	}
 	return s.exec("UPDATE sysremotesite SET format = ?, revision = revision + 1, fingerprint = ''", change.Int(Format))
 }
 
