@@ -65,6 +65,7 @@ func (a *consolidatedApplier) Close() error {
 	if err := a.logRemoved(); err != nil {
 		return err
 	}
+	a.session.Log.Name = change.Name{}
 	if err := a.session.triggers().finish(); err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 			return err
 		}
 	}
-	switch c.Op {
+	switch a.session.Log.Name = c.Name; c.Op {
 	case change.Insert:
 		if endsKeyChange {
 			err = a.endKeyChange(t, c)

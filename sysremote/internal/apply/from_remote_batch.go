@@ -143,6 +143,7 @@ func (b *remoteBatch) applyTogether(changes []change.Change) error {
 	}
 	return b.each(changes, func(i int, t *route.Table, c *change.Change) error {
 		b.tx.changes++
+		b.session.Log.Name = c.Name
 		made := change.Change{Op: c.Op, Flags: c.Flags & change.Picked, Old: before[i], New: after[i], Time: c.Time}
 		if err := b.session.log(t, &made); err != nil {
 			return err

@@ -30,6 +30,7 @@ type remoteTx struct {
 
 // apply makes a change, defers it or holds it.
 func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
+	tx.session.Log.Name = c.Name
 	if tx.changes++; tx.holdAll != nil {
 		return tx.holdWithOthers(t, c)
 	} else if tx.deferred.len() == 0 {
@@ -59,6 +60,7 @@ func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
 
 // postpone defers a change without trying it.
 func (tx *remoteTx) postpone(t *route.Table, c *change.Change) error {
+	tx.session.Log.Name = c.Name
 	c, err := tx.deferred.combineWithDelete(t, c)
 	if tx.changes++; c == nil {
 		return err
@@ -140,7 +142,8 @@ func (tx *remoteTx) end(start offsets.Offset, atomic bool) error {
 		s.HeldWhole.add(start, tx.firstHeld)
 	}
 	tx.changes, tx.held, tx.retries, tx.firstHeld, tx.holdAll = 0, 0, 0, nil, nil
-	if err := tx.writer.children.endTransaction(); err != nil || s.Plan.Catalog().Parent() == nil {
+	err := tx.writer.children.endTransaction()
+	if s.Log.Name = (change.Name{}); err != nil || s.Plan.Catalog().Parent() == nil {
 		return err
 	}
 	// The site above judges the transaction once more, and needs its bounds too.

@@ -24,6 +24,8 @@ type Cursor struct {
 	Stream *store.StreamState
 	// Head is the next transaction, or a piece of it, once [Cursor.Peek] has found one.
 	Head *message.Transaction
+	// Own is the origin of the peer's own changes.
+	Own change.Origin
 
 	store   *store.Store
 	options Options
@@ -33,6 +35,8 @@ type Cursor struct {
 	// checksums are those of the present transaction, and skipped counts the changes taken off the front of Head.
 	checksums []byte
 	skipped   int64
+	// names are those of the changes that the peer has passed on.
+	names change.Names
 
 	// span is the stored range being read, block its present block, and rest the transactions left in that.
 	span  *store.Range
@@ -54,7 +58,8 @@ type Options struct {
 
 // NewCursor returns a cursor at the stream's LogReceived. It must be closed.
 func NewCursor(tx *site.ControlTx, stream *store.StreamState, o Options) *Cursor {
-	return &Cursor{Stream: stream, store: tx.Store, options: o, limit: message.Limit(tx.Site().Options.MaxUnpacked)}
+	limit := message.Limit(tx.Site().Options.MaxUnpacked)
+	return &Cursor{Stream: stream, store: tx.Store, options: o, limit: limit, names: change.Names{}}
 }
 
 // Close stops decoding ahead.
@@ -179,6 +184,7 @@ func (c *Cursor) Advance(now time.Time) {
 			st.Swept = c.Offset()
 		}
 	}
+	c.noteNames(t)
 	st.Recovery.Skip -= c.skipped
 	if c.Head = nil; t.Commit.Offset == 0 {
 		return
@@ -197,13 +203,35 @@ func (c *Cursor) Advance(now time.Time) {
 	st.LinkMillis = min(max(c.span.Received-c.span.Sealed, 0), st.LatencyMillis-st.CaptureMillis)
 }
 
-// Flush stores the tags that were applied, and deletes the messages that are applied whole.
+func (c *Cursor) noteNames(t *message.Transaction) {
+	var last change.Name
+	for i := 0; t.Named && i < len(t.Changes); i++ {
+		if name := t.Changes[i].Name; name != last && name.Origin != 0 && name.Origin != c.Own {
+			last, c.names[name.Origin] = name, name.Offset
+		}
+	}
+}
+
+// NameChanges gives the peer's own changes in Head their names, for passing them on.
+func (c *Cursor) NameChanges() {
+	own := change.Name{Origin: c.Own, Offset: int64(c.Offset())}
+	for i := range c.Head.Changes {
+		if name := &c.Head.Changes[i].Name; name.Origin == 0 {
+			*name = own
+		}
+	}
+}
+
+// Flush stores the tags and names that were applied, and deletes the messages that are applied whole.
 func (c *Cursor) Flush() error {
 	for _, commit := range c.applied {
 		if err := c.store.AppliedTags.Add(c.Stream.Stream, commit); err != nil {
 			return err
 		}
 	}
-	c.applied = nil
+	if err := c.store.Origins.Add(c.Stream.Stream, c.names, c.Stream.LogReceived.Offset); err != nil {
+		return err
+	}
+	c.applied, c.names = nil, change.Names{}
 	return c.store.Inbox.DropApplied(c.Stream.Stream, c.Stream.LogReceived.Offset)
 }

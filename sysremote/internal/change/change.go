@@ -94,6 +94,8 @@ type Change struct {
 	// only for tables whose conflicts go by LATEST. A first load has another use for it: see [Change.SetRowid].
 	Time  int64
 	Count int64
+	// Name is zero in a log for a change that is the sender's own.
+	Name Name
 }
 
 // packedHeader is how many values come before the rows of a packed change.

@@ -168,3 +168,38 @@ func TestTakeCutsAtTheLastCommit(t *testing.T) {
 		t.Errorf("%d bytes are left", b.Len())
 	}
 }
+
+func TestNamesLastUntilTheCommitAndOutliveACut(t *testing.T) {
+	table := &catalog.Table{ID: 1, Columns: []catalog.Column{{ID: 1}}}
+	tables := func(change.TableID) *catalog.Table { return table }
+	first, second := change.Name{Origin: -5, Offset: 9}, change.Name{Origin: 1 << 62, Offset: 3}
+	var b Builder
+	var got []change.Name
+	add := func(names ...change.Name) {
+		for _, name := range names {
+			b.Add(&change.Change{Op: change.Insert, Table: 1, New: change.Row{change.Int(1)}, Name: name})
+		}
+	}
+	take := func() {
+		var block Block
+		if err := block.Decode(b.Take().Encode(7, tables), tables, false); err != nil {
+			t.Fatal(err)
+		}
+		for _, tx := range block.Transactions {
+			for _, c := range tx.Changes {
+				got = append(got, c.Name)
+			}
+		}
+	}
+	add(first, first, change.Name{}, second)
+	b.Commit(1, 0, 0)
+	add(change.Name{}, second)
+	take()
+	add(second)
+	take()
+	add(second)
+	take()
+	if want := []change.Name{first, first, {}, second, {}, second, second, second}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -28,10 +28,16 @@ type Builder struct {
 	commit        offsets.Offset
 	commitBytes   int
 	commitChanges int64
+	// name is that of the last change. It lasts until the end of its transaction or block.
+	name change.Name
 }
 
 // Add appends a change, whose rows have one value for each of the table's columns.
 func (b *Builder) Add(c *change.Change) {
+	if c.Name != b.name {
+		b.name = c.Name
+		b.appendHeader(nameOp, 0, int64(c.Name.Origin), c.Name.Offset)
+	}
 	op := byte(c.Op) | byte(c.Flags)<<flagShift
 	if c.Old != nil {
 		op |= hasOld
@@ -48,6 +54,7 @@ func (b *Builder) Add(c *change.Change) {
 func (b *Builder) Commit(offset offsets.Offset, time int64, flags change.Flags) {
 	b.appendHeader(byte(change.Commit)|byte(flags)<<flagShift, 0, time, int64(offset))
 	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
+	b.name = change.Name{}
 }
 
 func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64) {
@@ -76,7 +83,10 @@ func (b *Builder) Take() Draft {
 	} else {
 		d.staged, rest = string(b.staged[:size]), b.staged[:0]
 	}
-	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes}
+	if !b.HasCommit() {
+		b.name = change.Name{}
+	}
+	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, name: b.name}
 	return d
 }
 

@@ -50,6 +50,8 @@ type Transaction struct {
 	Time int64
 	// Atomic is set if the commit has the flag [change.Atomic].
 	Atomic bool
+	// Named is set if any change has a name.
+	Named bool
 }
 
 // An UnknownError is a block that names a table or a column which the site lacks.
@@ -176,7 +178,8 @@ func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups
 	b.Transactions, b.changes, b.values = b.Transactions[:0], slices.Grow(b.changes[:0], len(ops)), b.values[:0]
 	var g *groupDecoder
 	var time, written, commit int64
-	start, values := 0, 0
+	var name change.Name
+	start, values, named := 0, 0, false
 	for _, opByte := range ops {
 		switch op := change.Op(opByte & opMask); {
 		case op == change.Commit:
@@ -187,8 +190,13 @@ func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups
 			}
 			mark := offsets.Mark{Offset: offsets.Offset(commit), Tag: tag}
 			atomic := change.Flags(opByte>>flagShift)&change.Atomic != 0
-			b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:], Commit: mark, Time: time, Atomic: atomic})
-			start = len(b.changes)
+			b.Transactions = append(b.Transactions,
+				Transaction{Changes: b.changes[start:], Commit: mark, Time: time, Atomic: atomic, Named: named})
+			start, named = len(b.changes), false
+		case op == nameOp:
+			name.Origin += change.Origin(numbers.varint())
+			name.Offset += numbers.varint()
+			named = true
 		case op == timeOp:
 			time += numbers.varint()
 			written = time
@@ -204,11 +212,13 @@ func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups
 			if values += 2 * len(g.table.Columns); values > maxValues || !b.readChange(opByte, written, numbers, g) {
 				return false
 			}
-			written = 0
+			if written = 0; named {
+				b.changes[len(b.changes)-1].Name = name
+			}
 		}
 	}
 	if start < len(b.changes) {
-		b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:]})
+		b.Transactions = append(b.Transactions, Transaction{Changes: b.changes[start:], Named: named})
 	}
 	changesFollowLastCommit := start < len(b.changes) && len(b.Transactions) > 1
 	return numbers.done() && !changesFollowLastCommit

@@ -76,6 +76,7 @@ func (d Draft) Encode(tag offsets.Tag, tables Tables) []byte {
 func (e *encoder) regroup(staged string, tables Tables) {
 	var g *groupEncoder
 	var lastTime, lastCommit int64
+	var lastName change.Name
 	for staged != "" {
 		op, id := staged[0], change.TableID(binary.BigEndian.Uint32([]byte(staged[1:5])))
 		time, number := int64(binary.BigEndian.Uint64([]byte(staged[5:13]))), int64(binary.BigEndian.Uint64([]byte(staged[13:21])))
@@ -84,6 +85,12 @@ func (e *encoder) regroup(staged string, tables Tables) {
 			e.ops = append(e.ops, op)
 			e.numbers = binary.AppendVarint(binary.AppendVarint(e.numbers, number-lastCommit), time-lastTime)
 			lastCommit, lastTime = number, time
+			continue
+		}
+		if op == nameOp {
+			e.ops = append(e.ops, op)
+			e.numbers = binary.AppendVarint(binary.AppendVarint(e.numbers, time-int64(lastName.Origin)), number-lastName.Offset)
+			lastName = change.Name{Origin: change.Origin(time), Offset: number}
 			continue
 		}
 		if g == nil || g.table.ID != id {
@@ -105,8 +112,9 @@ func (e *encoder) regroup(staged string, tables Tables) {
 	}
 }
 
-// These two ops set the time and the table of the changes that follow.
+// These ops set the name, the time and the table of the changes that follow.
 const (
+	nameOp  = 13
 	timeOp  = 14
 	tableOp = 15
 )

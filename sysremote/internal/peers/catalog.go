@@ -65,7 +65,7 @@ func Start(tx *site.ControlTx, peer *catalog.Peer, start offsets.Mark, key messa
 			} else {
 				st.State = above
 			}
-			if peer.SendAt != nil {
+			if st.StartTag = start.Tag; peer.SendAt != nil {
 				st.TimeScheduled = tx.Now()
 			}
 		}

@@ -3,10 +3,12 @@
 package peers
 
 import (
+	"cmp"
 	"slices"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -92,4 +94,9 @@ func LastApplied(streams []*store.StreamState) (commit offsets.Offset) {
 		commit = max(commit, st.LogReceived.Offset)
 	}
 	return commit
+}
+
+// Origin returns that of the changes which sender, one of the two sites, enters in its log for a channel in the present epoch.
+func (p *State) Origin(sender, channel string) change.Origin {
+	return change.OriginOf(sender, channel, cmp.Or(p.Main().Recovery.Epoch, int64(p.Main().StartTag)))
 }

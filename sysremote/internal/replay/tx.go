@@ -64,6 +64,7 @@ func newApplyTx(tx *site.Tx, p *peers.State, set channels.Set, onRead func(int))
 	}
 	for _, st := range set.Streams {
 		c := backlog.NewCursor(tx.ControlTx, st, o)
+		c.Own = p.Origin(p.Name, st.Channel)
 		if t.cursors = append(t.cursors, c); set.Picks(st.Channel) {
 			t.picked = append(t.picked, c)
 		}
@@ -183,6 +184,9 @@ func (t *applyTx) applyHead(c *backlog.Cursor) error {
 		if err := t.openApplier(); err != nil {
 			return err
 		}
+	}
+	if !t.peer.Consolidated || len(t.tx.Catalog().Peers) > 1 {
+		c.NameChanges()
 	}
 	t.changes += n
 	c.Stream.Inward.Changes += n

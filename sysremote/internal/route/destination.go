@@ -80,6 +80,11 @@ func (d *destination) append(entries ...*change.Change) error {
 		if d.log.Recovering && c.Op <= change.Delete {
 			c.Flags |= change.Recovered
 		}
+		if d.share == nil || !d.share.named {
+			c.Name = change.Name{}
+		} else if c.Op <= change.Delete && d != d.log.toOrigin {
+			c.Name = d.log.Name
+		}
 		ch.builder.Add(c)
 	}
 	if ch.builder.HasCommit() && ch.builder.Len() > d.messageBytes {

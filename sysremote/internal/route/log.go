@@ -18,6 +18,8 @@ type LogWriter struct {
 	Leaving []change.TableID
 	// Recovering is set while a restored site takes back rows from a remote. The changes added meanwhile are marked so.
 	Recovering bool
+	// Name is that of the peer's change which is being applied. Whatever is written meanwhile is passed on under it.
+	Name change.Name
 
 	plan *Plan
 	// origin is the peer that the changes came from, and which is not sent them; or "".

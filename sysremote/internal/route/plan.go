@@ -133,11 +133,12 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 			continue
 		}
 		signature, withheld := signatureOf(inForce[peer.Name], targets[peer.Name]), catalog.Withheld(p.catalog, peer)
-		signature += strconv.FormatBool(peer.Computed) + strconv.FormatBool(withheld != nil)
+		signature += strconv.FormatBool(peer.Computed) + strconv.FormatBool(withheld != nil) + strconv.FormatBool(takesNames(peer))
 		isWithheld := func(a *article) bool { return slices.Contains(withheld, a.table.Table) }
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
+			share.named = takesNames(peer)
 			for _, s := range inForce[peer.Name] {
 				share.subscribe(s, slices.DeleteFunc(slices.Clone(publications[s.Publication]), isWithheld))
 			}
@@ -155,6 +156,9 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		share.peers, p.shareOf[peer.Name] = append(share.peers, peer.Name), share
 	}
 }
+
+// takesNames reports whether a peer reads names, and could bring a change back.
+func takesNames(peer *catalog.Peer) bool { return peer.Upgraded && peer.KeepDays == 0 }
 
 func signatureOf(subscriptions []catalog.Subscription, targets []*catalog.Target) string {
 	var parts []string
@@ -182,6 +186,7 @@ func (p *Plan) addShare() *Share {
 func (p *Plan) addConsolidated(name string) {
 	share := p.addShare()
 	share.peers, share.upward, p.shareOf[name] = []string{name}, true, share
+	share.named = takesNames(p.catalog.Parent())
 	for _, t := range p.tables {
 		if t.Inherited {
 			t.consolidatedView, t.layerColumn = share.addView(t), catalog.LayerColumn(p.catalog, t.Table)

@@ -21,7 +21,9 @@ type Share struct {
 	peers []string
 	// upward is set for the consolidated site's share.
 	upward bool
-	views  map[change.TableID]*View
+	// named is set if its peers are told the names of the changes that are passed on to them.
+	named bool
+	views map[change.TableID]*View
 	// arrangement is worked out when first asked for.
 	arrangement *catalog.Arrangement
 }

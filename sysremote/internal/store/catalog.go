@@ -34,7 +34,7 @@ type Catalogs struct{ conn }
 // Stamp returns the catalog's present stamp.
 func (s Catalogs) Stamp() (Stamp, error) {
 	row, err := s.one("SELECT format, revision, fingerprint FROM sysremotesite")
-	switch {
+	switch *s.outdated = row != nil && row[0].Int() < Format; {
 	case err != nil:
 		return Stamp{}, err
 	case row == nil:

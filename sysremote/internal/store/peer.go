@@ -54,6 +54,8 @@ type StreamState struct {
 	Defined, Swept offsets.Offset
 	// Recovery is kept on the main channel's row. Only its Skip and Had are each channel's own.
 	Recovery Recovery
+	// StartTag is the tag of the commit with which the two sites began, or 0 if they began in the first format.
+	StartTag offsets.Tag
 	// Next is the place of the first stored change that the last attempt to apply did not get past.
 	Next offsets.Offset
 	// A remote whose address or link was altered still looks at the former one, until
@@ -101,7 +103,16 @@ func timeField(name string, p *time.Time) field {
 		func(v change.Value) { *p = readTime(v) }}
 }
 
-func (u *StreamState) fields() []field {
+func (u *StreamState) fields() []field { return append(u.firstFields(), u.laterFields()...) }
+
+// laterFields are those that the first format lacks.
+func (u *StreamState) laterFields() []field {
+	return []field{
+		intField("start_tag", &u.StartTag),
+	}
+}
+
+func (u *StreamState) firstFields() []field {
 	return []field{
 		// The columns that other programs may read.
 		textField("user_name", &u.Peer), textField("channel", &u.Channel), textField("consolidate", &u.Consolidate),
@@ -142,20 +153,53 @@ func (u *StreamState) fields() []field {
 	}
 }
 
-var userTable, selectUser = func() (engine.ControlTable, string) {
+var userTable = func() engine.ControlTable {
 	table := engine.ControlTable{Name: "sysremoteuser", Key: []string{"user_name", "channel"}}
-	var names []string
 	for _, f := range new(StreamState).fields() {
-		table.Columns, names = append(table.Columns, f.ControlColumn), append(names, f.Name)
+		table.Columns = append(table.Columns, f.ControlColumn)
 	}
-	return table, "SELECT " + strings.Join(names, ", ") + " FROM sysremoteuser"
+	return table
 }()
+
+var selectAllColumns, selectFirstColumns = selectOf(new(StreamState).fields()), selectOf(new(StreamState).firstFields())
+
+func selectOf(fields []field) string {
+	var names []string
+	for _, f := range fields {
+		names = append(names, f.Name)
+	}
+	return "SELECT " + strings.Join(names, ", ") + " FROM sysremoteuser"
+}
+
+func (s Peers) selectUser() string {
+	if *s.outdated {
+		return selectFirstColumns
+	}
+	return selectAllColumns
+}
+
+// addLaterColumns gives them to a table of the first format.
+func (s Peers) addLaterColumns() error {
+	*s.outdated = false
+	// The outer join gives a row, and so the number of columns, even if the table is empty.
+	row, err := s.one("SELECT u.* FROM (SELECT 1 AS one) x LEFT JOIN sysremoteuser u ON 1 = 0")
+	if err != nil || len(row) >= len(userTable.Columns) {
+		return err
+	}
+	types := map[change.Kind]string{change.Integer: "BIGINT", change.Text: "TEXT"}
+	for _, column := range userTable.Columns[len(row):] {
+		if err := s.exec("ALTER TABLE sysremoteuser ADD COLUMN " + column.Name + " " + types[column.Kind]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 const mainFirst = " ORDER BY user_name, CASE WHEN channel = 'main' THEN 0 ELSE 1 END, channel"
 
 func readStreamState(row change.Row) *StreamState {
 	u := new(StreamState)
-	for i, f := range u.fields() {
+	for i, f := range u.fields()[:len(row)] {
 		f.set(row[i])
 	}
 	return u
@@ -166,12 +210,12 @@ type Peers struct{ conn }
 
 // All returns every stream's row, by peer and with main first.
 func (s Peers) All() ([]*StreamState, error) {
-	return list(s.conn, readStreamState, selectUser+mainFirst)
+	return list(s.conn, readStreamState, s.selectUser()+mainFirst)
 }
 
 // Streams returns the rows of one peer, with main first.
 func (s Peers) Streams(peer string) ([]*StreamState, error) {
-	users, err := list(s.conn, readStreamState, selectUser+" WHERE user_name = ?"+mainFirst, change.String(peer))
+	users, err := list(s.conn, readStreamState, s.selectUser()+" WHERE user_name = ?"+mainFirst, change.String(peer))
 	if err == nil && (len(users) == 0 || users[0].Channel != catalog.MainChannel) {
 		err = errLostRow(peer)
 	}
@@ -184,7 +228,7 @@ func errLostRow(peer string) error {
 
 // Get returns one stream's row.
 func (s Peers) Get(stream Stream) (*StreamState, error) {
-	row, err := s.one(selectUser+" WHERE user_name = ? AND channel = ?", stream.args()...)
+	row, err := s.one(s.selectUser()+" WHERE user_name = ? AND channel = ?", stream.args()...)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,11 @@ import (
 )
 
 // A conn runs the SQL of the control tables.
-type conn struct{ db engine.Control }
+type conn struct {
+	db engine.Control
+	// outdated is set while the tables are those of an older format, going by the last [Catalogs.Stamp].
+	outdated *bool
+}
 
 func (s conn) exec(sql string, args ...change.Value) error {
 	_, err := s.db.Exec(sql, args...)

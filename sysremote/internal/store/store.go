@@ -16,63 +16,67 @@ const Format = 2
 // A Store is the control tables of one database, with a field for each group of them.
 type Store struct {
 	conn
-	Catalogs      Catalogs
-	Definitions   Definitions
-	Peers         Peers
-	PeerKeys      PeerKeys
-	Invitations   Invitations
-	Log           Log
-	Inbox         Inbox
-	Exceptions    Exceptions
-	Holds         Holds
-	Aliases       Aliases
-	RestateQueue  RestateQueue
-	Followers     Followers
-	WriteTimes    WriteTimes
-	Groups        Groups
-	History       History
-	AppliedTags   AppliedTags
-	UnloggedRows  UnloggedRows
-	CounterLeaps  CounterLeaps
-	PickedIDs     PickedIDs
-	TableCopies   TableCopies
-	Uncopied      Uncopied
-	Targets       Targets
-	Verifications Verifications
-	VerifyTasks   VerifyTasks
-	Temp          Temp
+	Catalogs         Catalogs
+	Definitions      Definitions
+	Peers            Peers
+	PeerKeys         PeerKeys
+	Invitations      Invitations
+	Log              Log
+	Inbox            Inbox
+	Exceptions       Exceptions
+	Holds            Holds
+	Aliases          Aliases
+	RestateQueue     RestateQueue
+	Followers        Followers
+	WriteTimes       WriteTimes
+	Groups           Groups
+	History          History
+	AppliedTags      AppliedTags
+	Origins          Origins
+	RecoveredOrigins Origins
+	UnloggedRows     UnloggedRows
+	CounterLeaps     CounterLeaps
+	PickedIDs        PickedIDs
+	TableCopies      TableCopies
+	Uncopied         Uncopied
+	Targets          Targets
+	Verifications    Verifications
+	VerifyTasks      VerifyTasks
+	Temp             Temp
 }
 
 // New returns the store in a database, which need not have one yet.
 func New(db engine.Control) *Store {
-	c := conn{db}
+	c := conn{db: db, outdated: new(bool)}
 	return &Store{
-		conn:          c,
-		Catalogs:      Catalogs{c},
-		Definitions:   Definitions{c},
-		Peers:         Peers{c},
-		PeerKeys:      PeerKeys{c},
-		Invitations:   Invitations{c},
-		Log:           Log{c},
-		Inbox:         Inbox{c},
-		Exceptions:    Exceptions{c},
-		Holds:         Holds{c},
-		Aliases:       Aliases{c},
-		RestateQueue:  RestateQueue{c},
-		Followers:     Followers{c},
-		WriteTimes:    WriteTimes{c},
-		Groups:        Groups{c},
-		History:       History{c},
-		AppliedTags:   AppliedTags{c},
-		UnloggedRows:  UnloggedRows{c},
-		CounterLeaps:  CounterLeaps{c},
-		PickedIDs:     PickedIDs{c},
-		TableCopies:   TableCopies{c},
-		Uncopied:      Uncopied{c},
-		Targets:       Targets{c},
-		Verifications: Verifications{c},
-		VerifyTasks:   VerifyTasks{c},
-		Temp:          Temp{conn: c},
+		conn:             c,
+		Catalogs:         Catalogs{c},
+		Definitions:      Definitions{c},
+		Peers:            Peers{c},
+		PeerKeys:         PeerKeys{c},
+		Invitations:      Invitations{c},
+		Log:              Log{c},
+		Inbox:            Inbox{c},
+		Exceptions:       Exceptions{c},
+		Holds:            Holds{c},
+		Aliases:          Aliases{c},
+		RestateQueue:     RestateQueue{c},
+		Followers:        Followers{c},
+		WriteTimes:       WriteTimes{c},
+		Groups:           Groups{c},
+		History:          History{c},
+		AppliedTags:      AppliedTags{c},
+		Origins:          Origins{conn: c},
+		RecoveredOrigins: Origins{conn: c, recovered: true},
+		UnloggedRows:     UnloggedRows{c},
+		CounterLeaps:     CounterLeaps{c},
+		PickedIDs:        PickedIDs{c},
+		TableCopies:      TableCopies{c},
+		Uncopied:         Uncopied{c},
+		Targets:          Targets{c},
+		Verifications:    Verifications{c},
+		VerifyTasks:      VerifyTasks{c},
+		Temp:             Temp{conn: c},
 	}
 }
 
@@ -83,6 +87,7 @@ func tables() []engine.ControlTable {
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 		spelling.KeysTable(),
+		originTable,
 	}
 }
 
@@ -99,6 +104,9 @@ func (s *Store) Create() error {
 			return err
 		}
 	}
+	if err := s.Peers.addLaterColumns(); err != nil {
+		return err
+	}
 	if err := s.exec("INSERT INTO sysremotesite VALUES(1, ?, 0, '', '')", change.Int(Format)); err != nil {
 		return err
 	}
@@ -112,6 +120,9 @@ func (s *Store) Upgrade() error {
 		if err := s.db.CreateControl(table); err != nil {
 			return err
 		}
+	}
+	if err := s.Peers.addLaterColumns(); err != nil {
+		return err
 	}
 	if err := s.wrapStored(); err != nil {
 		return err
