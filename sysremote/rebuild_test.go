@@ -25,7 +25,7 @@ func plainlyAndUnderMigrate(t *testing.T, name string, test func(n *net, change 
 // declareAsAdvised gives the statements that the exceptions print.
 func (s *site) declareAsAdvised() {
 	for _, e := range s.exceptions() {
-		if statements := regexp.MustCompile("DECLARE .*").FindString(e.Reason); statements != "" {
+		if statements := regexp.MustCompile("DECLARE .*;").FindString(e.Reason); statements != "" {
 			s.admin(statements)
 		}
 	}

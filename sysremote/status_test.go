@@ -26,6 +26,15 @@ func states(status *sysremote.Status) string {
 	return strings.Join(rows, "; ")
 }
 
+// problems returns a line for each, as in "held shop: 1 change ...".
+func problems(status *sysremote.Status) string {
+	var lines []string
+	for _, p := range status.Problems {
+		lines = append(lines, fmt.Sprintf("%s %s: %s", p.Kind, p.Peer, p.Message))
+	}
+	return strings.Join(lines, "\n")
+}
+
 func TestStatusPutsTheWorstFirst(t *testing.T) {
 	n := newNet(t)
 	hq := n.top("CREATE TABLE t(id int PRIMARY KEY, v text UNIQUE)", sysremote.Setup{})
@@ -48,11 +57,9 @@ func TestStatusPutsTheWorstFirst(t *testing.T) {
 	n.equal(states(hq.overview(3*time.Hour)), "d-clashing/main held; a_new/main not_extracted; c-lost/main ok; b-late/main ok; a-fine/main ok")
 	status := hq.overview(time.Minute)
 	n.equal(states(status), "d-clashing/main held; c-lost/main overdue; b-late/main overdue; a_new/main not_extracted; a-fine/main ok")
-	n.equal(status.Problems, []sysremote.Problem{
-		{Kind: "held", Peer: "d-clashing", Message: "1 change from d-clashing could not be applied. To see why, and to retry or discard, run: dbremote exceptions"},
-		{Kind: "overdue", Peer: "c-lost", Message: "c-lost is overdue: a change has been unconfirmed for 2 hours. Check that its agent runs, and try there: dbremote link test"},
-		{Kind: "overdue", Peer: "b-late", Message: "b-late is overdue: a change has been unconfirmed for 1 hour. Check that its agent runs, and try there: dbremote link test"},
-	})
+	n.equal(problems(status), "held d-clashing: 1 change from d-clashing could not be applied. To see why, and to retry or discard, run: dbremote exceptions\n"+
+		"overdue c-lost: c-lost is overdue: a change has been unconfirmed for 2 hours. Check that its agent runs, and run there: dbremote link test\n"+
+		"overdue b-late: b-late is overdue: a change has been unconfirmed for 1 hour. Check that its agent runs, and run there: dbremote link test")
 	n.equal([]any{status.Log.KeptFor, status.Time.Sub(*status.Log.Oldest), hq.status("c-lost").Unconfirmed}, "[c-lost 2h0m0s 2]")
 	n.equal(status.Log.Bytes, hq.query("SELECT sum(length(block)) FROM sysremotelog"))
 	n.equal(status.Log.KeptBytes, status.Log.Bytes)

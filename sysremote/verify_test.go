@@ -369,7 +369,7 @@ func TestVerifyRefusesWhatCannotWork(t *testing.T) {
 		_, err := s.Verify(n.Context(), remote, sysremote.VerifyOptions{Tables: tables})
 		return err
 	}
-	n.refused(try(shop, "hq"), "run dbremote verify shop there")
+	n.refused(try(shop, "hq"), "run there: dbremote verify shop")
 	n.refused(try(hq, "shpo"), "did you mean shop?")
 	n.refused(try(hq, "later"), "has no database yet")
 	n.refused(try(hq, "buoy"), "ONE WAY")

@@ -156,7 +156,7 @@ func classify(err error) *Error {
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, errReadOnlyDisk):
 		return errDenied(err)
 	}
-	return newError(Other, "the step failed", "`dbremote link test` tries each step").withDetail(err)
+	return newError(Other, "the step failed", "to try each step, run: dbremote link test").withDetail(err)
 }
 
 func isLost(err error) bool {

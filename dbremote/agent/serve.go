@@ -79,7 +79,7 @@ func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals
 
 func (s *scheduler) reportHeld() {
 	if s.result.Held > 0 {
-		s.agent.options.Logger.Warn(fmt.Sprintf(`Changes held: %d. "dbremote exceptions" lists them.`, s.result.Held), "held", s.result.Held)
+		s.agent.options.Logger.Warn(fmt.Sprintf("Changes held: %d. To list them, run: dbremote exceptions", s.result.Held), "held", s.result.Held)
 		s.result.Held = 0
 	}
 }

@@ -57,6 +57,7 @@ func (a *app) loadConfig() (err error) {
 	if a.config, err = conf.Load(conf.Sources{File: a.configFile, Flags: a.overrides}); err != nil {
 		return err
 	}
+	a.console.siteArguments = a.siteArguments()
 	if sameFile(a.config.LogFile, a.config.Database) {
 		return usagef("the log file is the database itself, which a log would ruin: name another with -o")
 	}

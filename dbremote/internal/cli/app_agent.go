@@ -66,7 +66,7 @@ func describeRun(did agent.Result) string {
 }
 
 func heldChanges(n int64) error {
-	return needsPersonError(counted(n, "change") + ` could not be applied: "dbremote exceptions" says why, and can retry or discard`)
+	return needsPersonError(counted(n, "change") + " could not be applied. To see why, and to retry or discard, run: dbremote exceptions")
 }
 
 // sendNow sends what a command has made due for one peer.

@@ -48,7 +48,7 @@ func exceptionActionCommand(a *app, verb, short, done string, action exceptionAc
 			ids := make([]int64, len(args))
 			for i, arg := range args {
 				if ids[i], err = strconv.ParseInt(arg, 10, 64); err != nil {
-					return usagef(`%q is not an id: "dbremote exceptions" lists them`, arg)
+					return usagef("%q is not an id: to list them, run: dbremote exceptions", arg)
 				}
 			}
 			return a.withSite(writing, func(site *sysremote.Site) error {
@@ -70,12 +70,13 @@ func listExceptions(c *console, site *sysremote.Site) error {
 		}
 		none = false
 		c.line("%d  %s: %s of %s from %s, %s", e.ID, e.Kind, e.Operation, e.Table, e.Site, e.Time.Local().Format(time.DateTime))
-		fields := [][2]string{{"row", e.Row.String()}, {"lost", e.Lost.String()}, {"kept", e.Kept.String()}, {"why", e.Reason}}
+		fields := [][2]string{{"row", e.Row.String()}, {"lost", e.Lost.String()}, {"kept", e.Kept.String()}}
 		for _, field := range fields {
 			if field[1] != "" {
-				c.line("   %-5s %s", field[0]+":", field[1])
+				c.verbatim(fmt.Sprintf("   %-5s %s", field[0]+":", field[1]))
 			}
 		}
+		c.line("   why:  %s", e.Reason)
 		return nil
 	})
 	if none && err == nil {
@@ -88,6 +89,7 @@ func listExceptions(c *console, site *sysremote.Site) error {
 func listExceptionsAsJSON(c *console, site *sysremote.Site) error {
 	before, end := "[\n  ", "[]"
 	err := site.Exceptions(func(e sysremote.Exception) error {
+		e.Reason = c.complete(e.Reason)
 		text, err := indentedJSON(e, "  ")
 		if err != nil {
 			return err

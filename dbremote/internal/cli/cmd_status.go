@@ -88,7 +88,7 @@ func runStatus(a *app, site *sysremote.Site, peers []string, f statusFlags) erro
 func showStatus(c *console, site *sysremote.Site, status *sysremote.Status, detailed bool, f statusFlags) error {
 	switch out := c.stdout(); {
 	case f.json:
-		text, err := indentedJSON(status, "")
+		text, err := indentedJSON(c.completeStatus(status), "")
 		fmt.Fprintln(out, text)
 		return err
 	case f.prometheus:
@@ -98,7 +98,7 @@ func showStatus(c *console, site *sysremote.Site, status *sysremote.Status, deta
 		if err != nil {
 			return err
 		}
-		return report.Page(out, status, histories, f.maxAge)
+		return report.Page(out, status, histories, f.maxAge, c.complete)
 	case detailed:
 		report.Details(screen{c}, status)
 	default:
@@ -129,7 +129,7 @@ func keepOnlyPeers(status *sysremote.Status, names []string) error {
 		} else if meant, ok := suggest.Closest(name, known); ok {
 			return usagef("%s has no peer %q: did you mean %s?", status.Site, name, meant)
 		}
-		return usagef("%s has no peer %q: dbremote status lists its peers", status.Site, name)
+		return usagef("%s has no peer %q: to list its peers, run: dbremote status", status.Site, name)
 	}
 	status.Peers = slices.DeleteFunc(status.Peers, func(p sysremote.PeerStatus) bool { return !wanted[p.Name] })
 	status.Groups = slices.DeleteFunc(status.Groups, func(g sysremote.GroupStatus) bool { return !wanted[g.Peer] })

@@ -22,6 +22,8 @@ type console struct {
 	outIsTerminal bool
 	// mask takes passwords out of the log.
 	mask *strings.Replacer
+	// siteArguments name the site in the commands that a person is told to run.
+	siteArguments []string
 
 	mu  sync.Mutex
 	bar progressBar
@@ -61,10 +63,13 @@ func (c *console) reportIdle() {
 	}
 }
 
-// line prints one line of a command's result.
+// line prints one line of a command's result, or more if it has remedies.
 func (c *console) line(format string, args ...any) {
-	fmt.Fprintln(c.stdout(), oneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(c.stdout(), pastable(c.complete(fmt.Sprintf(format, args...))))
 }
+
+// verbatim is line for values, in which nothing is a remedy.
+func (c *console) verbatim(text string) { fmt.Fprintln(c.stdout(), oneLine(text)) }
 
 // notes prints what a person should know, a line each.
 func (c *console) notes(notes []string) {

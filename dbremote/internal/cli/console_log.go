@@ -141,6 +141,7 @@ func (h logHandler) Handle(ctx context.Context, record slog.Record) error {
 	if record.Level == slog.LevelWarn && c.isRepeated(record.Message) {
 		return nil
 	}
+	record.Message = c.complete(record.Message)
 	shown, logged := c.plainLines(record)
 	if h.structured != nil {
 		c.rendered.Reset()
@@ -167,7 +168,7 @@ func (h logHandler) Handle(ctx context.Context, record slog.Record) error {
 
 // plainLines returns a record's plain lines, for errOut and for the log file.
 func (c *console) plainLines(record slog.Record) (shown, logged string) {
-	line, stamp := oneLine(c.mask.Replace(record.Message))+"\n", record.Time.Format(time.RFC3339)+" "
+	line, stamp := pastable(c.mask.Replace(record.Message))+"\n", record.Time.Format(time.RFC3339)+" "
 	switch {
 	case record.Level >= slog.LevelError:
 		return "dbremote: " + line, stamp + "error: " + line

@@ -4,14 +4,13 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote"
 )
 
@@ -22,7 +21,7 @@ var pageSource string
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"comma": humanize.Comma, "size": formatBytes, "state": stateName, "stateClass": stateClass,
-		"seconds": formatSeconds, "splitCommands": splitCommands, "counted": Counted,
+		"seconds": formatSeconds, "splitCommands": remedy.Split, "counted": Counted,
 	}).Parse(pageSource))
 })
 
@@ -70,8 +69,8 @@ type pageRow struct {
 }
 
 // Page writes a status as one HTML document, which has no script and fetches nothing.
-// maxAge is that by which peers were marked overdue, or 0.
-func Page(w io.Writer, s *sysremote.Status, histories []sysremote.History, maxAge time.Duration) error {
+// maxAge is that by which peers were marked overdue, or 0. complete gives a sentence's commands the arguments that name the site.
+func Page(w io.Writer, s *sysremote.Status, histories []sysremote.History, maxAge time.Duration, complete func(string) string) error {
 	peers, parent := peersOf(s), parentOf(s)
 	p := &page{
 		Status: s, When: s.Time.UTC().Format("2 January 2006, 15:04 UTC"), Verdict: verdict(s),
@@ -84,7 +83,12 @@ func Page(w io.Writer, s *sysremote.Status, histories []sysremote.History, maxAg
 	p.drawTree(peers)
 	p.addRows()
 	p.drawPlots(histories)
-	return pageTemplate().Execute(w, p)
+	completing, err := pageTemplate().Clone()
+	if err != nil {
+		return err
+	}
+	split := func(sentence string) []remedy.Part { return remedy.Split(complete(sentence)) }
+	return completing.Funcs(template.FuncMap{"splitCommands": split}).Execute(w, p)
 }
 
 func (p *page) drawTree(peers []peer) {
@@ -170,31 +174,4 @@ func stateClass(state sysremote.State) string {
 		return "bad"
 	}
 	return "busy"
-}
-
-// A fragment is part of a sentence: either prose or a command.
-type fragment struct {
-	Text    string
-	Command bool
-}
-
-// commandPattern matches a command line where it follows a word that introduces one. It runs to the end of its clause.
-var commandPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:: |\brun |\bwith |")(dbremote [a-z]+(?: [^\s,;()"]*[^\s,;()".])*)`)
-})
-
-// splitCommands picks out the commands in a sentence, so that the page can show them as code.
-func splitCommands(sentence string) (all []fragment) {
-	for {
-		found := commandPattern().FindStringSubmatchIndex(sentence)
-		if found == nil {
-			return append(all, fragment{Text: sentence})
-		}
-		line := sentence[found[2]:found[3]]
-		for _, prose := range []string{" there", " here", " at ", " and ", " to ", " which ", " or "} {
-			line, _, _ = strings.Cut(line, prose)
-		}
-		all = append(all, fragment{Text: sentence[:found[2]]}, fragment{Text: line, Command: true})
-		sentence = sentence[found[2]+len(line):]
-	}
 }

@@ -62,7 +62,7 @@ func fleet(remotes int) (s *sysremote.Status, histories []sysremote.History) {
 func pageOf(t *testing.T, s *sysremote.Status, histories []sysremote.History) string {
 	t.Helper()
 	var page strings.Builder
-	if err := Page(&page, s, histories, 2*day); err != nil {
+	if err := Page(&page, s, histories, 2*day, strings.Clone); err != nil {
 		t.Fatal(err)
 	}
 	// The template writes this in place of a value that it distrusts.
@@ -106,7 +106,7 @@ func TestTextStaysText(t *testing.T) {
 	p.Name, p.Channel, p.Advice, p.Consolidated, p.Latency = nasty, nasty, nasty, true, &sysremote.Latency{}
 	s.Groups = []sysremote.GroupStatus{{Name: nasty, Peer: nasty, Channels: []string{nasty}}}
 	var page strings.Builder
-	if err := Page(&page, s, histories, 0); err != nil || strings.Contains(page.String(), "<img") || !strings.Contains(page.String(), "<code>dbremote sql &lt;img&gt;</code>") {
+	if err := Page(&page, s, histories, 0, strings.Clone); err != nil || strings.Contains(page.String(), "<img") || !strings.Contains(page.String(), "<code>dbremote sql &lt;img&gt;</code>") {
 		t.Errorf("%v in %s", err, page.String())
 	}
 
@@ -163,25 +163,5 @@ func TestABacklogStandsUntilTheNextSample(t *testing.T) {
 	got := line.backlogs([]sysremote.Sample{{Time: at(-90), Backlog: 2, Peak: 50}, {Time: at(70), Backlog: 4, Peak: 9}, {Time: at(190)}}, 7)
 	if fmt.Sprint(got) != "[2 9 4 4 0 7]" {
 		t.Error(got)
-	}
-}
-
-func TestCommandsArePickedOut(t *testing.T) {
-	for sentence, want := range map[string]string{
-		"make one with dbremote extract shop FILE.":                            "dbremote extract shop FILE",
-		"run there: dbremote extract a FILE --existing keep, which loses none": "dbremote extract a FILE --existing keep",
-		"run dbremote join there, and then: dbremote resend hq --from 12":      "dbremote join|dbremote resend hq --from 12",
-		"this dbremote reads up to 1":                                          "",
-	} {
-		var commands []string
-		whole := ""
-		for _, p := range splitCommands(sentence) {
-			if whole += p.Text; p.Command {
-				commands = append(commands, p.Text)
-			}
-		}
-		if strings.Join(commands, "|") != want || whole != sentence {
-			t.Errorf("%q gives %q", sentence, commands)
-		}
 	}
 }

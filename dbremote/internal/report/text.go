@@ -43,7 +43,7 @@ func Summary(out Screen, s *sysremote.Status, brief bool) {
 	out.Table(peerTable(s, shown, channels))
 	if rest := len(s.Peers) - len(shown); rest > 0 {
 		out.Line("And " + Counted(int64(rest), "more row") + ", none of them worse: " +
-			"--all shows them, and dbremote status PEER shows one in full.")
+			"to see them, run: dbremote status --all")
 	}
 	var ofPeers []string
 	for _, p := range shown {

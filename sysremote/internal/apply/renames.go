@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
@@ -78,7 +79,9 @@ func (s *Session) holdWhatIsStillGone(e *store.Exception) error {
 	return err
 }
 
-const declareAndRetry = "give dbremote sql this statement, with the right name, and retry: "
+func declareAndRetry(statements string) string {
+	return ". If it was renamed, and this is the right name, " + remedy.SQL(statements) + ". Then retry"
+}
 
 // tableRenameAdvice ends the reason why a change to a dropped table is held. It is empty if no table can have taken its place.
 func tableRenameAdvice(c *catalog.Catalog, dropped *catalog.Table) string {
@@ -86,8 +89,8 @@ func tableRenameAdvice(c *catalog.Catalog, dropped *catalog.Table) string {
 	if successor == nil {
 		return ""
 	}
-	return fmt.Sprintf(". If it was renamed, %sDECLARE TABLE %s RENAMED TO %s;",
-		declareAndRetry, sqltoken.QuoteName(dropped.LastName()), sqltoken.QuoteName(successor.Name))
+	return declareAndRetry(fmt.Sprintf("DECLARE TABLE %s RENAMED TO %s;",
+		sqltoken.QuoteName(dropped.LastName()), sqltoken.QuoteName(successor.Name)))
 }
 
 // columnRenameAdvice is tableRenameAdvice for the dropped columns that a row of t.Wide has values for.
@@ -101,5 +104,5 @@ func columnRenameAdvice(t *route.Table, written change.Row) (advice string) {
 	if advice == "" {
 		return ""
 	}
-	return ". If it was renamed, " + declareAndRetry + advice[1:]
+	return declareAndRetry(advice[1:])
 }

@@ -15,7 +15,7 @@ func Switch(tx *site.ControlTx, channel string, on bool) error {
 		return err
 	}
 	if tx.Catalog().GroupOf(channel) == nil {
-		return site.Usagef("the channel %s is in no MCG: dbremote sql --dump shows the groups", channel)
+		return site.Usagef("the channel %s is in no MCG: to see the groups, run: dbremote sql --dump", channel)
 	}
 	err := tx.EditCatalog(func(c *catalog.Catalog) {
 		if c.Off = slices.DeleteFunc(c.Off, func(off string) bool { return off == channel }); !on {

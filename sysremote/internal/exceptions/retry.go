@@ -57,7 +57,7 @@ func remove(tx *site.ControlTx, ids []int64, use func(*store.Exception) error) e
 			return err
 		}
 		if e == nil || e.ID != id {
-			return fmt.Errorf("there is no exception %d: dbremote exceptions lists them", id)
+			return fmt.Errorf("there is no exception %d: to list them, run: dbremote exceptions", id)
 		}
 		if err := use(e); err != nil {
 			return fmt.Errorf("exception %d on %s still cannot be applied, so nothing was changed: %w", id, e.Table, err)

@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 
 	"golang.org/x/crypto/chacha20poly1305"
@@ -24,6 +25,7 @@ const (
 	restartFlag
 	detourFlag
 	upgradedFlag
+	extraFlag
 )
 
 // ErrOtherKey means that a message was not sealed with the key that it was opened with.
@@ -72,6 +74,8 @@ type Message struct {
 	Detour bool
 	// Upgraded says that the sender runs a later release than the first, which ignores the flag.
 	Upgraded bool
+	// Extra must be zero unless the recipient is known to be upgraded too.
+	Extra Extra
 	// Payload is the frames of the range, or one part of them.
 	Payload []byte
 }
@@ -128,6 +132,9 @@ func Open(data []byte, key *Key) (*Message, error) {
 	if flags&restartFlag != 0 {
 		m.Restart = &offsets.Mark{Offset: r.Confirmed, Tag: offsets.Tag(c.uint64())}
 	}
+	if flags&extraFlag != 0 && json.Unmarshal(c.section().rest, &m.Extra) != nil {
+		return nil, ErrDamaged
+	}
 	hasPayload := len(c.rest) > 0
 	if c.failed || r.Part.Number >= r.Part.Count || r.HasChanges() != hasPayload {
 		return nil, ErrDamaged
@@ -138,8 +145,9 @@ func Open(data []byte, key *Key) (*Message, error) {
 
 func (m *Message) appendReport(b []byte) []byte {
 	r := m.Report
+	extra := m.Extra.encode()
 	var flags byte
-	for bit, set := range []bool{r.Probe, r.Diverged, r.Waiting, r.Restored, m.Restart != nil, m.Detour, m.Upgraded} {
+	for bit, set := range []bool{r.Probe, r.Diverged, r.Waiting, r.Restored, m.Restart != nil, m.Detour, m.Upgraded, extra != nil} {
 		if set {
 			flags |= 1 << bit
 		}
@@ -149,6 +157,9 @@ func (m *Message) appendReport(b []byte) []byte {
 	b = AppendVector(appendInt64s(b, m.TimeLogged, m.TimeSealed, m.Epoch), m.Others)
 	if m.Restart != nil {
 		b = appendInt64s(b, int64(m.Restart.Tag))
+	}
+	if extra != nil {
+		b = appendSection(b, extra)
 	}
 	return b
 }

@@ -23,7 +23,7 @@ func Resend(tx *site.ControlTx, p *peers.State, what Resending) error {
 	streams := p.Streams
 	if what.Channel != "" {
 		if streams = []*store.StreamState{p.Stream(catalog.Fold(what.Channel))}; streams[0] == nil {
-			return site.Usagef("%s has no channel %q: dbremote status lists its channels", p.Name, what.Channel)
+			return site.Usagef("%s has no channel %q: to list its channels, run: dbremote status %[1]s", p.Name, what.Channel)
 		}
 	}
 	if p.Main().MovedAt = 0; what.From != nil {

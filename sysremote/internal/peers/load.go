@@ -25,7 +25,7 @@ func Find(tx *site.ControlTx, name string) (*State, error) {
 	if p := c.Peer(name); p != nil && p.Extracted {
 		return Load(tx, p)
 	} else if p != nil {
-		return nil, fmt.Errorf("%s has no database yet: make one with dbremote extract", p.Name)
+		return nil, fmt.Errorf("%s has no database yet: to make one, run: dbremote extract %[1]s %[1]s.db", p.Name)
 	}
 	var known []string
 	for _, p := range c.Peers {
@@ -34,7 +34,7 @@ func Find(tx *site.ControlTx, name string) (*State, error) {
 	if closest, ok := suggest.Closest(name, known); ok {
 		return nil, site.Usagef("%s has no peer %q: did you mean %s?", c.Site, name, closest)
 	}
-	return nil, site.Usagef("%s has no peer %q: dbremote status lists its peers", c.Site, name)
+	return nil, site.Usagef("%s has no peer %q: to list its peers, run: dbremote status", c.Site, name)
 }
 
 // All reads the states of all peers in the catalog, in the order of their names.

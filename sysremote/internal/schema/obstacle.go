@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
@@ -71,7 +73,7 @@ func (d *Drift) checkInherited(c *catalog.Catalog) *Obstacle {
 		return &Obstacle{
 			Cause: fmt.Sprintf("the table %s comes from %s, and was changed here: %s", was.Name, c.Parent().Name, change),
 			Remedy: "undo that change, and make it at the consolidated site; or, if each site runs this migration by itself, " +
-				"accept it with: dbremote migrate --local -- true",
+				"run: dbremote migrate --local -- true",
 		}
 	}
 	return nil
@@ -153,7 +155,7 @@ func CheckPublications(tx *site.ControlTx, c *catalog.Catalog) *Obstacle {
 		return nil
 	}
 	if _, err := route.NewPlan(c, tx.DB, tx.Store, tx.Logger.Logger); err != nil {
-		return editableObstacle(err.Error(), "alter the publication with dbremote sql (ALTER PUBLICATION ... ALTER TABLE, or DROP TABLE)")
+		return editableObstacle(err.Error(), "alter the publication (ALTER PUBLICATION ... ALTER TABLE, or DROP TABLE)")
 	}
 	return nil
 }
@@ -192,8 +194,12 @@ func checkFilters(db engine.DB, t *catalog.Table, a catalog.Article) (cause, edi
 }
 
 func publicationObstacle(p *catalog.Publication, cause, edit string) *Obstacle {
-	return editableObstacle(fmt.Sprintf("the publication %s cannot follow a change of schema: %s", p.Name, cause),
-		fmt.Sprintf("give dbremote sql the statement: ALTER PUBLICATION %s %s", portable.Quote(p.Name), edit))
+	statement := fmt.Sprintf("ALTER PUBLICATION %s %s", portable.Quote(p.Name), edit)
+	how := "complete this statement, and give it to dbremote sql: " + statement
+	if strings.HasPrefix(edit, "DROP") {
+		how = remedy.SQL(statement)
+	}
+	return editableObstacle(fmt.Sprintf("the publication %s cannot follow a change of schema: %s", p.Name, cause), how)
 }
 
 func editableObstacle(cause, edit string) *Obstacle {

@@ -77,7 +77,7 @@ func holdMissing(tx *site.Tx, id change.TableID, now *catalog.Table) error {
 		return err
 	}
 	if held > 0 {
-		tx.Logger.Warnf("The rebuild of %s has undone changes that were applied meanwhile. They are held: see dbremote exceptions.", now.Name)
+		tx.Logger.Warnf("The rebuild of %s has undone changes that were applied meanwhile. They are held. To see them, run: dbremote exceptions", now.Name)
 	}
 	return tx.Store.Uncopied.Drop(id)
 }

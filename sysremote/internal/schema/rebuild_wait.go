@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/catalog/provenance"
 	"example.org/dbremote/sysremote/internal/change"
@@ -19,7 +20,7 @@ import (
 // the rebuild undoes it (rebuild_undone.go).
 
 func unfinishedRebuild(table, state, workingCopy string) *Obstacle {
-	edit := "give dbremote sql the statement: DECLARE REBUILD FINISHED"
+	edit := remedy.SQL("DECLARE REBUILD FINISHED")
 	return &Obstacle{
 		Cause:  fmt.Sprintf("the table %s %s and %s looks like a copy of it, as in the middle of a rebuild", table, state, workingCopy),
 		Remedy: "let the rebuild finish; or, if the schema is to stay as it is, " + edit, Edit: edit,

@@ -210,8 +210,8 @@ func (s *syncer) warn() {
 	logger.WarnAll(s.drift.notes)
 	for _, t := range s.next.Tables {
 		was := s.former.Describe(t.ID)
-		if question := Question(s.next, t); question != "" && (was == nil || Question(s.former.Catalog(), was) == "") {
-			logger.Warnf("For now %s", question)
+		if cause, choices := Question(s.next, t); cause != "" && (was == nil || !isInQuestion(s.former.Catalog(), was)) {
+			logger.Warnf("For now %s. %s", cause, choices)
 		}
 	}
 	for _, d := range s.drift.Tables {

@@ -73,7 +73,7 @@ func (x *extraction) fillTargets() error {
 		}
 		err := applier.Close()
 		if session.Held > 0 {
-			e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("The targets did not take %s: run dbremote exceptions at %s to see why.",
+			e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("The targets did not take %s: to see why, run at %s: dbremote exceptions",
 				words.Count(session.Held, "row"), e.remote))
 		}
 		return err

@@ -57,7 +57,7 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if existing, err := storedCatalog(tx.Store); err != nil {
 			return err
 		} else if existing != nil {
-			return fmt.Errorf("%s is already the site %s: dbremote status shows it, and dbremote link set changes its link", s.Database, existing.Site)
+			return fmt.Errorf("%s is already the site %s, whose link dbremote link set changes. To see it, run: dbremote status", s.Database, existing.Site)
 		}
 		if err := tx.Store.Create(); err != nil {
 			return err

@@ -117,7 +117,7 @@ func (v *inventory) addExceptions(control *store.Store) error {
 		}
 	}
 	if sum > 0 {
-		v.addLoss("the values kept in "+words.Count(sum, "exception"), "retry or discard them with dbremote exceptions")
+		v.addLoss("the values kept in "+words.Count(sum, "exception"), "to retry or discard them, run: dbremote exceptions")
 	}
 	return nil
 }

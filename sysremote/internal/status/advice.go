@@ -20,9 +20,9 @@ func advice(c *catalog.Catalog, p *peers.State, st *store.StreamState, stored in
 	here, withheld := c.Site, catalog.Withheld(c, p.Peer)
 	switch isMain := st == p.Main(); {
 	case isMain && !p.Extracted:
-		return fmt.Sprintf("It has no database yet: make one with dbremote extract %s FILE.", p.Name)
+		return fmt.Sprintf("It has no database yet: to make one, run: dbremote extract %s %[1]s.db", p.Name)
 	case messageMissing(st, stored) && peers.Unreachable(p.Peer):
-		advice := fmt.Sprintf("A message is missing. At %s, run: dbremote resend %s --from %d", p.Name, here, st.Received())
+		advice := fmt.Sprintf("A message is missing. To have it sent again, run at %s: dbremote resend %s --from %d", p.Name, here, st.Received())
 		if len(p.Streams) > 1 {
 			advice += " --channel " + st.Channel
 		}
@@ -34,7 +34,7 @@ func advice(c *catalog.Catalog, p *peers.State, st *store.StreamState, stored in
 	case isMain && recovery.InProgress(p) && !st.Diverged:
 		return recovery.Advice(p)
 	case isMain && p.Moving(st):
-		return fmt.Sprintf("Messages go to its former address %s until it has heard of the new one; dbremote resend %s switches now.",
+		return fmt.Sprintf("Messages go to its former address %s until it has heard of the new one. To switch now, run: dbremote resend %s",
 			st.FormerAddress, p.Name)
 	case isMain && withheld != nil:
 		var names []string
@@ -57,7 +57,7 @@ func joinAdvice(p *catalog.Peer, stage peers.JoinStage, invited *store.Invitatio
 	case p.Consolidated && stage == peers.Loading:
 		return "This site is waiting for its first load, which is applied when all of it has arrived."
 	case invited.Loaded == 0:
-		return fmt.Sprintf("Its invitation is not finished. Unless that is under way, run: dbremote invite %s FILE --replace", p.Name)
+		return fmt.Sprintf("Its invitation is not finished. Unless that is under way, run: dbremote invite %s %[1]s-new.invitation --replace", p.Name)
 	case invited.Refused > 0:
 		return "Note that " + peers.SecondJoin(p)
 	case stage == peers.Invited:

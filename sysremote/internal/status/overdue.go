@@ -10,6 +10,11 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
+const (
+	checkAgentHere  = "Check that this site's agent runs, and run: dbremote link test"
+	checkAgentThere = "Check that its agent runs, and run there: dbremote link test"
+)
+
 // MarkOverdue adds the problems of peers whose changes have been unconfirmed, or have waited to be
 // applied, for longer than maxAge. It does not go by the last contact, since agents with
 // nothing to say are silent. A peer on a one-way link is not expected to confirm. Call it once.
@@ -17,7 +22,7 @@ func (s *Status) MarkOverdue(maxAge time.Duration) {
 	reported := ""
 	for i := range s.Peers {
 		row := &s.Peers[i]
-		why := s.whyOverdue(row, maxAge)
+		why, mend := s.whyOverdue(row, maxAge)
 		if why == "" {
 			continue
 		}
@@ -27,25 +32,25 @@ func (s *Status) MarkOverdue(maxAge time.Duration) {
 		// A peer that is away is overdue on every channel, which is one problem.
 		if reported != row.Name {
 			reported = row.Name
-			s.add(StateOverdue, row.Name, fmt.Sprintf("%s is overdue: %s", store.Stream{Peer: row.Name, Channel: row.Channel}, why))
+			s.add(StateOverdue, row.Name, fmt.Sprintf("%s is overdue: %s", store.Stream{Peer: row.Name, Channel: row.Channel}, why), mend)
 		}
 	}
 	s.sort()
 }
 
-func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) string {
+func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) (why, mend string) {
 	age := func(then time.Time) string {
 		return strings.TrimSpace(humanize.RelTime(s.Time.Add(-max(s.Time.Sub(then), time.Second)), s.Time, "", ""))
 	}
 	switch old := row.OldestUnconfirmed; {
 	case row.Stopped != nil:
 	case row.Wait != nil && s.Time.Sub(row.Wait.Since) > maxAge:
-		return fmt.Sprintf("its changes have waited for %s, because %s", age(row.Wait.Since), row.Wait.Reason)
+		return fmt.Sprintf("its changes have waited for %s, because %s", age(row.Wait.Since), row.Wait.Reason), ""
 	case old == nil || row.OneWay || s.Time.Sub(*old) <= maxAge:
 	case row.ConfirmSent == row.LogSent && row.Joining == "":
-		return fmt.Sprintf("a change has not been sent for %s. Check that this site's agent runs, and try: dbremote link test", age(*old))
+		return fmt.Sprintf("a change has not been sent for %s", age(*old)), checkAgentHere
 	default:
-		return fmt.Sprintf("a change has been unconfirmed for %s. Check that its agent runs, and try there: dbremote link test", age(*old))
+		return fmt.Sprintf("a change has been unconfirmed for %s", age(*old)), checkAgentThere
 	}
-	return ""
+	return "", ""
 }

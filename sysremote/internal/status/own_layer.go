@@ -3,9 +3,10 @@ package status
 import (
 	"fmt"
 
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine/portable"
+	"example.org/dbremote/sysremote/internal/schema"
 )
 
 // addOwnLayers names the layers of a GeoPackage that were made at a remote, and so reach no site above it.
@@ -24,9 +25,8 @@ func (b *builder) addOwnLayers() error {
 			return nil
 		}
 		if _, published := everything.Declared(t); published && !everything.Names(t) {
-			b.status.add(StateHeld, "", fmt.Sprintf("the layer %s was made here, and nothing of it reaches %s. To share it, make an empty "+
-				"layer with the same name and fields there. To keep it here, give dbremote sql the statement: ALTER PUBLICATION %s DROP TABLE %s;",
-				t.Name, c.Parent().Name, portable.Quote(everything.Name), portable.Quote(t.Name)))
+			b.status.add(StateHeld, "", fmt.Sprintf("the layer %s was made here, and nothing of it reaches %s", t.Name, c.Parent().Name),
+				"To share it, make an empty layer with the same name and fields there. To keep it here, "+remedy.SQL(schema.LeaveOut(everything, t)))
 		}
 		return nil
 	})

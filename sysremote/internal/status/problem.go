@@ -8,6 +8,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/verify"
 	"example.org/dbremote/sysremote/internal/words"
 )
 
@@ -57,8 +58,10 @@ type Problem struct {
 	Kind State `json:"kind"`
 	// Peer is empty for a problem of the site's own.
 	Peer string `json:"peer"`
-	// Message names the cause and the remedy.
+	// Message is Cause and Remedy together. The remedy may be empty.
 	Message string `json:"message"`
+	Cause   string `json:"cause"`
+	Remedy  string `json:"remedy"`
 }
 
 func stateOf(row *PeerStatus, gap, recovers bool) State {
@@ -86,24 +89,24 @@ func stateOf(row *PeerStatus, gap, recovers bool) State {
 func (b *builder) addProblems() {
 	status := b.status
 	if b.drift.Obstacle != nil && len(status.Peers) == 0 {
-		status.add(StateStopped, "", b.drift.Obstacle.Error())
+		status.add(StateStopped, "", b.drift.Obstacle.Cause, "To mend it, "+b.drift.Obstacle.Remedy)
 	}
 	latest := b.tx.Catalog()
 	if b.drift.Changed {
 		latest = b.drift.Next
 	}
 	for _, t := range latest.Tables {
-		if asked := schema.Question(latest, t); asked != "" {
-			status.add(StateHeld, "", asked)
+		if cause, choices := schema.Question(latest, t); cause != "" {
+			status.add(StateHeld, "", cause, choices)
 		}
 	}
 	for _, row := range status.Peers {
 		if row.Stopped != nil {
-			status.add(StateStopped, row.Name, row.Stopped.Error())
+			status.add(StateStopped, row.Name, fmt.Sprintf("replication with %s is stopped: %s", row.Name, row.Stopped.Cause), "To mend it, "+row.Stopped.Remedy)
 		}
 		if row.Verification != nil {
-			for _, sentence := range row.Verification.Problems {
-				status.add(StateDiffers, row.Name, sentence)
+			for _, found := range verify.Findings(row.Verification) {
+				status.add(StateDiffers, row.Name, found.Cause, found.Remedy)
 			}
 		}
 	}
@@ -113,14 +116,18 @@ func (b *builder) addProblems() {
 			peer = ""
 		}
 		status.Held += count
-		status.add(StateHeld, peer, fmt.Sprintf("%s from %s could not be applied. "+
-			"To see why, and to retry or discard, run: dbremote exceptions", words.Count(count, "change"), origin))
+		status.add(StateHeld, peer, fmt.Sprintf("%s from %s could not be applied", words.Count(count, "change"), origin),
+			"To see why, and to retry or discard, run: dbremote exceptions")
 	}
 }
 
 // add passes over a problem that the peer's last channel had too.
-func (s *Status) add(kind State, peer, message string) {
-	if problem := (Problem{Kind: kind, Peer: peer, Message: message}); len(s.Problems) == 0 || s.Problems[len(s.Problems)-1] != problem {
+func (s *Status) add(kind State, peer, cause, remedy string) {
+	problem := Problem{Kind: kind, Peer: peer, Message: cause, Cause: cause, Remedy: remedy}
+	if remedy != "" {
+		problem.Message += ". " + remedy
+	}
+	if len(s.Problems) == 0 || s.Problems[len(s.Problems)-1] != problem {
 		s.Problems = append(s.Problems, problem)
 	}
 }

@@ -113,9 +113,12 @@ func (a *asker) end() error {
 func (a *asker) finish() error {
 	err := a.end()
 	logger, state, name := a.tx.Logger, a.state, a.tx.Plan.Table(a.state.Table).Name
-	problems := problemsOf(name, state)
-	if logger.WarnAll(problems); state.Repaired > 0 {
-		logger.Warnf("Repaired %s of %s at %s. There, dbremote exceptions shows what was replaced.",
+	problems := findingsOf(name, state)
+	for _, found := range problems {
+		logger.Warnf("%s. %s", found.Cause, found.Remedy)
+	}
+	if state.Repaired > 0 {
+		logger.Warnf("Repaired %s of %s at %s. To see what was replaced, run there: dbremote exceptions",
 			words.Count(state.Repaired, "row"), name, state.Peer)
 	} else if problems == nil {
 		logger.Infof("Table %s is the same at %s.", name, state.Peer)

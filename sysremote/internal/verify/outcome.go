@@ -26,7 +26,15 @@ type Outcome struct {
 	// Problems are sentences on the tables that differ or cannot be read, and Notes on what was left out.
 	Problems []string `json:"problems"`
 	Notes    []string `json:"notes"`
+
+	findings []Finding
 }
+
+// A Finding is one of an outcome's Problems, in its two parts.
+type Finding struct{ Cause, Remedy string }
+
+// Findings returns those of an outcome.
+func Findings(v *Outcome) []Finding { return v.findings }
 
 // String returns one sentence.
 func (v *Outcome) String() string {
@@ -78,7 +86,9 @@ func (v *Outcome) add(table string, state *store.Verification) {
 		v.Tables, v.Rows = v.Tables+1, v.Rows+state.Rows
 	}
 	v.Differing, v.Repaired = v.Differing+knownDifference(state).Rows, v.Repaired+state.Repaired
-	v.Problems = append(v.Problems, problemsOf(table, state)...)
+	for _, found := range findingsOf(table, state) {
+		v.findings, v.Problems = append(v.findings, found), append(v.Problems, found.Cause+". "+found.Remedy)
+	}
 	if state.Skipped != "" {
 		v.Notes = append(v.Notes, skippedSentence(table, state))
 	} else if len(state.Unread) > 0 {
@@ -108,14 +118,16 @@ func skippedSentence(table string, state *store.Verification) string {
 	return fmt.Sprintf("Table %s is not compared: %s.", table, state.Skipped)
 }
 
-func problemsOf(table string, state *store.Verification) (sentences []string) {
+func findingsOf(table string, state *store.Verification) (found []Finding) {
 	if state.Failure != "" {
-		sentences = append(sentences, fmt.Sprintf("Table %s could not be compared with %s: %s. Mend that, and run: dbremote verify %[2]s",
-			table, state.Peer, state.Failure))
+		found = append(found, Finding{
+			Cause:  fmt.Sprintf("Table %s could not be compared with %s: %s", table, state.Peer, state.Failure),
+			Remedy: "Mend that, and run: dbremote verify " + state.Peer,
+		})
 	}
 	d := knownDifference(state)
 	if d.Rows == 0 {
-		return sentences
+		return found
 	}
 	sentence := fmt.Sprintf("Table %s differs at %s in %s", table, state.Peer, words.Count(d.Rows, "row"))
 	if keys := strings.Join(d.Keys, "; "); d.Rows > int64(len(d.Keys)) && keys != "" {
@@ -130,5 +142,5 @@ func problemsOf(table string, state *store.Verification) (sentences []string) {
 		remedy = fmt.Sprintf("Its table refuses the repair (%s). Remove the cause there, and run: dbremote verify %s --repair",
 			d.Refusal, state.Peer)
 	}
-	return append(sentences, sentence+". "+remedy)
+	return append(found, Finding{Cause: sentence, Remedy: remedy})
 }

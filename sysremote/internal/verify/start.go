@@ -67,7 +67,7 @@ func Start(tx *site.Tx, remote string, o Options) (notes []string, err error) {
 func checkRemote(tx *site.Tx, p *peers.State) error {
 	switch {
 	case p.Consolidated:
-		return site.Usagef("%s is the consolidated site of %s, and starts the comparison: run dbremote verify %[2]s there",
+		return site.Usagef("%s is the consolidated site of %s, and starts the comparison: run there: dbremote verify %[2]s",
 			p.Name, tx.Catalog().Site)
 	case peers.Silent(p.Peer):
 		return fmt.Errorf("%s is ONE WAY, so its answers cannot arrive: restate its share with SYNCHRONIZE SUBSCRIPTION instead", p.Name)
@@ -100,7 +100,7 @@ func chosenViews(remote string, share *route.Share, names []string) ([]*route.Vi
 		if closest, ok := suggest.Closest(name, known); ok {
 			return nil, site.Usagef("the share of %s has no table %q: did you mean %s?", remote, name, closest)
 		}
-		return nil, site.Usagef("the share of %s has no table %q: dbremote sql --dump shows what it subscribes to", remote, name)
+		return nil, site.Usagef("the share of %s has no table %q: to see what it subscribes to, run: dbremote sql --dump", remote, name)
 	}
 	return slices.DeleteFunc(views, func(v *route.View) bool { return len(names) > 0 && !named(names, v.Table.Name) }), nil
 }

@@ -87,7 +87,7 @@ func (c *capture) resume(from int64) (*captureReader, error) {
 		return nil, err
 	}
 	if r.position != from {
-		return nil, c.db.errorf("%s has lost rows that were being read; run dbremote verify --repair", captureTable)
+		return nil, c.db.errorf("%s has lost rows that were being read; have the consolidated site verify and repair its remotes", captureTable)
 	}
 	return r, nil
 }

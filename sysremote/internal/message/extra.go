@@ -1,0 +1,21 @@
+package message
+
+import "encoding/json"
+
+// Extra is what a message says besides, as JSON, to a peer that runs a later release than the first. Unknown members are ignored.
+type Extra struct {
+	// Health is a remote's packed report on itself, and Edition names that.
+	Health  []byte `json:"health,omitempty"`
+	Edition string `json:"edition,omitempty"`
+	// Heard is the Edition that the consolidated site has.
+	Heard string `json:"heard,omitempty"`
+}
+
+// encode returns nil if there is nothing to say.
+func (e *Extra) encode() []byte {
+	encoded, _ := json.Marshal(e) // Plain values always encode.
+	if string(encoded) == "{}" {
+		return nil
+	}
+	return encoded
+}
