@@ -47,3 +47,19 @@ func TestTheApplicationGetsTurnsWhileALongLogIsLookedThrough(t *testing.T) {
 	n.equal(hq.query("SELECT v FROM t WHERE id = 0"), "shop")
 	n.equal(shop.query("SELECT v FROM t WHERE id = 0"), "shop")
 }
+
+func TestNoPauseFollowsTheLastTransaction(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY)")
+	n.settle()
+	hq.write("INSERT INTO t VALUES(1)")
+	hq.send()
+	clock := &slowClock{net: n}
+	slow, err := sysremote.Open(shop.path, sysremote.Options{Clock: clock})
+	n.must(err)
+	defer slow.Close()
+	shop.Site = slow
+	shop.receive()
+	shop.has("t", "1")
+	n.equal(clock.pauses, 0)
+}

@@ -86,6 +86,8 @@ func (t *applyTx) step() (outcome, error) {
 	}
 	in, isInstruction := c.Instruction()
 	switch {
+	case t.transactions > 0 && t.tx.TimeIsUp():
+		return pause, nil
 	case isInstruction && in.Op != change.Wait:
 		// An instruction has a database transaction to itself.
 		if t.transactions == 0 {
@@ -109,9 +111,7 @@ func (t *applyTx) step() (outcome, error) {
 			return exhausted, err
 		}
 	}
-	if t.transactions++; t.tx.TimeIsUp() {
-		return pause, nil
-	}
+	t.transactions++
 	return goOn, nil
 }
 
