@@ -18,7 +18,7 @@ const (
 	insertValues = 512
 	minBatch     = 8
 	// rangeRows limits one UPDATE or DELETE. Across a gap of more than rangeGap rowids, a new search is quicker than a scan.
-	rangeRows = 512
+	rangeRows = 1024
 	rangeGap  = 16
 	// largeValue is a size at which sharing a statement saves nothing, and costs memory.
 	largeValue = 2 << 10

@@ -20,7 +20,8 @@ type recordReader struct {
 }
 
 // records returns a reader that starts at a rowid. The table must not be written while that is in use.
-func (d *digestedTable) records(from int64) (*recordReader, error) {
+// memory is as for [conn.PageScanner.Restart].
+func (d *digestedTable) records(from int64, memory []byte) (*recordReader, error) {
 	r := d.reader
 	if r == nil {
 		pages, err := d.db.conn.Scan(d.schema.name, 0)
@@ -41,7 +42,7 @@ func (d *digestedTable) records(from int64) (*recordReader, error) {
 		}
 		d.reader = r
 	}
-	r.pages.Restart(from)
+	r.pages.Restart(from, memory)
 	return r, nil
 }
 
@@ -50,23 +51,43 @@ func (d *digestedTable) hasPlainRecords() bool {
 	return !d.schema.virtual && d.schema.rowid != "" && len(d.schema.columns) == len(d.stored) && slices.IsSorted(d.stored)
 }
 
-// next returns the image of the next row with a rowid from first to last, or nil. It is valid until the next call.
-func (r *recordReader) next(first, last int64) (change.Row, error) {
-	n, found, err := r.pages.NextIn(first, last, r.image[:len(r.stored)])
-	if !found || err != nil {
-		return nil, err
+// A storedRow is a row as its page has it or, if that is not enough, as SQLite gives it.
+type storedRow struct {
+	rowid  int64
+	record conn.Record
+	image  change.Row
+}
+
+func (s *storedRow) size() int { return len(s.record) + s.image.Size() }
+
+// next finds the next row with a rowid from first to last.
+func (r *recordReader) next(first, last int64, row *storedRow) (found bool, err error) {
+	if row.record, found, err = r.pages.NextRecord(first, last); !found {
+		return false, err
 	}
-	rowid := change.Int(r.pages.Rowid)
-	if r.image[len(r.stored)] = rowid; n < r.complete {
-		return r.read(r.image)
+	if row.rowid, row.image = r.pages.Rowid, nil; row.record.Has(r.complete) {
+		return true, nil
+	}
+	r.image[len(r.stored)] = change.Int(row.rowid)
+	row.image, err = r.read(r.image)
+	return row.image != nil, err
+}
+
+// imageOf returns a row's image, which is valid until the next call. It does not use the connection.
+func (r *recordReader) imageOf(row *storedRow) (change.Row, error) {
+	if row.image != nil {
+		return row.image, nil
+	}
+	if err := r.pages.Decode(row.record, r.image[:len(r.stored)]); err != nil {
+		return nil, err
 	}
 	for _, i := range r.reals {
 		if v := &r.image[i]; v.Kind() == change.Integer {
 			*v = change.Float(float64(v.Int()))
 		}
 	}
-	if r.schema.rowidAlias >= 0 {
-		r.image[r.schema.rowidAlias] = rowid
+	if r.image[len(r.stored)] = change.Int(row.rowid); r.schema.rowidAlias >= 0 {
+		r.image[r.schema.rowidAlias] = change.Int(row.rowid)
 	}
 	return r.image, nil
 }
@@ -88,13 +109,20 @@ func (d *digestedTable) scanRecords(first, end string, each func(change.Row) err
 	if bound := d.shape.KeyValues(end, conn.UTF8); bound != nil {
 		last = bound[0].Int() - 1
 	}
-	r, err := d.records(from)
-	for err == nil {
-		var image change.Row
-		if image, err = r.next(from, last); image == nil {
-			break
-		}
-		err = each(image)
+	r, err := d.records(from, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	for row := new(storedRow); ; {
+		if found, err := r.next(from, last, row); !found || err != nil {
+			return err
+		}
+		image, err := r.imageOf(row)
+		if err != nil {
+			return err
+		}
+		if err := each(image); err != nil {
+			return err
+		}
+	}
 }

@@ -38,6 +38,8 @@ type digests struct {
 	bytes  int
 	// epoch changes whenever tables is emptied.
 	epoch int
+	// pageMemory holds the table's own pages while a batch of its rows is written.
+	pageMemory []byte
 }
 
 // A tableDigest is the digest of one table.

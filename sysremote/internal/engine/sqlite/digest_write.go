@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -18,9 +19,11 @@ type writeTracker struct {
 	digest *tableDigest
 	// writes are those that are about to be made.
 	writes []trackedWrite
-	// image and updated are memory for one row, and images for those of a batch, one after the other.
-	image, updated, images change.Row
-	encoding               conn.Encoding
+	// image and updated are memory for one row.
+	image, updated change.Row
+	// batch has the rows that readRange has taken.
+	batch    []storedRow
+	encoding conn.Encoding
 }
 
 type trackedWrite struct {
@@ -143,18 +146,24 @@ func (w *writeTracker) duringRange(changes []change.Change, rowids []int64, writ
 	if w == nil {
 		return write()
 	}
-	hash := sync.OnceFunc(func() {
+	hash := sync.OnceValue(func() error {
 		at := 0
-		for image := range slices.Chunk(w.images, len(w.stored)+1) {
-			for rowids[at] != image[len(w.stored)].Int() {
+		for i := range w.batch {
+			for rowids[at] != w.batch[i].rowid {
 				at++
+			}
+			image, err := w.reader.imageOf(&w.batch[i])
+			if err != nil {
+				return err
 			}
 			w.expectImage(image, changes[at].New)
 		}
+		return nil
 	})
-	go hash()
-	defer hash() // On a busy machine the goroutine may not have started by then.
-	return write()
+	go hash() //nolint:errcheck // The call below returns the same error.
+	n, err := write()
+	// On a busy machine the goroutine may not have started by now.
+	return n, cmp.Or(hash(), err)
 }
 
 // rangeBytes bounds the rows of a batch that are held in memory.
@@ -173,15 +182,22 @@ func (w *writeTracker) readRange(rowids []int64) (int, error) {
 			return 0, err
 		}
 	}
-	records, err := w.records(rowids[0])
+	if w.db.digests.pageMemory == nil {
+		w.db.digests.pageMemory = make([]byte, rangeBytes)
+	}
+	records, err := w.records(rowids[0], w.db.digests.pageMemory)
 	if err != nil {
 		return 0, err
 	}
+	w.batch = w.batch[:0]
 	size := 0
-	w.images = w.images[:0]
 	for i, rowid := range rowids {
-		image, err := records.next(rowid, rowid)
-		if w.images, size = append(w.images, image...), size+image.Size(); err != nil || size > rangeBytes {
+		var row storedRow
+		found, err := records.next(rowid, rowid, &row)
+		if found {
+			w.batch, size = append(w.batch, row), size+row.size()
+		}
+		if err != nil || size > rangeBytes {
 			return i + 1, err
 		}
 	}

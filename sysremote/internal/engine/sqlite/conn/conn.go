@@ -52,6 +52,7 @@ func Open(file, name string, mode Mode, busy time.Duration) (*Conn, error) {
 		c.Close()
 		return nil, err
 	}
+	c.setLookaside()
 	lib.Xsqlite3_extended_result_codes(c.tls, c.db, 1)
 	c.waitForLocks(busy)
 	c.configure(lib.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
@@ -81,6 +82,15 @@ func (c *Conn) configure(option, value int32) {
 	list := c.tls.Alloc(32)
 	defer c.tls.Free(32)
 	lib.Xsqlite3_db_config(c.tls, c.db, option, libc.VaList(list, value, uintptr(0)))
+}
+
+// setLookaside gives the connection a pool of blocks that hold a page of the usual size. Without
+// it, the allocator maps and unmaps memory for many of the pages that a PageScanner reads.
+func (c *Conn) setLookaside() {
+	const blockBytes, blocks = 4<<10 + 64, 64
+	list := c.tls.Alloc(32)
+	defer c.tls.Free(32)
+	lib.Xsqlite3_db_config(c.tls, c.db, lib.SQLITE_DBCONFIG_LOOKASIDE, libc.VaList(list, uintptr(0), int32(blockBytes), int32(blocks)))
 }
 
 // FireTriggers turns the database's own triggers on, or off again.

@@ -15,7 +15,7 @@ import (
 // writes to the database.
 
 const (
-	// journalBufferBytes has room for the statement journal of a whole batch, which then never reaches the file.
+	// journalBufferBytes has room for the statement journal of most batches, which then never reaches the file.
 	journalBufferBytes = 256 << 10
 	// maxWriteBytes is the largest page. The default VFS cannot write much more at once.
 	maxWriteBytes = 64 << 10

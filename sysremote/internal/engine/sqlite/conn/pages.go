@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"strings"
@@ -31,6 +32,8 @@ type PageScanner struct {
 	// as they do under auto_vacuum when another table is made.
 	path   [maxDepth]numberedPage
 	moving bool
+	// memory, if it is not nil, holds the pages that were read since the last restart.
+	memory []byte
 }
 
 type numberedPage struct {
@@ -73,58 +76,78 @@ func (s *PageScanner) damaged() error {
 }
 
 func (s *PageScanner) page(number int64) (string, error) {
-	data, err := s.c.Value("SELECT data FROM sqlite_dbpage WHERE pgno = ?", change.Int(number))
-	if err == nil && data.Kind() != change.Blob {
-		err = s.damaged()
+	query, err := s.c.Start("SELECT data FROM sqlite_dbpage WHERE pgno = ?", []change.Value{change.Int(number)})
+	if err != nil {
+		return "", err
 	}
-	return data.Bytes(), err
+	defer query.Release()
+	if found, err := query.Step(); !found {
+		return "", cmp.Or(err, s.damaged())
+	}
+	data := query.blob(0)
+	switch {
+	case len(data) == 0:
+		return "", s.c.noMemory()
+	case len(data) > cap(s.memory)-len(s.memory):
+		return string(data), nil
+	}
+	s.memory = append(s.memory, data...)
+	return change.Borrow(s.memory[len(s.memory)-len(data):]).Bytes(), nil
 }
 
 // Restart has the scan go on at a rowid. The table may have been written since the last call.
-func (s *PageScanner) Restart(rowid int64) {
-	s.unread, s.ended, s.cells, s.path = rowid, false, "", [maxDepth]numberedPage{}
+// It copies pages into memory as long as that has room, so what it returns is valid only until the caller uses that again.
+func (s *PageScanner) Restart(rowid int64, memory []byte) {
+	s.unread, s.ended, s.cells, s.path, s.memory = rowid, false, "", [maxDepth]numberedPage{}, memory[:0]
 }
 
 // Next fills row with the next row's first values, and reports whether there was one.
 // The column that is the rowid may read as NULL. Values may be kept.
 func (s *PageScanner) Next(row change.Row) (bool, error) {
-	n, found, err := s.NextIn(s.first, math.MaxInt64, row)
-	if found && n == 0 {
-		err = s.query(row)
+	record, found, err := s.NextRecord(s.first, math.MaxInt64)
+	switch {
+	case !found:
+		return false, err
+	case record == "":
+		return true, s.query(row)
 	}
-	return found, err
+	return true, s.Decode(record, row)
 }
 
-// NextIn is Next for the rowids from first to last. It returns how many of the values
-// the record has. It leaves a record that continues in overflow pages unread, and returns 0.
-func (s *PageScanner) NextIn(first, last int64, row change.Row) (n int, found bool, err error) {
+// NextRecord returns the next record with a rowid from first to last. One that continues in overflow pages is returned empty.
+func (s *PageScanner) NextRecord(first, last int64) (record Record, found bool, err error) {
 	for {
 		for s.cells == "" {
 			if s.ended || s.unread > last {
-				return 0, false, nil
+				return "", false, nil
 			}
 			if err := s.descend(); err != nil {
-				return 0, false, err
+				return "", false, err
 			}
 		}
 		size, rest := varint(cell(s.leaf, s.cells))
 		rowid, rest := varint(rest)
 		if rest == "" {
-			return 0, false, s.damaged()
+			return "", false, s.damaged()
 		} else if int64(rowid) > last {
-			return 0, false, nil
+			return "", false, nil
 		}
 		if s.cells = s.cells[2:]; int64(rowid) < first {
 			continue
 		}
 		if s.Rowid = int64(rowid); size > uint64(s.maxLocal) {
-			return 0, true, nil
+			return "", true, nil
 		}
-		if n, found = decodeRecord(row, rest[:min(int(size), len(rest))], s.encoding); !found {
-			return 0, false, s.damaged()
-		}
-		return n, true, nil
+		return Record(rest[:min(int(size), len(rest))]), true, nil
 	}
+}
+
+// Decode fills row with a record's first values. It does not use the connection, so any goroutine may call it.
+func (s *PageScanner) Decode(record Record, row change.Row) error {
+	if !record.decode(row, s.encoding) {
+		return s.damaged()
+	}
+	return nil
 }
 
 // descend moves to the next leaf.

@@ -1,7 +1,9 @@
 package conn
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -123,4 +125,27 @@ func FuzzPageScanner(f *testing.F) {
 			t.Errorf("got %d rows (%v), want %d", len(got), failure, len(want))
 		}
 	})
+}
+
+func TestRecordsLastUntilTheirMemoryIsUsedAgain(t *testing.T) {
+	c := openWith(t, filepath.Join(t.TempDir(), "db"), append([]string{"BEGIN"}, fillTable...)...)
+	want, err := c.All("SELECT * FROM t")
+	s, failure := c.Scan("t", 0)
+	if err := cmp.Or(err, failure); err != nil {
+		t.Fatal(err)
+	}
+	// The memory has room for only some of the pages.
+	s.Restart(0, make([]byte, 100<<10))
+	records := make([]Record, len(want))
+	for i := range records {
+		if records[i], _, err = s.NextRecord(0, math.MaxInt64); err != nil {
+			t.Fatal(err)
+		}
+	}
+	row := make(change.Row, 3)
+	for i, record := range records {
+		if err := s.Decode(record, row); err != nil || !slices.Equal(row, want[i]) || !record.Has(3) || record.Has(4) {
+			t.Fatalf("record %d is %v (%v), want %v", i, row, err, want[i])
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"encoding/binary"
 	"math"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -17,61 +18,77 @@ const (
 
 var serialSizes = [serialBytes]uint64{0, 1, 2, 3, 4, 6, 8, 8}
 
-// decodeRecord fills row from a record in SQLite's format, and reports whether that was well formed.
-// It returns how many of the values the record has. The others are NULL.
-func decodeRecord(row change.Row, record string, encoding Encoding) (n int, ok bool) {
-	length, rest := varint(record)
-	start := len(record) - len(rest)
-	if length < uint64(start) || length > uint64(len(record)) {
-		return 0, false
+// A Record is a row in SQLite's format.
+type Record string
+
+// split returns the serial types and the values, and reports whether their boundary lies within the record.
+func (r Record) split() (header, body string, ok bool) {
+	length, rest := varint(string(r))
+	start := len(r) - len(rest)
+	if length < uint64(start) || length > uint64(len(r)) {
+		return "", "", false
 	}
-	header, body := record[start:length], record[length:]
-	for i := range row {
-		var serial uint64
-		if header != "" {
-			if serial, n = uint64(header[0]), n+1; serial < 0x80 {
-				header = header[1:]
-			} else {
-				serial, header = varint(header)
-			}
-		}
-		if serial == serialNull {
-			row[i] = change.NullValue()
-			continue
+	return string(r[start:length]), string(r[length:]), true
+}
+
+// Has reports whether the record has at least n values.
+func (r Record) Has(n int) bool {
+	for header, _, _ := r.split(); n > 0 && header != ""; n-- {
+		_, header = varint(header)
+	}
+	return n == 0
+}
+
+// decode fills row, with NULL for the values that the record lacks, and reports whether that was well formed.
+func (r Record) decode(row change.Row, encoding Encoding) bool {
+	header, body, ok := r.split()
+	n := 0
+	for ; n < len(row) && header != ""; n++ {
+		serial := uint64(header[0])
+		if serial < 0x80 {
+			header = header[1:]
+		} else {
+			serial, header = varint(header)
 		}
 		size := (serial - serialBytes) / 2
 		if serial < serialBytes {
 			size = serialSizes[serial]
 		}
 		if size > uint64(len(body)) {
-			return 0, false
+			return false
 		}
-		row[i], body = decodeValue(serial, body[:size], encoding), body[size:]
+		switch v := &row[n]; {
+		case serial >= serialBytes && serial%2 == 0:
+			*v = change.BlobOf(body[:size])
+		case serial >= serialBytes && encoding == UTF8:
+			*v = change.String(body[:size])
+		case serial >= serialBytes:
+			*v = change.String(encoding.Decode([]byte(body[:size])))
+		case serial == serialNull || serial > serialOne:
+			*v = change.NullValue()
+		case serial < serialReal:
+			*v = change.Int(int64(firstWord(body)) >> (64 - 8*size))
+		case serial > serialReal:
+			*v = change.Int(int64(serial - serialZero))
+		case math.IsNaN(math.Float64frombits(firstWord(body))):
+			*v = change.NullValue()
+		default:
+			*v = change.Float(math.Float64frombits(firstWord(body)))
+		}
+		body = body[size:]
 	}
-	return n, true
+	for i := n; i < len(row); i++ {
+		row[i] = change.NullValue()
+	}
+	return ok
 }
 
-func decodeValue(serial uint64, content string, encoding Encoding) change.Value {
-	switch {
-	case serial < serialReal:
-		unused := 64 - 8*len(content)
-		return change.Int(int64(bigEndian(content)<<unused) >> unused)
-	case serial == serialReal:
-		if f := math.Float64frombits(bigEndian(content)); !math.IsNaN(f) {
-			return change.Float(f)
-		}
-		return change.NullValue()
-	case serial <= serialOne:
-		return change.Int(int64(serial - serialZero))
-	case serial < serialBytes:
-		return change.NullValue()
-	case serial%2 == 0:
-		return change.BlobOf(content)
-	case encoding == UTF8:
-		return change.String(content)
-	default:
-		return change.String(encoding.Decode([]byte(content)))
+// firstWord returns the first eight bytes as a big-endian number, with zeros for those that s lacks.
+func firstWord(s string) uint64 {
+	if len(s) < 8 {
+		return bigEndian(s) << (64 - 8*len(s))
 	}
+	return binary.BigEndian.Uint64([]byte(s[:8]))
 }
 
 func bigEndian(s string) (n uint64) {

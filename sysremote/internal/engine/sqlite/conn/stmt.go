@@ -82,7 +82,8 @@ func (c *Conn) compile(sql string) (*Stmt, error) {
 	defer libc.Xfree(c.tls, text)
 	out := c.tls.Alloc(16)
 	defer c.tls.Free(16)
-	if err := c.failure(lib.Xsqlite3_prepare_v3(c.tls, c.db, text, -1, 0, out, out+8)); err != nil {
+	// The flag keeps cached statements from using up the lookaside blocks.
+	if err := c.failure(lib.Xsqlite3_prepare_v3(c.tls, c.db, text, -1, lib.SQLITE_PREPARE_PERSISTENT, out, out+8)); err != nil {
 		return nil, err
 	}
 	s := &Stmt{c: c, handle: *at[uintptr](out), inUse: true}
@@ -186,11 +187,17 @@ func (s *Stmt) Column(i int) change.Value {
 		}
 		return change.String(s.c.keep(raw))
 	case lib.SQLITE_BLOB:
-		address := lib.Xsqlite3_value_blob(tls, value)
-		return change.BlobOf(s.c.keep(bytesAt(address, int(lib.Xsqlite3_value_bytes(tls, value)))))
+		return change.BlobOf(s.c.keep(s.blob(i)))
 	default:
 		return change.NullValue()
 	}
+}
+
+// blob returns the library's own memory of a value, which lasts until the statement moves on.
+func (s *Stmt) blob(i int) []byte {
+	value := lib.Xsqlite3_column_value(s.c.tls, s.handle, int32(i))
+	address := lib.Xsqlite3_value_blob(s.c.tls, value)
+	return bytesAt(address, int(lib.Xsqlite3_value_bytes(s.c.tls, value)))
 }
 
 func (c *Conn) keep(raw []byte) string {
