@@ -55,10 +55,15 @@ func nullValues(r *route.Reference) change.Row {
 
 // add plans the action on one child. parent is what its parent becomes, or nil if that is deleted.
 func (p *actionPlan) add(r *route.Reference, child, parent change.Row) error {
+	v := p.view(r.From)
+	follows := v != nil && v.Follows(r)
+	if r.Implied && !follows {
+		return nil // Nothing declared says what becomes of the child, and no share depends on it.
+	}
 	action := r.Key.OnDelete
 	if parent != nil {
 		action = r.Key.OnUpdate
-		if v := p.view(r.From); p.forced || v != nil && v.Follows(r) {
+		if p.forced || follows {
 			action = catalog.Cascade
 		}
 	}

@@ -26,7 +26,7 @@ func missingParentsName(t *route.Table) string { return "\x00parents " + strconv
 
 // noteCrossing records that a row of t is being restated because the two sites differ on its key or its parents.
 func (o *orphanRules) noteCrossing(t *route.Table) error {
-	if o.noted[t.ID] {
+	if o.noted[t.ID] || o.remote.share.UploadsOnly(t.ID) {
 		return nil
 	}
 	o.noted[t.ID] = true

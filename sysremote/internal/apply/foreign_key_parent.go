@@ -189,8 +189,11 @@ func (p *parentRules) keepLost(t *route.Table, c *localChange, lost []lostParent
 
 // toCheck returns the name of the parent that must be looked up before a change leaves row, or "".
 func (p *parentRules) toCheck(v *route.View, r *route.Reference, c *change.Change, row change.Row) string {
-	// A follower without its parent is in no share, which the check of rights finds.
-	if !setsAny(c, r.Columns) || r.Key.Partial || !r.Readable() || v.Follows(r) || p.session.Log.Recovering {
+	if !setsAny(c, r.Columns) || !r.Readable() || p.session.Log.Recovering {
+		return ""
+	}
+	// A follower without its parent is in no share, which the check of rights finds, unless it may be handed over.
+	if follows := v.Follows(r); r.Key.Partial && (!r.Implied || !follows) || follows && !v.AllowsHandover() {
 		return ""
 	}
 	if name := r.ParentOf(row); !p.known[name] && !refersToItself(r, row) {

@@ -16,6 +16,8 @@ import (
 type remote struct {
 	name   string
 	share  *route.Share
+	rights *route.Rights
+	makers *route.Makers
 	unseen *UnseenIndex
 	// seen is how far the remote had applied our log when it made the present changes.
 	seen offsets.Vector
@@ -52,6 +54,10 @@ type remoteApplier struct {
 
 func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteApplier, err error) {
 	r := &remote{name: name, share: s.Plan.Share(name), unseen: unseen, resync: map[change.TableID]bool{}}
+	r.rights = s.Log.Rights()
+	if r.makers, err = s.Plan.Makers(name); err != nil {
+		return nil, err
+	}
 	holds := &holdRules{session: s, remote: r}
 	identity := &identityRules{session: s, remote: r, holds: holds}
 	if holds.anyHeld, err = s.Store.Holds.Any(name); err != nil {

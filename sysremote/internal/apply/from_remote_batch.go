@@ -72,6 +72,9 @@ func (b *remoteBatch) accepts(t *route.Table, c *change.Change) bool {
 	if b.server == nil || b.remote.share.View(t.ID) == nil || b.tx.deferred.len() > 0 || b.tx.holdAll != nil || t.InFollows() {
 		return false
 	}
+	if c.Op != change.Insert && b.remote.share.UploadsOnly(t.ID) || b.tx.writer.forgotten != nil {
+		return false
+	}
 	keepsKey := t.Keyed(rowOf(c)) && len(rowsOf(t, c)) == 1
 	needsDefaults := c.Op == change.Insert && !c.New.Whole()
 	return keepsKey && !needsDefaults && !b.session.triggers().fires(t) && b.tx.holds.checkMeaning(t, c) == nil
@@ -173,7 +176,7 @@ func (b *remoteBatch) outcome(v *route.View, c *change.Change, stored change.Row
 		err = b.tx.holds.checkRights(v, stored, c.New, stored, beforeChange)
 	}
 	if err == nil && after != nil {
-		err = b.tx.holds.checkRights(v, after, c.New, stored, afterChange)
+		err = b.tx.holds.checkOutcome(v, &localChange{Change: *c, asked: c, stored: stored}, after)
 	}
 	return after, err
 }

@@ -33,6 +33,8 @@ func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
 	tx.session.Log.Name = c.Name
 	if tx.changes++; tx.holdAll != nil {
 		return tx.holdWithOthers(t, c)
+	} else if err := tx.writer.remote.rights.Announce(t, c); err != nil {
+		return err
 	} else if tx.deferred.len() == 0 {
 		return tx.write(t, c, true)
 	}
@@ -61,6 +63,9 @@ func (tx *remoteTx) apply(t *route.Table, c *change.Change) error {
 // postpone defers a change without trying it.
 func (tx *remoteTx) postpone(t *route.Table, c *change.Change) error {
 	tx.session.Log.Name = c.Name
+	if err := tx.writer.remote.rights.Announce(t, c); err != nil {
+		return err
+	}
 	c, err := tx.deferred.combineWithDelete(t, c)
 	if tx.changes++; c == nil {
 		return err
@@ -142,7 +147,7 @@ func (tx *remoteTx) end(start offsets.Offset, atomic bool) error {
 		s.HeldWhole.add(start, tx.firstHeld)
 	}
 	tx.changes, tx.held, tx.retries, tx.firstHeld, tx.holdAll = 0, 0, 0, nil, nil
-	err := tx.writer.children.endTransaction()
+	err := tx.writer.endTransaction()
 	if s.Log.Name = (change.Name{}); err != nil || s.Plan.Catalog().Parent() == nil {
 		return err
 	}

@@ -17,12 +17,25 @@ type remoteWriter struct {
 	identity *identityRules
 	parents  *parentRules
 	children *childRules
+	// forgotten is set if the transaction's last change was the delete of a row that the remote had uploaded.
+	forgotten *forgottenRow
+}
+
+func (w *remoteWriter) endTransaction() error {
+	w.forgotten = nil
+	if err := w.remote.rights.EndTransaction(); err != nil {
+		return err
+	}
+	return w.children.endTransaction()
 }
 
 // write makes a change. If that cannot be done, [holdErrorOf] finds the reason in the error, and c is as far as it could be translated.
 func (w *remoteWriter) write(t *route.Table, c *localChange) error {
 	v, err := w.holds.checkTable(t)
 	if err != nil {
+		return err
+	}
+	if done, err := w.prepareUpload(v, c); done || err != nil {
 		return err
 	}
 	// A row without a key is known by all its values. Once the columns have changed,
@@ -65,6 +78,12 @@ type writeResult struct {
 func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult) error {
 	if err := w.children.noteKeyChanges(t, c, result.row); err != nil {
 		return err
+	}
+	v := w.remote.share.View(t.ID)
+	if err := w.remote.rights.Wrote(v, result.row, c.signed); err != nil {
+		return err
+	} else if v.UploadOnly() {
+		return w.finishUpload(t, c, result.row)
 	}
 	if err := w.identity.remember(t, c, result.row); err != nil {
 		return err
@@ -177,7 +196,7 @@ func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.R
 			return nil, err
 		}
 		// Rights are checked on the stored row, since only that has the defaults of the columns that the remote lacks.
-		if denied := w.holds.checkRights(v, stored, c.New, nil, afterChange); denied != nil {
+		if denied := w.holds.checkOutcome(v, c, stored); denied != nil {
 			_, err := t.Rows.Delete(t.Identity(stored))
 			return nil, cmp.Or(err, denied)
 		}
@@ -209,6 +228,9 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 		return result, err
 	} else if c.stored == nil {
 		return w.updateMissing(v, c, isCascade)
+	}
+	if err := w.checkMaker(v, c); err != nil {
+		return result, err
 	}
 	if lacksOldValues(v, c.asked) {
 		if err := w.remote.inferOldValues(v, c); err != nil || !hasValues(c.New) {
@@ -252,7 +274,7 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 
 func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set change.Row) (change.Row, error) {
 	t, wanted := v.Table, c.stored.With(set)
-	if err := w.holds.checkRights(v, wanted, c.New, c.stored, afterChange); err != nil {
+	if err := w.holds.checkOutcome(v, c, wanted); err != nil {
 		return nil, err
 	}
 	plan, err := w.children.plan(t, c.stored, wanted)

@@ -64,7 +64,7 @@ const beforeChange, afterChange = "is", "would be"
 // checkRights fails unless the remote may write the columns of set in a whole row. What a restored
 // site recovers from a remote's rows may be that site's own work, so rights do not count then.
 func (h *holdRules) checkRights(v *route.View, row, set, stored change.Row, verb string) error {
-	if may, err := v.MayWrite(row, set); may || err != nil || h.session.Log.Recovering {
+	if may, err := h.remote.rights.MayWrite(v, row, set); may || err != nil || h.session.Log.Recovering {
 		return err
 	}
 	if v.ReadOnly() {
@@ -72,6 +72,35 @@ func (h *holdRules) checkRights(v *route.View, row, set, stored change.Row, verb
 	}
 	reason := fmt.Sprintf("the row %s outside what %s may write", verb, h.remote.name)
 	return &holdError{reason: reason, stored: stored, deferrable: v.Table.InFollows()}
+}
+
+// checkOutcome fails unless the remote may leave a whole row by an insert or an update.
+func (h *holdRules) checkOutcome(v *route.View, c *localChange, row change.Row) (err error) {
+	rights := h.remote.rights
+	if err = h.checkRights(v, row, c.New, c.stored, afterChange); holdErrorOf(err) != nil {
+		err = h.checkLeaving(v, c, row, err)
+	}
+	if err != nil || h.session.Log.Recovering {
+		return err
+	}
+	taken, err := rights.WouldTake(v.Table, c.stored, row)
+	if taken == nil {
+		return err
+	}
+	// The same words serve for rows that are missing, or the remote could find out which exist.
+	reason := fmt.Sprintf("it would join a row of %s that is not in the share of %s", taken.Name, h.remote.name)
+	return &holdError{reason: reason, stored: c.stored, deferrable: true}
+}
+
+// checkLeaving returns denied, unless a row outside the share is handed over, or is about to get its first joining row.
+func (h *holdRules) checkLeaving(v *route.View, c *localChange, row change.Row, denied error) (err error) {
+	if may, err := h.remote.rights.MayHandOver(v, c.stored, c.New); may || err != nil {
+		return err
+	}
+	if c.signed, err = h.remote.rights.MaySign(v, row, row.With(c.asked.New), c.New); c.signed != "" || err != nil {
+		return err
+	}
+	return denied
 }
 
 func isDuplicate(err error) bool {
@@ -124,6 +153,9 @@ func (h *holdRules) isHeld(name string) (bool, error) {
 // The answer wipes out all that the remote does to the row before seeing it, so those changes will be held too.
 func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	s := h.session
+	if h.remote.share.UploadsOnly(t.ID) {
+		return h.holdUpload(t, c, why)
+	}
 	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type identityRules struct {
 
 // agreed reports whether every name is sure to mean the same row at both sites.
 func (k *identityRules) agreed() bool {
-	return k.keyIsLocal || !k.holds.anyHeld && !k.anyAlias && k.remote.unseen.empty()
+	return k.keyIsLocal || !k.holds.anyHeld && !k.anyAlias && !k.remote.makers.AnyAlias() && k.remote.unseen.empty()
 }
 
 // A meaning is the row that the remote knows by a name.
@@ -51,6 +51,10 @@ func (m meaning) plain() bool { return m.state == inPlace && !m.held && !m.alias
 func (k *identityRules) resolve(t *route.Table, name string) (m meaning, err error) {
 	if k.agreed() {
 		return m, nil
+	} else if k.remote.share.UploadsOnly(t.ID) {
+		m.identity, m.held, err = k.remote.makers.Alias(t, name)
+		m.aliased = m.identity != nil
+		return m, err
 	}
 	if m.held, err = k.holds.isHeld(name); err != nil {
 		return m, err
@@ -91,6 +95,10 @@ type localChange struct {
 	meant  meaning
 	// altered is set once it differs from asked.
 	altered bool
+	// signed is what [route.Rights.MaySign] has returned, if the change needed that.
+	signed string
+	// replaces is set if it stands for a delete and an insert, in a table that is UPLOAD ONLY.
+	replaces bool
 }
 
 // setOld and setNew replace some values. They copy the rows, which are shared with asked.

@@ -55,7 +55,9 @@ func (r *Retrier) Retry(e *store.Exception) error {
 			delete(r.early, row)
 		}
 		fillAddedColumns(t, c.New)
-		done.New, err = r.session.insert(t, c.New, c.Time)
+		if done.New, err = r.session.insert(t, c.New, c.Time); err == nil {
+			err = r.session.recordMaker(e.Site, t, c.New, done.New)
+		}
 	} else {
 		done.Old, done.New, err = r.updateOrDelete(e, t, c)
 	}

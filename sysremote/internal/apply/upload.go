@@ -128,7 +128,9 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 			u.remote.name, u.cause)
 		return u.session.addException(store.Conflict, u.remote.name, t, &change.Change{Op: change.Insert, New: wide}, nil, reason)
 	}
-	row = v.Project(row)
+	if row = v.Project(row); v.UploadOnly() {
+		return u.compareUploaded(t, row)
+	}
 	if !v.MatchesColumns(row) && (u.recovery == nil || !t.Keyed(row)) {
 		u.mayBeBehind, u.remote.resync[t.ID] = true, true
 	}

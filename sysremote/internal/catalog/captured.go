@@ -21,7 +21,9 @@ func TablesToCapture(c *Catalog) map[change.TableID]bool {
 	if c.Depth == 0 || len(c.Peers) > 1 {
 		for _, p := range c.Publications {
 			for _, a := range c.Articles(p) {
-				tables[a.Table] = true
+				for _, id := range a.Reads() {
+					tables[id] = true
+				}
 			}
 		}
 	}

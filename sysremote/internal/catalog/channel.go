@@ -104,8 +104,8 @@ func (c *Catalog) forcedToMain() map[change.TableID]bool {
 		before = len(onMain)
 		for _, p := range c.Publications {
 			for _, a := range p.Articles {
-				if a.Follows != 0 && !c.appliedTogether(carrier(a.Table), carrier(a.Follows)) {
-					onMain[a.Table], onMain[a.Follows] = true, true
+				if c.TravelsWithLeader(a) && !c.appliedTogether(carrier(a.Table), carrier(a.Leader())) {
+					onMain[a.Table], onMain[a.Leader()] = true, true
 				}
 			}
 		}

@@ -87,7 +87,9 @@ func (p *Publication) LeaveOut(name string) {
 func (a Article) Whole() bool { return len(a.Columns) == 0 && !a.Filtered() }
 
 // Filtered reports whether the article may lack rows.
-func (a Article) Filtered() bool { return a.Where != "" || a.SubscribeBy != "" || a.Follows != 0 }
+func (a Article) Filtered() bool {
+	return a.Where != "" || a.TakesValue() || a.Follows != 0 || a.UploadOnly
+}
 
 // Declared returns the article that p's statements give a table, or gave it until it was dropped.
 // It does not ask whether the table is fit, or what its origins are.

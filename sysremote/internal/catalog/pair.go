@@ -152,8 +152,8 @@ func (c *Catalog) renumber(from, to change.TableID, columns map[change.ColumnID]
 	for _, p := range c.Publications {
 		for i := range p.Articles {
 			a := &p.Articles[i]
-			if a.Follows == from {
-				a.Follows = to
+			if a.Leader() == from {
+				a.ReplaceLeader(to, func(id change.ColumnID) change.ColumnID { return cmp.Or(columns[id], id) })
 			}
 			if a.Table == from {
 				a.Table = to

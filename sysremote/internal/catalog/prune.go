@@ -16,7 +16,7 @@ func (c *Catalog) Prune() (sentences []string) {
 		for before := -1; before != len(p.Articles); {
 			articles := slices.Clone(p.Articles)
 			before, p.Articles = len(articles), slices.DeleteFunc(p.Articles, func(a Article) bool {
-				if !gone(a.Table) || slices.ContainsFunc(articles, func(other Article) bool { return other.Follows == a.Table }) {
+				if !gone(a.Table) || slices.ContainsFunc(articles, func(other Article) bool { return other.Leader() == a.Table }) {
 					return false
 				}
 				if !a.Whole() { // A rebuild may yet put another table in its place.

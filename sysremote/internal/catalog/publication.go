@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"path"
 	"slices"
 
@@ -33,9 +34,55 @@ type Article struct {
 	SubscribeBy string `json:"subscribe_by,omitempty"`
 	// Follows is a table of the same publication, or 0. Via names the columns of
 	// the foreign key that leads there. No chain of Follows is a circle.
-	Follows  change.TableID    `json:"follows,omitempty"`
-	Via      []change.ColumnID `json:"via,omitempty"`
+	Follows change.TableID    `json:"follows,omitempty"`
+	Via     []change.ColumnID `json:"via,omitempty"`
+	// Joins is the table of a SUBSCRIBE BY (SELECT ...), or 0, and Selects the column of it that is selected.
+	// It need not be published.
+	Joins   change.TableID  `json:"joins,omitempty"`
+	Selects change.ColumnID `json:"selects,omitempty"`
+	// To names the columns of the [Article.Leader] that equal those of Via, one by one. It is empty if a declared foreign key says so.
+	To       []change.ColumnID `json:"to,omitempty"`
 	ReadOnly bool              `json:"read_only,omitempty"`
+	// Handover lets a remote update a row so that it leaves its share.
+	Handover bool `json:"handover,omitempty"`
+	// UploadOnly articles give a remote no rows, and take those that it makes.
+	UploadOnly bool `json:"upload_only,omitempty"`
+}
+
+// Leader returns the other table whose rows decide who gets the article's, or 0.
+func (a Article) Leader() change.TableID { return cmp.Or(a.Follows, a.Joins) }
+
+// TakesValue reports whether the article has a SUBSCRIBE BY of either form.
+func (a Article) TakesValue() bool { return a.SubscribeBy != "" || a.Joins != 0 }
+
+// Reads returns the tables that routing the article's rows needs.
+func (a Article) Reads() []change.TableID {
+	if a.Joins != 0 {
+		return []change.TableID{a.Table, a.Joins}
+	}
+	return []change.TableID{a.Table}
+}
+
+// ReplaceLeader has the article go by another table, whose columns have the ids that column gives.
+func (a *Article) ReplaceLeader(by change.TableID, column func(change.ColumnID) change.ColumnID) {
+	if a.Joins != 0 {
+		a.Joins, a.Selects = by, column(a.Selects)
+	} else {
+		a.Follows = by
+	}
+	a.To = slices.Clone(a.To)
+	for i, id := range a.To {
+		a.To[i] = column(id)
+	}
+}
+
+// TravelsWithLeader reports whether the article's changes must be applied together with those of its leader.
+// A joining table that no publication has does not travel at all.
+func (c *Catalog) TravelsWithLeader(a Article) bool {
+	joining := c.TableByID(a.Joins)
+	return a.Follows != 0 || joining != nil && slices.ContainsFunc(c.Publications, func(p *Publication) bool {
+		return p.Names(joining) || p.covers(joining)
+	})
 }
 
 // A Subscription makes a remote get the rows of a publication.

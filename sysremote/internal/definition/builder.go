@@ -116,11 +116,11 @@ func asRemoteHasIt(share *route.Share, v *route.View) *catalog.Table {
 	t.GlobalKeys = t.GlobalKeys && len(t.Key) == 1 && t.KeyCounter().Plain()
 	for _, r := range v.Table.References {
 		to := share.View(r.To.ID)
-		if to == nil || to.Target != nil || slices.ContainsFunc(r.Targets, func(i int) bool { return !to.Visible(i) }) {
+		if to == nil || r.Implied || to.Target != nil || slices.ContainsFunc(r.Targets, func(i int) bool { return !to.Visible(i) }) {
 			continue
 		}
 		if key, ok := v.Table.NarrowedKey(r.Key, t); ok {
-			key.Partial = key.Partial || !to.Unfiltered() && !v.Follows(r)
+			key.Partial = key.Partial || !to.Unfiltered() && !v.HasParents(r)
 			t.ForeignKeys = append(t.ForeignKeys, key)
 		}
 	}

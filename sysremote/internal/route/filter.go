@@ -17,7 +17,10 @@ type article struct {
 	where    func(change.Row) (bool, error)
 	labeller engine.Labeller
 	// follows is the article that this one FOLLOWS, by the foreign key via. edge is that clause's number in the store.
-	follows   *article
+	// With a join, via leads from either table to the other.
+	follows *article
+	// join is that of the article's SUBSCRIBE BY, or of the one that it follows. The store's record of its rows is then like that of followers.
+	join      *join
 	via       *Reference
 	edge      int
 	followers []*article
@@ -28,6 +31,7 @@ type article struct {
 
 // A partition is where an article puts a row: nowhere, or under a label. The label is the value of the
 // SUBSCRIBE BY of the article, or of the one that it follows. Without such a clause it is empty.
+// Under a join it names the values that are joined, and the joining rows with those values say who gets the row.
 type partition struct {
 	label     string
 	published bool
@@ -44,8 +48,14 @@ func (p *Plan) compile(publication *catalog.Publication) ([]*article, error) {
 			return nil, fmt.Errorf("table %s: %w", a.table.Name, err)
 		}
 		articles, a.table.articles = append(articles, a), append(a.table.articles, a)
+		a.table.uploaded = a.table.uploaded || declared.UploadOnly
 	}
 	for _, a := range articles {
+		if a.declared.Joins != 0 {
+			if err := p.attachJoin(a); err != nil {
+				return nil, fmt.Errorf("table %s: %w", a.table.Name, err)
+			}
+		}
 		if a.declared.Follows == 0 {
 			if err := p.attachFollowers(a, articles); err != nil {
 				return nil, err
@@ -85,7 +95,10 @@ func (a *article) partitionOf(row change.Row) (at partition, err error) {
 	}
 	switch {
 	case a.follows != nil:
-		at.label, at.published, err = a.table.plan.store.Followers.Label(a.parentKey(a.via.ParentOf(row)))
+		at.label, at.published, err = a.table.plan.store.Followers.Label(a.parentKey(a.parentOf(row)))
+	case a.join != nil:
+		at.label = a.parentOf(row)
+		at.published = at.label != ""
 	case a.labeller != nil:
 		if at.label, at.published, err = a.labeller.Row(row); err != nil {
 			err = a.tolerate(err, "SUBSCRIBE BY "+a.declared.SubscribeBy, row)
@@ -123,11 +136,22 @@ func (a *article) tolerate(err error, clause string, row change.Row) error {
 }
 
 // viewsOf returns the views that are sent the rows of a partition.
-func (a *article) viewsOf(at partition) []*View {
+func (a *article) viewsOf(at partition) (views []*View, err error) {
 	if !at.published {
-		return nil
+		return nil, nil
+	} else if a.join == nil {
+		return a.subscribers[at.label], nil
 	}
-	return a.subscribers[at.label]
+	err = a.join.eachLabel(at.label, func(label string) { views = append(views, a.subscribers[label]...) })
+	return views, err
+}
+
+// gives reports whether the subscriptions with a label have the rows of a partition.
+func (a *article) gives(at partition, label string) (bool, error) {
+	if !at.published || a.join == nil {
+		return at.published && at.label == label, nil
+	}
+	return a.join.has(at.label, label)
 }
 
 // publishes reports whether the column list holds a column.
@@ -142,5 +166,9 @@ func (a *article) filterText() string {
 		return ""
 	}
 	d := a.declared
-	return fmt.Sprintf(" %d %q %q %v%s", d.Table, d.Where, d.SubscribeBy, d.Via, a.follows.filterText())
+	text := fmt.Sprintf(" %d %q %q %v%s", d.Table, d.Where, d.SubscribeBy, d.Via, a.follows.filterText())
+	if d.To != nil {
+		text += fmt.Sprintf(" to %d %v %d %v", d.Joins, d.To, d.Selects, a.via.From == a.table)
+	}
+	return text
 }

@@ -18,14 +18,10 @@ func (p *Plan) attachFollowers(parent *article, articles []*article) error {
 		if a.declared.Follows != parent.table.ID {
 			continue
 		}
-		via := slices.Sorted(slices.Values(a.declared.Via))
-		i := slices.IndexFunc(a.table.References, func(r *Reference) bool {
-			return r.To == parent.table && slices.Equal(a.table.IDs(r.Columns), via)
-		})
-		if i < 0 {
+		if a.via = a.referenceTo(parent.table); a.via == nil {
 			return fmt.Errorf("table %s has lost the foreign key by which it follows %s", a.table.Name, parent.table.Name)
 		}
-		a.follows, a.via, a.edge = parent, a.table.References[i], len(p.followers)
+		a.follows, a.join, a.edge = parent, parent.join, len(p.followers)
 		parent.followers, p.followers = append(parent.followers, a), append(p.followers, a)
 		if err := p.attachFollowers(a, articles); err != nil {
 			return err
@@ -33,6 +29,23 @@ func (p *Plan) attachFollowers(parent *article, articles []*article) error {
 	}
 	return nil
 }
+
+// referenceTo returns the reference by which the article follows a table, or nil.
+func (a *article) referenceTo(parent *Table) *Reference {
+	if a.declared.To != nil {
+		return referenceBy(a.table, a.declared.Via, parent, a.declared.To).use(a)
+	}
+	via := slices.Sorted(slices.Values(a.declared.Via))
+	for _, r := range a.table.References {
+		if r.To == parent && !r.Implied && slices.Equal(a.table.IDs(r.Columns), via) {
+			return r
+		}
+	}
+	return nil
+}
+
+// parentOf returns the name of the row that one of the article's follows, or of the values by which it is joined; or "".
+func (a *article) parentOf(row change.Row) string { return a.via.name(row, a.via.columnsOf(a.table)) }
 
 // parentKey returns what the store keeps the article's followers of the named row under.
 func (a *article) parentKey(parent string) store.ParentKey {
@@ -42,7 +55,7 @@ func (a *article) parentKey(parent string) store.ParentKey {
 // trackFollowers keeps the store's record in step with a change to one article's row, and
 // restates the followers that the change moves from one partition to another.
 func (l *LogWriter) trackFollowers(a *article, c *change.Change, before, after partition) error {
-	if a.follows != nil {
+	if a.via != nil {
 		if err := a.recordFollower(c.Old, c.New); err != nil {
 			return err
 		}
@@ -70,7 +83,7 @@ type follower struct {
 }
 
 func (a *article) followerOf(row change.Row) (follower, error) {
-	parent := a.via.ParentOf(row)
+	parent := a.parentOf(row)
 	if passes, err := a.passesWhere(row); !passes || parent == "" {
 		return follower{}, err
 	}
@@ -113,7 +126,15 @@ func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition)
 	if err := l.plan.store.Followers.SetLabel(f.parentKey(parent), to.label, to.published); err != nil {
 		return err
 	}
-	concerned := slices.Concat(f.viewsOf(from), f.viewsOf(to))
+	losing, err := f.viewsOf(from)
+	if err != nil {
+		return err
+	}
+	gaining, err := f.viewsOf(to)
+	if err != nil {
+		return err
+	}
+	concerned := slices.Concat(losing, gaining)
 	return l.plan.store.Followers.Each(f.parentKey(parent), func(keys change.Row) error {
 		for _, v := range concerned {
 			if err := l.restateToShare(v, keys); err != nil {
@@ -129,7 +150,21 @@ func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition)
 	})
 }
 
-// FollowsDigest returns a digest of every FOLLOWS. When that changes, the record of followers must be rebuilt.
+// eachFollower calls each with the recorded keys of the article's rows that follow the named one, and of their followers to any depth.
+func (a *article) eachFollower(parent string, each func(a *article, keys change.Row) error) error {
+	if parent == "" {
+		return nil
+	}
+	return a.table.plan.store.Followers.Each(a.parentKey(parent), func(keys change.Row) error {
+		err := each(a, keys)
+		for i := 0; err == nil && i < len(a.followers); i++ {
+			err = a.followers[i].eachFollower(a.followers[i].via.NameOf(keys), each)
+		}
+		return err
+	})
+}
+
+// FollowsDigest returns a digest of every FOLLOWS and join. When that changes, the record of followers must be rebuilt.
 func (p *Plan) FollowsDigest() string {
 	var text strings.Builder
 	for _, a := range p.followers {
@@ -144,14 +179,7 @@ func (p *Plan) RebuildFollowers() error {
 		return err
 	}
 	for _, f := range p.followers {
-		err := f.follows.table.Rows.Scan(func(row change.Row) error {
-			at, err := f.follows.partitionOf(row)
-			if parent := f.via.NameOf(row); err == nil && at.published && parent != "" {
-				return p.store.Followers.SetLabel(f.parentKey(parent), at.label, true)
-			}
-			return err
-		})
-		if err != nil {
+		if err := p.tables[f.declared.Leader()].Rows.Scan(f.recordLeader); err != nil {
 			return err
 		}
 		if err := f.table.Rows.Scan(func(row change.Row) error { return f.recordFollower(nil, row) }); err != nil {
@@ -159,4 +187,20 @@ func (p *Plan) RebuildFollowers() error {
 		}
 	}
 	return nil
+}
+
+// recordLeader adds a row of the table that the article follows or joins to a record that lacks it.
+func (a *article) recordLeader(row change.Row) error {
+	if a.follows == nil {
+		link, err := a.join.linkOf(row)
+		if err != nil {
+			return err
+		}
+		return a.join.add(link)
+	}
+	at, err := a.follows.partitionOf(row)
+	if parent := a.via.NameOf(row); err == nil && at.published && parent != "" {
+		return a.table.plan.store.Followers.SetLabel(a.parentKey(parent), at.label, true)
+	}
+	return err
 }

@@ -37,6 +37,8 @@ type LogWriter struct {
 	// uncommitted is set if something was added since the last commit.
 	uncommitted bool
 	lastCommit  offsets.Offset
+	// rights is set once the origin's writes are being judged.
+	rights *Rights
 
 	// These describe the change that is being routed. They are kept so that routing allocates nothing.
 	place   placement
@@ -139,6 +141,9 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 			return err
 		}
 	}
+	if err := l.trackMakers(t, c); err != nil {
+		return err
+	}
 	if err := l.place.find(t, whole); err != nil {
 		return err
 	}
@@ -155,6 +160,11 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 	}
 	for i, a := range t.articles {
 		if err := l.trackFollowers(a, whole, l.place.partitions[i].before, l.place.partitions[i].after); err != nil {
+			return err
+		}
+	}
+	for _, a := range t.joined {
+		if err := l.trackJoin(a.join, whole); err != nil {
 			return err
 		}
 	}
@@ -189,8 +199,11 @@ func (l *LogWriter) recordWriteTimes(t *Table, c *change.Change) error {
 	return nil
 }
 
-// AddForOrigin logs an entry for the origin alone, as it is.
+// AddForOrigin logs an entry for the origin alone, as it is, unless that has the table UPLOAD ONLY.
 func (l *LogWriter) AddForOrigin(c *change.Change) error {
+	if l.toOrigin.share.UploadsOnly(c.Table) {
+		return nil
+	}
 	l.advance()
 	return l.toOrigin.append(c)
 }

@@ -23,7 +23,11 @@ func (l *LogWriter) AddPartial(c *change.Change) (routed bool, err error) {
 	unknown := func(a *article) bool {
 		return misspelt || a.needsMissingValue(c.Old) || c.Op == change.Delete && (a.declared.Filtered() || len(a.followers) > 0)
 	}
-	if slices.ContainsFunc(t.articles, unknown) {
+	unknownLink := func(a *article) bool { return c.Op == change.Delete || a.join.needsMissingValue(c.Old) }
+	if slices.ContainsFunc(t.articles, unknown) || slices.ContainsFunc(t.joined, unknownLink) {
+		if err := l.trackMakers(t, c); err != nil {
+			return false, err
+		}
 		return false, l.sendUp(t, c)
 	}
 	// No value that routing looks at has changed.
@@ -37,7 +41,7 @@ func (l *LogWriter) AddPartial(c *change.Change) (routed bool, err error) {
 // needsMissingValue reports whether a row's partition, or those of its followers, may depend on a value that it lacks.
 func (a *article) needsMissingValue(row change.Row) bool {
 	missing := func(column int) bool { return !row[column].Present() }
-	if a.via != nil && slices.ContainsFunc(a.via.Columns, missing) {
+	if a.via != nil && slices.ContainsFunc(a.via.columnsOf(a.table), missing) {
 		return true
 	}
 	if slices.ContainsFunc(a.followers, func(f *article) bool { return slices.ContainsFunc(f.via.Targets, missing) }) {

@@ -25,12 +25,21 @@ func (p *placement) find(t *Table, c *change.Change) error {
 			return err
 		}
 		p.partitions = append(p.partitions, partitionChange{before, after})
-		for _, v := range a.viewsOf(before) {
+		views, err := a.viewsOf(before)
+		if err != nil {
+			return err
+		}
+		for _, v := range views {
 			if !v.hidden.has(c.Old) {
 				p.add(v).hadRow = true
 			}
 		}
-		for _, v := range a.viewsOf(after) {
+		if after != before {
+			if views, err = a.viewsOf(after); err != nil {
+				return err
+			}
+		}
+		for _, v := range views {
 			if !v.hidden.has(c.New) {
 				p.add(v).hasRow = true
 			}

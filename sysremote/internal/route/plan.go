@@ -32,7 +32,7 @@ type Plan struct {
 	tables  map[change.TableID]*Table
 	shares  []*Share
 	shareOf map[string]*Share
-	// followers holds the articles that have a FOLLOWS, each after the one that it follows.
+	// followers holds the articles that have a FOLLOWS or a join, each after the one that it follows.
 	followers []*article
 	// sizeLimited holds the peers that have a MAX MESSAGE.
 	sizeLimited []*catalog.Peer

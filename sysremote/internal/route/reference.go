@@ -17,6 +17,12 @@ type Reference struct {
 	Columns, Targets []int
 	// ToKey is set if Targets are the key of To. A child then knows its parent by the parent's RowName.
 	ToKey bool
+	// Implied is set if no foreign key is declared, and a publication says that the columns refer to To.
+	// The application need not keep it, so its Key is Partial.
+	Implied bool
+	// only, unless nil, holds the articles whose WHERE says which rows an implied reference is for.
+	// In other rows the same columns may refer to another table.
+	only []*article
 }
 
 func (p *Plan) linkReferences() {
@@ -51,8 +57,70 @@ func newReference(from, to *Table, key catalog.ForeignKey) *Reference {
 	return r
 }
 
+// referenceBy returns the reference from some columns to those of another table: the one that is
+// in use, or else a new implied one. It returns nil if a column is gone.
+func referenceBy(from *Table, columns []change.ColumnID, to *Table, targets []change.ColumnID) *Reference {
+	key := catalog.ForeignKey{Table: to.Name, Partial: true}
+	for i, id := range columns {
+		column, target := from.Position(id), to.Position(targets[i])
+		if column < 0 || target < 0 {
+			return nil
+		}
+		key.Columns, key.References = append(key.Columns, column), append(key.References, to.Columns[target].Name)
+	}
+	r := newReference(from, to, key)
+	if r == nil {
+		return nil
+	}
+	for _, known := range from.References {
+		if known.To == to && slices.Equal(known.Columns, r.Columns) && slices.Equal(known.Targets, r.Targets) {
+			return known
+		}
+	}
+	r.Implied = true
+	return r
+}
+
+// use makes an implied reference count among those of its tables, for the sake of an article. r may be nil.
+func (r *Reference) use(a *article) *Reference {
+	if r == nil || !r.Implied {
+		return r
+	}
+	isNew := !slices.Contains(r.From.References, r)
+	if isNew {
+		r.From.References, r.To.ReferredBy = append(r.From.References, r), append(r.To.ReferredBy, r)
+	}
+	if a.where == nil || a.table != r.From {
+		r.only = nil
+	} else if isNew || r.only != nil {
+		r.only = append(r.only, a)
+	}
+	return r
+}
+
+// holdsFor reports whether a row of From refers to To at all. One that lacks values is taken to.
+func (r *Reference) holdsFor(child change.Row) bool {
+	return r.only == nil || !child.Whole() || slices.ContainsFunc(r.only, func(a *article) bool {
+		passes, _ := a.passesWhere(child) // If the database has failed, the transaction's next step tells.
+		return passes
+	})
+}
+
+// columnsOf returns the reference's columns in one of its two tables.
+func (r *Reference) columnsOf(t *Table) []int {
+	if t == r.From {
+		return r.Columns
+	}
+	return r.Targets
+}
+
 // ParentOf returns the name of the row that a child refers to, or "" if it refers to none.
-func (r *Reference) ParentOf(child change.Row) string { return r.name(child, r.Columns) }
+func (r *Reference) ParentOf(child change.Row) string {
+	if !r.holdsFor(child) {
+		return ""
+	}
+	return r.name(child, r.Columns)
+}
 
 // KeyOfParent returns the RowName of the row that a child refers to. It returns "" if the child does not have all of that row's key.
 func (r *Reference) KeyOfParent(child change.Row) string {
@@ -134,5 +202,10 @@ func (r *Reference) Parent(child change.Row) (change.Row, error) {
 
 // Children calls each for the stored rows that refer to a parent, which need not be stored. each must not write them.
 func (r *Reference) Children(parent change.Row, each func(change.Row) error) error {
-	return r.From.Rows.Referring(r.Key, r.Values(r.PointTo(parent)), each)
+	return r.From.Rows.Referring(r.Key, r.Values(r.PointTo(parent)), func(child change.Row) error {
+		if !r.holdsFor(child) {
+			return nil
+		}
+		return each(child)
+	})
 }

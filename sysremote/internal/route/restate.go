@@ -22,7 +22,7 @@ func (l *LogWriter) WillRestate(v *View, row change.Row) (bool, error) {
 func (l *LogWriter) Restating(id change.TableID) bool { return l.toOrigin.restatingTables[id] }
 
 func (d *destination) restate(t *Table, row change.Row, answer bool) error {
-	if len(d.peers) == 0 {
+	if len(d.peers) == 0 || d.share.UploadsOnly(t.ID) {
 		return nil
 	}
 	if v := d.share.View(t.ID); v != nil {
@@ -54,8 +54,13 @@ func (l *LogWriter) restateToShare(v *View, row change.Row) error {
 // Repaired says that a repair has left count copies of a whole row. The log had missed the write that the repair
 // undid, so two counts would now be wrong: the record of followers, and remotes' numbers of equal rows without a key.
 func (l *LogWriter) Repaired(t *Table, row change.Row, count int64) error {
+	for _, a := range t.joined {
+		if err := l.recountLinks(a.join, row); err != nil {
+			return err
+		}
+	}
 	for _, a := range t.articles {
-		if a.follows != nil {
+		if a.via != nil {
 			f, err := a.followerOf(row)
 			if err == nil && f.keys != nil {
 				err = l.plan.store.Followers.Set(a.parentKey(f.parent), f.name, f.keys, count)
@@ -71,7 +76,11 @@ func (l *LogWriter) Repaired(t *Table, row change.Row, count int64) error {
 		if err != nil {
 			return err
 		}
-		for _, v := range a.viewsOf(at) {
+		views, err := a.viewsOf(at)
+		if err != nil {
+			return err
+		}
+		for _, v := range views {
 			if err := l.restateToShare(v, row); err != nil {
 				return err
 			}
@@ -152,4 +161,10 @@ func (l *LogWriter) Synchronize(id change.TableID, flags change.Flags) error {
 		}
 	}
 	return l.AddForOrigin(&change.Change{Op: change.EndSweep, Table: id})
+}
+
+// Empty logs a sweep without rows, for a table that has become UPLOAD ONLY. The origin keeps those with changes on their way up.
+func (l *LogWriter) Empty(id change.TableID, flags change.Flags) error {
+	l.advance()
+	return l.toOrigin.append(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}, &change.Change{Op: change.EndSweep, Table: id})
 }

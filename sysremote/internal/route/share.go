@@ -24,6 +24,8 @@ type Share struct {
 	// named is set if its peers are told the names of the changes that are passed on to them.
 	named bool
 	views map[change.TableID]*View
+	// uploads is set if any of them is UPLOAD ONLY.
+	uploads bool
 	// arrangement is worked out when first asked for.
 	arrangement *catalog.Arrangement
 }
@@ -40,6 +42,8 @@ type View struct {
 	// The view has the rows and the columns of all its subscriptions.
 	subscriptions []subscription
 	hidden        hiddenLayers
+	// uploadOnly is set if any of them says so. Statements see to it that all then do.
+	uploadOnly bool
 	// While a change is routed: whether the view had the row, and has it now.
 	hadRow, hasRow bool
 }
@@ -64,11 +68,30 @@ func (s *Share) subscribe(declared catalog.Subscription, articles []*article) {
 		v, label, stopped := s.addView(a.table), a.labelOf(declared.Value), declared.State == catalog.Stopped
 		v.subscriptions = append(v.subscriptions, subscription{article: a, label: label, stopped: stopped})
 		v.setVisible(func(i int) bool { return v.visible[i] || a.publishes(i) })
-		if a.table.subscribed = true; !stopped && !slices.Contains(a.subscribers[label], v) {
+		if a.declared.UploadOnly {
+			v.stopSending()
+		}
+		if a.table.subscribed = true; !stopped && !v.uploadOnly && !slices.Contains(a.subscribers[label], v) {
 			a.subscribers[label] = append(a.subscribers[label], v)
 		}
 	}
 }
+
+// stopSending makes the view UPLOAD ONLY. ALL TABLES of another subscription may have come to take the table in.
+func (v *View) stopSending() {
+	v.uploadOnly, v.share.uploads = true, true
+	for _, s := range v.subscriptions {
+		s.article.subscribers[s.label] = slices.DeleteFunc(s.article.subscribers[s.label], func(other *View) bool { return other == v })
+	}
+}
+
+// UploadsOnly reports whether the share has a table UPLOAD ONLY. s may be nil.
+func (s *Share) UploadsOnly(id change.TableID) bool {
+	return s != nil && s.uploads && s.views[id] != nil && s.views[id].uploadOnly
+}
+
+// UploadOnly reports whether the view has no rows, and the remote has those that it has made. Nothing is ever logged for it.
+func (v *View) UploadOnly() bool { return v.uploadOnly }
 
 // chooseComputed leaves the view a generated column only if it is wanted, and all that it is made of is visible.
 func (v *View) chooseComputed(wanted bool) {
@@ -124,9 +147,8 @@ func (v *View) MatchesColumns(row change.Row) bool {
 
 // Unfiltered reports whether the view has every row.
 func (v *View) Unfiltered() bool {
-	return v.hidden.names == nil && slices.ContainsFunc(v.subscriptions, func(s subscription) bool {
-		return s.article.where == nil && s.article.labeller == nil && s.article.follows == nil
-	})
+	return v.hidden.names == nil && !v.uploadOnly &&
+		slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return !s.article.declared.Filtered() })
 }
 
 // Narrow reports whether the view lacks a column.
@@ -135,9 +157,19 @@ func (v *View) Narrow() bool { return len(v.columns) < len(v.visible) }
 // Whole reports whether the view has every row and every column.
 func (v *View) Whole() bool { return !v.Narrow() && v.Unfiltered() }
 
-// Follows reports whether every row of the view is there because of a FOLLOWS by this foreign key.
+// Follows reports whether every row of the view is there because of the row that it refers to by this foreign key.
 func (v *View) Follows(r *Reference) bool {
 	return !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.via != r })
+}
+
+// HasParents reports whether the share has the row that each of the view's refers to.
+func (v *View) HasParents(r *Reference) bool {
+	return v.Follows(r) && !v.uploadOnly && !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.follows == nil })
+}
+
+// AllowsHandover reports whether a remote may move any of the view's rows out of it.
+func (v *View) AllowsHandover() bool {
+	return slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.declared.Handover })
 }
 
 // ReadOnly reports whether no row of the view may be written.
@@ -152,20 +184,23 @@ func (v *View) Stopped() bool {
 
 // Contains reports whether a whole row is in the share, as of the end of the log.
 func (v *View) Contains(row change.Row) (bool, error) {
-	return v.containsThrough(row, func(*article) bool { return true })
+	return v.containsThrough(row, func(*article) bool { return !v.uploadOnly })
 }
 
 // MayWrite reports whether a whole row is in the share through an article that is
 // not READ ONLY, and that has the columns present in set.
 func (v *View) MayWrite(row, set change.Row) (bool, error) {
-	return v.containsThrough(row, func(a *article) bool {
-		for i, value := range set {
-			if value.Present() && !a.publishes(i) {
-				return false
-			}
+	return v.containsThrough(row, func(a *article) bool { return v.lets(a, set) })
+}
+
+// lets reports whether one of the view's articles lets a remote write the columns present in set.
+func (v *View) lets(a *article, set change.Row) bool {
+	for i, value := range set {
+		if value.Present() && !a.publishes(i) {
+			return false
 		}
-		return !a.declared.ReadOnly && v.Target == nil
-	})
+	}
+	return !a.declared.ReadOnly && v.Target == nil
 }
 
 func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bool, error) {
@@ -176,8 +211,12 @@ func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bo
 		if !eligible(s.article) {
 			continue
 		}
-		if at, err := s.article.partitionOf(row); err != nil || at.published && at.label == s.label {
-			return err == nil, err
+		at, err := s.article.partitionOf(row)
+		if err != nil {
+			return false, err
+		}
+		if given, err := s.article.gives(at, s.label); given || err != nil {
+			return given, err
 		}
 	}
 	return false, nil
@@ -186,7 +225,7 @@ func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bo
 // FindForRemote finds the row that a remote means by an identity, in the share or not. If the
 // identity lacks both a key and some columns, rows outside the share may look the same, and are passed over.
 func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, err error) {
-	if v.Table.Keyed(identity) || !v.Narrow() || v.Unfiltered() {
+	if v.Table.Keyed(identity) || !v.Narrow() || v.Unfiltered() || v.uploadOnly {
 		return v.Table.Rows.Find(identity)
 	}
 	err = v.Table.Rows.Scan(func(candidate change.Row) error {
@@ -220,6 +259,9 @@ func (v *View) Shared(identity change.Row) (row change.Row, count int64, err err
 // ScanShare calls each for every row of the view, without the columns that it lacks.
 // The log must have caught up with the tables.
 func (v *View) ScanShare(each func(change.Row) error) error {
+	if v.uploadOnly {
+		return nil
+	}
 	all := v.Unfiltered()
 	return v.Table.Rows.Scan(func(row change.Row) error {
 		if !all {
@@ -233,7 +275,7 @@ func (v *View) ScanShare(each func(change.Row) error) error {
 
 // Digest sums up which rows and columns the view has, and how they are stored. It changes whenever those may have.
 func (v *View) Digest() store.SentTable {
-	sent := store.SentTable{Target: v.Target != nil, Layers: v.hidden.digest()}
+	sent := store.SentTable{Target: v.Target != nil, Layers: v.hidden.digest(), UploadOnly: v.uploadOnly}
 	for _, s := range v.subscriptions {
 		if s.stopped {
 			sent.Stopped = append(sent.Stopped, s.digest())
@@ -249,6 +291,9 @@ func (v *View) Digest() store.SentTable {
 
 // Filter returns a digest of which rows the view has.
 func (v *View) Filter() string {
+	if v.uploadOnly {
+		return digest("upload only")
+	}
 	var parts []string
 	for _, s := range v.subscriptions {
 		parts = append(parts, s.digest())

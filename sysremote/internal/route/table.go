@@ -24,6 +24,10 @@ type Table struct {
 
 	plan     *Plan
 	articles []*article
+	// joined holds the articles whose SUBSCRIBE BY selects from the table.
+	joined []*article
+	// uploaded is set if some article of it is UPLOAD ONLY.
+	uploaded bool
 	// subscribed is set if some remote has the table, though its subscription may be stopped.
 	subscribed bool
 	// hasCopy is set while the table may be in the middle of a rebuild.
@@ -35,11 +39,11 @@ type Table struct {
 }
 
 // NeedsLog reports whether a change from the consolidated site must be logged, for this site's remotes or a rebuild.
-func (t *Table) NeedsLog() bool { return t.subscribed || t.hasCopy || t.InFollows() }
+func (t *Table) NeedsLog() bool { return t.subscribed || t.uploaded || t.hasCopy || t.InFollows() }
 
-// InFollows reports whether the table is at either end of a FOLLOWS.
+// InFollows reports whether the table is at either end of a FOLLOWS, or of the join of a SUBSCRIBE BY.
 func (t *Table) InFollows() bool {
-	return slices.ContainsFunc(t.articles, func(a *article) bool { return a.follows != nil || len(a.followers) > 0 })
+	return len(t.joined) > 0 || slices.ContainsFunc(t.articles, func(a *article) bool { return a.via != nil || len(a.followers) > 0 })
 }
 
 // RowName returns a short string that identifies a row among those of all tables. It is the

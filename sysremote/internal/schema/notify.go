@@ -57,7 +57,7 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 		return r.keepsRows(was.Share, is.Share) && was.Layers == is.Layers && !restarted && !slices.Contains(r.Restate[remote.Name], id)
 	})
 	if len(stale) > 0 {
-		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(log, stale, before) }); err != nil {
+		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(log, stale, before, now) }); err != nil {
 			return err
 		}
 	}
@@ -67,13 +67,18 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	return tx.Store.Definitions.SetSent(remote.Name, now)
 }
 
-func logWholeTables(log *route.LogWriter, tables []change.TableID, before *store.SentDefinition) error {
+func logWholeTables(log *route.LogWriter, tables []change.TableID, before, now *store.SentDefinition) error {
 	for _, id := range tables {
 		var flags change.Flags
-		if was, had := before.Tables[id]; !had || was.Target {
+		was, had := before.Tables[id]
+		if !had || was.Target {
 			flags = change.Adopting
 		}
-		if err := log.Synchronize(id, flags); err != nil {
+		sweep := log.Synchronize
+		if had && !was.UploadOnly && now.Tables[id].UploadOnly {
+			sweep = log.Empty
+		}
+		if err := sweep(id, flags); err != nil {
 			return err
 		}
 	}
@@ -112,7 +117,7 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 		if err := b.WaitForChannels(catalog.MainChannel, changed); err != nil {
 			return err
 		}
-		if err := logWholeTables(b.Log, emptied, before); err != nil {
+		if err := logWholeTables(b.Log, emptied, before, now); err != nil {
 			return err
 		}
 		if err := b.Log.AddInstruction(catalog.MainChannel, change.Define, encoded); err != nil {

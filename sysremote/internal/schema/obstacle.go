@@ -8,6 +8,7 @@ import (
 
 	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/route"
@@ -131,7 +132,7 @@ func (d *Drift) checkUnfit() *Obstacle {
 		t, fit := d.Next.TableByID(changed.Table.ID), d.Next.Clone()
 		fit.TableByID(t.ID).Unfit = ""
 		for _, p := range fit.Publications {
-			if slices.ContainsFunc(fit.Articles(p), func(a catalog.Article) bool { return a.Table == t.ID }) {
+			if slices.ContainsFunc(fit.Articles(p), func(a catalog.Article) bool { return slices.Contains(a.Reads(), t.ID) }) {
 				cause := fmt.Sprintf("its table %s can no longer be replicated: %s", t.Name, t.Unfit)
 				return publicationObstacle(p, cause, "DROP TABLE "+portable.Quote(t.Name))
 			}
@@ -170,10 +171,21 @@ func checkArticle(db engine.DB, c *catalog.Catalog, a catalog.Article) (cause, e
 		return "", "" // Its article is still there only because another table follows it.
 	case a.Follows != 0 && c.TableByID(a.Follows).Unfit == catalog.Gone:
 		return fmt.Sprintf("its table %s follows %s, which no longer exists", t.Name, c.TableByID(a.Follows).Name), "DROP TABLE " + name
+	case a.Joins != 0 && c.TableByID(a.Joins).Unfit != "":
+		joining := c.TableByID(a.Joins)
+		return fmt.Sprintf("SUBSCRIBE BY of its table %s selects from %s, which cannot be read: %s", t.Name, joining.Name, joining.Unfit),
+			"DROP TABLE " + name
+	case a.To != nil && (lacksAny(t, a.Via...) || lacksAny(c.TableByID(a.Leader()), a.To...)) ||
+		a.Joins != 0 && lacksAny(c.TableByID(a.Joins), a.Selects):
+		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), "DROP TABLE " + name
 	case len(a.Columns) > 0 && (t.Position(a.Columns[0]) < 0 || slices.ContainsFunc(t.Key, unlisted)):
 		return fmt.Sprintf("its list of columns no longer holds the key of %s", t.Name), "ALTER TABLE " + name + " (COLUMNS...)"
 	}
 	return checkFilters(db, t, a)
+}
+
+func lacksAny(t *catalog.Table, columns ...change.ColumnID) bool {
+	return slices.ContainsFunc(columns, func(id change.ColumnID) bool { return t.Position(id) < 0 })
 }
 
 // checkFilters is checkArticle for an article's WHERE and SUBSCRIBE BY on a table.

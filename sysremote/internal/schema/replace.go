@@ -14,7 +14,7 @@ import (
 // auditFindsReplace reports whether a table can do without that trigger.
 func auditFindsReplace(c *catalog.Catalog, t *catalog.Table) bool {
 	routesByValues := func(p *catalog.Publication) bool {
-		return slices.ContainsFunc(p.Articles, func(a catalog.Article) bool { return a.Table == t.ID && a.Filtered() || a.Follows == t.ID })
+		return slices.ContainsFunc(p.Articles, func(a catalog.Article) bool { return a.Table == t.ID && a.Filtered() || a.Leader() == t.ID })
 	}
 	return t.AutoKey && len(t.Uniques) == 1 && !t.Replaces && !slices.ContainsFunc(c.Publications, routesByValues) &&
 		!slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID }) &&

@@ -133,8 +133,7 @@ func subscribe(c *catalog.Catalog, remote string) error {
 	if subscribed {
 		return nil
 	}
-	takesValue := func(a catalog.Article) bool { return a.SubscribeBy != "" }
-	if p := c.Publication(catalog.Everything); p != nil && len(c.Publications) == 1 && !slices.ContainsFunc(p.Articles, takesValue) {
+	if p := c.Publication(catalog.Everything); p != nil && len(c.Publications) == 1 && !slices.ContainsFunc(p.Articles, catalog.Article.TakesValue) {
 		c.Subscriptions = append(c.Subscriptions, catalog.Subscription{Remote: remote, Publication: p.Name, State: catalog.Started})
 		return nil
 	}

@@ -21,6 +21,8 @@ type articleClause struct {
 	SubscribeBy *filter        `parser:"| 'SUBSCRIBE' 'BY' @@"`
 	Follows     *followsClause `parser:"| 'FOLLOWS' @@"`
 	ReadOnly    bool           `parser:"| @'READ' 'ONLY'"`
+	UploadOnly  bool           `parser:"| @'UPLOAD' 'ONLY'"`
+	Handover    bool           `parser:"| @'ALLOW' 'HANDOVER'"`
 }
 
 // buildArticle checks all that can be checked without the publication's other articles.
@@ -46,18 +48,27 @@ func (ed publicationEditor) setClause(a *catalog.Article, t *catalog.Table, c ar
 	switch {
 	case c.Where != nil && a.Where == "":
 		a.Where, err = checkedFilter(ed.script, c.Where, "WHERE", t, ed.check.Condition)
-	case c.SubscribeBy != nil && a.SubscribeBy == "":
+	case c.SubscribeBy != nil && a.Follows != 0, c.Follows != nil && a.TakesValue():
+		return failf(c.Pos.Offset,
+			"table %s cannot have both FOLLOWS and SUBSCRIBE BY, since each picks a row's remotes: keep one", show(t.Name))
+	case c.SubscribeBy != nil && !a.TakesValue() && c.SubscribeBy.isSubquery(ed.check.Dialect()):
+		err = ed.setJoin(a, t, c.SubscribeBy)
+	case c.SubscribeBy != nil && !a.TakesValue():
 		a.SubscribeBy, err = checkedFilter(ed.script, c.SubscribeBy, "SUBSCRIBE BY", t, ed.check.Label)
 	case c.Follows != nil && a.Follows == 0:
 		err = ed.setFollows(a, t, c.Follows)
 	case c.ReadOnly && !a.ReadOnly:
 		a.ReadOnly = true
+	case c.UploadOnly && !a.UploadOnly:
+		a.UploadOnly = true
+	case c.Handover && !a.Handover:
+		a.Handover = true
 	default:
 		return failf(c.Pos.Offset, "table %s has this clause twice: keep one", show(t.Name))
 	}
-	if err == nil && a.SubscribeBy != "" && a.Follows != 0 {
+	if err == nil && a.ReadOnly && (a.UploadOnly || a.Handover) {
 		return failf(c.Pos.Offset,
-			"table %s cannot have both FOLLOWS and SUBSCRIBE BY, since each picks a row's remotes: keep one", show(t.Name))
+			"table %s cannot be READ ONLY beside UPLOAD ONLY or ALLOW HANDOVER, which are about a remote's writes: keep one", show(t.Name))
 	}
 	return err
 }
@@ -78,7 +89,9 @@ func (ed publicationEditor) setColumns(a *catalog.Article, t *catalog.Table, nam
 	if missing := missingColumns(*a, t, columnIDs(t, t.Key)); missing != "" {
 		return failf(at, "the column list of %s must hold its whole key: add %s", show(t.Name), missing)
 	}
-	if missing := missingColumns(*a, t, a.Via); missing != "" {
+	if missing := missingColumns(*a, t, a.Via); missing != "" && a.Joins != 0 {
+		return failf(at, "the column list of %s must hold the columns that SUBSCRIBE BY joins: add %s", show(t.Name), missing)
+	} else if missing != "" {
 		return failf(at, "the column list of %s must hold the foreign key that FOLLOWS goes by: add %s", show(t.Name), missing)
 	}
 	var required []change.ColumnID

@@ -125,7 +125,7 @@ func dumpArticle(c *catalog.Catalog, t *catalog.Table, a catalog.Article) string
 	text := "TABLE " + quoteName(t.Name) + columnList(t, a.Columns)
 	if followed := c.TableByID(a.Follows); a.Follows != 0 && followed != nil {
 		text += " FOLLOWS " + quoteName(followed.Name)
-		if len(foreignKeysTo(t, followed)) > 1 {
+		if len(foreignKeysTo(t, followed)) > 1 || a.To != nil {
 			text += columnList(t, a.Via)
 		}
 	}
@@ -135,8 +135,17 @@ func dumpArticle(c *catalog.Catalog, t *catalog.Table, a catalog.Article) string
 	if a.SubscribeBy != "" {
 		text += " SUBSCRIBE BY " + dumpFilter(a.SubscribeBy)
 	}
+	if joining := c.TableByID(a.Joins); joining != nil {
+		text += " SUBSCRIBE BY " + dumpJoin(t, joining, a)
+	}
 	if a.ReadOnly {
 		text += " READ ONLY"
+	}
+	if a.UploadOnly {
+		text += " UPLOAD ONLY"
+	}
+	if a.Handover {
+		text += " ALLOW HANDOVER"
 	}
 	return text
 }

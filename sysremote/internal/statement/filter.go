@@ -82,7 +82,8 @@ func endsFilter(last, t sqltoken.Token, s *scanner) bool {
 	case t.Is("FOLLOWS"):
 		return last.EndsOperand() // Otherwise it is a column of that name.
 	}
-	return t.Is("WHERE", "TABLE") || t.Is("SUBSCRIBE") && s.Peek().Is("BY") || t.Is("READ") && s.Peek().Is("ONLY")
+	return t.Is("WHERE", "TABLE") || t.Is("SUBSCRIBE") && s.Peek().Is("BY") ||
+		t.Is("READ", "UPLOAD") && s.Peek().Is("ONLY") || t.Is("ALLOW") && s.Peek().Is("HANDOVER")
 }
 
 // A filter is the expression after WHERE or SUBSCRIBE BY, from its first token to its last.
@@ -125,7 +126,7 @@ func refusedExpression(s *script, at int, clause string, t *catalog.Table, sql s
 	// a typo only if the complaint names it, other than by quoting the whole expression.
 	complaint := strings.Replace(cause.Error(), "expression "+strconv.Quote(sql), "", 1)
 	blamed := strings.FieldsFunc(complaint, func(r rune) bool { return !inWord(r) })
-	known := append(columnNames(t), "SUBSCRIBE", "FOLLOWS", "READ", "ONLY", "READ ONLY")
+	known := append(columnNames(t), "SUBSCRIBE", "FOLLOWS", "READ", "ONLY", "READ ONLY", "UPLOAD", "ALLOW", "HANDOVER")
 	for _, token := range s.check.Dialect().Scan(sql) {
 		word := token.Name()
 		isKnown := slices.ContainsFunc(known, func(k string) bool { return catalog.SameName(k, word) })

@@ -27,20 +27,25 @@ func (ed publicationEditor) setFollows(a *catalog.Article, t *catalog.Table, f *
 		return err
 	}
 	keys := foreignKeysTo(t, followed)
-	if len(keys) == 0 {
-		return failf(at, "table %s declares no foreign key to %s: declare one, or use SUBSCRIBE BY", from, to)
-	}
-	key, ok := pickForeignKey(keys, via)
-	if !ok {
+	switch key, declared := pickForeignKey(keys, via); {
+	case declared:
+		a.Follows, a.Via = followed.ID, columnIDs(t, key.Columns)
+	case via == nil && keys == nil:
+		return failf(at, "table %s declares no foreign key to %s: name the columns that hold its key, as in FOLLOWS %s (column)",
+			from, to, quoteName(followed.Name))
+	case via == nil:
 		choices := joinWords(mapSlice(keys, func(k catalog.ForeignKey) string {
 			return "FOLLOWS " + quoteName(followed.Name) + columnList(t, columnIDs(t, k.Columns))
 		}), "or")
-		if via == nil {
-			return failf(at, "table %s has %d foreign keys to %s: write %s", from, len(keys), to, choices)
-		}
-		return failf(f.Via[0].offset, "these columns are no foreign key from %s to %s: write %s", from, to, choices)
+		return failf(at, "table %s has %d foreign keys to %s: write %s", from, len(keys), to, choices)
+	case len(followed.Key) == 0:
+		return failf(at, "table %s has no key for these columns to refer to: give it one, or use SUBSCRIBE BY", to)
+	case len(via) != len(followed.Key):
+		return failf(f.Via[0].offset, "these columns are no foreign key from %s to %s, so name one for each column of its key%s, in that order",
+			from, to, columnList(followed, columnIDs(followed, followed.Key)))
+	default:
+		a.Follows, a.Via, a.To = followed.ID, columnIDs(t, via), columnIDs(followed, followed.Key)
 	}
-	a.Follows, a.Via = followed.ID, columnIDs(t, key.Columns)
 	return nil
 }
 
@@ -59,7 +64,9 @@ func foreignKeysTo(t, followed *catalog.Table) []catalog.ForeignKey {
 // pickForeignKey returns the key on the given columns, in any order unless only the
 // order tells two apart. Given no columns, it returns the only key.
 func pickForeignKey(keys []catalog.ForeignKey, via []int) (catalog.ForeignKey, bool) {
-	if via == nil {
+	if keys == nil {
+		return catalog.ForeignKey{}, false
+	} else if via == nil {
 		return keys[0], len(keys) == 1
 	}
 	sorted := func(positions []int) []int { return slices.Sorted(slices.Values(positions)) }
@@ -88,6 +95,10 @@ func (ed publicationEditor) checkFollowers() error {
 				"the column list of %s must hold what its follower %s refers to: add %s",
 				show(followed.Name), show(t.Name), missing)
 		}
+		if leader.UploadOnly && !a.UploadOnly {
+			return failf(ed.tableOffset(a.Table, a.Follows), "table %s follows %s, of which no remote gets a row: make both UPLOAD ONLY, or neither",
+				show(t.Name), show(followed.Name))
+		}
 		if cycle := cycleFrom(a, articles); cycle != nil {
 			tableName := func(id change.TableID) string { return show(ed.catalog.TableByID(id).Name) }
 			names := mapSlice(append(cycle, a.Table), tableName)
@@ -110,7 +121,7 @@ func (ed publicationEditor) tableOffset(tables ...change.TableID) int {
 
 // referencedColumns returns the columns of followed to which the article's foreign key refers.
 func referencedColumns(a catalog.Article, t, followed *catalog.Table) []change.ColumnID {
-	var ids []change.ColumnID
+	ids := slices.Clone(a.To)
 	for _, k := range foreignKeysTo(t, followed) {
 		for _, column := range k.References {
 			if i := followed.Column(column); i >= 0 && slices.Equal(columnIDs(t, k.Columns), a.Via) {

@@ -8,8 +8,11 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A followsEdge is a table that FOLLOWS another in some publication.
-type followsEdge struct{ follower, followed change.TableID }
+// A followsEdge is a table that FOLLOWS another in some publication, or whose SUBSCRIBE BY joins it.
+type followsEdge struct {
+	follower, followed change.TableID
+	joins              bool
+}
 
 // splitFollowers holds the followers whose rows could arrive apart from those that they follow, since they
 // are in another channel. For each it has the offset of the statement that made it so.
@@ -26,10 +29,10 @@ func (split splitFollowers) after(c *catalog.Catalog, offset int) splitFollowers
 	now := splitFollowers{}
 	for _, p := range c.Publications {
 		for _, a := range p.Articles {
-			if a.Follows == 0 || c.Together(a.Table, a.Follows) {
+			if !c.TravelsWithLeader(a) || c.Together(a.Table, a.Leader()) {
 				continue
 			}
-			edge := followsEdge{a.Table, a.Follows}
+			edge := followsEdge{a.Table, a.Leader(), a.Joins != 0}
 			now[edge] = offset
 			if since, known := split[edge]; known {
 				now[edge] = since
@@ -47,10 +50,14 @@ func (split splitFollowers) check(c *catalog.Catalog) error {
 		if split[edge] == beforeScript || follower == nil || followed == nil {
 			continue
 		}
+		clause := "FOLLOWS"
+		if edge.joins {
+			clause = "has a SUBSCRIBE BY that selects from"
+		}
 		return failf(split[edge],
-			"table %s, in channel %s, FOLLOWS %s, in channel %s, so its rows could arrive apart from those that they follow: "+
+			"table %s, in channel %s, %s %s, in channel %s, so its rows could arrive apart from those that they follow: "+
 				"in the same script, put both tables in one channel, or both channels in one MCG with SYNCHMODE ATOMIC",
-			show(follower.Name), c.ChannelOf(edge.follower), show(followed.Name), c.ChannelOf(edge.followed))
+			show(follower.Name), c.ChannelOf(edge.follower), clause, show(followed.Name), c.ChannelOf(edge.followed))
 	}
 	return nil
 }

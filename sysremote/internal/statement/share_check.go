@@ -106,6 +106,9 @@ func checkOverlaps(s *script, share []catalog.Subscription) error {
 		}
 	}
 	for _, t := range s.catalog.Tables {
+		if err := checkDirections(s, t, tables[t.ID]); err != nil {
+			return err
+		}
 		for _, c := range t.Columns {
 			if err := checkColumnOverlap(s, t, c.ID, "column "+show(c.Name), tables[t.ID]); err != nil {
 				return err
@@ -117,6 +120,18 @@ func checkOverlaps(s *script, share []catalog.Subscription) error {
 		}
 	}
 	return nil
+}
+
+// checkDirections refuses a table that one subscription gives UPLOAD ONLY, and another not: a delete could mean either.
+func checkDirections(s *script, t *catalog.Table, parts []subscribedArticle) error {
+	up := slices.IndexFunc(parts, func(part subscribedArticle) bool { return part.UploadOnly })
+	both := slices.IndexFunc(parts, func(part subscribedArticle) bool { return !part.UploadOnly })
+	if up < 0 || both < 0 {
+		return nil
+	}
+	return failf(s.lastChangeOffset(parts[up].remote, parts[up].publication, parts[both].publication),
+		"%s would have %s UPLOAD ONLY by publication %s, and get its rows by %s: make it UPLOAD ONLY in both, or drop it from one",
+		parts[up].remote, show(t.Name), show(parts[up].publication.Name), show(parts[both].publication.Name))
 }
 
 func checkColumnOverlap(s *script, t *catalog.Table, column change.ColumnID, what string, parts []subscribedArticle) error {
@@ -150,6 +165,9 @@ func filterOf(s *script, a catalog.Article, articles map[change.TableID]catalog.
 	}
 	if a.SubscribeBy != "" {
 		filter += fmt.Sprintf("by %q = %q", engine.Scan(a.SubscribeBy), *sub.Value)
+	}
+	if a.Joins != 0 {
+		filter += fmt.Sprintf("via %d to %d %d by %d = %q", a.Via, a.Joins, a.To, a.Selects, *sub.Value)
 	}
 	if a.Follows != 0 {
 		filter += fmt.Sprintf("via %d to %d (%s)", a.Via, a.Follows, filterOf(s, articles[a.Follows], articles, sub))

@@ -191,5 +191,5 @@ func duplicateSubscription(at int, sub catalog.Subscription) error {
 }
 
 func takesValue(p *catalog.Publication) bool {
-	return slices.ContainsFunc(p.Articles, func(a catalog.Article) bool { return a.SubscribeBy != "" })
+	return slices.ContainsFunc(p.Articles, catalog.Article.TakesValue)
 }

@@ -150,6 +150,9 @@ func checkTargets(s *script, targets []*catalog.Target, share []catalog.Subscrip
 			}
 			continue
 		}
+		if articles[t.ID][0].UploadOnly {
+			return failf(at, "%s has %s UPLOAD ONLY, so its target would get no rows: drop the one or the other", target.Remote, show(t.Name))
+		}
 		if missing := unpublishedColumns(target, t, articles[t.ID]); missing != "" {
 			return failf(at, "the target for %s at %s uses %s, which no subscription gives it: "+
 				"publish what it uses, or leave that out of the target",

@@ -40,6 +40,8 @@ type SentTable struct {
 	Layers string `json:"layers,omitempty"`
 	// Target is set if the remote stores the table as a target. It is then not emptied when it leaves the share.
 	Target bool `json:"target,omitempty"`
+	// UploadOnly is set if the remote has only the rows that it has made.
+	UploadOnly bool `json:"upload_only,omitempty"`
 }
 
 // Definitions stores what was last sent to each remote about its share, and at a remote what was last received.

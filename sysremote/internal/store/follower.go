@@ -70,6 +70,11 @@ func (s Followers) Any(b ParentKey) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremotemember WHERE edge = ? AND reference = ?", b.args()...)
 }
 
+// Has reports whether a child of that name has the value.
+func (s Followers) Has(b ParentKey, name string) (bool, error) {
+	return s.exists("SELECT 1 FROM sysremotemember"+whereChild, b.args(change.BlobOf(name))...)
+}
+
 // Label returns the label of the parent row, and false if no such row is published.
 func (s Followers) Label(b ParentKey) (label string, ok bool, err error) {
 	row, err := s.one("SELECT label FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)

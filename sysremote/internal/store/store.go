@@ -28,6 +28,7 @@ type Store struct {
 	Aliases          Aliases
 	RestateQueue     RestateQueue
 	Followers        Followers
+	Makers           Makers
 	WriteTimes       WriteTimes
 	Groups           Groups
 	History          History
@@ -62,6 +63,7 @@ func New(db engine.Control) *Store {
 		Aliases:          Aliases{c},
 		RestateQueue:     RestateQueue{c},
 		Followers:        Followers{c},
+		Makers:           Makers{c},
 		WriteTimes:       WriteTimes{c},
 		Groups:           Groups{c},
 		History:          History{c},
@@ -86,7 +88,7 @@ func tables() []engine.ControlTable {
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
-		spelling.KeysTable(),
+		makerTable, makerAliasTable, spelling.KeysTable(),
 		originTable,
 	}
 }

@@ -112,6 +112,8 @@ func whyIncomparable(plan *route.Plan, remote string, table change.TableID) stri
 		return "it has left the share"
 	case plan.Catalog().Target(remote, table) != nil:
 		return "it goes to a target, which is not a copy"
+	case v.UploadOnly():
+		return "it is UPLOAD ONLY, so the remote has no copy of it"
 	case len(v.Digest().Stopped) > 0:
 		return "a subscription to it is stopped"
 	}

@@ -287,8 +287,8 @@ func (s *Site) load(from *Site) error {
 	for _, v := range views {
 		t := v.Table.Narrowed(v.Visible)
 		for _, r := range v.Table.References {
-			if key, ok := v.Table.NarrowedKey(r.Key, t); ok && from.Plan.Share(s.Name).View(r.To.ID) != nil {
-				key.Partial = key.Partial || !from.Plan.Share(s.Name).View(r.To.ID).Unfiltered() && !v.Follows(r)
+			if key, ok := v.Table.NarrowedKey(r.Key, t); ok && !r.Implied && from.Plan.Share(s.Name).View(r.To.ID) != nil {
+				key.Partial = key.Partial || !from.Plan.Share(s.Name).View(r.To.ID).Unfiltered() && !v.HasParents(r)
 				t.ForeignKeys = append(t.ForeignKeys, key)
 			}
 		}

@@ -139,12 +139,14 @@ func (c Change) passOn(dropped, heir *catalog.Table, db Database) (changed bool)
 			p.LeaveOut(heir.Name)
 			changed = true
 		}
+		changed = replaceLeader(p, dropped, heir, func(a catalog.Article) bool { return a.Joins == dropped.ID }) || changed
 		a, declared := p.Declared(dropped)
 		if !declared || a.Whole() || p.Names(heir) || leftOut {
 			continue
 		}
 		if moved, fits := c.moved(p, a, dropped, heir); fits && db.Fits(heir, moved) {
 			replaceArticle(p, dropped.ID, moved)
+			replaceLeader(p, dropped, heir, func(a catalog.Article) bool { return a.Follows == dropped.ID })
 			changed = true
 		} else {
 			settled = false
@@ -181,14 +183,14 @@ func (c Change) moved(p *catalog.Publication, a catalog.Article, dropped, heir *
 	}
 	listed, via := positions(a.Columns), positions(a.Via)
 	lacksKey := slices.ContainsFunc(heir.Key, func(at int) bool { return !slices.Contains(listed, at) })
-	if len(a.Columns) > 0 && (len(listed) == 0 || lacksKey) {
+	if len(a.Columns) > 0 && (len(listed) == 0 || lacksKey) || len(via) < len(a.Via) {
 		return a, false
 	}
 	if leader := c.Next.TableByID(a.Follows); leader != nil {
 		leads := func(key catalog.ForeignKey) bool {
 			return catalog.SameName(key.Table, leader.Name) && slices.Equal(key.Columns, via)
 		}
-		if position(c.Next.Articles(p), leader.ID) < 0 || !slices.ContainsFunc(heir.ForeignKeys, leads) {
+		if position(c.Next.Articles(p), leader.ID) < 0 || a.To == nil && !slices.ContainsFunc(heir.ForeignKeys, leads) {
 			return a, false
 		}
 	}
@@ -222,13 +224,26 @@ func moveTarget(to *catalog.Target, dropped, heir *catalog.Table) (fits bool) {
 func replaceArticle(p *catalog.Publication, old change.TableID, by catalog.Article) {
 	isOld := func(a catalog.Article) bool { return a.Table == old }
 	p.Articles, p.Dormant = append(slices.DeleteFunc(p.Articles, isOld), by), slices.DeleteFunc(p.Dormant, isOld)
+}
+
+// replaceLeader has the picked articles go by the heir, and reports whether there were any.
+// A column that the heir lacks gets the id 0, which stops the publication until a person mends it.
+func replaceLeader(p *catalog.Publication, dropped, heir *catalog.Table, picks func(catalog.Article) bool) (found bool) {
+	byName := func(id change.ColumnID) change.ColumnID {
+		if at := dropped.Position(id); at >= 0 && heir.Column(dropped.Columns[at].Name) >= 0 {
+			return heir.Columns[heir.Column(dropped.Columns[at].Name)].ID
+		}
+		return 0
+	}
 	for _, articles := range [][]catalog.Article{p.Articles, p.Dormant} {
 		for i := range articles {
-			if articles[i].Follows == old {
-				articles[i].Follows = by.Table
+			if picks(articles[i]) {
+				articles[i].ReplaceLeader(heir.ID, byName)
+				found = true
 			}
 		}
 	}
+	return found
 }
 
 func position(articles []catalog.Article, table change.TableID) int {

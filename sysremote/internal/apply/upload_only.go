@@ -1,0 +1,146 @@
+package apply
+
+import (
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// In a table that is UPLOAD ONLY, a remote has the rows that it has made, and is sent nothing: no row, and no answer.
+// Its deletes only free its own space. [route.Makers] says which rows it may update.
+
+// A forgottenRow is one that the remote has deleted, and that stays here.
+type forgottenRow struct {
+	// theirs is the row as the remote had it, and ours its identity here.
+	theirs, ours change.Row
+	name         string
+}
+
+// prepareUpload comes before every write. It reports whether that is done with: it is, if it is a delete from such a table.
+// An insert straight after the delete of its key is how REPLACE saves a row, and becomes an update.
+func (w *remoteWriter) prepareUpload(v *route.View, c *localChange) (done bool, err error) {
+	t, last := v.Table, w.forgotten
+	w.forgotten = nil
+	switch {
+	case !v.UploadOnly():
+	case c.Op == change.Delete:
+		return true, w.forget(t, c.Old)
+	case c.Op == change.Insert && last != nil && c.Flags&change.Picked == 0 && t.Keyed(c.New) && t.RowName(c.New) == last.name:
+		c.asked = &change.Change{Op: change.Update, Table: t.ID, Time: c.Time, Old: last.theirs, New: difference(last.theirs, c.New)}
+		c.Change, c.replaces = *c.asked, true
+		return false, w.remote.makers.Add(t, last.theirs, last.ours)
+	}
+	return false, nil
+}
+
+func (w *remoteWriter) forget(t *route.Table, theirs change.Row) error {
+	makers := w.remote.makers
+	ours, err := makers.Local(t, theirs)
+	if ours != nil && t.Keyed(theirs) {
+		var here int64
+		if _, here, err = makers.Count(t, ours); here > 0 {
+			w.forgotten = &forgottenRow{theirs: slices.Clone(theirs), ours: ours, name: t.RowName(theirs)}
+		}
+	}
+	if err == nil {
+		_, err = makers.Forget(t, theirs)
+	}
+	return err
+}
+
+// checkMaker fails if an update is to a row that the remote has not made, in a table where it may update no other.
+func (w *remoteWriter) checkMaker(v *route.View, c *localChange) error {
+	if !v.UploadOnly() {
+		return nil
+	}
+	if _, here, err := w.remote.makers.Count(v.Table, c.stored); here > 0 || err != nil {
+		return err
+	}
+	return &holdError{reason: "the table is UPLOAD ONLY for " + w.remote.name + ", which did not make this row", stored: c.stored}
+}
+
+// finishUpload records whose row a change has left. row is nil if there is none.
+func (w *remoteWriter) finishUpload(t *route.Table, c *localChange, row change.Row) error {
+	if c.replaces && row != nil && !slices.Equal(c.stored, row) {
+		// The remote may instead have freed its space and used the key again.
+		reason := w.remote.name + " deleted a row that it had uploaded, and inserted another with its key, which has replaced it"
+		if err := w.session.addException(store.Conflict, w.remote.name, t, undoOf(t, c.stored, row), row, reason); err != nil {
+			return err
+		}
+	}
+	asked := rowsOf(t, c.asked)
+	if c.Op == change.Update && len(asked) == 1 {
+		return nil
+	} else if c.Op == change.Update {
+		if _, err := w.remote.makers.Forget(t, asked[0]); err != nil {
+			return err
+		}
+	}
+	if row == nil {
+		return nil
+	}
+	return w.remote.makers.Add(t, asked[len(asked)-1], row)
+}
+
+// holdUpload is [holdRules.hold] for such a table. The remote keeps its row, which must not be taken for another of that key here.
+func (h *holdRules) holdUpload(t *route.Table, c *localChange, why *holdError) error {
+	if c.Op == change.Delete {
+		_, err := h.remote.makers.Forget(t, c.asked.Old)
+		return err
+	}
+	if err := h.session.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
+		return err
+	}
+	asked := rowsOf(t, c.asked)
+	if made := asked[len(asked)-1]; t.Keyed(made) && (c.Op == change.Insert || len(asked) == 2) {
+		return h.remote.makers.Add(t, made, nil)
+	}
+	return nil
+}
+
+// recordMaker lets a remote update a row whose insert was held and has now been retried, if the table is UPLOAD ONLY for it.
+func (s *Session) recordMaker(site string, t *route.Table, theirs, ours change.Row) error {
+	if !s.Plan.Share(site).UploadsOnly(t.ID) || ours == nil || !hasKey(t, theirs) {
+		return nil
+	}
+	makers, err := s.Plan.Makers(site)
+	if err != nil {
+		return err
+	}
+	return makers.Add(t, theirs, ours)
+}
+
+// compareUploaded is [upload.compare] for such a table. A row that the remote has sent before may have been changed or
+// removed here on purpose, which the remote cannot know.
+func (u *upload) compareUploaded(t *route.Table, row change.Row) error {
+	makers := u.remote.makers
+	theirs, err := u.counts.AddCount(t.RowName(row), +1)
+	if err != nil {
+		return err
+	}
+	identity, err := makers.Local(t, row)
+	if identity == nil {
+		return err
+	}
+	sent, here, err := makers.Count(t, identity)
+	if err != nil {
+		return err
+	}
+	stored, count, err := t.Rows.Find(identity)
+	mine := row.With(identity)
+	switch stored = slices.Clone(stored); {
+	case err != nil:
+		return err
+	case theirs > sent && u.recovery != nil && count >= theirs && stored.Matches(mine):
+		return makers.Add(t, row, stored) // A standby has the rows without the record of their makers.
+	case theirs > sent:
+		fillAddedColumns(t, row)
+		return u.tx.apply(t, &change.Change{Op: change.Insert, Table: t.ID, New: row})
+	case here == 0 || stored == nil || stored.Matches(mine):
+		return nil
+	}
+	c := &change.Change{Op: change.Update, Table: t.ID, Old: u.view.Project(stored).With(t.Identity(row)), New: difference(stored, mine)}
+	return u.settle(c, stored, u.recovery == nil)
+}
