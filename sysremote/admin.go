@@ -16,6 +16,17 @@ func (s *Site) Exec(ctx context.Context, statements string) (notes []string, err
 	return admin.Exec(ctx, s.site, statements)
 }
 
+// A ShareChange is what statements would do to the rows of one remote, and a TableChange to those of one of its tables.
+type (
+	ShareChange = admin.ShareChange
+	TableChange = admin.TableChange
+)
+
+// DryRun checks statements as [Site.Exec] does, and returns the rows that each remote would gain and lose. It changes nothing.
+func (s *Site) DryRun(ctx context.Context, statements string) (changes []ShareChange, notes []string, err error) {
+	return admin.DryRun(ctx, s.site, statements)
+}
+
 // Dump returns the site's present topology as statements.
 func (s *Site) Dump() (statements string, err error) { return site.Get(s.site, admin.Dump) }
 

@@ -16,6 +16,8 @@ type (
 	PeerStatus = status.PeerStatus
 	// An AuditStatus says when a table was last checked whole for writes that no trigger saw.
 	AuditStatus = status.AuditStatus
+	// A Subscription is one of a remote's.
+	Subscription = status.Subscription
 	// A GroupStatus is how far one multiple consistency group has come with the changes of one peer.
 	GroupStatus = status.GroupStatus
 	// A Wait is why a peer's changes are not applied yet.

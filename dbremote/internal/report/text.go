@@ -143,6 +143,9 @@ func peerDetails(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string)
 	if p.OldestUnconfirmed != nil {
 		backlog = append(backlog, "the oldest logged "+ago(p.OldestUnconfirmed, s.Time))
 	}
+	for _, subscription := range p.Subscriptions {
+		add("Subscription", describeSubscription(subscription), subscription.State)
+	}
 	add("Backlog", backlog...)
 	add("Log kept", formatBytes(p.LogBytes))
 	add("Last contact", "heard "+ago(p.TimeReceived, s.Time), "sent "+ago(p.TimeSent, s.Time))

@@ -31,14 +31,7 @@ func Exec(ctx context.Context, s *site.Site, statements string) (notes []string,
 // exec also reports whether there was a PASSTHROUGH.
 func exec(tx *site.Tx, statements string) (notes []string, passed bool, err error) {
 	capturedBefore := catalog.CapturedTables(tx.Catalog())
-	drift, err := schema.DetectDrift(tx.ControlTx)
-	if err != nil {
-		return nil, false, err
-	}
-	if !drift.Changed {
-		drift.Next = tx.Catalog().Clone()
-	}
-	effects, err := statement.Run(statements, drift.Next, checker{tx.DB, tx.Site().Options.HasLink})
+	drift, effects, err := nextCatalog(tx, statements)
 	if err != nil {
 		return nil, false, err
 	}
@@ -46,14 +39,6 @@ func exec(tx *site.Tx, statements string) (notes []string, passed bool, err erro
 	for _, subscription := range effects.Synchronize {
 		for _, a := range drift.Next.Articles(drift.Next.Publication(subscription.Publication)) {
 			restate[subscription.Remote] = append(restate[subscription.Remote], a.Table)
-		}
-	}
-	if effects.RebuildFinished {
-		drift.AcceptUnfinished()
-	}
-	if drift.Changed {
-		if drift.FindObstacle(tx.ControlTx); drift.Obstacle != nil {
-			return nil, false, drift.Obstacle
 		}
 	}
 	if err := schema.Sync(tx, drift, schema.SyncOptions{SharesEdited: true, Restate: restate}); err != nil {
@@ -69,6 +54,28 @@ func exec(tx *site.Tx, statements string) (notes []string, passed bool, err erro
 	}
 	caveats, err := newCaveats(tx, capturedBefore)
 	return append(notes, caveats...), len(effects.Passthrough) > 0, err
+}
+
+// nextCatalog runs statements on a copy of the catalog, which it returns as the drift's Next.
+func nextCatalog(tx *site.Tx, statements string) (drift *schema.Drift, effects statement.Effects, err error) {
+	if drift, err = schema.DetectDrift(tx.ControlTx); err != nil {
+		return nil, effects, err
+	}
+	if !drift.Changed {
+		drift.Next = tx.Catalog().Clone()
+	}
+	if effects, err = statement.Run(statements, drift.Next, checker{tx.DB, tx.Site().Options.HasLink}); err != nil {
+		return nil, effects, err
+	}
+	if effects.RebuildFinished {
+		drift.AcceptUnfinished()
+	}
+	if drift.Changed {
+		if drift.FindObstacle(tx.ControlTx); drift.Obstacle != nil {
+			return nil, effects, drift.Obstacle
+		}
+	}
+	return drift, effects, nil
 }
 
 // newCaveats returns the caveats of all captured tables, if any of them was not captured before.

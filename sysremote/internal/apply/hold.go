@@ -87,7 +87,6 @@ func (h *holdRules) checkOutcome(v *route.View, c *localChange, row change.Row) 
 	if taken == nil {
 		return err
 	}
-	// The same words serve for rows that are missing, or the remote could find out which exist.
 	reason := fmt.Sprintf("it would join a row of %s that is not in the share of %s", taken.Name, h.remote.name)
 	return &holdError{reason: reason, stored: c.stored, deferrable: true}
 }

@@ -158,7 +158,11 @@ func (v *View) Narrow() bool { return len(v.columns) < len(v.visible) }
 func (v *View) Whole() bool { return !v.Narrow() && v.Unfiltered() }
 
 // Follows reports whether every row of the view is there because of the row that it refers to by this foreign key.
+// An implied one stands for what an article says, so for that it is enough that the view has the article.
 func (v *View) Follows(r *Reference) bool {
+	if r.Implied {
+		return slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.via == r })
+	}
 	return !slices.ContainsFunc(v.subscriptions, func(s subscription) bool { return s.article.via != r })
 }
 

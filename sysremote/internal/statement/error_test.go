@@ -112,7 +112,7 @@ func TestBadPublications(t *testing.T) {
 		{"leader excepted", create + "ALL TABLES, TABLE invoice FOLLOWS customer); §ALTER PUBLICATION p ALL TABLES EXCEPT 'c*'", "invoice follows customer"},
 		{"no foreign key", create + "TABLE product FOLLOWS §customer)", "no foreign key"},
 		{"two foreign keys", create + "TABLE shipment FOLLOWS §customer)", "FOLLOWS customer (sender) or FOLLOWS customer (receiver)"},
-		{"wrong foreign key", create + "TABLE invoice FOLLOWS customer (§total))", "write FOLLOWS customer (customer)"},
+		{"wrong foreign key", create + "TABLE invoice FOLLOWS customer (§total, id))", "one for each column of its key (id)"},
 		{"follows itself", create + "TABLE customer FOLLOWS §customer)", "itself"},
 		{"circle with a tail", create + "TABLE invoice_line FOLLOWS invoice, TABLE §invoice FOLLOWS customer, TABLE customer FOLLOWS invoice)",
 			"invoice follows customer follows invoice"},

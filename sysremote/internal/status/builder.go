@@ -42,6 +42,7 @@ func Read(tx *site.ControlTx) (*Status, error) {
 		return nil, err
 	}
 	b.findWhoKeepsTheLog()
+	b.status.addSubscriptions(c)
 	b.status.sort()
 	return b.status, nil
 }

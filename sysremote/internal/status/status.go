@@ -98,6 +98,8 @@ type PeerStatus struct {
 	// Held and Verification are about the whole peer, and so only in the row of its main channel.
 	Held         int64           `json:"held"`
 	Verification *verify.Outcome `json:"verification"`
+	// Subscriptions are a remote's, likewise.
+	Subscriptions []Subscription `json:"subscriptions"`
 }
 
 // Backlog counts the changes that the peer is not known to have.
