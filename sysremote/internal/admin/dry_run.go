@@ -70,8 +70,8 @@ func compareShares(tx *site.Tx, drift *schema.Drift) (changes []ShareChange, err
 	if err != nil {
 		return nil, err
 	}
-	remotes := catalog.Remotes(drift.Next)
-	for _, remote := range catalog.Remotes(tx.Catalog()) {
+	remotes := slices.DeleteFunc(slices.Clone(drift.Next.Peers), func(p *catalog.Peer) bool { return p.Consolidated })
+	for _, remote := range tx.Catalog().Peers {
 		if plans[1].Share(remote.Name) == nil {
 			remotes = append(remotes, remote)
 		}

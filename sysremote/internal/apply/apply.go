@@ -11,7 +11,8 @@
 // Both need to know what this site had logged that the peer had not seen when it made a change (unseen*.go).
 //
 // The other files serve rarer events: changes made before a change of schema (old_schema.go), a remote's own rows when its
-// share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (upload.go), a
+// share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (upload.go)
+// or is UPLOAD ONLY (upload_only.go), a
 // consolidated site that was restored (recovery_*.go), and verify --repair (repair.go).
 package apply
 

@@ -1,13 +1,15 @@
 // Package route decides which peer gets which row, and appends that to the log.
 //
 // A [Plan] is a catalog, compiled. Each table of a publication becomes an article, which puts every row in a partition
-// or in none (filter.go, follows.go). Remotes with the same subscriptions have one [Share], with a [View] of each of its
+// or in none (filter.go, follows.go, join.go). Remotes with the same subscriptions have one [Share], with a [View] of each of its
 // tables (share.go). The consolidated site has a share too: all that came from it.
 //
 // A [LogWriter] routes each change once, in log order, whatever the number of peers. [LogWriter.Add] finds the views that had the row
 // or have it now, and entry.go says what each is sent. Entries are collected into blocks, for each destination
 // (destination.go) and channel (channel.go). Where a change will not do, the row is restated: its present value
 // is read at the end of the log, and sent whole (restate.go).
+//
+// rights.go and maker.go say what a remote may write beyond its share, and compare.go counts what two plans give each remote.
 package route
 
 import (
