@@ -64,9 +64,9 @@ func tryStatements(ctx context.Context, c *console, site *sysremote.Site, statem
 		return nil, err
 	}
 	for _, change := range changes {
-		c.Line(report.ShareChange(change))
+		c.line(report.ShareChange(change))
 	}
-	c.Line("Nothing was changed.")
+	c.line("Nothing was changed.")
 	return notes, nil
 }
 

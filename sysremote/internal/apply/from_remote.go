@@ -54,7 +54,7 @@ type remoteApplier struct {
 
 func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteApplier, err error) {
 	r := &remote{name: name, share: s.Plan.Share(name), unseen: unseen, resync: map[change.TableID]bool{}}
-	r.rights = s.Log.Rights()
+	r.rights = route.NewRights(s.Log)
 	if r.makers, err = s.Plan.Makers(name); err != nil {
 		return nil, err
 	}

@@ -129,8 +129,8 @@ func (j *join) eachLabel(group string, each func(label string)) error {
 	})
 }
 
-// trackJoin keeps the links in step with a change to a joining row, and restates the rows that it moves.
-func (l *LogWriter) trackJoin(j *join, c *change.Change) error {
+// track keeps the links in step with a change to a joining row, and restates the rows that it moves.
+func (j *join) track(l *LogWriter, c *change.Change) error {
 	was, err := j.linkOf(c.Old)
 	if err != nil {
 		return err
@@ -139,14 +139,14 @@ func (l *LogWriter) trackJoin(j *join, c *change.Change) error {
 	if err != nil || was == is {
 		return err
 	}
-	if err := l.relink(j, was, func() error { return j.records().Drop(j.linksOf(was.group), linkName(was.label)) }); err != nil {
+	if err := j.relink(l, was, func() error { return j.records().Drop(j.linksOf(was.group), linkName(was.label)) }); err != nil {
 		return err
 	}
-	return l.relink(j, is, func() error { return j.add(is) })
+	return j.relink(l, is, func() error { return j.add(is) })
 }
 
 // relink makes an edit to the record of one link. If its label gains or loses the group by that, the group's rows are restated.
-func (l *LogWriter) relink(j *join, k link, edit func() error) error {
+func (j *join) relink(l *LogWriter, k link, edit func() error) error {
 	if k.group == "" {
 		return nil
 	}
@@ -173,8 +173,8 @@ func (l *LogWriter) relink(j *join, k link, edit func() error) error {
 	})
 }
 
-// recountLinks counts the link of a repaired joining row anew, from the table.
-func (l *LogWriter) recountLinks(j *join, repaired change.Row) error {
+// recount counts the link of a repaired joining row anew, from the table.
+func (j *join) recount(l *LogWriter, repaired change.Row) error {
 	k, err := j.linkOf(repaired)
 	if k.group == "" {
 		return err
@@ -190,7 +190,7 @@ func (l *LogWriter) recountLinks(j *join, repaired change.Row) error {
 	if err != nil {
 		return err
 	}
-	return l.relink(j, k, func() error {
+	return j.relink(l, k, func() error {
 		return j.records().Set(j.linksOf(k.group), linkName(k.label), change.Row{change.BlobOf(k.label)}, count)
 	})
 }

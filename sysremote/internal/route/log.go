@@ -141,7 +141,7 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 			return err
 		}
 	}
-	if err := l.trackMakers(t, c); err != nil {
+	if err := t.trackMakers(l.origin, c); err != nil {
 		return err
 	}
 	if err := l.place.find(t, whole); err != nil {
@@ -164,7 +164,7 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 		}
 	}
 	for _, a := range t.joined {
-		if err := l.trackJoin(a.join, whole); err != nil {
+		if err := a.join.track(l, whole); err != nil {
 			return err
 		}
 	}

@@ -39,11 +39,11 @@ func madeName(t *Table, row change.Row) string {
 }
 
 // trackMakers keeps a row that takes the place of a removed one from counting as that one's maker's.
-func (l *LogWriter) trackMakers(t *Table, c *change.Change) error {
+func (t *Table) trackMakers(origin string, c *change.Change) error {
 	if !t.uploaded || c.Old == nil || c.New != nil && !t.ChangesIdentity(c.Old, c.New) {
 		return nil
 	}
-	return l.plan.store.Makers.Lose(madeName(t, c.Old), l.origin)
+	return t.plan.store.Makers.Lose(madeName(t, c.Old), origin)
 }
 
 // AnyAlias reports whether some name may mean another row at the remote than here.

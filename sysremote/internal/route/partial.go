@@ -25,7 +25,7 @@ func (l *LogWriter) AddPartial(c *change.Change) (routed bool, err error) {
 	}
 	unknownLink := func(a *article) bool { return c.Op == change.Delete || a.join.needsMissingValue(c.Old) }
 	if slices.ContainsFunc(t.articles, unknown) || slices.ContainsFunc(t.joined, unknownLink) {
-		if err := l.trackMakers(t, c); err != nil {
+		if err := t.trackMakers(l.origin, c); err != nil {
 			return false, err
 		}
 		return false, l.sendUp(t, c)

@@ -55,7 +55,7 @@ func (l *LogWriter) restateToShare(v *View, row change.Row) error {
 // undid, so two counts would now be wrong: the record of followers, and remotes' numbers of equal rows without a key.
 func (l *LogWriter) Repaired(t *Table, row change.Row, count int64) error {
 	for _, a := range t.joined {
-		if err := l.recountLinks(a.join, row); err != nil {
+		if err := a.join.recount(l, row); err != nil {
 			return err
 		}
 	}

@@ -20,8 +20,8 @@ type Rights struct {
 	kept, claimed *store.SpillMap
 }
 
-// Rights returns those of the origin, which is a remote.
-func (l *LogWriter) Rights() *Rights {
+// NewRights returns those of the origin of a log, which is a remote.
+func NewRights(l *LogWriter) *Rights {
 	temp := &l.plan.store.Temp
 	l.rights = &Rights{log: l, share: l.toOrigin.share, kept: temp.SpillMap(), claimed: temp.SpillMap()}
 	return l.rights
