@@ -64,7 +64,7 @@ func tryStatements(ctx context.Context, c *console, site *sysremote.Site, statem
 		return nil, err
 	}
 	for _, change := range changes {
-		c.line(report.ShareChange(change))
+		c.line("%s", report.ShareChange(change))
 	}
 	c.line("Nothing was changed.")
 	return notes, nil
