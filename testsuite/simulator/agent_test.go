@@ -98,7 +98,8 @@ func (s *site) receive(ctx context.Context, limit int, served sysremote.ChannelF
 			return err
 		}
 		for _, verdict := range verdicts {
-			if p := s.inbox[0]; p.damaged != (verdict != nil) {
+			// What a former top has sent is refused once the site has turned.
+			if p := s.inbox[0]; p.damaged != (verdict != nil) && (p.damaged || !slices.Contains(s.w.lost, p.from)) {
 				return fmt.Errorf("%s got the verdict %v", p.name, verdict) //nolint:errorlint // The verdict may be nil.
 			}
 			if err := ctx.Err(); err != nil {
@@ -143,7 +144,9 @@ func (s *site) sendTo(ctx context.Context, sending *sysremote.Sending) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		s.w.carry(parcel{to: s.w.site(sending.Peer.Name), name: sending.Channel + m.Header.String(), channel: sending.Channel, data: m.Data})
+		s.w.carry(parcel{
+			from: s, to: s.w.site(sending.Peer.Name), name: sending.Channel + m.Header.String(), channel: sending.Channel, data: m.Data,
+		})
 		sending.Put()
 	}
 }

@@ -4,18 +4,19 @@ import "slices"
 
 // A parcel is a message on its way.
 type parcel struct {
-	to      *site
-	name    string
-	channel string
-	data    []byte
-	damaged bool
+	from, to *site
+	name     string
+	channel  string
+	data     []byte
+	damaged  bool
 }
 
 // A climate makes one channel's link slower, and more or less faulty, than the usual.
 type climate struct{ slowness, faults float64 }
 
 func (w *world) site(name string) *site {
-	return w.sites[slices.IndexFunc(w.sites, func(s *site) bool { return s.name == name })]
+	all := slices.Concat(w.sites, w.lost)
+	return all[slices.IndexFunc(all, func(s *site) bool { return s.name == name })]
 }
 
 // carry decides a message's fate.

@@ -34,6 +34,8 @@ type world struct {
 	severed  map[string]bool
 	// restored is the site that was put back to a backup, which may stop its peers.
 	restored *site
+	// lost are the former tops, which run no more.
+	lost []*site
 	// delayed holds messages that will turn up later.
 	delayed []parcel
 	// sent counts the messages put on the link.

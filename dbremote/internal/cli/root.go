@@ -47,7 +47,7 @@ With no command it runs once: it receives, applies and sends.`
 		initCommand(a), extractCommand(a), inviteCommand(a), joinCommand(a),
 		runCommand(a), statusCommand(a), resendCommand(a), confirmCommand(a),
 		linkCommand(a), sqlCommand(a), migrateCommand(a), inspectCommand(a), exceptionsCommand(a),
-		verifyCommand(a), recoverCommand(a), mcgCommand(a), demoCommand(a), uninstallCommand(a),
+		verifyCommand(a), recoverCommand(a), promoteCommand(a), mcgCommand(a), demoCommand(a), uninstallCommand(a),
 	)
 	return root
 }

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/passthrough"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
@@ -30,6 +31,9 @@ func Exec(ctx context.Context, s *site.Site, statements string) (notes []string,
 
 // exec also reports whether there was a PASSTHROUGH.
 func exec(tx *site.Tx, statements string) (notes []string, passed bool, err error) {
+	if replaced := standby.Replaced(tx.Catalog()); replaced != nil {
+		return nil, false, replaced
+	}
 	capturedBefore := catalog.CapturedTables(tx.Catalog())
 	drift, effects, err := nextCatalog(tx, statements)
 	if err != nil {
@@ -76,6 +80,18 @@ func nextCatalog(tx *site.Tx, statements string) (drift *schema.Drift, effects s
 		}
 	}
 	return drift, effects, nil
+}
+
+// Edit returns what runs statements on the catalog that a standby is about to take.
+func Edit(statements string) standby.Edit {
+	return func(tx *site.ControlTx, next *catalog.Catalog) ([]string, error) {
+		// Whether the former top's links are configured here is no concern of these statements.
+		effects, err := statement.Run(statements, next, checker{db: tx.DB})
+		if err == nil && len(effects.Passthrough) > 0 {
+			err = site.Usagef("a PASSTHROUGH cannot be part of a promotion: give it afterwards")
+		}
+		return effects.Notes, err
+	}
 }
 
 // newCaveats returns the caveats of all captured tables, if any of them was not captured before.

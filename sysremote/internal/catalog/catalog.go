@@ -52,6 +52,8 @@ type Catalog struct {
 	Fixed *FixedDealing `json:"dealing,omitempty"`
 	// Sequences are the global ones that are no table's counter.
 	Sequences []Sequence `json:"sequences,omitempty"`
+	// Succession is about standbys.
+	Succession Succession `json:"succession,omitzero"`
 	// LastTable is the highest table id that this site has given out.
 	LastTable change.TableID `json:"last_table"`
 }
@@ -81,6 +83,9 @@ type Peer struct {
 	Upgraded bool `json:"upgraded,omitempty"`
 	// Said is what its messages have last said of that. A remote's Upgraded follows with the next revision, as its share depends on it.
 	Said Release `json:"said,omitzero"`
+	// Standby is set if the remote may take this site's place. TakenOver is set if it was a remote of the site whose place this one took.
+	Standby   bool `json:"standby,omitempty"`
+	TakenOver bool `json:"taken_over,omitempty"`
 	// Keys are the key blocks that the remote was dealt.
 	Keys KeyBlocks `json:"keys,omitzero"`
 }

@@ -47,7 +47,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
 			columns[i].Conversions = t.Columns[known].Conversions
-			if t.Inherited && columns[i].Meaning == "" {
+			if (t.Inherited || t.Translated) && columns[i].Meaning == "" {
 				columns[i].Meaning = t.Columns[known].Meaning
 			}
 		} else {

@@ -23,6 +23,7 @@ type Pair struct {
 func (c *Catalog) Pair(defined []*Table, dropped []change.TableID, migrated bool) []Pair {
 	pairs, taken := make([]Pair, len(defined)), map[*Table]bool{}
 	for i, d := range defined {
+		c.forgetAlienIDs(d)
 		pairs[i] = Pair{Defined: d, Here: find(c.Tables, func(t *Table) bool { return (t.ID == d.ID || t.ID == d.Was) && t.Unfit != Gone })}
 		taken[pairs[i].Here] = true
 	}
@@ -41,6 +42,18 @@ func (c *Catalog) Pair(defined []*Table, dropped []change.TableID, migrated bool
 		}
 	}
 	return pairs
+}
+
+// forgetAlienIDs drops former ids that a promoted standby gave out, at the depth where this site gives out its own.
+func (c *Catalog) forgetAlienIDs(defined *Table) {
+	if uint32(defined.Was) >= c.firstID() {
+		defined.Was = 0
+	}
+	for i, column := range defined.Columns {
+		if !c.Inherits(column.Was) {
+			defined.Columns[i].Was = 0
+		}
+	}
 }
 
 func (c *Catalog) pairColumns(here, defined *Table, migrated bool) map[change.ColumnID]change.ColumnID {

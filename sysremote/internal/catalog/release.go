@@ -31,6 +31,14 @@ func Withheld(c *Catalog, remote *Peer) (tables []*Table) {
 	if remote.Consolidated || !remote.Extracted || remote.TakesNewKinds() {
 		return nil
 	}
+	if remote.Standby {
+		for _, t := range CapturedTables(c) {
+			if t.NewKind() {
+				tables = append(tables, t)
+			}
+		}
+		return tables
+	}
 	for _, s := range c.Subscriptions {
 		if s.Remote != remote.Name || s.State == Created {
 			continue

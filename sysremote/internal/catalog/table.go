@@ -57,6 +57,8 @@ type Table struct {
 	Excluded bool `json:"excluded,omitempty"`
 	// Inherited tables come from the consolidated site, and their changes go up.
 	Inherited bool `json:"inherited,omitempty"`
+	// Translated tables came from a former top of another engine. They keep its counters and meanings, which this engine cannot describe.
+	Translated bool `json:"translated,omitempty"`
 	// Spelling is the site's, in a table that it has inherited.
 	Spelling Spelling `json:"spelling,omitempty"`
 	// Watched tables may be written by a trigger that a replicated write fires.

@@ -9,13 +9,16 @@ import (
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/target"
 )
 
 // A Builder makes the definitions of one catalog.
 type Builder struct {
-	db   engine.DB
-	plan *route.Plan
+	db       engine.DB
+	plan     *route.Plan
+	store    *store.Store
+	standbys catalog.Standbys
 	// dumps are kept by the ids of their tables and columns, since many remotes have the same.
 	dumps map[string]engine.SchemaDump
 	// floors are those of all counters, once one is needed.
@@ -24,7 +27,9 @@ type Builder struct {
 
 // NewBuilder returns one for the transaction's present catalog.
 func NewBuilder(tx *site.ControlTx) *Builder {
-	return &Builder{db: tx.DB, plan: tx.Plan, dumps: map[string]engine.SchemaDump{}}
+	return &Builder{
+		db: tx.DB, plan: tx.Plan, store: tx.Store, standbys: catalog.StandbysToTell(tx.Catalog()), dumps: map[string]engine.SchemaDump{},
+	}
 }
 
 // Build returns a remote's definition, without what depends on the rows: see [Builder.AddSequences] and [Builder.AddValueKinds].
@@ -34,6 +39,7 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 	// The schedule is for the way down. A remote sends whenever it runs.
 	def.Terms.SendEvery, def.Terms.SendAt = 0, nil
 	def.LocalVersion = b.plan.Catalog().LocalVersion
+	def.Standbys, def.Standby = b.standbys, remote.Standby
 	for _, v := range share.Views() {
 		if v.Target != nil {
 			described, err := target.Define(b.db.Targets(), v, b.dump)

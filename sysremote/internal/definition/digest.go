@@ -27,6 +27,7 @@ func (b *Builder) Digests(remote *catalog.Peer, def *Definition) (*store.SentDef
 		part := *def
 		part.Address, part.Terms, part.Keys, part.Rules = "", catalog.Terms{}, catalog.KeyBlocks{}, nil
 		part.Counters, part.NoGlobalKeys, part.AsksTriggers = nil, false, false
+		part.Standbys, part.Standby = catalog.Standbys{}, false
 		part.Tables = slices.DeleteFunc(slices.Clone(def.Tables), func(t *catalog.Table) bool { return !slices.Contains(ch.Tables, t.ID) })
 		part.Arrangement = partOf(def.Arrangement, ch.Name)
 		var err error

@@ -67,3 +67,9 @@ func (def *Definition) editPortable(s catalog.Spelling, edit func(*portable.Colu
 	}
 	def.Dump.Portable.Tables = tables
 }
+
+// SpellingFor returns the Spelling and the Amounts of a remote's first definition.
+func (b *Builder) SpellingFor(remote *catalog.Peer) (spelling catalog.Spelling, amounts bool) {
+	c := b.plan.Catalog()
+	return catalog.SpellingFor(c, remote), c.Amounts || b.db.Facts().Typed
+}

@@ -30,7 +30,7 @@ func (c *chooser) choose() error {
 	if len(catalog.Remotes(c.next)) > 0 {
 		c.published = catalog.TablesToCapture(c.next)
 	}
-	own := slices.DeleteFunc(slices.Clone(c.next.Tables), func(t *catalog.Table) bool { return t.Inherited })
+	own := slices.DeleteFunc(slices.Clone(c.next.Tables), func(t *catalog.Table) bool { return t.Inherited || t.Translated })
 	for _, t := range own {
 		t.Counters = nil
 	}
@@ -75,7 +75,7 @@ func (c *chooser) addToTables(s engine.Sequence) {
 	use, bounded := catalog.ForColumn, false
 	for _, filled := range s.Fills {
 		t := c.next.Table(filled.Table)
-		if t == nil || t.Inherited || t.Column(filled.Column) < 0 {
+		if t == nil || t.Inherited || t.Translated || t.Column(filled.Column) < 0 {
 			continue
 		}
 		column := t.Columns[t.Column(filled.Column)]

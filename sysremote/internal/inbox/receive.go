@@ -7,6 +7,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -34,6 +35,9 @@ func anyAuthentic(tx *site.ControlTx, messages [][]byte, verdicts []error) (foun
 		if a, err := asAcceptance(tx, data); a != nil || err != nil {
 			return true, err
 		}
+		if stranger, err := standby.Recognize(tx, data); stranger != nil || err != nil {
+			return true, err
+		}
 	}
 	return false, nil
 }
@@ -44,6 +48,12 @@ func receive(tx *site.ControlTx, messages [][]byte, verdicts []error) error {
 		m, verdict, err := authenticate(tx, data)
 		if verdict != nil && err == nil {
 			m, verdict, err = tryAcceptance(tx, data, verdict)
+		}
+		if verdict != nil && err == nil {
+			verdict, err = tryStranger(tx, data, verdict)
+		} else if m != nil && err == nil && standby.IsNotice(tx.Catalog(), m) {
+			verdict, err = hearNotice(tx, m)
+			m = nil
 		}
 		if verdicts[i] = verdict; m != nil && err == nil {
 			err = w.add(m)

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -59,6 +60,7 @@ func (w *writer) add(m *message.Message) (err error) {
 	resends := st.ResendCount
 	wanted := st.Hear(m.Report, known, tx.Now())
 	noteOtherChannels(p, st, m)
+	standby.Hear(p, st, m)
 	if st.ResendCount != resends {
 		tx.Logger.InfoAt(st.Stream, st.LogSent.Offset,
 			"%s is missing a message, so all after offset %d is sent again.", st.Stream, st.LogSent.Offset)
@@ -102,7 +104,7 @@ func (w *writer) store(st *store.StreamState, m *message.Message) error {
 // hasRoom reports whether a message continues what is here, or may wait behind the gap before it.
 func (w *writer) hasRoom(st *store.StreamState, m *message.Message) (_ bool, err error) {
 	if m.Report.From.Offset > st.Received() {
-		err = w.advance(st)
+		err = peers.AdvanceStored(w.tx, st)
 	}
 	if err != nil || m.Report.From.Offset <= st.Received() {
 		return err == nil, err
@@ -127,20 +129,9 @@ func (w *writer) hasRoom(st *store.StreamState, m *message.Message) (_ bool, err
 	return false, nil
 }
 
-// advance moves Stored over the ranges that have become whole, or have lost the gap before them.
-func (w *writer) advance(st *store.StreamState) error {
-	for {
-		span, err := w.tx.Store.Inbox.NextRange(st.Stream, st.Received())
-		if span == nil {
-			return err
-		}
-		st.Stored, st.StoredTime = span.To.Offset, span.Logged
-	}
-}
-
 func (w *writer) close() error {
 	for _, st := range w.written {
-		if err := w.advance(st); err != nil {
+		if err := peers.AdvanceStored(w.tx, st); err != nil {
 			return err
 		}
 	}

@@ -22,12 +22,14 @@ type removedRows struct {
 
 // alter changes the database's schema to the definition's. A table whose rows are in the way is emptied first.
 func (a *definitionApplier) alter() error {
-	if a.migrated {
+	if a.migrated || a.reworded() && a.sameNames() {
 		return nil
 	}
 	alteration, err := a.alteration()
 	if err != nil {
 		return err
+	} else if a.reworded() {
+		alteration = namesOnly(alteration)
 	}
 	leftOut, err := a.tx.DB.Schema().ApplyAlteration(alteration)
 	for err != nil {

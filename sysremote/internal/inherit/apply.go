@@ -20,6 +20,7 @@ import (
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 )
 
 // A definitionApplier holds what the steps of one [Apply] share.
@@ -49,7 +50,7 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
 	steps := []func() error{
-		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed,
+		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed, a.keepHandover,
 	}
 	for _, step := range steps {
 		if err == nil {
@@ -65,6 +66,8 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 		Remedy: "remove what is in the way; every run tries again",
 	}
 }
+
+func (a *definitionApplier) keepHandover() error { return standby.KeepHandover(a.tx.ControlTx, a.def) }
 
 func (a *definitionApplier) readLast() error {
 	last, err := a.tx.Store.Definitions.Received()
@@ -199,9 +202,9 @@ func (a *definitionApplier) withUnsent(work func(apply.ShareChange) error) error
 	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error { return work(session.NewShareChange(a.unseen, a.seen)) })
 }
 
-// askForComputed is for a remote that has just joined, whose engine the consolidated site cannot know.
+// askForComputed is for a remote that has just joined or turned to a standby, whose engine the consolidated site cannot know.
 func (a *definitionApplier) askForComputed() error {
-	if first := a.last.Dump.Engine == ""; !first || a.def.Dump.Engine == a.tx.DB.Schema().Engine() {
+	if a.last.Dump.Engine == a.def.Dump.Engine || a.def.Dump.Engine == a.tx.DB.Schema().Engine() {
 		return nil
 	}
 	return schema.AskForComputed(a.tx)

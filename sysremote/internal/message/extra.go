@@ -1,6 +1,10 @@
 package message
 
-import "encoding/json"
+import (
+	"encoding/json"
+
+	"example.org/dbremote/offsets"
+)
 
 // Extra is what a message says besides, as JSON, to a peer that runs a later release than the first. Unknown members are ignored.
 type Extra struct {
@@ -9,6 +13,10 @@ type Extra struct {
 	Edition string `json:"edition,omitempty"`
 	// Heard is the Edition that the consolidated site has.
 	Heard string `json:"heard,omitempty"`
+	// Kept is how far the sender's standbys have the recipient's log, if that is less than the message confirms.
+	Kept *offsets.Offset `json:"kept,omitempty"`
+	// Promotion is set by a promoted standby, for the former top and its remotes.
+	Promotion *Promotion `json:"promotion,omitempty"`
 }
 
 // encode returns nil if there is nothing to say.

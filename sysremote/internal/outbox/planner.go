@@ -16,6 +16,7 @@ import (
 	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -41,17 +42,32 @@ func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
 	if behind {
 		err = schema.NewWriter(ctx, s, o.Limit).CatchUp()
 	}
+	if err == nil {
+		err = standby.SendHandovers(ctx, s, o.Limit)
+	}
 	// What was logged before an obstacle still goes out.
 	if err != nil && !schema.IsObstacle(err) {
 		return nil, err
 	}
 	hasGroups := false
+	var standbys standby.Progress
 	sendings, err := peers.UpdateAll(ctx, s, func(tx *site.ControlTx, p *peers.State) ([]*Sending, error) {
 		if hasGroups = len(tx.Catalog().Groups) > 0; o.Only != "" && !catalog.SameName(o.Only, p.Name) {
 			return nil, nil
 		}
-		return planner{tx: tx, peer: p, options: o}.due()
+		if standby.Replaced(tx.Catalog()) != nil {
+			return nil, nil
+		}
+		if err := standbys.Update(tx, p); err != nil {
+			return nil, err
+		}
+		return planner{tx: tx, peer: p, options: o, hasStandby: standbys.Any()}.due()
 	})
+	if err == nil {
+		var notices []*Sending
+		notices, err = noticesDue(ctx, s, o)
+		sendings = append(sendings, notices...)
+	}
 	if err == nil && hasGroups && !o.Prompt {
 		err = startGroups(ctx, s) // This run may be one that applies nothing.
 	}
@@ -71,6 +87,8 @@ type planner struct {
 	tx      *site.ControlTx
 	peer    *peers.State
 	options Options
+	// hasStandby is set if this site has one.
+	hasStandby bool
 }
 
 func (p planner) due() (sendings []*Sending, err error) {
@@ -138,7 +156,9 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 		policy.Probe = 0
 	}
 	report, due := st.Due(upTo, policy, !p.options.Prompt, p.tx.Now())
-	if !due {
+	if !due && standby.AsksAgain(p.peer, st, p.tx.Now(), policy.Probe) {
+		report.Probe = true
+	} else if !due {
 		return nil, nil
 	}
 	s, err := p.newSending(p.recipient(st, report.Probe, detour), st.Channel, report)
@@ -150,6 +170,8 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	m.Report.Logged, m.Others = max(report.Logged, logged[st.Channel]), maps.Clone(logged)
 	m.Epoch, m.Restart, m.Detour = recovery.Epoch(p.peer), recovery.RestartMark(p.peer, st), detour && !p.peer.Consolidated
 	delete(m.Others, st.Channel)
+	standby.Tell(p.tx.Catalog(), p.peer.Peer, st, m)
+	s.hasStandby = p.hasStandby
 	if p.peer.MaxMessage > 0 {
 		s.Limit = min(site.MessageLimit(cmp.Or(p.options.Limit, site.MaxMessage)), p.peer.MaxMessage)
 	}

@@ -34,6 +34,8 @@ type Sending struct {
 	template message.Message
 	channels []string
 	priority int
+	// hasStandby is set if some messages of the stream may say how far a standby has come.
+	hasStandby bool
 	// The log is given out after one commit, up to another.
 	after offsets.Mark
 	upTo  offsets.Offset
@@ -104,6 +106,9 @@ func (s *Sending) overhead() int {
 		if channel != s.Channel {
 			m.Others[channel] = math.MaxInt64
 		}
+	}
+	if s.hasStandby {
+		m.Extra.Kept = new(offsets.Offset(math.MaxInt64))
 	}
 	return m.Overhead()
 }

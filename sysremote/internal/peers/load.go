@@ -92,3 +92,14 @@ func Unconfirmed(tx *site.ControlTx, streams []*store.StreamState) (offsets.Vect
 	}
 	return logged, nil
 }
+
+// AdvanceStored moves Stored over the ranges that have become whole, or have lost the gap before them.
+func AdvanceStored(tx *site.ControlTx, st *store.StreamState) error {
+	for {
+		span, err := tx.Store.Inbox.NextRange(st.Stream, st.Received())
+		if span == nil {
+			return err
+		}
+		st.Stored, st.StoredTime = span.To.Offset, span.Logged
+	}
+}

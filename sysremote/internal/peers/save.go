@@ -43,7 +43,7 @@ func SaveStream(tx *site.ControlTx, st, before *store.StreamState) (dequeued boo
 	if err := tx.Store.Peers.Set(st); err != nil {
 		return false, err
 	}
-	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned {
+	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned && Droppable(st) == Droppable(before) {
 		return false, err
 	}
 	// Every change still to come from the peer has seen the log up to Pruned, so the holds and aliases answered by then can go.
@@ -53,7 +53,15 @@ func SaveStream(tx *site.ControlTx, st, before *store.StreamState) (dequeued boo
 	if err := tx.Store.Aliases.Lift(st.Stream, st.Pruned.Offset); err != nil {
 		return false, err
 	}
-	return tx.Store.Log.Dequeue(st.Stream, st.Pruned.Offset)
+	return tx.Store.Log.Dequeue(st.Stream, Droppable(st))
+}
+
+// Droppable returns how far our log for a stream may be removed. A remote keeps what is confirmed until the standbys have it too.
+func Droppable(st *store.StreamState) offsets.Offset {
+	if st.Consolidate == "Y" && st.Standby.Lacks {
+		return min(st.Pruned.Offset, st.Standby.Has)
+	}
+	return st.Pruned.Offset
 }
 
 func recordHistory(tx *site.ControlTx, st, before *store.StreamState) error {

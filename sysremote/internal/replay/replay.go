@@ -11,10 +11,12 @@ import (
 
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/inbox"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/verify"
 )
@@ -42,7 +44,29 @@ type Result struct {
 
 // Apply applies the stored messages that continue each peer's log, and notices gaps.
 // A peer whose changes cannot be applied is stopped, and the others go on.
-func Apply(ctx context.Context, s *site.Site, o Options) (result Result, err error) {
+func Apply(ctx context.Context, s *site.Site, o Options) (Result, error) {
+	if claimed, err := site.Get(s, standby.Claimed); err != nil {
+		return Result{}, err
+	} else if !claimed {
+		return applyStored(ctx, s, o)
+	}
+	if err := s.Write(ctx, standby.DropLate); err != nil {
+		return Result{}, err
+	}
+	// What the former top has sent comes first, on every channel.
+	last, err := applyStored(ctx, s, Options{Prompt: true, Limit: o.Limit, Workers: o.Workers})
+	if err == nil {
+		err = inbox.ReceiveClaims(ctx, s)
+	}
+	if err != nil {
+		return last, err
+	}
+	result, err := applyStored(ctx, s, o)
+	result.Changes, result.Held = result.Changes+last.Changes, result.Held+last.Held
+	return result, err
+}
+
+func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, err error) {
 	work, err := site.Get(s, func(tx *site.ControlTx) (workList, error) { return findWork(tx, o) })
 	if err == nil && work.startGroups {
 		err = s.Write(ctx, channels.StartGroups)

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -30,6 +31,9 @@ type job struct {
 }
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
+	if standby.Replaced(tx.Catalog()) != nil {
+		return work, nil
+	}
 	if !o.Prompt {
 		work.forgetCopies = schema.CopiesOutlived(tx)
 		started, err := channels.GroupsStarted(tx)

@@ -60,7 +60,7 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	p.linkReferences()
 	publications := map[string][]*article{}
-	for _, publication := range c.Publications {
+	for _, publication := range catalog.PublicationsInForce(c) {
 		articles, err := p.compile(publication)
 		if err != nil {
 			return nil, fmt.Errorf("publication %s: %w", publication.Name, err)
@@ -119,12 +119,7 @@ func (p *Plan) Share(peer string) *Share { return p.shareOf[peer] }
 // addRemotes gives one share to all remotes with the same subscriptions and targets, so
 // that their blocks are encoded and stored once.
 func (p *Plan) addRemotes(publications map[string][]*article) {
-	inForce := map[string][]catalog.Subscription{}
-	for _, s := range p.catalog.Subscriptions {
-		if s.State != catalog.Created {
-			inForce[s.Remote] = append(inForce[s.Remote], s)
-		}
-	}
+	inForce := catalog.SubscriptionsInForce(p.catalog)
 	targets := map[string][]*catalog.Target{}
 	for _, target := range p.catalog.Targets {
 		targets[target.Remote] = append(targets[target.Remote], target)

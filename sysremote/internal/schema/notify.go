@@ -45,7 +45,7 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	} else if before == nil {
 		return tx.Store.Definitions.SetSent(remote.Name, now) // It is being extracted or invited, which gives it all this.
 	}
-	if before.Definition != now.Definition {
+	if now.Handover = before.Handover; before.Definition != now.Definition {
 		def.Local = r.Local
 		if err := logDefinition(tx, builder, remote, def, before, now); err != nil {
 			return err
@@ -87,7 +87,7 @@ func logWholeTables(log *route.LogWriter, tables []change.TableID, before, now *
 
 // logDefinition logs a definition, after emptying the tables that it no longer has. It waits
 // for the channels that it changes, and all channels wait for it.
-func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.SentDefinition) error {
+func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.SentDefinition) (err error) {
 	if err := builder.AddSequences(def); err != nil {
 		return err
 	}
@@ -107,6 +107,11 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 		}
 	}
 	def.Triggers = new(append([]catalog.Trigger{}, remote.Triggers...))
+	// A remote whose first load was lost with a former top takes this for its first definition.
+	def.Spelling, def.Amounts = builder.SpellingFor(remote)
+	if now.Handover, err = builder.AddHandover(def, remote); err != nil {
+		return err
+	}
 	encoded, err := json.Marshal(def)
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -58,9 +59,15 @@ func (e *enrollment) replaceUnfinished(tx *site.Tx) error {
 
 // enroll gives the remote a new key, starts its log at the present end of ours, and returns its definition.
 func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
+	if replaced := standby.Replaced(tx.Catalog()); replaced != nil {
+		return nil, replaced
+	}
 	next := tx.Catalog().Clone()
 	peer, err := e.grant(next)
 	if err != nil {
+		return nil, err
+	}
+	if err := standby.Enroll(tx.ControlTx, next, peer); err != nil {
 		return nil, err
 	}
 	if err := subscribe(next, e.remote); err != nil {
@@ -93,7 +100,10 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err != nil {
 		return nil, err
 	}
-	def.Spelling, def.Amounts = catalog.SpellingFor(next, peer), next.Amounts || tx.DB.Facts().Typed
+	def.Spelling, def.Amounts = builder.SpellingFor(peer)
+	if _, err := builder.AddHandover(def, peer); err != nil {
+		return nil, err
+	}
 	return def, builder.AddSequences(def)
 }
 
@@ -130,7 +140,7 @@ func subscribe(c *catalog.Catalog, remote string) error {
 			s.State, subscribed = catalog.Started, true
 		}
 	}
-	if subscribed {
+	if subscribed || c.Peer(remote).Standby {
 		return nil
 	}
 	if p := c.Publication(catalog.Everything); p != nil && len(c.Publications) == 1 && !slices.ContainsFunc(p.Articles, catalog.Article.TakesValue) {

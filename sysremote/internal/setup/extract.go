@@ -18,6 +18,7 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/statement"
 )
 
@@ -213,6 +214,9 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 		return err
 	}
 	if err := peers.Start(x.to.ControlTx, c.Parent(), x.enrollment.start, x.enrollment.key); err != nil {
+		return err
+	}
+	if err := standby.KeepHandover(x.to.ControlTx, def); err != nil {
 		return err
 	}
 	return schema.ReportTriggers(x.to)

@@ -39,6 +39,8 @@ var statementTypes = sync.OnceValue(func() []statementType {
 		accept("GRANT REMOTE TO", grantRemote),
 		accept("ALTER REMOTE", alterRemote),
 		accept("REVOKE REMOTE FROM", revokeRemote),
+		accept("GRANT STANDBY TO", grantStandby),
+		accept("REVOKE STANDBY FROM", revokeStandby),
 		accept("CREATE PUBLICATION", createPublication),
 		accept("ALTER PUBLICATION", alterPublication),
 		accept("DROP PUBLICATION", dropPublication),

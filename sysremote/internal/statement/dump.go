@@ -18,7 +18,7 @@ func Dump(c *catalog.Catalog) string {
 	var groups []string
 	for _, group := range [][]string{
 		dumpUserVersion(c), dumpKeys(c), dumpRules(c), dumpChannels(c), dumpGroups(c), dumpPublications(c),
-		mapSlice(remotesOf(c), dumpRemote), dumpSubscriptions(c), dumpTargets(c),
+		mapSlice(remotesOf(c), dumpRemote), dumpStandbys(c), dumpSubscriptions(c), dumpTargets(c),
 	} {
 		if len(group) > 0 {
 			groups = append(groups, strings.Join(group, ";\n")+";\n")

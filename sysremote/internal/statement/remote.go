@@ -71,6 +71,7 @@ func revokeRemote(s *script, l *nameList) error {
 		return err
 	}
 	for _, p := range remotes {
+		withdrawStandby(s, p)
 		delete(s.peers, p.Name)
 		delete(s.shareOffsets, p.Name)
 		s.catalog.Peers = slices.DeleteFunc(s.catalog.Peers, func(other *catalog.Peer) bool { return other == p })

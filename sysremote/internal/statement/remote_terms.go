@@ -96,6 +96,7 @@ func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
 			if err := t.set(p, i); err != nil {
 				return err
 			}
+			s.standbyOffsets[p.Name] = s.offset
 			if old := s.peers[p.Name]; t.Spelling != nil && old != nil && old.Extracted {
 				s.notef("%s keeps the spelling that it has, until it is extracted into a new database.", p.Name)
 			}

@@ -79,7 +79,9 @@ type script struct {
 	shareOffsets map[string]map[*catalog.Publication]int
 	// targetOffsets holds the last statement that created or altered each target.
 	targetOffsets map[*catalog.Target]int
-	split         splitFollowers
+	// standbyOffsets holds the last statement that made each remote a standby, or gave it terms.
+	standbyOffsets map[string]int
+	split          splitFollowers
 	// addresses are those that the script gave to remotes.
 	addresses []string
 }
@@ -89,6 +91,7 @@ func newScript(c *catalog.Catalog, check Checker) *script {
 		catalog: c, check: check, peers: map[string]*catalog.Peer{}, noted: map[string]bool{},
 		remoteDialect: inScript(sqltoken.Mixed()),
 		shareOffsets:  map[string]map[*catalog.Publication]int{}, targetOffsets: map[*catalog.Target]int{},
+		standbyOffsets: map[string]int{},
 	}
 	for _, p := range c.Peers {
 		s.peers[p.Name] = p
@@ -107,6 +110,9 @@ func (s *script) run(text string) error {
 		}
 	}
 	if err := checkShares(s); err != nil {
+		return err
+	}
+	if err := checkStandbys(s); err != nil {
 		return err
 	}
 	if err := s.split.check(s.catalog); err != nil {

@@ -25,7 +25,7 @@ func Read(tx *site.ControlTx) (*Status, error) {
 	b := &builder{tx: tx, status: &Status{
 		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth,
 		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{}, Audits: audits(tx),
-	}}
+	}, hasStandby: len(catalog.StandbysOf(c)) > 0}
 	if err := b.load(); err != nil {
 		return nil, err
 	}
@@ -39,6 +39,9 @@ func Read(tx *site.ControlTx) (*Status, error) {
 	}
 	b.addProblems()
 	if err := b.addOwnLayers(); err != nil {
+		return nil, err
+	}
+	if err := b.addStandbyProblems(); err != nil {
 		return nil, err
 	}
 	b.findWhoKeepsTheLog()
@@ -66,8 +69,9 @@ func audits(tx *site.ControlTx) []AuditStatus {
 
 // A builder fills a Status, from what it has read for all peers at once.
 type builder struct {
-	tx     *site.ControlTx
-	status *Status
+	tx         *site.ControlTx
+	status     *Status
+	hasStandby bool
 
 	drift           *schema.Drift
 	peers           []*peers.State
@@ -112,6 +116,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 			continue
 		}
 		row.Joining, row.Advice = stage, advice(b.tx.Catalog(), p, st, row.Waiting)
+		row.Advice = strings.TrimSpace(row.Advice + " " + b.standbyAdvice(p, st))
 		if st == p.Main() {
 			row.Held, row.Verification = b.held[p.Name], b.verifications[p.Name]
 			row.Advice = strings.TrimSpace(joinAdvice(p.Peer, stage, invited) + " " + row.Advice)
@@ -158,14 +163,17 @@ func (b *builder) findWhoKeepsTheLog() {
 	for _, p := range b.peers {
 		var first store.Queued
 		var bytes int64
+		keptFor := p.Name
 		for _, st := range p.Streams {
 			if queued, keeps := b.queues[st.Stream]; keeps && (bytes == 0 || queued.First < first.First) {
-				first = queued
+				if first, keptFor = queued, p.Name; keptForStandby(st, queued) {
+					keptFor = cmp.Or(strings.Join(b.tx.Catalog().Succession.Names, " or "), p.Name)
+				}
 			}
 			bytes += b.queues[st.Stream].Bytes
 		}
 		if bytes > 0 && (log.KeptFor == "" || first.First < oldest || first.First == oldest && bytes > log.KeptBytes) {
-			log.KeptFor, log.KeptBytes, log.Oldest, oldest = p.Name, bytes, timeOfMillis(first.FirstTime), first.First
+			log.KeptFor, log.KeptBytes, log.Oldest, oldest = keptFor, bytes, timeOfMillis(first.FirstTime), first.First
 		}
 	}
 }

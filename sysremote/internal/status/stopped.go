@@ -6,11 +6,15 @@ import (
 	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
 // Stopped returns why each stopped peer is.
 func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
+	if replaced := standby.Replaced(tx.Catalog()); replaced != nil {
+		return []*site.StoppedError{replaced}, nil
+	}
 	drift, err := schema.DetectDrift(tx)
 	if err != nil {
 		return nil, err
@@ -29,6 +33,8 @@ func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
 
 func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState, drift *schema.Drift) *site.StoppedError {
 	switch {
+	case c.Succession.ReplacedBy == p.Name:
+		return standby.Replaced(c)
 	case st.Diverged:
 		return recovery.Stop(c, p, st)
 	case drift.Obstacle != nil:

@@ -97,6 +97,11 @@ func (s Inbox) DropApplied(stream Stream, upTo offsets.Offset) error {
 		stream.args(change.Int(upTo), change.Int(upTo))...)
 }
 
+// DropSealedAfter removes the messages that a peer has sealed after a time, in Unix milliseconds.
+func (s Inbox) DropSealedAfter(peer string, millis int64) error {
+	return s.exec("DELETE FROM sysremoteinbox WHERE user_name = ? AND sealed > ?", change.String(peer), change.Int(millis))
+}
+
 // Waiting returns how many of the stream's messages are stored, and their bytes.
 func (s Inbox) Waiting(stream Stream) (messages, size int64, err error) { return s.Early(stream, -1) }
 

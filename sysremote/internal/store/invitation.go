@@ -52,3 +52,13 @@ func (s Invitations) Set(peer string, i *Invitation) error {
 func (s Invitations) Peers() (map[string]bool, error) {
 	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation")
 }
+
+// Unaccepted returns the remotes whose acceptance has not arrived.
+func (s Invitations) Unaccepted() (map[string]bool, error) {
+	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation WHERE accepted = 0")
+}
+
+// Drop forgets a peer's invitation.
+func (s Invitations) Drop(peer string) error {
+	return s.exec("DELETE FROM sysremoteinvitation WHERE user_name = ?", change.String(peer))
+}

@@ -62,6 +62,8 @@ type StreamState struct {
 	// it has applied MovedAt. On another channel than main, that is where the channel's link was altered.
 	MovedAt                   offsets.Offset
 	FormerAddress, FormerLink string
+	// Standby concerns the log of the remote of the two.
+	Standby StandbyState
 }
 
 // Traffic counts changes, and the messages that carried a range of the log.
@@ -109,6 +111,8 @@ func (u *StreamState) fields() []field { return append(u.firstFields(), u.laterF
 func (u *StreamState) laterFields() []field {
 	return []field{
 		intField("start_tag", &u.StartTag),
+		boolField("standby_lacks", &u.Standby.Lacks), intField("standby_has", &u.Standby.Has),
+		intField("standby_next", &u.Standby.Next), intField("standby_after", &u.Standby.After),
 	}
 }
 

@@ -43,6 +43,9 @@ type Store struct {
 	Targets          Targets
 	Verifications    Verifications
 	VerifyTasks      VerifyTasks
+	Handovers        Handovers
+	FormerTops       FormerTops
+	Claims           Claims
 	Temp             Temp
 }
 
@@ -78,12 +81,16 @@ func New(db engine.Control) *Store {
 		Targets:          Targets{c},
 		Verifications:    Verifications{c},
 		VerifyTasks:      VerifyTasks{c},
+		Handovers:        Handovers{c},
+		FormerTops:       FormerTops{c},
+		Claims:           Claims{c},
 		Temp:             Temp{conn: c},
 	}
 }
 
 func tables() []engine.ControlTable {
 	return []engine.ControlTable{
+		handoverTable, formerTable, claimTable,
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,

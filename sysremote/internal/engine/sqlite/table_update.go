@@ -26,7 +26,7 @@ type tableUpdater struct {
 
 func (f *schemaUpdater) updateTable(a engine.AlteredTable) error {
 	was, now := f.from.sql(kindTable, a.Was.Name), f.to.sql(kindTable, a.Now.Name)
-	if now == "" || a.Here.Virtual || syntax.Same(was, now) && len(a.Removed())+len(a.Renamed()) == 0 {
+	if now == "" || a.Here.Virtual || syntax.Same(was, now) && len(a.Removed())+len(a.Renamed())+len(a.Now.Beyond(a.Was)) == 0 {
 		return nil
 	}
 	r := &tableUpdater{schemaBuilder: f.schemaBuilder, update: f, AlteredTable: a,
