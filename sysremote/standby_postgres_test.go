@@ -8,7 +8,8 @@ import (
 
 const serverSalesSchema = `CREATE TABLE product(id serial PRIMARY KEY, stock int NOT NULL DEFAULT 0); INSERT INTO product VALUES(1, 0);
 	CREATE TABLE sale(id serial PRIMARY KEY, region varchar(9) CHECK (region <> ''), note text UNIQUE, receipt serial,
-		product int DEFAULT 1 REFERENCES product, at timestamptz DEFAULT now(), price numeric(6, 2) DEFAULT 1.5);
+		product int DEFAULT 1 REFERENCES product, at timestamptz DEFAULT now(), price numeric(6, 2) DEFAULT 1.5,
+		shout text GENERATED ALWAYS AS (upper(note)) STORED);
 	CREATE INDEX sale_region ON sale(region); CREATE VIEW takings AS SELECT sum(price) FROM sale`
 
 // schemaText is all that a server or a file says of the table sale.
@@ -64,6 +65,9 @@ func TestStandbyOfEitherEngineTakesOver(t *testing.T) {
 			n.equal(depot.lost(), "")
 			if onServer.top {
 				n.equal(depot.query("SELECT count(DISTINCT receipt) FROM sale"), 6)
+			}
+			if onServer.top && onServer.standby {
+				n.equal(south.query("SELECT shout FROM sale ORDER BY 1"), "NOT SENT; SOUTH")
 			}
 		})
 	}

@@ -123,9 +123,9 @@ func TestStandbyStatementsRefuseWhatCouldNotTakeOver(t *testing.T) {
 	n := newNet(t)
 	hq, _, north, _ := n.fleet("")
 	for statements, why := range map[string]string{
-		"GRANT STANDBY TO nobody":                                      "there is no remote",
-		"REVOKE STANDBY FROM north":                                    "north is no standby",
-		"ALTER REMOTE depot ONE WAY KEEP 3 DAYS":                       "both a standby and ONE WAY",
+		"GRANT STANDBY TO nobody":                                              "there is no remote",
+		"REVOKE STANDBY FROM north":                                            "north is no standby",
+		"ALTER REMOTE depot ONE WAY KEEP 3 DAYS":                               "both a standby and ONE WAY",
 		"CREATE TARGET FOR north TABLE sale NAME sold; GRANT STANDBY TO north": "a standby and have a target",
 	} {
 		_, err := hq.Exec(n.Context(), statements)
@@ -348,4 +348,35 @@ func TestRemoteRestoredToBeforeThePromotionTurnsAgain(t *testing.T) {
 	n.equal(north.consolidated(), "depot")
 	north.recover("depot")
 	n.sold(depot, "forgotten", "news")
+}
+
+func TestPromotedStandbyServesEveryFormOfShare(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(`CREATE TABLE customer(id INTEGER PRIMARY KEY, name); CREATE TABLE policy(customer, rep);
+		CREATE TABLE invoice(id INTEGER PRIMARY KEY, customer REFERENCES customer); CREATE TABLE reading(id INTEGER PRIMARY KEY, v);
+		CREATE VIRTUAL TABLE search USING fts5(name, content=customer, content_rowid=id);
+		CREATE TRIGGER indexed AFTER INSERT ON customer BEGIN INSERT INTO search(rowid, name) VALUES(new.id, new.name); END;
+		INSERT INTO customer VALUES(1, 'ann'), (2, 'bob'); INSERT INTO policy VALUES(1, 'shop'); INSERT INTO invoice VALUES(1, 1), (2, 2)`,
+		sysremote.Setup{Empty: true})
+	hq.admin(`CREATE PUBLICATION book (TABLE customer SUBSCRIBE BY (SELECT rep FROM policy WHERE policy.customer = customer.id),
+		TABLE invoice FOLLOWS customer, TABLE reading UPLOAD ONLY);
+		GRANT REMOTE TO shop, depot; GRANT STANDBY TO depot; CREATE SUBSCRIPTION TO book ('shop') FOR shop`)
+	depot, shop := hq.extract("depot"), hq.extract("shop")
+	shop.write("INSERT INTO reading VALUES(1, 'freed'), (2, 'kept'); DELETE FROM reading WHERE id = 1")
+	n.settle()
+	shop.write("INSERT INTO reading VALUES(3, 'confirmed and freed'); DELETE FROM reading WHERE id = 3")
+	for _, s := range []*site{shop, hq, shop} {
+		s.run()
+	}
+	const objects = "SELECT name FROM sqlite_master WHERE name NOT LIKE 'sysremote%' ORDER BY 1"
+	before := shop.query(objects)
+	n.lose(hq)
+	depot.promote()
+	depot.write("UPDATE policy SET customer = 2")
+	shop.write("UPDATE reading SET v = 'corrected'")
+	n.settle()
+	shop.has("invoice", "2 2")
+	depot.has("reading", "1 freed; 2 corrected; 3 confirmed and freed")
+	n.equal(shop.query(objects), before)
+	n.equal(depot.problems()+shop.problems(), "[][]")
 }

@@ -106,7 +106,9 @@ func canonicalLinkName(linkType string) string {
 // need not call it what their consolidated site does.
 func (a *Agent) linkNameFor(topology sysremote.Topology, peer sysremote.Peer) string {
 	name := canonicalLinkName(peer.LinkName)
-	if peer.Consolidated && name == canonicalLinkName(topology.LinkName) && a.linkIndex(name) < 0 {
+	// At the top, only a promoted standby has a name for its default link. Its remotes are reached as it was itself.
+	isTop := topology.LinkName != "" && !slices.ContainsFunc(topology.Peers, func(p sysremote.Peer) bool { return p.Consolidated })
+	if (peer.Consolidated || isTop) && name == canonicalLinkName(topology.LinkName) && a.linkIndex(name) < 0 {
 		return ""
 	}
 	return name

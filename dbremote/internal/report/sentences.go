@@ -12,6 +12,9 @@ import (
 
 // siteNotes returns sentences on the site as a whole.
 func siteNotes(s *sysremote.Status) (sentences []string) {
+	if s.Standby {
+		sentences = append(sentences, "This site is a standby, which can be promoted if its consolidated site is lost.")
+	}
 	if s.Captured > 0 {
 		sentences = append(sentences, fmt.Sprintf("The next run will pick up about %s.", Counted(s.Captured, "new change")))
 	}

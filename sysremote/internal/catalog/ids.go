@@ -47,6 +47,7 @@ func (c *Catalog) Reshape(t, described *Table) {
 		if known := t.Position(columns[i].ID); known >= 0 {
 			columns[i].Was, columns[i].Fill = t.Columns[known].Was, t.Columns[known].Fill
 			columns[i].Conversions = t.Columns[known].Conversions
+			columns[i].Computed = columns[i].Computed || t.Translated && t.Columns[known].Computed && described.Computations == nil
 			if (t.Inherited || t.Translated) && columns[i].Meaning == "" {
 				columns[i].Meaning = t.Columns[known].Meaning
 			}
@@ -63,7 +64,9 @@ func (c *Catalog) Reshape(t, described *Table) {
 		t.Key, t.Uniques = t.rearranged(columns)
 	}
 	t.Triggers = described.Triggers
-	t.Generated, t.Computations, t.Lineage = described.Generated, described.Computations, described.Lineage
+	if t.Generated, t.Lineage = described.Generated, described.Lineage; !t.Translated || described.Computations != nil {
+		t.Computations = described.Computations
+	}
 	t.Name, t.Columns, t.ForeignKeys, t.AutoKey, t.Unfit = described.Name, columns, keys, described.AutoKey, described.Unfit
 	t.GlobalKeys = t.GlobalKeys && t.AutoKey
 	t.Rekeyed = t.Rekeyed || t.Captured && !SameKey(&before, t)

@@ -26,8 +26,9 @@ func Promoted(standby, top *Catalog, translated bool) (*Catalog, error) {
 	mergeArrangements(here, next)
 
 	// These describe the database and the machine. Whatever else a catalog holds comes from the top.
-	next.Site, next.Address, next.Link, next.LinkType = here.Site, here.Address, here.Link, ""
-	next.Spelling, next.Amounts, next.Computed, next.VirtualTables = here.Spelling, here.Amounts, here.Computed, here.VirtualTables
+	next.Site, next.Address, next.Link, next.LinkType = here.Site, here.Address, here.Link, here.LinkType
+	next.Spelling, next.Amounts, next.VirtualTables = here.Spelling, here.Amounts, here.VirtualTables
+	next.Computed = next.Computed || here.Computed
 	next.Off, next.LocalTargets, next.Idle = here.Off, nil, nil
 	next.Migrations = Migrations{LocalVersion: next.LocalVersion}
 	if next.Sequences = here.Sequences; !translated {
@@ -111,7 +112,9 @@ func keepOwnBack(here, top *Catalog, ownTables, withOwnColumns []change.TableID)
 				continue
 			}
 			for _, column := range top.TableByID(a.Table).Columns {
-				a.Columns = append(a.Columns, column.ID)
+				if !column.Computed {
+					a.Columns = append(a.Columns, column.ID)
+				}
 			}
 			p.Articles = append(slices.DeleteFunc(p.Articles, func(b Article) bool { return b.Table == a.Table }), a)
 		}
@@ -139,6 +142,7 @@ func mergeTables(here, next *Catalog, translated bool) {
 		t.LastColumn, t.Rekeyed, t.Superseded = theirs.LastColumn, theirs.Rekeyed, theirs.Superseded
 		t.Excluded, t.KeysByStatement, t.NoGlobalKeys = theirs.Excluded, theirs.KeysByStatement, theirs.NoGlobalKeys
 		t.Provenance, t.Translated = theirs.Provenance, t.Inherited && (translated || theirs.Translated)
+		takeComputed(t, theirs)
 		t.Former = (&Table{Former: slices.Concat(theirs.Former, t.Former)}).formerBeside(t.Columns)
 	}
 	next.Tables = tables
@@ -149,6 +153,22 @@ func mergeTables(here, next *Catalog, translated bool) {
 		}
 		if t.Unfit != Gone {
 			next.freeName(t)
+		}
+	}
+}
+
+// takeComputed gives a table the generated columns whose values the top has sent to remotes of another engine, under the same ids.
+// A standby that is itself of that engine has them as plain columns, which must still not be sent to the remotes that generate them.
+func takeComputed(t, theirs *Table) {
+	for _, column := range theirs.Columns {
+		switch at := t.Column(column.Name); {
+		case !column.Computed:
+		case at >= 0 && t.Translated:
+			t.Columns[at].Computed, t.Computations = true, theirs.Computations
+		case at >= 0:
+			t.Columns[at].ID = column.ID
+		case t.Computation(column.Name).Expression != "":
+			t.Columns = append(t.Columns, column)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 // A Succession is what a site knows of those that may take the place of the top of its tree, or have done so.
 type Succession struct {
 	Standbys
+	// Ready is set at a standby.
+	Ready bool `json:"ready,omitempty"`
 	// Term rises with each promotion. Of two sites that claim the top, the one with the higher term has it.
 	Term int64 `json:"term,omitempty"`
 	// ReplacedBy names the standby that has taken this site's place.

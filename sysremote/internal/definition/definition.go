@@ -42,10 +42,10 @@ type Definition struct {
 	AsksTriggers bool `json:"asks_triggers,omitempty"`
 	// Withholds is set if some tables wait until the remote has said that it can take them. Its confirmation of this says so.
 	Withholds bool `json:"withholds,omitempty"`
-	// Standbys are those of the consolidated site. Standby is set if the remote is one, and it is then given a Handover.
+	// Standbys are those of the consolidated site. Standby is set if the remote is one, and it is then given a Briefing.
 	Standbys catalog.Standbys `json:"standbys,omitzero"`
 	Standby  bool             `json:"standby,omitempty"`
-	Handover *Handover        `json:"handover,omitempty"`
+	Briefing *Briefing        `json:"briefing,omitempty"`
 	// LocalVersion is set if the remote is to keep its own user_version.
 	LocalVersion bool `json:"local_version,omitempty"`
 }

@@ -50,7 +50,7 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
 	steps := []func() error{
-		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed, a.keepHandover,
+		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed, a.keepBriefing,
 	}
 	for _, step := range steps {
 		if err == nil {
@@ -67,7 +67,7 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 	}
 }
 
-func (a *definitionApplier) keepHandover() error { return standby.KeepHandover(a.tx.ControlTx, a.def) }
+func (a *definitionApplier) keepBriefing() error { return standby.KeepBriefing(a.tx.ControlTx, a.def) }
 
 func (a *definitionApplier) readLast() error {
 	last, err := a.tx.Store.Definitions.Received()
@@ -204,7 +204,8 @@ func (a *definitionApplier) withUnsent(work func(apply.ShareChange) error) error
 
 // askForComputed is for a remote that has just joined or turned to a standby, whose engine the consolidated site cannot know.
 func (a *definitionApplier) askForComputed() error {
-	if a.last.Dump.Engine == a.def.Dump.Engine || a.def.Dump.Engine == a.tx.DB.Schema().Engine() {
+	// A server that turns keeps the generated columns that it has.
+	if needs := a.last.Dump.Engine == "" || a.reworded() && !a.tx.DB.Facts().Typed; !needs || a.def.Dump.Engine == a.tx.DB.Schema().Engine() {
 		return nil
 	}
 	return schema.AskForComputed(a.tx)

@@ -30,7 +30,7 @@ func addToCatalog(tx *site.Tx, c *catalog.Catalog, def *definition.Definition, p
 	if def.AsksTriggers || def.Triggers != nil && !slices.Equal(*def.Triggers, c.Parent().Triggers) {
 		c.Parent().TellsTriggers = false
 	}
-	c.Succession.Standbys = def.Standbys
+	c.Succession.Standbys, c.Succession.Ready = def.Standbys, def.Standby
 	catalog.TakeBlocks(c, def.Keys)
 	c.GlobalKeys, c.Sequences = !def.NoGlobalKeys, slices.Clone(def.Counters)
 	for _, t := range c.Tables {

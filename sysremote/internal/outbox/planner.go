@@ -43,7 +43,7 @@ func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
 		err = schema.NewWriter(ctx, s, o.Limit).CatchUp()
 	}
 	if err == nil {
-		err = standby.SendHandovers(ctx, s, o.Limit)
+		err = standby.SendBriefings(ctx, s, o.Limit)
 	}
 	// What was logged before an obstacle still goes out.
 	if err != nil && !schema.IsObstacle(err) {

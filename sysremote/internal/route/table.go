@@ -39,7 +39,10 @@ type Table struct {
 }
 
 // NeedsLog reports whether a change from the consolidated site must be logged, for this site's remotes or a rebuild.
-func (t *Table) NeedsLog() bool { return t.subscribed || t.uploaded || t.hasCopy || t.InFollows() }
+func (t *Table) NeedsLog() bool {
+	// A standby must know when values were written, to decide conflicts by LATEST once it is promoted.
+	return t.subscribed || t.uploaded || t.hasCopy || t.InFollows() || t.Timed && t.plan.catalog.Succession.Ready
+}
 
 // InFollows reports whether the table is at either end of a FOLLOWS, or of the join of a SUBSCRIBE BY.
 func (t *Table) InFollows() bool {

@@ -45,7 +45,7 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	} else if before == nil {
 		return tx.Store.Definitions.SetSent(remote.Name, now) // It is being extracted or invited, which gives it all this.
 	}
-	if now.Handover = before.Handover; before.Definition != now.Definition {
+	if now.Briefing = before.Briefing; before.Definition != now.Definition {
 		def.Local = r.Local
 		if err := logDefinition(tx, builder, remote, def, before, now); err != nil {
 			return err
@@ -109,7 +109,7 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 	def.Triggers = new(append([]catalog.Trigger{}, remote.Triggers...))
 	// A remote whose first load was lost with a former top takes this for its first definition.
 	def.Spelling, def.Amounts = builder.SpellingFor(remote)
-	if now.Handover, err = builder.AddHandover(def, remote); err != nil {
+	if now.Briefing, err = builder.AddBriefing(def, remote); err != nil {
 		return err
 	}
 	encoded, err := json.Marshal(def)

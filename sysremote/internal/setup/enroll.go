@@ -101,7 +101,7 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 		return nil, err
 	}
 	def.Spelling, def.Amounts = builder.SpellingFor(peer)
-	if _, err := builder.AddHandover(def, peer); err != nil {
+	if _, err := builder.AddBriefing(def, peer); err != nil {
 		return nil, err
 	}
 	return def, builder.AddSequences(def)

@@ -216,7 +216,7 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 	if err := peers.Start(x.to.ControlTx, c.Parent(), x.enrollment.start, x.enrollment.key); err != nil {
 		return err
 	}
-	if err := standby.KeepHandover(x.to.ControlTx, def); err != nil {
+	if err := standby.KeepBriefing(x.to.ControlTx, def); err != nil {
 		return err
 	}
 	return schema.ReportTriggers(x.to)

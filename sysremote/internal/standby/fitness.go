@@ -11,12 +11,12 @@ import (
 
 // Unfit says why a standby could not be promoted as it is, or returns "". It is better to learn that while the top is still there.
 func Unfit(tx *site.ControlTx) (why string, err error) {
-	handover, err := readHandover(tx)
-	if handover == nil {
+	briefing, err := readBriefing(tx)
+	if briefing == nil {
 		return "", err
 	}
-	translated := handover.Engine != tx.DB.Schema().Engine()
-	next, unfit := catalog.Promoted(tx.Catalog(), handover.Catalog, translated)
+	translated := briefing.Engine != tx.DB.Schema().Engine()
+	next, unfit := catalog.Promoted(tx.Catalog(), briefing.Catalog, translated)
 	if unfit == nil && translated {
 		unfit = checkStatements(tx, next)
 	}
@@ -26,11 +26,11 @@ func Unfit(tx *site.ControlTx) (why string, err error) {
 	return unfit.Error(), nil
 }
 
-func readHandover(tx *site.ControlTx) (*store.Handover, error) {
+func readBriefing(tx *site.ControlTx) (*store.Briefing, error) {
 	if tx.Catalog().Parent() == nil {
 		return nil, nil
 	}
-	return tx.Store.Handovers.Get()
+	return tx.Store.Briefings.Get()
 }
 
 // checkStatements finds the filters and rules that are written in the SQL of another engine.

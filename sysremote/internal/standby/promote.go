@@ -43,15 +43,15 @@ func plan(tx *site.ControlTx, edit Edit) (p *promotion, err error) {
 	} else if here.Parent() == nil {
 		return nil, fmt.Errorf("%s is at the top already, and only a standby can be promoted", here.Site)
 	}
-	handover, err := readHandover(tx)
+	briefing, err := readBriefing(tx)
 	if err != nil {
 		return nil, err
-	} else if handover == nil {
+	} else if briefing == nil {
 		return nil, fmt.Errorf("%s is no standby, so it lacks the rows, the statements and the keys to take over: "+
 			"it becomes one when it has received GRANT STANDBY TO %[1]s from the top of its tree", here.Site)
 	}
-	p = &promotion{keys: handover.Keys}
-	if p.next, err = catalog.Promoted(here, handover.Catalog, handover.Engine != tx.DB.Schema().Engine()); err != nil {
+	p = &promotion{keys: briefing.Keys}
+	if p.next, err = catalog.Promoted(here, briefing.Catalog, briefing.Engine != tx.DB.Schema().Engine()); err != nil {
 		return nil, err
 	}
 	var keyless []string
@@ -87,12 +87,20 @@ func describe(tx *site.ControlTx, next *catalog.Catalog, keyless []string) []str
 	if keyless != nil {
 		notes = append(notes, fmt.Sprintf("%s had not finished joining, and must be invited again.", strings.Join(keyless, ", ")))
 	}
+	for _, t := range next.Tables {
+		for _, column := range t.Columns {
+			if t.Translated && column.Computed && !tx.DB.Facts().Typed {
+				notes = append(notes, fmt.Sprintf("The column %s of %s was generated at %s. Here the application or a trigger must fill it.",
+					column.Name, t.Name, former))
+			}
+		}
+	}
 	for _, ch := range next.Channels {
 		links = append(links, ch.LinkName)
 	}
 	slices.Sort(links)
 	for _, link := range slices.Compact(links) {
-		if hasLink := tx.Site().Options.HasLink; link != "" && hasLink != nil && !hasLink(link) {
+		if hasLink := tx.Site().Options.HasLink; link != "" && link != next.LinkType && hasLink != nil && !hasLink(link) {
 			notes = append(notes, fmt.Sprintf("Some remotes are reached by the link %q, which must be added to the configuration here.", link))
 		}
 	}
@@ -143,7 +151,7 @@ func leaveParent(tx *site.Tx) error {
 	if err := tx.Store.FormerTops.Set(former); err != nil {
 		return err
 	}
-	if err := tx.Store.Handovers.Set(nil); err != nil {
+	if err := tx.Store.Briefings.Set(nil); err != nil {
 		return err
 	}
 	return tx.Store.Forget(parent.Name)

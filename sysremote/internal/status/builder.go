@@ -23,7 +23,7 @@ import (
 func Read(tx *site.ControlTx) (*Status, error) {
 	c := tx.Catalog()
 	b := &builder{tx: tx, status: &Status{
-		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth,
+		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth, Standby: c.Succession.Ready,
 		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{}, Audits: audits(tx),
 	}, hasStandby: len(catalog.StandbysOf(c)) > 0}
 	if err := b.load(); err != nil {
@@ -134,7 +134,7 @@ func (b *builder) rowOf(p *peers.State, st *store.StreamState) PeerStatus {
 	queued := b.queues[st.Stream]
 	row := PeerStatus{
 		Name: p.Name, Channel: st.Channel, Address: p.Address, LinkName: cmp.Or(b.tx.Plan.Arrangement(p.Name).LinkOf(st.Channel), p.LinkName),
-		Consolidated: p.Consolidated, Extracted: p.Extracted, OneWay: p.KeepDays > 0,
+		Consolidated: p.Consolidated, Extracted: p.Extracted, OneWay: p.KeepDays > 0, Standby: p.Standby,
 		LogSent: st.LogSent.Offset, ConfirmSent: st.ConfirmSent.Offset, LogReceived: st.LogReceived.Offset, ConfirmReceived: st.ConfirmReceived,
 		SendCount: st.SendCount, ReceiveCount: st.ReceiveCount, ResendCount: st.ResendCount, RereceiveCount: st.RereceiveCount,
 		TimeSent: timeOrNil(st.TimeSent), TimeReceived: timeOrNil(st.TimeReceived), TimeCommitted: timeOfMillis(st.CommitTime),

@@ -18,6 +18,8 @@ type Status struct {
 	Time    time.Time `json:"time"`
 	// Depth is how many sites there are above this one.
 	Depth int `json:"depth"`
+	// Standby is set if this site can be promoted.
+	Standby bool `json:"standby"`
 	// Problems are all that needs a person, the worst first.
 	Problems []Problem `json:"problems"`
 	// Captured is about how many changes the next run will find.
@@ -58,6 +60,7 @@ type PeerStatus struct {
 	Consolidated bool   `json:"consolidated"`
 	Extracted    bool   `json:"extracted"`
 	OneWay       bool   `json:"one_way"`
+	Standby      bool   `json:"standby"`
 	// Joining is set, at both sites, until an invited remote has its first load.
 	Joining peers.JoinStage `json:"joining"`
 

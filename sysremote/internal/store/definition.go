@@ -27,8 +27,8 @@ type SentDefinition struct {
 	Tables     map[change.TableID]SentTable `json:"tables"`
 	// Channels holds a digest of all that the changes on each channel depend on.
 	Channels map[string]string `json:"channels,omitempty"`
-	// Handover is a digest of what a standby was last given to take over with.
-	Handover string `json:"handover,omitempty"`
+	// Briefing is a digest of what a standby was last given to take over with.
+	Briefing string `json:"briefing,omitempty"`
 	// Links holds the TYPE of each channel.
 	Links map[string]string `json:"links,omitempty"`
 }

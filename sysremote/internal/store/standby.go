@@ -12,8 +12,8 @@ import (
 )
 
 var (
-	handoverTable = engine.ControlTable{
-		Name: "sysremotehandover", Key: []string{"id"}, Large: true,
+	briefingTable = engine.ControlTable{
+		Name: "sysremotebriefing", Key: []string{"id"}, Large: true,
 		Columns: []engine.ControlColumn{integer("id"), blob("secret")},
 	}
 	formerTable = engine.ControlTable{
@@ -37,8 +37,8 @@ type StandbyState struct {
 	Next, After offsets.Offset
 }
 
-// A Handover is what a standby keeps for the day of its promotion.
-type Handover struct {
+// A Briefing is what a standby keeps for the day of its promotion.
+type Briefing struct {
 	// Catalog is the top's, and Engine names its database.
 	Catalog *catalog.Catalog `json:"catalog"`
 	Engine  string           `json:"engine"`
@@ -46,15 +46,15 @@ type Handover struct {
 	Keys map[string]message.Key `json:"keys"`
 }
 
-// Handovers stores a standby's one handover.
-type Handovers struct{ conn }
+// Briefings stores a standby's one briefing.
+type Briefings struct{ conn }
 
 // Get returns nil if the site is no standby.
-func (s Handovers) Get() (*Handover, error) {
+func (s Briefings) Get() (*Briefing, error) {
 	if *s.outdated {
 		return nil, nil
 	}
-	row, err := s.one("SELECT secret FROM sysremotehandover")
+	row, err := s.one("SELECT secret FROM sysremotebriefing")
 	if row == nil {
 		return nil, err
 	}
@@ -62,14 +62,14 @@ func (s Handovers) Get() (*Handover, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := new(Handover)
+	h := new(Briefing)
 	return h, json.Unmarshal(encoded, h)
 }
 
-// Set replaces the handover. With nil, it removes it.
-func (s Handovers) Set(h *Handover) error {
+// Set replaces the briefing. With nil, it removes it.
+func (s Briefings) Set(h *Briefing) error {
 	if h == nil {
-		return s.exec("DELETE FROM sysremotehandover")
+		return s.exec("DELETE FROM sysremotebriefing")
 	}
 	encoded, err := json.Marshal(h)
 	if err != nil {
@@ -79,7 +79,7 @@ func (s Handovers) Set(h *Handover) error {
 	if err != nil {
 		return err
 	}
-	return s.put(handoverTable, change.Row{change.Int(1), wrapped})
+	return s.put(briefingTable, change.Row{change.Int(1), wrapped})
 }
 
 // A FormerTop is a consolidated site, with a key that this site no longer uses with it.

@@ -43,7 +43,7 @@ type Store struct {
 	Targets          Targets
 	Verifications    Verifications
 	VerifyTasks      VerifyTasks
-	Handovers        Handovers
+	Briefings        Briefings
 	FormerTops       FormerTops
 	Claims           Claims
 	Temp             Temp
@@ -81,7 +81,7 @@ func New(db engine.Control) *Store {
 		Targets:          Targets{c},
 		Verifications:    Verifications{c},
 		VerifyTasks:      VerifyTasks{c},
-		Handovers:        Handovers{c},
+		Briefings:        Briefings{c},
 		FormerTops:       FormerTops{c},
 		Claims:           Claims{c},
 		Temp:             Temp{conn: c},
@@ -90,7 +90,7 @@ func New(db engine.Control) *Store {
 
 func tables() []engine.ControlTable {
 	return []engine.ControlTable{
-		handoverTable, formerTable, claimTable,
+		briefingTable, formerTable, claimTable,
 		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,

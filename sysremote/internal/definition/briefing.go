@@ -11,15 +11,15 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Handover is what a standby needs, besides the rows, to take the place of the top. It has the whole catalog, and so every statement.
-type Handover struct {
+// A Briefing is what a standby needs, besides the rows, to take the place of the top. It has the whole catalog, and so every statement.
+type Briefing struct {
 	Catalog *catalog.Catalog `json:"catalog"`
 	// Keys holds the key that the standby is to share with each remote, as JSON that is wrapped with the standby's own key.
 	Keys []byte `json:"keys"`
 }
 
-// AddHandover completes a standby's definition, and returns what [HandoverDigest] does. For another remote it does nothing.
-func (b *Builder) AddHandover(def *Definition, remote *catalog.Peer) (digest string, err error) {
+// AddBriefing completes a standby's definition, and returns what [BriefingDigest] does. For another remote it does nothing.
+func (b *Builder) AddBriefing(def *Definition, remote *catalog.Peer) (digest string, err error) {
 	if !remote.Standby {
 		return "", nil
 	}
@@ -39,12 +39,12 @@ func (b *Builder) AddHandover(def *Definition, remote *catalog.Peer) (digest str
 		}
 	}
 	encoded, err := json.Marshal(derived)
-	def.Handover = &Handover{Catalog: c, Keys: own.Wrap(encoded)}
-	return digestOfHandover(c, keys), err
+	def.Briefing = &Briefing{Catalog: c, Keys: own.Wrap(encoded)}
+	return digestOfBriefing(c, keys), err
 }
 
 // OpenKeys returns the keys by the names of the remotes. It reports false if the standby had another key when they were wrapped.
-func (h *Handover) OpenKeys(own *message.Key) (keys map[string]message.Key, ok bool) {
+func (h *Briefing) OpenKeys(own *message.Key) (keys map[string]message.Key, ok bool) {
 	var derived map[string][]byte
 	if encoded, ok := own.Unwrap(h.Keys); !ok || json.Unmarshal(encoded, &derived) != nil {
 		return nil, false
@@ -58,10 +58,10 @@ func (h *Handover) OpenKeys(own *message.Key) (keys map[string]message.Key, ok b
 	return keys, true
 }
 
-// HandoverDigest changes whenever a standby must be sent another handover.
-func HandoverDigest(c *catalog.Catalog, control *store.Store) (string, error) {
+// BriefingDigest changes whenever a standby must be sent another briefing.
+func BriefingDigest(c *catalog.Catalog, control *store.Store) (string, error) {
 	keys, err := usableKeys(control)
-	return digestOfHandover(c, keys), err
+	return digestOfBriefing(c, keys), err
 }
 
 // usableKeys leaves out the remotes that have not accepted their invitations, and so have yet to choose a key.
@@ -77,12 +77,12 @@ func usableKeys(control *store.Store) (map[string]*message.Key, error) {
 	return keys, err
 }
 
-func digestOfHandover(c *catalog.Catalog, keys map[string]*message.Key) string {
+func digestOfBriefing(c *catalog.Catalog, keys map[string]*message.Key) string {
 	digest := sha256.New()
 	_ = json.NewEncoder(digest).Encode(c) // Plain values always encode.
 	for _, p := range c.Peers {
 		if key := keys[p.Name]; key != nil {
-			_, _ = fmt.Fprintf(digest, "%s %x\n", p.Name, key.Sign("handover"))
+			_, _ = fmt.Fprintf(digest, "%s %x\n", p.Name, key.Sign("briefing"))
 		}
 	}
 	return hex.EncodeToString(digest.Sum(nil))

@@ -1,6 +1,6 @@
 // Package standby lets a remote take the place of the top of its tree. docs/standby.md describes that for users.
 //
-// While all is well, handover.go keeps each standby supplied with the catalog and with keys, and kept.go has remotes keep
+// While all is well, briefing.go keeps each standby supplied with the catalog and with keys, and kept.go has remotes keep
 // their changes until the standbys have them. promote.go makes a standby the top. A site that gets its messages checks them
 // in claim.go. Then a remote turns to it (turn.go), and a former top stops (former.go). From there on the new
 // top is like one that was restored from a backup, and package recovery brings back what only the remotes have.
@@ -18,9 +18,9 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// SendHandovers logs a definition for each standby whose handover is out of date. It compares the whole catalog
+// SendBriefings logs a definition for each standby whose briefing is out of date. It compares the whole catalog
 // and all keys, so whatever changes one of those need not know of standbys.
-func SendHandovers(ctx context.Context, s *site.Site, limit int) error {
+func SendBriefings(ctx context.Context, s *site.Site, limit int) error {
 	if outdated, err := site.Get(s, outdatedStandbys); err != nil || outdated == nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func outdatedStandbys(tx *site.ControlTx) (outdated []*catalog.Peer, err error) 
 	if len(standbys) == 0 || Replaced(tx.Catalog()) != nil {
 		return nil, nil
 	}
-	digest, err := definition.HandoverDigest(tx.Catalog(), tx.Store)
+	digest, err := definition.BriefingDigest(tx.Catalog(), tx.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -46,32 +46,32 @@ func outdatedStandbys(tx *site.ControlTx) (outdated []*catalog.Peer, err error) 
 		sent, err := tx.Store.Definitions.Sent(p.Name)
 		if err != nil {
 			return nil, err
-		} else if sent != nil && sent.Handover != digest {
+		} else if sent != nil && sent.Briefing != digest {
 			outdated = append(outdated, p)
 		}
 	}
 	return outdated, nil
 }
 
-// KeepHandover stores the handover of a definition. A definition without one ends the site's time as a standby.
-func KeepHandover(tx *site.ControlTx, def *definition.Definition) error {
-	if def.Handover == nil {
-		return tx.Store.Handovers.Set(nil)
+// KeepBriefing stores the briefing of a definition. A definition without one ends the site's time as a standby.
+func KeepBriefing(tx *site.ControlTx, def *definition.Definition) error {
+	if def.Briefing == nil {
+		return tx.Store.Briefings.Set(nil)
 	}
 	own, err := peers.Key(tx, tx.Catalog().Parent().Name)
 	if err != nil {
 		return err
 	}
-	keys, ok := def.Handover.OpenKeys(own)
+	keys, ok := def.Briefing.OpenKeys(own)
 	if !ok { // This site has chosen another key since, for which the top sends them again.
-		earlier, err := tx.Store.Handovers.Get()
+		earlier, err := tx.Store.Briefings.Get()
 		if err != nil {
 			return err
 		} else if earlier != nil {
 			keys = earlier.Keys
 		}
 	}
-	return tx.Store.Handovers.Set(&store.Handover{Catalog: def.Handover.Catalog, Engine: def.Dump.Engine, Keys: keys})
+	return tx.Store.Briefings.Set(&store.Briefing{Catalog: def.Briefing.Catalog, Engine: def.Dump.Engine, Keys: keys})
 }
 
 // Enroll is due when a remote is extracted or invited, with the catalog that is about to be taken.
