@@ -63,3 +63,21 @@ func TestABufferedJournalUndoesACrash(t *testing.T) {
 		wantSum(t, openWith(t, filepath.Join(crashed, "db")), 5000)
 	}
 }
+
+func TestAJournalOfManyBuffersUndoesACrash(t *testing.T) {
+	dir := t.TempDir()
+	c := openNumbers(t, filepath.Join(dir, "db"), 4096)
+	// Several buffers fill up before the first page leaves the cache.
+	if err := c.Run("PRAGMA cache_size = 220", "BEGIN", "UPDATE t SET v = 2"); err != nil {
+		t.Fatal(err)
+	}
+	crashed := t.TempDir()
+	if err := os.CopyFS(crashed, os.DirFS(dir)); err != nil {
+		t.Fatal(err)
+	}
+	wantSum(t, openWith(t, filepath.Join(crashed, "db")), 5000)
+	if err := c.Run("ROLLBACK"); err != nil {
+		t.Fatal(err)
+	}
+	wantSum(t, c, 5000)
+}
