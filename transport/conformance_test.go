@@ -64,7 +64,11 @@ func TestAnyNameAndContentSurvive(t *testing.T) {
 
 func TestLargestMessageThatFitsArrives(t *testing.T) {
 	onEach(t, allKinds, func(t *testing.T, p place) {
-		size, err := open(t, p.hq).Fit(t.Context(), 16<<20)
+		hq := open(t, p.hq)
+		size, err := hq.Fit(t.Context(), 16<<20)
+		if queue, ok := hq.(transport.Queue); ok {
+			size, err = queue.FitQueue(t.Context(), p.address, 16<<20)
+		}
 		must(t, err)
 		if size < 1e6 || size > 16<<20 {
 			t.Fatalf("%d bytes fit", size)
@@ -99,7 +103,7 @@ func TestPutMayBeRepeated(t *testing.T) {
 		must(t, hq.Put(t.Context(), p.address, "a.msg", data))
 		must(t, hq.Put(t.Context(), p.address, "a.msg", data))
 		copies := 2
-		if p.root != "" {
+		if p.root != "" || p.is("s3") {
 			copies = 1
 		}
 		for _, item := range await(t, shop, p.address, copies) {
@@ -121,7 +125,7 @@ func TestAddressesAndNamesStayText(t *testing.T) {
 }
 
 func TestWildcardsInAnAddressMatchNothing(t *testing.T) {
-	onEach(t, []kind{sftpKind, ftpKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{sftpKind, ftpKind, natsKind, s3Kind}, func(t *testing.T, p place) {
 		shop, item := deliver(t, p, nil)
 		for _, address := range []string{"*", ">", "s*", "shop.x", "a b", "-la"} {
 			await(t, shop, address, 0)
@@ -134,7 +138,7 @@ func TestWildcardsInAnAddressMatchNothing(t *testing.T) {
 }
 
 func TestLongInboxIsListedWhole(t *testing.T) {
-	onEach(t, []kind{folderKind, sftpKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{folderKind, sftpKind, natsKind, s3Kind, amqpKind}, func(t *testing.T, p place) {
 		hq := open(t, p.hq)
 		for i := range 300 {
 			must(t, hq.Put(t.Context(), p.address, fmt.Sprint(i), nil))
@@ -144,7 +148,7 @@ func TestLongInboxIsListedWhole(t *testing.T) {
 }
 
 func TestInboxesFollowPutsAndDeletesInAnyOrder(t *testing.T) {
-	onEach(t, []kind{folderKind, sftpKind, ftpKind, mailsKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{folderKind, sftpKind, ftpKind, mailsKind, natsKind, s3Kind, amqpKind}, func(t *testing.T, p place) {
 		hq, shop, dice := open(t, p.hq), open(t, p.shop), rand.New(rand.NewPCG(1, 2))
 		waiting := map[string]int{}
 		for i := range 20 {
@@ -195,8 +199,8 @@ func TestWatchTellsOfEachArrival(t *testing.T) {
 	})
 }
 
-func TestFileServersCannotBeWatched(t *testing.T) {
-	onEach(t, []kind{sftpKind, ftpKind}, func(t *testing.T, p place) {
+func TestSomeServersCannotBeWatched(t *testing.T) {
+	onEach(t, []kind{sftpKind, ftpKind, s3Kind, amqpKind}, func(t *testing.T, p place) {
 		if err := open(t, p.shop).Watch(t.Context(), p.address, func() {}); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("got %v", err)
 		}
@@ -204,7 +208,7 @@ func TestFileServersCannotBeWatched(t *testing.T) {
 }
 
 func TestRateLimitSlowsATransferWithoutTimingItOut(t *testing.T) {
-	onEach(t, []kind{folderKind, sftpKind, ftpsKind, mailsKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{folderKind, sftpKind, ftpsKind, mailsKind, natsKind, s3sKind, amqpsKind}, func(t *testing.T, p place) {
 		p.hq.RateLimit, p.hq.Timeout = 100_000, 2*time.Second
 		data, began := random(250_000), time.Now()
 		shop, item := deliver(t, p, data)

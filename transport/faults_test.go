@@ -16,7 +16,7 @@ import (
 )
 
 // FTPS is missing, since a proxy cannot see where its data connections go.
-var cuttableKinds = []kind{sftpKind, bareKind, ftpKind, mailKind, mailsKind, natsKind}
+var cuttableKinds = []kind{sftpKind, bareKind, ftpKind, mailKind, mailsKind, natsKind, s3Kind, s3sKind, amqpKind, amqpsKind}
 
 func TestCutPutLeavesNoItem(t *testing.T) {
 	onEach(t, cuttableKinds, func(t *testing.T, p place) {
@@ -116,10 +116,14 @@ func TestWatchEndsWithItsConnection(t *testing.T) {
 
 // onEachScheme aims each kind of link at a server of the test's own.
 func onEachScheme(t *testing.T, server func(*testing.T) string, test func(*testing.T, transport.Settings)) {
-	for _, scheme := range []string{"sftp", "ftp", "ftps", "smtp", "smtps", "nats"} {
+	for _, scheme := range []string{"sftp", "ftp", "ftps", "smtp", "smtps", "nats", "s3", "amqps"} {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
 			at := "://hq@" + server(t) + "/drop"
+			if scheme == "s3" {
+				test(t, transport.Settings{URL: "s3://hq@drop", Endpoint: "https" + strings.Replace(at, "hq@", "", 1), Password: "secret"})
+				return
+			}
 			test(t, transport.Settings{URL: scheme + at, Receive: strings.Replace(scheme, "smtp", "imap", 1) + at,
 				From: "hq@links.test", Password: "secret"})
 		})
@@ -149,7 +153,7 @@ func TestSilentServerTimesOut(t *testing.T) {
 }
 
 func TestServerThatFallsSilentAfterTheLogin(t *testing.T) {
-	onEach(t, []kind{sftpKind, ftpsKind, mailsKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{sftpKind, ftpsKind, mailsKind, natsKind, s3sKind, amqpsKind}, func(t *testing.T, p place) {
 		line, settings := through(t, p.shop)
 		settings.Timeout = 2 * time.Second
 		shop := open(t, settings)
@@ -239,7 +243,7 @@ func TestManyPeersShareOneTimeout(t *testing.T) {
 }
 
 func TestWrongPasswordIsTriedOnce(t *testing.T) {
-	onEach(t, []kind{sftpKind, bareKind, ftpKind, mailKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{sftpKind, bareKind, ftpKind, mailKind, natsKind, s3Kind, amqpKind}, func(t *testing.T, p place) {
 		line, s := through(t, p.hq)
 		s.Password, s.Retries = "not-this-one", 3
 		wantStepsToFail(t, s, transport.Refused, "refused the login")
@@ -250,7 +254,7 @@ func TestWrongPasswordIsTriedOnce(t *testing.T) {
 }
 
 func TestPasswordInTheURLWorksAndIsNotShown(t *testing.T) {
-	onEach(t, []kind{sftpKind, ftpKind, mailKind, natsKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{sftpKind, ftpKind, mailKind, natsKind, s3Kind, amqpKind}, func(t *testing.T, p place) {
 		secret := p.hq.Password
 		p.hq.Password = ""
 		p.hq.URL = editURL(t, p.hq.URL, func(u *url.URL) { u.User = url.UserPassword("hq", secret) })
@@ -274,7 +278,7 @@ func TestServersWordsAreMadeSafe(t *testing.T) {
 }
 
 func TestUnknownCertificate(t *testing.T) {
-	onEach(t, []kind{ftpsKind, mailKind, mailsKind, natssKind}, func(t *testing.T, p place) {
+	onEach(t, []kind{ftpsKind, mailKind, mailsKind, natssKind, s3sKind, amqpsKind}, func(t *testing.T, p place) {
 		p.hq.CAFile = ""
 		wantStepsToFail(t, p.hq, transport.Refused, "certificate", "ca_file")
 	})

@@ -29,6 +29,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(home)
+	forgetAWS(home)
 	// The tests mostly wait for servers. The command line, read later, has the last word.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
@@ -58,8 +59,12 @@ var (
 	mailsKind  = kind{"mail_tls", func(t *testing.T) place { return mailPlace(t, "SMTPS", "IMAPS") }}
 	natsKind   = kind{"nats", func(t *testing.T) place { return natsPlace(t, "NATS", "") }}
 	natssKind  = kind{"nats_tls", func(t *testing.T) place { return natsPlace(t, "NATS_TLS", servers.Setting(t, "CA_FILE")) }}
+	s3Kind     = kind{"s3", func(t *testing.T) place { return s3Place(t, "S3") }}
+	s3sKind    = kind{"s3_tls", func(t *testing.T) place { return s3Place(t, "S3_TLS") }}
+	amqpKind   = kind{"amqp", func(t *testing.T) place { return amqpPlace(t, "AMQP", "", unique()) }}
+	amqpsKind  = kind{"amqps_quorum", func(t *testing.T) place { return amqpPlace(t, "AMQPS", "quorum", unique()) }}
 
-	serverKinds = []kind{sftpKind, bareKind, ftpKind, ftpsKind, mailKind, mailsKind, natsKind, natssKind}
+	serverKinds = []kind{sftpKind, bareKind, ftpKind, ftpsKind, mailKind, mailsKind, natsKind, natssKind, s3Kind, s3sKind, amqpKind, amqpsKind}
 	fileKinds   = []kind{folderKind, sftpKind, bareKind, ftpKind, ftpsKind}
 	allKinds    = append([]kind{folderKind}, serverKinds...)
 )

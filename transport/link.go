@@ -1,10 +1,12 @@
 // Package transport moves named bytes between inboxes: on a folder, an SFTP,
-// FTP or NATS server, or by mail. It knows no message format and no database.
+// FTP or NATS server, in an S3 bucket or an AMQP queue, or by mail.
+// It knows no message format and no database.
 package transport
 
 import (
 	"context"
 	"io"
+	"iter"
 	"time"
 )
 
@@ -56,9 +58,19 @@ type Watcher interface {
 	Watch(ctx context.Context, address string, arrived func()) error
 }
 
+// A Queue is a Link that can list an item only by taking it, which hides it from other readers.
+// Its List, Get and Delete each read the queue from its head, so whoever wants all items uses Batches.
+type Queue interface {
+	// Batches takes an inbox's items a few at a time. Those of the latest batch are cheap to get, delete
+	// and set aside. What is left goes back when the loop ends, as it does after an error.
+	Batches(ctx context.Context, address string) iter.Seq2[[]Item, error]
+	// FitQueue is a [Sizer]'s Fit for one inbox, since each has its own limit.
+	FitQueue(ctx context.Context, address string, limit int) (int, error)
+}
+
 // Settings say how to reach a link. Only URL is always needed.
 type Settings struct {
-	// URL is a path, or a file:, sftp:, ftp:, ftps:, smtp:, smtps: or nats: URL.
+	// URL is a path, or a file:, sftp:, ftp:, ftps:, smtp:, smtps:, nats:, s3:, amqp: or amqps: URL.
 	URL string
 	// Receive is the imap: or imaps: URL of a mail link's own mailbox.
 	Receive string
@@ -70,9 +82,15 @@ type Settings struct {
 	KeyFile string
 	// KnownHosts is the file that SSH host keys are checked against.
 	KnownHosts string
+	// Endpoint is the URL of an S3 server other than AWS, and Region that of the bucket.
+	Endpoint, Region string
+	// InstanceRole lets an S3 link ask this machine's or container's metadata address for keys.
+	InstanceRole bool
+	// VirtualHost is RabbitMQ's, if it is not the default one.
+	VirtualHost string
 	// CAFile holds certificates to trust in place of the system's.
 	CAFile string
-	// AllowCleartext lets the password go to an FTP, mail or NATS server that offers no TLS.
+	// AllowCleartext lets the password go to a server that offers no TLS.
 	AllowCleartext bool
 	// Timeout bounds each wait for the server. Zero means a minute.
 	Timeout time.Duration

@@ -8,7 +8,7 @@ import (
 // Open checks the settings and returns their link, which connects when first
 // used, keeps its connections, and replaces those that are lost. The link is
 // also a [Shelver], a [Sizer] and a [Watcher]; where the server cannot tell of
-// arrivals, Watch returns [errors.ErrUnsupported].
+// arrivals, Watch returns [errors.ErrUnsupported]. An AMQP link is a [Queue] too.
 //
 // An operation fails with an [*Error], or with its context's error. After a failure
 // that all operations would share, they fail at once for up to half a minute.
@@ -41,6 +41,10 @@ func open(s Settings) (Link, error) {
 		return openFTP(at, s, opts)
 	case "nats":
 		return openNATS(at, s, opts)
+	case "s3":
+		return openS3(at, s, opts)
+	case "amqp", "amqps":
+		return openAMQP(at, s, opts)
 	}
 	return openMail(at, s, opts)
 }

@@ -57,7 +57,11 @@ func through(t *testing.T, s transport.Settings) (*proxy, transport.Settings) {
 			s.KnownHosts = write(t, filepath.Join(t.TempDir(), "known_hosts"), fmt.Sprintf("[%s]:%s %s", u.Hostname(), u.Port(), key))
 		}
 	}
-	s.URL = editURL(t, s.URL, divert)
+	if s.Endpoint != "" {
+		s.Endpoint = editURL(t, s.Endpoint, divert)
+	} else {
+		s.URL = editURL(t, s.URL, divert)
+	}
 	if s.Receive != "" {
 		s.Receive = editURL(t, s.Receive, divert)
 	}

@@ -130,6 +130,7 @@ func (e endpoint) folder() string {
 // defaultPorts has every scheme of a server's URL.
 var defaultPorts = map[string]string{
 	"sftp": "22", "ftp": "21", "ftps": "21", "smtp": "587", "smtps": "465", "imap": "143", "imaps": "993", "nats": "4222",
+	"s3": "443", "amqp": "5672", "amqps": "5671",
 }
 
 // parseLink takes apart the URL of a link that is not a folder.
@@ -149,7 +150,7 @@ func parseEndpoint(link string) (endpoint, error) {
 	}
 	if defaultPorts[scheme] == "" {
 		return endpoint{}, newError(WrongAddress, "this is no kind of link",
-			"give a folder's path, or a URL that starts with sftp://, ftp://, ftps://, smtp://, smtps:// or nats://")
+			"give a folder's path, or a URL that starts with sftp://, ftp://, ftps://, smtp://, smtps://, nats://, s3://, amqp:// or amqps://")
 	}
 	// The parser's own error is dropped, since it quotes the password.
 	u, err := url.Parse(link)

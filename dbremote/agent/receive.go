@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"regexp"
-	"slices"
 	"sync"
 	"time"
 
@@ -66,10 +65,8 @@ type fetchedItem struct {
 
 // receive moves the inbox's messages into the site.
 func (r *inboxReader) receive(ctx context.Context) error {
-	items, err := r.list(ctx)
-	if r.listed = err == nil; r.listed {
-		err = r.read(ctx, items)
-	}
+	r.progress = sysremote.Progress{Task: "receiving"}
+	err := r.list(ctx, func(items []transport.Item) error { return r.read(ctx, items) })
 	if err != nil {
 		r.worker.disconnect()
 	}
@@ -87,42 +84,8 @@ func (r *inboxReader) newerFormatError() error {
 	return fmt.Errorf("messages that cannot be read stay on %s (%d of them), such as %w", r.worker, r.newer.n, r.newer.first)
 }
 
-// list connects, and returns the items that are worth reading. Sorting by name puts
-// a sender's messages in order, so that a half-read inbox seldom shows a gap.
-func (r *inboxReader) list(ctx context.Context) ([]transport.Item, error) {
-	w := r.worker
-	connections, err := w.connect(1)
-	if err != nil {
-		return nil, err
-	}
-	r.link = connections[0]
-	started := time.Now()
-	items, err := r.link.List(ctx, w.address)
-	if w.listTime = time.Since(started); err != nil {
-		return nil, err
-	}
-	w.ignored, w.otherChannels = keepListed(w.ignored, items), keepListed(w.otherChannels, items)
-	items = slices.DeleteFunc(items, func(item transport.Item) bool {
-		// To open and close the site's own file would drop SQLite's locks on it.
-		return w.ignored[item] || isDatabaseFile(w.agent.options.Database, item.Name)
-	})
-	slices.SortFunc(items, func(a, b transport.Item) int { return cmp.Compare(a.Name, b.Name) })
-	return items, nil
-}
-
-// keepListed forgets the items that have left the inbox.
-func keepListed[V comparable](known map[transport.Item]V, items []transport.Item) map[transport.Item]V {
-	kept := make(map[transport.Item]V)
-	for _, item := range items {
-		if value, ok := known[item]; ok {
-			kept[item] = value
-		}
-	}
-	return kept
-}
-
 func (r *inboxReader) read(ctx context.Context, items []transport.Item) error {
-	r.progress = sysremote.Progress{Task: "receiving", Total: int64(len(items))}
+	r.progress.Total += int64(len(items))
 	backlogs := backlogsByChannel(items)
 	for i, backlog := range backlogs {
 		if i > 0 && backlog.muchLargerThan(backlogs[i-1]) {

@@ -88,7 +88,7 @@ func withPeerName(peer string, err error) error {
 
 // sendTo makes each message while the one before is being put, and returns how many were put.
 func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *sysremote.Sending) (sent int64, yielded bool, err error) {
-	limit, err := messageLimit(ctx, link, sending.Limit)
+	limit, err := messageLimit(ctx, link, sending.Peer.Address, sending.Limit)
 	if err != nil {
 		return 0, false, err
 	}
@@ -116,7 +116,13 @@ func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *s
 	return sent, false, err
 }
 
-func messageLimit(ctx context.Context, link transport.Link, limit int) (int, error) {
+func messageLimit(ctx context.Context, link transport.Link, address string, limit int) (int, error) {
+	if queue, ok := link.(transport.Queue); ok {
+		var err error
+		if limit, err = queue.FitQueue(ctx, address, limit); err != nil {
+			return 0, err
+		}
+	}
 	sizer, ok := link.(transport.Sizer)
 	if !ok {
 		return limit, nil

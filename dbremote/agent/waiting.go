@@ -46,20 +46,19 @@ func (a *Agent) Waiting(ctx context.Context) ([]Waiting, error) {
 // peek reads only the envelopes, and leaves the inbox as it is.
 func (r *inboxReader) peek(ctx context.Context) ([]Waiting, error) {
 	defer r.worker.close()
-	items, err := r.list(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var found []Waiting
-	for _, item := range items {
-		got, err := r.fetch(ctx, item, false)
-		if r.linkFailed(ctx, err) {
-			return found, errors.Join(err, ctx.Err())
+	err := r.list(ctx, func(items []transport.Item) error {
+		for _, item := range items {
+			got, err := r.fetch(ctx, item, false)
+			if r.linkFailed(ctx, err) {
+				return errors.Join(err, ctx.Err())
+			}
+			unreadable := err != nil && !errors.Is(err, sysremote.ErrNotMessage) && !errors.Is(err, fs.ErrNotExist)
+			if unreadable || err == nil && r.served(got.envelope.Channel) {
+				found = append(found, Waiting{item, got.envelope, err})
+			}
 		}
-		unreadable := err != nil && !errors.Is(err, sysremote.ErrNotMessage) && !errors.Is(err, fs.ErrNotExist)
-		if unreadable || err == nil && r.served(got.envelope.Channel) {
-			found = append(found, Waiting{item, got.envelope, err})
-		}
-	}
-	return found, nil
+		return nil
+	})
+	return found, err
 }
