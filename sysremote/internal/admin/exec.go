@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/passthrough"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
@@ -46,6 +47,9 @@ func exec(tx *site.Tx, statements string) (notes []string, passed bool, err erro
 		}
 	}
 	if err := schema.Sync(tx, drift, schema.SyncOptions{SharesEdited: true, Restate: restate}); err != nil {
+		return nil, false, err
+	}
+	if err := rekey.Offer(tx); err != nil {
 		return nil, false, err
 	}
 	notes = effects.Notes

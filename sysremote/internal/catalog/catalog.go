@@ -86,6 +86,8 @@ type Peer struct {
 	// Standby is set if the remote may take this site's place. TakenOver is set if it was a remote of the site whose place this one took.
 	Standby   bool `json:"standby,omitempty"`
 	TakenOver bool `json:"taken_over,omitempty"`
+	// NewKey counts the times that NEW KEY was given since a key was last agreed with the remote.
+	NewKey int64 `json:"new_key,omitempty"`
 	// Keys are the key blocks that the remote was dealt.
 	Keys KeyBlocks `json:"keys,omitzero"`
 }

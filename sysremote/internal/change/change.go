@@ -1,6 +1,9 @@
 package change
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // TableID names a table in messages and in the log, whatever it is called.
 // It is the same at every site that has the table.
@@ -38,7 +41,7 @@ const (
 	Wait
 	// Pass has a remote run SQL that was given under PASSTHROUGH.
 	Pass
-	// Compare is one step of a verification.
+	// Compare is one step of a verification, or of agreeing a new key: see [KeyStep].
 	Compare
 	// Recover is one step of resuming with a site that was restored.
 	Recover
@@ -47,6 +50,12 @@ const (
 // Instructs reports whether the op is an instruction rather than a change to rows. An instruction
 // names no table, has one blob in New, and is alone in its transaction and in its block of the log.
 func (op Op) Instructs() bool { return op >= Define && op <= Recover }
+
+// KeyStep starts the blob of a Compare that is about keys. The format has no number left for another op.
+const KeyStep = "key "
+
+// IsKeyStep reports whether an instruction is a step of agreeing a new key.
+func IsKeyStep(op Op, blob string) bool { return op == Compare && strings.HasPrefix(blob, KeyStep) }
 
 // Flags qualify a change. The numbers are part of the message format.
 type Flags uint8

@@ -103,7 +103,9 @@ var instructions = map[change.Op]string{
 }
 
 func asSQL(t *catalog.Table, c *change.Change) string {
-	if c.Op.Instructs() {
+	if c.Op.Instructs() && change.IsKeyStep(c.Op, c.New[0].Bytes()) {
+		return "-- a step of agreeing a new key"
+	} else if c.Op.Instructs() {
 		return "-- " + instructions[c.Op]
 	}
 	table := portable.Quote(t.Name)

@@ -7,6 +7,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/site"
 )
 
@@ -53,6 +54,14 @@ func open(tx *site.ControlTx, data []byte, peer string) (m *message.Message, ver
 	}
 	m, verdict = message.Open(data, key)
 	if errors.Is(verdict, message.ErrOtherKey) {
+		if m, verdict, err = rekey.Open(tx, peer, data); err != nil {
+			return nil, nil, err
+		}
+	}
+	if errors.Is(verdict, rekey.ErrRetired) {
+		return nil, badf("it is sealed with the key that NEW KEY has replaced: either it is forged, or %s was restored "+
+			"from a backup of before that, and the remote must be extracted or invited again", peer), nil
+	} else if errors.Is(verdict, message.ErrOtherKey) {
 		verdict, err = wrongKey(tx, peer)
 		return nil, verdict, err
 	} else if verdict != nil {
@@ -73,5 +82,6 @@ func wrongKey(tx *site.ControlTx, peer string) (verdict, err error) {
 				"if no load arrives, have another invitation made at %s with --replace", tx.Catalog().Site, peer), err
 		}
 	}
-	return badf("it is not sealed with the key of %s: it is forged, or comes from another installation or an earlier extraction", peer), nil
+	return badf("it is not sealed with the key of %s: it is forged, comes from another installation or an earlier extraction, "+
+		"or this site was restored from a backup of before a NEW KEY", peer), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
@@ -44,8 +45,16 @@ func anyAuthentic(tx *site.ControlTx, messages [][]byte, verdicts []error) (foun
 
 func receive(tx *site.ControlTx, messages [][]byte, verdicts []error) error {
 	w := &writer{tx: tx, peers: map[string]*peers.State{}, early: map[store.Stream]*earlyMessages{}, releases: map[string]catalog.Release{}}
+	keys := rekey.NewListener(tx)
 	for i, data := range messages {
 		m, verdict, err := authenticate(tx, data)
+		if m != nil {
+			if counts, err := keys.Hear(m, data); err != nil {
+				return err
+			} else if !counts {
+				m = nil
+			}
+		}
 		if verdict != nil && err == nil {
 			m, verdict, err = tryAcceptance(tx, data, verdict)
 		}
@@ -61,6 +70,9 @@ func receive(tx *site.ControlTx, messages [][]byte, verdicts []error) error {
 		if err != nil {
 			return err
 		}
+	}
+	if err := keys.Close(); err != nil {
+		return err
 	}
 	return w.close()
 }

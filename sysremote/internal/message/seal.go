@@ -50,6 +50,15 @@ func (k *Key) Sign(text string) []byte {
 // id tells a message of another installation from a damaged one.
 func (k *Key) id() []byte { return k.Sign("key id")[:keyIDSize] }
 
+// HasSealed reports whether a message says that it was sealed with the key, which may be nil. Only [Open] proves it.
+func (k *Key) HasSealed(data []byte) bool {
+	if k == nil {
+		return false
+	}
+	_, c, err := readEnvelope(data)
+	return err == nil && bytes.Equal(c.bytes(keyIDSize), k.id())
+}
+
 func (k *Key) cipher() cipher.AEAD {
 	aead, err := chacha20poly1305.NewX(k.Sign("seal"))
 	if err != nil {

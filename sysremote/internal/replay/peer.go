@@ -15,6 +15,7 @@ import (
 	"example.org/dbremote/sysremote/internal/passthrough"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -135,6 +136,8 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 		return 0, recovery.HandleStep(tx, p, in)
 	case recovery.Discarding(p):
 		return 0, nil
+	case rekey.IsStep(in):
+		return 0, rekey.HandleStep(tx, p.Peer, in)
 	case in.Op == change.Compare:
 		return 0, verify.HandleStep(tx, p.Peer, in, a.unseen, a.dangling)
 	case in.Op == change.Define && !p.Consolidated:

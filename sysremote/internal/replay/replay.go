@@ -14,6 +14,7 @@ import (
 	"example.org/dbremote/sysremote/internal/inbox"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
@@ -83,6 +84,11 @@ func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, e
 	if work.followReleases {
 		if err := w.InTx(schema.FollowReleases); !schema.IsObstacle(err) {
 			failure = err
+		}
+	}
+	if work.offerKeys {
+		if err := w.InTx(rekey.Offer); !schema.IsObstacle(err) {
+			failure = cmp.Or(failure, err)
 		}
 	}
 	for _, peer := range work.recoveries {

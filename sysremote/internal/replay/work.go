@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
@@ -19,6 +20,8 @@ type workList struct {
 	forgetCopies bool
 	// followReleases is set if a remote has said that it runs another release.
 	followReleases bool
+	// offerKeys is set if a remote that is to get a new key can now agree one.
+	offerKeys bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
 	jobs       []job
@@ -52,6 +55,10 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 			return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel)
 		}) {
 			ready = append(ready, p)
+		}
+		due, err := rekey.OfferDue(tx, p)
+		if work.offerKeys = work.offerKeys || due; err != nil {
+			return work, err
 		}
 		if recovery.CanContinue(tx, p) {
 			work.recoveries = append(work.recoveries, p.Name)

@@ -59,6 +59,12 @@ func rootKeys(tx *site.ControlTx, sender string) (roots []message.Key, err error
 		return nil, err
 	}
 	roots = append(roots, *key)
+	// The top may have taken a new key, and told its standbys, before this site has heard so.
+	if exchange, err := tx.Store.KeyExchanges.Get(parent.Name); err != nil {
+		return nil, err
+	} else if exchange.Next != nil {
+		roots = append(roots, *exchange.Next)
+	}
 	for _, f := range formers {
 		if stillCounts(f, p) {
 			roots = append(roots, f.Key)

@@ -28,6 +28,7 @@ type remoteTerm struct {
 	Max       *numberOrDefault `parser:"| 'MAX' 'MESSAGE' @@"`
 	Blocks    *numberOrDefault `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
 	Spelling  *spelling        `parser:"| 'SPELLING' @@"`
+	NewKey    bool             `parser:"| @'NEW' 'KEY'"`
 	Keep      *number          `parser:"| 'ONE' 'WAY' 'KEEP' @@ ('DAYS' | 'DAY') | 'TWO' 'WAY'"`
 }
 
@@ -120,6 +121,8 @@ func (t remoteTerm) clause() string {
 		return "KEY BLOCKS"
 	case t.Spelling != nil:
 		return "SPELLING"
+	case t.NewKey:
+		return "NEW KEY"
 	}
 	return "ONE WAY or TWO WAY"
 }
@@ -141,10 +144,23 @@ func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 		p.KeyBlocks = int64(blocks)
 	case t.Spelling != nil:
 		p.Spelling, err = t.Spelling.value()
+	case t.NewKey:
+		err = askForKey(p, t.Pos.Offset)
 	default:
 		p.KeepDays, err = t.Keep.inRange("KEEP", 1, maxKeepDays)
 	}
 	return err
+}
+
+func askForKey(p *catalog.Peer, at int) error {
+	switch {
+	case !p.Extracted:
+		return failf(at, "NEW KEY is for ALTER REMOTE, on a remote that has a database: %s gets a fresh key when it is extracted or invited", p.Name)
+	case p.KeepDays > 0:
+		return failf(at, "%s is ONE WAY, so it cannot agree a key: extract or invite it again, with --replace", p.Name)
+	}
+	p.NewKey++
+	return nil
 }
 
 func (l linkName) typed() name {

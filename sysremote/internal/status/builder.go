@@ -13,6 +13,7 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -79,6 +80,7 @@ type builder struct {
 	inboxes         map[store.Stream]int64
 	keys            map[string]*message.Key
 	invited         map[string]bool
+	switching       map[string]bool
 	held, conflicts map[string]int64
 	verifications   map[string]*verify.Outcome
 }
@@ -97,7 +99,9 @@ func (b *builder) load() error {
 	b.verifications, errs[8] = verify.Outcomes(tx)
 	b.held, errs[9] = control.Exceptions.CountBySite(store.Held)
 	b.conflicts, errs[10] = control.Exceptions.CountBySite(store.Conflict)
-	return cmp.Or(errs[:]...)
+	var err error
+	b.switching, err = control.KeyExchanges.Switching()
+	return cmp.Or(cmp.Or(errs[:]...), err)
 }
 
 func (b *builder) addPeer(p *peers.State) (err error) {
@@ -120,6 +124,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 		if st == p.Main() {
 			row.Held, row.Verification = b.held[p.Name], b.verifications[p.Name]
 			row.Advice = strings.TrimSpace(joinAdvice(p.Peer, stage, invited) + " " + row.Advice)
+			row.Advice = strings.TrimSpace(row.Advice + " " + rekey.Advice(p.Peer, b.switching[p.Name]))
 		}
 		row.State = stateOf(&row, messageMissing(st, row.Waiting), recovery.InProgress(p))
 		b.status.Peers = append(b.status.Peers, row)

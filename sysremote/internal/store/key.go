@@ -44,8 +44,11 @@ func (s PeerKeys) SetPending(peer string, pending bool) error {
 	return s.exec("UPDATE sysremotekey SET pending = ? WHERE user_name = ?", change.Bool(pending), change.String(peer))
 }
 
-// Replace stores another key for a peer that has one.
+// Replace stores another key for a peer that has one, and forgets any exchange that the former has authenticated.
 func (s PeerKeys) Replace(peer string, key message.Key) error {
+	if err := s.exec("DELETE FROM sysremotenewkey WHERE user_name = ?", change.String(peer)); err != nil {
+		return err
+	}
 	return s.setSecret(keyTable.Name, peer, key[:])
 }
 

@@ -20,6 +20,7 @@ type Store struct {
 	Definitions      Definitions
 	Peers            Peers
 	PeerKeys         PeerKeys
+	KeyExchanges     KeyExchanges
 	Invitations      Invitations
 	Log              Log
 	Inbox            Inbox
@@ -58,6 +59,7 @@ func New(db engine.Control) *Store {
 		Definitions:      Definitions{c},
 		Peers:            Peers{c},
 		PeerKeys:         PeerKeys{c},
+		KeyExchanges:     KeyExchanges{c},
 		Invitations:      Invitations{c},
 		Log:              Log{c},
 		Inbox:            Inbox{c},
@@ -95,7 +97,7 @@ func tables() []engine.ControlTable {
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
-		makerTable, makerAliasTable, spelling.KeysTable(),
+		newKeyTable, makerTable, makerAliasTable, spelling.KeysTable(),
 		originTable,
 	}
 }
