@@ -135,3 +135,33 @@ func TestNewKeyNeedsAnAnswer(t *testing.T) {
 		n.refused(err, want)
 	}
 }
+
+func TestPromotionAtAnyStepOfANewKey(t *testing.T) {
+	for steps := range 10 {
+		t.Run(fmt.Sprint(steps), func(t *testing.T) {
+			n := newNet(t)
+			hq, depot, north, _ := n.fleet("")
+			hq.admin("ALTER REMOTE north, depot NEW KEY")
+			for i := range steps {
+				[]*site{hq, depot, north}[i%3].run()
+			}
+			n.lose(hq)
+			north.ringUp("sold")
+			depot.promote()
+			n.sold(depot, "sold")
+			n.equal(depot.status("north").Advice, "")
+		})
+	}
+}
+
+func TestOldKeyPromotesNobody(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, _ := n.fleet("")
+	thief := depot.eavesdropper()
+	hq.admin("ALTER REMOTE north NEW KEY")
+	n.settle()
+	thief.promote()
+	thief.send()
+	n.contains(north.runRefusing(), "not a peer")
+	n.equal(north.consolidated(), "hq")
+}

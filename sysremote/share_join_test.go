@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/dbremote/sysremote"
 )
@@ -118,6 +119,22 @@ func TestJoinToTheParent(t *testing.T) {
 	n.equal(north.sales()+" "+south.sales(), "6/6/ 2,5/1,2/1,2")
 }
 
+func TestJoinOnColumnsThatAreNoKey(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(`CREATE TABLE shop(id INTEGER PRIMARY KEY, land, zip); CREATE TABLE territory(rep, land, zip);
+		INSERT INTO shop VALUES(1, 'no', 1), (2, 'no', 1), (3, 'se', 1);
+		INSERT INTO territory VALUES('north', 'no', 1), ('south', 'se', 1), ('south', 'se', 2)`, sysremote.Setup{Empty: true})
+	hq.admin(`CREATE PUBLICATION book (TABLE territory SUBSCRIBE BY rep,
+		TABLE shop SUBSCRIBE BY (SELECT rep FROM territory t WHERE t.zip = shop.zip AND t.land = shop.land));` + reps)
+	north := hq.extract("north")
+	for _, place := range []string{"'se', 1", "'se', 2", "'no', 2"} {
+		north.enforce("INSERT INTO territory VALUES('north', " + place + ")")
+	}
+	hq.enforce("INSERT INTO shop VALUES(4, 'se', 2), (5, 'no', 2)")
+	north.has("shop", "1 no 1; 2 no 1; 5 no 2")
+	n.equal(len(hq.exceptions()), 2)
+}
+
 func TestUploadedRowsStayWhereTheyAre(t *testing.T) {
 	withReps(t, func(n *net, hq, north, south *site) {
 		north.enforce("INSERT INTO reading VALUES(2, 'a'), (3, 'b')")
@@ -173,4 +190,82 @@ func TestDryRun(t *testing.T) {
 		subscriptions := hq.status("north").Subscriptions
 		n.equal(fmt.Sprint(len(subscriptions), subscriptions[0].Publication, *subscriptions[0].Value, subscriptions[0].State), "1booknorthstarted")
 	})
+}
+
+// uploadAndArchive leaves north with the readings 2 and 3, of which the top has removed the one and changed the other.
+func uploadAndArchive(hq, north *site) {
+	north.enforce("INSERT INTO reading VALUES(2, 'a'), (3, 'b'), (4, 'c')")
+	north.enforce("DELETE FROM reading WHERE id = 4")
+	hq.enforce("DELETE FROM reading WHERE id = 2; UPDATE reading SET value = 'checked' WHERE id = 3")
+}
+
+func TestSharesSurviveAPromotion(t *testing.T) {
+	for _, late := range []bool{false, true} {
+		t.Run(fmt.Sprint(late), func(t *testing.T) {
+			n := newNet(t)
+			hq := n.top(bookSchema, sysremote.Setup{Empty: true})
+			hq.admin("CREATE PUBLICATION book (" + byPolicy + ", TABLE reading UPLOAD ONLY);" + reps + "; GRANT REMOTE TO depot;" +
+				"CREATE SUBSCRIPTION TO book ('none') FOR depot")
+			north, depot := hq.extract("north"), hq.extract("depot")
+			if !late {
+				hq.admin("GRANT STANDBY TO depot")
+			}
+			uploadAndArchive(hq, north)
+			hq.admin("GRANT STANDBY TO depot")
+			n.settle()
+			n.lose(hq)
+			north.write("INSERT INTO reading VALUES(5, 'd')")
+			depot.promote()
+			depot.enforce("UPDATE policy SET customer = 3 WHERE customer = 1")
+			north.has("customer", "2 b; 3 c")
+			depot.has("reading", "1 old; 3 checked; 4 c; 5 d")
+			north.has("reading", "2 a; 3 b; 5 d")
+			north.enforce("UPDATE reading SET value = 'later' WHERE id > 2")
+			depot.has("reading", "1 old; 3 later; 4 c; 5 later")
+			n.equal(depot.problems(), "[]")
+		})
+	}
+}
+
+func TestSharesSurviveARestore(t *testing.T) {
+	for _, restored := range []int{0, 1} {
+		t.Run(fmt.Sprint(restored), func(t *testing.T) {
+			n := newNet(t)
+			hq := n.top(bookSchema, sysremote.Setup{Empty: true})
+			hq.admin(book + reps)
+			north, victim := hq.extract("north"), n.sites[restored]
+			uploadAndArchive(hq, north)
+			backup := victim.file()
+			north.enforce("INSERT INTO reading VALUES(5, 'd'); INSERT INTO customer VALUES(7, 'new'); INSERT INTO invoice VALUES(7, 7);" +
+				"INSERT INTO policy VALUES('north', 7)")
+			victim.restore(backup)
+			n.Sleep(time.Minute)
+			_, err := victim.Recover(n.Context(), n.sites[1-restored].name, sysremote.RecoverOptions{})
+			n.must(err)
+			n.settle()
+			n.equal(north.sales()+" "+hq.sales(), "1,2,7/1,2,7/1,2 1,2,3,7/1,2,3,7/1,2,3")
+			hq.has("reading", "1 old; 3 checked; 4 c; 5 d")
+			north.has("reading WHERE id < 5", "2 a; 3 b")
+			north.enforce("UPDATE reading SET value = 'later' WHERE id = 3")
+			hq.has("reading WHERE id = 3", "3 later")
+			n.equal(hq.problems(), "[]")
+		})
+	}
+}
+
+func TestUploadsSurviveANewExtraction(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(bookSchema+"; CREATE TABLE tick(n)", sysremote.Setup{Empty: true})
+	hq.admin(book + reps + "; ALTER PUBLICATION book ADD TABLE tick UPLOAD ONLY")
+	north := hq.extract("north")
+	north.write("INSERT INTO tick VALUES(1)")
+	uploadAndArchive(hq, north)
+	north.write("INSERT INTO reading VALUES(5, 'd'); INSERT INTO tick VALUES(1)")
+	n.must(north.Close())
+	hq.extractInto(north, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	n.settle()
+	hq.has("reading", "1 old; 3 checked; 4 c; 5 d")
+	hq.has("tick", "1; 1")
+	north.has("reading", "2 a; 3 b; 5 d")
+	n.equal(hq.problems(), "[]")
 }

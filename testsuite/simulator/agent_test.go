@@ -99,7 +99,8 @@ func (s *site) receive(ctx context.Context, limit int, served sysremote.ChannelF
 		}
 		for _, verdict := range verdicts {
 			// What a former top has sent is refused once the site has turned.
-			if p := s.inbox[0]; p.damaged != (verdict != nil) && (p.damaged || !slices.Contains(s.w.lost, p.from)) {
+			// So is a message that is two keys late, or whose sender's clock was set back between two keys.
+			if p := s.inbox[0]; p.damaged != (verdict != nil) && (p.damaged || !slices.Contains(s.w.lost, p.from) && !s.w.rekeyed) {
 				return fmt.Errorf("%s got the verdict %v", p.name, verdict) //nolint:errorlint // The verdict may be nil.
 			}
 			if err := ctx.Err(); err != nil {

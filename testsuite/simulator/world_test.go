@@ -36,6 +36,8 @@ type world struct {
 	restored *site
 	// lost are the former tops, which run no more.
 	lost []*site
+	// rekeyed is set once a remote was to get a new key.
+	rekeyed bool
 	// delayed holds messages that will turn up later.
 	delayed []parcel
 	// sent counts the messages put on the link.

@@ -39,8 +39,8 @@ func (w *remoteWriter) forget(t *route.Table, theirs change.Row) error {
 	makers := w.remote.makers
 	ours, err := makers.Local(t, theirs)
 	if ours != nil && t.Keyed(theirs) {
-		var here int64
-		if _, here, err = makers.Count(t, ours); here > 0 {
+		var made store.Made
+		if made, err = makers.Get(t, ours); made.Here > 0 {
 			w.forgotten = &forgottenRow{theirs: slices.Clone(theirs), ours: ours, name: t.RowName(theirs)}
 		}
 	}
@@ -55,7 +55,7 @@ func (w *remoteWriter) checkMaker(v *route.View, c *localChange) error {
 	if !v.UploadOnly() {
 		return nil
 	}
-	if _, here, err := w.remote.makers.Count(v.Table, c.stored); here > 0 || err != nil {
+	if made, err := w.remote.makers.Get(v.Table, c.stored); made.Here > 0 || err != nil {
 		return err
 	}
 	return &holdError{reason: "the table is UPLOAD ONLY for " + w.remote.name + ", which did not make this row", stored: c.stored}
@@ -124,7 +124,7 @@ func (u *upload) compareUploaded(t *route.Table, row change.Row) error {
 	if identity == nil {
 		return err
 	}
-	sent, here, err := makers.Count(t, identity)
+	made, err := makers.Get(t, identity)
 	if err != nil {
 		return err
 	}
@@ -133,14 +133,28 @@ func (u *upload) compareUploaded(t *route.Table, row change.Row) error {
 	switch stored = slices.Clone(stored); {
 	case err != nil:
 		return err
-	case theirs > sent && u.recovery != nil && count >= theirs && stored.Matches(mine):
-		return makers.Add(t, row, stored) // A standby has the rows without the record of their makers.
-	case theirs > sent:
+	case theirs > made.Sent && u.recovery != nil && count >= theirs && stored.Matches(mine):
+		return makers.Add(t, row, stored) // A standby may have got the row, and not yet the record of its maker.
+	case theirs > made.Sent:
 		fillAddedColumns(t, row)
 		return u.tx.apply(t, &change.Change{Op: change.Insert, Table: t.ID, New: row})
-	case here == 0 || stored == nil || stored.Matches(mine):
+	case made.Here == 0 || stored == nil || stored.Matches(mine):
 		return nil
 	}
-	c := &change.Change{Op: change.Update, Table: t.ID, Old: u.view.Project(stored).With(t.Identity(row)), New: difference(stored, mine)}
-	return u.settle(c, stored, u.recovery == nil)
+	for _, edited := range []bool{true, false} {
+		set := difference(stored, mine)
+		for i, column := range t.Columns {
+			if made.Edited(column.ID) != edited {
+				set[i] = change.Value{}
+			}
+		}
+		if !hasValues(set) {
+			continue
+		}
+		c := &change.Change{Op: change.Update, Table: t.ID, Old: u.view.Project(stored).With(t.Identity(row)), New: set}
+		if err := u.settle(c, stored, edited); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -41,7 +41,7 @@ const (
 	Wait
 	// Pass has a remote run SQL that was given under PASSTHROUGH.
 	Pass
-	// Compare is one step of a verification, or of agreeing a new key: see [KeyStep].
+	// Compare is one step of a verification, unless its blob starts with [KeyStep] or [MakerNews].
 	Compare
 	// Recover is one step of resuming with a site that was restored.
 	Recover
@@ -51,11 +51,16 @@ const (
 // names no table, has one blob in New, and is alone in its transaction and in its block of the log.
 func (op Op) Instructs() bool { return op >= Define && op <= Recover }
 
-// KeyStep starts the blob of a Compare that is about keys. The format has no number left for another op.
-const KeyStep = "key "
+// The format has no number left for another op, so later instructions are a Compare whose blob starts with one of these.
+const (
+	// KeyStep is one step of agreeing a new key.
+	KeyStep = "key "
+	// MakerNews tells a standby which remotes have made which rows of the tables that are UPLOAD ONLY.
+	MakerNews = "made "
+)
 
-// IsKeyStep reports whether an instruction is a step of agreeing a new key.
-func IsKeyStep(op Op, blob string) bool { return op == Compare && strings.HasPrefix(blob, KeyStep) }
+// Is reports whether an instruction is of one of those kinds.
+func (op Op) Is(kind, blob string) bool { return op == Compare && strings.HasPrefix(blob, kind) }
 
 // Flags qualify a change. The numbers are part of the message format.
 type Flags uint8

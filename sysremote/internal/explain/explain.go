@@ -102,11 +102,19 @@ var instructions = map[change.Op]string{
 	change.Recover: "a step of a recovery",
 }
 
+func describeInstruction(op change.Op, blob string) string {
+	switch {
+	case op.Is(change.KeyStep, blob):
+		return "a step of agreeing a new key"
+	case op.Is(change.MakerNews, blob):
+		return "which remotes have uploaded which rows"
+	}
+	return instructions[op]
+}
+
 func asSQL(t *catalog.Table, c *change.Change) string {
-	if c.Op.Instructs() && change.IsKeyStep(c.Op, c.New[0].Bytes()) {
-		return "-- a step of agreeing a new key"
-	} else if c.Op.Instructs() {
-		return "-- " + instructions[c.Op]
+	if c.Op.Instructs() {
+		return "-- " + describeInstruction(c.Op, c.New[0].Bytes())
 	}
 	table := portable.Quote(t.Name)
 	// A comment must stay on its line, whatever the names hold.

@@ -45,6 +45,9 @@ func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
 	if err == nil {
 		err = standby.SendBriefings(ctx, s, o.Limit)
 	}
+	if err == nil {
+		err = standby.SendMakers(ctx, s, o.Limit)
+	}
 	// What was logged before an obstacle still goes out.
 	if err != nil && !schema.IsObstacle(err) {
 		return nil, err

@@ -31,6 +31,9 @@ func SyncWithCatalog(tx *site.ControlTx) error {
 		if err := tx.Store.Forget(revoked); err != nil {
 			return err
 		}
+		if err := tx.Store.Makers.Forget(revoked); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -40,9 +40,6 @@ func (s step) log(tx *site.Tx, peer string) error {
 	})
 }
 
-// IsStep reports whether an instruction is for [HandleStep].
-func IsStep(in backlog.Instruction) bool { return change.IsKeyStep(in.Op, in.Blob) }
-
 // OfferDue reports whether a remote is to get a new key, can agree one now, and has no offer that counts.
 // One of an earlier epoch does not, since a recovery may have dropped it or its answer.
 func OfferDue(tx *site.ControlTx, p *peers.State) (bool, error) {

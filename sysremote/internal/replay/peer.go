@@ -18,6 +18,7 @@ import (
 	"example.org/dbremote/sysremote/internal/rekey"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/verify"
 )
@@ -136,7 +137,9 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 		return 0, recovery.HandleStep(tx, p, in)
 	case recovery.Discarding(p):
 		return 0, nil
-	case rekey.IsStep(in):
+	case in.Op.Is(change.MakerNews, in.Blob) && p.Consolidated:
+		return 0, standby.KeepMakers(tx.ControlTx, in)
+	case in.Op.Is(change.KeyStep, in.Blob):
 		return 0, rekey.HandleStep(tx, p.Peer, in)
 	case in.Op == change.Compare:
 		return 0, verify.HandleStep(tx, p.Peer, in, a.unseen, a.dangling)

@@ -17,7 +17,7 @@ type Makers struct {
 
 // Makers returns the record of one remote.
 func (p *Plan) Makers(remote string) (m *Makers, err error) {
-	m = &Makers{store: p.store.Makers, remote: remote}
+	m = &Makers{store: p.makers, remote: remote}
 	if share := p.shareOf[remote]; share != nil && share.uploads {
 		m.anyAlias, err = m.store.AnyAlias(remote)
 	}
@@ -38,12 +38,20 @@ func madeName(t *Table, row change.Row) string {
 	return shorten(name)
 }
 
-// trackMakers keeps a row that takes the place of a removed one from counting as that one's maker's.
+// trackMakers notes what becomes of the rows that remotes have made. One that takes the place of a removed one is not its maker's.
 func (t *Table) trackMakers(origin string, c *change.Change) error {
-	if !t.uploaded || c.Old == nil || c.New != nil && !t.ChangesIdentity(c.Old, c.New) {
+	if !t.uploaded || c.Old == nil {
 		return nil
+	} else if c.New == nil || t.ChangesIdentity(c.Old, c.New) {
+		return t.plan.makers.Lose(madeName(t, c.Old), origin)
 	}
-	return t.plan.store.Makers.Lose(madeName(t, c.Old), origin)
+	var columns int64
+	for i, v := range c.New {
+		if v != c.Old[i] {
+			columns |= store.ColumnBit(t.Columns[i].ID)
+		}
+	}
+	return t.plan.makers.Edit(madeName(t, c.Old), origin, columns)
 }
 
 // AnyAlias reports whether some name may mean another row at the remote than here.
@@ -98,7 +106,7 @@ func (m *Makers) Forget(t *Table, theirs change.Row) (ours change.Row, err error
 		}
 	}
 	if !t.Keyed(theirs) && ours != nil {
-		if sent, _, err := m.Count(t, ours); sent > 0 || err != nil {
+		if made, err := m.Get(t, ours); made.Sent > 0 || err != nil {
 			return ours, err // The alias serves the equal rows too.
 		}
 	}
@@ -121,7 +129,7 @@ func (m *Makers) dropAlias(t *Table, theirs change.Row) error {
 	return m.store.DropAlias(m.remote, t.RowName(theirs))
 }
 
-// Count returns how many rows with the identity of one of this site's the remote has sent and still has, and how many of those are still here.
-func (m *Makers) Count(t *Table, ours change.Row) (sent, here int64, err error) {
-	return m.store.Count(m.remote, madeName(t, ours))
+// Get returns the record of the rows that have an identity here.
+func (m *Makers) Get(t *Table, ours change.Row) (store.Made, error) {
+	return m.store.Get(m.remote, madeName(t, ours))
 }

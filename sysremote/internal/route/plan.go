@@ -30,6 +30,7 @@ type Plan struct {
 	catalog *catalog.Catalog
 	logger  *slog.Logger
 	store   *store.Store
+	makers  store.Makers
 	capture engine.Capture
 	tables  map[change.TableID]*Table
 	shares  []*Share
@@ -58,6 +59,9 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 		}
 	}
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
+	if p.makers = st.Makers; len(catalog.StandbysOf(c)) > 0 {
+		p.makers = st.Makers.Noting()
+	}
 	p.linkReferences()
 	publications := map[string][]*article{}
 	for _, publication := range catalog.PublicationsInForce(c) {

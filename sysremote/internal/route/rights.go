@@ -261,6 +261,10 @@ func (r *Rights) hasGroup(j *join, group string) (bool, error) {
 	if errors.Is(err, errNotShared) {
 		return false, nil
 	}
-	// A link to a row that is yet to be made would take it from whoever makes it.
-	return !empty || !j.needsRow, err
+	if err != nil || !empty {
+		return err == nil, err
+	}
+	// A link to rows that are yet to be made would take them from whoever makes them, or has a link already.
+	linked, err := j.records().Any(j.linksOf(group))
+	return !linked && !j.needsRow, err
 }

@@ -63,6 +63,11 @@ func Revise(tx *site.Tx, r Revision) error {
 			return err
 		}
 	}
+	if former != nil && hasNewStandby(former.Catalog(), r.Next) {
+		if err := tx.Store.MakerNews.AddAll(); err != nil {
+			return err
+		}
+	}
 	if err := peers.SyncWithCatalog(tx.ControlTx); err != nil {
 		return err
 	}
@@ -79,6 +84,14 @@ func Revise(tx *site.Tx, r Revision) error {
 		return err
 	}
 	return globalkey.Advance(tx)
+}
+
+// hasNewStandby reports whether a standby has been granted, or given a new database.
+func hasNewStandby(before, after *catalog.Catalog) bool {
+	return slices.ContainsFunc(catalog.StandbysOf(after), func(p *catalog.Peer) bool {
+		was := before.Peer(p.Name)
+		return was == nil || !was.Standby || !was.Extracted || before.Succession.Withdrawn[p.Name] != after.Succession.Withdrawn[p.Name]
+	})
 }
 
 func installCapture(tx *site.Tx, c *catalog.Catalog) error {

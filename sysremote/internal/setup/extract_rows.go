@@ -95,6 +95,10 @@ func (x *extraction) insert(t *catalog.Table, batch []change.Change) error {
 
 // mergeTable adds the share's rows to those that the remote has, and logs the remote's to be sent up.
 func (x *extraction) mergeTable(v *route.View) error {
+	if v.UploadOnly() {
+		// Only the consolidated site knows which of the rows it has had before.
+		return x.to.InSession(x.from.Catalog().Site, func(session *apply.Session) error { return session.SendUp(v.Table.ID, 0) })
+	}
 	return x.to.InSession("", func(session *apply.Session) error {
 		up := x.to.Plan.Share(x.from.Catalog().Site).View(v.Table.ID)
 		merge := session.Merge(up)

@@ -30,6 +30,7 @@ type Store struct {
 	RestateQueue     RestateQueue
 	Followers        Followers
 	Makers           Makers
+	MakerNews        MakerNews
 	WriteTimes       WriteTimes
 	Groups           Groups
 	History          History
@@ -68,7 +69,8 @@ func New(db engine.Control) *Store {
 		Aliases:          Aliases{c},
 		RestateQueue:     RestateQueue{c},
 		Followers:        Followers{c},
-		Makers:           Makers{c},
+		Makers:           Makers{conn: c},
+		MakerNews:        MakerNews{c},
 		WriteTimes:       WriteTimes{c},
 		Groups:           Groups{c},
 		History:          History{c},
@@ -97,7 +99,7 @@ func tables() []engine.ControlTable {
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
-		newKeyTable, makerTable, makerAliasTable, spelling.KeysTable(),
+		newKeyTable, makerTable, makerAliasTable, makerNewsTable, spelling.KeysTable(),
 		originTable,
 	}
 }
