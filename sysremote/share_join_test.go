@@ -2,6 +2,8 @@ package sysremote_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -254,7 +256,28 @@ func TestSharesSurviveARestore(t *testing.T) {
 }
 
 func TestUploadsSurviveANewExtraction(t *testing.T) {
+	keepUploads(newNet(t), func(hq, north *site) {
+		hq.extractInto(north, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	})
+}
+
+func TestUploadsSurviveANewInvitation(t *testing.T) {
 	n := newNet(t)
+	keepUploads(n, func(hq, north *site) {
+		file := filepath.Join(n.dir, "north.invitation")
+		_, err := hq.Invite(n.Context(), "north", file, sysremote.InviteOptions{Replace: true})
+		n.must(err)
+		text, err := os.ReadFile(file)
+		n.must(err)
+		_, err = sysremote.Uninstall(n.Context(), north.path, sysremote.Removal{Force: true}, sysremote.Options{Clock: n})
+		n.must(err)
+		_, err = sysremote.Join(n.Context(), north.path, sysremote.Joining{Invitation: string(text), KeepExisting: true}, sysremote.Options{Clock: n})
+		n.must(err)
+		north.open()
+	})
+}
+
+func keepUploads(n *net, makeAnew func(hq, north *site)) {
 	hq := n.top(bookSchema+"; CREATE TABLE tick(n)", sysremote.Setup{Empty: true})
 	hq.admin(book + reps + "; ALTER PUBLICATION book ADD TABLE tick UPLOAD ONLY")
 	north := hq.extract("north")
@@ -262,7 +285,7 @@ func TestUploadsSurviveANewExtraction(t *testing.T) {
 	uploadAndArchive(hq, north)
 	north.write("INSERT INTO reading VALUES(5, 'd'); INSERT INTO tick VALUES(1)")
 	n.must(north.Close())
-	hq.extractInto(north, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	makeAnew(hq, north)
 	n.settle()
 	hq.has("reading", "1 old; 3 checked; 4 c; 5 d")
 	hq.has("tick", "1; 1")

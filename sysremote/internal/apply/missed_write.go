@@ -63,6 +63,10 @@ func (w *remoteWriter) followsMissedWrite(v *route.View, c *localChange) (bool, 
 	if len(t.Key) > 0 || c.altered || !c.meant.plain() || r.mayBeBehind(v) || r.resync[t.ID] || !v.MatchesColumns(old) {
 		return false, nil
 	}
+	if v.UploadOnly() {
+		made, err := r.makers.Get(t, old) // The log does not show that this site has removed the row.
+		return made.Sent == 0, err
+	}
 	for _, name := range []string{t.RowName(old), sweepName(t)} {
 		if touched, err := r.unseen.touched(name, r.seen); touched || err != nil {
 			return false, err

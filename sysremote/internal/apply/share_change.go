@@ -45,6 +45,9 @@ func (u ShareChange) OfferRows(id change.TableID) error {
 	})
 }
 
+// OfferTable is OfferRows for a table of which only the consolidated site can tell which rows are new.
+func (u ShareChange) OfferTable(id change.TableID) error { return u.session.SendUp(id, 0) }
+
 // OfferColumns sends up the values that this site's own columns had before they joined the share.
 func (u ShareChange) OfferColumns(id change.TableID, columns []catalog.Column) error {
 	t := u.session.Plan.Table(id)

@@ -79,7 +79,7 @@ func (w *remoteWriter) finishUpload(t *route.Table, c *localChange, row change.R
 		}
 	}
 	if row == nil {
-		return nil
+		return w.remote.makers.AddGone(t, asked[len(asked)-1])
 	}
 	return w.remote.makers.Add(t, asked[len(asked)-1], row)
 }

@@ -50,7 +50,9 @@ func (b *Builder) Build(remote *catalog.Peer) (def *Definition, err error) {
 			continue
 		}
 		t := asRemoteHasIt(share, v)
-		def.Tables = append(def.Tables, t)
+		if def.Tables = append(def.Tables, t); v.UploadOnly() {
+			def.UploadOnly = append(def.UploadOnly, t.ID)
+		}
 		def.AsksTriggers = def.AsksTriggers || !remote.TellsTriggers && len(v.Table.Triggers) > 0
 		for _, rule := range b.plan.Catalog().Rules {
 			if rule.Table == t.ID && (rule.Column == 0 || t.Position(rule.Column) >= 0) {

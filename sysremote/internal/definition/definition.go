@@ -28,6 +28,8 @@ type Definition struct {
 	Counters []catalog.Sequence `json:"counters,omitempty"`
 	// NoGlobalKeys is set if what the remote shares with remotes of its own gets global keys only by a statement.
 	NoGlobalKeys bool `json:"no_global_keys,omitempty"`
+	// UploadOnly lists the tables of which the remote is sent no rows.
+	UploadOnly []change.TableID `json:"upload_only,omitempty"`
 	// Dropped lists the tables that have left the share because they no longer exist.
 	Dropped []change.TableID `json:"dropped,omitempty"`
 	// Local is set if the remote is to reach this schema by a migration of its own.

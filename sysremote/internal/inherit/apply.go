@@ -96,7 +96,7 @@ func (a *definitionApplier) pair() error {
 		t := &takeover{Pair: p, whole: !p.Here.Inherited, columns: a.next.Joined(p)}
 		if t.Here = new(*p.Here); (t.whole || len(t.columns) > 0) && a.former.FilledBy(t.Here) == nil {
 			t.takeBaselines(a.next)
-			t.missed = a.passedOver(p)
+			t.missed, t.uploadOnly = a.passedOver(p), slices.Contains(a.def.UploadOnly, p.Defined.ID)
 			a.takeovers = append(a.takeovers, t)
 		}
 	}

@@ -21,6 +21,8 @@ type takeover struct {
 	baselines []catalog.Baseline
 	// missed is set if changes to them were passed over, while this site's schema was ahead.
 	missed bool
+	// uploadOnly is set if the consolidated site may have had the rows from an earlier site in this database.
+	uploadOnly bool
 }
 
 // takeBaselines moves the takeover's baselines out of the catalog. One that also covers other columns stays there too.
@@ -51,6 +53,8 @@ func (t *takeover) sendUp(tx *site.Tx, unsent apply.ShareChange) error {
 	table := tx.Plan.Describe(t.Defined.ID)
 	renumbered := func(columns []catalog.Column) *catalog.Table { return t.Renumbered(&catalog.Table{Columns: columns}) }
 	switch {
+	case t.whole && t.baselines == nil && t.uploadOnly:
+		return unsent.OfferTable(table.ID)
 	case t.whole && t.baselines == nil:
 		return unsent.OfferRows(table.ID)
 	case t.whole:

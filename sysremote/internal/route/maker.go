@@ -95,6 +95,14 @@ func (m *Makers) Add(t *Table, theirs, ours change.Row) (err error) {
 	return m.store.SetAlias(m.remote, t.RowName(theirs), cells)
 }
 
+// AddGone records a row that the remote has, and that this site has removed.
+func (m *Makers) AddGone(t *Table, theirs change.Row) error {
+	if err := m.Add(t, theirs, theirs); err != nil {
+		return err
+	}
+	return m.store.Lose(madeName(t, theirs), m.remote)
+}
+
 // Forget records that the remote no longer has a row. It returns the identity here of that row, or nil if it was held.
 func (m *Makers) Forget(t *Table, theirs change.Row) (ours change.Row, err error) {
 	if ours, err = m.Local(t, theirs); err != nil {
