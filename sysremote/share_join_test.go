@@ -279,7 +279,7 @@ func TestUploadsSurviveANewInvitation(t *testing.T) {
 
 func keepUploads(n *net, makeAnew func(hq, north *site)) {
 	hq := n.top(bookSchema+"; CREATE TABLE tick(n)", sysremote.Setup{Empty: true})
-	hq.admin(book + reps + "; ALTER PUBLICATION book ADD TABLE tick UPLOAD ONLY")
+	hq.admin("CREATE PUBLICATION book (TABLE reading UPLOAD ONLY, TABLE tick UPLOAD ONLY); GRANT REMOTE TO north; CREATE SUBSCRIPTION TO book FOR north")
 	north := hq.extract("north")
 	north.write("INSERT INTO tick VALUES(1)")
 	uploadAndArchive(hq, north)

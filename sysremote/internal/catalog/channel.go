@@ -104,7 +104,7 @@ func (c *Catalog) forcedToMain() map[change.TableID]bool {
 		before = len(onMain)
 		for _, p := range c.Publications {
 			for _, a := range p.Articles {
-				if c.TravelsWithLeader(a) && !c.appliedTogether(carrier(a.Table), carrier(a.Leader())) {
+				if TravelsWithLeader(c, a) && !c.appliedTogether(carrier(a.Table), carrier(a.Leader())) {
 					onMain[a.Table], onMain[a.Leader()] = true, true
 				}
 			}

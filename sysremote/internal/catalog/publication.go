@@ -78,7 +78,7 @@ func (a *Article) ReplaceLeader(by change.TableID, column func(change.ColumnID) 
 
 // TravelsWithLeader reports whether the article's changes must be applied together with those of its leader.
 // A joining table that no publication has does not travel at all.
-func (c *Catalog) TravelsWithLeader(a Article) bool {
+func TravelsWithLeader(c *Catalog, a Article) bool {
 	joining := c.TableByID(a.Joins)
 	return a.Follows != 0 || joining != nil && slices.ContainsFunc(c.Publications, func(p *Publication) bool {
 		return p.Names(joining) || p.covers(joining)

@@ -29,7 +29,7 @@ func (split splitFollowers) after(c *catalog.Catalog, offset int) splitFollowers
 	now := splitFollowers{}
 	for _, p := range c.Publications {
 		for _, a := range p.Articles {
-			if !c.TravelsWithLeader(a) || c.Together(a.Table, a.Leader()) {
+			if !catalog.TravelsWithLeader(c, a) || c.Together(a.Table, a.Leader()) {
 				continue
 			}
 			edge := followsEdge{a.Table, a.Leader(), a.Joins != 0}
