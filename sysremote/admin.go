@@ -16,9 +16,10 @@ func (s *Site) Exec(ctx context.Context, statements string) (notes []string, err
 	return admin.Exec(ctx, s.site, statements)
 }
 
-// A ShareChange is what statements would do to the rows of one remote, and a TableChange to those of one of its tables.
 type (
+	// A ShareChange is what statements would do to the rows of one remote.
 	ShareChange = admin.ShareChange
+	// A TableChange counts the rows of one table that would enter a share, and leave it.
 	TableChange = admin.TableChange
 )
 

@@ -58,13 +58,14 @@ func open(tx *site.ControlTx, data []byte, peer string) (m *message.Message, ver
 			return nil, nil, err
 		}
 	}
-	if errors.Is(verdict, rekey.ErrRetired) {
+	switch {
+	case errors.Is(verdict, rekey.ErrRetired):
 		return nil, badf("it is sealed with the key that NEW KEY has replaced: either it is forged, or %s was restored "+
 			"from a backup of before that, and the remote must be extracted or invited again", peer), nil
-	} else if errors.Is(verdict, message.ErrOtherKey) {
+	case errors.Is(verdict, message.ErrOtherKey):
 		verdict, err = wrongKey(tx, peer)
 		return nil, verdict, err
-	} else if verdict != nil {
+	case verdict != nil:
 		return nil, verdictOf(verdict), nil
 	}
 	return m, nil, nil
