@@ -154,6 +154,21 @@ func TestPromotionAtAnyStepOfANewKey(t *testing.T) {
 	}
 }
 
+func TestPromotionOfAStandbyThatMissedTwoKeys(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, _ := n.fleet("")
+	n.lose(depot)
+	for range 2 {
+		hq.admin("ALTER REMOTE north NEW KEY")
+		n.settle()
+	}
+	n.lose(hq)
+	n.sites = append(n.sites, depot)
+	north.ringUp("sold")
+	depot.promote()
+	n.sold(depot, "sold")
+}
+
 func TestOldKeyPromotesNobody(t *testing.T) {
 	n := newNet(t)
 	hq, depot, north, _ := n.fleet("")

@@ -1,6 +1,8 @@
 package standby
 
 import (
+	"fmt"
+
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
@@ -107,7 +109,27 @@ func RetireKey(tx *site.ControlTx, parent *catalog.Peer) error {
 	if err != nil {
 		return err
 	}
+	if err := keepEarlierKey(tx, parent); err != nil {
+		return err
+	}
 	return tx.Store.FormerTops.Set(store.FormerTop{
 		Name: parent.Name, Address: parent.Address, LinkName: parent.LinkName, Key: *key, Until: end.Offset,
 	})
+}
+
+// keepEarlierKey moves a key that was retired before, and still counts, to a name that no site can have.
+// A standby may be out of reach for as long as several new keys take.
+func keepEarlierKey(tx *site.ControlTx, parent *catalog.Peer) error {
+	formers, err := tx.Store.FormerTops.All()
+	if err != nil {
+		return err
+	}
+	p, err := peers.Load(tx, parent)
+	for _, f := range formers {
+		if err == nil && f.Name == parent.Name && stillCounts(f, p) {
+			f.Name = fmt.Sprintf("%s until %d", f.Name, f.Until)
+			return tx.Store.FormerTops.Set(f)
+		}
+	}
+	return err
 }
