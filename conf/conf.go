@@ -19,6 +19,8 @@ type Config struct {
 	Link string
 	// Links are the file's links.
 	Links []Link
+	// Hooks are the file's hooks.
+	Hooks Hooks
 	// MaxMessage is the most bytes that a message may take on a link.
 	MaxMessage int
 	// MaxUnpacked is the most memory that one block of a peer's changes may take when it is unpacked.

@@ -30,8 +30,11 @@ func (c *Config) readFile(name string, getenv func(string) string) error {
 		return &Error{name, err}
 	}
 	base := filepath.Dir(name)
-	if err := applySection(c.settings(base), top, "links"); err != nil {
+	if err := applySection(c.settings(base), top, "links", "hooks"); err != nil {
 		return &Error{name, err}
+	}
+	if c.Hooks, err = readHooks(top["hooks"], base); err != nil {
+		return &Error{name, fmt.Errorf("hooks: %w", err)}
 	}
 	c.Links, err = readLinks(top["links"], name, getenv)
 	return err
@@ -89,15 +92,15 @@ func syntaxError(err error) string {
 	return strings.NewReplacer("yaml: ", "", "toml: ", "", "unmarshal errors: ", "").Replace(strings.Join(strings.Fields(reason), " "))
 }
 
-// applySection sets the fields that a section has values for. It skips callersKey, which the caller reads.
-func applySection(settings []setting, values section, callersKey string) error {
+// applySection sets the fields that a section has values for. It skips callersKeys, which the caller reads.
+func applySection(settings []setting, values section, callersKeys ...string) error {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if key == callersKey {
+		if slices.Contains(callersKeys, key) {
 			continue
 		}
 		i := slices.IndexFunc(settings, func(s setting) bool { return s.key == key })
 		if i < 0 {
-			return unknownKey(key, append(keys(settings), callersKey))
+			return unknownKey(key, append(keys(settings), callersKeys...))
 		}
 		text, err := scalarText(values[key])
 		if err == nil && text != "" {

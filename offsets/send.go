@@ -8,6 +8,8 @@ type Policy struct {
 	Probe time.Duration
 	// Mute is for a link that runs one way. No confirmations or requests are sent, as they could not arrive.
 	Mute bool
+	// Awaits is set while something other than the log has been sent and not confirmed, so that probes go on.
+	Awaits bool
 }
 
 // Due reports whether anything is to be sent. Call it once in each run, with the last commit logged
@@ -28,22 +30,22 @@ func (s *State) Due(logged Offset, policy Policy, counted bool, now time.Time) (
 	if r.Logged > s.LogSent.Offset {
 		return r, true
 	}
-	r.Probe = s.probeDue(policy.Probe, counted, now)
+	r.Probe = s.probeDue(policy, counted, now)
 	reply := s.Owed || s.ConfirmReceived < s.LogReceived.Offset
 	return r, r.Probe || s.Ordered || reply && !policy.Mute
 }
 
 // probeDue spaces probes 1, 2, 4, ... silent runs apart. They are needed because
 // a lost last message, confirmation or request leaves no gap for anybody to see.
-func (s *State) probeDue(longest time.Duration, counted bool, now time.Time) bool {
-	if longest == 0 || !s.Unconfirmed() {
+func (s *State) probeDue(policy Policy, counted bool, now time.Time) bool {
+	if policy.Probe == 0 || !s.Unconfirmed() && !policy.Awaits {
 		return false
 	}
 	if counted {
 		s.SilentRuns++
 	}
 	// A clock that was set back must not put the probe off.
-	return s.SilentRuns >= 1<<min(s.Probes, 30) || now.Sub(s.TimeSent).Abs() >= longest
+	return s.SilentRuns >= 1<<min(s.Probes, 30) || now.Sub(s.TimeSent).Abs() >= policy.Probe
 }
 
 // Sent records that count messages are on the link, of which r is the last.

@@ -1,11 +1,16 @@
 package sysremote
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
+	"example.org/dbremote/sysremote/internal/alarm"
 	"example.org/dbremote/sysremote/internal/outbox"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/standby"
 )
 
 // The bounds of a message's size in bytes, and its default. A transaction of any size travels in parts.
@@ -23,14 +28,33 @@ type (
 	Sending = outbox.Sending
 	// A Message is sealed, and ready for any link.
 	Message = outbox.Message
+	// A Stick is a link besides the usual one, which gets all that is not confirmed. See [SendOptions].
+	Stick = outbox.Stick
 	// A Resending says what [Site.Resend] sends again. The zero value is all that the peer has not confirmed.
 	Resending = outbox.Resending
 )
 
 // Outgoing moves what was captured to the log, and returns a Sending for each peer and channel that has
-// changes, a confirmation, a request or a probe due. What is due stays so until [Site.Sent] is told
+// changes, a confirmation, a request, a probe or a report due. What is due stays so until [Site.Sent] is told
 // otherwise. The smallest come first, so that they overtake on a link that channels share.
 func (s *Site) Outgoing(ctx context.Context, o SendOptions) ([]*Sending, error) {
+	caughtUp, err := schema.LogCaptured(ctx, s.site, o.Limit)
+	if caughtUp {
+		err = standby.SendBriefings(ctx, s.site, o.Limit)
+	}
+	if caughtUp && err == nil {
+		err = standby.SendMakers(ctx, s.site, o.Limit)
+	}
+	if err != nil && !schema.IsObstacle(err) {
+		return nil, err
+	}
+	if peers.Picks(o.Channels, MainChannel) {
+		if err := alarm.UpdateReport(ctx, s.site, caughtUp); errors.Is(err, ErrBusy) || ctx.Err() != nil {
+			return nil, cmp.Or(err, ctx.Err())
+		} else if err != nil {
+			s.site.Logger.Warnf("This site's report cannot be made, and its changes go without: %v.", err)
+		}
+	}
 	return outbox.Due(ctx, s.site, o)
 }
 

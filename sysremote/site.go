@@ -62,6 +62,11 @@ func (s *Site) Lock(channel string) (release func(), err error) {
 	return s.site.Lock(channel)
 }
 
+// LockStick is [Site.Lock] for a [Stick], under a short name for the place where it is.
+func (s *Site) LockStick(place string) (release func(), err error) {
+	return s.site.Lock("stick." + place)
+}
+
 // Changed reports, at little cost, whether another connection has committed since it was last called.
 func (s *Site) Changed() (bool, error) { return s.site.Changed() }
 

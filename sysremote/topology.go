@@ -1,6 +1,9 @@
 package sysremote
 
 import (
+	"cmp"
+	"time"
+
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/outbox"
 	"example.org/dbremote/sysremote/internal/site"
@@ -13,6 +16,8 @@ type Topology struct {
 	// LinkName is the TYPE that the default link stands in for, where no link has that name.
 	// It is the one that a remote had when its link was stored.
 	LinkName string
+	// ExpectEvery is the shortest EXPECT EVERY of the site and its remotes, or 0. An agent should run several times as often.
+	ExpectEvery time.Duration
 	// Peers are those that have a database.
 	Peers []Peer
 	// Channels starts with main.
@@ -40,6 +45,9 @@ func topologyOf(c *catalog.Catalog) Topology {
 		t.Channels = append(t.Channels, Channel{Name: ch.Name, LinkName: ch.LinkName})
 	}
 	for _, p := range c.Peers {
+		if p.ExpectEvery > 0 {
+			t.ExpectEvery = min(cmp.Or(t.ExpectEvery, p.ExpectEvery), p.ExpectEvery)
+		}
 		if p.Extracted {
 			t.Peers = append(t.Peers, outbox.RecipientOf(p))
 		}

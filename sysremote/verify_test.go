@@ -204,16 +204,6 @@ func TestExtractingAgainForgetsTheVerification(t *testing.T) {
 	n.equal(hq.status("shop").Verification == nil, true)
 }
 
-func TestVerifyLeavesTargetsOut(t *testing.T) {
-	n := newNet(t)
-	hq, shop := n.pair(fiveRows+"CREATE TABLE plain(v)", "GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO everything FOR shop; CREATE TARGET FOR shop TABLE t TYPE CCD")
-	hq.write("DELETE FROM t WHERE id = 1")
-	n.equal(hq.startVerify("shop", withRepair), "[Table t is not compared: it goes to a target, which is not a copy.]")
-	n.settle()
-	hq.found("shop", agreed, "Table t is not compared")
-	n.equal(shop.query("SELECT count(*) FROM t"), 1)
-}
-
 func TestVerifyCountsEqualRowsAndTellsKeysApart(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(`CREATE TABLE bag(a, b); INSERT INTO bag VALUES(1, 1), (1, 1), (2, NULL), (3, 3), (3, 3);

@@ -48,6 +48,12 @@ type Options struct {
 	NoReceive, NoSend bool
 	// Only names the one peer to send to, whatever its SEND schedule.
 	Only string
+	// Stick says that the default link is one besides the site's usual link. It gets all that its peers have not confirmed,
+	// less what it has been given before. [Agent.Run] then works beside an agent that has the channels.
+	// With Only, that peer is sent to by the stick whatever its TYPE, and no other link is used.
+	Stick bool
+	// Hooks are told of applied changes and of new problems.
+	Hooks Hooks
 	// Limit is the most bytes that a message may take on a link. Zero means [sysremote.DefaultMessage].
 	Limit int
 	// Polls is how many polls a gap may last before a resend is requested. Zero means one.
@@ -103,17 +109,28 @@ func New(site *sysremote.Site, options Options) *Agent {
 // [*sysremote.BadMessageError] for each link that holds authentic messages in a newer format.
 // A file that no peer has sealed is never an error.
 func (a *Agent) Run(ctx context.Context) (Result, error) {
-	locks, err := a.lockChannels()
+	hooks := &hookRunner{agent: a}
+	result, err := a.run(ctx, hooks)
+	if !errors.Is(err, sysremote.ErrTaken) || result != (Result{}) {
+		hooks.runDue(ctx) // The locks are free by now, so a slow hook delays no other run.
+	}
+	return result, err
+}
+
+func (a *Agent) run(ctx context.Context, hooks *hookRunner) (Result, error) {
+	locks, err := a.lockChannels(a.options.Stick)
 	if err != nil {
 		return Result{}, err
 	}
 	defer locks.release()
 
 	var failures []error
-	s := a.newScheduler(locks, func(err error) { failures = append(failures, err) })
+	s := a.newScheduler(locks, hooks, func(err error) { failures = append(failures, err) })
 	defer s.close()
-	for s.startDueJobs(ctx); s.running > 0; s.startDueJobs(ctx) {
-		s.handleNext()
+	s.finishDueJobs(ctx)
+	if s.recordFailures(ctx) && len(failures) == 0 {
+		s.wantSending() // The report that has just gone up may still have the failure.
+		s.finishDueJobs(ctx)
 	}
 	s.reportStopped(ctx)
 	return s.result, errors.Join(append(failures, ctx.Err())...)

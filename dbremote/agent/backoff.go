@@ -1,8 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -35,9 +38,12 @@ type failureTracker struct {
 	report  func(error)
 	logger  *slog.Logger
 	failing map[job]*jobFailure
+	// changed is set when a job fails, or fails no longer.
+	changed bool
 }
 
 type jobFailure struct {
+	err     error
 	text    string
 	backoff time.Duration
 	until   time.Time
@@ -49,6 +55,7 @@ type jobFailure struct {
 // unless one with the same text is known, and the job backs off until [failureTracker.retryDue].
 func (t *failureTracker) record(ctx context.Context, j job, err error, retry func()) bool {
 	known := t.failing[j]
+	t.changed = t.changed || err != nil || known != nil
 	if err == nil {
 		if delete(t.failing, j); known != nil && !t.has(known.text) {
 			t.logger.Info("No longer failing: " + known.text + ".")
@@ -63,8 +70,13 @@ func (t *failureTracker) record(ctx context.Context, j job, err error, retry fun
 	if known != nil {
 		backoff = nextBackoff(known.backoff)
 	}
-	t.failing[j] = &jobFailure{text: err.Error(), backoff: backoff, until: time.Now().Add(backoff), retry: retry}
+	t.failing[j] = &jobFailure{err: err, text: err.Error(), backoff: backoff, until: time.Now().Add(backoff), retry: retry}
 	return false
+}
+
+// jobs returns those that are failing, always in the same order.
+func (t *failureTracker) jobs() []job {
+	return slices.SortedFunc(maps.Keys(t.failing), func(a, b job) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })
 }
 
 func (t *failureTracker) has(text string) bool {

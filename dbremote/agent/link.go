@@ -106,6 +106,9 @@ func canonicalLinkName(linkType string) string {
 // need not call it what their consolidated site does.
 func (a *Agent) linkNameFor(topology sysremote.Topology, peer sysremote.Peer) string {
 	name := canonicalLinkName(peer.LinkName)
+	if a.options.Stick && a.options.Only != "" {
+		return ""
+	}
 	// At the top, only a promoted standby has a name for its default link. Its remotes are reached as it was itself.
 	isTop := topology.LinkName != "" && !slices.ContainsFunc(topology.Peers, func(p sysremote.Peer) bool { return p.Consolidated })
 	if (peer.Consolidated || isTop) && name == canonicalLinkName(topology.LinkName) && a.linkIndex(name) < 0 {
@@ -133,7 +136,7 @@ func (a *Agent) newWorker(topology sysremote.Topology, peer sysremote.Peer) *lin
 		settings.Notify = func(notice string) { a.options.Logger.Warn(notice) }
 	}
 	if w.link.Open == nil && settings.URL == "" {
-		w.configErr = missingLink(peer.Name, name)
+		w.configErr = missingLinkError{peer.Name, name}
 	}
 	return w
 }
@@ -150,11 +153,14 @@ func (l Link) open() (_ transport.Link, err error) {
 	return transport.Open(l.Settings)
 }
 
-func missingLink(peer, name string) error {
-	if name == "" {
-		return fmt.Errorf(`there is no link to reach %s by: store one with "dbremote link set URL", or give --link`, peer)
+// A missingLinkError is a link that a peer is reached by, and that is not configured.
+type missingLinkError struct{ peer, name string }
+
+func (e missingLinkError) Error() string {
+	if e.name == "" {
+		return fmt.Sprintf(`there is no link to reach %s by: store one with "dbremote link set URL", or give --link`, e.peer)
 	}
-	return fmt.Errorf("%s is reached by the link %q, which is not configured: add it under links in the file that --config names", peer, name)
+	return fmt.Sprintf("%s is reached by the link %q, which is not configured: add it under links in the file that --config names", e.peer, e.name)
 }
 
 // String names the link in a sentence.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -16,11 +17,14 @@ type channelLocks struct {
 	only string
 	// held has the function that releases each lock.
 	held map[string]func()
+	// beside is set if a stick is served although another agent has some of the channels.
+	beside       bool
+	releaseStick func()
 }
 
-// lockChannels fails only if it gets no channel at all.
-func (a *Agent) lockChannels() (*channelLocks, error) {
-	c := &channelLocks{site: a.site, only: strings.ToLower(a.options.Channel), held: map[string]func(){}}
+// lockChannels fails if another agent has the stick or, unless it may work beside others, if it gets no channel at all.
+func (a *Agent) lockChannels(besideOthers bool) (*channelLocks, error) {
+	c := &channelLocks{site: a.site, only: strings.ToLower(a.options.Channel), held: map[string]func(){}, releaseStick: func() {}}
 	channels := []sysremote.Channel{{Name: c.only}}
 	if c.only == "" {
 		topology, err := a.site.Topology()
@@ -29,7 +33,20 @@ func (a *Agent) lockChannels() (*channelLocks, error) {
 		}
 		channels = topology.Channels
 	}
-	if err := c.acquire(channels); len(c.held) == 0 {
+	if a.options.Stick {
+		release, err := a.site.LockStick(a.stickPlace())
+		if err != nil {
+			return nil, err
+		}
+		c.releaseStick = release
+	}
+	err := c.acquire(channels)
+	if c.beside = besideOthers && errors.Is(err, sysremote.ErrTaken); c.beside {
+		// Storing, applying and sending are each safe beside another agent. The locks only spare two agents the same work.
+		err = c.acquire(channels)
+	}
+	if len(c.held) == 0 {
+		c.release()
 		return nil, err
 	}
 	return c, nil
@@ -43,6 +60,9 @@ func (c *channelLocks) acquire(channels []sysremote.Channel) (failure error) {
 			continue
 		}
 		release, err := c.site.Lock(channel.Name)
+		if c.beside && errors.Is(err, sysremote.ErrTaken) {
+			release, err = func() {}, nil
+		}
 		if failure = cmp.Or(failure, err); err == nil {
 			c.held[channel.Name] = release
 		}
@@ -65,6 +85,7 @@ func filterByName(topology sysremote.Topology, names []string) sysremote.Channel
 }
 
 func (c *channelLocks) release() {
+	c.releaseStick()
 	for _, release := range c.held {
 		release()
 	}

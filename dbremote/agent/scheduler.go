@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"example.org/dbremote/sysremote"
 )
@@ -23,6 +24,7 @@ const (
 type scheduler struct {
 	agent *Agent
 	locks *channelLocks
+	hooks *hookRunner
 	// served picks the channels that were locked when the topology was read.
 	served   sysremote.ChannelFilter
 	topology sysremote.Topology
@@ -45,12 +47,14 @@ type scheduler struct {
 	applying    bool
 	// applyBlocked is set while stored changes wait, as for another channel.
 	applyBlocked bool
+	// hooksDue is set once something has happened that a hook may have to hear of.
+	hooksDue bool
 }
 
-func (a *Agent) newScheduler(locks *channelLocks, report func(error)) *scheduler {
+func (a *Agent) newScheduler(locks *channelLocks, hooks *hookRunner, report func(error)) *scheduler {
 	return &scheduler{
-		agent: a, locks: locks, workers: make(map[string]*linkWorker), callbacks: make(chan func()),
-		failures:    failureTracker{report: report, logger: a.options.Logger, failing: make(map[job]*jobFailure)},
+		agent: a, locks: locks, hooks: hooks, workers: make(map[string]*linkWorker), callbacks: make(chan func()),
+		failures:    failureTracker{report: report, logger: a.options.Logger, failing: make(map[job]*jobFailure), changed: true},
 		topologyDue: true, sendDue: a.options.NoReceive, sendPollDue: true,
 	}
 }
@@ -74,6 +78,13 @@ func (s *scheduler) startDueJobs(ctx context.Context) {
 	}
 }
 
+// finishDueJobs goes on until none is due or running.
+func (s *scheduler) finishDueJobs(ctx context.Context) {
+	for s.startDueJobs(ctx); s.running > 0; s.startDueJobs(ctx) {
+		s.handleNext()
+	}
+}
+
 // handleNext waits until a running job reports back.
 func (s *scheduler) handleNext() { (<-s.callbacks)() }
 
@@ -88,6 +99,9 @@ func (s *scheduler) readTopology(ctx context.Context) bool {
 	}
 	s.topology, s.topologyDue, s.served = topology, false, s.locks.filter(topology)
 	wanted := s.agent.workersFor(topology, s.served, s.relinkedPeers...)
+	if s.locks.beside {
+		maps.DeleteFunc(wanted, func(name string, _ *linkWorker) bool { return name != "" }) // The other agent has those.
+	}
 	for name, w := range s.workers {
 		switch {
 		case wanted[name] != nil && wanted[name].sameInbox(w):
@@ -123,6 +137,10 @@ func (s *scheduler) startApplying(ctx context.Context) {
 	// The site counts a poll of each link as one, so the number is scaled by the links.
 	polls := (o.Polls-1)*len(s.workers) + 1
 	how := sysremote.ApplyOptions{Polls: polls, Prompt: s.applyDue == byEvent, Limit: o.Limit, Channels: s.served, Workers: o.Workers}
+	how.OnApplied = s.hooks.noteApplied
+	if s.locks.beside {
+		how.Workers = 1
+	}
 	s.applyDue, s.applying = notDue, true
 	s.running++
 	apply := func() (finish func()) {
@@ -139,6 +157,7 @@ func (s *scheduler) startApplying(ctx context.Context) {
 func (s *scheduler) finishApplying(ctx context.Context, applied sysremote.Applied, err error) {
 	s.applying, s.applyBlocked = false, applied.Waiting
 	s.running--
+	s.hooksDue = true
 	s.topologyDue = s.topologyDue || s.result.Received > 0 // The consolidated site may have changed it.
 	s.result.Applied += applied.Changes
 	s.result.Held += applied.Held
@@ -218,29 +237,38 @@ func (s *scheduler) finishReceiving(ctx context.Context, r *inboxReader, why tri
 // startSending asks the site once what is due, and gives it to the workers that are free.
 // What is due on the other links is asked for again when those are free.
 func (s *scheduler) startSending(ctx context.Context) {
-	dueWithoutLinks := s.sendDue && len(s.workers) == 0
+	wanted, anyBusy := s.sendDue, false
 	byLink := make(map[string][]*sysremote.Sending)
 	for name, w := range s.workers {
-		w.sendDue = w.sendDue || s.sendDue
+		w.sendDue, anyBusy = w.sendDue || s.sendDue, anyBusy || w.busy
 		if w.sendDue && !w.unreachable && s.canStart(sending, w) {
 			byLink[name], w.sendDue = nil, false
 		}
 	}
-	s.sendDue = false
-	if len(byLink) == 0 && !dueWithoutLinks {
+	o, stick := s.agent.options, (*stick)(nil)
+	how := sysremote.SendOptions{Limit: o.Limit, Prompt: !s.sendPollDue, ProbeAfter: o.ProbeAfter, Only: o.Only, Channels: s.served}
+	switch s.sendDue = false; {
+	case len(byLink) > 0, wanted && len(s.workers) == 0:
+		if s.sendPollDue, stick = false, s.agent.stickOf(s.topology); stick != nil {
+			how.Stick = stick
+		}
+	case wanted && !anyBusy:
+		// No link can be reached. What was captured is logged all the same, so that it has an age, and the database can let go of it.
+		how.Prompt, how.Channels = true, func(string) bool { return false }
+	default:
 		return
 	}
-	o := s.agent.options
-	sendings, err := s.agent.site.Outgoing(ctx, sysremote.SendOptions{
-		Limit: o.Limit, Prompt: !s.sendPollDue, ProbeAfter: o.ProbeAfter, Only: o.Only, Channels: s.served,
-	})
-	s.sendPollDue = false
-	if !s.failures.record(ctx, job{kind: planningSends}, err, s.wantSending) {
-		return
+	sendings, err := s.agent.site.Outgoing(ctx, how)
+	if s.failures.record(ctx, job{kind: planningSends}, err, s.wantSending) {
+		s.handOut(ctx, sendings, byLink, stick)
 	}
+}
+
+// handOut gives the sendings to their workers, if those are among the free ones in byLink.
+func (s *scheduler) handOut(ctx context.Context, sendings []*sysremote.Sending, byLink map[string][]*sysremote.Sending, stick *stick) {
 	for _, next := range sendings {
 		name := s.agent.linkNameFor(s.topology, next.Peer)
-		if s.workers[name] == nil {
+		if s.workers[name] == nil && !s.locks.beside {
 			s.relinkedPeers, byLink[name] = append(s.relinkedPeers, next.Peer), nil
 			s.addWorker(s.agent.newWorker(s.topology, next.Peer))
 		}
@@ -251,6 +279,9 @@ func (s *scheduler) startSending(ctx context.Context) {
 	for name, due := range byLink {
 		if w := s.workers[name]; len(due) > 0 {
 			s.startOn(w, func() func() {
+				if stick != nil && name == "" {
+					stick.label()
+				}
 				sent, err := w.send(ctx, due)
 				return func() { s.finishSending(ctx, w, sent, err) }
 			})

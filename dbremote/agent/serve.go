@@ -15,7 +15,7 @@ import (
 // once, and tries again with a growing back-off. It fails only if it can
 // lock no channel.
 func (a *Agent) Serve(ctx context.Context) error {
-	locks, err := a.lockChannels()
+	locks, err := a.lockChannels(false)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,9 @@ func (a *Agent) Serve(ctx context.Context) error {
 	defer watching.Wait()
 	commits, arrivals := make(chan struct{}, 1), make(chan *linkWorker)
 	watching.Go(func() { a.watchCommits(ctx, commits) })
-	s := a.newScheduler(locks, func(err error) { a.options.Logger.Error(err.Error()) })
+	hooks, hooksDue := &hookRunner{agent: a}, make(chan struct{}, 1)
+	watching.Go(func() { hooks.serve(ctx, hooksDue) })
+	s := a.newScheduler(locks, hooks, func(err error) { a.options.Logger.Error(err.Error()) })
 	defer s.close()
 	if !a.options.NoReceive {
 		s.watch = func(w *linkWorker) {
@@ -34,18 +36,32 @@ func (a *Agent) Serve(ctx context.Context) error {
 			watching.Go(func() { w.watch(ctx, arrivals) })
 		}
 	}
-	s.serve(ctx, commits, arrivals)
+	s.serve(ctx, commits, arrivals, hooksDue)
 	return nil
 }
 
-func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals <-chan *linkWorker) {
-	receivePoll, sendPoll := time.NewTicker(s.agent.options.ReceiveDelay), time.NewTicker(s.agent.options.SendDelay)
+func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals <-chan *linkWorker, hooksDue chan<- struct{}) {
+	sendDelay := s.agent.options.SendDelay
+	receivePoll, sendPoll := time.NewTicker(s.agent.options.ReceiveDelay), time.NewTicker(sendDelay)
 	defer receivePoll.Stop()
 	defer sendPoll.Stop()
 	for ctx.Err() == nil {
 		s.startDueJobs(ctx)
 		s.reportStopped(ctx)
 		s.reportHeld()
+		if s.running == 0 && s.failures.changed && s.recordFailures(ctx) {
+			s.wantSending() // The report has changed.
+			s.hooksDue = true
+			continue
+		}
+		if s.hooksDue {
+			s.hooksDue = false
+			signal(hooksDue)
+		}
+		if delay := s.sendDelay(); delay != sendDelay {
+			sendDelay = delay
+			sendPoll.Reset(delay)
+		}
 		select {
 		case callback := <-s.callbacks:
 			callback()
@@ -65,7 +81,7 @@ func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals
 			}
 			s.requestYield()
 		case <-sendPoll.C:
-			s.sendPollDue = true
+			s.sendPollDue, s.hooksDue = true, true
 			s.wantSending()
 		case <-time.After(s.failures.untilNextRetry()):
 			s.failures.retryDue()
@@ -75,6 +91,14 @@ func (s *scheduler) serve(ctx context.Context, commits <-chan struct{}, arrivals
 	for s.running > 0 {
 		s.handleNext()
 	}
+}
+
+// sendDelay is short enough for a sign of life to go in good time, and for a silence to be noticed.
+func (s *scheduler) sendDelay() time.Duration {
+	if s.topology.ExpectEvery == 0 {
+		return s.agent.options.SendDelay
+	}
+	return min(s.agent.options.SendDelay, s.topology.ExpectEvery/6)
 }
 
 func (s *scheduler) reportHeld() {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -55,7 +56,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"dbremote": dbremote, "exits": exits, "sqlite": sqlite, "rows": rows, "await": await,
 			"pair": pair, "messages": messages, "encode": encode, "page": page, "json": validJSON,
-			"postgres": postgres, "psql": psql, "needs": needs,
+			"postgres": postgres, "psql": psql, "needs": needs, "paste": paste,
 		},
 	})
 }
@@ -89,6 +90,16 @@ func exits(ts *testscript.TestScript, negated bool, args []string) {
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exited %d, not %s", status, args[0])
 	}
+}
+
+// paste STATUS PATTERN finds the one command in the last output that matches, from its start to the end of
+// its line, and gives it to a shell in another folder. It must exit with that status.
+func paste(ts *testscript.TestScript, _ bool, args []string) {
+	found := regexp.MustCompile(`run[^:\n]*: (dbremote ` + args[1] + `.*)`).FindStringSubmatch(ts.ReadFile("stdout") + ts.ReadFile("stderr"))
+	if found == nil {
+		ts.Fatalf("no such remedy was printed")
+	}
+	exits(ts, false, []string{args[0], "sh", "-c", "mkdir -p elsewhere && cd elsewhere && " + found[1]})
 }
 
 // needs PROGRAM skips the script if that is not installed. In CI it must be.

@@ -95,7 +95,7 @@ const (
 func (a *app) siteOptions(readOnly accessMode) sysremote.Options {
 	return sysremote.Options{
 		ReadOnly: bool(readOnly), BusyTimeout: a.config.BusyTimeout, MaxUnpacked: a.config.MaxUnpacked,
-		Logger: a.console.logger(), Progress: a.console.progress,
+		Logger: a.console.logger(), Progress: a.console.progress, Version: buildVersion(), Arguments: a.console.siteArguments,
 	}
 }
 

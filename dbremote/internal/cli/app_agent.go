@@ -1,15 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/spf13/pflag"
 
 	"example.org/dbremote/conf"
 	"example.org/dbremote/dbremote/agent"
 	"example.org/dbremote/sysremote"
+	"example.org/dbremote/transport"
 )
 
 // sendFlags belong to every command that sends.
@@ -27,7 +30,7 @@ func (a *app) agentOptions() agent.Options {
 	options := agent.Options{
 		Database: c.Database, Limit: c.MaxMessage, Polls: c.ReceivePolls, Workers: c.Workers,
 		ProbeAfter: c.ProbeAfter, ReceiveDelay: c.ReceiveDelay, SendDelay: c.SendDelay,
-		Logger: a.console.logger(), Progress: a.console.progress,
+		Logger: a.console.logger(), Progress: a.console.progress, Hooks: agent.Hooks(c.Hooks),
 	}
 	for _, link := range a.links() {
 		options.Links = append(options.Links, agent.Link{Name: link.Name, Settings: link.Settings, Password: link.Password})
@@ -44,6 +47,24 @@ func (a *app) links() []conf.Link {
 		}
 	}
 	return links
+}
+
+// isStick reports whether --link names another link than the one that the site uses without it.
+func (a *app) isStick(site *sysremote.Site) (bool, error) {
+	if _, given := a.overrides["link"]; !given {
+		return false, nil
+	}
+	flags := maps.Clone(a.overrides)
+	delete(flags, "link")
+	without, err := conf.Load(conf.Sources{File: a.configFile, Flags: flags})
+	if err != nil {
+		return true, nil //nolint:nilerr // The usual link is misspelt, and the flag has taken its place.
+	}
+	topology, err := site.Topology()
+	usual := cmp.Or(without.Default().Settings.URL, topology.Link)
+	usualFolder, _ := transport.Folder(usual)
+	folder, _ := transport.Folder(a.config.Link)
+	return usual != a.config.Link && !sameFile(usualFolder, folder), err
 }
 
 func (a *app) runOnce(ctx context.Context, site *sysremote.Site, options agent.Options) error {

@@ -27,7 +27,8 @@ func dryRun(ctx context.Context, a *app, site *sysremote.Site, options agent.Opt
 	}
 	if !options.NoSend {
 		status.Peers = slices.DeleteFunc(status.Peers, func(p sysremote.PeerStatus) bool {
-			return options.Channel != "" && !strings.EqualFold(p.Channel, options.Channel)
+			otherPeer := options.Only != "" && !strings.EqualFold(p.Name, options.Only)
+			return otherPeer || options.Channel != "" && !strings.EqualFold(p.Channel, options.Channel)
 		})
 		wouldSend(a.console, status)
 	}

@@ -47,7 +47,7 @@ With PEER it shows all that is known of that one. It changes nothing.`,
 	flags.BoolVar(&f.prometheus, "prometheus", false, "print metrics in Prometheus's text format")
 	flags.BoolVar(&f.html, "html", false, "print a page that needs no other file")
 	flags.BoolVar(&f.all, "all", false, "list every peer and problem, even at a terminal")
-	flags.BoolVar(&f.check, "check", false, "exit 3 if a peer is stopped, overdue or differs, or a change is held")
+	flags.BoolVar(&f.check, "check", false, "exit 3 if there is a problem, here or at a site below")
 	const maxAgeUsage = "a peer is overdue if a change has been unconfirmed, or has waited, for this `TIME`"
 	flags.Func("max-age", maxAgeUsage, func(text string) (err error) {
 		f.maxAge, err = conf.ParseDuration(text, 0)
@@ -141,7 +141,7 @@ func keepOnlyPeers(status *sysremote.Status, names []string) error {
 func stoppedPeers(status *sysremote.Status) error {
 	var all []error
 	for _, problem := range status.Problems {
-		if problem.Kind == sysremote.StateStopped && problem.Peer != "" {
+		if problem.Kind == sysremote.StateStopped && problem.Peer != "" && problem.Site == "" {
 			all = append(all, needsPersonError(problem.Message))
 		}
 	}

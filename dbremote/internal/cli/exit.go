@@ -40,7 +40,11 @@ func (a *app) exit(err error) int {
 		if errors.Is(err, context.Canceled) {
 			text = "interrupted: nothing is lost, and the command can be run again"
 		}
-		a.console.log(slog.LevelError, text, errorAttrs(err)...)
+		level := slog.LevelError
+		if hasType[overlapError](err) {
+			level = levelSummary
+		}
+		a.console.log(level, text, errorAttrs(err)...)
 		rank = min(rank, slices.Index(exitPrecedence, exitStatus(err)))
 	}
 	return exitPrecedence[rank]

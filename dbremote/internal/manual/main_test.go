@@ -12,7 +12,7 @@ func TestThePageHasCommandsSubcommandsAndFlags(t *testing.T) {
 	for _, want := range []string{
 		`.TH DBREMOTE 1 2026-01-02 "dbremote 1.2.3"`,
 		".SS dbremote extract REMOTE TARGET\nFills",
-		".SS dbremote exceptions retry ID...\n",
+		".SS dbremote exceptions retry [ID...]\n",
 		`\fB\-c\fR, \fB\-\-database\fR \fIDATABASE\fR` + "\n",
 		`\fB\-\-continuous\fR` + "\n",
 	} {

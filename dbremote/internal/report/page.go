@@ -168,7 +168,7 @@ func stateClass(state sysremote.State) string {
 	switch {
 	case state == sysremote.StateOK:
 		return "good"
-	case state == sysremote.StateOverdue:
+	case state == sysremote.StateOverdue, state == sysremote.StateGap:
 		return "late"
 	case state.NeedsPerson():
 		return "bad"

@@ -69,7 +69,9 @@ func (m *metricsWriter) site() {
 	for _, problem := range s.Problems {
 		counts[problem.Kind]++
 	}
-	kinds := []sysremote.State{sysremote.StateStopped, sysremote.StateDiffers, sysremote.StateHeld, sysremote.StateOverdue}
+	kinds := []sysremote.State{
+		sysremote.StateStopped, sysremote.StateFailing, sysremote.StateDiffers, sysremote.StateHeld, sysremote.StateOverdue, sysremote.StateGap,
+	}
 	for _, kind := range kinds {
 		m.sample(counts[kind], "kind", string(kind))
 	}

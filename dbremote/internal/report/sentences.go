@@ -21,6 +21,15 @@ func siteNotes(s *sysremote.Status) (sentences []string) {
 	if s.Conflicts > 0 {
 		sentences = append(sentences, "To see the values that lost "+Counted(s.Conflicts, "conflict")+", run: dbremote exceptions")
 	}
+	for _, u := range s.Undone {
+		sentences = append(sentences, fmt.Sprintf("%s could not apply what was written here to %s of %s, and has undone it here, last %s. "+
+			"To see what it still holds, run at %[1]s: dbremote exceptions", parentOf(s), Counted(u.Rows, "row"), u.Table, ago(&u.Last, s.Time)))
+	}
+	for _, f := range s.Failures {
+		if !slices.ContainsFunc(s.Problems, func(p sysremote.Problem) bool { return strings.HasSuffix(p.Cause, f.Cause) }) {
+			sentences = append(sentences, fmt.Sprintf("The last run has failed, as first %s: %s", ago(&f.Since, s.Time), f.Cause))
+		}
+	}
 	sentences = append(sentences, auditNotes(s)...)
 	if log := s.Log; log.KeptFor != "" {
 		sentences = append(sentences, fmt.Sprintf("The log holds %s. %s keeps it from being pruned: it needs %s, the oldest logged %s.",
@@ -47,6 +56,9 @@ func auditNotes(s *sysremote.Status) []string {
 func peerNotes(p *sysremote.PeerStatus) (sentences []string) {
 	if p.Advice != "" && p.Stopped == nil {
 		sentences = append(sentences, p.Advice)
+	}
+	if p.Report != nil {
+		sentences = append(sentences, p.Report.Failures...)
 	}
 	if v := p.Verification; v != nil {
 		sentences = append(append(sentences, v.String()), v.Notes...)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -163,6 +164,13 @@ func peerDetails(s *sysremote.Status, p *sysremote.PeerStatus) (rows [][]string)
 	}
 	if p.Held > 0 {
 		add("Held", Counted(p.Held, "change"))
+	}
+	if p.ExpectEvery > 0 {
+		add("Expected every", formatDuration(time.Duration(p.ExpectEvery*float64(time.Second))))
+	}
+	if r := p.Report; r != nil {
+		add("Its report", stateName(r.State), "version "+r.Version, humanize.Comma(r.Held)+" held", Counted(r.Conflicts, "conflict"),
+			"unchanged since "+ago(&r.Time, s.Time))
 	}
 	add("Offsets", fmt.Sprintf("sent %d, confirmed %d, received %d", p.LogSent, p.ConfirmSent, p.LogReceived))
 	add("Confirm code", cmp.Or(p.ConfirmCode, none))

@@ -40,6 +40,8 @@ type Session struct {
 	Recovery store.Recovery
 	// Held counts the changes that were held.
 	Held int64
+	// Undone counts, by table, the rows in which the consolidated site has undone a held change of this site's.
+	Undone map[string]int64
 	// Dangling, if set, is told of every change made.
 	Dangling *DanglingCheck
 	// HeldWhole is needed for a remote's changes, and outlasts the session.

@@ -69,3 +69,10 @@ func (s *Session) eachRetriable(peer string, id change.TableID, each func(*store
 		}
 	}
 }
+
+func (s *Session) countUndone(t *route.Table) {
+	if s.Undone == nil {
+		s.Undone = map[string]int64{}
+	}
+	s.Undone[t.Name]++
+}

@@ -191,6 +191,9 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		}
 	}
 	stored, count, err := t.Rows.Find(c.Old)
+	if isAnswer && (count != c.Count || count > 0 && !stored.Matches(c.New)) {
+		a.session.countUndone(t)
+	}
 	if err == nil && count > 0 && c.Count > 0 && t.Keyed(c.Old) {
 		if isAnswer {
 			return a.writer.insert(t, c.New, 0)

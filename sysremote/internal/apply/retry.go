@@ -86,10 +86,14 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 	case stored == nil:
 		return nil, nil, errRowGone
 	case c.Op == change.Delete:
+		if err := r.keepNewer(e, t, stored, nil); err != nil {
+			return nil, nil, err
+		}
 		return stored, nil, s.delete(t, stored)
 	}
 	resolved := resolution{set: c.New}
-	if e.Kind == store.Held && e.Site != s.siteName() {
+	unresolved := e.Kind == store.Held && e.Site != s.siteName()
+	if unresolved {
 		// A remote's held update has not been through the conflict rules yet.
 		c.Old = stored.With(c.Old)
 		if resolved, err = s.resolveUpdate(t, c, stored); err != nil {
@@ -99,7 +103,35 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 	if updated, err = s.update(t, stored, resolved.set, c.Time); err != nil {
 		return nil, nil, err
 	}
-	return stored, updated, s.keepLosers(t, resolved, updated, e.Site)
+	if unresolved {
+		return stored, updated, s.keepLosers(t, resolved, updated, e.Site)
+	}
+	return stored, updated, r.keepNewer(e, t, stored, updated)
+}
+
+// keepNewer keeps the values that a retry replaces and its exception did not show, as they were written later. updated is nil for a delete.
+func (r *Retrier) keepNewer(e *store.Exception, t *route.Table, stored, updated change.Row) error {
+	shown := slices.Concat(e.Kept, e.Old)
+	undo, anyNewer := undoOf(t, stored, updated), false
+	for i, v := range undo.New {
+		ofColumn := func(c store.Cell) bool { return c.Column == t.Columns[i].ID }
+		isNewer := v.Present() && !slices.ContainsFunc(shown, func(c store.Cell) bool { return ofColumn(c) && c.Value == v })
+		if !slices.ContainsFunc(shown, ofColumn) {
+			// A held change has replaced nothing yet, and was always going to replace what is there.
+			isNewer = isNewer && e.Kind == store.Conflict && v.Kind() != change.Null
+		}
+		if anyNewer = anyNewer || isNewer; !isNewer && updated != nil {
+			undo.New[i] = change.Value{}
+		}
+	}
+	if !anyNewer {
+		return nil
+	}
+	if updated != nil {
+		undo.Old = t.Identity(updated)
+	}
+	reason := fmt.Sprintf("it was written after exception %d was found, and the retry of that has replaced it", e.ID)
+	return r.session.addException(store.Conflict, r.session.siteName(), t, undo, updated, reason)
 }
 
 // Close enforces the foreign keys, as a database does for deferred ones at a commit. After an error the transaction must be given up.

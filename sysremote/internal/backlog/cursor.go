@@ -180,7 +180,7 @@ func (c *Cursor) Advance(now time.Time) {
 	for i := 0; i < len(t.Changes) && !c.options.Skipping; i++ {
 		if op := t.Changes[i].Op; op == change.Define {
 			st.Defined = c.Offset()
-		} else if op == change.BeginSweep {
+		} else if op == change.BeginSweep && t.Changes[i].Flags != change.Comparing {
 			st.Swept = c.Offset()
 		}
 	}

@@ -75,6 +75,8 @@ type Peer struct {
 	// For the consolidated site, they are this site's as that one knows them.
 	Triggers      []Trigger `json:"triggers,omitempty"`
 	TellsTriggers bool      `json:"tells_triggers,omitempty"`
+	// ExpectedSince is when the remote was given its ExpectEvery, or its database. No silence before that counts.
+	ExpectedSince time.Time `json:"expected_since,omitzero"`
 	// AskedBlocks is how many it has asked for, to share with remotes of its own.
 	AskedBlocks int64 `json:"asked_blocks,omitempty"`
 	// Extracted is set once a remote has a database. Until then it gets nothing.
@@ -100,6 +102,8 @@ type Terms struct {
 	SendEvery time.Duration `json:"send_every,omitempty"`
 	// SendAt, if set, allows one sending a day: the first run that long after local midnight.
 	SendAt *time.Duration `json:"send_at,omitempty"`
+	// ExpectEvery, if not 0, is the longest that the remote may be silent.
+	ExpectEvery time.Duration `json:"expect_every,omitempty"`
 	// MaxMessage limits a message's bytes on the link, or is 0.
 	MaxMessage int `json:"max_message,omitempty"`
 	// KeepDays, if not 0, makes the link one way: no confirmation is expected,

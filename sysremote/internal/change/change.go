@@ -41,7 +41,7 @@ const (
 	Wait
 	// Pass has a remote run SQL that was given under PASSTHROUGH.
 	Pass
-	// Compare is one step of a verification, unless its blob starts with [KeyStep] or [MakerNews].
+	// Compare is one step of a verification, unless its blob starts with [KeyStep], [MakerNews] or [Order].
 	Compare
 	// Recover is one step of resuming with a site that was restored.
 	Recover
@@ -57,6 +57,8 @@ const (
 	KeyStep = "key "
 	// MakerNews tells a standby which remotes have made which rows of the tables that are UPLOAD ONLY.
 	MakerNews = "made "
+	// Order has a remote retry or discard exceptions.
+	Order = "order "
 )
 
 // Is reports whether an instruction is of one of those kinds.
@@ -87,6 +89,8 @@ const (
 	// Audited marks the BeginSweep of a table that is sent up because an audit has found writes, and could not spell them out.
 	// The table was not made anew, so whatever it lacks was removed on purpose.
 	Audited = Pair
+	// Comparing marks a BeginSweep whose rows a target is only compared with.
+	Comparing = Pair | Answer
 	// Picked marks an Insert, sent to the consolidated site, of a row whose id the database has picked.
 	// That site may give the row another id.
 	Picked = Pair

@@ -28,6 +28,8 @@ type Exception struct {
 	Row  Values `json:"row"`
 	Lost Values `json:"lost"`
 	Kept Values `json:"kept"`
+	// Partial is set in one that a remote has reported, if values were cut short or left out.
+	Partial bool `json:"partial,omitempty"`
 }
 
 var operations = map[change.Op]string{
@@ -37,31 +39,45 @@ var operations = map[change.Op]string{
 // pageSize is how many exceptions are read in one transaction.
 const pageSize = 64
 
-// Each visits every exception, oldest first. No transaction is open meanwhile, so a slow visit holds no lock.
-func Each(s *site.Site, visit func(Exception) error) error {
-	for next := int64(0); ; {
-		page, err := site.Get(s, func(tx *site.ControlTx) ([]Exception, error) { return readPage(tx, next) })
-		if err != nil || len(page) == 0 {
+// Each visits the exceptions that a filter picks, oldest first. No transaction is open meanwhile, so a slow visit holds no lock.
+func Each(s *site.Site, f Filter, visit func(Exception) error) error {
+	for next := int64(0); next >= 0; {
+		var page []Exception
+		err := s.Read(func(tx *site.ControlTx) (err error) {
+			page, next, err = readPage(tx, f, next)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		for _, e := range page {
 			if err := visit(e); err != nil {
 				return err
 			}
-			next = e.ID + 1
 		}
 	}
+	return nil
 }
 
-func readPage(tx *site.ControlTx, from int64) (page []Exception, err error) {
-	for len(page) < pageSize {
+// readPage also returns the id at which the next page starts, or -1.
+func readPage(tx *site.ControlTx, f Filter, from int64) (page []Exception, next int64, err error) {
+	if f.At != "" {
+		listing, err := Reported(tx, f)
+		if err != nil {
+			return nil, -1, err
+		}
+		return listing.Exceptions, -1, nil
+	}
+	for range pageSize {
 		e, err := tx.Store.Exceptions.From(from)
 		if e == nil {
-			return page, err
+			return page, -1, err
 		}
-		page, from = append(page, describe(tx.Plan, e)), e.ID+1
+		if from = e.ID + 1; (len(f.IDs) == 0 || slices.Contains(f.IDs, e.ID)) && f.picksStored(tx.Catalog(), e.Head()) {
+			page = append(page, describe(tx.Plan, e))
+		}
 	}
-	return page, nil
+	return page, from, nil
 }
 
 func describe(plan *route.Plan, e *store.Exception) Exception {

@@ -2,7 +2,7 @@ package exceptions
 
 import (
 	"fmt"
-	"slices"
+	"math"
 
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/globalkey"
@@ -10,16 +10,21 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Retry makes the exceptions' changes as if they were written here now, in the order of their ids, and removes them.
-func Retry(tx *site.Tx, ids []int64) error {
+// retry makes the exceptions' changes as if they were written here now, in the order of their ids, and removes them.
+func retry(tx *site.Tx, ids []int64, set []assignment) error {
 	// A row from the consolidated site may have changed there since, so it is asked for and not written.
 	var fromAbove []*store.Exception
 	err := tx.InSession("", func(session *apply.Session) error {
 		copies, targets := session.NewRetrier(), tx.Targets().NewRetrier(session)
 		err := remove(tx.ControlTx, ids, func(e *store.Exception) error {
+			if err := assign(tx, e, set); err != nil {
+				return err
+			}
 			switch parent := tx.Catalog().Parent(); {
 			case parent == nil || e.Site != parent.Name:
 				return copies.Retry(e)
+			case len(set) > 0:
+				return fmt.Errorf("its row is as %s has it, so no value can be set here: change the row there", parent.Name)
 			case tx.Catalog().LocalTarget(e.TableID) != nil:
 				return targets.Retry(e)
 			}
@@ -45,19 +50,25 @@ func Retry(tx *site.Tx, ids []int64) error {
 	return globalkey.Advance(tx)
 }
 
-// Discard removes exceptions for good.
-func Discard(tx *site.ControlTx, ids []int64) error {
-	return remove(tx, ids, func(*store.Exception) error { return nil })
+// Discard removes for good this site's exceptions that a filter picks, and returns how many.
+func Discard(tx *site.ControlTx, f Filter) (int, error) { return discard(tx, f, math.MaxInt64) }
+
+func discard(tx *site.ControlTx, f Filter, newest int64) (int, error) {
+	ids, err := choose(tx, f, newest)
+	if err != nil {
+		return 0, err
+	}
+	return len(ids), remove(tx, ids, func(*store.Exception) error { return nil })
 }
 
 func remove(tx *site.ControlTx, ids []int64, use func(*store.Exception) error) error {
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+	for _, id := range ids {
 		e, err := tx.Store.Exceptions.From(id)
 		if err != nil {
 			return err
 		}
 		if e == nil || e.ID != id {
-			return fmt.Errorf("there is no exception %d: to list them, run: dbremote exceptions", id)
+			continue // The retry of an earlier one has dealt with it.
 		}
 		if err := use(e); err != nil {
 			return fmt.Errorf("exception %d on %s still cannot be applied, so nothing was changed: %w", id, e.Table, err)
@@ -66,5 +77,8 @@ func remove(tx *site.ControlTx, ids []int64, use func(*store.Exception) error) e
 			return err
 		}
 	}
-	return nil
+	if len(ids) == 0 {
+		return nil
+	}
+	return tx.Store.Notes.Drop(store.Note{Kind: store.FailedOrder})
 }

@@ -19,13 +19,14 @@ type Value struct {
 	// SQL is the value as a literal, exact and without control characters.
 	SQL string
 
+	id    change.ColumnID
 	value change.Value
 }
 
 // ValuesOf returns stored cells as values.
 func ValuesOf(cells store.Cells) (values Values) {
 	for _, cell := range cells {
-		values = append(values, Value{Column: cell.Name, SQL: cell.Value.String(), value: cell.Value})
+		values = append(values, Value{Column: cell.Name, SQL: cell.Value.String(), id: cell.Column, value: cell.Value})
 	}
 	return values
 }

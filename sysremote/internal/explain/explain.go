@@ -106,6 +106,8 @@ func describeInstruction(op change.Op, blob string) string {
 	switch {
 	case op.Is(change.KeyStep, blob):
 		return "a step of agreeing a new key"
+	case op.Is(change.Order, blob):
+		return "an order to retry or discard exceptions"
 	case op.Is(change.MakerNews, blob):
 		return "which remotes have uploaded which rows"
 	}

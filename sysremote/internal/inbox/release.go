@@ -25,6 +25,15 @@ func (w *writer) saveReleases() error {
 	if len(w.releases) == 0 {
 		return nil
 	}
+	for name, said := range w.releases {
+		if said.Upgraded {
+			continue
+		}
+		// The first release neither makes reports nor keeps them.
+		if err := w.tx.Store.Reports.Drop(name); err != nil {
+			return err
+		}
+	}
 	return w.tx.EditCatalog(func(c *catalog.Catalog) {
 		for name, said := range w.releases {
 			p := c.Peer(name)

@@ -48,6 +48,13 @@ func (w *writer) add(m *message.Message) (err error) {
 		w.peers[m.Sender] = p
 	}
 	w.noteRelease(p, m)
+	note := noteReport
+	if p.Consolidated {
+		note = noteHeard
+	}
+	if err := note(tx, p, m.Extra); err != nil {
+		return err
+	}
 	if current, err := recovery.CheckEpoch(tx, p, m); !current {
 		return err
 	}
@@ -56,6 +63,11 @@ func (w *writer) add(m *message.Message) (err error) {
 	known, err := recovery.KnowsCommit(tx, st.Stream, m.Report.Received)
 	if err != nil {
 		return err
+	}
+	if m.Report.Probe {
+		if err := tx.Store.Sticks.AnswerAgain(st.Stream); err != nil {
+			return err
+		}
 	}
 	resends := st.ResendCount
 	wanted := st.Hear(m.Report, known, tx.Now())

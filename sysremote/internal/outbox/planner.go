@@ -14,7 +14,6 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
-	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/store"
@@ -32,26 +31,14 @@ type Options struct {
 	Only string
 	// Channels picks those to send.
 	Channels peers.ChannelFilter
+	// Stick is nil unless some peers are sent to by a link besides their usual one.
+	Stick Stick
 }
 
 func (o Options) probeAfter() time.Duration { return cmp.Or(o.ProbeAfter, 24*time.Hour) }
 
-// Due logs what was captured, and returns a Sending for each peer and channel that has something due, the smallest first.
+// Due returns a Sending for each peer and channel that has something due, the smallest first.
 func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
-	behind, err := schema.Behind(s)
-	if behind {
-		err = schema.NewWriter(ctx, s, o.Limit).CatchUp()
-	}
-	if err == nil {
-		err = standby.SendBriefings(ctx, s, o.Limit)
-	}
-	if err == nil {
-		err = standby.SendMakers(ctx, s, o.Limit)
-	}
-	// What was logged before an obstacle still goes out.
-	if err != nil && !schema.IsObstacle(err) {
-		return nil, err
-	}
 	hasGroups := false
 	var standbys standby.Progress
 	sendings, err := peers.UpdateAll(ctx, s, func(tx *site.ControlTx, p *peers.State) ([]*Sending, error) {
@@ -132,8 +119,10 @@ func (p planner) acceptanceDue(invited *store.Invitation) ([]*Sending, error) {
 	unconfirmed := main.State
 	unconfirmed.LogSent.Offset++
 	_, due := unconfirmed.Due(0, offsets.Policy{Probe: p.options.probeAfter()}, !p.options.Prompt, p.tx.Now())
-	if main.SilentRuns = unconfirmed.SilentRuns; !due {
-		return nil, nil
+	main.SilentRuns = unconfirmed.SilentRuns
+	given, err := p.given(main, RecipientOf(p.peer.Peer))
+	if newStick := given != nil && given.Time.IsZero(); err != nil || !due && !newStick {
+		return nil, err
 	}
 	sending, err := p.newSending(RecipientOf(p.peer.Peer), catalog.MainChannel, offsets.Report{
 		Resend: main.ResendCount, Rereceive: main.RereceiveCount, Part: offsets.Part{Count: 1}, Probe: main.SendCount > 0,
@@ -141,7 +130,7 @@ func (p planner) acceptanceDue(invited *store.Invitation) ([]*Sending, error) {
 	if err != nil {
 		return nil, err
 	}
-	sending.acceptance = invited.Secret
+	sending.acceptance, sending.given = invited.Secret, given
 	return []*Sending{sending}, nil
 }
 
@@ -154,23 +143,13 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	if err != nil {
 		return nil, err
 	}
-	policy := offsets.Policy{Probe: p.options.probeAfter(), Mute: peers.Unreachable(p.peer.Peer)}
-	if p.peer.KeepDays > 0 {
-		policy.Probe = 0
-	}
-	report, due := st.Due(upTo, policy, !p.options.Prompt, p.tx.Now())
-	if !due && standby.AsksAgain(p.peer, st, p.tx.Now(), policy.Probe) {
-		report.Probe = true
-	} else if !due {
-		return nil, nil
-	}
-	s, err := p.newSending(p.recipient(st, report.Probe, detour), st.Channel, report)
-	if err != nil {
+	s, err := p.sendingIfDue(st, upTo, detour)
+	if s == nil {
 		return nil, err
 	}
-	s.after, s.upTo, s.resume, s.channels = st.LogSent, report.Logged, st.Resume, p.tx.Plan.Arrangement(p.peer.Name).ChannelNames()
+	s.upTo, s.channels = s.template.Report.Logged, p.tx.Plan.Arrangement(p.peer.Name).ChannelNames()
 	m := &s.template
-	m.Report.Logged, m.Others = max(report.Logged, logged[st.Channel]), maps.Clone(logged)
+	m.Report.Logged, m.Others = max(s.upTo, logged[st.Channel]), maps.Clone(logged)
 	m.Epoch, m.Restart, m.Detour = recovery.Epoch(p.peer), recovery.RestartMark(p.peer, st), detour && !p.peer.Consolidated
 	delete(m.Others, st.Channel)
 	standby.Tell(p.tx.Catalog(), p.peer.Peer, st, m)
@@ -184,13 +163,61 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	return s, err
 }
 
+// sendingIfDue returns a sending for the log up to a commit or, failing that, for whatever else the peer is to hear. It may be nil.
+func (p planner) sendingIfDue(st *store.StreamState, upTo offsets.Offset, detour bool) (*Sending, error) {
+	unheard, err := p.unheardReport(st)
+	if err != nil {
+		return nil, err
+	}
+	given, err := p.given(st, p.recipient(st, false, detour))
+	if err != nil {
+		return nil, err
+	}
+	policy := offsets.Policy{Probe: p.options.probeAfter(), Mute: peers.Unreachable(p.peer.Peer), Awaits: unheard != nil && !st.Owed}
+	if p.peer.KeepDays > 0 {
+		policy.Probe = 0
+	}
+	report, due := st.Due(upTo, policy, !p.options.Prompt, p.tx.Now())
+	resume, lastSent, repeat := st.Resume, st.TimeSent, report.Probe
+	if given != nil {
+		resume, lastSent, repeat = given.Resume, given.Time, true
+		due = due || p.lacksAnswer(st, given, report, unheard)
+		if given.Mark.Offset < st.LogSent.Offset {
+			report.From, report.To, report.Probe, due = given.Mark, given.Mark, false, true
+		}
+	}
+	if !due && standby.AsksAgain(p.peer, st, p.tx.Now(), policy.Probe) {
+		report.Probe = true
+	} else if !due {
+		if due, report.Probe = p.keepInTouch(st, lastSent); !due {
+			return nil, nil
+		}
+	}
+	s, err := p.newSending(p.recipient(st, report.Probe, detour), st.Channel, report)
+	if err != nil {
+		return nil, err
+	}
+	s.after, s.resume, s.given = report.From, resume, given
+	// A report that is on its way is not repeated with each change.
+	if !repeat && !st.Owed && st.TimeSent.After(st.TimeReceived) {
+		unheard = nil
+	}
+	if given != nil && unheard != nil {
+		given.Edition = string(unheard.Edition)
+	}
+	if s.addition, err = p.additionTo(st, unheard, report.Probe); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
 func (p planner) newSending(to Recipient, channel string, report offsets.Report) (*Sending, error) {
 	key, err := peers.Key(p.tx, to.Name)
 	if err != nil {
 		return nil, err
 	}
 	return &Sending{
-		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), file: p.tx.File(), key: *key,
+		Peer: to, Channel: channel, Limit: site.MessageLimit(p.options.Limit), site: p.tx.Site(), file: p.tx.File(), key: *key, stick: p.options.Stick,
 		template: message.Message{Sender: p.tx.Catalog().Site, Recipient: to.Name, Channel: channel, Report: report, Upgraded: true},
 	}, nil
 }

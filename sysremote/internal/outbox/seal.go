@@ -45,6 +45,11 @@ type Sending struct {
 	begun  bool
 	// acceptance, if set, is the only message, and is sealed already.
 	acceptance []byte
+	// addition is nil once it has gone, or if there is none.
+	addition *addition
+	// given is what stick had before, if the sending goes by that.
+	given *store.Given
+	stick Stick
 
 	mu sync.Mutex
 	// inFlight holds the messages that were given out and are not put yet.
@@ -73,7 +78,10 @@ func (s *Sending) Next(limit int) (*Message, error) {
 	}
 	hasLog, due := s.after.Offset < s.upTo, false
 	if !hasLog && s.begun {
-		return nil, nil
+		if s.addition == nil || !s.addition.needed {
+			return nil, nil
+		}
+		m.Report.From, m.Report.To = s.after, s.after
 	}
 	changes, err := site.Get(s.site, func(tx *site.ControlTx) (int64, error) {
 		if due = tx.File() == s.file; !due || !hasLog {
@@ -83,6 +91,9 @@ func (s *Sending) Next(limit int) (*Message, error) {
 	})
 	if err != nil || !due || hasLog && m.Payload == nil {
 		return nil, err
+	}
+	if isLast := s.after.Offset >= s.upTo; isLast && s.addition != nil && (s.addition.addTo(&m, min(limit, site.MaxMessage)) || !hasLog) {
+		s.addition = nil
 	}
 	s.begun, m.TimeSealed = true, s.site.Now().UnixMilli()
 	s.mu.Lock()

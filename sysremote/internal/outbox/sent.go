@@ -28,7 +28,11 @@ func (s *Sending) Put() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	put := s.inFlight[0]
-	if s.receipt.last, s.inFlight = put.Report, s.inFlight[1:]; put.HasChanges() {
+	// An addition that follows the changes says nothing new of delivery.
+	if s.inFlight = s.inFlight[1:]; put.HasChanges() || !s.receipt.last.HasChanges() {
+		s.receipt.last = put.Report
+	}
+	if put.HasChanges() {
 		s.receipt.traffic.Messages++
 		s.receipt.traffic.Changes += put.changes
 	}
@@ -68,7 +72,9 @@ func RecordSent(ctx context.Context, s *site.Site, sendings []*Sending) error {
 				st.Sent(r.last, r.completed, r.count, tx.Now())
 				st.Outward.Changes += r.traffic.Changes
 				st.Outward.Messages += r.traffic.Messages
-				_, err = peers.SaveStream(tx, st, &before)
+				if _, err = peers.SaveStream(tx, st, &before); err == nil {
+					err = sending.recordGiven(tx, st, r)
+				}
 			}
 			if err != nil {
 				return err

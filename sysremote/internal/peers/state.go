@@ -5,6 +5,7 @@ package peers
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -99,4 +100,14 @@ func LastApplied(streams []*store.StreamState) (commit offsets.Offset) {
 // Origin returns that of the changes which sender, one of the two sites, enters in its log for a channel in the present epoch.
 func (p *State) Origin(sender, channel string) change.Origin {
 	return change.OriginOf(sender, channel, cmp.Or(p.Main().Recovery.Epoch, int64(p.Main().StartTag)))
+}
+
+// LastHeard returns when the peer's last message arrived, on any channel.
+func LastHeard(p *State) (last time.Time) {
+	for _, st := range p.Streams {
+		if st.TimeReceived.After(last) {
+			last = st.TimeReceived
+		}
+	}
+	return last
 }

@@ -43,13 +43,19 @@ type peerApplier struct {
 	halted map[string]int64
 	// current is the work of the present database transaction, once that has begun.
 	current *applyTx
+	tally   *tally
+	// orderFailure is why the order at the head of the peer's log has failed, until that is recorded.
+	orderFailure error
 }
 
 func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
-	return &peerApplier{writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.DanglingCheck), halted: map[string]int64{}}
+	return &peerApplier{
+		writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.DanglingCheck), halted: map[string]int64{}, tally: newTally(),
+	}
 }
 
 func (a *peerApplier) run() (err error) {
+	defer a.tally.tell(a.writer.Site().Logger, a.peer, a.options)
 	pool := newWorkerPool(a)
 	defer func() { err = cmp.Or(err, pool.close(err == nil)) }()
 	for more := true; more; {
@@ -63,7 +69,7 @@ func (a *peerApplier) run() (err error) {
 		})
 		if err == nil {
 			a.committed()
-		} else if errors.Is(err, apply.ErrRedo) {
+		} else if errors.Is(err, apply.ErrRedo) || a.orderFailed(err) {
 			more = true
 		} else if more, err = a.halt(err); err != nil {
 			return err
@@ -141,6 +147,8 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 		return 0, standby.KeepMakers(tx.ControlTx, in)
 	case in.Op.Is(change.KeyStep, in.Blob):
 		return 0, rekey.HandleStep(tx, p.Peer, in)
+	case in.Op.Is(change.Order, in.Blob) && p.Consolidated:
+		return 0, a.carryOutOrder(tx, in)
 	case in.Op == change.Compare:
 		return 0, verify.HandleStep(tx, p.Peer, in, a.unseen, a.dangling)
 	case in.Op == change.Define && !p.Consolidated:
@@ -208,6 +216,9 @@ func (a *peerApplier) committed() {
 	}
 	a.unseenStreams = len(t.peer.Streams)
 	a.heldWhole.Forget(peers.LastApplied(t.set.Streams))
+	if a.tally.add(t); t.instruction != nil {
+		a.orderFailure = nil
+	}
 	a.result.Changes += t.changes
 	a.result.Held += t.held
 	a.result.Waiting = a.result.Waiting || t.peer.Any(func(st *store.StreamState) bool { return st.Wait.Channel != "" })

@@ -152,6 +152,7 @@ func (p *workerPool) runWorkers(busy []*worker) bool {
 		}
 		moved = moved || w.last.transactions > 0
 		a.result.Changes += w.last.changes
+		a.tally.add(w.last)
 	}
 	p.site.Options.Progress(site.Progress{Task: "Applying changes from " + a.peer, Done: a.result.Changes})
 	return moved && !failed

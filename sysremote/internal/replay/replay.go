@@ -34,6 +34,8 @@ type Options struct {
 	Channels peers.ChannelFilter
 	// Workers is how many of the consolidated site's channels a PostgreSQL site applies at once. Zero means 1.
 	Workers int
+	// OnApplied, if set, is told the tables that a peer's changes were for, once those are committed. It may be called twice for a peer.
+	OnApplied func(peer string, tables []string)
 }
 
 // A Result counts the changes that were applied and, among them, those that were held.

@@ -40,6 +40,8 @@ type applyTx struct {
 
 	// transactions counts the peer's, heartbeats and waits included.
 	transactions, changes, held int64
+	// written holds the tables that changes were for.
+	written map[change.TableID]bool
 	// wait is why it could go no further, and instruction is one that it has come to and leaves to its caller.
 	wait        store.Wait
 	instruction *backlog.Instruction
@@ -57,7 +59,7 @@ const (
 )
 
 func newApplyTx(tx *site.Tx, p *peers.State, set channels.Set, onRead func(int)) *applyTx {
-	t := &applyTx{tx: tx, peer: p, set: set}
+	t := &applyTx{tx: tx, peer: p, set: set, written: map[change.TableID]bool{}}
 	o := backlog.Options{Tables: tx.Plan.DescribeWide, Skipping: recovery.Discarding(p), OnRead: onRead}
 	if p.Consolidated {
 		o.Tables = tx.Plan.DescribeAbove
@@ -188,6 +190,7 @@ func (t *applyTx) applyHead(c *backlog.Cursor) error {
 	if !t.peer.Consolidated || len(t.tx.Catalog().Peers) > 1 {
 		c.NameChanges()
 	}
+	t.noteTables(c.Head.Changes)
 	t.changes += n
 	c.Stream.Inward.Changes += n
 	if err := t.applier.Apply(c.Head.Changes, c.Position()); err != nil || c.Head.Commit.Offset == 0 {
@@ -255,6 +258,11 @@ func (t *applyTx) finish(halted bool) error {
 	}
 	if t.session != nil {
 		t.held = t.session.Held
+		for table, rows := range t.session.Undone {
+			if err := t.tx.Store.Notes.AddUndone(table, rows, t.tx.Now()); err != nil {
+				return err
+			}
+		}
 	}
 	return globalkey.Advance(t.tx)
 }

@@ -128,23 +128,38 @@ func forgetFingerprint(tx *site.Tx) error {
 	return tx.LoadCatalog()
 }
 
-// Behind reports, without the write lock, whether catching up may have anything to do.
-func Behind(s *site.Site) (bool, error) {
-	if s.Facts().LogCapture {
-		return true, nil // To ask would be to read the database's log twice.
+// LogCaptured catches up if there is anything to do, and reports whether the catalog then describes the schema.
+// An obstacle is no error, since what was logged before it still goes out.
+func LogCaptured(ctx context.Context, s *site.Site, limit int) (caughtUp bool, err error) {
+	due := s.Facts().LogCapture // To ask would be to read the database's log twice.
+	if !due {
+		due, err = site.Get(s, behind)
 	}
-	return site.Get(s, func(tx *site.ControlTx) (bool, error) {
-		if err := CheckMigrationIsOver(tx); err != nil {
-			return false, err
-		}
-		drift, err := DetectDrift(tx)
-		if err != nil || drift.Changed {
-			return err == nil && drift.Obstacle == nil, err
-		}
-		waiting, err := tx.DB.Capture().Waiting()
-		if auditor := auditorOf(tx.DB); err == nil && waiting == 0 && auditor != nil {
-			return auditor.AuditDue()
-		}
-		return waiting > 0, err
-	})
+	if due && err == nil {
+		err = NewWriter(ctx, s, limit).CatchUp()
+	}
+	if IsObstacle(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// behind reports, without the write lock, whether catching up may have anything to do.
+func behind(tx *site.ControlTx) (bool, error) {
+	if err := CheckMigrationIsOver(tx); err != nil {
+		return false, err
+	}
+	switch drift, err := DetectDrift(tx); {
+	case err != nil:
+		return false, err
+	case drift.Changed && drift.Obstacle != nil:
+		return false, drift.Obstacle
+	case drift.Changed:
+		return true, nil
+	}
+	waiting, err := tx.DB.Capture().Waiting()
+	if auditor := auditorOf(tx.DB); err == nil && waiting == 0 && auditor != nil {
+		return auditor.AuditDue()
+	}
+	return waiting > 0, err
 }

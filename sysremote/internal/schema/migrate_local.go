@@ -106,7 +106,7 @@ func (s *syncer) warnOfMigrationIDs() error {
 	}
 	if names != nil {
 		s.drift.notes = append(s.drift.notes, fmt.Sprintf("The migration has added rows to %s, under ids that no other site gives them. "+
-			"Once a remote and its consolidated site have both migrated, run at the latter: dbremote verify REMOTE --repair", words.List(names)))
+			"Once a remote and its consolidated site have both migrated, have the latter verify the remote with --repair.", words.List(names)))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"slices"
+	"time"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/catalog/provenance"
@@ -39,6 +40,7 @@ func Revise(tx *site.Tx, r Revision) error {
 		return err
 	}
 	catalog.NoteUnreplicated(r.Next)
+	startExpecting(tx, r.Next)
 	if err := provenance.FindIndexed(r.Next, tx.DB.Schema()); err != nil {
 		return err
 	}
@@ -92,6 +94,17 @@ func hasNewStandby(before, after *catalog.Catalog) bool {
 		was := before.Peer(p.Name)
 		return was == nil || !was.Standby || !was.Extracted || before.Succession.Withdrawn[p.Name] != after.Succession.Withdrawn[p.Name]
 	})
+}
+
+// startExpecting notes from when a remote's silence counts, if its EXPECT EVERY is new.
+func startExpecting(tx *site.Tx, next *catalog.Catalog) {
+	for _, p := range next.Peers {
+		if p.ExpectEvery == 0 || p.Consolidated {
+			p.ExpectedSince = time.Time{}
+		} else if was := tx.Catalog().Peer(p.Name); was == nil || was.ExpectEvery != p.ExpectEvery || p.ExpectedSince.IsZero() {
+			p.ExpectedSince = tx.Now().UTC()
+		}
+	}
 }
 
 func installCapture(tx *site.Tx, c *catalog.Catalog) error {

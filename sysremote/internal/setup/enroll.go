@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -120,7 +121,7 @@ func (e *enrollment) grant(c *catalog.Catalog) (*catalog.Peer, error) {
 		c.Peers = append(c.Peers, peer)
 	}
 	peer.Address, peer.Extracted, peer.Upgraded = cmp.Or(e.address, peer.Address), true, e.engine != ""
-	peer.Said = catalog.Release{Upgraded: peer.Upgraded}
+	peer.Said, peer.ExpectedSince = catalog.Release{Upgraded: peer.Upgraded}, time.Time{}
 	if peer.Address == c.Address {
 		return nil, site.Refusef(site.AddressTaken, "%s and %s cannot share the address %q", e.remote, c.Site, c.Address)
 	}

@@ -13,6 +13,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/engines"
 	"example.org/dbremote/sysremote/internal/globalkey"
+	"example.org/dbremote/sysremote/internal/health"
 	"example.org/dbremote/sysremote/internal/inherit"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/route"
@@ -20,6 +21,7 @@ import (
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
 	"example.org/dbremote/sysremote/internal/statement"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // ExtractOptions say how a remote's database is made.
@@ -103,6 +105,9 @@ func (x *extraction) run() error {
 	x.enrollment.engine = x.to.DB.Schema().Engine()
 	def, err := x.enrollment.enroll(x.from)
 	if err != nil {
+		return err
+	}
+	if err := x.storeFirstReport(x.from, x.enrollment.remote); err != nil {
 		return err
 	}
 	return withoutRetry(x.fill(def))
@@ -219,5 +224,15 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 	if err := standby.KeepBriefing(x.to.ControlTx, def); err != nil {
 		return err
 	}
+	if err := x.storeFirstReport(x.to, c.Parent().Name); err != nil {
+		return err
+	}
 	return schema.ReportTriggers(x.to)
+}
+
+// storeFirstReport gives one of the two sites the report of a remote at which all is well, so that none has to be sent.
+func (x *extraction) storeFirstReport(tx *site.Tx, peer string) error {
+	report := &health.Report{Version: x.from.Site().Options.Version}
+	edition := report.EditionAfter("")
+	return tx.Store.Reports.Set(&store.Report{Peer: peer, Edition: edition, Heard: edition, Time: tx.Now(), Body: report.Encode()})
 }

@@ -3,6 +3,8 @@ package site
 import (
 	"cmp"
 	"log/slog"
+	"runtime/debug"
+	"sync"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -24,6 +26,11 @@ type Options struct {
 	Progress func(Progress)
 	// HasLink tells whether a link of that name is configured, so that a statement can be refused. Nil accepts any.
 	HasLink func(name string) bool
+	// Version is the program's, which a remote reports. Empty means that of this module in the program's build.
+	Version string
+	// Arguments are the flags with which the dbremote command reaches this site. The remedies that a remote reports,
+	// and those that go to a hook, end with them, so they must hold no secret.
+	Arguments []string
 	// Clock replaces the system's.
 	Clock Clock
 }
@@ -47,6 +54,7 @@ func (systemClock) Sleep(d time.Duration) { time.Sleep(d) }
 
 func (o Options) withDefaults() Options {
 	o.BusyTimeout = cmp.Or(o.BusyTimeout, 10*time.Second)
+	o.Version = cmp.Or(o.Version, moduleVersion())
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
@@ -58,6 +66,17 @@ func (o Options) withDefaults() Options {
 	}
 	return o
 }
+
+var moduleVersion = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == "example.org/dbremote" && module.Version != "" {
+				return module.Version
+			}
+		}
+	}
+	return "(devel)"
+})
 
 // The bounds of a message's size in bytes, and its default. The log is cut into blocks that suit that size.
 const (

@@ -40,6 +40,9 @@ func (tx *ControlTx) Progress(p Progress) { tx.site.Options.Progress(p) }
 // Fingerprint returns that of the schema which the catalog describes.
 func (tx *ControlTx) Fingerprint() string { return tx.site.stamp.Fingerprint }
 
+// Outdated reports whether the control tables are still those of the first release. The first write upgrades them.
+func (tx *ControlTx) Outdated() bool { return tx.site.stamp.Outdated }
+
 // EditCatalog stores a change to the catalog that alters no table and no share. Later transactions see it,
 // and this one does after [ControlTx.LoadCatalog].
 func (tx *ControlTx) EditCatalog(edit func(*catalog.Catalog)) error {

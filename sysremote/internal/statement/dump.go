@@ -171,6 +171,9 @@ func dumpRemote(p *catalog.Peer) string {
 	} else if p.SendEvery != 0 {
 		text += " SEND EVERY " + formatClock(p.SendEvery)
 	}
+	if p.ExpectEvery != 0 {
+		text += " EXPECT EVERY " + formatClock(p.ExpectEvery)
+	}
 	if p.MaxMessage != 0 {
 		text += fmt.Sprintf(" MAX MESSAGE %d", p.MaxMessage)
 	}

@@ -34,7 +34,7 @@ var badSyntax = []refusal{
 	{"name for a string", `CREATE SUBSCRIPTION TO p (§"north") FOR a`, "expected a string in single quotes or a number"},
 	{"no expression", "CREATE PUBLICATION p (TABLE product WHERE §READ ONLY)", "expected an expression"},
 	{"open expression", "CREATE PUBLICATION p (TABLE product WHERE §((1); DROP TABLE product", "never closes"},
-	{"nothing to alter", shop + "ALTER REMOTE shop§", "expected ADDRESS, KEY"},
+	{"nothing to alter", shop + "ALTER REMOTE shop§", "expected ADDRESS, EXPECT, KEY"},
 	{"open string", "GRANT REMOTE TO a ADDRESS §'x''", "never closed"},
 	{"open name", "GRANT REMOTE TO §[a", "add a plain ]"},
 	{"open comment", "GRANT REMOTE TO a §/*/", "never ends"},

@@ -25,6 +25,7 @@ type remoteTerm struct {
 	Links     []linkName       `parser:"  'TYPE' @@ (',' @@)*"`
 	Addresses []address        `parser:"| 'ADDRESS' @@ (',' @@)*"`
 	Send      *schedule        `parser:"| 'SEND' @@"`
+	Expect    *expectation     `parser:"| 'EXPECT' @@"`
 	Max       *numberOrDefault `parser:"| 'MAX' 'MESSAGE' @@"`
 	Blocks    *numberOrDefault `parser:"| 'KEY' ('BLOCKS' | 'BLOCK') @@"`
 	Spelling  *spelling        `parser:"| 'SPELLING' @@"`
@@ -44,6 +45,21 @@ type address struct {
 type schedule struct {
 	Every *stringLiteral `parser:"  'EVERY' @@"`
 	At    *stringLiteral `parser:"| 'AT' @@ | 'DEFAULT'"`
+}
+
+type expectation struct {
+	Every *stringLiteral `parser:"'EVERY' @@ | 'DEFAULT'"`
+}
+
+func (e *expectation) value() (time.Duration, error) {
+	if e.Every == nil {
+		return 0, nil
+	}
+	every, ok := parseClock(e.Every.text)
+	if !ok || every == 0 {
+		return 0, failf(e.Every.offset, "EXPECT EVERY takes 'hh:mm' or 'hh:mm:ss' above zero, such as '48:00'; EXPECT DEFAULT ends it")
+	}
+	return every, nil
 }
 
 type spelling struct {
@@ -103,6 +119,12 @@ func setTerms(s *script, peers []*catalog.Peer, terms []remoteTerm) error {
 			}
 		}
 	}
+	for _, p := range peers {
+		if p.ExpectEvery > 0 && p.KeepDays > 0 {
+			return failf(terms[0].Pos.Offset, "%s cannot be both ONE WAY and expected, since nothing from it can arrive: "+
+				"give it TWO WAY or EXPECT DEFAULT", p.Name)
+		}
+	}
 	s.addresses = append(s.addresses, mapSlice(peers, func(p *catalog.Peer) string { return p.Address })...)
 	return nil
 }
@@ -115,6 +137,8 @@ func (t remoteTerm) clause() string {
 		return "ADDRESS"
 	case t.Send != nil:
 		return "SEND"
+	case t.Expect != nil:
+		return "EXPECT"
 	case t.Max != nil:
 		return "MAX MESSAGE"
 	case t.Blocks != nil:
@@ -136,6 +160,8 @@ func (t remoteTerm) set(p *catalog.Peer, i int) (err error) {
 		p.Address, err = t.Addresses[i].of(p)
 	case t.Send != nil:
 		err = t.Send.set(&p.Terms)
+	case t.Expect != nil:
+		p.ExpectEvery, err = t.Expect.value()
 	case t.Max != nil:
 		p.MaxMessage, err = t.Max.Number.inRange("MAX MESSAGE", catalog.MinMessage, math.MaxInt32)
 	case t.Blocks != nil:

@@ -22,11 +22,7 @@ func advice(c *catalog.Catalog, p *peers.State, st *store.StreamState, stored in
 	case isMain && !p.Extracted:
 		return fmt.Sprintf("It has no database yet: to make one, run: dbremote extract %s %[1]s.db", p.Name)
 	case messageMissing(st, stored) && peers.Unreachable(p.Peer):
-		advice := fmt.Sprintf("A message is missing. To have it sent again, run at %s: dbremote resend %s --from %d", p.Name, here, st.Received())
-		if len(p.Streams) > 1 {
-			advice += " --channel " + st.Channel
-		}
-		return advice
+		return "A message is missing. " + resendRemedy(here, st)
 	case messageMissing(st, stored):
 		return fmt.Sprintf("A message is missing after offset %d; it is asked for again, and what came early is kept.", st.Received())
 	case p.Wait(st).Reason != "":

@@ -20,35 +20,54 @@ import (
 	"example.org/dbremote/sysremote/internal/verify"
 )
 
-// Read returns the site's state. No peer is overdue before [Status.MarkOverdue].
+// Read returns the site's state. Before [Status.MarkOverdue], only EXPECT EVERY makes a peer overdue.
 func Read(tx *site.ControlTx) (*Status, error) {
-	c := tx.Catalog()
-	b := &builder{tx: tx, status: &Status{
-		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth, Standby: c.Succession.Ready,
-		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{}, Audits: audits(tx),
-	}, hasStandby: len(catalog.StandbysOf(c)) > 0}
-	if err := b.load(); err != nil {
+	b := newBuilder(tx)
+	b.status.Audits = audits(tx)
+	if err := b.loadFigures(); err != nil {
 		return nil, err
 	}
-	for _, p := range b.peers {
-		if err := b.addPeer(p); err != nil {
-			return nil, err
-		}
-	}
-	for _, count := range b.conflicts {
-		b.status.Conflicts += count
-	}
-	b.addProblems()
-	if err := b.addOwnLayers(); err != nil {
-		return nil, err
-	}
-	if err := b.addStandbyProblems(); err != nil {
+	if err := b.build(false); err != nil {
 		return nil, err
 	}
 	b.findWhoKeepsTheLog()
-	b.status.addSubscriptions(c)
-	b.status.sort()
+	b.status.addSubscriptions(tx.Catalog())
 	return b.status, nil
+}
+
+// Problems returns those of [Read], at a cost that each run can bear. With caughtUp the schema is taken to be as the catalog has it.
+func Problems(tx *site.ControlTx, caughtUp bool) ([]Problem, error) {
+	b := newBuilder(tx)
+	err := b.build(caughtUp)
+	return b.status.Problems, err
+}
+
+func newBuilder(tx *site.ControlTx) *builder {
+	c := tx.Catalog()
+	return &builder{tx: tx, drift: new(schema.Drift), hasStandby: len(catalog.StandbysOf(c)) > 0, status: &Status{
+		Site: c.Site, Address: c.Address, Link: c.Link, Time: tx.Now().UTC().Truncate(time.Millisecond), Depth: c.Depth, Standby: c.Succession.Ready,
+		Problems: []Problem{}, Peers: []PeerStatus{}, Groups: []GroupStatus{}, Failures: []Failure{}, Undone: []Undone{},
+	}}
+}
+
+func (b *builder) build(caughtUp bool) error {
+	if err := b.load(caughtUp); err != nil {
+		return err
+	}
+	for _, p := range b.peers {
+		if err := b.addPeer(p); err != nil {
+			return err
+		}
+	}
+	b.addProblems()
+	if err := b.addOwnLayers(); err != nil {
+		return err
+	}
+	if err := b.addStandbyProblems(); err != nil {
+		return err
+	}
+	b.status.sort()
+	return nil
 }
 
 func audits(tx *site.ControlTx) []AuditStatus {
@@ -74,34 +93,52 @@ type builder struct {
 	status     *Status
 	hasStandby bool
 
-	drift           *schema.Drift
-	peers           []*peers.State
-	queues          map[store.Stream]store.Queued
-	inboxes         map[store.Stream]int64
-	keys            map[string]*message.Key
-	invited         map[string]bool
-	switching       map[string]bool
-	held, conflicts map[string]int64
-	verifications   map[string]*verify.Outcome
+	drift         *schema.Drift
+	peers         []*peers.State
+	queues        map[store.Stream]store.Queued
+	inboxes       map[store.Stream]int64
+	keys          map[string]*message.Key
+	invited       map[string]bool
+	held          map[string]store.HeldCount
+	switching     map[string]bool
+	reported      map[string]*Reported
+	verifications map[string]*verify.Outcome
 }
 
-func (b *builder) load() error {
+// loadFigures reads what no problem depends on.
+func (b *builder) loadFigures() error {
 	tx, control := b.tx, b.tx.Store
-	var errs [11]error // These only read, so one that fails does the others no harm.
-	b.drift, errs[0] = schema.DetectDrift(tx)
-	b.status.Captured, errs[1] = tx.DB.Capture().Waiting()
-	b.status.Log.Bytes, errs[2] = control.Log.Bytes()
-	b.peers, errs[3] = peers.All(tx)
-	b.queues, errs[4] = control.Log.Queues()
-	b.inboxes, errs[5] = control.Inbox.Counts()
-	b.keys, errs[6] = control.PeerKeys.All()
-	b.invited, errs[7] = control.Invitations.Peers()
-	b.verifications, errs[8] = verify.Outcomes(tx)
-	b.held, errs[9] = control.Exceptions.CountBySite(store.Held)
-	b.conflicts, errs[10] = control.Exceptions.CountBySite(store.Conflict)
-	var err error
-	b.switching, err = control.KeyExchanges.Switching()
-	return cmp.Or(cmp.Or(errs[:]...), err)
+	var errs [6]error // These only read, so one that fails does the others no harm.
+	b.status.Captured, errs[0] = tx.DB.Capture().Waiting()
+	b.status.Log.Bytes, errs[1] = control.Log.Bytes()
+	b.queues, errs[2] = control.Log.Queues()
+	b.keys, errs[3] = control.PeerKeys.All()
+	b.status.Conflicts, errs[4] = control.Exceptions.Count(store.Conflict)
+	b.switching, errs[5] = control.KeyExchanges.Switching()
+	return cmp.Or(errs[:]...)
+}
+
+func (b *builder) load(caughtUp bool) error {
+	tx, control := b.tx, b.tx.Store
+	var errs [8]error
+	if !caughtUp {
+		b.drift, errs[0] = schema.DetectDrift(tx)
+	}
+	b.peers, errs[1] = peers.All(tx)
+	b.inboxes, errs[2] = control.Inbox.Counts()
+	b.invited, errs[3] = control.Invitations.Peers()
+	b.held, errs[4] = control.Exceptions.HeldBySite()
+	hasRemotes := slices.ContainsFunc(tx.Catalog().Peers, func(p *catalog.Peer) bool { return !p.Consolidated })
+	if hasRemotes {
+		b.verifications, errs[5] = verify.Outcomes(tx)
+	}
+	if hasRemotes && !tx.Outdated() {
+		errs[6] = b.readReports()
+	}
+	if !tx.Outdated() {
+		errs[7] = b.readNotes()
+	}
+	return cmp.Or(errs[:]...)
 }
 
 func (b *builder) addPeer(p *peers.State) (err error) {
@@ -122,11 +159,14 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 		row.Joining, row.Advice = stage, advice(b.tx.Catalog(), p, st, row.Waiting)
 		row.Advice = strings.TrimSpace(row.Advice + " " + b.standbyAdvice(p, st))
 		if st == p.Main() {
-			row.Held, row.Verification = b.held[p.Name], b.verifications[p.Name]
+			row.Held, row.Verification, row.Report = b.held[p.Name].Count, b.verifications[p.Name], b.reported[p.Name]
 			row.Advice = strings.TrimSpace(joinAdvice(p.Peer, stage, invited) + " " + row.Advice)
 			row.Advice = strings.TrimSpace(row.Advice + " " + rekey.Advice(p.Peer, b.switching[p.Name]))
 		}
 		row.State = stateOf(&row, messageMissing(st, row.Waiting), recovery.InProgress(p))
+		if err := b.addDelays(p, st, &row); err != nil {
+			return err
+		}
 		b.status.Peers = append(b.status.Peers, row)
 	}
 	if p.Extracted {
@@ -145,7 +185,7 @@ func (b *builder) rowOf(p *peers.State, st *store.StreamState) PeerStatus {
 		TimeSent: timeOrNil(st.TimeSent), TimeReceived: timeOrNil(st.TimeReceived), TimeCommitted: timeOfMillis(st.CommitTime),
 		Unsent: queued.Unsent, Unconfirmed: queued.Unconfirmed, OldestUnconfirmed: timeOfMillis(queued.OldestUnconfirmed),
 		LogBytes: queued.Bytes, Waiting: b.inboxes[st.Stream], Sent: Traffic(st.Outward), Received: Traffic(st.Inward),
-		Stopped: whyStopped(b.tx.Catalog(), p.Peer, st, b.drift),
+		ExpectEvery: p.ExpectEvery.Seconds(), Stopped: whyStopped(b.tx.Catalog(), p.Peer, st, b.drift),
 	}
 	if wait := p.Wait(st); wait.Reason != "" {
 		row.Wait = (*Wait)(&wait)

@@ -2,11 +2,14 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -17,8 +20,10 @@ const (
 
 // MarkOverdue adds the problems of peers whose changes have been unconfirmed, or have waited to be
 // applied, for longer than maxAge. It does not go by the last contact, since agents with
-// nothing to say are silent. A peer on a one-way link is not expected to confirm. Call it once.
+// nothing to say are silent. A peer on a one-way link is not expected to confirm.
+// A link that has been out of reach for that long is a problem too. Call it once.
 func (s *Status) MarkOverdue(maxAge time.Duration) {
+	s.addFailures(maxAge)
 	reported := ""
 	for i := range s.Peers {
 		row := &s.Peers[i]
@@ -46,6 +51,8 @@ func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) (why, mend st
 	case row.Stopped != nil:
 	case row.Wait != nil && s.Time.Sub(row.Wait.Since) > maxAge:
 		return fmt.Sprintf("its changes have waited for %s, because %s", age(row.Wait.Since), row.Wait.Reason), ""
+	case row.gapSince != nil && s.Time.Sub(*row.gapSince) > maxAge:
+		return fmt.Sprintf("a message has been missing for %s", age(*row.gapSince)), row.gapRemedy
 	case old == nil || row.OneWay || s.Time.Sub(*old) <= maxAge:
 	case row.ConfirmSent == row.LogSent && row.Joining == "":
 		return fmt.Sprintf("a change has not been sent for %s", age(*old)), checkAgentHere
@@ -53,4 +60,39 @@ func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) (why, mend st
 		return fmt.Sprintf("a change has been unconfirmed for %s", age(*old)), checkAgentThere
 	}
 	return "", ""
+}
+
+// addDelays adds the problems of a stream that nothing will mend: a remote is silent, or a missing message cannot be asked for.
+func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStatus) error {
+	s := b.status
+	if st == p.Main() && p.ExpectEvery > 0 && p.Extracted && !p.Consolidated {
+		since := slices.MaxFunc([]time.Time{peers.LastHeard(p), p.ExpectedSince}, time.Time.Compare)
+		if s.Time.Sub(since) > p.ExpectEvery {
+			const cause = "%s is overdue: it has been silent since %s, which is longer than its EXPECT EVERY allows"
+			// To the second, so that each silence is a problem of its own.
+			s.add(StateOverdue, p.Name, fmt.Sprintf(cause, p.Name, since.UTC().Format("2006-01-02 15:04:05 UTC")), checkAgentThere)
+			if StateOverdue.Worse(row.State) {
+				row.State = StateOverdue
+			}
+		}
+	}
+	switch {
+	case row.Stopped != nil || !messageMissing(st, row.Waiting):
+	case peers.Unreachable(p.Peer):
+		const cause = "a message from %s is missing after offset %d, and cannot be asked for, as the link runs one way"
+		s.add(StateGap, p.Name, fmt.Sprintf(cause, st.Stream, st.Received()), resendRemedy(s.Site, st))
+	case row.Waiting > 0:
+		first, err := b.tx.Store.Inbox.FirstReceived(st.Stream)
+		row.gapSince, row.gapRemedy = timeOfMillis(first), resendRemedy(s.Site, st)
+		return err
+	}
+	return nil
+}
+
+func resendRemedy(here string, st *store.StreamState) string {
+	remedy := fmt.Sprintf("To have it sent again, run at %s: dbremote resend %s --from %d", st.Peer, here, st.Received())
+	if st.Channel != catalog.MainChannel {
+		remedy += " --channel " + st.Channel
+	}
+	return remedy
 }

@@ -2,10 +2,14 @@ package status
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"example.org/dbremote/sysremote/internal/health"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/verify"
@@ -15,18 +19,20 @@ import (
 // A State sums up one peer on one channel. Later releases may add others.
 type State string
 
-// The states, the worst first. The first four are problems.
+// The states, the worst first. The first five are problems.
 const (
 	// StateStopped means that the peer's changes are not applied until a person acts.
 	StateStopped State = "stopped"
+	// StateFailing means that runs keep failing, or that a link is not configured.
+	StateFailing State = "failing"
 	// StateDiffers means that verification found a difference.
 	StateDiffers State = "differs"
 	// StateHeld means that some of its changes could not be applied. As a problem of the site's own,
 	// it also stands for a table that is kept back until a person decides.
 	StateHeld State = "held"
-	// StateOverdue means that changes have been unconfirmed, or have waited, for too long.
+	// StateOverdue means that changes have been unconfirmed, or have waited, for too long, or that the peer has been silent.
 	StateOverdue State = "overdue"
-	// StateGap means that a message is missing.
+	// StateGap means that a message is missing. That is a problem if it cannot be asked for.
 	StateGap State = "gap"
 	// StateWaiting means that its changes wait for another channel, or for a change of schema.
 	StateWaiting State = "waiting"
@@ -41,7 +47,7 @@ const (
 )
 
 var worstFirst = []State{
-	StateStopped, StateDiffers, StateHeld, StateOverdue, StateGap, StateWaiting, StateRecovering,
+	StateStopped, StateFailing, StateDiffers, StateHeld, StateOverdue, StateGap, StateWaiting, StateRecovering,
 	StateNotExtracted, StateInvited, StateLoading, StateOK,
 }
 
@@ -62,9 +68,36 @@ type Problem struct {
 	Message string `json:"message"`
 	Cause   string `json:"cause"`
 	Remedy  string `json:"remedy"`
+	// Site is set if a remote has reported the problem. It is the path to the site that has it, as in "shop" or "region/kiosk".
+	Site string `json:"site"`
+
+	// original is the problem as the site that has it would report it.
+	original health.Problem
+}
+
+func newProblem(kind State, peer, cause, remedy string) Problem {
+	problem := Problem{Kind: kind, Peer: peer, Message: cause, Cause: cause, Remedy: remedy}
+	if remedy != "" {
+		problem.Message += ". " + remedy
+	}
+	problem.original = health.Problem{Kind: string(kind), Cause: cause, Remedy: remedy, Key: keyOf(string(kind), peer, cause)}
+	return problem
+}
+
+func keyOf(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:6])
 }
 
 func stateOf(row *PeerStatus, gap, recovers bool) State {
+	state := stateSeenHere(row, gap, recovers)
+	if row.Report != nil && row.Report.State.Worse(state) {
+		return row.Report.State
+	}
+	return state
+}
+
+func stateSeenHere(row *PeerStatus, gap, recovers bool) State {
 	switch {
 	case row.Stopped != nil:
 		return StateStopped
@@ -110,26 +143,25 @@ func (b *builder) addProblems() {
 			}
 		}
 	}
-	for origin, count := range b.held {
+	for origin, held := range b.held {
 		peer := origin
-		if _, known := b.keys[origin]; !known {
+		if p := b.tx.Catalog().Peer(origin); p == nil || !p.Extracted {
 			peer = ""
 		}
-		status.Held += count
-		status.add(StateHeld, peer, fmt.Sprintf("%s from %s could not be applied", words.Count(count, "change"), origin),
+		status.Held += held.Count
+		added := status.add(StateHeld, peer, fmt.Sprintf("%s from %s could not be applied", words.Count(held.Count, "change"), origin),
 			"To see why, and to retry or discard, run: dbremote exceptions")
+		added.original.Key, added.original.Newest = keyOf("held", origin), held.Newest
 	}
 }
 
-// add passes over a problem that the peer's last channel had too.
-func (s *Status) add(kind State, peer, cause, remedy string) {
-	problem := Problem{Kind: kind, Peer: peer, Message: cause, Cause: cause, Remedy: remedy}
-	if remedy != "" {
-		problem.Message += ". " + remedy
-	}
-	if len(s.Problems) == 0 || s.Problems[len(s.Problems)-1] != problem {
+// add returns the problem, which is valid until the next call. One that is the same as the last, as on a peer's next channel, is not added again.
+func (s *Status) add(kind State, peer, cause, remedy string) *Problem {
+	problem := newProblem(kind, peer, cause, remedy)
+	if last := len(s.Problems) - 1; last < 0 || s.Problems[last].Peer != peer || s.Problems[last].Message != problem.Message {
 		s.Problems = append(s.Problems, problem)
 	}
+	return &s.Problems[len(s.Problems)-1]
 }
 
 // sort goes by each peer's worst state, and then by its oldest unconfirmed change.

@@ -31,6 +31,10 @@ type Status struct {
 	// Peers has the worst peer first, and each peer's channels together with main first.
 	Peers  []PeerStatus  `json:"peers"`
 	Groups []GroupStatus `json:"groups"`
+	// Failures are what the latest runs could not do, whether or not that is a problem yet.
+	Failures []Failure `json:"failures"`
+	// Undone has the tables in which the consolidated site has undone this site's changes in the last 30 days.
+	Undone []Undone `json:"undone"`
 	// Audits has an entry for each captured table of a SQLite site.
 	Audits []AuditStatus `json:"audits"`
 }
@@ -103,6 +107,14 @@ type PeerStatus struct {
 	Verification *verify.Outcome `json:"verification"`
 	// Subscriptions are a remote's, likewise.
 	Subscriptions []Subscription `json:"subscriptions"`
+	// Report is nil for the consolidated site, and for a remote that has made none. It too is only in that row.
+	Report *Reported `json:"report"`
+	// ExpectEvery is the longest that the remote may be silent, in seconds, or 0.
+	ExpectEvery float64 `json:"expect_every_seconds"`
+
+	// gapSince is when the first message after a missing one arrived, or nil.
+	gapSince  *time.Time
+	gapRemedy string
 }
 
 // Backlog counts the changes that the peer is not known to have.

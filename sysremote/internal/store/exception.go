@@ -6,10 +6,11 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/health"
 )
 
 var exceptionTable = engine.ControlTable{
-	Name: "sysremoteexception", Key: []string{"id"}, Large: true,
+	Name: "sysremoteexception", Key: []string{"id"}, Index: []string{"kind", "site", "id"}, Large: true,
 	Columns: []engine.ControlColumn{
 		integer("id"), text("time_found"), text("kind"), text("site"), text("table_name"), integer("table_id"), integer("operation"),
 		text("reason"), blob("old_values"), blob("new_values"), blob("kept_values"),
@@ -128,8 +129,59 @@ func (s Exceptions) Count(kind string) (int64, error) {
 	return s.number("SELECT count(*) FROM sysremoteexception WHERE kind = ?", change.String(kind))
 }
 
-// CountBySite counts the exceptions of a kind, by the site that the value came from.
-func (s Exceptions) CountBySite(kind string) (map[string]int64, error) {
-	return byName(s.conn, change.Value.Int, "SELECT site, count(*) FROM sysremoteexception WHERE kind = ? GROUP BY site",
-		change.String(kind))
+// A HeldCount is how many of one site's changes are held, and the id of the last.
+type HeldCount struct{ Count, Newest int64 }
+
+// HeldBySite counts the held changes, by the site that they came from.
+func (s Exceptions) HeldBySite() (map[string]HeldCount, error) {
+	all := map[string]HeldCount{}
+	const query = "SELECT site, count(*), max(id) FROM sysremoteexception WHERE kind = ? GROUP BY site"
+	return all, s.db.Query(query, []change.Value{change.String(Held)}, func(r change.Row) error {
+		all[r[0].Bytes()] = HeldCount{Count: r[1].Int(), Newest: r[2].Int()}
+		return nil
+	})
+}
+
+// Counts sums up all exceptions.
+func (s Exceptions) Counts() (counts health.Counts, err error) {
+	err = s.db.Query("SELECT kind, count(*), max(id) FROM sysremoteexception GROUP BY kind", nil, func(r change.Row) error {
+		if counts.Newest = max(counts.Newest, r[2].Int()); r[0].Bytes() == Held {
+			counts.Held = r[1].Int()
+		} else {
+			counts.Conflicts = r[1].Int()
+		}
+		return nil
+	})
+	return counts, err
+}
+
+// Oldest returns the ids of at most n exceptions of a kind.
+func (s Exceptions) Oldest(kind string, n int) (ids []int64, err error) {
+	const query = "SELECT id FROM sysremoteexception WHERE kind = ? ORDER BY id"
+	err = s.db.QueryPage(query, []change.Value{change.String(kind)}, engine.Page{Limit: n}, func(r change.Row) error {
+		ids = append(ids, r[0].Int())
+		return nil
+	})
+	return ids, err
+}
+
+// An ExceptionHead is what exceptions are picked by.
+type ExceptionHead struct {
+	ID          int64
+	Time        time.Time
+	Site, Table string
+	TableID     change.TableID
+}
+
+// Head returns the exception's.
+func (e *Exception) Head() ExceptionHead {
+	return ExceptionHead{ID: e.ID, Time: e.Time, Site: e.Site, Table: e.Table, TableID: e.TableID}
+}
+
+// EachHead visits that of every exception, oldest first.
+func (s Exceptions) EachHead(visit func(ExceptionHead)) error {
+	return s.db.Query("SELECT id, time_found, site, table_name, table_id FROM sysremoteexception ORDER BY id", nil, func(r change.Row) error {
+		visit(ExceptionHead{ID: r[0].Int(), Time: readTime(r[1]), Site: r[2].Bytes(), Table: r[3].Bytes(), TableID: change.TableID(r[4].Int())})
+		return nil
+	})
 }

@@ -120,3 +120,8 @@ func (s Inbox) Counts() (map[Stream]int64, error) {
 	return byStream(s.conn, "SELECT user_name, channel, count(*) FROM sysremoteinbox GROUP BY user_name, channel",
 		func(r change.Row) int64 { return r[0].Int() })
 }
+
+// FirstReceived returns when the oldest of a stream's stored messages came, in Unix milliseconds, or 0.
+func (s Inbox) FirstReceived(stream Stream) (int64, error) {
+	return s.number("SELECT min(received) FROM sysremoteinbox WHERE user_name = ? AND channel = ?", stream.args()...)
+}

@@ -25,6 +25,9 @@ type Store struct {
 	Log              Log
 	Inbox            Inbox
 	Exceptions       Exceptions
+	Reports          Reports
+	Sticks           Sticks
+	Notes            Notes
 	Holds            Holds
 	Aliases          Aliases
 	RestateQueue     RestateQueue
@@ -65,6 +68,9 @@ func New(db engine.Control) *Store {
 		Log:              Log{c},
 		Inbox:            Inbox{c},
 		Exceptions:       Exceptions{c},
+		Reports:          Reports{c},
+		Sticks:           Sticks{c},
+		Notes:            Notes{c},
 		Holds:            Holds{c},
 		Aliases:          Aliases{c},
 		RestateQueue:     RestateQueue{c},
@@ -99,7 +105,7 @@ func tables() []engine.ControlTable {
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
-		newKeyTable, makerTable, makerAliasTable, makerNewsTable, spelling.KeysTable(),
+		newKeyTable, makerTable, makerAliasTable, makerNewsTable, reportTable, noteTable, givenTable, spelling.KeysTable(),
 		originTable,
 	}
 }

@@ -38,6 +38,8 @@ type Verification struct {
 	// Busy counts the rows that could not be judged, and Unread names the columns that were not compared.
 	Busy   int64    `json:"busy,omitempty"`
 	Unread []string `json:"unread,omitempty"`
+	// Varying names a target's columns that were not compared, as their expressions may give other results now.
+	Varying []string `json:"varying,omitempty"`
 	// Found is what differs and is not repaired. Earlier is the same for the verification
 	// before, and stands until this one has compared the whole table.
 	Found   Difference `json:"found,omitzero"`

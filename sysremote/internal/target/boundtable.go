@@ -64,6 +64,11 @@ func (t *boundTable) identity(row change.Row) change.Row {
 	return identity
 }
 
+// rowKey is a short text for a row's identity.
+func (t *boundTable) rowKey(stored change.Row) string {
+	return hashIfLong(t.identity(stored).Append(nil))
+}
+
 // matches reports whether writing row would leave a stored row as it is.
 func (t *boundTable) matches(stored, row change.Row) bool {
 	for i, v := range row {

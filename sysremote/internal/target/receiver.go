@@ -26,6 +26,8 @@ type receiver struct {
 	queue []event
 	// sweep is set between a BeginSweep and its EndSweep.
 	sweep *sweep
+	// comparer takes its place if the rows are only compared.
+	comparer *comparer
 }
 
 func (r *receiver) isTable() bool { return r.def.Target.Kind == catalog.TargetTable }
@@ -76,6 +78,10 @@ func (r *receiver) bindToNewestNames() *binding {
 
 func (r *receiver) receive(c *change.Change) error {
 	switch {
+	case r.comparer != nil:
+		return r.comparer.receive(c)
+	case c.Op == change.BeginSweep && c.Flags == change.Comparing:
+		return r.beginComparison()
 	case r.binding == nil && r.isTable():
 		return nil // All its rows are sent again after the definition that corrects it.
 	case c.Op == change.BeginSweep:

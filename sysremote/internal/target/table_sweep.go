@@ -47,7 +47,7 @@ func (s *sweep) keepsReplacedValues() bool { return s.first || s.repair }
 
 // keyOf takes a row as the table stores it rather than as it was sent, since that is how the final scan will find it.
 func (s *sweep) keyOf(stored change.Row) string {
-	return hashIfLong(s.table.binding.table.identity(stored).Append(nil))
+	return s.table.binding.table.rowKey(stored)
 }
 
 // spareRow keeps the sweep from removing the row of an event that could not be rendered.

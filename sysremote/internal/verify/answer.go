@@ -10,6 +10,9 @@ import (
 
 // answer is a remote's part in a verification. It remembers nothing from one question to the next.
 func answer(tx *site.Tx, question received, dangling *apply.DanglingCheck) error {
+	if question.Kind == protocol.AskTarget {
+		return answerForTarget(tx, question)
+	}
 	t := tableOf(tx.Plan, question.stream, question.Step)
 	if t == nil {
 		return logLast(tx, question.stream, question.Next(protocol.Changed))

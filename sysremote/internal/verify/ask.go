@@ -40,7 +40,11 @@ func withAsker(tx *site.Tx, stream store.Stream, step *protocol.Step, work func(
 		return err
 	}
 	a := &asker{tx: tx, state: state, stream: stream, table: tableOf(tx.Plan, stream, step)}
-	if a.table == nil || step.Kind == protocol.Changed || whyIncomparable(tx.Plan, stream.Peer, step.Table) != "" {
+	fits := a.table != nil
+	if isTarget := tx.Catalog().Target(stream.Peer, step.Table) != nil; isTarget || step.Kind == protocol.TargetReport {
+		fits = isTarget && step.Kind == protocol.TargetReport
+	}
+	if !fits || step.Kind == protocol.Changed || whyIncomparable(tx.Plan, stream.Peer, step.Table) != "" {
 		err = a.restart()
 	} else {
 		err = work(a)
@@ -73,6 +77,9 @@ func (a *asker) begin() error {
 	}
 	state.Run, state.Awaited = int64(end.Offset), 0
 	a.stream = store.Stream{Peer: state.Peer, Channel: channelOf(tx.Plan, state.Peer, state.Table)}
+	if tx.Catalog().Target(state.Peer, state.Table) != nil {
+		return a.askOfTarget(false)
+	}
 	v, step := tx.Plan.Share(state.Peer).View(state.Table), protocol.NewBegin(state.Run, state.Table)
 	for i := range v.Table.Columns {
 		if !v.Visible(i) {
@@ -156,6 +163,8 @@ func (a *asker) takeAnswer(answer received) error {
 	switch answer.Kind {
 	case protocol.Failed:
 		return a.fail("it cannot be read there: " + quoteRemote(answer.Reason))
+	case protocol.TargetReport:
+		return a.takeTargetReport(answer.Step)
 	case protocol.Sums:
 		return a.takeSums(answer.Step)
 	}

@@ -95,6 +95,10 @@ func (v *Outcome) add(table string, state *store.Verification) {
 		v.Notes = append(v.Notes, fmt.Sprintf("Table %s is compared without %s, since %s has another type that may respell the values.",
 			table, strings.Join(state.Unread, ", "), state.Peer))
 	}
+	if len(state.Varying) > 0 {
+		v.Notes = append(v.Notes, fmt.Sprintf("The target of %s is compared without %s, since the expression may give another result now.",
+			table, strings.Join(state.Varying, ", ")))
+	}
 	if state.Busy > 0 {
 		v.Notes = append(v.Notes, fmt.Sprintf("Table %s is compared without %s that both sites kept writing.",
 			table, words.Count(state.Busy, "row")))

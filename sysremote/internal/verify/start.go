@@ -110,8 +110,8 @@ func whyIncomparable(plan *route.Plan, remote string, table change.TableID) stri
 	switch v := plan.Share(remote).View(table); {
 	case v == nil || v.Table.Unfit != "":
 		return "it has left the share"
-	case plan.Catalog().Target(remote, table) != nil:
-		return "it goes to a target, which is not a copy"
+	case plan.Catalog().Target(remote, table) != nil && !plan.Catalog().Peer(remote).Upgraded:
+		return "it goes to a target, which can be compared only once dbremote has been upgraded there"
 	case v.UploadOnly():
 		return "it is UPLOAD ONLY, so the remote has no copy of it"
 	case len(v.Digest().Stopped) > 0:

@@ -38,7 +38,10 @@ func (s *Step) Encode() []byte {
 	w.rows(s.Rows)
 	w.rows(s.Differing)
 	w.numbers(uint64(s.Equal), uint64(s.Tries), bit(s.AnswersRepair), bit(s.Last))
-	w.text(s.Reason)
+	if w.text(s.Reason); s.Kind == TargetReport {
+		w.numbers(uint64(len(s.Findings)))
+		w = append(w, s.Findings...)
+	}
 	return w
 }
 
@@ -99,6 +102,9 @@ func Decode(data string) (*Step, error) {
 	s.Differing = r.rows(len(s.Columns))
 	s.Equal, s.Tries = int64(r.number(MaxStepRows)), int(r.number(maxTries))
 	s.AnswersRepair, s.Last, s.Reason = r.bit(), r.bit(), r.text()
+	if s.Kind == TargetReport {
+		s.Findings = r.bytes(r.count(MaxStepBytes))
+	}
 	if r.failed || r.rest != "" || !s.valid() {
 		return nil, ErrMalformed
 	}

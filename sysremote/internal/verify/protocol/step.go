@@ -31,10 +31,13 @@ const (
 	Changed
 	// Failed answers that the table cannot be read, for a Reason.
 	Failed
+	// AskTarget asks what the sweep before it has found, and TargetReport answers with Findings. The first release knows neither.
+	AskTarget
+	TargetReport
 )
 
 // IsQuestion reports whether steps of this kind come from the consolidated site.
-func (k Kind) IsQuestion() bool { return k <= Repair }
+func (k Kind) IsQuestion() bool { return k <= Repair || k == AskTarget }
 
 // A Step is one question or answer in the verification of a table.
 // A question holds all that is needed to answer it, so the remote keeps no state between them.
@@ -60,6 +63,8 @@ type Step struct {
 	AnswersRepair bool
 	Last          bool
 	Reason        string
+	// Findings is JSON, in a TargetReport.
+	Findings string
 }
 
 // A RowState is the state of one row at the sender, at the place in its log where the step stands.
@@ -95,7 +100,7 @@ func (s *Step) Next(kind Kind) *Step {
 
 // valid reports whether a decoded step is consistent, so that working on it cannot go out of bounds.
 func (s *Step) valid() bool {
-	if s.Kind < Begin || s.Kind > Failed || s.Ranges.Depth+s.Bits > maxDepth || !s.Ranges.valid() {
+	if s.Kind < Begin || s.Kind > TargetReport || s.Ranges.Depth+s.Bits > maxDepth || !s.Ranges.valid() {
 		return false
 	}
 	if slices.ContainsFunc(s.Columns, func(c Column) bool { return c.Form > engine.AsDuration }) {
