@@ -111,9 +111,3 @@ type ConstantChecker interface {
 	// CheckConstants fails if a valid filter has one that would mean something else to the application.
 	CheckConstants(table *catalog.Table, sql string) error
 }
-
-// A Matcher is [Rows] that store values otherwise than they are given, in ways that only the database knows.
-type Matcher interface {
-	// Matches reports whether the row with an identity has the values that are present in row, as it would store them.
-	Matches(identity, row change.Row) (bool, error)
-}

@@ -187,11 +187,16 @@ func (c *comparer) isStored(e *event, stored change.Row) (same bool, err error) 
 	for _, i := range c.varying {
 		e.row[i] = change.Value{}
 	}
-	same = t.matches(stored, e.row)
-	if server, ok := c.rows.engine.(engine.Matcher); ok && !same {
-		return server.Matches(e.identity, e.row)
+	server, respells := c.rows.engine.(engine.Respeller)
+	for i, v := range e.row {
+		if same = !v.Present() || t.asStored(i, v) == stored[i] || v == stored[i]; !same && respells {
+			same, err = server.StandsFor(i, v, stored[i])
+		}
+		if !same {
+			return false, err
+		}
 	}
-	return same, nil
+	return true, nil
 }
 
 // finish counts the rows that the source lacks, and stores the outcome.

@@ -26,23 +26,3 @@ func (r *rows) StandsFor(column int, given, stored change.Value) (bool, error) {
 	}
 	return codec.FromText(found[0][0]) == stored, nil
 }
-
-func (r *rows) Matches(identity, row change.Row) (bool, error) {
-	s, err := r.info()
-	if err != nil {
-		return false, err
-	}
-	d := params{layout: s.layout}
-	where, err := r.where(s, &d, identity)
-	if err != nil {
-		return false, err
-	}
-	found, err := d.read(r.db.tx.reader(), "SELECT 1 FROM "+s.only+" t WHERE "+where+" AND "+sameText(s, &d, row)+" LIMIT 1")
-	return len(found) > 0, ignoreConstraintError(err)
-}
-
-// sameText returns the condition that t has the values which are present in a row.
-func sameText(s *tableInfo, d *params, row change.Row) string {
-	columns := present(s.withoutComputed(row))
-	return d.rowText(s.list("t.", columns)) + " = " + d.rowText(commas(mapped(columns, func(i int) string { return d.stored(i, row[i]) })))
-}
