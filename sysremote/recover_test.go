@@ -147,7 +147,7 @@ func TestIdUsedOnBothSidesOfARestoreKeepsItsLinesApart(t *testing.T) {
 	for restored := range 2 {
 		t.Run(fmt.Sprint(restored), func(t *testing.T) {
 			n := newNet(t)
-			hq, _ := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, v); CREATE TABLE line(v PRIMARY KEY, t REFERENCES t)")
+			hq, _ := n.pair("CREATE TABLE t(id INT PRIMARY KEY, v); CREATE TABLE line(v PRIMARY KEY, t REFERENCES t)")
 			s, peer := n.sites[restored], n.sites[1-restored]
 			backup := s.file()
 			s.write("INSERT INTO t VALUES(1, 'first'); INSERT INTO line VALUES('first', 1)")

@@ -108,5 +108,14 @@ func (s *Site) Recover(ctx context.Context, peer string, o RecoverOptions) (note
 	if o.DryRun {
 		return site.Get(s.site, func(tx *site.ControlTx) ([]string, error) { return recovery.Plan(tx, peer) })
 	}
+	err = s.site.Write(ctx, func(tx *site.ControlTx) error {
+		if _, err := recovery.Plan(tx, peer); err != nil {
+			return err
+		}
+		return recovery.Prepare(tx) // That comes before the captured writes are logged.
+	})
+	if err != nil {
+		return nil, err
+	}
 	return inTx(ctx, s, func(tx *site.Tx) ([]string, error) { return recovery.Start(tx, peer) })
 }

@@ -37,41 +37,77 @@ func (s *site) recoverAll() {
 	}
 }
 
-// TestRestore puts one site of a tree back to a backup. The sites must come to agree, and no value may
-// vanish that some database had just after the restore, or that was written since.
-func TestRestore(t *testing.T) {
-	simulate(t, func(w *world) {
-		hq := w.top(w.file("hq"), "CREATE TABLE a(id PRIMARY KEY, v); CREATE TABLE b(id PRIMARY KEY, v); CREATE TABLE bag(v)", sysremote.Setup{})
-		tables := []string{"a", "b", "bag"}
-		if w.chance(0.5) {
-			w.arranger(hq, tables...).deal()
+// A restoreStory puts one site of a tree back to a backup. Its hooks are called in their order.
+type restoreStory struct {
+	write func(*site)
+	// beforeRestore sees the victim as it is about to be lost, and afterRestore all sites just after.
+	beforeRestore, afterRestore func(victim *site)
+}
+
+func (story restoreStory) tell(w *world, victim *site) {
+	w.scuffle(w.dice.IntN(20), story.write, nothing)
+	backup := victim.backUp()
+	w.scuffle(w.dice.IntN(40), story.write, nothing)
+	story.beforeRestore(victim)
+	victim.restore(backup)
+	story.afterRestore(victim)
+	w.clock.Sleep(time.Minute)
+	w.scuffle(w.dice.IntN(20), story.write, nothing)
+	victim.recoverAll()
+	w.scuffle(w.dice.IntN(40), story.write, nothing)
+	w.calm(func(s *site) {
+		if stopped, _ := s.Stopped(); s == victim && len(stopped) > 0 {
+			s.recoverAll()
 		}
-		w.grow(1 + w.dice.IntN(2))
-		k := w.tokens(tables...)
-		write := func(s *site) {
+	})
+	for _, s := range w.sites {
+		if stopped, err := s.Stopped(); err != nil || len(stopped) > 0 {
+			w.Fatalf("%s is left with %v, %v", s.name, stopped, err)
+		}
+	}
+}
+
+// insertsAreRestored has sites insert rows, some under the same keys. The sites must come to agree, and no value may
+// vanish that some database had just after the restore, or that was written since.
+func insertsAreRestored(w *world) {
+	hq := w.top(w.file("hq"), "CREATE TABLE a(id PRIMARY KEY, v); CREATE TABLE b(id PRIMARY KEY, v); CREATE TABLE bag(v)", sysremote.Setup{})
+	tables := []string{"a", "b", "bag"}
+	if w.chance(0.5) {
+		w.arranger(hq, tables...).deal()
+	}
+	w.grow(1 + w.dice.IntN(2))
+	k := w.tokens(tables...)
+	restoreStory{
+		write: func(s *site) {
 			k.watch(s, func() {
 				s.write(k.fill(pick(w, "INSERT INTO a VALUES($, 0)", "INSERT INTO b VALUES(?, $)", "INSERT INTO bag VALUES($)")))
 			})
-		}
-		victim := pick(w, w.sites...)
-		w.scuffle(w.dice.IntN(20), write, nothing)
-		backup := victim.backUp()
-		w.scuffle(w.dice.IntN(40), write, nothing)
-		victim.restore(backup)
-		clear(k.owed)
-		for _, s := range w.sites {
-			k.watch(s, func() {})
-		}
-		w.clock.Sleep(time.Minute)
-		w.scuffle(w.dice.IntN(20), write, nothing)
-		victim.recoverAll()
-		w.scuffle(w.dice.IntN(40), write, nothing)
-		w.calm(func(s *site) {
-			if stopped, _ := s.Stopped(); s == victim && len(stopped) > 0 {
-				s.recoverAll()
+		},
+		beforeRestore: nothing,
+		afterRestore: func(*site) {
+			clear(k.owed)
+			for _, s := range w.sites {
+				k.watch(s, func() {})
 			}
-		})
-		w.agree(tables...)
-		k.accountedFor()
+		},
+	}.tell(w, pick(w, w.sites...))
+	w.agree(tables...)
+	k.accountedFor()
+}
+
+// TestRestore tells one of two stories: of keys that clash, or of changes that must each count once.
+func TestRestore(t *testing.T) {
+	simulate(t, func(w *world) {
+		if w.seed%4 == 0 {
+			insertsAreRestored(w)
+		} else {
+			shopsAreRestored(w)
+		}
 	})
+}
+
+func TestRestoresThatOnceWentWrong(t *testing.T) {
+	for _, seed := range []uint64{70038, 70120, 70285, 70811, 70922} {
+		simulateSeed(t, seed, false, insertsAreRestored)
+	}
 }

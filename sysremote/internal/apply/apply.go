@@ -25,6 +25,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/summary"
 )
 
 // A Session is one database transaction in which a peer's changes are applied.
@@ -38,6 +39,14 @@ type Session struct {
 	Now time.Time
 	// Recovery is the state of the recovery between this site and the peer, if there is one.
 	Recovery store.Recovery
+	// Scope holds the ranges that the consolidated site's sweeps are limited to, at the end of a recovery.
+	Scope summary.Scope
+	// Exact is set while a remote's offer is merged that tells which changes it has.
+	Exact bool
+	// Restoring is set at a restored middle site that has been told what the site above it has.
+	Restoring bool
+	// Late is set if the changes are those of a remote that has since forgotten them.
+	Late bool
 	// Held counts the changes that were held.
 	Held int64
 	// Undone counts, by table, the rows in which the consolidated site has undone a held change of this site's.
@@ -52,6 +61,7 @@ type Session struct {
 	// parents, if set, is told of every change made.
 	parents      *parentRules
 	triggerRules triggerRules
+	memory       Memory
 }
 
 // A LogPosition says where in the peer's log some changes stand.
@@ -89,7 +99,12 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 	}
 	a := &consolidatedApplier{session: s, unseen: unseen, writer: newConsolidatedWriter(s, peer.Name)}
 	if s.DB.Facts().RoundTrips {
-		return &bufferedApplier{next: a, mayBuffer: func(id change.TableID) bool { return !s.Plan.Table(id).NeedsLog() }}, nil
+		mayBuffer := func(id change.TableID) bool {
+			t := s.Plan.Table(id)
+			adds, err := a.mayHaveDifferences(t) // The applier meets the error again.
+			return !t.NeedsLog() && !adds && err == nil
+		}
+		return &bufferedApplier{next: a, mayBuffer: mayBuffer}, nil
 	}
 	return a, nil
 }
@@ -149,6 +164,9 @@ func (s *Session) delete(t *route.Table, stored change.Row) error { return s.rem
 
 // evict removes a row that nobody has deleted, and which may live on at the consolidated site.
 func (s *Session) evict(t *route.Table, stored change.Row) error {
+	if err := s.Memory().noteEvicted(t, stored); err != nil {
+		return err
+	}
 	return s.remove(t, stored, change.Left)
 }
 

@@ -105,7 +105,7 @@ func (s *Session) mayBeTwoCounts(t *route.Table, column int) bool {
 		return r.Table == t.ID && (r.Column == 0 || r.Column == t.Columns[column].ID)
 	})
 	isFlag := strings.HasPrefix(catalog.Fold(t.Columns[column].Type), "bool")
-	return !isReference && !hasRule && !isFlag && s.Recovery.Stage == store.NoRecovery
+	return !isReference && !hasRule && !isFlag && !s.Recovery.InProgress()
 }
 
 // isSetNull reports whether ON DELETE SET NULL may have given a column its value.

@@ -24,6 +24,9 @@ type consolidatedApplier struct {
 	removed removedRow
 	// migratedFirst caches whether this site has run a migration that the consolidated site has not.
 	migratedFirst *bool
+	// own indexes this site's changes after ownSeen, once a restored middle site needs that.
+	own     *editIndex
+	ownSeen offsets.Vector
 }
 
 // A removedRow is the first half of what may be a key change.
@@ -45,7 +48,11 @@ func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) e
 			changes = changes[1:]
 			continue
 		}
-		n, err := a.writer.applyDirectly(t, changes)
+		n := 0
+		adds, err := a.mayHaveDifferences(t)
+		if !adds && err == nil {
+			n, err = a.writer.applyDirectly(t, changes)
+		}
 		if err != nil {
 			return err
 		}
@@ -65,7 +72,7 @@ func (a *consolidatedApplier) Close() error {
 	if err := a.logRemoved(); err != nil {
 		return err
 	}
-	a.session.Log.Name = change.Name{}
+	a.session.Log.Name, a.session.Log.Recovering = change.Name{}, false
 	if err := a.session.triggers().finish(); err != nil {
 		return err
 	}
@@ -88,6 +95,8 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 			return err
 		}
 	}
+	// What is restated to a restored middle site is no news to those of its remotes that have more of its lost log.
+	a.session.Log.Recovering = a.session.Restoring && !isWrite(c)
 	switch a.session.Log.Name = c.Name; c.Op {
 	case change.Insert:
 		if endsKeyChange {
@@ -96,7 +105,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 			err = a.writer.insert(t, c.New, c.Time)
 		}
 	case change.Update:
-		err = a.update(t, c)
+		err = a.update(t, c, seen)
 	case change.Delete:
 		err = a.delete(t, c, seen)
 	case change.Restate:
@@ -125,14 +134,19 @@ func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen o
 	return a.session.addException(store.Held, a.unseen.peer, t, c, nil, "this site's table refuses it: "+refusal.Reason)
 }
 
-func (a *consolidatedApplier) update(t *route.Table, c *change.Change) error {
+func (a *consolidatedApplier) update(t *route.Table, c *change.Change, seen offsets.Vector) error {
 	stored, _, err := t.Rows.Find(c.Old)
 	if err != nil {
 		return err
 	} else if stored == nil {
 		return a.writer.ask(t, c.Old)
 	}
-	return a.writer.update(t, stored, c.New, c.Time)
+	stored = slices.Clone(stored)
+	set, err := a.withDifferences(t, stored, c, seen)
+	if err != nil {
+		return err
+	}
+	return a.writer.update(t, stored, set, c.Time)
 }
 
 func (a *consolidatedApplier) delete(t *route.Table, c *change.Change, seen offsets.Vector) error {
@@ -186,7 +200,11 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		}
 	}
 	if !isAnswer {
-		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); changed || err != nil {
+		changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen)
+		if changed && err == nil {
+			c, err = a.plusDifferences(t, c, seen)
+		}
+		if c == nil || err != nil {
 			return err
 		}
 	}
@@ -204,7 +222,10 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		return a.writer.update(t, stored, c.New, 0)
 	}
 	for ; err == nil && count > c.Count; count-- {
-		if stored, _, err = t.Rows.Find(c.Old); err == nil {
+		if stored, _, err = t.Rows.Find(c.Old); err == nil && isAnswer {
+			err = a.session.Memory().noteWiped(t, stored, nil)
+		}
+		if err == nil {
 			err = a.remove(t, stored)
 		}
 	}
@@ -220,14 +241,21 @@ func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) erro
 	if a.restated = nil; v == nil || restated == nil {
 		return nil
 	}
-	surplus := a.session.Store.Temp.Spool()
+	surplus, ranges := a.session.Store.Temp.Spool(), a.session.Scope[t.ID]
 	err := t.Rows.Scan(func(row change.Row) error {
+		if !ranges.Has(t.Table, v.Project(row)) {
+			return nil
+		}
 		name := t.RowName(v.Project(row))
 		if found, err := restated.Get(name); found != "" || err != nil || t.StaysHere(row) {
 			return err
 		}
-		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); changed || err != nil {
+		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); err != nil {
 			return err
+		} else if changed {
+			if spared, err := a.spares(t, v.Project(row), seen); spared || err != nil {
+				return err
+			}
 		}
 		return surplus.Add(row)
 	})

@@ -54,7 +54,10 @@ func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, written
 	if t.Keyed(row) {
 		stored, _, err := t.Rows.Find(t.Identity(row))
 		if err == nil && stored != nil {
-			err = w.session.evict(t, stored)
+			stored = slices.Clone(stored)
+			if err = w.session.Memory().noteWiped(t, stored, row); err == nil {
+				err = w.session.remove(t, stored, change.Left)
+			}
 			row = stored.With(row) // Columns of this site's own stay as they are.
 		}
 		if err != nil {

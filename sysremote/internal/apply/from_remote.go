@@ -8,8 +8,8 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
-	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A remote is what this site knows of the one whose changes it applies.
@@ -44,9 +44,10 @@ type remoteApplier struct {
 	tx       *remoteTx
 	batch    remoteBatch
 	// start is the place of the present transaction's first changes, or 0 between two. atomic is known only with its last.
-	start  offsets.Offset
-	atomic bool
-	early  *earlyChildren
+	start   offsets.Offset
+	atomic  bool
+	early   *earlyChildren
+	repeats *repeatRules
 	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
 	upload   *upload
 	recovery *recoveryMerge
@@ -79,13 +80,16 @@ func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteAp
 	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
 	a := &remoteApplier{session: s, remote: r, holds: holds, identity: identity, tx: tx, batch: batch}
 	a.early = &earlyChildren{session: s, remote: r, known: map[string]bool{}}
+	a.repeats = newRepeatRules(s, r)
 	a.setSeen(nil)
 	return a, nil
 }
 
 func (a *remoteApplier) setSeen(seen offsets.Vector) {
-	remoteWasRestored := a.session.Recovery.Stage == store.Replaying
-	a.remote.seen, a.remote.historyLost = seen, remoteWasRestored || a.remote.unseen.prunedPast(seen)
+	// In a recovery, one of the two logs has lost what the other site has applied.
+	stage := a.session.Recovery.Stage
+	recovering := stage == restore.Replaying || stage == restore.Merging || a.session.Late
+	a.remote.seen, a.remote.historyLost = seen, recovering || a.remote.unseen.prunedPast(seen)
 }
 
 func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
@@ -158,6 +162,10 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 	case !isWrite(c):
 		return nil
 	}
+	c, err := a.withoutRepeats(t, c)
+	if c == nil || err != nil {
+		return err
+	}
 	if waits, err := a.early.mustWait(t, c); err != nil {
 		return err
 	} else if !waits || a.tx.holdAll != nil {
@@ -167,6 +175,34 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 		return err
 	}
 	return a.tx.postpone(t, c)
+}
+
+// withoutRepeats returns what this site does not have yet of a write, or nil.
+func (a *remoteApplier) withoutRepeats(t *route.Table, c *change.Change) (*change.Change, error) {
+	if c.Flags&change.Recovered != 0 && a.session.Recovery.Stage == restore.Merging && a.session.Exact {
+		// It was applied here since the restore, and the rows that the remote is about to send are without it.
+		if err := a.beginMerge(); err != nil {
+			return nil, err
+		}
+		if err := a.recovery.edits.addWrite(t, c); err != nil {
+			return nil, err
+		}
+		return nil, a.repeats.restate(t, c)
+	}
+	if may, err := a.repeats.mayRepeat(c); !may || err != nil {
+		return c, err
+	}
+	if err := a.batch.flush(); err != nil {
+		return nil, err
+	}
+	return a.repeats.rest(t, c)
+}
+
+func (a *remoteApplier) beginMerge() (err error) {
+	if a.recovery == nil {
+		a.recovery, err = newRecoveryMerge(a.session, a.remote)
+	}
+	return err
 }
 
 func (a *remoteApplier) answerAsk(t *route.Table, identity change.Row) error {
@@ -197,6 +233,9 @@ func (a *remoteApplier) Close() error {
 	}
 	if a.session.HeldWhole.grown {
 		return ErrRedo
+	}
+	if err := a.repeats.close(); err != nil {
+		return err
 	}
 	if err := a.session.triggers().finish(); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -211,7 +212,7 @@ func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.R
 // findRepeatedInsert returns the stored row if a recovery has sent it a second time.
 func (w *remoteWriter) findRepeatedInsert(t *route.Table, row change.Row) (change.Row, error) {
 	stage := w.session.Recovery.Stage
-	if resending := stage == store.Replaying || stage == store.Merging; !resending || !t.Keyed(row) {
+	if resending := stage == restore.Replaying || stage == restore.Merging; !resending || !t.Keyed(row) {
 		return nil, nil
 	}
 	stored, _, err := t.Rows.Find(t.Identity(row))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -62,7 +63,7 @@ func (w *remoteWriter) renumber(t *route.Table, c *localChange) (bool, error) {
 	picked := c.Flags&change.Picked != 0 && t.GlobalKeys
 	// In an index the id means a row of another table, which may be among the held ones.
 	picked = picked || t.Virtual && len(t.Indexed) == 0 && !w.holds.anyHeld
-	if !picked || s.PickID == nil || s.Recovery.Stage == store.Merging {
+	if !picked || s.PickID == nil || s.Recovery.Stage == restore.Merging {
 		return false, nil
 	}
 	id, err := s.PickID(t.Table)

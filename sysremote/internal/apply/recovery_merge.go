@@ -1,68 +1,58 @@
 package apply
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A recoveryMerge is the transaction in which a restored consolidated site takes back
-// what it has lost, from the tables that a remote uploads. docs/recovery.md gives the rules.
+// A recoveryMerge is the transaction in which a restored consolidated site takes back what it has lost, from the rows that a
+// remote uploads. Each row becomes the remote's, with this site's edits made to it again. docs/internals/recovery.md gives the rules.
 type recoveryMerge struct {
 	session *Session
+	remote  *remote
+	notes   store.RecoveryNotes
 	edits   *editIndex
-	// fresher holds the shares of the remotes that have uploaded their rows too, and had heard from this site later.
-	fresher []*route.Share
+	sources *sources
+	streams []*store.StreamState
+	// fresher holds the sources of the present table that have had at least as much of the lost log. Their rows stand.
+	fresher sourceSet
+	// assuming is set while the rows are not those that the remote has sent, but those that its silence stands for.
+	assuming bool
 }
 
-func newRecoveryMerge(s *Session, r *remote) (*recoveryMerge, error) {
-	edits, err := newEditIndex(s, r)
-	if err != nil {
+func newRecoveryMerge(s *Session, r *remote) (m *recoveryMerge, err error) {
+	m = &recoveryMerge{session: s, remote: r, sources: newSources(s)}
+	if m.notes, err = s.Store.Recoveries.Get(r.name); err != nil {
 		return nil, err
 	}
-	m := &recoveryMerge{session: s, edits: edits}
-	s.Log.Recovering = true
-	users, err := s.Store.Peers.All()
-	for _, u := range users {
-		isFresher := u.Consolidate == "N" && u.Recovery.AsOf > s.Recovery.AsOf
-		if share := s.Plan.Share(u.Peer); isFresher && share != nil && !slices.Contains(m.fresher, share) {
-			m.fresher = append(m.fresher, share)
-		}
+	if m.edits, err = newEditIndex(s, r); err != nil {
+		return nil, err
 	}
+	s.Log.Recovering = true
+	m.streams, err = s.Store.Peers.All()
 	return m, err
 }
 
 func (m *recoveryMerge) close() error {
 	m.session.Log.Recovering = false
-	return m.edits.rows.Clear()
+	return m.edits.clear()
 }
 
-// fresherViews returns the views in which a fresher remote would have had a row.
-func (m *recoveryMerge) fresherViews(t *route.Table, row change.Row) (views []*route.View, err error) {
-	for _, share := range m.fresher {
-		v := share.View(t.ID)
-		if v == nil || v.Target != nil || !row.Whole() && !v.Unfiltered() {
-			continue
-		}
-		if contained, err := v.Contains(row); err != nil {
-			return nil, err
-		} else if contained {
-			views = append(views, v)
-		}
-	}
-	return views, nil
+func (m *recoveryMerge) beginTable(t *route.Table) (err error) {
+	m.fresher, err = m.sources.fresher(m.streams, m.remote.name, t)
+	return err
 }
 
 // mergeRow takes a remote's row, except for the columns that were written here since the backup or that a
-// fresher remote has. surplus says how many more such rows the remote has sent so far than this site has.
+// fresher source has. surplus says how many more such rows the remote has sent so far than this site has.
 func (m *recoveryMerge) mergeRow(u *upload, row, stored change.Row, surplus int64) error {
 	t := u.view.Table
 	// An equal row needs nothing, unless it may be equal by chance: a SUM, or the number of rows without a key.
-	mayBeChance := !m.edits.rows.Empty() && (!t.Keyed(row) || len(m.session.Plan.Catalog().Rules) > 0)
+	mayBeChance := !m.edits.rows.Empty() && (!t.Keyed(row) || t.Summed)
 	if surplus <= 0 && stored.Matches(row) && !mayBeChance {
 		return nil
 	}
@@ -73,170 +63,252 @@ func (m *recoveryMerge) mergeRow(u *upload, row, stored change.Row, surplus int6
 	if stored == nil || !t.Keyed(row) {
 		return m.mergeMissing(u, row, e, surplus)
 	}
-	fresher, err := m.fresherViews(t, stored)
+	stored = slices.Clone(stored)
+	fresher, err := m.sources.cover(m.fresher, t, stored)
 	if err != nil {
 		return err
 	}
-	taken, rejected := make(change.Row, len(row)), make(change.Row, len(row))
-	for i, value := range row {
-		outdated := u.mayBeBehind || slices.ContainsFunc(fresher, func(v *route.View) bool { return v.Visible(i) })
-		if written := e.columns[i]; outdated {
-			rejected[i] = value
-		} else if !written.Present() {
-			taken[i] = value
-		} else if total, summed := addDifference(t.Columns[i], value, change.Int(0), written); summed {
-			taken[i] = total
-		} else {
-			rejected[i] = value
-		}
-	}
-	settle := func(values change.Row, reject bool) error {
-		set := difference(stored, values)
-		if !hasValues(set) {
-			return nil
-		}
-		return u.settle(&change.Change{Op: change.Update, Table: t.ID, Old: u.view.Project(stored), New: set}, stored, reject)
-	}
-	if err := settle(rejected, true); err != nil {
+	if allowed, err := m.checkMoved(u, row, stored, &e); err != nil {
 		return err
+	} else if !allowed {
+		return m.reject(u, updateTo(u.view, stored, row), stored)
 	}
-	return settle(taken, false)
+	if e.created && fresher == nil && !m.assuming && !stored.Matches(row) {
+		if moved, err := m.moveAside(u, stored); err != nil {
+			return err
+		} else if moved {
+			return m.mergeMissing(u, row, newEdit(t), 1)
+		}
+	}
+	return m.mergeColumns(u, row, stored, e, fresher)
 }
 
-// mergeMissing inserts a row that only the remote has, unless it was deleted here since or a fresher remote lacks it.
+func (m *recoveryMerge) mergeColumns(u *upload, row, stored change.Row, e edit, fresher coverage) error {
+	t := u.view.Table
+	taken, rejected := make(change.Row, len(row)), make(change.Row, len(row))
+	for i, value := range row {
+		switch written := e.columns[i]; {
+		case fresher.has(i) || !value.Present():
+		case u.mayBeBehind:
+			rejected[i] = value
+		case !written.Present():
+			taken[i] = value
+		default:
+			if total, summed := addDifference(t.Columns[i], value, change.Int(0), written); summed {
+				taken[i] = total
+			} else if value != e.was[i] {
+				rejected[i] = value
+			}
+		}
+	}
+	if c := updateTo(u.view, stored, rejected); hasValues(c.New) {
+		if err := m.reject(u, c, stored); err != nil {
+			return err
+		}
+	}
+	if c := updateTo(u.view, stored, taken); hasValues(c.New) {
+		return m.take(u, c, stored, e)
+	}
+	return nil
+}
+
+func updateTo(v *route.View, stored, values change.Row) *change.Change {
+	return &change.Change{Op: change.Update, Table: v.Table.ID, Old: v.Project(stored), New: difference(stored, values)}
+}
+
+// take applies a difference. What that replaces is the backup's, and is kept only if it may have been written since.
+func (m *recoveryMerge) take(u *upload, c *change.Change, stored change.Row, e edit) error {
+	if e.doubtful {
+		return u.settle(c, stored, false)
+	}
+	return u.tx.apply(u.view.Table, c)
+}
+
+func (m *recoveryMerge) reject(u *upload, c *change.Change, stored change.Row) error {
+	if m.assuming {
+		return nil // This site has had those values itself.
+	}
+	return u.settle(c, stored, true)
+}
+
+// checkMoved looks at a stored row that may be outside the remote's share, of which its log says nothing.
+// It reports whether the remote can have had it, as it had moved there.
+func (m *recoveryMerge) checkMoved(u *upload, row, stored change.Row, e *edit) (allowed bool, err error) {
+	s, t := m.session, u.view.Table
+	if u.view.Unfiltered() {
+		return true, nil
+	}
+	written, inserted, err := s.Store.WrittenRows.Get(t.RowName(stored))
+	if err != nil {
+		return false, err
+	}
+	if contained, err := u.view.Contains(stored); contained || err != nil {
+		// To the remote's log, a row that has moved into its share is an insert too.
+		e.created = e.created && inserted
+		return true, err
+	}
+	shared, err := s.Plan.InAnyShare(t, stored)
+	if e.created, e.doubtful = inserted, written || !shared; err != nil || t.InFollows() {
+		return true, err // What the row follows may be yet to come.
+	}
+	return u.view.Contains(stored.With(row))
+}
+
+// mergeMissing inserts a row that only the remote has, unless it was deleted here since or a fresher source lacks it.
 func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus int64) error {
-	t, written := u.view.Table, e.written()
-	if isCounted(t, row) {
-		surplus, written = surplus+e.added, false
+	t, deleted := u.view.Table, e.written()
+	if m.isCounted(t, row) {
+		surplus, deleted = surplus+e.added, false
 	}
 	if surplus <= 0 {
 		return nil
 	}
 	fillAddedColumns(t, row)
-	fresher, err := m.fresherViews(t, row)
-	if err != nil {
+	if fresher, err := m.sources.cover(m.fresher, t, row); fresher != nil || err != nil {
 		return err
 	}
-	return u.settle(&change.Change{Op: change.Insert, Table: t.ID, New: row}, nil, u.mayBeBehind || written || len(fresher) > 0)
+	insert := &change.Change{Op: change.Insert, Table: t.ID, New: row}
+	switch {
+	case deleted && e.was.Matches(row):
+		return nil
+	case deleted || u.mayBeBehind:
+		return m.reject(u, insert, nil)
+	}
+	if err := m.claimKey(u, row); err != nil {
+		return err
+	}
+	return u.tx.apply(t, insert)
 }
 
-// mayBeNewer reports whether a row that the remote lacks may be newer than the remote's rows.
-func (m *recoveryMerge) mayBeNewer(t *route.Table, row, stored change.Row) (bool, error) {
-	e, err := m.edits.of(t, row)
-	if err != nil {
-		return false, err
+// claimKey has a key mean the remote's row again, if this site has used it for a while.
+func (m *recoveryMerge) claimKey(u *upload, row change.Row) error {
+	t, identity := u.view.Table, u.tx.writer.identity
+	if !t.Keyed(row) {
+		return nil
 	}
-	fresher, err := m.fresherViews(t, stored)
-	alreadyCounted := isCounted(t, row) && e.written()
-	return e.touched && !alreadyCounted || len(fresher) > 0, err
+	if used, err := identity.createdUnseen(t, t.RowName(row)); !used {
+		return err
+	}
+	return identity.setAlias(t, row, row)
+}
+
+// assumeOutdated merges the rows that have come back from elsewhere since the summary, in the ranges that the remote has found equal.
+func (m *recoveryMerge) assumeOutdated(u *upload) error {
+	t := u.view.Table
+	outdated, ranges := m.edits.outdated[t.ID], m.notes.Scope[t.ID]
+	if outdated == nil {
+		return nil
+	}
+	m.assuming = true
+	defer func() { m.assuming = false }()
+	return outdated.Drain(func(identity change.Row) error {
+		e, err := m.edits.logged(t, t.RowName(identity))
+		if err != nil || ranges.Has(t.Table, identity) {
+			return err
+		}
+		row, count := e.summarized, int64(1)
+		if !t.Keyed(identity) {
+			_, count, err = u.view.Shared(identity)
+			row, count = identity, count-e.addedSince
+		} else if !hasValues(row) {
+			count = 0
+		}
+		for ; err == nil && count > 0; count-- {
+			err = u.compare(t, slices.Clone(row), false)
+		}
+		return err
+	})
+}
+
+// surplusOf returns how many more of a row this site may have than the remote has sent, as the remote cannot have them or was not
+// asked. It reports false if any number may.
+func (m *recoveryMerge) surplusOf(t *route.Table, row change.Row) (n int64, compared bool, err error) {
+	compared = m.notes.Scope[t.ID].Has(t.Table, row)
+	if m.edits.rows.Empty() {
+		return 0, compared, nil
+	}
+	e, err := m.edits.logged(t, t.RowName(row))
+	if !t.Keyed(row) {
+		n = e.added
+	}
+	return n, compared || e.listed, err
+}
+
+// mergeAbsence deletes a row that the remote lacks, if that shows that it was deleted.
+func (m *recoveryMerge) mergeAbsence(u *upload, row, stored change.Row) error {
+	t := u.view.Table
+	e, err := m.edits.of(t, row)
+	if alreadyCounted := m.isCounted(t, row) && e.written(); err != nil || e.touched && !alreadyCounted {
+		return err
+	}
+	// A site of the first release does not know whether a row has only left its share.
+	if !m.notes.Exact && !u.view.Unfiltered() {
+		return nil
+	}
+	if had, err := m.sources.stillHad(u.view, []string{m.remote.name}, row); !had || err != nil {
+		return err
+	}
+	if fresher, err := m.sources.cover(m.fresher, t, stored); fresher != nil || err != nil {
+		return err
+	}
+	return m.take(u, &change.Change{Op: change.Delete, Table: t.ID, Old: row}, stored, e)
 }
 
 // isCounted reports whether rows equal to this one are merged by adding this site's inserts and deletes to the remote's number.
-func isCounted(t *route.Table, row change.Row) bool { return !t.Keyed(row) && !t.Inherited }
-
-// An edit sums up what was done to a row at a restored site that a remote has not had.
-// It leaves out what was recovered from other remotes.
-type edit struct {
-	// touched is set if the log has any entry on the row, even a restatement.
-	touched bool
-	// added is how many more there are of a row without a key.
-	added int64
-	// columns has a value for each column that was written: the difference made to it under SUM, or else NULL.
-	columns change.Row
+func (m *recoveryMerge) isCounted(t *route.Table, row change.Row) bool {
+	return !t.Keyed(row) && (!t.Inherited || m.session.Plan.Catalog().Parent().Upgraded)
 }
 
-func (e edit) written() bool { return hasValues(e.columns) }
-
-func (e edit) setAllWritten() {
-	for i := range e.columns {
-		e.columns[i] = change.NullValue()
+// moveAside gives a row another id, and reports whether it could. The database has picked this one a second time since the restore.
+func (m *recoveryMerge) moveAside(u *upload, stored change.Row) (bool, error) {
+	s, t := m.session, u.view.Table
+	if !t.GlobalKeys || !t.AutoKey || s.PickID == nil || !s.Plan.Catalog().Keys.Holds(stored[t.Key[0]].Int()) {
+		return false, nil
 	}
-}
-
-// An editIndex holds the edit of each row, read from the log for one remote.
-type editIndex struct {
-	session *Session
-	rows    *store.SpillMap
-}
-
-func newEditIndex(s *Session, r *remote) (*editIndex, error) {
-	x := &editIndex{session: s, rows: s.Store.Temp.SpillMap()}
-	streams, err := s.Store.Peers.Streams(r.name)
-	for i := 0; err == nil && i < len(streams); i++ {
-		// The remote has the first changes already: they were logged again after the restore.
-		skip, inBackupSweep := streams[i].Recovery.Had, false
-		err = s.eachLogged(streams[i].Stream, r.seen[streams[i].Channel], func(t *route.Table, c *change.Change) (err error) {
-			switch skip--; {
-			case skip >= 0:
-			case c.Op == change.BeginSweep:
-				// If the store lists the rows that were written without capture, the sweep only restates the backup.
-				inBackupSweep, err = s.Store.UnloggedRows.Has(t.ID, "")
-			case c.Op == change.EndSweep:
-				inBackupSweep = false
-			case c.Op == change.Restate && !inBackupSweep, isWrite(c) && c.Flags&change.Recovered == 0:
-				err = x.add(t, c)
-			}
-			return err
-		})
+	id, err := s.PickID(t.Table)
+	if err != nil {
+		return false, err
 	}
-	return x, err
+	set := make(change.Row, len(stored))
+	set[t.Key[0]] = change.Int(id)
+	// To the other remotes it is a change of key like any other.
+	s.Log.Recovering = false
+	err = m.rekey(t, stored, set)
+	if s.Log.Recovering = true; err != nil {
+		return false, err
+	}
+	reason := fmt.Sprintf("%s picked the id %s again after it was restored, so the row now has %d", s.siteName(), stored[t.Key[0]], id)
+	undo := &change.Change{Op: change.Update, Old: set, New: t.Identity(stored)}
+	return true, s.addException(store.Conflict, s.siteName(), t, undo, stored.With(set), reason)
 }
 
-func (x *editIndex) add(t *route.Table, c *change.Change) error {
-	name := t.RowName(rowOf(c))
-	e, err := x.logged(t, name)
+// rekey updates a row, and has all that refer to it follow.
+func (m *recoveryMerge) rekey(t *route.Table, stored, set change.Row) error {
+	s := m.session
+	updated, err := s.update(t, stored, set, 0)
 	if err != nil {
 		return err
 	}
-	switch c.Op {
-	case change.Insert:
-		e.setAllWritten()
-		e.added++
-	case change.Delete:
-		e.setAllWritten()
-		e.added--
-	case change.Update:
-		for i, v := range c.New {
-			if v.Present() {
-				e.columns[i] = x.accumulate(t, i, e.columns[i], c.Old[i], v)
-			}
+	updated = slices.Clone(updated)
+	if v := m.remote.share.View(t.ID); v != nil {
+		if err := m.edits.addWrite(t, updateTo(v, stored, v.Project(updated))); err != nil {
+			return err
+		}
+		if err := s.Log.Restate(t, updated, false); err != nil {
+			return err
 		}
 	}
-	return putCounted(x.rows, name, e.columns, e.added)
-}
-
-// accumulate adds an update to the difference made so far, or returns NULL if there is none to tell. A middle site cannot
-// tell it for an inherited table: its log has differences that it got back from above, which its remotes have had.
-func (x *editIndex) accumulate(t *route.Table, column int, soFar, old, updated change.Value) change.Value {
-	bySum := x.session.Plan.Catalog().Rule(t.ID, t.Columns[column].ID).Method == catalog.BySum
-	if bySum && !t.Inherited && soFar.Kind() != change.Null {
-		if total, ok := addDifference(t.Columns[column], cmp.Or(soFar, change.Int(0)), old, updated); ok {
-			return total
+	for _, r := range t.ReferredBy {
+		if !r.Readable() || r.NameOf(stored) == r.NameOf(updated) {
+			continue
+		}
+		children := s.Store.Temp.Spool()
+		if err := r.Children(stored, children.Add); err != nil {
+			return err
+		}
+		if err := children.Drain(func(child change.Row) error { return m.rekey(r.From, child, r.PointTo(updated)) }); err != nil {
+			return err
 		}
 	}
-	return change.NullValue()
-}
-
-// logged returns what the log says of the named row.
-func (x *editIndex) logged(t *route.Table, name string) (edit, error) {
-	columns, added, found, err := getCounted(x.rows, name)
-	if !found {
-		columns = make(change.Row, len(t.Columns))
-	}
-	return edit{touched: found, added: added, columns: columns}, err
-}
-
-// of returns a row's edit. A row that was written before capture worked again counts as written in every column.
-func (x *editIndex) of(t *route.Table, row change.Row) (edit, error) {
-	name := t.RowName(row)
-	e, err := x.logged(t, name)
-	if err != nil {
-		return e, err
-	}
-	unlogged, err := x.session.Store.UnloggedRows.Has(t.ID, name)
-	if unlogged {
-		e.touched = true
-		e.setAllWritten()
-	}
-	return e, err
+	return nil
 }

@@ -27,7 +27,7 @@ func (s *Session) triggers() *triggerRules {
 
 // firing says which of a table's triggers act on the present writes, and reports whether any may.
 func (r *triggerRules) firing(t *route.Table) (f engine.Firing, fires bool) {
-	if len(t.Triggers) == 0 || r.author == nil || r.session.Log == nil || r.session.Log.Recovering {
+	if len(t.Triggers) == 0 || r.author == nil || r.session.Log == nil || r.session.Log.Recovering && !r.author.Consolidated {
 		return f, false
 	}
 	if !r.author.Consolidated {

@@ -37,6 +37,11 @@ const everyTable change.TableID = 0
 type indexedQueue struct {
 	stream                store.Stream
 	pruned, from, indexed offsets.Offset
+	// recovery is the stream's, if the peer has brought back part of a lost log. has then holds the changes that it had
+	// by that way, and sinceFork counts the entries indexed after the last commit that it had.
+	recovery  store.Recovery
+	has       change.Names
+	sinceFork int64
 }
 
 // A commitRef is a commit's offset, and the number of the queue that has it.
@@ -50,7 +55,7 @@ func NewUnseenIndex(st *store.Store, streams []*store.StreamState) *UnseenIndex 
 	u := &UnseenIndex{store: st, peer: streams[0].Peer, rows: st.Temp.SpillMap()}
 	u.lastWrite, u.lastTableWide = map[change.TableID]commitRef{}, map[change.TableID]commitRef{}
 	for _, s := range streams {
-		u.queues = append(u.queues, indexedQueue{stream: s.Stream, pruned: s.Pruned.Offset})
+		u.queues = append(u.queues, indexedQueue{stream: s.Stream, pruned: s.Pruned.Offset, recovery: s.Recovery})
 	}
 	return u
 }
@@ -185,7 +190,12 @@ func (u *UnseenIndex) startAt(seen offsets.Vector) error {
 		if startsLate(*q) {
 			q.from = seen[q.stream.Channel]
 		}
-		q.indexed = q.from
+		if q.indexed, q.sinceFork = q.from, 0; q.recovery.Position != 0 && q.has == nil {
+			all, err := u.store.RecoveredOrigins.All(u.peer)
+			if q.has = all[q.stream.Channel]; err != nil {
+				return err
+			}
+		}
 	}
 	u.started, u.stale = true, true
 	clear(u.lastWrite)
@@ -203,6 +213,7 @@ func (u *UnseenIndex) indexBlock(plan *route.Plan, block *message.Block, e store
 	for _, tx := range block.Transactions {
 		// For a transaction that goes on in the next block, the block's offset will do: no commit lies between.
 		at := commitRef{offset: cmp.Or(tx.Commit.Offset, e.Mark.Offset), queue: queue}
+		u.queues[queue].markHad(tx.Changes, at.offset)
 		for entries := tx.Changes; len(entries) > 0 && err == nil; entries = entries[1:] {
 			if t := plan.Table(entries[0].Table); t != nil && startsKeyChange(t, entries) {
 				err, entries = u.indexKeyChange(t, entries[0].Old, entries[1].New, at), entries[1:]
@@ -212,6 +223,17 @@ func (u *UnseenIndex) indexBlock(plan *route.Plan, block *message.Block, e store
 		}
 	}
 	return err
+}
+
+// markHad marks the writes as recovered that the peer has had before they were logged for it, in a log that this site has lost.
+func (q *indexedQueue) markHad(entries []change.Change, at offsets.Offset) {
+	r := &q.recovery
+	for i := 0; (r.Had > 0 || q.has != nil) && at > r.Fork && i < len(entries); i++ {
+		q.sinceFork++
+		if c := &entries[i]; isWrite(c) && (q.from <= r.Fork && q.sinceFork <= r.Had || q.has.Has(c.Name)) {
+			c.Flags |= change.Recovered
+		}
+	}
 }
 
 func (u *UnseenIndex) indexEntry(t *route.Table, c *change.Change, at commitRef) error {

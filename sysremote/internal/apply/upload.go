@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -104,12 +105,12 @@ func (a *remoteApplier) beginUpload(t *route.Table, flags change.Flags) (err err
 	s, r := a.session, a.remote
 	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
 	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()
-	if s.Recovery.Stage == store.Merging {
-		if a.recovery == nil {
-			a.recovery, err = newRecoveryMerge(s, r)
+	if s.Recovery.Stage == restore.Merging {
+		if err := a.beginMerge(); err != nil {
+			return err
 		}
-		u.recovery, u.cause = a.recovery, "this site was restored"
-		return err
+		u.recovery, u.cause, u.mayBeBehind = a.recovery, "this site was restored", u.view == nil || u.view.Stopped()
+		return u.recovery.beginTable(t)
 	}
 	u.audited = flags&change.Audited != 0
 	sweepUnseen, err := r.unseen.touched(sweepName(t), r.seen)
@@ -209,18 +210,25 @@ func onlyEmpties(t *route.Table, set change.Row) bool {
 
 // findDeleted goes through the rows of the share that the remote did not send.
 func (u *upload) findDeleted() error {
-	if u.view == nil || u.mayBeBehind || u.recovery != nil && u.session.Recovery.KeepMissing {
+	if u.view == nil || u.mayBeBehind {
 		return nil
+	}
+	if u.recovery != nil {
+		if err := u.recovery.assumeOutdated(u); err != nil || u.session.Recovery.Wary {
+			return err
+		}
 	}
 	t, missing := u.view.Table, u.session.Store.Temp.Spool()
 	err := u.view.ScanShare(func(row change.Row) error {
-		left, err := u.counts.AddCount(t.RowName(row), -1)
-		if err == nil && u.recovery != nil && !t.Keyed(row) {
-			var e edit
-			e, err = u.recovery.edits.logged(t, t.RowName(row))
-			left += e.added // The remote cannot have the equal rows that were added here since.
+		var surplus int64
+		if u.recovery != nil {
+			var compared bool
+			var err error
+			if surplus, compared, err = u.recovery.surplusOf(t, row); !compared || err != nil {
+				return err
+			}
 		}
-		if left >= 0 || err != nil {
+		if left, err := u.counts.AddCount(t.RowName(row), -1); left+surplus >= 0 || err != nil {
 			return err
 		}
 		return missing.Add(row)
@@ -239,18 +247,15 @@ func (u *upload) settleMissing(row change.Row) error {
 	if stored == nil {
 		return err
 	}
-	// The remote is behind on such a row far more often than it has deleted it, so no exception is made of that.
-	var newer bool
 	if u.recovery != nil {
-		newer, err = u.recovery.mayBeNewer(t, row, stored)
-	} else {
-		newer, err = u.isBehind(row, false)
+		return u.recovery.mergeAbsence(u, row, stored)
 	}
-	if newer || err != nil {
+	// The remote is behind on such a row far more often than it has deleted it, so no exception is made of that.
+	if newer, err := u.isBehind(row, false); newer || err != nil {
 		return err
 	}
 	// A table without any of its rows was more likely lost and made again than emptied on purpose.
-	tableLost := !u.overlaps && !u.audited && u.recovery == nil
+	tableLost := !u.overlaps && !u.audited
 	if tableLost {
 		u.remote.resync[t.ID] = true
 	}

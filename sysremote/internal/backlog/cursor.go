@@ -44,7 +44,9 @@ type Cursor struct {
 	next  func() (*message.Decoded, error, bool)
 	stop  func()
 	block *message.Decoded
-	rest  []message.Transaction
+	// ends holds the last commits of the ranges that were read to their end.
+	ends []offsets.Mark
+	rest []message.Transaction
 }
 
 // Options say how a [Cursor] reads.
@@ -52,6 +54,11 @@ type Options struct {
 	Tables message.Tables
 	// Skipping is set if the changes will not be applied, so that their tables need not be known.
 	Skipping bool
+	// Watchful is set outside a recovery. A range that proves the peer's restore then goes to the late messages, and
+	// the stream is marked as diverged. Otherwise it gives [ErrDiverged].
+	Watchful bool
+	// Settled is set if the peer's blocks must have seen all that it has confirmed. One that has not proves its restore.
+	Settled bool
 	// OnRead, if set, is told the bytes of each block.
 	OnRead func(bytes int)
 }
@@ -71,6 +78,25 @@ func (c *Cursor) Close() {
 
 // Peek sets Head, if anything is stored that continues the stream.
 func (c *Cursor) Peek() error {
+	err := c.peek()
+	for c.options.Watchful && errors.Is(err, ErrDiverged) {
+		c.Close()
+		span := *c.span
+		c.span, c.rest = nil, nil
+		if err = c.setAside(span); err == nil {
+			err = c.peek()
+		}
+	}
+	return err
+}
+
+func (c *Cursor) setAside(span store.Range) error {
+	c.Stream.Diverge()
+	c.Stream.Recovery.Late = true
+	return c.store.Late.Take(span)
+}
+
+func (c *Cursor) peek() error {
 	for c.Head == nil && c.Stream.Waiting() {
 		if len(c.rest) == 0 {
 			if err := c.nextBlock(); err != nil {
@@ -83,7 +109,8 @@ func (c *Cursor) Peek() error {
 		if c.rest = c.rest[1:]; t.Commit.Offset != 0 {
 			isNew, ok = c.seek.Pass(t.Commit)
 		}
-		if !ok {
+		forgetful := isNew && c.options.Settled && c.block.Frame.Seen[c.Stream.Channel] < c.Stream.Settlement.Settled
+		if !ok || forgetful {
 			return ErrDiverged
 		}
 		// An instruction is always a whole transaction by itself.
@@ -91,22 +118,26 @@ func (c *Cursor) Peek() error {
 			return message.ErrDamaged
 		}
 		if isNew {
-			c.setHead(t)
+			return c.setHead(t)
 		}
 	}
 	return nil
 }
 
 // setHead leaves out the changes that a restored peer repeats. Applying may alter changes, so their checksums are taken now.
-func (c *Cursor) setHead(t *message.Transaction) {
-	if c.Head = t; c.options.Skipping {
-		return
+func (c *Cursor) setHead(t *message.Transaction) error {
+	c.Head, c.checksums = t, AppendChecksums(c.checksums, t.Changes, c.options.Tables)
+	if !c.options.Skipping {
+		c.skipped = min(c.Stream.Recovery.Skip, int64(len(t.Changes)))
+		t.Changes = t.Changes[c.skipped:]
 	}
-	if last := c.appliedUnder(t.Commit.Tag); last == nil || len(last.Checksums) < MaxChecksumBytes {
-		c.checksums = AppendChecksums(c.checksums, t.Changes)
+	if last := c.Stream.LogReceived; len(c.applied) > 0 || t.Commit.Offset == 0 || t.Commit.Tag != last.Tag {
+		return nil
 	}
-	c.skipped = min(c.Stream.Recovery.Skip, int64(len(t.Changes)))
-	t.Changes = t.Changes[c.skipped:]
+	// An earlier transaction of ours has begun this tag.
+	stored, err := c.store.AppliedTags.Checksums(c.Stream.Stream, t.Commit.Tag)
+	c.applied = append(c.applied, store.AppliedTag{Mark: c.Stream.LogReceived, Time: t.Time, Checksums: []byte(stored)})
+	return err
 }
 
 // appliedUnder returns the newest entry of c.applied if it has that tag, or nil.
@@ -127,7 +158,7 @@ func (c *Cursor) nextBlock() error {
 		if c.Stream.LogReceived != c.span.To {
 			return message.ErrDamaged
 		}
-		c.span = nil
+		c.ends, c.span = append(c.ends, c.span.To), nil
 		return nil
 	}
 	// A block that was applied already may name columns which have left the share since.
@@ -184,16 +215,20 @@ func (c *Cursor) Advance(now time.Time) {
 			st.Swept = c.Offset()
 		}
 	}
-	c.noteNames(t)
+	if !c.options.Skipping {
+		c.noteNames(t)
+	}
 	st.Recovery.Skip -= c.skipped
 	if c.Head = nil; t.Commit.Offset == 0 {
 		return
 	}
-	st.Applied(t.Commit)
+	if st.Applied(t.Commit); !c.options.Skipping {
+		st.Settlement.Settled = max(st.Settlement.Settled, c.block.Frame.Seen[st.Channel])
+	}
 	if last := c.appliedUnder(t.Commit.Tag); last != nil {
 		room := min(len(c.checksums), MaxChecksumBytes-len(last.Checksums))
 		last.Mark, last.Checksums = t.Commit, append(last.Checksums, c.checksums[:room]...)
-	} else if !c.options.Skipping {
+	} else {
 		c.applied = append(c.applied, store.AppliedTag{Mark: t.Commit, Time: t.Time, Checksums: slices.Clone(c.checksums)})
 	}
 	c.checksums = c.checksums[:0]
@@ -222,16 +257,37 @@ func (c *Cursor) NameChanges() {
 	}
 }
 
-// Flush stores the tags and names that were applied, and deletes the messages that are applied whole.
+// Flush stores the tags and names that were applied, and deletes the messages that are applied whole. The caller then saves the stream.
 func (c *Cursor) Flush() error {
 	for _, commit := range c.applied {
 		if err := c.store.AppliedTags.Add(c.Stream.Stream, commit); err != nil {
 			return err
 		}
 	}
-	if err := c.store.Origins.Add(c.Stream.Stream, c.names, c.Stream.LogReceived.Offset); err != nil {
+	if err := c.store.Origins.Add(c.Stream.Stream, c.names); err != nil {
 		return err
 	}
 	c.applied, c.names = nil, change.Names{}
+	if err := c.setAsideForeign(); err != nil {
+		return err
+	}
 	return c.store.Inbox.DropApplied(c.Stream.Stream, c.Stream.LogReceived.Offset)
+}
+
+// setAsideForeign keeps the ranges that the stream has passed by way of other commits than theirs.
+func (c *Cursor) setAsideForeign() error {
+	if !c.options.Watchful {
+		return nil
+	}
+	passed, err := c.store.Inbox.Passed(c.Stream.Stream, c.Stream.LogReceived.Offset)
+	for i := 0; err == nil && i < len(passed); i++ {
+		span, foreign := passed[i], false
+		if span.To != c.Stream.LogReceived && !slices.Contains(c.ends, span.To) {
+			foreign, err = c.store.AppliedTags.Foreign(span.Stream, span.To, span.Logged)
+		}
+		if foreign && err == nil {
+			err = c.setAside(span)
+		}
+	}
+	return err
 }

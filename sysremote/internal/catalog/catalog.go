@@ -54,6 +54,8 @@ type Catalog struct {
 	Sequences []Sequence `json:"sequences,omitempty"`
 	// Succession is about standbys.
 	Succession Succession `json:"succession,omitzero"`
+	// Restored is set while a site that has remotes recovers from a restore. Its log then says more of each change.
+	Restored bool `json:"restored,omitempty"`
 	// LastTable is the highest table id that this site has given out.
 	LastTable change.TableID `json:"last_table"`
 }

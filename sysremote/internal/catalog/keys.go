@@ -29,6 +29,11 @@ type KeyBlocks struct {
 	Period int64 `json:"period"`
 }
 
+// Holds reports whether an id is in one of the blocks.
+func (b KeyBlocks) Holds(id int64) bool {
+	return b.Period > 0 && id >= b.Start && (id-b.Start)%b.Period < b.Length
+}
+
 // Dealing is how a site shares its ids with its remotes. They are cut into a number of blocks (Seats)
 // of one Length. The first ones are the site's own.
 type Dealing struct {

@@ -65,6 +65,9 @@ type Table struct {
 	Watched bool `json:"watched,omitempty"`
 	// Timed tables log the time of each write.
 	Timed bool `json:"timed,omitempty"`
+	// Counted tables have no key, or a column under SUM, so that a change which is made twice shows.
+	// Their first captured changes have a random number for a time, by which a peer knows them again after a restore.
+	Counted bool `json:"counted,omitempty"`
 	// ReplaceAudited tables leave it to an audit to find the rows that REPLACE removes. Replaces is set once one has.
 	ReplaceAudited bool `json:"replace_audited,omitempty"`
 	Replaces       bool `json:"replaces,omitempty"`

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -29,7 +30,7 @@ func Sets(tx *site.ControlTx, p *peers.State, filter peers.ChannelFilter) (all [
 	for _, st := range p.Streams {
 		group := arrangement.GroupOf(st.Channel)
 		// While a recovery discards the peer's changes, the groups here may not be those that they were logged under.
-		if slices.Contains(tx.Catalog().Off, st.Channel) || p.Main().Recovery.Stage == store.Discarding {
+		if slices.Contains(tx.Catalog().Off, st.Channel) || p.Main().Recovery.Stage == restore.Discarding {
 			group = nil
 		}
 		i := slices.IndexFunc(all, func(s Set) bool { return group != nil && s.Group == group })
@@ -60,7 +61,7 @@ func (s Set) Picks(channel string) bool {
 
 // HasWork reports whether this agent has something stored to apply.
 func (s Set) HasWork() bool {
-	return slices.ContainsFunc(s.Picked, func(st *store.StreamState) bool { return st.Waiting() && !st.Diverged })
+	return slices.ContainsFunc(s.Picked, func(st *store.StreamState) bool { return st.Waiting() && !st.Restored })
 }
 
 // Priority orders channels by the bytes of their backlogs: the lowest goes first. Nothing says which channel is

@@ -16,6 +16,8 @@ type Briefing struct {
 	Catalog *catalog.Catalog `json:"catalog"`
 	// Keys holds the key that the standby is to share with each remote, as JSON that is wrapped with the standby's own key.
 	Keys []byte `json:"keys"`
+	// Origins says which changes the standby has with the rows that it has been sent so far, and those that come with this.
+	Origins store.OriginsByChannel `json:"origins,omitempty"`
 }
 
 // AddBriefing completes a standby's definition, and returns what [BriefingDigest] does. For another remote it does nothing.
@@ -38,8 +40,12 @@ func (b *Builder) AddBriefing(def *Definition, remote *catalog.Peer) (digest str
 			derived[name] = new(key.ForStandby(remote.Name, c.Succession.Withdrawn[remote.Name]))[:]
 		}
 	}
+	origins, err := b.store.Origins.Furthest()
+	if err != nil {
+		return "", err
+	}
 	encoded, err := json.Marshal(derived)
-	def.Briefing = &Briefing{Catalog: c, Keys: own.Wrap(encoded)}
+	def.Briefing = &Briefing{Catalog: c, Keys: own.Wrap(encoded), Origins: origins}
 	return digestOfBriefing(c, keys), err
 }
 

@@ -38,6 +38,11 @@ func Advance(tx *site.Tx) error {
 	return tx.Store.PickedIDs.Start(left)
 }
 
+// Picker returns [Next] for one transaction.
+func Picker(tx *site.Tx) func(*catalog.Table) (int64, error) {
+	return func(t *catalog.Table) (int64, error) { return Next(tx, t) }
+}
+
 // Next uses up an id of a table with global keys and an AutoKey, and returns it. No row of the table
 // has it, and the database will not pick it. It is in a block of this site's, unless none is left.
 func Next(tx *site.Tx, t *catalog.Table) (int64, error) {

@@ -52,16 +52,18 @@ func (w *writer) add(m *message.Message) (err error) {
 	if p.Consolidated {
 		note = noteHeard
 	}
-	if err := note(tx, p, m.Extra); err != nil {
-		return err
+	// What a stray copy says of itself, in an earlier epoch, is not about the peer.
+	if m.Epoch >= recovery.Epoch(p) {
+		if err := note(tx, p, m.Extra); err != nil {
+			return err
+		}
 	}
-	if current, err := recovery.CheckEpoch(tx, p, m); !current {
-		return err
+	var resends int64
+	if st := p.Stream(m.Channel); st != nil {
+		resends = st.ResendCount
 	}
-	st := p.Open(m.Channel)
-	st.Diverged = st.Diverged || p.Main().Diverged
-	known, err := recovery.KnowsCommit(tx, st.Stream, m.Report.Received)
-	if err != nil {
+	st, wanted, err := recovery.Hear(tx, p, m)
+	if st == nil {
 		return err
 	}
 	if m.Report.Probe {
@@ -69,11 +71,9 @@ func (w *writer) add(m *message.Message) (err error) {
 			return err
 		}
 	}
-	resends := st.ResendCount
-	wanted := st.Hear(m.Report, known, tx.Now())
 	noteOtherChannels(p, st, m)
 	standby.Hear(p, st, m)
-	if st.ResendCount != resends {
+	if st.ResendCount > resends {
 		tx.Logger.InfoAt(st.Stream, st.LogSent.Offset,
 			"%s is missing a message, so all after offset %d is sent again.", st.Stream, st.LogSent.Offset)
 		if st.ConfirmSent.Offset < st.Pruned.Offset {
@@ -150,5 +150,10 @@ func (w *writer) close() error {
 	if err := w.saveReleases(); err != nil {
 		return err
 	}
-	return peers.Save(w.tx, slices.Collect(maps.Values(w.peers))...)
+	heard := slices.Collect(maps.Values(w.peers))
+	proved := slices.ContainsFunc(heard, recovery.Proved)
+	if err := peers.Save(w.tx, heard...); err != nil || !proved {
+		return err
+	}
+	return recovery.NoteProof(w.tx)
 }

@@ -8,6 +8,8 @@ import (
 
 // Extra is what a message says besides, as JSON, to a peer that runs a later release than the first. Unknown members are ignored.
 type Extra struct {
+	// End is the end of the sender's log. It places the confirmation there, in case the sender is restored.
+	End int64 `json:"end,omitempty"`
 	// Health is a remote's packed report on itself, and Edition names that.
 	Health  []byte `json:"health,omitempty"`
 	Edition string `json:"edition,omitempty"`

@@ -82,6 +82,9 @@ type planner struct {
 }
 
 func (p planner) due() (sendings []*Sending, err error) {
+	if recovery.Paused(p.peer) && !p.peer.Main().Diverged {
+		return nil, nil
+	}
 	stage, invited, err := p.peer.JoinStage(p.tx)
 	if err != nil {
 		return nil, err
@@ -150,7 +153,10 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	s.upTo, s.channels = s.template.Report.Logged, p.tx.Plan.Arrangement(p.peer.Name).ChannelNames()
 	m := &s.template
 	m.Report.Logged, m.Others = max(s.upTo, logged[st.Channel]), maps.Clone(logged)
-	m.Epoch, m.Restart, m.Detour = recovery.Epoch(p.peer), recovery.RestartMark(p.peer, st), detour && !p.peer.Consolidated
+	m.Detour = detour && !p.peer.Consolidated
+	if err := recovery.Tell(p.tx, p.peer, st, m); err != nil {
+		return nil, err
+	}
 	delete(m.Others, st.Channel)
 	standby.Tell(p.tx.Catalog(), p.peer.Peer, st, m)
 	s.hasStandby = p.hasStandby

@@ -5,6 +5,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -16,11 +17,10 @@ func Save(tx *site.ControlTx, states ...*State) error {
 		// A restore that shows on one channel concerns them all.
 		diverged := p.Any(func(st *store.StreamState) bool { return st.Diverged })
 		restored := p.Any(func(st *store.StreamState) bool { return st.Restored })
-		delivery := make([]*offsets.State, len(p.Streams))
-		for i, st := range p.Streams {
-			st.Diverged, st.Restored, delivery[i] = diverged, restored, &st.State
+		for _, st := range p.Streams {
+			st.Diverged, st.Restored = diverged, restored
 		}
-		offsets.Prune(delivery...)
+		p.prune()
 		for i, st := range p.Streams {
 			dequeued, err := SaveStream(tx, st, &p.stored[i])
 			if err != nil {
@@ -33,6 +33,30 @@ func Save(tx *site.ControlTx, states ...*State) error {
 		return nil
 	}
 	return tx.Store.Log.DropUnqueued()
+}
+
+// prune lets go of what the peer has confirmed, and notes where in its log that was.
+func (p *State) prune() {
+	// In a recovery, the log for a remote is the record of the rows that have been written since the two were compared.
+	if r := p.Main().Recovery; !p.Consolidated && r.InProgress() && r.Stage != restore.Asking {
+		return
+	}
+	delivery, before := make([]*offsets.State, len(p.Streams)), make([]offsets.State, len(p.Streams))
+	for i, st := range p.Streams {
+		delivery[i], before[i] = &st.State, st.State
+	}
+	offsets.Prune(delivery...)
+	for i, st := range p.Streams {
+		s := &st.Settlement
+		if st.Pruned != before[i].Pruned {
+			if s.Settled, s.At = max(s.Settled, st.Pruned.Offset), s.ReleaseAt; st.Pruned == st.ConfirmSent {
+				s.At = s.ConfirmedAt
+			}
+		}
+		if st.Release != before[i].Release {
+			s.ReleaseAt = s.ConfirmedAt
+		}
+	}
 }
 
 // SaveStream stores one stream if it differs from before, and reports whether that took anything off its queue.

@@ -3,7 +3,6 @@
 package peers
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -99,7 +98,7 @@ func LastApplied(streams []*store.StreamState) (commit offsets.Offset) {
 
 // Origin returns that of the changes which sender, one of the two sites, enters in its log for a channel in the present epoch.
 func (p *State) Origin(sender, channel string) change.Origin {
-	return change.OriginOf(sender, channel, cmp.Or(p.Main().Recovery.Epoch, int64(p.Main().StartTag)))
+	return p.Main().OriginIn(p.Main().Recovery.Epoch, sender, channel)
 }
 
 // LastHeard returns when the peer's last message arrived, on any channel.

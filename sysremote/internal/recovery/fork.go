@@ -2,13 +2,15 @@ package recovery
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/backlog"
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/peers"
-	"example.org/dbremote/sysremote/internal/schema"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -27,28 +29,32 @@ func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err er
 	if err := peers.Save(tx.ControlTx, p); err != nil || !found {
 		return false, err
 	}
-	if p.Consolidated {
-		return true, offerRows(tx, p)
-	}
-	for _, st := range p.Streams {
-		f, err := forkOf(tx, st)
-		if err != nil {
-			return false, err
-		}
-		if err := keepRepeated(tx, st, f.repeated); err != nil {
-			return false, err
-		}
-		st.Recovery.Skip = f.repeated
-	}
-	// Nothing of this epoch has been sent, and the share that will be restated stands for all that is queued.
-	if err := tx.Store.Log.DropQueued(p.Name); err != nil {
+	a := actor{tx: tx, peer: p, seen: offsets.Vector{}}
+	if found, err := a.findRestart(); err != nil || !found {
 		return false, err
 	}
-	p.Main().Recovery.Stage = store.Replaying
-	if err := peers.Save(tx.ControlTx, p); err != nil {
-		return false, err
-	}
-	return true, schema.ResendDefinition(tx, p.Peer)
+	return true, a.handle(restore.Event{Kind: restore.Forked})
+}
+
+// findRestart looks ahead for the step that ends what the peer sends again, and for how far the peer had applied our log by then.
+func (a *actor) findRestart() (found bool, err error) {
+	err = preview(a.tx, a.peer.Main(), func(c *backlog.Cursor) (bool, error) {
+		for channel, offset := range c.Position().Seen {
+			a.seen[channel] = max(a.seen[channel], offset)
+		}
+		if from, is := c.Instruction(); is && from.Op == change.Recover {
+			in, err := readInstruction(from.Blob)
+			if err != nil {
+				return false, err
+			}
+			// One of an earlier epoch may have been waiting in the backup.
+			if in.Kind == stepRestart && (in.Epoch == 0 || in.Epoch == Epoch(a.peer)) {
+				a.got, found = in, true
+			}
+		}
+		return !found, nil
+	})
+	return found, err
 }
 
 // skipApplied reports whether the stream has come to something new, or has nothing to come.
@@ -99,58 +105,63 @@ func keepSkipped(tx *site.Tx, peer string, changes []change.Change, why string) 
 	return nil
 }
 
-// A fork is where one stream of a restored peer's log leaves the one that this site had applied.
-type fork struct {
-	// seen is how far the peer had applied our log.
-	seen offsets.Vector
-	// repeated is how many of the next changes were applied before, as they had been captured before the backup.
-	repeated int64
-}
-
-// forkOf describes the fork at which a stream stands.
-func forkOf(tx *site.Tx, st *store.StreamState) (f fork, err error) {
-	var checksums []byte
+// countRepeated returns how many of the next changes of a stream at its fork were applied before, as they had been captured before the backup.
+func countRepeated(tx *site.Tx, st *store.StreamState) (repeated int64, err error) {
+	var checksums, first []byte
 	var tag offsets.Tag
 	err = preview(tx, st, func(c *backlog.Cursor) (bool, error) {
-		if f.seen == nil {
-			f.seen = c.Position().Seen
-		}
 		if commit := c.Head.Commit; commit.Offset != 0 && tag == 0 {
 			tag = commit.Tag
-		} else if commit.Offset != 0 && commit.Tag != tag {
+		} else if commit.Offset != 0 && !store.SameCapture(commit.Tag, tag) {
 			return false, nil
 		}
-		checksums = backlog.AppendChecksums(checksums, c.Head.Changes)
+		checksums = backlog.AppendChecksums(checksums, c.Head.Changes, tx.Plan.DescribeWide)
+		if st.Consolidate == "Y" {
+			trimOldRows(tx.Catalog(), c.Head.Changes)
+		}
+		first = backlog.AppendFirstChecksums(first, c.Head.Changes)
 		return tag == 0 || len(checksums) < backlog.MaxChecksumBytes, nil
 	})
 	if err != nil || tag == 0 {
-		return f, err
+		return repeated, err
 	}
-	earlier, err := tx.Store.AppliedTags.ChecksumsLike(st.Stream, tag)
-	for _, known := range earlier {
-		f.repeated = max(f.repeated, int64(commonPrefix(known, checksums)/backlog.ChecksumSize))
+	runs, err := tx.Store.AppliedTags.ChecksumsLike(st.Stream, tag)
+	for _, run := range runs {
+		// A backup that was made while the writes were being logged has the first of them in its log.
+		for store.SameCapture(st.LogReceived.Tag, tag) && len(run) > 0 && commonChanges(run, checksums) == 0 {
+			run = run[min(len(run), backlog.ChecksumSize):]
+		}
+		repeated = max(repeated, commonChanges(run, checksums), commonChanges(run, first))
 	}
-	if f.repeated*backlog.ChecksumSize == backlog.MaxChecksumBytes {
+	if repeated*backlog.ChecksumSize == backlog.MaxChecksumBytes {
 		tx.Logger.Warnf("The backup of %s holds %d or more writes that its agent had not logged. "+
-			"Any beyond those are applied a second time.", st.Peer, f.repeated)
+			"Any beyond those are applied a second time.", st.Peer, repeated)
 	}
-	return f, err
+	return repeated, err
 }
 
-func commonPrefix(a string, b []byte) (n int) {
+// trimOldRows leaves changes from above as a site sends them that does not know of its restore.
+func trimOldRows(c *catalog.Catalog, changes []change.Change) {
+	for _, written := range changes {
+		t := c.TableByID(written.Table)
+		if t == nil || written.Old == nil || !t.Keyed(written.Old) {
+			continue
+		}
+		for i, column := range t.Columns {
+			summed := written.New != nil && written.New[i].Present() && c.Rule(t.ID, column.ID).Method == catalog.BySum
+			if !summed && !slices.Contains(t.Key, i) {
+				written.Old[i] = change.Value{}
+			}
+		}
+	}
+}
+
+func commonChanges(a string, b []byte) int64 {
+	n := 0
 	for n < len(a) && n < len(b) && a[n] == b[n] {
 		n++
 	}
-	return n
-}
-
-// keepRepeated keeps the changes that will be skipped, since the last of them may only be equal to one made after the backup.
-func keepRepeated(tx *site.Tx, st *store.StreamState, left int64) error {
-	return preview(tx, st, func(c *backlog.Cursor) (bool, error) {
-		changes := c.Head.Changes[:min(int(left), len(c.Head.Changes))]
-		left -= int64(len(changes))
-		return left > 0, keepSkipped(tx, st.Peer, changes, "It had been captured before the backup")
-	})
+	return int64(n / backlog.ChecksumSize)
 }
 
 // preview calls visit for a stream's next transactions while it returns true, and leaves the stream where it is.

@@ -1,65 +1,197 @@
 package recovery
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
+	"example.org/dbremote/sysremote/internal/summary"
 )
 
-// offerRows sends a restored consolidated site all that this remote has of it, and then the work that it has not confirmed.
-// Its changes are discarded until it says to resume, as it sends the whole share once it has merged these rows.
-func offerRows(tx *site.Tx, p *peers.State) error {
-	main := p.Main()
-	offer, seen := step{Kind: stepOffer, AsOf: main.Recovery.AsOf, Had: map[string]int64{}}, offsets.Vector{}
-	for _, st := range p.Streams {
-		f, err := forkOf(tx, st)
-		if err != nil {
-			return err
-		}
-		offer.Had[st.Channel] = f.repeated
-		for channel, offset := range f.seen {
-			seen[channel] = max(seen[channel], offset)
-		}
-	}
-	// Rows may have left the share since the backup, without being deleted.
-	offer.KeepMissing = main.Recovery.KeepMissing || p.Any(func(st *store.StreamState) bool { return st.Swept > st.LogReceived.Offset })
-	if main.Defined > main.LogReceived.Offset {
-		offer.Tables = outlinesOf(tx.Catalog())
-	}
-	if main.Recovery.Stage = store.Discarding; peers.Unreachable(p.Peer) && offer.Tables != nil {
+// sendOffer sends a restored consolidated site what this remote has of its lost log, and then the work that is not settled.
+// Its changes are discarded until it says to resume, as it restates their rows once it has merged these.
+func (a actor) sendOffer() error {
+	tx, p := a.tx, a.peer
+	offer, err := a.describeOffer()
+	switch {
+	case err != nil:
+		return err
+	case peers.Unreachable(p.Peer) && offer.Tables != nil:
 		cause := "it was restored to before a change of this site's share, and this site cannot tell it what that was"
 		return &site.StoppedError{Peer: p.Name, Cause: cause, Remedy: peers.ExtractAgain(tx.Catalog(), p.Peer)}
-	}
-	if err := peers.Save(tx.ControlTx, p); err != nil {
-		return err
-	} else if peers.Unreachable(p.Peer) {
+	case peers.Unreachable(p.Peer):
 		return tx.Store.Log.DropQueued(p.Name)
 	}
-	pending, err := tx.NewSession(nil).UnconfirmedChanges(p.Streams, seen)
+	work, err := tx.NewSession(nil).NewOffer(p.Streams, a.seen, a.got.Uploads)
 	if err != nil {
+		return err
+	}
+	scan := func(v *route.View, each func(change.Row)) error {
+		return work.Scan(v, func(row change.Row) error {
+			each(row)
+			return nil
+		})
+	}
+	if offer.Scope, err = a.compare(a.got.Summary, scan); err != nil {
+		return err
+	}
+	if err := work.Widen(offer.Scope); err != nil {
+		return err
+	}
+	for _, st := range p.Streams {
+		st.Settlement = store.Settlement{}
+	}
+	if err := peers.Save(tx.ControlTx, p); err != nil {
 		return err
 	}
 	if err := tx.Store.Log.DropQueued(p.Name); err != nil {
 		return err
 	}
-	if err := logStep(tx, p, offer); err != nil {
+	return a.logOffer(offer, work)
+}
+
+func (a actor) describeOffer() (offer instruction, err error) {
+	tx, p, main := a.tx, a.peer, a.peer.Main()
+	offer = instruction{Kind: stepOffer, Wary: main.Recovery.Wary, Had: map[string]int64{}, Position: offsets.Vector{}}
+	for _, st := range p.Streams {
+		if offer.Had[st.Channel], err = countRepeated(tx, st); err != nil {
+			return offer, err
+		}
+		st.Recovery.Position = max(st.Recovery.Position, positionOf(st, a.seen[st.Channel]))
+		offer.Position[st.Channel] = st.Recovery.Position
+	}
+	if offer.AsOf = main.Recovery.AsOf; main.Defined > main.LogReceived.Offset {
+		offer.Tables = outlinesOf(tx.Catalog())
+	}
+	if !p.Upgraded {
+		// The first release cannot be told which rows have only left the share, as they may have in a sweep.
+		offer.Wary = offer.Wary || p.Any(func(st *store.StreamState) bool { return st.Swept > st.LogReceived.Offset })
+		return offer, nil
+	}
+	offer.Origins, err = tx.Store.Origins.All(p.Name)
+	return offer, err
+}
+
+// positionOf returns how far a stream that stands at the fork has had the peer's lost log, or 0 if it has had none of it.
+// seen is how far the peer has applied our log since its restore.
+func positionOf(st *store.StreamState, seen offsets.Offset) (position offsets.Offset) {
+	if st.Recovery.Reached > st.LogReceived.Offset {
+		position = st.Recovery.Reached
+	}
+	if st.Settlement.Settled > seen {
+		// A confirmation is all that a site hears of its own changes. The first release does not say where in its log that is.
+		position = max(position, st.Settlement.At, st.LogReceived.Offset+1)
+	}
+	return position
+}
+
+func (a actor) logOffer(offer instruction, work *apply.Offer) error {
+	tx, p, exact := a.tx, a.peer, offer.Origins != nil
+	var views []*route.View
+	for _, v := range tx.Plan.Share(p.Name).Views() {
+		channel := tx.Plan.Arrangement(p.Name).ChannelOf(v.Table.ID)
+		if exact && offer.Position[channel] == 0 {
+			continue
+		}
+		if views = append(views, v); exact {
+			if err := a.sendLeft(v, work, p.Open(channel).LogReceived.Offset); err != nil {
+				return err
+			}
+		}
+	}
+	if err := a.send(offer); err != nil {
 		return err
 	}
-	if err := tx.InSession(p.Name, pending.SendRows); err != nil {
+	if err := tx.InSession(p.Name, func(s *apply.Session) error { return work.SendRows(s, views, offer.Scope, exact) }); err != nil {
 		return err
 	}
-	if err := tx.InSession(p.Name, pending.SendWork); err != nil {
+	if err := tx.InSession(p.Name, work.SendWork); err != nil {
 		return err
 	}
-	return logStep(tx, p, step{Kind: stepOffered})
+	return a.send(instruction{Kind: stepOffered})
+}
+
+const (
+	hashSize = 8
+	// hashesPerStep bounds the memory for the rows that have left a share.
+	hashesPerStep = 1 << 15
+)
+
+// sendLeft tells which rows of a table have left the share since the fork, and have not come back.
+func (a actor) sendLeft(v *route.View, work *apply.Offer, fork offsets.Offset) error {
+	left, id := a.tx.Store.LeftRows, v.Table.ID
+	if found, err := left.Any(id); !found {
+		return err
+	}
+	var back []uint64
+	err := work.Scan(v, func(row change.Row) (err error) {
+		if back = append(back, summary.KeyHash(v.Table.Table, row)); !v.Table.Keyed(row) {
+			back = back[:len(back)-1] // An equal row may have left.
+		} else if len(back) == hashesPerStep {
+			err, back = left.Drop(a.peer.Name, id, back), back[:0]
+		}
+		return err
+	})
+	if err == nil {
+		err = left.Drop(a.peer.Name, id, back)
+	}
+	if err != nil {
+		return err
+	}
+	in := instruction{Kind: stepLeft, Table: id}
+	err = left.Each(a.peer.Name, id, fork, func(hash uint64) (err error) {
+		if in.Left = binary.BigEndian.AppendUint64(in.Left, hash); len(in.Left) == hashesPerStep*hashSize {
+			err, in.Left = a.send(in), nil
+		}
+		return err
+	})
+	if err != nil || in.Left == nil {
+		return err
+	}
+	return a.send(in)
+}
+
+func (a actor) takeLeft() error {
+	var hashes []uint64
+	for rest := a.got.Left; len(rest) >= hashSize; rest = rest[hashSize:] {
+		hashes = append(hashes, binary.BigEndian.Uint64(rest))
+	}
+	return a.tx.Store.LeftRows.Add(a.peer.Name, a.got.Table, hashes, 0, a.tx.Now())
+}
+
+// takeOffer records what the remote has had, for merging its rows and those of the remotes that come after it.
+func (a actor) takeOffer() error {
+	tx, p, offer := a.tx, a.peer, a.got
+	if err := checkOffer(tx, p.Peer, offer.Tables); err != nil {
+		return err
+	}
+	for _, st := range p.Streams {
+		r := &st.Recovery
+		if r.Had, r.Fork, r.Position = offer.Had[st.Channel], a.seen[st.Channel], offer.Position[st.Channel]; r.Position == 0 {
+			delete(offer.Origins, st.Channel) // It has nothing that this site lacks, and sends no rows.
+		}
+	}
+	p.Main().Recovery.Wary, p.Main().Recovery.AsOf = offer.Wary, offer.AsOf
+	if err := peers.Save(tx.ControlTx, p); err != nil {
+		return err
+	}
+	if err := tx.Store.RecoveredOrigins.AddAll(p.Name, offer.Origins); err != nil {
+		return err
+	}
+	if err := passLostLog(tx, offer.Position); err != nil {
+		return err
+	}
+	return tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Scope, notes.Exact = offer.Scope, offer.Origins != nil })
 }
 
 // An outline is the ids and names of one table.

@@ -5,9 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/words"
@@ -29,40 +31,32 @@ func Start(tx *site.Tx, peer string) (notes []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if notes, err = plan(tx.ControlTx, p); err != nil || InProgress(p) && !p.Main().Diverged {
-		return notes, err
-	}
-	if err := skipUsedKeys(tx, p); err != nil {
+	if notes, err = plan(tx.ControlTx, p); err != nil {
 		return nil, err
 	}
-	if err := askConsolidatedToo(tx, p); err != nil {
-		return nil, err
-	}
-	if p.Main().Restored || peers.Silent(p.Peer) {
-		return notes, restart(tx, p)
-	}
-	return notes, ask(tx, p)
+	return notes, actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Named})
 }
 
 func plan(tx *site.ControlTx, p *peers.State) (notes []string, err error) {
-	here, main := tx.Catalog().Site, p.Main()
-	joining, _, err := p.JoinStage(tx)
-	switch {
-	case err != nil:
+	here := tx.Catalog().Site
+	if joining, _, err := p.JoinStage(tx); err != nil {
 		return nil, err
-	case joining == peers.Invited && !main.Diverged:
+	} else if joining == peers.Invited && !factsOf(p).Diverged && !Paused(p) {
 		return nil, fmt.Errorf("%s and %s have not exchanged a message yet, as far as this database knows: "+
 			"run the agent, or run dbremote invite again with --replace", here, p.Name)
-	case peers.Unreachable(p.Peer):
-		return nil, fmt.Errorf("%s is ONE WAY, so %s cannot hear it. Run there: dbremote recover %[1]s", here, p.Name)
-	case main.Diverged && !main.Restored:
-		return nil, fmt.Errorf("it is %s that was restored or copied, and not %s. Run there: dbremote recover %[2]s", p.Name, here)
-	case InProgress(p) && !main.Diverged:
+	}
+	next, actions := restore.Step(stateOf(p), factsOf(p), restore.Event{Kind: restore.Named})
+	switch {
+	case len(actions) == 0 && InProgress(p):
 		return []string{Advice(p)}, nil
+	case len(actions) == 0:
+		return []string{fmt.Sprintf("%s was restored too, and goes on once recover is run there.", p.Name)}, nil
+	case refusalOf(tx, p, actions[0]) != nil:
+		return nil, refusalOf(tx, p, actions[0])
 	case peers.Silent(p.Peer):
 		return []string{p.Name + " is sent its whole share, and keeps the rows that this replaces as exceptions. " +
 			"It is ONE WAY, so nothing comes back."}, nil
-	case !main.Restored:
+	case next.Stage == restore.Asking:
 		notes = append(notes, fmt.Sprintf(
 			"Nothing shows yet that %s was restored, so %s is asked first. If it was, the rest follows by itself.", here, p.Name))
 	}
@@ -71,12 +65,23 @@ func plan(tx *site.ControlTx, p *peers.State) (notes []string, err error) {
 	if p.Consolidated {
 		return append(notes,
 			fmt.Sprintf("What is unconfirmed here (%s) goes to %s, which applies what it has not had.", own, p.Name),
-			fmt.Sprintf("%s then sends the whole share, with all that this site has lost.", p.Name)), err
+			fmt.Sprintf("%s then sends the rows that differ, with all that this site has lost.", p.Name)), err
 	}
 	return append(notes,
-		fmt.Sprintf("%s sends all its rows, and this site takes those that it has lost. "+
+		fmt.Sprintf("%s sends the rows that differ, and this site takes what it has lost. "+
 			"What was written here and is unconfirmed (%s) stays.", p.Name, own),
-		fmt.Sprintf("What loses or is replaced is kept as an exception. %s is then sent its whole share.", p.Name)), err
+		fmt.Sprintf("A value that loses is kept as an exception. %s is then sent the outcome.", p.Name)), err
+}
+
+// refusalOf returns nil for an action that is no refusal.
+func refusalOf(tx *site.ControlTx, p *peers.State, action restore.Action) error {
+	switch here := tx.Catalog().Site; action {
+	case restore.RefuseUnheard:
+		return fmt.Errorf("%s is ONE WAY, so %s cannot hear it. Run there: dbremote recover %[1]s", here, p.Name)
+	case restore.RefuseWrongSite:
+		return fmt.Errorf("it is %s that was restored or copied, and not %s. Run there: dbremote recover %[2]s", p.Name, here)
+	}
+	return nil
 }
 
 func countUnconfirmed(tx *site.ControlTx, p *peers.State) (changes int64, err error) {
@@ -89,43 +94,36 @@ func countUnconfirmed(tx *site.ControlTx, p *peers.State) (changes int64, err er
 	return changes, err
 }
 
-// skipUsedKeys keeps the site from picking ids again that it picked after its backup, once for each restore.
-func skipUsedKeys(tx *site.Tx, p *peers.State) error {
-	if p.Main().Recovery.SkippedBlocks {
-		return nil
-	}
-	if err := globalkey.SkipUsedBlocks(tx); err != nil {
+// leap keeps the site from picking ids again that it picked after its backup, once for each restore.
+func (a actor) leap() error {
+	if done, err := a.tx.Store.Recoveries.Leapt(a.peer.Name); done || err != nil {
 		return err
 	}
-	p.Main().Recovery.SkippedBlocks = true
-	return peers.Save(tx.ControlTx, p)
+	return globalkey.SkipUsedBlocks(a.tx)
 }
 
-// askConsolidatedToo has a middle site that recovers with a remote also recover with its consolidated site.
-// What the remote still has may be older than what that has, so it must not be sent up as new.
-func askConsolidatedToo(tx *site.Tx, remote *peers.State) error {
-	parent := tx.Catalog().Parent()
-	if parent == nil || remote.Consolidated || peers.Unreachable(parent) {
+func (a actor) askAbove() error {
+	parent := a.tx.Catalog().Parent()
+	if parent == nil || peers.Unreachable(parent) {
 		return nil
 	}
-	p, err := peers.Load(tx.ControlTx, parent)
-	if err != nil || InProgress(p) || p.Main().Diverged && !p.Main().Restored {
+	p, err := peers.Load(a.tx.ControlTx, parent)
+	if facts := factsOf(p); err != nil || facts.Diverged && !facts.Restored || stateOf(p).Named && !facts.Restored {
 		return err
 	}
-	return ask(tx, p)
+	p.Main().Recovery.Leapt = true
+	return actor{tx: a.tx, peer: p}.handle(restore.Event{Kind: restore.Named})
 }
 
-// ask logs an empty wait on each channel. The peer either confirms that, or its answer proves the restore.
-func ask(tx *site.Tx, p *peers.State) error {
-	end, err := tx.Store.Log.End()
-	if err != nil {
+// ask logs an empty wait on each channel.
+func (a actor) ask() error {
+	if err := a.noteQuestion(); err != nil {
 		return err
 	}
-	p.Main().Recovery.Stage, p.Main().Recovery.Asked = store.Asking, end.Offset+1
-	if err := peers.Save(tx.ControlTx, p); err != nil {
+	if err := peers.Save(a.tx.ControlTx, a.peer); err != nil {
 		return err
 	}
-	return peers.WithBarrier(tx, p.Name, func(b *peers.Barrier) error {
+	return peers.WithBarrier(a.tx, a.peer.Name, func(b *peers.Barrier) error {
 		if err := b.Wait(catalog.MainChannel, nil); err != nil {
 			return err
 		}
@@ -133,58 +131,48 @@ func ask(tx *site.Tx, p *peers.State) error {
 	})
 }
 
-// answered reports whether a site that asked its peer now knows whether it was restored.
-func answered(tx *site.ControlTx, p *peers.State) bool {
-	if stageOf(p) != store.Asking {
+func (a actor) noteQuestion() error {
+	end, err := a.tx.Store.Log.End()
+	a.peer.Main().Recovery.Asked = end.Offset + 1
+	return err
+}
+
+// confirmed reports whether the peer has confirmed the question on every channel.
+func confirmed(tx *site.ControlTx, p *peers.State) bool {
+	if stateOf(p).Stage != restore.Asking {
 		return false
 	}
 	channels, asked := tx.Plan.Arrangement(p.Name).ChannelNames(), p.Main().Recovery.Asked
-	unconfirmed := func(st *store.StreamState) bool {
+	return !p.Any(func(st *store.StreamState) bool {
 		return slices.Contains(channels, st.Channel) && st.ConfirmSent.Offset < asked
-	}
-	return p.Main().Diverged || !p.Any(unconfirmed)
-}
-
-// mayReuseIDs reports whether a site has learnt of its restore, and still picks the ids that came after its backup.
-func mayReuseIDs(tx *site.ControlTx, p *peers.State) bool {
-	return p.Main().Restored && !p.Main().Recovery.SkippedBlocks && globalkey.InUse(tx.Catalog())
+	})
 }
 
 // CanContinue reports whether [Continue] has anything to do.
 func CanContinue(tx *site.ControlTx, p *peers.State) bool {
-	return answered(tx, p) || mayReuseIDs(tx, p)
+	return restore.Due(stateOf(p), factsOf(p), confirmed(tx, p))
 }
 
-// Continue goes on with a recovery that was started before the restore was proved. If none
-// was started, all that it can do about a proved restore is to keep new ids from colliding.
+// Continue goes on with what waits for no message: a recovery that was started before the restore
+// was proved, and keeping new ids from colliding if none was started.
 func Continue(tx *site.Tx, name string) error {
 	peer := tx.Catalog().Peer(name)
 	if peer == nil || !peer.Extracted {
 		return nil
 	}
 	p, err := peers.Load(tx.ControlTx, peer)
-	if err == nil && mayReuseIDs(tx.ControlTx, p) {
-		err = skipUsedKeys(tx, p)
-	}
-	if err != nil || !answered(tx.ControlTx, p) {
+	if err != nil {
 		return err
 	}
-	if p.Main().Restored {
-		return restart(tx, p)
-	}
-	tx.Logger.Infof("This site has lost nothing that %s knows of, so there is nothing to recover.", name)
-	p.Main().Recovery.Stage, p.Main().Recovery.SkippedBlocks = store.NoRecovery, false
-	return peers.Save(tx.ControlTx, p)
+	return actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Polled, Confirmed: confirmed(tx.ControlTx, p)})
 }
 
-// restart begins an epoch, in which all that the peer has not confirmed is sent again, and then stepRestart.
-func restart(tx *site.Tx, p *peers.State) error {
-	oneWay := p.KeepDays > 0
-	// The clock keeps it above the epochs that the restore has made this site forget.
-	epoch := max(Epoch(p)+1, tx.Now().UnixMilli())
+// begin starts an epoch, in which all that the peer has not confirmed is sent again.
+func (a actor) begin() error {
+	tx, p := a.tx, a.peer
 	for _, st := range p.Streams {
 		from := st.ConfirmSent
-		if oneWay {
+		if p.KeepDays > 0 {
 			last, err := tx.Store.Log.CommitUpTo(st.Stream, math.MaxInt64)
 			if from = st.LogSent; err != nil {
 				return err
@@ -192,24 +180,63 @@ func restart(tx *site.Tx, p *peers.State) error {
 				from = last
 			}
 		}
-		resetStream(st, from)
+		resetStream(p, st, from)
+		st.Recovery, st.Settlement = store.Recovery{State: st.Recovery.State}, store.Settlement{}
 	}
-	p.Main().Recovery = store.Recovery{Epoch: epoch, Stage: store.Restarted}
-	if oneWay {
-		p.Main().Recovery.Stage = store.NoRecovery
-	}
-	// The step is logged before the streams are saved, so that it says how far the peer's log had been applied.
-	if err := logStep(tx, p, step{Kind: stepRestart}); err != nil {
+	if p.Consolidated {
+		if err := tx.Store.Forget(store.Former); err != nil {
+			return err
+		}
+	} else if err := tx.Store.LeftRows.Forget(p.Name); err != nil {
 		return err
 	}
-	if err := peers.Save(tx.ControlTx, p); err != nil {
+	if err := tx.Store.Recoveries.Forget(p.Name); err != nil {
 		return err
 	}
-	if err := tx.Store.DropReceived(p.Name); err != nil || !oneWay {
+	return tx.Store.DropReceived(p.Name)
+}
+
+// CanEnd reports whether [End] has anything to do, given all peers.
+func CanEnd(tx *site.ControlTx, all []*peers.State) bool {
+	begun := tx.Catalog().Restored
+	for _, p := range all {
+		s := stateOf(p)
+		if begun = begun || s.Named || s.Leapt; restore.Busy(s, factsOf(p)) {
+			return false
+		}
+	}
+	return begun
+}
+
+// End ends what a restored site does for all its peers, once none of them needs it any more.
+func End(tx *site.ControlTx) error {
+	all, err := peers.Extracted(tx)
+	if err != nil || !CanEnd(tx, all) {
 		return err
 	}
-	if err := resume(tx, p); err != nil {
+	for _, p := range all {
+		step(p, restore.Event{Kind: restore.AllDone})
+	}
+	if err := peers.Save(tx, all...); err != nil {
 		return err
 	}
-	return restateShare(tx, p.Name, true)
+	if err := tx.Store.WrittenRows.Clear(); err != nil {
+		return err
+	}
+	if err := tx.Store.Log.DropQueued(store.Former); err != nil || !tx.Catalog().Restored {
+		return err
+	}
+	return tx.EditCatalog(func(c *catalog.Catalog) { c.Restored = false })
+}
+
+// passLostLog moves the end of the log past places in the one that was lost, so that a later place is always a later time.
+func passLostLog(tx *site.Tx, places offsets.Vector) error {
+	end, err := tx.Store.Log.End()
+	if err != nil {
+		return err
+	}
+	for _, place := range places {
+		end.Offset = max(end.Offset, min(place, math.MaxInt64/2))
+	}
+	return tx.Store.Log.SetEnd(end)
 }

@@ -111,6 +111,9 @@ func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, e
 			break
 		}
 	}
+	if failure == nil && work.recovering {
+		failure = endRecoveries(w)
+	}
 	if failure == nil {
 		failure = verify.RunTasks(w)
 	}
@@ -125,8 +128,9 @@ func poll(ctx context.Context, s *site.Site, o Options) error {
 	asked, err := peers.UpdateAll(ctx, s, func(_ *site.ControlTx, p *peers.State) (asked []*store.StreamState, _ error) {
 		for _, st := range p.Streams {
 			// What waits behind a stop is no gap, and on a link that runs one way a request cannot arrive.
+			shown := st.Shown
 			if peers.Picks(o.Channels, st.Channel) && st.Cause == "" && !peers.Unreachable(p.Peer) && st.Poll(int64(o.Polls)) {
-				asked = append(asked, st)
+				asked, st.Recovery.Missed = append(asked, st), shown
 			}
 		}
 		return asked, nil

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"example.org/dbremote/sysremote/internal/catalog"
-
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/backlog"
@@ -16,6 +14,7 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -30,6 +29,8 @@ type applyTx struct {
 	dangling  *apply.DanglingCheck
 	heldWhole *apply.HeldWhole
 	prompt    bool
+	// watchful is set if it looks for proof of the peer's restore.
+	watchful bool
 
 	// cursors has one for each stream of the set, and picked those that this agent applies.
 	cursors, picked []*backlog.Cursor
@@ -58,9 +59,14 @@ const (
 	exhausted
 )
 
+// newApplyTx is given no onRead by a worker, which cannot set a message aside.
 func newApplyTx(tx *site.Tx, p *peers.State, set channels.Set, onRead func(int)) *applyTx {
 	t := &applyTx{tx: tx, peer: p, set: set, written: map[change.TableID]bool{}}
 	o := backlog.Options{Tables: tx.Plan.DescribeWide, Skipping: recovery.Discarding(p), OnRead: onRead}
+	if stage := p.Main().Recovery.Stage; stage == restore.None || stage == restore.Asking {
+		t.watchful = onRead != nil
+		o.Watchful, o.Settled = t.watchful, p.Consolidated && p.KeepDays == 0
+	}
 	if p.Consolidated {
 		o.Tables = tx.Plan.DescribeAbove
 	}
@@ -191,6 +197,11 @@ func (t *applyTx) applyHead(c *backlog.Cursor) error {
 		c.NameChanges()
 	}
 	t.noteTables(c.Head.Changes)
+	if t.peer.Consolidated && t.session != nil {
+		if err := t.session.Memory().NoteDeletes(c.Head.Changes, c.Offset()); err != nil {
+			return err
+		}
+	}
 	t.changes += n
 	c.Stream.Inward.Changes += n
 	if err := t.applier.Apply(c.Head.Changes, c.Position()); err != nil || c.Head.Commit.Offset == 0 {
@@ -206,9 +217,10 @@ func (t *applyTx) openApplier() error {
 		return err
 	}
 	t.session = t.tx.NewSession(log)
-	t.session.Dangling, t.session.Recovery = t.dangling, t.peer.Main().Recovery
-	t.session.HeldWhole = t.heldWhole
-	t.session.PickID = func(table *catalog.Table) (int64, error) { return globalkey.Next(t.tx, table) }
+	t.session.Dangling, t.session.HeldWhole, t.session.PickID = t.dangling, t.heldWhole, globalkey.Picker(t.tx)
+	if err := recovery.Brief(t.session, t.peer); err != nil {
+		return err
+	}
 	if t.applier, err = t.session.NewApplier(t.peer.Peer, t.unseen); err != nil {
 		return err
 	}
@@ -242,16 +254,18 @@ func (t *applyTx) finish(halted bool) error {
 			return err
 		}
 	}
-	if err := peers.Save(t.tx.ControlTx, t.peer); err != nil || !moved {
-		return err
-	}
-	for _, c := range t.picked {
-		if err := c.Flush(); err != nil {
+	for i := 0; moved && i < len(t.picked); i++ {
+		if err := t.picked[i].Flush(); err != nil {
 			return err
 		}
 	}
-	if t.applier == nil {
-		return nil
+	if !moved && t.wait.Channel != "" && !t.prompt && t.watchful {
+		if err := recovery.CheckWaiting(t.tx, t.peer); err != nil {
+			return err
+		}
+	}
+	if err := peers.Save(t.tx.ControlTx, t.peer); err != nil || !moved || t.applier == nil {
+		return err
 	}
 	if err := t.applier.Close(); err != nil {
 		return err

@@ -24,6 +24,8 @@ type workList struct {
 	offerKeys bool
 	// recoveries names the peers with which a recovery can go on.
 	recoveries []string
+	// recovering is set if one may come to its end.
+	recovering bool
 	jobs       []job
 }
 
@@ -31,6 +33,27 @@ type workList struct {
 type job struct {
 	peer    string
 	options Options
+}
+
+// endRecoveries does what is left once all is applied.
+func endRecoveries(w *site.Writer) error {
+	var late []string
+	canEnd, err := site.Get(w.Site(), func(tx *site.ControlTx) (bool, error) {
+		all, err := peers.Extracted(tx)
+		for _, p := range all {
+			if recovery.HasLate(p) {
+				late = append(late, p.Name)
+			}
+		}
+		return recovery.CanEnd(tx, all), err
+	})
+	for i := 0; err == nil && i < len(late); i++ {
+		err = w.InTx(func(tx *site.Tx) error { return recovery.TakeLate(tx, late[i]) })
+	}
+	if err != nil || !canEnd {
+		return err
+	}
+	return w.Site().Write(w.Context(), recovery.End)
 }
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
@@ -49,10 +72,11 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		return work, err
 	}
 	var ready []*peers.State
+	work.recovering = recovery.CanEnd(tx, all)
 	for _, p := range all {
 		work.followReleases = work.followReleases || p.ReleaseChanged()
-		if p.Any(func(st *store.StreamState) bool {
-			return st.Waiting() && !st.Diverged && peers.Picks(o.Channels, st.Channel)
+		if !recovery.Paused(p) && p.Any(func(st *store.StreamState) bool {
+			return st.Waiting() && !st.Restored && peers.Picks(o.Channels, st.Channel)
 		}) {
 			ready = append(ready, p)
 		}
@@ -63,6 +87,7 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		if recovery.CanContinue(tx, p) {
 			work.recoveries = append(work.recoveries, p.Name)
 		}
+		work.recovering = work.recovering || recovery.InProgress(p) || p.Main().Recovery.Named || recovery.HasLate(p)
 	}
 	if len(ready) > 0 {
 		if err := schema.CheckMigrationIsOver(tx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A worker applies some of the consolidated site's channels on a connection of its own.
@@ -39,9 +40,15 @@ func (w *worker) apply(tx *site.Tx) error {
 	}
 	t, session := newApplyTx(tx, p, sets[at], nil), tx.NewSession(nil)
 	defer t.close()
+	unsettled := p.Any(func(st *store.StreamState) bool { return st.Settlement.Settled < st.LogSent.Offset })
+	if unconfirmed, err := peers.Unconfirmed(tx.ControlTx, p.Streams); err != nil {
+		return err
+	} else if len(unconfirmed) > 0 {
+		unsettled = true
+	}
 	needsMain := func(id change.TableID) bool {
 		table := tx.Plan.Table(id)
-		return tx.Catalog().LocalTarget(id) != nil || table.Ahead || table.Screening == catalog.AwaitsWrites
+		return table.Summed && unsettled || tx.Catalog().LocalTarget(id) != nil || table.Ahead || table.Screening == catalog.AwaitsWrites
 	}
 	w.last, t.prompt, session.Dangling = t, w.prompt, w.dangling
 	t.applier = session.Plain(p.Peer, needsMain)
@@ -68,5 +75,11 @@ func (w *worker) apply(tx *site.Tx) error {
 
 // isPlain reports whether a transaction starts with nothing but inserts, updates and deletes, or is a wait.
 func isPlain(t *message.Transaction) bool {
-	return !slices.ContainsFunc(t.Changes, func(c change.Change) bool { return c.Op > change.Delete && c.Op != change.Wait })
+	for i, c := range t.Changes {
+		// A row that leaves the share is put on record.
+		if c.Op > change.Delete && c.Op != change.Wait || apply.Leaves(t.Changes[i:]) {
+			return false
+		}
+	}
+	return true
 }

@@ -85,6 +85,12 @@ func (d *destination) sendDown(v *View, c *change.Change) error {
 	if v.hadRow {
 		b.first.Old = b.setIdentity(v, c.Old)
 	}
+	if d.keepsOldRows(v, c) {
+		b.first.Old = v.Project(c.Old)
+	}
+	if v.Table.Counted {
+		b.first.Time = c.Time
+	}
 	if !v.hasRow {
 		if c.Op != change.Delete || c.Flags&change.Left != 0 {
 			b.first.Flags = change.Left
@@ -112,7 +118,15 @@ func (d *destination) sendUpdate(v *View, c *change.Change) error {
 		}
 	}
 	b.first = change.Change{Op: change.Update, Table: c.Table, Time: c.Time, Old: b.old, New: b.set}
+	if d.keepsOldRows(v, c) {
+		b.first.Old = v.Project(c.Old)
+	}
 	return d.append(&b.first)
+}
+
+// keepsOldRows reports whether a change is logged with the whole old row, by which a restored site tells what a remote has changed.
+func (d *destination) keepsOldRows(v *View, c *change.Change) bool {
+	return d.log.plan.catalog.Restored && v.share.named && v.hadRow && c.Old.Whole()
 }
 
 // sendToTarget logs the whole row as it was, and what is new. A key change stays one update.

@@ -53,7 +53,7 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter,
 		return nil, err
 	}
 	end.Time = max(end.Time, now.UnixMilli())
-	tag, err := p.newTag(origin == "" && end.Capture == 0)
+	tag, err := p.newTag(origin == "")
 	if err != nil {
 		return nil, err
 	}
@@ -70,13 +70,13 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter,
 	return l, nil
 }
 
-// newTag returns a random tag. If the LogWriter starts at the first captured change, the upper half is a random number that was
-// captured with it. A backup keeps that number, so a peer can tell when a restored site logs the same changes again.
-func (p *Plan) newTag(atFirstCaptured bool) (_ offsets.Tag, err error) {
+// newTag returns a random tag. If the LogWriter is for captured changes, the upper half is a random number that was
+// captured with the first. A backup keeps that number, so a peer can tell when a restored site logs the same changes again.
+func (p *Plan) newTag(forCaptured bool) (_ offsets.Tag, err error) {
 	var random [8]byte
 	rand.Read(random[:])
 	var salt uint32
-	if atFirstCaptured {
+	if forCaptured {
 		salt, err = p.capture.Salt()
 	}
 	if salt != 0 {
@@ -125,6 +125,11 @@ func (l *LogWriter) Add(c *change.Change) error {
 	t := l.plan.tables[c.Table]
 	if t.hasCopy {
 		if err := l.keepUncopied(t, c); err != nil {
+			return err
+		}
+	}
+	if t.watched && !l.Recovering && c.New != nil && t.Keyed(c.New) {
+		if err := l.plan.store.WrittenRows.Add(t.RowName(c.New), c.Op == change.Insert); err != nil {
 			return err
 		}
 	}

@@ -58,6 +58,11 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 			Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil, hasCopy: c.HasCopy(t.ID),
 		}
 	}
+	for _, r := range c.Rules {
+		if t := p.tables[r.Table]; t != nil && r.Method == catalog.BySum {
+			t.Summed = true
+		}
+	}
 	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
 	if p.makers = st.Makers; len(catalog.StandbysOf(c)) > 0 {
 		p.makers = st.Makers.Noting()
@@ -72,6 +77,11 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 		publications[publication.Name] = articles
 	}
 	p.addRemotes(publications)
+	if c.Restored {
+		for _, t := range p.filteredTables() {
+			t.watched = true
+		}
+	}
 	if consolidated := c.Parent(); consolidated != nil {
 		p.addConsolidated(consolidated.Name)
 	}

@@ -32,6 +32,10 @@ type Table struct {
 	subscribed bool
 	// hasCopy is set while the table may be in the middle of a rebuild.
 	hasCopy bool
+	// Summed is set if it has a rule BY SUM.
+	Summed bool
+	// watched is set while a restored site records which of its rows are written: see [Plan.WatchLogged].
+	watched bool
 	// consolidatedView is how the consolidated site sees the table, or nil.
 	consolidatedView *View
 	// layerColumn is [catalog.LayerColumn] if the table is inherited, and otherwise -1.

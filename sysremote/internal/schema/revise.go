@@ -113,6 +113,7 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 		t.Captured = wanted[t.ID]
 		t.ReplaceAudited = t.Captured && auditorOf(tx.DB) != nil && auditFindsReplace(c, t)
 		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
+		t.Counted = len(t.Key) == 0 || slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.BySum })
 	}
 	watched := catalog.MayRunTriggers(c)
 	for _, t := range c.Tables {

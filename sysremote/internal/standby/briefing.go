@@ -58,6 +58,9 @@ func KeepBriefing(tx *site.ControlTx, def *definition.Definition) error {
 	if def.Briefing == nil {
 		return tx.Store.Briefings.Set(nil)
 	}
+	if err := tx.Store.Origins.AddAll(tx.Catalog().Parent().Name, def.Briefing.Origins); err != nil {
+		return err
+	}
 	own, err := peers.Key(tx, tx.Catalog().Parent().Name)
 	if err != nil {
 		return err

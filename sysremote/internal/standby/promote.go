@@ -11,6 +11,7 @@ import (
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -136,7 +137,11 @@ func Promote(tx *site.Tx, edit Edit) (notes []string, err error) {
 // leaveParent forgets the consolidated site, but for what it takes to tell it so.
 func leaveParent(tx *site.Tx) error {
 	parent := tx.Catalog().Parent()
-	if err := noteTakeOver(tx, parent); err != nil {
+	above, err := peers.Load(tx.ControlTx, parent)
+	if err != nil {
+		return err
+	}
+	if err := recovery.TakeOver(tx, above); err != nil {
 		return err
 	}
 	if err := RetireKey(tx.ControlTx, parent); err != nil {
@@ -161,5 +166,9 @@ func takeOver(tx *site.Tx, remote *catalog.Peer, key message.Key) error {
 	if err := peers.Start(tx.ControlTx, remote, offsets.Mark{}, key); err != nil {
 		return err
 	}
-	return resume(tx, remote)
+	p, err := peers.Load(tx.ControlTx, remote)
+	if err != nil {
+		return err
+	}
+	return recovery.Resume(tx, p)
 }

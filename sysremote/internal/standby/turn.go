@@ -67,9 +67,6 @@ func NextClaim(tx *site.ControlTx) ([]byte, error) {
 func turn(tx *site.ControlTx, c *claim) error {
 	parent := tx.Catalog().Parent()
 	tx.Logger.Warnf("%s has taken the place of %s, and is this site's consolidated site from now on.", c.Sender, parent.Name)
-	if err := changeParent(tx, parent); err != nil {
-		return err
-	}
 	if err := RetireKey(tx, parent); err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
 	"example.org/dbremote/offsets"
@@ -20,6 +22,9 @@ var appliedTagTable = engine.ControlTable{
 const (
 	tagsKept   = 2000
 	pruneEvery = 64
+	// Lists of checksums that are longer than shortChecksums are cut to that, but for the newest that fit in longChecksums bytes.
+	shortChecksums = 4000
+	longChecksums  = 4 << 20
 )
 
 // An AppliedTag is the last applied commit of those that share one tag.
@@ -36,8 +41,11 @@ type AppliedTags struct{ conn }
 
 // Add records that a stream was applied up to a commit.
 func (s AppliedTags) Add(stream Stream, h AppliedTag) error {
-	err := s.upsert(appliedTagTable, []string{"log_offset"},
+	err := s.upsert(appliedTagTable, []string{"log_offset", "prints"},
 		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Checksums)))
+	if err == nil && len(h.Checksums) > shortChecksums {
+		err = s.shorten(stream)
+	}
 	if err != nil || h.Tag%pruneEvery != 0 {
 		return err
 	}
@@ -48,18 +56,50 @@ func (s AppliedTags) Add(stream Stream, h AppliedTag) error {
 	return s.exec("DELETE FROM sysremoteheard WHERE user_name = ? AND channel = ? AND log_time < ?", stream.args(change.Int(horizon))...)
 }
 
+func (s AppliedTags) shorten(stream Stream) error {
+	long, err := list(s.conn, slices.Clone, `SELECT tag, length(prints) FROM sysremoteheard
+		WHERE user_name = ? AND channel = ? AND length(prints) > ? ORDER BY log_time DESC`, stream.args(change.Int(shortChecksums))...)
+	var size int64
+	for i := 0; err == nil && i < len(long); i++ {
+		if size += long[i][1].Int(); size > longChecksums {
+			err = s.exec("UPDATE sysremoteheard SET prints = substr(prints, 1, "+strconv.Itoa(shortChecksums)+
+				") WHERE user_name = ? AND channel = ? AND tag = ?", stream.args(long[i][0])...)
+		}
+	}
+	return err
+}
+
+// Checksums returns those that are stored under a tag.
+func (s AppliedTags) Checksums(stream Stream, tag offsets.Tag) (string, error) {
+	return s.bytes("SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag = ?", stream.args(change.Int(int64(tag)))...)
+}
+
 // Has reports whether a commit since the stream's Horizon was applied.
 func (s AppliedTags) Has(stream Stream, commit offsets.Mark) (bool, error) {
 	return s.exists("SELECT 1 FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag = ? AND log_offset >= ?",
 		stream.args(change.Int(int64(commit.Tag)), change.Int(commit.Offset))...)
 }
 
-// ChecksumsLike returns the Checksums of the stream's tags whose upper 32 bits, the capture's salt, are those of this one.
-func (s AppliedTags) ChecksumsLike(stream Stream, tag offsets.Tag) ([]string, error) {
-	const lower = 1<<32 - 1
-	return list(s.conn, func(r change.Row) string { return strings.Clone(r[0].Bytes()) },
-		"SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag BETWEEN ? AND ?",
+// SameCapture reports whether two tags have the same upper 32 bits: the random number of the first change that was captured.
+func SameCapture(a, b offsets.Tag) bool { return a>>32 == b>>32 }
+
+// ChecksumsLike returns the Checksums of the stream's tags that are of the same capture as this one. Those of one run
+// are joined. A run that a restored site has repeated starts with the same checksum again.
+func (s AppliedTags) ChecksumsLike(stream Stream, tag offsets.Tag) (runs []string, err error) {
+	const lower, size = 1<<32 - 1, 4
+	lists, err := list(s.conn, func(r change.Row) string { return strings.Clone(r[0].Bytes()) },
+		"SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag BETWEEN ? AND ? ORDER BY log_time, log_offset",
 		stream.args(change.Int(int64(tag&^lower)), change.Int(int64(tag|lower)))...)
+	for _, checksums := range lists {
+		switch n := len(runs); {
+		case len(checksums) < size:
+		case n == 0 || strings.HasPrefix(runs[0], checksums[:size]):
+			runs = append(runs, checksums)
+		default:
+			runs[n-1] += checksums
+		}
+	}
+	return runs, err
 }
 
 // Horizon returns the time before which the stream's tags may have been pruned, or 0.
@@ -70,4 +110,14 @@ func (s AppliedTags) Horizon(stream Stream) (int64, error) {
 		return 0, err
 	}
 	return row[0].Int(), err
+}
+
+// Foreign reports whether a commit that a stream has passed, logged at a time, is not among those applied.
+// Its sender was then restored or copied.
+func (s AppliedTags) Foreign(stream Stream, commit offsets.Mark, time int64) (bool, error) {
+	if applied, err := s.Has(stream, commit); applied || err != nil {
+		return false, err
+	}
+	horizon, err := s.Horizon(stream)
+	return time >= horizon, err
 }

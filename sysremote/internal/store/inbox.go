@@ -38,32 +38,47 @@ func (r Range) args(more ...change.Value) []change.Value {
 }
 
 // Inbox stores the payloads of authentic messages until they are applied.
-type Inbox struct{ conn }
+type Inbox struct {
+	conn
+	table *engine.ControlTable
+}
 
 // Add stores a message's payload, unless it is there.
 func (s Inbox) Add(m *message.Message, now time.Time) error {
 	stream, r := Stream{Peer: m.Sender, Channel: m.Channel}, m.Report
 	span := Range{Stream: stream, From: r.From, To: r.To, PartSize: r.Part.Size, Parts: r.Part.Count}
-	return s.upsert(inboxTable, nil, span.args(change.Int(r.Part.Number),
+	return s.upsert(*s.table, nil, span.args(change.Int(r.Part.Number),
 		change.Int(m.TimeLogged), change.Int(m.TimeSealed), change.Int(now.UnixMilli()), change.Borrow(m.Payload)))
 }
 
-// NextRange returns a range that continues the offset and has all its parts, or nil.
+// NextRange returns a range that continues the offset and has all its parts, or nil. Of several it is the one that was
+// sealed first: if the sender was restored between them, the other will come again.
 func (s Inbox) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
-	row, err := s.first(`SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received)
-		FROM sysremoteinbox WHERE user_name = ? AND channel = ? AND from_offset <= ? AND to_offset > ?
-		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts HAVING count(*) = parts
-		ORDER BY to_offset DESC`, stream.args(change.Int(after), change.Int(after))...)
+	return s.firstRange(stream, "AND from_offset <= ? AND to_offset > ?", "max(sealed), to_offset DESC", change.Int(after), change.Int(after))
+}
+
+func (s Inbox) selectRanges(condition string) string {
+	return `SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received)
+		FROM ` + s.table.Name + ` WHERE user_name = ? AND channel = ? ` + condition + `
+		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts`
+}
+
+func (s Inbox) firstRange(stream Stream, condition, order string, args ...change.Value) (*Range, error) {
+	row, err := s.first(s.selectRanges(condition)+" HAVING count(*) = parts ORDER BY "+order, stream.args(args...)...)
 	if row == nil {
 		return nil, err
 	}
+	return new(readRange(stream, row)), err
+}
+
+func readRange(stream Stream, row change.Row) Range {
 	mark := func(r change.Row) offsets.Mark {
 		return offsets.Mark{Offset: offsets.Offset(r[0].Int()), Tag: offsets.Tag(r[1].Int())}
 	}
-	return &Range{
+	return Range{
 		Stream: stream, From: mark(row), To: mark(row[2:]), PartSize: row[4].Int(), Parts: row[5].Int(),
 		Logged: row[6].Int(), Sealed: row[7].Int(), Received: row[8].Int(),
-	}, err
+	}
 }
 
 // Payload returns a reader of the range's parts, which holds one of them at a time.
@@ -78,7 +93,7 @@ type payloadReader struct {
 
 func (p *payloadReader) Read(b []byte) (int, error) {
 	for p.part.Len() == 0 {
-		row, err := p.store.one("SELECT payload FROM sysremoteinbox"+whereRange+" AND part = ?", p.span.args(change.Int(p.next))...)
+		row, err := p.store.one("SELECT payload FROM "+p.store.table.Name+whereRange+" AND part = ?", p.span.args(change.Int(p.next))...)
 		if err != nil {
 			return 0, err
 		}

@@ -187,6 +187,23 @@ func (s Log) Block(e Entry) (string, error) {
 	return s.bytes("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
 }
 
+// EachBlock calls each for every block of the log.
+func (s Log) EachBlock(each func(block string) error) error {
+	return s.scan("SELECT id FROM sysremotelog WHERE id > ? ORDER BY id", []change.Value{change.Int(0)}, func(r change.Row) (bool, error) {
+		block, err := s.Block(Entry{Block: r[0].Int()})
+		if err != nil {
+			return false, err
+		}
+		return true, each(block)
+	})
+}
+
+// CopyQueue queues a peer's blocks under another name too.
+func (s Log) CopyQueue(peer, to string) error {
+	return s.exec(`INSERT INTO sysremotequeue SELECT CAST(? AS TEXT), channel, log_offset, tag, committed, block, size, changes, log_time, seen
+		FROM sysremotequeue WHERE user_name = ?`, change.String(to), change.String(peer))
+}
+
 // Backlog returns how many changes the stream's queue holds after an offset, and
 // when the oldest was logged, in Unix milliseconds.
 func (s Log) Backlog(stream Stream, after offsets.Offset) (changes, oldest int64, err error) {

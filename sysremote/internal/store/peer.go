@@ -52,8 +52,8 @@ type StreamState struct {
 	// Defined and Swept are places in the peer's log: of the last definition that was applied, and of the
 	// last restatement of a whole table, which deletes the rows that it does not list.
 	Defined, Swept offsets.Offset
-	// Recovery is kept on the main channel's row. Only its Skip and Had are each channel's own.
-	Recovery Recovery
+	Recovery       Recovery
+	Settlement     Settlement
 	// StartTag is the tag of the commit with which the two sites began, or 0 if they began in the first format.
 	StartTag offsets.Tag
 	// Next is the place of the first stored change that the last attempt to apply did not get past.
@@ -113,6 +113,14 @@ func (u *StreamState) laterFields() []field {
 		intField("start_tag", &u.StartTag),
 		boolField("standby_lacks", &u.Standby.Lacks), intField("standby_has", &u.Standby.Has),
 		intField("standby_next", &u.Standby.Next), intField("standby_after", &u.Standby.After),
+		intField("settled", &u.Settlement.Settled), intField("settled_at", &u.Settlement.At),
+		intField("confirmed_at", &u.Settlement.ConfirmedAt), intField("release_at", &u.Settlement.ReleaseAt),
+		intField("recovery_later", &u.Recovery.Later), intField("recovery_cut", &u.Recovery.Cut),
+		boolField("recovery_named", &u.Recovery.Named), boolField("recovery_paused", &u.Recovery.Paused),
+		boolField("recovery_drained", &u.Recovery.Drained), boolField("recovery_late", &u.Recovery.Late),
+		intField("recovery_reached", &u.Recovery.Reached), intField("recovery_position", &u.Recovery.Position),
+		intField("recovery_origin", &u.Recovery.Origin), intField("recovery_fork", &u.Recovery.Fork),
+		intField("recovery_missed", &u.Recovery.Missed),
 	}
 }
 
@@ -149,8 +157,8 @@ func (u *StreamState) firstFields() []field {
 		intField("defined", &u.Defined), intField("swept", &u.Swept), boolField("restored", &u.Restored),
 		intField("epoch", &u.Recovery.Epoch),
 		textField("recovery_stage", &u.Recovery.Stage), intField("recovery_asked", &u.Recovery.Asked),
-		boolField("recovery_wary", &u.Recovery.KeepMissing),
-		intField("recovery_as_of", &u.Recovery.AsOf), boolField("recovery_leapt", &u.Recovery.SkippedBlocks),
+		boolField("recovery_wary", &u.Recovery.Wary),
+		intField("recovery_as_of", &u.Recovery.AsOf), boolField("recovery_leapt", &u.Recovery.Leapt),
 		intField("recovery_skip", &u.Recovery.Skip), intField("recovery_had", &u.Recovery.Had),
 		intField("moved_at", &u.MovedAt), textField("former_address", &u.FormerAddress),
 		textField("former_link", &u.FormerLink),

@@ -1,38 +1,112 @@
 package store
 
 import (
+	"encoding/json"
+
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/restore"
+	"example.org/dbremote/sysremote/internal/summary"
 )
 
 // A Recovery is how far two peers are in resuming, after one of them was restored.
 type Recovery struct {
-	// Epoch tells the messages since the last recovery from those before.
-	Epoch int64
-	Stage Stage
-	// Asked is the commit whose confirmation would show that there is nothing to recover.
+	// These are kept on the main channel's row.
+	restore.State
+	// Asked is the place of this site's question: the commit whose confirmation would show that there is nothing to recover,
+	// and later the summary of its rows.
 	Asked offsets.Offset
-	// KeepMissing is set if it is not safe to take a row that the other site lacks for one that it has deleted.
-	KeepMissing bool
-	// SkippedBlocks is set once this site has moved its id counters past the blocks that it may have used since its backup.
-	SkippedBlocks bool
 	// AsOf is when the remote was last known to be in step, by the consolidated site's clock, in Unix milliseconds.
+	// It stands in for Position where a site runs the first release.
 	AsOf int64
-	// Skip is how many of the restored remote's next changes were applied here already, and Had how many
-	// of this restored site's the remote has. Each channel has its own.
+
+	// The rest is each channel's own. Skip is how many of the restored remote's next changes were applied
+	// here already, and Had how many of this restored site's the remote has.
 	Skip, Had int64
+	// Fork is the last commit of this restored site's log that the remote has.
+	Fork offsets.Offset
+	// Reached is how far the restored peer's log had been applied before its new epoch.
+	Reached offsets.Offset
+	// Position is how far the peer of a restored site has the log which that has lost, or 0 if it has none of it. Both sites keep it.
+	Position offsets.Offset
+	// Origin is that of this site's own changes before the peer's new epoch.
+	Origin change.Origin
+	// Missed is how far the peer had sent when it was last asked to send again. One that then has less was restored.
+	Missed offsets.Offset
+	// Late is set while late messages are stored.
+	Late bool
 }
 
-// A Stage is one site's part in a recovery. docs/recovery.md gives their order.
-type Stage string
+// A Settlement ties what this site has of a peer's log to what the peer then had of ours.
+type Settlement struct {
+	// Settled is our last commit that the peer had applied, as of what this site has of it.
+	// At is the end of the peer's log when it confirmed the commit Pruned.
+	Settled, At offsets.Offset
+	// ConfirmedAt and ReleaseAt are the same for ConfirmSent and Release, until those are pruned.
+	ConfirmedAt, ReleaseAt offsets.Offset
+}
 
-// The stages of the restored site, and then those of its peer.
-const (
-	NoRecovery Stage = ""
-	Asking     Stage = "asking"
-	Restarted  Stage = "restarted"
-	Merging    Stage = "merging"
+// Former stands in the place of a peer's name for what a site has of a lost log other than through its remotes: from the
+// site above it, or because it was the standby.
+const Former = "(former)"
 
-	Seeking    Stage = "seeking"
-	Replaying  Stage = "replaying"
-	Discarding Stage = "discarding"
-)
+// RecoveryNotes are what a site remembers of a recovery with one peer, besides its streams.
+type RecoveryNotes struct {
+	// Scope holds the ranges that the remote has sent up, or that it is being sent.
+	Scope summary.Scope `json:"scope,omitempty"`
+	// Exact is set if the remote has told which changes it has, and which rows have only left its share.
+	Exact bool `json:"exact,omitempty"`
+	// Relays is set if a restored remote has remotes of its own.
+	Relays bool `json:"relays,omitempty"`
+
+	// The rest is for Former. Channels has the channel of each table that is meant, and Known the place in the lost log for each channel.
+	Channels map[change.TableID]string `json:"channels,omitempty"`
+	Known    offsets.Vector            `json:"known,omitempty"`
+	// The changes in its queue after After are in the rows too. Origins names those that have no name.
+	After   offsets.Vector           `json:"after,omitempty"`
+	Origins map[string]change.Origin `json:"origins,omitempty"`
+}
+
+var recoveryTable = engine.ControlTable{
+	Name: "sysremoterecovery", Key: []string{"user_name"}, Large: true, Columns: []engine.ControlColumn{text("user_name"), text("notes")},
+}
+
+// Recoveries stores the notes on each peer.
+type Recoveries struct{ conn }
+
+// Get returns a peer's notes, which may be empty.
+func (s Recoveries) Get(peer string) (notes RecoveryNotes, err error) {
+	encoded, err := s.bytes("SELECT notes FROM sysremoterecovery WHERE user_name = ?", change.String(peer))
+	if encoded == "" {
+		return notes, err
+	}
+	return notes, json.Unmarshal([]byte(encoded), &notes)
+}
+
+// Edit changes a peer's notes.
+func (s Recoveries) Edit(peer string, edit func(*RecoveryNotes)) error {
+	notes, err := s.Get(peer)
+	if err != nil {
+		return err
+	}
+	edit(&notes)
+	encoded, err := json.Marshal(notes)
+	if err != nil {
+		return err
+	}
+	return s.put(recoveryTable, change.Row{change.String(peer), change.String(string(encoded))})
+}
+
+// Forget removes all that an earlier recovery with a peer has left.
+func (s Recoveries) Forget(peer string) error {
+	if err := s.exec("DELETE FROM sysremoteorigin WHERE user_name = ? AND recovered = 1", change.String(peer)); err != nil {
+		return err
+	}
+	return s.exec("DELETE FROM sysremoterecovery WHERE user_name = ?", change.String(peer))
+}
+
+// Leapt reports whether the id counters were moved on for the sake of any peer but one.
+func (s Recoveries) Leapt(except string) (bool, error) {
+	return s.exists("SELECT 1 FROM sysremoteuser WHERE recovery_leapt = 1 AND user_name <> ?", change.String(except))
+}

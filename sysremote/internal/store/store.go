@@ -24,6 +24,11 @@ type Store struct {
 	Invitations      Invitations
 	Log              Log
 	Inbox            Inbox
+	Late             LateMessages
+	Recoveries       Recoveries
+	LeftRows         LeftRows
+	WipedRows        WipedRows
+	WrittenRows      WrittenRows
 	Exceptions       Exceptions
 	Reports          Reports
 	Sticks           Sticks
@@ -66,7 +71,12 @@ func New(db engine.Control) *Store {
 		KeyExchanges:     KeyExchanges{c},
 		Invitations:      Invitations{c},
 		Log:              Log{c},
-		Inbox:            Inbox{c},
+		Inbox:            Inbox{c, &inboxTable},
+		Late:             LateMessages{Inbox{c, &lateTable}},
+		Recoveries:       Recoveries{c},
+		LeftRows:         LeftRows{c},
+		WipedRows:        WipedRows{c},
+		WrittenRows:      WrittenRows{c},
 		Exceptions:       Exceptions{c},
 		Reports:          Reports{c},
 		Sticks:           Sticks{c},
@@ -107,6 +117,7 @@ func tables() []engine.ControlTable {
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 		newKeyTable, makerTable, makerAliasTable, makerNewsTable, reportTable, noteTable, givenTable, spelling.KeysTable(),
 		originTable,
+		recoveryTable, leftTable, wipedTable, lateTable,
 	}
 }
 

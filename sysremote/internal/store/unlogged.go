@@ -28,3 +28,27 @@ func (s UnloggedRows) Has(table change.TableID, name string) (bool, error) {
 func (s UnloggedRows) Drop(table change.TableID) error {
 	return s.exec("DELETE FROM sysremoteunlogged WHERE table_id = ?", change.Int(table))
 }
+
+// WrittenRows stores the names of rows that were written since a restore, in tables whose rows may move between shares.
+// They are kept under the table id 0, since a name tells its table.
+type WrittenRows struct{ conn }
+
+// Add records a row by its name, and whether it is known to be new.
+func (s WrittenRows) Add(name string, inserted bool) error {
+	if inserted {
+		return UnloggedRows(s).Add(0, "+"+name)
+	}
+	return UnloggedRows(s).Add(0, "="+name)
+}
+
+// Get returns what was recorded of a row.
+func (s WrittenRows) Get(name string) (written, inserted bool, err error) {
+	if inserted, err = UnloggedRows(s).Has(0, "+"+name); inserted || err != nil {
+		return inserted, inserted, err
+	}
+	written, err = UnloggedRows(s).Has(0, "="+name)
+	return written, false, err
+}
+
+// Clear forgets them all.
+func (s WrittenRows) Clear() error { return UnloggedRows(s).Drop(0) }

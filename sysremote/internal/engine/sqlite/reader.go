@@ -32,6 +32,9 @@ type captureReader struct {
 	admit  func(id change.TableID, before, after change.Row) (bool, error)
 	filter captureFilter
 
+	// salts holds those of the first rows, once one is needed.
+	salts *[saltedRows + 1]int64
+
 	each    func(*change.Change) (bool, error)
 	change  change.Change
 	stopped bool
@@ -138,6 +141,9 @@ func (r *captureReader) handle(e *entry) {
 	}
 	if e.table == nil || e.kind == intended {
 		return
+	}
+	if e.table.Counted && e.time == 0 && r.position <= saltedRows {
+		e.time = r.salt()
 	}
 	if e.kind == updateEnded || e.kind == deleteEnded {
 		r.endWrite(e)
