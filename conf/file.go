@@ -126,6 +126,9 @@ func unknownKey(key string, known []string) error {
 	if i := strings.IndexAny(key, ":="); i >= 0 {
 		return fmt.Errorf("%q must be followed by a colon and a space", key[:i])
 	}
+	if slices.Contains([]string{"token_url", "client_id", "client_secret", "refresh_token", "scopes"}, key) {
+		return fmt.Errorf("%q belongs to a link's oauth: indent it under that", key)
+	}
 	if slices.Contains(new(Link).keys(), key) {
 		return fmt.Errorf("%q belongs to a link: indent it under an entry of links", key)
 	}

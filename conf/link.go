@@ -1,14 +1,12 @@
 package conf
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"example.org/dbremote/internal/textfile"
 	"example.org/dbremote/transport"
 )
 
@@ -63,9 +61,9 @@ func indexOfLink(links []Link, name string) int {
 	return slices.IndexFunc(links, func(l Link) bool { return l.Name == name })
 }
 
-func (l *Link) settings(base string, from *passwordSource) []setting {
+func (l *Link) settings(base string, password *secret) []setting {
 	s := &l.Settings
-	return []setting{
+	return append([]setting{
 		{key: "name", set: trimmed(&l.Name)},
 		{key: "url", set: linkURL(&s.URL, base)},
 		{key: "receive", set: trimmed(&s.Receive)},
@@ -74,8 +72,6 @@ func (l *Link) settings(base string, from *passwordSource) []setting {
 		{key: "region", set: trimmed(&s.Region)},
 		{key: "instance_role", set: boolean(&s.InstanceRole)},
 		{key: "virtual_host", set: trimmed(&s.VirtualHost)},
-		{key: "password_file", set: filePath(&from.file, base)},
-		{key: "password_env", set: trimmed(&from.variable)},
 		{key: "key_file", set: filePath(&s.KeyFile, base)},
 		{key: "known_hosts", set: filePath(&s.KnownHosts, base)},
 		{key: "ca_file", set: filePath(&s.CAFile, base)},
@@ -83,11 +79,11 @@ func (l *Link) settings(base string, from *passwordSource) []setting {
 		{key: "timeout", set: duration(&s.Timeout, time.Second)},
 		{key: "retries", set: wholeNumber(&s.Retries, 0)},
 		{key: "rate_limit", set: size(&s.RateLimit)},
-	}
+	}, password.settings()...)
 }
 
 func (l *Link) keys() []string {
-	return append(keys(l.settings("", new(passwordSource))), "password")
+	return append(keys(l.settings("", newSecret("password", "", nil))), "password", "oauth")
 }
 
 func readLinks(value any, file string, getenv func(string) string) ([]Link, error) {
@@ -102,7 +98,7 @@ func readLinks(value any, file string, getenv func(string) string) ([]Link, erro
 		if !ok {
 			return nil, errorf(source, "it must have keys, such as name and url")
 		}
-		link, err := readLink(values, filepath.Dir(file), getenv)
+		link, err := readLink(values, file, getenv)
 		if err != nil {
 			return nil, &Error{source, err}
 		}
@@ -114,51 +110,20 @@ func readLinks(value any, file string, getenv func(string) string) ([]Link, erro
 	return links, nil
 }
 
-func readLink(values section, base string, getenv func(string) string) (Link, error) {
-	link, from := newLink(), passwordSource{getenv: getenv}
-	if err := applySection(link.settings(base, &from), values, "password"); err != nil {
+func readLink(values section, file string, getenv func(string) string) (link Link, err error) {
+	link, password := newLink(), newSecret("password", file, getenv)
+	if err := applySection(link.settings(filepath.Dir(file), password), values, password.key, "oauth"); err != nil {
 		return Link{}, err
 	}
 	link.Name = strings.ToLower(link.Name)
 	if link.Settings.URL == "" && link.Name != DefaultLink {
 		return Link{}, fmt.Errorf("%q needs a url", link.Name)
 	}
-	if value, given := values["password"]; given {
-		// YAML has made 83 of 0123 and nothing of #abc, so only a string can be trusted.
-		if from.literal, _ = value.(string); from.literal == "" {
-			return Link{}, errors.New("password: put it in quotes, or leave the key out if there is none")
+	if value, given := values["oauth"]; given {
+		if link.Settings.OAuth, err = readOAuth(value, file, getenv); err != nil {
+			return Link{}, fmt.Errorf("oauth: %w", err)
 		}
 	}
-	given := slices.DeleteFunc([]string{from.literal, from.file, from.variable}, func(s string) bool { return s == "" })
-	if len(given) > 1 {
-		return Link{}, errors.New("give only one of password, password_file and password_env")
-	}
-	link.readPassword = from.read
-	return link, nil
-}
-
-// A passwordSource has at most one of literal, file and variable.
-type passwordSource struct {
-	literal, file, variable string
-	getenv                  func(string) string
-}
-
-func (s passwordSource) read() (string, error) {
-	switch {
-	case s.file != "":
-		text, err := textfile.Read(s.file)
-		if err != nil {
-			return "", fmt.Errorf("password_file %w", err)
-		}
-		if text = strings.Trim(text, "\n"); text == "" || strings.Contains(text, "\n") {
-			return "", fmt.Errorf("password_file %s must hold the password alone, on one line", s.file)
-		}
-		return text, nil
-	case s.variable != "":
-		if text := s.getenv(s.variable); text != "" {
-			return text, nil
-		}
-		return "", fmt.Errorf("password_env names the variable %s, which is not set", s.variable)
-	}
-	return s.literal, nil
+	link.readPassword = password.read
+	return link, password.takeLiteral(values)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"example.org/dbremote/sysremote/internal/alarm"
+	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/outbox"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
@@ -82,4 +83,24 @@ func (s *Site) Confirm(ctx context.Context, peer string) error {
 // ConfirmByCode records a confirmation that was read out from the ConfirmCode in the peer's [PeerStatus].
 func (s *Site) ConfirmByCode(ctx context.Context, peer, code string) error {
 	return peers.ConfirmByCode(ctx, s.site, peer, code)
+}
+
+// SendSmaller is for a link that did not carry a message of that size. It limits what the sendings' peers are sent from
+// the next [Site.Outgoing] on, and returns the limit, or 0 if messages can be made no smaller. The limit doubles each day.
+func (s *Site) SendSmaller(ctx context.Context, size int, sendings ...*Sending) (limit int, err error) {
+	return outbox.SendSmaller(ctx, s.site, size, sendings)
+}
+
+// ErrCannotAsk is how [Site.RequestSmaller] fails for a peer that is ONE WAY, or has not been upgraded.
+var ErrCannotAsk = outbox.ErrCannotAsk
+
+// RequestSmaller is for a message of that size whose transfer from the link broke off after so many bytes. Unless that is
+// the first time, it makes a request due that the sender send all again in smaller messages, and reports so.
+func (s *Site) RequestSmaller(ctx context.Context, e Envelope, size, moved int) (asked bool, err error) {
+	return outbox.RequestSmaller(ctx, s.site, message.Envelope(e), size, moved)
+}
+
+// Superseded reports whether a message of that size may be deleted unread: it is too large for the line, and smaller ones take its place.
+func (s *Site) Superseded(e Envelope, size int) (bool, error) {
+	return site.Get(s.site, func(tx *site.ControlTx) (bool, error) { return outbox.Superseded(tx, message.Envelope(e), size) })
 }

@@ -122,7 +122,7 @@ func (s *amqpSession) fit(address string, limit int) (int, error) {
 	if err := s.startWriting(address); err != nil {
 		return 0, err
 	}
-	most := s.writer.MaxMessageSize()
+	most, limit := s.writer.MaxMessageSize(), min(limit, maxBrokerItem)
 	switch {
 	case most == 0 || most >= uint64(limit)+amqpOverhead:
 		return limit, nil

@@ -70,7 +70,7 @@ func TestLargestMessageThatFitsArrives(t *testing.T) {
 			size, err = queue.FitQueue(t.Context(), p.address, 16<<20)
 		}
 		must(t, err)
-		if size < 1e6 || size > 16<<20 {
+		if size < 1e6 && !p.is("nats") && !p.is("amqp") || size < 60_000 || size > 16<<20 {
 			t.Fatalf("%d bytes fit", size)
 		}
 		data := random(size)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"unicode"
 )
 
@@ -41,9 +42,14 @@ type Error struct {
 	Link string
 	// Cause says what went wrong, and Remedy what a person can do about it.
 	Cause, Remedy string
+	// InterruptedAfter is how many bytes had moved, if the connection broke or stalled in the middle
+	// of a transfer. A smaller item may then get through. Otherwise it is 0.
+	InterruptedAfter int64
 
 	detail string // what the server or the system said
 	scope  errorScope
+	// retryFree says that a new session will leave out what ended this one, so that trying again uses up no retry.
+	retryFree bool
 }
 
 // errorScope says how much a failure tells about the operations that follow.
@@ -141,7 +147,11 @@ func classify(err error) *Error {
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return newServerError(Refused, "the server's certificate is not trusted",
-			"check the host name, or set ca_file to the certificate of its issuer").withDetail(err)
+			"check the host name, or set ca_file to that certificate or to its issuer's").withDetail(err)
+	}
+	if isTLSRefusal(err) {
+		return newServerError(Refused, "the server refused the terms of TLS",
+			"have it offer TLS 1.2 or later with ECDHE, and demand no certificate of the client").withDetail(err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return errProtocol(err)
@@ -149,6 +159,8 @@ func classify(err error) *Error {
 	switch {
 	case isLost(err):
 		return errLost(err)
+	case errors.Is(err, syscall.EFBIG):
+		return errTooLarge(err)
 	case isOneOf(err, diskFullErrors):
 		return errFull(err)
 	case isOneOf(err, diskAwayErrors):
@@ -177,6 +189,17 @@ func dialFailure(err error) *Error {
 		"check the network and the URL's host and port, or try again later").withDetail(err)
 }
 
+// mentions reports whether a server's answer has one of the phrases, for failures that have no code of their own.
+func mentions(answer string, phrases ...string) bool {
+	answer = strings.ToLower(answer)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(answer, phrase) })
+}
+
+// isCrowded recognizes a refusal for the number of clients, to which some servers give the code of a wrong password.
+func isCrowded(answer string) bool {
+	return mentions(answer, "maximum number of", "too many connections", "too many simultaneous", "too many users", "too many clients")
+}
+
 // printable makes text one line that cannot steer a terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
@@ -202,15 +225,18 @@ func shorten(text string) string {
 
 // linkError turns err into an Error of the given link, with its secrets left out.
 func linkError(err error, link string, secrets ...string) *Error {
-	e := classify(err)
-	e.Link = Redact(link)
+	e := withoutSecrets(classify(err), secrets...)
+	e.Link, e.detail = Redact(link), shorten(e.detail)
+	return e
+}
+
+func withoutSecrets(e *Error, secrets ...string) *Error {
 	for _, secret := range secrets {
 		// Blanking out a very short password would give it away and garble the rest.
 		if len(secret) > 3 {
 			e.detail = strings.ReplaceAll(e.detail, secret, "***")
 		}
 	}
-	e.detail = shorten(e.detail)
 	return e
 }
 

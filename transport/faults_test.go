@@ -290,3 +290,23 @@ func TestServerWithoutTheTLSThatWasAskedFor(t *testing.T) {
 		wantStepsToFail(t, p.hq, transport.Refused, "no TLS")
 	})
 }
+
+func TestCutTransferSaysSoAndASmallerOneMayFollow(t *testing.T) {
+	wantInterrupted := func(t *testing.T, err error) {
+		t.Helper()
+		if failed, ok := errors.AsType[*transport.Error](err); !ok || failed.InterruptedAfter < 100_000 {
+			t.Fatalf("got %#v", err)
+		}
+	}
+	onEach(t, cuttableKinds, func(t *testing.T, p place) {
+		_, item := deliver(t, p, random(900_000))
+		line, settings := through(t, p.shop)
+		line.everyTime.Store(300_000)
+		shop := open(t, settings)
+		_, err := fetch(t, shop, p.address, item)
+		wantInterrupted(t, err)
+		wantInterrupted(t, shop.Put(t.Context(), p.address, "b.msg", random(900_000)))
+		must(t, shop.Put(t.Context(), p.address, "c.msg", random(50_000)))
+		await(t, open(t, p.shop), p.address, 2)
+	})
+}

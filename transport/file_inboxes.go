@@ -19,8 +19,6 @@ const (
 	tempPrefix, tempSuffix = "dbremote-", ".tmp"
 	tempNameLength         = 16
 	asideSuffix            = ".aside"
-	// staleAfter allows for slow uploads, and for servers that list local times.
-	staleAfter = 24 * time.Hour
 	// An inbox and an item take these permissions from their folder. The sticky
 	// bit is not among them: the recipient deletes files that the sender owns.
 	inboxBits, itemBits = fs.ModePerm | fs.ModeSetgid, fs.FileMode(0o666)
@@ -30,7 +28,8 @@ const (
 // relative to the root, with slashes. What is missing is [fs.ErrNotExist].
 type fileSystem interface {
 	session
-	readDir(dir string) ([]dirEntry, error)
+	// readDir may leave out the entries whose name is not wanted. The folder's own is called ".", if it is there.
+	readDir(dir string, wanted func(name string) bool) ([]dirEntry, error)
 	// findDir returns nil if there is such a folder.
 	findDir(dir string) error
 	makeDir(dir string) error
@@ -45,8 +44,8 @@ type fileSystem interface {
 type dirEntry struct {
 	name     string
 	regular  bool
-	size     int64
-	modified time.Time
+	size     int64     // negative if unknown
+	modified time.Time // by the server's clock, and zero if unknown
 }
 
 // fileInboxes keeps inboxes as ROOT/ADDRESS/NAME on any fileSystem.
@@ -71,7 +70,8 @@ func (f *fileInboxes) inbox(address string) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return address, err
 	}
-	entries, err := f.readDir(".")
+	isInbox := func(name string) bool { return strings.EqualFold(name, address) }
+	entries, err := f.readDir(".", isInbox)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return "", errNoRoot()
@@ -79,7 +79,7 @@ func (f *fileInboxes) inbox(address string) (string, error) {
 		return "", err
 	}
 	for _, e := range entries {
-		if !strings.EqualFold(e.name, address) {
+		if !isInbox(e.name) {
 			continue
 		}
 		if e.regular {
@@ -115,7 +115,7 @@ func (f *fileInboxes) put(address, name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	temp := path.Join(dir, tempPrefix+rand.Text()[:tempNameLength]+tempSuffix)
+	temp := path.Join(dir, newTempName())
 	if left := f.leftover.Swap(&temp); left != nil {
 		_ = f.unlink(*left) // If this fails, a later listing deletes it.
 	}
@@ -145,20 +145,23 @@ func (f *fileInboxes) list(address string) ([]Item, error) {
 	var entries []dirEntry
 	dir, err := f.inbox(address)
 	if err == nil {
-		entries, err = f.readDir(dir)
+		entries, err = f.readDir(dir, func(name string) bool { return !isAside(name) })
 	}
 	if err != nil {
 		return nil, ignoreGone(err)
 	}
 	var items []Item
+	clock := newFolderClock(entries)
 	for _, e := range entries {
-		file := dir + "/" + e.name
+		file, age := dir+"/"+e.name, clock.age(e)
 		switch {
 		case !e.regular || isAside(e.name) || !inInbox(address, file):
-		case !isTemp(e.name):
-			items = append(items, Item{ID: file, Name: e.name, Size: e.size})
-		case time.Since(e.modified) > staleAfter:
-			_ = f.unlink(file) // a killed run left it, and it harms nobody if it stays
+		case isTemp(e.name):
+			if age > staleAfter {
+				_ = f.unlink(file) // a killed run left it, and it harms nobody if it stays
+			}
+		case age > settledAfter || !isCopyInProgress(e.name):
+			items = append(items, Item{ID: file, Name: e.name, Size: max(e.size, 0), Recent: age <= settledAfter})
 		}
 	}
 	slices.SortFunc(items, func(a, b Item) int { return strings.Compare(a.Name, b.Name) })
@@ -204,10 +207,12 @@ func inInbox(address, file string) bool {
 
 func isAside(name string) bool { return strings.EqualFold(path.Ext(name), asideSuffix) }
 
+func newTempName() string { return tempPrefix + rand.Text()[:tempNameLength] + tempSuffix }
+
 func isTemp(name string) bool {
 	rest, prefixed := strings.CutPrefix(strings.ToLower(name), tempPrefix)
-	emails, suffixed := strings.CutSuffix(rest, tempSuffix)
-	return prefixed && suffixed && isRandomText(emails, tempNameLength)
+	random, suffixed := strings.CutSuffix(rest, tempSuffix)
+	return prefixed && suffixed && isRandomText(random, tempNameLength)
 }
 
 // isRandomText reports whether text could be the start of a [rand.Text], in either letter case.

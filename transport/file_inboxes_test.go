@@ -119,3 +119,32 @@ func TestFullDisk(t *testing.T) {
 		must(t, hq.Delete(t.Context(), p.address, await(t, hq, p.address, 1)[0]))
 	})
 }
+
+func TestFileThatIsBeingCopiedIsNotListed(t *testing.T) {
+	onEach(t, fileKinds, func(t *testing.T, p place) {
+		shop, item := deliver(t, p, nil)
+		inbox, old := filepath.Join(p.root, p.address), time.Now().Add(-72*time.Hour)
+		for _, name := range []string{".b.msg.g36Tta", "~syncthing~b.msg.tmp", "b.msg.filepart", "b.msg.PART"} {
+			write(t, filepath.Join(inbox, name), "x")
+		}
+		must(t, os.Chtimes(write(t, filepath.Join(inbox, "z.msg.part"), "x"), old, old))
+		if abandoned := await(t, shop, p.address, 2)[1]; !item.Recent || abandoned.Recent {
+			t.Errorf("listed %+v and %+v", item, abandoned)
+		}
+	})
+}
+
+func TestServersWrongClockSweepsNoUploadAway(t *testing.T) {
+	onEach(t, fileKinds, func(t *testing.T, p place) {
+		shop, _ := deliver(t, p, nil)
+		inbox, serversNow := filepath.Join(p.root, p.address), time.Now().Add(-72*time.Hour)
+		write(t, filepath.Join(inbox, "dbremote-AAAAAAAAAAAAAAAA.tmp"), "on its way")
+		for _, name := range append(namesIn(t, inbox), ".") {
+			must(t, os.Chtimes(filepath.Join(inbox, name), serversNow, serversNow))
+		}
+		if item := await(t, shop, p.address, 1)[0]; !item.Recent {
+			t.Errorf("listed %+v", item)
+		}
+		wantNames(t, inbox, "a.msg", "dbremote-AAAAAAAAAAAAAAAA.tmp")
+	})
+}

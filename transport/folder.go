@@ -44,7 +44,7 @@ func (f *localFolder) translateError(err error) error {
 
 func (f *localFolder) logout() {}
 
-func (f *localFolder) readDir(dir string) ([]dirEntry, error) {
+func (f *localFolder) readDir(dir string, _ func(string) bool) ([]dirEntry, error) {
 	found, err := os.ReadDir(f.path(dir))
 	if err != nil {
 		return nil, err
@@ -60,6 +60,9 @@ func (f *localFolder) readDir(dir string) ([]dirEntry, error) {
 		}
 		f.monitor.markActive()
 		entries = append(entries, dirEntryOf(info))
+	}
+	if info, err := os.Stat(f.path(dir)); err == nil {
+		entries = append(entries, dirEntry{name: ".", modified: info.ModTime()})
 	}
 	return entries, nil
 }

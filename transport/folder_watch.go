@@ -41,7 +41,7 @@ func (f *localFolder) watch(ctx context.Context, address string, arrived func())
 					return err
 				}
 				arrived()
-			case !inRoot && event.Has(fsnotify.Create|fsnotify.Write) && !isTemp(name) && !isAside(name):
+			case !inRoot && event.Has(fsnotify.Create|fsnotify.Write) && !isTemp(name) && !isAside(name) && !isCopyInProgress(name):
 				arrived()
 			}
 		}

@@ -15,8 +15,9 @@ import (
 
 // ftpSession is a fileSystem reached by FTP.
 type ftpSession struct {
-	conn *ftp.ServerConn
-	root string // absolute, since listing changes the working folder
+	conn   *ftp.ServerConn
+	dialer *ftpDialer
+	root   string // absolute, since listing changes the working folder
 }
 
 func (s *ftpSession) path(name string) string { return path.Join(s.root, name) }
@@ -29,9 +30,32 @@ func ftpStatus(err error) int {
 	return 0
 }
 
+// ignoreSuccess drops the client's complaint about a positive reply. It knows only one for each
+// command, where RFC 959 and the servers have several, such as 226 and 250 after a transfer.
+func ignoreSuccess(err error) error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		var rest []error
+		for _, one := range joined.Unwrap() {
+			rest = append(rest, ignoreSuccess(one))
+		}
+		return errors.Join(rest...)
+	}
+	if ftpStatus(err)/100 == 2 {
+		return nil
+	}
+	return err
+}
+
 func (s *ftpSession) translateError(err error) error {
 	if _, known := errors.AsType[*Error](err); known {
 		return err
+	}
+	if s.demandsResumption(err) {
+		return newServerError(Refused, "the server demands that transfers reuse the login's TLS session, and gives no ticket to do so",
+			"turn on TLS 1.3 or session tickets there (ProFTPD: TLSSessionTickets on), or lift the demand").withDetail(err)
+	}
+	if ftpStatus(err) == ftp.StatusNotLoggedIn && isCrowded(err.Error()) {
+		return errBusy(err).withScope(scopeServer)
 	}
 	switch ftpStatus(err) {
 	case ftp.StatusNotAvailable, ftp.StatusTransfertAborted, ftp.StatusCanNotOpenDataConnection:
@@ -39,6 +63,9 @@ func (s *ftpSession) translateError(err error) error {
 	case ftp.StatusFileActionIgnored, ftp.StatusActionAborted:
 		return errBusy(err)
 	case ftp.Status452, ftp.StatusExceededStorage:
+		if mentions(err.Error(), "too large", "too big", "file size") {
+			return errTooLarge(err)
+		}
 		return errFull(err)
 	case ftp.StatusNotLoggedIn:
 		return errLogin(err)
@@ -50,32 +77,30 @@ func (s *ftpSession) translateError(err error) error {
 
 func (s *ftpSession) logout() { _ = s.conn.Quit() }
 
-// readDir enters the folder first: some servers list a missing one as empty,
-// and take a path for a pattern.
-func (s *ftpSession) readDir(dir string) ([]dirEntry, error) {
-	if err := s.findDir(dir); err != nil {
-		return nil, err
+// demandsResumption reports whether the server turned down a data connection that had been made, with a TLS session of its own.
+func (s *ftpSession) demandsResumption(err error) bool {
+	status := ftpStatus(err)
+	if status == 0 || s.dialer == nil || s.dialer.secureData == nil {
+		return false
 	}
-	found, err := s.conn.List("")
-	entries := make([]dirEntry, len(found))
-	for i, e := range found {
-		entries[i] = dirEntry{e.Name, e.Type == ftp.EntryTypeFile, int64(e.Size), e.Time}
-	}
-	return entries, err
+	state := s.dialer.secureData.ConnectionState()
+	const protectionRefused = 522
+	return state.HandshakeComplete && !state.DidResume &&
+		(status == ftp.StatusCanNotOpenDataConnection || status == protectionRefused || mentions(err.Error(), "reuse", "resum"))
 }
 
 func (s *ftpSession) findDir(dir string) error {
-	err := s.conn.ChangeDir(s.path(dir))
+	err := ignoreSuccess(s.conn.ChangeDir(s.path(dir)))
 	if ftpStatus(err) == ftp.StatusFileUnavailable {
 		return fs.ErrNotExist
 	}
 	return err
 }
 
-func (s *ftpSession) makeDir(dir string) error { return s.conn.MakeDir(s.path(dir)) }
+func (s *ftpSession) makeDir(dir string) error { return ignoreSuccess(s.conn.MakeDir(s.path(dir))) }
 
 func (s *ftpSession) create(name string, data []byte) error {
-	err := s.conn.Stor(s.path(name), bytes.NewReader(data))
+	err := ignoreSuccess(s.conn.Stor(s.path(name), bytes.NewReader(data)))
 	if ftpStatus(err) == ftp.StatusActionAborted { // how vsftpd reports a full disk
 		return errFull(err)
 	}
@@ -84,12 +109,13 @@ func (s *ftpSession) create(name string, data []byte) error {
 	}
 	// The end of a connection is the end of the file, so a cut one looks whole.
 	size, err := s.size(name)
-	if err == nil && size != int64(len(data)) {
+	if err == nil && size >= 0 && size != int64(len(data)) {
 		return errLost(fmt.Errorf("%d of %d bytes arrived", size, len(data)))
 	}
 	return err
 }
 
+// size is negative if the server does not tell it.
 func (s *ftpSession) size(name string) (int64, error) {
 	size, err := s.conn.FileSize(s.path(name))
 	if ftpStatus(err) >= ftp.StatusBadCommand { // the file is missing, or the command
@@ -100,7 +126,7 @@ func (s *ftpSession) size(name string) (int64, error) {
 }
 
 func (s *ftpSession) findInListing(name string) (dirEntry, error) {
-	entries, err := s.readDir(path.Dir(name))
+	entries, err := s.readDir(path.Dir(name), func(listed string) bool { return listed == path.Base(name) })
 	if err != nil {
 		return dirEntry{}, err
 	}
@@ -122,11 +148,11 @@ func (s *ftpSession) detectMissing(name string, err error) error {
 }
 
 func (s *ftpSession) rename(from, to string) error {
-	return s.detectMissing(from, s.conn.Rename(s.path(from), s.path(to)))
+	return s.detectMissing(from, ignoreSuccess(s.conn.Rename(s.path(from), s.path(to))))
 }
 
 func (s *ftpSession) unlink(name string) error {
-	return s.detectMissing(name, s.conn.Delete(s.path(name)))
+	return s.detectMissing(name, ignoreSuccess(s.conn.Delete(s.path(name))))
 }
 
 func (s *ftpSession) open(name string) (io.ReadCloser, error) {
@@ -155,3 +181,5 @@ func (b *sizedBody) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+func (b *sizedBody) Close() error { return ignoreSuccess(b.ReadCloser.Close()) }

@@ -31,12 +31,13 @@ func (s *ftpSession) login(mon *ioMonitor, acct account) error {
 	} else if err != nil {
 		return err
 	}
+	s.dialer = dialer
 	// Given a TLS configuration, the client asks the server to protect the data connections too.
 	if s.conn, err = ftp.Dial(acct.hostPort(), ftp.DialWithDialFunc(dialer.dial), ftp.DialWithTLS(dialer.tls)); err != nil {
 		return err
 	}
 	if err := s.conn.Login(cmp.Or(acct.user, "anonymous"), acct.password); err != nil {
-		if classify(err).Kind != Other || ftpStatus(err)/100 == 4 {
+		if classify(err).Kind != Other || ftpStatus(err)/100 == 4 || isCrowded(err.Error()) {
 			return err
 		}
 		return errLogin(err)
@@ -52,13 +53,20 @@ func (s *ftpSession) login(mon *ioMonitor, acct account) error {
 // connectFTP opens the control connection, with TLS if the server offers it.
 // The client cannot do this itself: it hangs up on a server that does not.
 func connectFTP(mon *ioMonitor, acct account) (*ftpDialer, error) {
-	conn, err := mon.dial("tcp", acct.hostPort())
+	// Servers demand that data connections resume the login's TLS session.
+	acct.tls = acct.tls.Clone()
+	acct.tls.ClientSessionCache = tls.NewLRUClientSessionCache(1)
+	conn, err := acct.dial(mon)
 	if err != nil {
 		return nil, err
 	}
 	text := textproto.NewConn(conn)
-	if _, _, err := text.ReadResponse(ftp.StatusReady); err != nil {
-		return nil, err
+	_, _, err = text.ReadResponse(ftp.StatusReady)
+	if ftpStatus(err) == ftp.StatusReadyMinute {
+		_, _, err = text.ReadResponse(ftp.StatusReady)
+	}
+	if err != nil || acct.implicitTLS() {
+		return &ftpDialer{monitor: mon, control: conn, tls: acct.tls}, err
 	}
 	if err := text.PrintfLine("AUTH TLS"); err != nil {
 		return nil, err
@@ -66,11 +74,8 @@ func connectFTP(mon *ioMonitor, acct account) (*ftpDialer, error) {
 	_, _, err = text.ReadResponse(ftp.StatusAuthOK)
 	switch status := ftpStatus(err); {
 	case err == nil:
-		// Servers demand that data connections resume the login's TLS session.
-		config := acct.tls.Clone()
-		config.ClientSessionCache = tls.NewLRUClientSessionCache(1)
-		secure := tls.Client(conn, config)
-		return &ftpDialer{monitor: mon, control: secure, tls: config}, secure.Handshake()
+		secure := tls.Client(conn, acct.tls)
+		return &ftpDialer{monitor: mon, control: secure, tls: acct.tls}, secure.Handshake()
 	case status == 0 || status == ftp.StatusNotAvailable:
 		return nil, err
 	case acct.scheme == "ftps":
@@ -84,24 +89,48 @@ type ftpDialer struct {
 	monitor *ioMonitor
 	control net.Conn    // nil once the client has it
 	tls     *tls.Config // nil for plain FTP
+
+	// secureData is the last data connection, if that had TLS.
+	secureData *tls.Conn
+	// lastReply and listing are what the client has read, and does not pass on. The latter is nil during other transfers.
+	lastReply lastWrite
+	listing   *strings.Builder
+}
+
+// A lastWrite keeps only what was written last.
+type lastWrite struct{ text string }
+
+func (w *lastWrite) Write(p []byte) (int, error) {
+	if len(p) > 0 {
+		w.text = string(p)
+	}
+	return len(p), nil
 }
 
 func (d *ftpDialer) dial(network, address string) (net.Conn, error) {
 	if control := d.control; control != nil {
 		d.control = nil
-		return replay(strings.NewReader("220 ready\r\n"), control), nil
+		return replay(strings.NewReader("220 ready\r\n"), tee(control, &d.lastReply)), nil
 	}
+	d.secureData = nil
 	conn, err := d.monitor.dial(network, address)
 	if err != nil {
 		return nil, newError(Unreachable, "cannot open a data connection",
 			"let the server's passive ports through the firewall").withDetail(errors.New(classify(err).detail)).withScope(scopeConnection)
 	}
 	conn.auxiliary = true
-	if d.tls == nil {
-		return conn, nil
+	var data net.Conn = conn
+	if d.tls != nil {
+		d.secureData = tls.Client(conn, d.tls)
+		data = &ftpsDataConn{Conn: d.secureData}
 	}
-	return &ftpsDataConn{Conn: tls.Client(conn, d.tls)}, nil
+	if d.listing != nil {
+		data = tee(data, d.listing)
+	}
+	return data, nil
 }
+
+func tee(conn net.Conn, to io.Writer) net.Conn { return replayedConn{conn, io.TeeReader(conn, to)} }
 
 // ftpsDataConn is a data connection under TLS.
 type ftpsDataConn struct {

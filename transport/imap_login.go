@@ -3,26 +3,23 @@ package transport
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/emersion/go-imap/v2"
 	"github.com/emersion/go-imap/v2/imapclient"
 	"github.com/emersion/go-sasl"
 )
 
-// handledKeyword marks our emails that were set aside, and bounces that were reported.
-const handledKeyword imap.Flag = "$DbremoteKept"
-
-func dialIMAP(mon *ioMonitor, acct account, notify func(string)) (*imapSession, error) {
-	m := &imapSession{notify: notify, arrivals: make(chan struct{}, 1)}
-	err := m.greet(mon, acct)
+func dialIMAP(mon *ioMonitor, acct mailAccount, notify func(string), skipped *sync.Map) (*imapSession, error) {
+	m := &imapSession{inbox: cmp.Or(strings.Trim(acct.path, "/"), "INBOX"), notify: notify, skipped: skipped, arrivals: make(chan struct{}, 1)}
+	err := m.greet(mon, acct.account)
 	if err == nil {
-		err = m.logIn(acct)
+		err = m.logIn(mon, acct)
 	}
 	if err == nil {
-		err = m.selectMailbox(cmp.Or(strings.Trim(acct.path, "/"), "INBOX"))
+		err = m.selectInbox()
 	}
 	return m, m.translateError(err)
 }
@@ -30,7 +27,7 @@ func dialIMAP(mon *ioMonitor, acct account, notify func(string)) (*imapSession, 
 func (m *imapSession) greet(mon *ioMonitor, acct account) error {
 	updates := &imapclient.UnilateralDataHandler{Mailbox: m.onMailboxUpdate}
 	options := &imapclient.Options{TLSConfig: acct.tls, UnilateralDataHandler: updates}
-	conn, err := acct.dialMail(mon)
+	conn, err := acct.dial(mon)
 	if err != nil {
 		return err
 	}
@@ -42,7 +39,7 @@ func (m *imapSession) greet(mon *ioMonitor, acct account) error {
 		if err := acct.checkCleartext(err); err != nil {
 			return err
 		}
-		if conn, err = acct.dialMail(mon); err != nil {
+		if conn, err = acct.dial(mon); err != nil {
 			return err
 		}
 	}
@@ -59,36 +56,29 @@ func detectWrongProtocol(mon *ioMonitor, err error) error {
 	return err
 }
 
-func (m *imapSession) logIn(acct account) error {
+func (m *imapSession) logIn(mon *ioMonitor, acct mailAccount) error {
 	if m.client.State() == imap.ConnStateAuthenticated {
 		return nil
 	}
-	var err error
-	if m.client.Caps().Has(imap.AuthCap(sasl.Plain)) { // unlike LOGIN, it is defined for any password
-		err = m.client.Authenticate(sasl.NewPlainClient("", acct.user, acct.password))
-	} else {
-		err = m.client.Login(acct.user, acct.password).Wait()
+	outcome := func(err error) error {
+		if isPermanentRefusal(err) {
+			return acct.errLogin(err)
+		}
+		return m.translateError(err)
 	}
-	if isPermanentRefusal(err) {
-		return errLogin(err)
+	caps := m.client.Caps()
+	offers := func(mechanism string) bool { return caps.Has(imap.AuthCap(mechanism)) }
+	switch {
+	case caps == nil:
+		return errLost(errors.New("the server did not say what it offers"))
+	case acct.usesToken(offers):
+		return acct.logInByToken(mon, offers, func(how sasl.Client) error { return outcome(m.client.Authenticate(how)) })
+	case offers(sasl.Plain): // unlike LOGIN, it is defined for any password
+		return outcome(m.client.Authenticate(sasl.NewPlainClient("", acct.user, acct.password)))
+	case caps.Has(imap.CapLoginDisabled) && (offers(xoauth2) || offers(sasl.OAuthBearer)):
+		return errOnlyOAuth()
 	}
-	return err
-}
-
-func (m *imapSession) selectMailbox(name string) error {
-	selected, err := m.client.Select(name, nil).Wait()
-	if isPermanentRefusal(err) {
-		return newServerError(WrongAddress, fmt.Sprintf("cannot open the mailbox %q", name),
-			"create it, or correct the path of the link's receive").withDetail(err)
-	}
-	if err != nil {
-		return err
-	}
-	m.uidValidity, m.handledFlag = selected.UIDValidity, imap.FlagFlagged
-	if slices.Contains(selected.PermanentFlags, imap.FlagWildcard) || slices.Contains(selected.PermanentFlags, handledKeyword) {
-		m.handledFlag = handledKeyword
-	}
-	return nil
+	return outcome(m.client.Login(acct.user, acct.password).Wait())
 }
 
 // isRefusal reports whether the server refused a command, and keeps the session.
@@ -100,7 +90,7 @@ func isRefusal(err error) bool {
 // isPermanentRefusal reports whether the server refused, and would do so again.
 func isPermanentRefusal(err error) bool {
 	refusal, ok := errors.AsType[*imap.Error](err)
-	return ok && isRefusal(err) && !slices.Contains([]imap.ResponseCode{
+	return ok && isRefusal(err) && !isCrowded(refusal.Text) && !slices.Contains([]imap.ResponseCode{"THROTTLED",
 		imap.ResponseCodeUnavailable, imap.ResponseCodeInUse, imap.ResponseCodeLimit, imap.ResponseCodeServerBug}, refusal.Code)
 }
 

@@ -36,6 +36,8 @@ type Item struct {
 	Name string
 	// Size is about how many bytes Get yields: exact for files, a bound for mail.
 	Size int64
+	// Recent marks a file that changed so lately that another program may still be writing it.
+	Recent bool
 }
 
 // A Shelver is a Link that can keep an item for a person to look at, while
@@ -78,7 +80,9 @@ type Settings struct {
 	From string
 	// Password logs in, or unlocks KeyFile.
 	Password string
-	// KeyFile is an SSH private key.
+	// OAuth, if set, logs in to a mail link's servers with tokens.
+	OAuth *OAuth
+	// KeyFile is an SSH private key, or a NATS credentials file or NKey seed.
 	KeyFile string
 	// KnownHosts is the file that SSH host keys are checked against.
 	KnownHosts string

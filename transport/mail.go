@@ -5,16 +5,24 @@ import (
 	"fmt"
 	"net/mail"
 	"strings"
+	"sync"
 )
 
 func openMail(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
-	out, err := newAccount(at, s)
+	acct, err := newAccount(at, s)
 	if err != nil {
 		return nil, err
 	}
+	out := mailAccount{account: acct}
 	from, err := mail.ParseAddress(cmp.Or(s.From, at.user))
 	if err != nil || checkName("address", from.Address) != nil {
 		return nil, newError(WrongAddress, "the sender is missing, or is no mail address", "set the link's from, as in shop@example.org")
+	}
+	if s.OAuth != nil {
+		if out.tokens, err = newTokenSource(s); err != nil {
+			return nil, err
+		}
+		out.user = cmp.Or(out.user, from.Address)
 	}
 	in, err := imapAccount(out, s)
 	if err != nil {
@@ -25,7 +33,8 @@ func openMail(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 		out.password = "" // It is the mailbox's alone, since the relay gets no login.
 	}
 	connectOut := func(mon *ioMonitor) (*smtpSession, error) { return dialSMTP(mon, out, from) }
-	connectIn := func(mon *ioMonitor) (*imapSession, error) { return dialIMAP(mon, in, s.Notify) }
+	skipped := new(sync.Map)
+	connectIn := func(mon *ioMonitor) (*imapSession, error) { return dialIMAP(mon, in, s.Notify, skipped) }
 	return &sessionLink[*smtpSession, *imapSession]{
 		out:   &reconnector[*smtpSession]{sessionOptions: opts, url: s.URL, connect: connectOut},
 		in:    &reconnector[*imapSession]{sessionOptions: opts, url: s.Receive, connect: connectIn},
@@ -35,7 +44,7 @@ func openMail(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 }
 
 // imapAccount takes from the sending side what the receive URL leaves out.
-func imapAccount(out account, s Settings) (account, error) {
+func imapAccount(out mailAccount, s Settings) (mailAccount, error) {
 	at, err := parseEndpoint(s.Receive)
 	if !strings.HasPrefix(strings.ToLower(s.Receive), "imap") {
 		err = newError(WrongAddress, "a mail link needs its own mailbox", "set the link's receive to imaps://USER@HOST/INBOX")
@@ -43,13 +52,12 @@ func imapAccount(out account, s Settings) (account, error) {
 	if err != nil {
 		refused := classify(err)
 		refused.Cause = "receive: " + refused.Cause
-		return account{}, refused
+		return mailAccount{}, refused
 	}
 	at.user = cmp.Or(at.user, out.user)
 	at.password = cmp.Or(at.password, out.password)
-	in := account{at, out.tls.Clone(), out.allowCleartext}
-	in.tls.ServerName = at.host
-	return in, nil
+	in, err := newAccount(at, s)
+	return mailAccount{in, out.tokens}, err
 }
 
 // checkRecipient admits only a bare mail address, which is safe in commands and headers.

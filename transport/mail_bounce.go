@@ -30,7 +30,7 @@ func (m *imapSession) reportBounces() error {
 		return nil
 	}
 	criteria := anyHeader("Content-Type", "multipart/report", "From", "mailer-daemon")
-	criteria.Text, criteria.NotFlag = []string{nameHeader}, []imap.Flag{m.handledFlag, imap.FlagDeleted}
+	criteria.Text, criteria.NotFlag = []string{nameHeader}, []imap.Flag{m.selected.handledFlag, imap.FlagDeleted}
 	uids, err := m.search(criteria)
 	if err != nil {
 		return err
@@ -42,7 +42,7 @@ func (m *imapSession) reportBounces() error {
 		}
 		if notice, ok := describeBounce(text); ok {
 			m.notify(notice)
-			if err := m.flag(uid, m.handledFlag); ignoreRefusal(err) != nil {
+			if err := m.flag(imap.UIDSetNum(uid), m.selected.handledFlag); ignoreRefusal(err) != nil {
 				return err
 			}
 		}

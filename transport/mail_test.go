@@ -294,11 +294,16 @@ func TestMailboxThatDoesNotExist(t *testing.T) {
 
 func TestMailRefusals(t *testing.T) {
 	for refusal, want := range map[smtp.SMTPError]transport.Kind{
-		{Code: 452, EnhancedCode: smtp.EnhancedCode{4, 3, 1}, Message: "no room in the queue"}: transport.Full,
-		{Code: 552, EnhancedCode: smtp.EnhancedCode{5, 2, 2}, Message: "mailbox is full"}:      transport.Full,
-		{Code: 450, EnhancedCode: smtp.EnhancedCode{4, 7, 1}, Message: "greylisted"}:           transport.Unreachable,
-		{Code: 554, EnhancedCode: smtp.EnhancedCode{5, 7, 1}, Message: "relay denied"}:         transport.Refused,
-		{Code: 552, EnhancedCode: smtp.EnhancedCode{5, 3, 4}, Message: "too big"}:              transport.TooLarge,
+		{Code: 452, EnhancedCode: smtp.EnhancedCode{4, 3, 1}, Message: "no room in the queue"}:               transport.Full,
+		{Code: 552, EnhancedCode: smtp.EnhancedCode{5, 2, 2}, Message: "mailbox is full"}:                    transport.Full,
+		{Code: 450, EnhancedCode: smtp.EnhancedCode{4, 7, 1}, Message: "greylisted"}:                         transport.Unreachable,
+		{Code: 554, EnhancedCode: smtp.EnhancedCode{5, 7, 1}, Message: "relay denied"}:                       transport.Refused,
+		{Code: 552, EnhancedCode: smtp.EnhancedCode{5, 3, 4}, Message: "too big"}:                            transport.TooLarge,
+		{Code: 550, EnhancedCode: smtp.EnhancedCode{5, 4, 5}, Message: "Daily user sending limit exceeded"}:  transport.Full,
+		{Code: 554, EnhancedCode: smtp.EnhancedCode{5, 2, 0}, Message: "SubmissionQuotaExceededException"}:   transport.Full,
+		{Code: 550, EnhancedCode: smtp.EnhancedCode{5, 1, 90}, Message: "you have reached your daily limit"}: transport.Full,
+		{Code: 550, EnhancedCode: smtp.EnhancedCode{5, 7, 1}, Message: "max emails per hour exceeded"}:       transport.Full,
+		{Code: 550, EnhancedCode: smtp.EnhancedCode{5, 1, 1}, Message: "<daily@links.test> is unknown"}:      transport.WrongAddress,
 	} {
 		_, s := plainMail(t, &refusal)
 		wantKind(t, open(t, s).Put(t.Context(), "shop@links.test", "a.msg", nil), want, refusal.Message)

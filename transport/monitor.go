@@ -24,6 +24,8 @@ type ioMonitor struct {
 	limiter        *rate.Limiter // nil for none
 	created        time.Time
 	lastActive     atomic.Int64 // when bytes last moved, as time since born
+	moved          atomic.Int64 // bytes, in both directions
+	stalled        atomic.Bool  // the session was aborted since no byte moved
 	connectionLost atomic.Bool  // a socket failed or was closed by the server
 }
 
@@ -77,6 +79,7 @@ func runMonitored[T any](ctx context.Context, mon *ioMonitor, op func() (T, erro
 				timer.Reset(left)
 				continue
 			}
+			mon.stalled.Store(true)
 			err = newServerError(Unreachable, fmt.Sprintf("no answer for %v", mon.timeout),
 				"check the URL and the network, or raise the link's timeout")
 		}
@@ -106,6 +109,7 @@ func (mon *ioMonitor) limitSize(p []byte) []byte {
 // throttle accounts for n bytes that moved.
 func (mon *ioMonitor) throttle(n int) error {
 	if n > 0 {
+		mon.moved.Add(int64(n))
 		mon.markActive()
 		if mon.limiter != nil && mon.limiter.WaitN(mon.ctx, n) == nil {
 			mon.markActive()
@@ -144,7 +148,13 @@ func (mon *ioMonitor) dial(network, address string) (*monitoredConn, error) {
 		return nil, dialFailure(err)
 	}
 	mon.markActive()
-	return &monitoredConn{Conn: conn, monitor: mon, release: context.AfterFunc(mon.ctx, func() { conn.Close() })}, nil
+	release := context.AfterFunc(mon.ctx, func() {
+		if tcp, ok := conn.(*net.TCPConn); ok && mon.stalled.Load() {
+			_ = tcp.SetLinger(0) // What the system has yet to send would fill a slow line during the next attempt.
+		}
+		conn.Close()
+	})
+	return &monitoredConn{Conn: conn, monitor: mon, release: release}, nil
 }
 
 // A monitoredConn is a connection whose reads and writes pass through a monitor.

@@ -20,12 +20,13 @@ const (
 	natsOverhead = 3*maxNameSize + 64
 )
 
-// JetStream's error codes for want of room, which its client does not name.
+// JetStream's error codes that its client does not name.
 const (
 	jsAccountExhausted jetstream.ErrorCode = 10002
 	jsTooFewServers    jetstream.ErrorCode = 10005
 	jsServerExhausted  jetstream.ErrorCode = 10023
 	jsStorageExhausted jetstream.ErrorCode = 10047
+	jsNotClustered     jetstream.ErrorCode = 10074
 	jsStoreFailed      jetstream.ErrorCode = 10077
 )
 
@@ -67,8 +68,10 @@ func (s *natsSession) translateError(err error) error {
 		return errLost(cause)
 	}
 	switch {
-	case isOneOf(err, []error{nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked}):
+	case isOneOf(err, []error{nats.ErrAuthorization, nats.ErrAuthExpired, nats.ErrAuthRevoked, nats.ErrAccountAuthExpired, nats.ErrNkeysNotSupported}):
 		return errLogin(err)
+	case err != nil && mentions(err.Error(), "authentication timeout"): // The line was too slow for the login.
+		return errLost(err)
 	case errors.Is(err, nats.ErrMaxPayload):
 		return errTooLarge(err)
 	case errors.Is(err, jetstream.ErrMsgNotFound):
@@ -100,7 +103,10 @@ func translateJetStreamError(err *jetstream.APIError) error {
 func (s *natsSession) logout() { s.conn.Close() }
 
 func (s *natsSession) fit(limit int) (int, error) {
-	most := min(int64(limit), s.conn.MaxPayload())
+	most := min(int64(limit), s.conn.MaxPayload(), maxBrokerItem)
+	if room := s.stream.CachedInfo().Config.MaxBytes; room > 0 {
+		most = min(most, room-natsOverhead) // The stream also stores the subject.
+	}
 	if own := s.stream.CachedInfo().Config.MaxMsgSize; own > 0 {
 		most = min(most, int64(own))
 	}

@@ -27,9 +27,18 @@ func openNATS(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	var credentials *natsCredentials
+	if s.KeyFile != "" {
+		if credentials, err = readNATSCredentials(s.KeyFile); err != nil {
+			return nil, err
+		}
+		if acct.hasToken = credentials.isBearer(); acct.password == "" {
+			acct.user = "" // The key says who it is.
+		}
+	}
 	l := newSessionLink(s.URL, opts, func(mon *ioMonitor) (*natsSession, error) {
 		session := &natsSession{streamName: name}
-		if err := session.login(mon, acct); err != nil {
+		if err := session.login(mon, acct, credentials); err != nil {
 			return nil, session.translateError(err)
 		}
 		return session, session.translateError(session.findStream())
@@ -44,7 +53,7 @@ type natsDialer struct{ conn net.Conn }
 
 func (d natsDialer) Dial(string, string) (net.Conn, error) { return d.conn, nil }
 
-func (s *natsSession) login(mon *ioMonitor, acct account) error {
+func (s *natsSession) login(mon *ioMonitor, acct account, credentials *natsCredentials) error {
 	ctx, refuse := context.WithCancelCause(mon.ctx)
 	s.ctx = ctx
 	options := nats.GetDefaultOptions()
@@ -52,6 +61,9 @@ func (s *natsSession) login(mon *ioMonitor, acct account) error {
 	options.User, options.Password = acct.user, acct.password
 	if acct.user == "" {
 		options.Token, options.Password = acct.password, ""
+	}
+	if credentials != nil {
+		credentials.apply(&options)
 	}
 	// The monitor times the session out and the reconnector replaces it, so the client must do neither.
 	options.AllowReconnect, options.SkipHostLookup, options.MaxPingsOut = false, true, math.MaxInt

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"net/http"
 	"slices"
 
 	"github.com/nats-io/nats.go"
@@ -39,13 +40,22 @@ func (s *natsSession) makeStream() (jetstream.Stream, error) {
 		config.Replicas, config.AllowDirect = 3, false
 	}
 	stream, err := s.js.CreateStream(s.ctx, config)
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jsTooFewServers {
-		// Settling for fewer copies is for a person to decide: a server may only be restarting.
-		return nil, newServerError(Unreachable, "the cluster cannot keep three replicas of a new stream",
-			"try again later, or make the stream yourself with fewer").withDetail(err)
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == jsNotClustered {
+		// A lone leaf node gives its own name as that of a cluster.
+		config.Replicas, config.AllowDirect = 1, true
+		stream, err = s.js.CreateStream(s.ctx, config)
 	}
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) { // another site was quicker
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNameAlreadyInUse): // another site was quicker
 		return s.js.Stream(s.ctx, s.streamName)
+	case refused && config.Replicas > 1 && (refusal.ErrorCode == jsTooFewServers || refusal.ErrorCode == jsServerExhausted):
+		// Settling for fewer copies is for a person to decide.
+		return nil, newServerError(Refused, "the cluster cannot keep three replicas of a new stream",
+			"start all its servers, or make the stream yourself with fewer").withDetail(err)
+	case refused && refusal.Code == http.StatusBadRequest:
+		return nil, newServerError(Refused, "the server will not make the stream "+s.streamName,
+			"make it yourself within the account's limits, with the subject "+s.subjects()).withDetail(err)
 	}
 	return stream, err
 }

@@ -129,3 +129,15 @@ func TestNATSClusterRefusesALogin(t *testing.T) {
 	p.hq.Password = "not-this-one"
 	wantStepsToFail(t, p.hq, transport.Refused, "refused the login")
 }
+
+func TestNATSLoneLeafNode(t *testing.T) {
+	p := natsPlace(t, "NATS_LEAF", "").with(func(s *transport.Settings) { s.AllowCleartext = true })
+	shop, item := deliver(t, p, []byte("x"))
+	wantContent(t, shop, p.address, item, []byte("x"))
+}
+
+func TestNATSMessagesAreSmallEnoughForASlowRecipient(t *testing.T) {
+	if size, err := open(t, natsKind.place(t).hq).Fit(t.Context(), 1<<20); err != nil || size > 64<<10 {
+		t.Errorf("%d bytes fit: %v", size, err)
+	}
+}

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"cmp"
+	"strings"
 	"time"
 )
 
@@ -23,6 +24,9 @@ func Open(s Settings) (Link, error) {
 func open(s Settings) (Link, error) {
 	if s.Timeout < 0 || s.Retries < 0 || s.RateLimit < 0 {
 		return nil, newError(WrongAddress, "the timeout, retries or rate limit is negative", "correct the link's settings")
+	}
+	if s.OAuth != nil && !strings.HasPrefix(strings.ToLower(s.URL), "smtp") {
+		return nil, newError(WrongAddress, "only a mail link logs in by OAuth", "remove the link's oauth")
 	}
 	opts := &sessionOptions{cmp.Or(s.Timeout, time.Minute), s.Retries, newLimiter(s.RateLimit), []string{s.Password}}
 	if root, ok := Folder(s.URL); ok {

@@ -18,6 +18,10 @@ const (
 	firstRetryDelay, maxRetryDelay = 100 * time.Millisecond, 5 * time.Second
 	// logoutTimeout bounds the wait for a polite end of a session.
 	logoutTimeout = time.Second
+	// minTransfer is the fewest bytes that an operation must have moved to count as interrupted.
+	minTransfer = 4 << 10
+	// maxInterruptions in a row leave room to try ever smaller items. More are a failure of the server.
+	maxInterruptions = 8
 )
 
 // A session is one login to a server, or one use of a folder.
@@ -48,6 +52,8 @@ type reconnector[S session] struct {
 	session  S
 	lastUsed time.Time
 
+	interruptions int // operations that failed so, since the last that succeeded
+
 	cachedErr   *Error // answers every operation until cachedUntil
 	cachedUntil time.Time
 }
@@ -63,7 +69,7 @@ func callWithRetry[S session, T any](ctx context.Context, r *reconnector[S], op 
 	if r.monitor != nil && began.Round(0).Sub(r.lastUsed) > maxIdle {
 		r.dropSession()
 	}
-	retries := r.retries
+	retries, furthest := r.retries, int64(0)
 	if r.monitor != nil {
 		retries++ // servers close idle connections: that is no failure
 	}
@@ -71,13 +77,20 @@ func callWithRetry[S session, T any](ctx context.Context, r *reconnector[S], op 
 		value, err := callOnce(ctx, r, op)
 		r.lastUsed = time.Now()
 		if err == nil {
+			r.interruptions = 0
 			return value, nil
 		}
 		if ctx.Err() != nil {
 			break
 		}
-		if err.scope != scopeConnection || retries == 0 {
-			r.cacheFailure(err, time.Since(began))
+		if err.retryFree {
+			continue
+		}
+		if furthest = max(furthest, err.InterruptedAfter); err.scope != scopeConnection || retries == 0 {
+			r.cacheFailure(*err, time.Since(began))
+			if err.Kind == Unreachable { // The line may have gone altogether, as at the end of a call.
+				err.InterruptedAfter = furthest
+			}
 			return none, err
 		}
 		retries--
@@ -100,12 +113,15 @@ func callOnce[S session, T any](ctx context.Context, r *reconnector[S], op func(
 		var none T
 		return none, err
 	}
-	s := r.session
+	s, movedBefore := r.session, r.monitor.moved.Load()
 	value, err := runMonitored(ctx, r.monitor, func() (T, error) { return op(s) })
 	if err == nil {
 		return value, nil
 	}
 	failed := r.toError(s.translateError(err), r.monitor)
+	if moved := r.monitor.moved.Load() - movedBefore; moved >= minTransfer && failed.Kind == Unreachable && failed.scope >= scopeConnection {
+		failed.InterruptedAfter = moved
+	}
 	if failed.scope >= scopeConnection || r.monitor.ctx.Err() != nil {
 		r.dropSession()
 	}
@@ -136,15 +152,19 @@ func (r *reconnector[S]) toError(err error, mon *ioMonitor) *Error {
 
 // cacheFailure spares the next operations a failure that they would share, for about as
 // long as it took to find. Repeating a refused login can lock the account.
-func (r *reconnector[S]) cacheFailure(err *Error, cost time.Duration) {
-	if err.scope < scopeConnection {
+func (r *reconnector[S]) cacheFailure(err Error, cost time.Duration) {
+	if err.InterruptedAfter > 0 {
+		r.interruptions++
+	}
+	if err.scope < scopeConnection || err.InterruptedAfter > 0 && r.interruptions <= maxInterruptions {
 		return
 	}
 	keep := min(max(cost, minCacheTime), maxCacheTime)
 	if err.Kind == Refused {
 		keep = maxCacheTime
 	}
-	r.cachedErr, r.cachedUntil = err, time.Now().Add(keep)
+	err.InterruptedAfter = 0
+	r.cachedErr, r.cachedUntil = &err, time.Now().Add(keep)
 }
 
 func (r *reconnector[S]) dropSession() {

@@ -117,6 +117,10 @@ func (l *sessionLink[Out, In]) Close() error {
 	return nil
 }
 
+// maxBrokerItem is small enough for a recipient on a slow line, which a sender cannot know of. A NATS server drops a client that
+// does not take a whole message within 10 s. In an AMQP queue, a message that cannot be taken holds up all behind it.
+const maxBrokerItem = 64 << 10
+
 // maxNameSize is the longest address or name, in bytes: what file systems allow.
 const maxNameSize = 255
 

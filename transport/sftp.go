@@ -58,7 +58,7 @@ func hasStatus(err error, code uint32) bool {
 
 func (s *sftpSession) logout() { s.client.Close() }
 
-func (s *sftpSession) readDir(dir string) ([]dirEntry, error) {
+func (s *sftpSession) readDir(dir string, _ func(string) bool) ([]dirEntry, error) {
 	found, err := s.client.ReadDir(s.path(dir))
 	if hasStatus(err, sftpNoSuchPath) {
 		return nil, fs.ErrNotExist
@@ -66,6 +66,11 @@ func (s *sftpSession) readDir(dir string) ([]dirEntry, error) {
 	entries := make([]dirEntry, len(found))
 	for i, info := range found {
 		entries[i] = dirEntryOf(info)
+	}
+	if len(entries) > 0 && err == nil {
+		if info, err := s.client.Stat(s.path(dir)); err == nil {
+			entries = append(entries, dirEntry{name: ".", modified: info.ModTime()})
+		}
 	}
 	return entries, err
 }

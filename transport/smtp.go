@@ -3,13 +3,12 @@ package transport
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/mail"
 	"net/textproto"
+	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 )
 
@@ -20,68 +19,21 @@ type smtpSession struct {
 	from    *mail.Address
 }
 
-func dialSMTP(mon *ioMonitor, acct account, from *mail.Address) (*smtpSession, error) {
-	s := &smtpSession{monitor: mon, from: from}
-	err := s.greet(acct)
-	if err == nil && acct.user != "" {
-		err = s.logIn(acct)
-	}
-	return s, s.translateError(err)
+// isSendingLimit recognizes a limit on the emails of an hour or a day. Providers
+// give it as a final refusal, each with a code of its own, and yet it passes.
+func isSendingLimit(refusal *smtp.SMTPError) bool {
+	const congestion = 5 // Gmail's 5.4.5
+	words := wordsOf(refusal)
+	return refusal.EnhancedCode == smtp.EnhancedCode{5, 4, congestion} || mentions(words,
+		"daily", "hourly", "per day", "per hour", "per minute", "24 hour", "sending limit", "send limit", "relay limit", "rate limit", "ratelimit",
+		"rate exceeded", "sending rate", "throttl", "too many messages", "too many mails", "too many emails", "too much mail",
+		"sending quota", "submissionquota", "unusual sending activity") && !mentions(words, "size")
 }
 
-func (s *smtpSession) greet(acct account) error {
-	conn, err := acct.dialMail(s.monitor)
-	if err != nil {
-		return err
-	}
-	if acct.implicitTLS() {
-		s.client = smtp.NewClient(conn)
-		return s.client.Hello(addressLiteral(conn))
-	}
-	var refusal error
-	if s.client, refusal = smtp.NewClientStartTLS(conn, acct.tls); refusal == nil {
-		return s.client.Hello(addressLiteral(conn))
-	}
-	if classify(s.translateError(refusal)).Kind != Other {
-		return refusal
-	}
-	// The client has hung up, and has no type for "not offered": ask again.
-	if conn, err = acct.dialMail(s.monitor); err != nil {
-		return err
-	}
-	s.client = smtp.NewClient(conn)
-	if err := s.client.Hello(addressLiteral(conn)); err != nil {
-		return err
-	}
-	if offered, _ := s.client.Extension("STARTTLS"); offered {
-		return refusal
-	}
-	return acct.checkCleartext(refusal)
-}
-
-// addressLiteral names a client that has no host name of its own, as RFC 5321 asks.
-func addressLiteral(conn net.Conn) string {
-	host, _, _ := net.SplitHostPort(conn.LocalAddr().String())
-	if host, _, _ = strings.Cut(host, "%"); strings.Contains(host, ":") {
-		host = "IPv6:" + host
-	}
-	return "[" + host + "]"
-}
-
-func (s *smtpSession) logIn(acct account) error {
-	var err error
-	switch {
-	case s.client.SupportsAuth(sasl.Plain):
-		err = s.client.Auth(sasl.NewPlainClient("", acct.user, acct.password))
-	case s.client.SupportsAuth(sasl.Login):
-		err = s.client.Auth(sasl.NewLoginClient(acct.user, acct.password))
-	default:
-		return newServerError(Refused, "the server takes no password", "use its submission port, or leave the user out of the URL")
-	}
-	if refusal, ok := errors.AsType[*smtp.SMTPError](err); ok && !refusal.Temporary() {
-		return errLogin(err)
-	}
-	return err
+// wordsOf leaves out the addresses that a refusal repeats.
+func wordsOf(refusal *smtp.SMTPError) string {
+	isAddress := func(word string) bool { return strings.Contains(word, "@") }
+	return strings.Join(slices.DeleteFunc(strings.Fields(refusal.Message), isAddress), " ")
 }
 
 func (s *smtpSession) translateError(err error) error {
@@ -94,9 +46,13 @@ func (s *smtpSession) translateError(err error) error {
 	}
 	// The subject and detail of an enhanced status code, from RFC 3463.
 	switch status := [2]int(refusal.EnhancedCode[1:]); {
-	case refusal.Code == 421:
+	case refusal.Code == 421, refusal.Temporary() && status == [2]int{4, 2}:
 		return errLost(err)
-	case status == [2]int{2, 2}, status == [2]int{3, 1}, refusal.Code == 452:
+	case isSendingLimit(refusal):
+		return newError(Full, "the account has sent as many emails as it may for now",
+			"try again later; if this recurs, run less often or raise -l").withDetail(err)
+	case status == [2]int{2, 2}, status == [2]int{3, 1}, refusal.Code == 452,
+		mentions(wordsOf(refusal), "quota", "mailbox full", "mailbox is full") && !mentions(wordsOf(refusal), "size"):
 		return errFull(err)
 	case refusal.Temporary():
 		return errBusy(err)

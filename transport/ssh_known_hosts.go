@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
@@ -33,7 +34,10 @@ func readKnownHosts(path string) (*knownHosts, error) {
 		return nil, err
 	}
 	k.lines = bytes.Split(text, []byte("\n"))
-	if bytes.Equal(raw, text) {
+	for i, line := range k.lines {
+		k.lines[i] = lowerHostNames(line)
+	}
+	if text = bytes.Join(k.lines, []byte("\n")); bytes.Equal(raw, text) {
 		k.lookUp, err = knownhosts.New(path)
 	} else {
 		k.lookUp, err = parseKnownHosts(text)
@@ -42,6 +46,27 @@ func readKnownHosts(path string) (*knownHosts, error) {
 		return nil, errSetting("known_hosts", path, err)
 	}
 	return k, nil
+}
+
+// lowerHostNames puts a line's names in lower case, unless they are hashed. OpenSSH ignores their case, and the parser does not.
+func lowerHostNames(line []byte) []byte {
+	words := bytes.Fields(line)
+	if len(words) > 0 && words[0][0] == '@' {
+		words = words[1:]
+	}
+	if len(words) == 0 || words[0][0] == '|' || words[0][0] == '#' {
+		return line
+	}
+	return bytes.Replace(line, words[0], bytes.ToLower(words[0]), 1)
+}
+
+// check looks a host up in lower case, as OpenSSH writes it. Another program may have hashed it as it was typed.
+func (k *knownHosts) check(hostPort string, remote net.Addr, key ssh.PublicKey) error {
+	err := k.lookUp(strings.ToLower(hostPort), remote, key)
+	if mismatch, ok := errors.AsType[*knownhosts.KeyError](err); ok && len(mismatch.Want) == 0 {
+		return k.lookUp(hostPort, remote, key)
+	}
+	return err
 }
 
 // parseKnownHosts goes by way of a file, which is all that the parser reads.
@@ -59,7 +84,7 @@ func parseKnownHosts(text []byte) (ssh.HostKeyCallback, error) {
 }
 
 func (k *knownHosts) verify(hostPort string, remote net.Addr, key ssh.PublicKey) error {
-	err := k.lookUp(hostPort, remote, key)
+	err := k.check(hostPort, remote, key)
 	if err == nil {
 		return nil
 	}
@@ -84,7 +109,7 @@ func (k *knownHosts) algorithms(hostPort string, remote net.Addr) []string {
 	var known []string
 	// Looking up a key that no host has yields all the keys of this one.
 	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if mismatch, ok := errors.AsType[*knownhosts.KeyError](k.lookUp(hostPort, remote, nobody)); ok {
+	if mismatch, ok := errors.AsType[*knownhosts.KeyError](k.check(hostPort, remote, nobody)); ok {
 		for _, want := range mismatch.Want {
 			switch {
 			case k.isAuthority(want.Line):

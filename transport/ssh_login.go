@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"crypto/x509"
 	"errors"
 	"net"
 	"os"
@@ -21,7 +20,7 @@ import (
 type sshLogin struct {
 	endpoint
 	knownHosts string
-	key        ssh.Signer // nil to use the password, or else the agent and the usual keys
+	keys       []ssh.Signer // nil to use the password, or else the agent and the usual keys
 }
 
 func newSSHLogin(at endpoint, s Settings) (*sshLogin, error) {
@@ -49,27 +48,24 @@ func inSSHFolder(name string) string {
 }
 
 func (l *sshLogin) readKey(path string) error {
-	text, err := readSettingFile("key_file", path)
+	key, err := readPrivateKey(path)
 	if err != nil {
 		return err
 	}
-	l.key, err = ssh.ParsePrivateKey(text)
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
-		switch {
-		case l.password != "":
-			l.key, err = ssh.ParsePrivateKeyWithPassphrase(text, []byte(l.password))
-			l.password = "" // a passphrase is not for the server to see
-		case os.Getenv("SSH_AUTH_SOCK") != "":
+	passphrase := ""
+	if key.isLocked() {
+		if l.password == "" && os.Getenv("SSH_AUTH_SOCK") != "" {
 			return nil // the agent may hold it unlocked
-		default:
-			err = x509.IncorrectPasswordError
 		}
+		passphrase, l.password = l.password, "" // a passphrase is not for the server to see
 	}
-	if errors.Is(err, x509.IncorrectPasswordError) {
+	l.keys, err = key.signers(passphrase)
+	if errors.Is(err, errKeyLocked) {
 		return newError(Refused, "the key "+path+" is locked", "give its passphrase as the link's password, or add it to ssh-agent")
 	}
 	if err != nil {
-		return errSetting("key_file, which must be a private key in OpenSSH or PEM form", path, err)
+		return newError(WrongAddress, "cannot use the key "+path,
+			"rewrite it with `ssh-keygen -p -Z aes256-ctr -f FILE`, or make an Ed25519, ECDSA or RSA key").withDetail(err)
 	}
 	return nil
 }
@@ -94,7 +90,10 @@ func (l *sshLogin) connect(mon *ioMonitor) (*ssh.Client, error) {
 			return err
 		},
 	})
+	_, noCommonAlgorithm := errors.AsType[*ssh.AlgorithmNegotiationError](err)
 	switch {
+	case noCommonAlgorithm:
+		return nil, newServerError(Refused, "the server offers only outdated or unknown ciphers", "ask its owner to update it").withDetail(err)
 	case err == nil:
 		return ssh.NewClient(client, channels, requests), nil
 	case classify(err).Kind != Other:
@@ -107,8 +106,8 @@ func (l *sshLogin) connect(mon *ioMonitor) (*ssh.Client, error) {
 
 func (l *sshLogin) credentials() string {
 	switch {
-	case l.key != nil:
-		return "the key " + ssh.FingerprintSHA256(l.key.PublicKey())
+	case l.keys != nil:
+		return "the key " + ssh.FingerprintSHA256(l.keys[len(l.keys)-1].PublicKey())
 	case l.password != "":
 		return "a password"
 	}
@@ -117,8 +116,8 @@ func (l *sshLogin) credentials() string {
 
 func (l *sshLogin) methods(mon *ioMonitor) []ssh.AuthMethod {
 	var methods []ssh.AuthMethod
-	if l.key != nil {
-		methods = append(methods, ssh.PublicKeys(l.key))
+	if l.keys != nil {
+		methods = append(methods, ssh.PublicKeys(l.keys...))
 	}
 	if l.password != "" {
 		methods = append(methods, ssh.Password(l.password), ssh.KeyboardInteractive(l.answer))
@@ -159,9 +158,9 @@ func agentKeys(mon *ioMonitor) []ssh.Signer {
 func defaultKeys() []ssh.Signer {
 	var keys []ssh.Signer
 	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
-		text, _ := os.ReadFile(inSSHFolder(name))
-		if key, err := ssh.ParsePrivateKey(text); err == nil {
-			keys = append(keys, key)
+		if key, err := readPrivateKey(inSSHFolder(name)); err == nil {
+			usable, _ := key.signers("")
+			keys = append(keys, usable...)
 		}
 	}
 	return keys

@@ -1,10 +1,15 @@
 package transport
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"net"
 	"os"
+	"slices"
+	"strings"
 
 	"example.org/dbremote/internal/textfile"
 )
@@ -28,19 +33,66 @@ func newTLS(host, caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return config, nil
 	}
+	trusted, err := readCertificates(caFile)
+	if err != nil {
+		return nil, err
+	}
 	config.RootCAs = x509.NewCertPool()
+	for _, certificate := range trusted {
+		config.RootCAs.AddCert(certificate)
+	}
+	// The usual check gives way to one that also knows the certificates which people make themselves.
+	config.InsecureSkipVerify = true
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		shown, name := state.PeerCertificates, cmp.Or(state.ServerName, host)
+		// The server's own certificate in ca_file identifies it as an SSH host key does, whatever name that has.
+		isListed := slices.ContainsFunc(trusted, shown[0].Equal)
+		if hasName := len(shown[0].DNSNames)+len(shown[0].IPAddresses) > 0; isListed ||
+			!hasName && strings.EqualFold(shown[0].Subject.CommonName, name) {
+			name = ""
+		}
+		return verifyChain(shown, config.RootCAs, name)
+	}
+	return config, nil
+}
+
+// verifyChain uses the system's roots if it is given none, and checks no name if that is empty.
+func verifyChain(shown []*x509.Certificate, roots *x509.CertPool, name string) error {
+	options := x509.VerifyOptions{Roots: roots, DNSName: name, Intermediates: x509.NewCertPool()}
+	for _, certificate := range shown[1:] {
+		options.Intermediates.AddCert(certificate)
+	}
+	if _, err := shown[0].Verify(options); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: shown, Err: err}
+	}
+	return nil
+}
+
+func readCertificates(caFile string) (found []*x509.Certificate, err error) {
 	if der, err := os.ReadFile(caFile); err == nil {
 		if certificate, err := x509.ParseCertificate(der); err == nil { // as Windows exports them
-			config.RootCAs.AddCert(certificate)
-			return config, nil
+			return []*x509.Certificate{certificate}, nil
 		}
 	}
 	text, err := readSettingFile("ca_file", caFile)
 	if err != nil {
 		return nil, err
 	}
-	if !config.RootCAs.AppendCertsFromPEM(text) {
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
+			found = append(found, certificate)
+		}
+	}
+	if found == nil {
 		return nil, errSetting("ca_file", caFile, errors.New("it holds no certificate"))
 	}
-	return config, nil
+	return found, nil
+}
+
+// isTLSRefusal reports whether the server sent an alert that it would send again. Package tls
+// gives an alert as a failure of the network, and has no exported type for it.
+func isTLSRefusal(err error) bool {
+	alert, ok := errors.AsType[*net.OpError](err)
+	return ok && alert.Op == "remote error" &&
+		mentions(alert.Err.Error(), "handshake failure", "protocol version", "insufficient security", "certificate", "access denied", "unrecognized name")
 }

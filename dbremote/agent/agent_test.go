@@ -114,7 +114,7 @@ func TestWriteProtectedStickIsStillRead(t *testing.T) {
 	hq, shop, drop := pair(t)
 	hq.write("INSERT INTO t VALUES(1, 1)")
 	hq.run(agent.Options{})
-	must(t, os.WriteFile(filepath.Join(drop, "shop", "hq.main.0-0000000007-0000000008-0.abc.msg"), nil, 0o600))
+	must(t, os.WriteFile(filepath.Join(drop, "shop", "hq.main.0-0000000007-0000000008-0.abc.msg"), []byte("not a message"), 0o600))
 	options := over(withFault(agent.Link{}, func(_ context.Context, step, _ string) error {
 		if step == "list" || step == "get" {
 			return nil

@@ -29,7 +29,8 @@ var messageName = sync.OnceValue(func() *regexp.Regexp {
 
 // An inboxReader reads this site's inbox on one link, once.
 type inboxReader struct {
-	worker *linkWorker
+	worker   *linkWorker
+	siteName string
 	// byEvent is set if an arrival woke the agent. A file may then be half copied, so none is judged bad yet.
 	byEvent bool
 	served  sysremote.ChannelFilter
@@ -46,6 +47,10 @@ type inboxReader struct {
 	yielded bool
 	// undeleted are stored but still on the link, and newer are in a later release's format.
 	undeleted, newer errorCount
+	// fetchUpTo has the largest size that is still worth trying, for each stream on which a transfer broke off.
+	fetchUpTo map[string]int64
+	// unfetched are the messages that stay on the link for that reason.
+	unfetched errorCount
 }
 
 // An errorCount stands for any number of errors of one kind, so that they are reported in one line.
@@ -131,6 +136,9 @@ func (r *inboxReader) addToBatch(ctx context.Context, item transport.Item) error
 	if channel, known := r.worker.otherChannels[item]; known && !r.served(channel) {
 		return nil
 	}
+	if skip, err := r.skipTooLarge(ctx, item); skip {
+		return err
+	}
 	got, err := r.fetch(ctx, item, true)
 	bad, isBad := errors.AsType[*sysremote.BadMessageError](err)
 	switch {
@@ -142,8 +150,10 @@ func (r *inboxReader) addToBatch(ctx context.Context, item transport.Item) error
 	case isBad:
 		return r.reject(ctx, item, bad)
 	case errors.Is(err, sysremote.ErrNotMessage):
-		r.worker.ignored[item] = !r.byEvent
+		r.worker.ignored[item] = !r.byEvent && !item.Recent
 	case errors.Is(err, fs.ErrNotExist):
+	case isInterrupted(item, err):
+		return r.requestSmaller(ctx, item, err)
 	case r.linkFailed(ctx, err):
 		return err
 	case r.byEvent:
@@ -153,7 +163,11 @@ func (r *inboxReader) addToBatch(ctx context.Context, item transport.Item) error
 		if messageName().MatchString(item.Name) {
 			level = slog.LevelWarn
 		}
-		r.worker.ignored[item] = !isTemporary(err)
+		if _, told := r.worker.ignored[item]; told {
+			level = slog.LevelInfo
+		}
+		// Windows locks a file while it is being copied.
+		r.worker.ignored[item] = !isTemporary(err) && !item.Recent
 		r.worker.logger().Log(ctx, level, fmt.Sprintf("Passed over %s, which cannot be read: %v.", item.Name, err))
 	}
 	return nil
@@ -182,7 +196,7 @@ func (r *inboxReader) fetch(ctx context.Context, item transport.Item, whole bool
 	}
 	got.envelope, err = sysremote.Inspect(start)
 	if errors.Is(err, sysremote.ErrNotMessage) && messageName().MatchString(item.Name) {
-		err = &sysremote.BadMessageError{Reason: "it is damaged: it does not start as a message does"}
+		err = &sysremote.BadMessageError{Reason: "it is damaged: it does not start as a message does", Damaged: mayBeUnwritten(start)}
 	}
 	if bad, isBad := errors.AsType[*sysremote.BadMessageError](err); isBad && bad.Newer && whole {
 		err = nil // Anybody can claim a newer format, so the site must authenticate the message first.
@@ -191,6 +205,12 @@ func (r *inboxReader) fetch(ctx context.Context, item transport.Item, whole bool
 		got.data, err = readRest(reader, start, item.Size)
 	}
 	return got, err
+}
+
+// mayBeUnwritten reports whether the start of a file may have yet to be copied. Some programs first fill a file with zeros.
+func mayBeUnwritten(start []byte) bool {
+	const magicSize = 8
+	return len(start) < magicSize || start[magicSize-1] == 0
 }
 
 // readRest never reads much more than the largest message. size is only a hint,
@@ -266,6 +286,10 @@ func (r *inboxReader) reject(ctx context.Context, item transport.Item, bad *sysr
 	}
 	if r.byEvent {
 		return nil // It may be half copied. If not, the next poll rejects it.
+	}
+	if item.Recent && bad.Damaged {
+		r.worker.logger().Info(fmt.Sprintf("%s is left for a later run: it is still being copied, or is damaged.", item.Name), "file", item.Name)
+		return nil
 	}
 	err := errors.ErrUnsupported
 	if shelver, ok := r.link.(transport.Shelver); ok {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -206,7 +207,10 @@ func (s *scheduler) startReceiving(ctx context.Context) {
 			continue
 		}
 		w.receiveDue = notDue
-		r := &inboxReader{worker: w, byEvent: why == byEvent, served: s.agent.channelsReadBy(w, s.topology, s.served), applyNow: applyNow}
+		r := &inboxReader{
+			worker: w, siteName: s.topology.Name, byEvent: why == byEvent, fetchUpTo: map[string]int64{}, applyNow: applyNow,
+			served: s.agent.channelsReadBy(w, s.topology, s.served),
+		}
 		s.startOn(w, func() func() {
 			err := r.receive(ctx)
 			return func() { s.finishReceiving(ctx, r, why, err) }
@@ -221,6 +225,7 @@ func (s *scheduler) finishReceiving(ctx context.Context, r *inboxReader, why tri
 	}
 	s.result.Received += r.stored
 	w.unreachable = !r.listed || isTemporary(err)
+	err = cmp.Or(err, r.unfetched.first)
 	if r.yielded {
 		// The unread messages may fill a gap, so this reading does not count as a poll.
 		w.receiveDue, why = max(w.receiveDue, why), byEvent

@@ -45,6 +45,9 @@ func (w *linkWorker) send(ctx context.Context, sendings []*sysremote.Sending) (s
 					return
 				}
 				n, yielded, err := w.sendTo(ctx, connection, sending)
+				if w.sendSmaller(ctx, err, sendings) {
+					yielded, err = true, nil // What is due is planned anew.
+				}
 				mu.Lock()
 				result.messages, result.yielded = result.messages+n, result.yielded || yielded
 				name := streamName(sending.Peer.Name, sending.Channel)
@@ -93,7 +96,7 @@ func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *s
 		return 0, false, err
 	}
 	started := time.Now()
-	recorded := started
+	recorded, largest := started, 0
 	put := make(chan error)
 	next, err := sending.Next(limit)
 	for next != nil && err == nil {
@@ -104,10 +107,10 @@ func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *s
 		go func() { put <- link.Put(ctx, sending.Peer.Address, message.Name, message.Data) }()
 		next, err = sending.Next(limit)
 		if err := <-put; err != nil {
-			return sent, false, err
+			return sent, false, blameSize(err, len(message.Data), largest)
 		}
 		sending.Put()
-		sent++
+		sent, largest = sent+1, max(largest, len(message.Data))
 		w.logMessage("Sent %s to %s, %d bytes.", sending.Peer.Name, sending.Channel, message.Header, len(message.Data))
 		if err == nil && next != nil && time.Since(recorded) > recordEvery {
 			err, recorded = w.agent.site.Sent(ctx, sending), time.Now()

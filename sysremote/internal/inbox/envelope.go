@@ -21,6 +21,8 @@ type BadMessageError struct {
 	Reason string
 	// Newer is set if it comes from a later release, so that sending it again will not help.
 	Newer bool
+	// Damaged is set if it may be only a part of a message, such as a file that is still being copied.
+	Damaged bool
 }
 
 func (e *BadMessageError) Error() string { return e.Reason }
@@ -42,7 +44,7 @@ func verdictOf(err error) error {
 	if errors.Is(err, message.ErrNotMessage) {
 		return err
 	}
-	return &BadMessageError{Reason: err.Error(), Newer: isNewer(err)}
+	return &BadMessageError{Reason: err.Error(), Newer: isNewer(err), Damaged: errors.Is(err, message.ErrDamaged)}
 }
 
 func isNewer(err error) bool {

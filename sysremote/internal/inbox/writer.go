@@ -74,12 +74,16 @@ func (w *writer) add(m *message.Message) (err error) {
 	noteOtherChannels(p, st, m)
 	standby.Hear(p, st, m)
 	if st.ResendCount > resends {
+		peers.LimitLine(st, m.Extra.Limit, tx.Now())
 		tx.Logger.InfoAt(st.Stream, st.LogSent.Offset,
 			"%s is missing a message, so all after offset %d is sent again.", st.Stream, st.LogSent.Offset)
 		if st.ConfirmSent.Offset < st.Pruned.Offset {
 			st.Cause = fmt.Sprintf("it lacks changes after offset %d, which ONE WAY KEEP has let go", st.ConfirmSent.Offset)
 			st.Remedy = peers.SendShare(p.Peer)
 		}
+	}
+	if int64(len(m.Payload)) > st.CutSize/2 { // The link may have encoded it.
+		st.CutSize = 0
 	}
 	if !wanted {
 		return nil

@@ -17,6 +17,8 @@ type Extra struct {
 	Heard string `json:"heard,omitempty"`
 	// Kept is how far the sender's standbys have the recipient's log, if that is less than the message confirms.
 	Kept *offsets.Offset `json:"kept,omitempty"`
+	// Limit is the largest message that the sender's line carries. It counts with a request to send again.
+	Limit int `json:"limit,omitempty"`
 	// Promotion is set by a promoted standby, for the former top and its remotes.
 	Promotion *Promotion `json:"promotion,omitempty"`
 }

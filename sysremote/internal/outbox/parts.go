@@ -47,8 +47,11 @@ func nextRange(control *store.Store, stream store.Stream, after, upTo offsets.Of
 	return p, nil
 }
 
-// cut sets the size of the parts, and goes on where an earlier sending broke off if that was cut alike.
+// cut sets the size of the parts. It goes on where an earlier sending broke off, unless that had larger parts.
 func (p *parts) cut(size int64, resume offsets.Part) {
+	if resume.Size > 0 && resume.Size < size && resume.Count == (p.left+resume.Size-1)/resume.Size {
+		size = resume.Size
+	}
 	p.next = offsets.Part{Count: (p.left + size - 1) / size, Size: size}
 	if resume.Size == size && resume.Count == p.next.Count {
 		p.next, p.skip = resume, resume.Number*size

@@ -160,6 +160,9 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	delete(m.Others, st.Channel)
 	standby.Tell(p.tx.Catalog(), p.peer.Peer, st, m)
 	s.hasStandby = p.hasStandby
+	if s.lineLimit = peers.LineLimit(st, p.tx.Now()); p.peer.Upgraded {
+		m.Extra.Limit = s.lineLimit
+	}
 	if p.peer.MaxMessage > 0 {
 		s.Limit = min(site.MessageLimit(cmp.Or(p.options.Limit, site.MaxMessage)), p.peer.MaxMessage)
 	}

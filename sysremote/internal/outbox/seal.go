@@ -34,6 +34,8 @@ type Sending struct {
 	template message.Message
 	channels []string
 	priority int
+	// lineLimit is 0 unless larger messages have not got through.
+	lineLimit int
 	// hasStandby is set if some messages of the stream may say how far a standby has come.
 	hasStandby bool
 	// The log is given out after one commit, up to another.
@@ -75,6 +77,10 @@ func (s *Sending) Next(limit int) (*Message, error) {
 	room := min(limit, site.MaxMessage) - s.overhead()
 	if room < minPayload {
 		return nil, site.Usagef("a message cannot fit in %d bytes: allow at least %d", limit, max(site.MinMessage, limit-room+minPayload))
+	}
+	if s.lineLimit > 0 {
+		room = min(room, max(s.lineLimit-s.overhead(), site.MinMessage))
+		limit = room + s.overhead()
 	}
 	hasLog, due := s.after.Offset < s.upTo, false
 	if !hasLog && s.begun {

@@ -58,6 +58,11 @@ type StreamState struct {
 	StartTag offsets.Tag
 	// Next is the place of the first stored change that the last attempt to apply did not get past.
 	Next offsets.Offset
+	// LineLimit is the size of messages since a larger one did not get through at TimeLimited, or 0.
+	LineLimit   int64
+	TimeLimited time.Time
+	// CutSize is that of a message from the peer whose transfer broke off, until one like it has arrived.
+	CutSize int64
 	// A remote whose address or link was altered still looks at the former one, until
 	// it has applied MovedAt. On another channel than main, that is where the channel's link was altered.
 	MovedAt                   offsets.Offset
@@ -111,6 +116,7 @@ func (u *StreamState) fields() []field { return append(u.firstFields(), u.laterF
 func (u *StreamState) laterFields() []field {
 	return []field{
 		intField("start_tag", &u.StartTag),
+		intField("line_limit", &u.LineLimit), timeField("time_limited", &u.TimeLimited), intField("cut_size", &u.CutSize),
 		boolField("standby_lacks", &u.Standby.Lacks), intField("standby_has", &u.Standby.Has),
 		intField("standby_next", &u.Standby.Next), intField("standby_after", &u.Standby.After),
 		intField("settled", &u.Settlement.Settled), intField("settled_at", &u.Settlement.At),
