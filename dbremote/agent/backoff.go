@@ -74,6 +74,13 @@ func (t *failureTracker) record(ctx context.Context, j job, err error, retry fun
 	return false
 }
 
+// forget drops the failures of jobs that will not be tried again.
+func (t *failureTracker) forget(gone func(job) bool) {
+	had := len(t.failing)
+	maps.DeleteFunc(t.failing, func(j job, _ *jobFailure) bool { return gone(j) })
+	t.changed = t.changed || len(t.failing) < had
+}
+
 // jobs returns those that are failing, always in the same order.
 func (t *failureTracker) jobs() []job {
 	return slices.SortedFunc(maps.Keys(t.failing), func(a, b job) int { return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.name, b.name)) })

@@ -20,8 +20,8 @@ import (
 type linkWorker struct {
 	agent *Agent
 	link  Link
-	// address is this site's inbox.
-	address string
+	// site is this site's name, and address its inbox.
+	site, address string
 	// configErr is set if the link is not configured, and so cannot be opened.
 	configErr      error
 	yieldRequested atomic.Bool
@@ -123,7 +123,7 @@ func (a *Agent) linkIndex(name string) int {
 
 func (a *Agent) newWorker(topology sysremote.Topology, peer sysremote.Peer) *linkWorker {
 	name := a.linkNameFor(topology, peer)
-	w := &linkWorker{agent: a, address: topology.Address, receiveDue: byPoll}
+	w := &linkWorker{agent: a, site: topology.Name, address: topology.Address, receiveDue: byPoll}
 	if i := a.linkIndex(name); i >= 0 {
 		w.link = a.options.Links[i]
 	}

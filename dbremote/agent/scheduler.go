@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"example.org/dbremote/sysremote"
 )
@@ -110,11 +112,14 @@ func (s *scheduler) readTopology(ctx context.Context) bool {
 			s.topologyDue = true
 		default:
 			w.close()
-			delete(s.failures.failing, job{receiving, name})
-			delete(s.failures.failing, job{sending, name})
+			s.failures.forget(func(j job) bool { return j == job{receiving, name} || j == job{sending, name} })
 			delete(s.workers, name)
 		}
 	}
+	s.failures.forget(func(j job) bool {
+		peer, _, _ := strings.Cut(j.name, " ")
+		return j.kind == sendingTo && !slices.ContainsFunc(topology.Peers, func(p sysremote.Peer) bool { return p.Name == peer })
+	})
 	for name, w := range wanted {
 		if s.workers[name] == nil {
 			s.addWorker(w)

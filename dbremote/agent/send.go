@@ -91,6 +91,9 @@ func withPeerName(peer string, err error) error {
 
 // sendTo makes each message while the one before is being put, and returns how many were put.
 func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *sysremote.Sending) (sent int64, yielded bool, err error) {
+	if sending.Reminder && w.hasUnread(ctx, link, sending) {
+		return 0, false, nil
+	}
 	limit, err := messageLimit(ctx, link, sending.Peer.Address, sending.Limit)
 	if err != nil {
 		return 0, false, err

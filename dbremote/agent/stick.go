@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -94,3 +96,14 @@ func (s *stick) ID() string {
 
 // Carries implements [sysremote.Stick].
 func (s *stick) Carries(peer sysremote.Peer) bool { return s.agent.linkNameFor(s.topology, peer) == "" }
+
+// hasUnread reports whether a folder still has an earlier message of this site's for a sending's peer and channel.
+func (w *linkWorker) hasUnread(ctx context.Context, link transport.Link, sending *sysremote.Sending) bool {
+	if _, isFolder := transport.Folder(w.link.Settings.URL); !isFolder {
+		return false
+	}
+	items, _ := link.List(ctx, sending.Peer.Address) // What cannot be listed gets its probe.
+	return slices.ContainsFunc(items, func(item transport.Item) bool {
+		return messageName().MatchString(item.Name) && strings.HasPrefix(item.Name, w.site+"."+sending.Channel+".")
+	})
+}

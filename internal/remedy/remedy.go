@@ -15,7 +15,9 @@ import (
 const here = "run: dbremote "
 
 var (
-	start = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\b[Rr]un(?: here|( there| at [a-z0-9_/-]+))?: (dbremote) [a-z]`) })
+	start = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\b[Rr]un(?: here|( there| at [a-z0-9_/-]+))?: (dbremote) [a-z]`)
+	})
 	plain = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w@%+=:,./-]*[\w/]$`) })
 )
 

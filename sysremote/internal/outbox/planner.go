@@ -188,9 +188,11 @@ func (p planner) sendingIfDue(st *store.StreamState, upTo offsets.Offset, detour
 	}
 	report, due := st.Due(upTo, policy, !p.options.Prompt, p.tx.Now())
 	resume, lastSent, repeat := st.Resume, st.TimeSent, report.Probe
+	reminder := false
 	if given != nil {
 		resume, lastSent, repeat = given.Resume, given.Time, true
-		due = due || p.lacksAnswer(st, given, report, unheard)
+		lacks := p.lacksAnswer(st, given, report, unheard)
+		due, reminder = due || lacks, !lacks && !st.Owed && !st.Ordered
 		if given.Mark.Offset < st.LogSent.Offset {
 			report.From, report.To, report.Probe, due = given.Mark, given.Mark, false, true
 		}
@@ -206,7 +208,7 @@ func (p planner) sendingIfDue(st *store.StreamState, upTo offsets.Offset, detour
 	if err != nil {
 		return nil, err
 	}
-	s.after, s.resume, s.given = report.From, resume, given
+	s.after, s.resume, s.given, s.Reminder = report.From, resume, given, reminder && report.Probe
 	// A report that is on its way is not repeated with each change.
 	if !repeat && !st.Owed && st.TimeSent.After(st.TimeReceived) {
 		unheard = nil

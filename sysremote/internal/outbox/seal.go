@@ -25,6 +25,8 @@ type Sending struct {
 	Channel string
 	// Limit is the most bytes that a message may take on the link.
 	Limit int
+	// Reminder is set for a probe by a [Stick] that says nothing new. It is needless while an earlier message is still on the stick.
+	Reminder bool
 
 	site *site.Site
 	// file is the one that it was planned on. Another may lack what it would confirm, and has another log.

@@ -86,7 +86,7 @@ func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStat
 		row.gapSince, row.gapRemedy = timeOfMillis(first), resendRemedy(s.Site, st)
 		return err
 	}
-	return nil
+	return nil //nolint:nilerr // A stopped peer is a problem of the status, and no failure to read it.
 }
 
 func resendRemedy(here string, st *store.StreamState) string {

@@ -173,7 +173,7 @@ func (c *comparer) flush() error {
 func (c *comparer) isStored(e *event, stored change.Row) (same bool, err error) {
 	t, count := c.rows.table, int64(1)
 	if e.refusal != nil {
-		return false, nil
+		return false, e.refusal
 	}
 	if stored == nil || !t.schema.Keyed(stored) {
 		if stored, count, err = c.rows.engine.Find(e.identity); stored == nil {
