@@ -292,3 +292,34 @@ func keepUploads(n *net, makeAnew func(hq, north *site)) {
 	north.has("reading", "2 a; 3 b; 5 d")
 	n.equal(hq.problems(), "[]")
 }
+
+func TestRealignmentComesBackAfterARestore(t *testing.T) {
+	for _, order := range [][]int{{1, 2}, {2, 1}} {
+		t.Run(fmt.Sprint(order), func(t *testing.T) {
+			n := newNet(t)
+			hq := n.top(bookSchema, sysremote.Setup{Empty: true})
+			hq.admin(book + reps)
+			north, south := hq.extract("north"), hq.extract("south")
+			backup := hq.file()
+			hq.enforce("UPDATE policy SET rep = 'south' WHERE customer = 1; UPDATE policy SET rep = 'north' WHERE customer = 3")
+			north.enforce("DELETE FROM policy WHERE customer = 2; UPDATE customer SET name = 'C' WHERE id = 3; INSERT INTO invoice VALUES(7, 3)")
+			hq.restore(backup)
+			n.Sleep(time.Minute)
+			north.write("INSERT INTO policy VALUES('north', 1)")
+			for _, remote := range []string{"north", "south"} {
+				_, err := hq.Recover(n.Context(), remote, sysremote.RecoverOptions{})
+				n.must(err)
+			}
+			for range 4 {
+				for _, i := range order {
+					hq.run()
+					n.sites[i].run()
+				}
+			}
+			n.settle()
+			hq.has("customer", "1 a; 2 b; 3 C")
+			n.equal(hq.query("SELECT * FROM policy ORDER BY 2, 1"), "south 1; south 2; north 3")
+			n.equal(north.sales()+" "+south.sales(), "3/3,7/3 1,2/1,2/1,2")
+		})
+	}
+}

@@ -92,7 +92,7 @@ func (d *destination) sendDown(v *View, c *change.Change) error {
 		b.first.Time = c.Time
 	}
 	if !v.hasRow {
-		if c.Op != change.Delete || c.Flags&change.Left != 0 {
+		if deleted := c.Op == change.Delete && c.Flags&change.Left == 0; !deleted && !v.Table.replacesLink(c) {
 			b.first.Flags = change.Left
 		}
 		return d.append(&b.first)

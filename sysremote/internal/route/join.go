@@ -129,6 +129,13 @@ func (j *join) eachLabel(group string, each func(label string)) error {
 	})
 }
 
+// replacesLink reports whether an update gives another key to a row that is nothing but a link. The remote that loses
+// it is told of a delete. Had it only left the share, a recovery would keep the old link, and give the remote its rows again.
+func (t *Table) replacesLink(c *change.Change) bool {
+	isLink := func(a *article) bool { return a.via.From == t }
+	return c.Op == change.Update && len(t.ReferredBy) == 0 && slices.ContainsFunc(t.joined, isLink) && t.ChangesIdentity(c.Old, c.New)
+}
+
 // track keeps the links in step with a change to a joining row, and restates the rows that it moves.
 func (j *join) track(l *LogWriter, c *change.Change) error {
 	was, err := j.linkOf(c.Old)
