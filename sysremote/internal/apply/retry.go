@@ -56,7 +56,7 @@ func (r *Retrier) Retry(e *store.Exception) error {
 		}
 		fillAddedColumns(t, c.New)
 		if done.New, err = r.session.insert(t, c.New, c.Time); err == nil {
-			err = r.session.recordMaker(e.Site, t, c.New, done.New)
+			err = recordMaker(r.session, e.Site, t, c.New, done.New)
 		}
 	} else {
 		done.Old, done.New, err = r.updateOrDelete(e, t, c)

@@ -101,7 +101,7 @@ func (h *holdRules) holdUpload(t *route.Table, c *localChange, why *holdError) e
 }
 
 // recordMaker lets a remote update a row whose insert was held and has now been retried, if the table is UPLOAD ONLY for it.
-func (s *Session) recordMaker(site string, t *route.Table, theirs, ours change.Row) error {
+func recordMaker(s *Session, site string, t *route.Table, theirs, ours change.Row) error {
 	if !s.Plan.Share(site).UploadsOnly(t.ID) || ours == nil || !hasKey(t, theirs) {
 		return nil
 	}
