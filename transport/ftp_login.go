@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/textproto"
 	"path"
+	"strconv"
 	"strings"
 
 	"github.com/jlaffaye/ftp"
@@ -37,10 +38,9 @@ func (s *ftpSession) login(mon *ioMonitor, acct account) error {
 		return err
 	}
 	if err := s.conn.Login(cmp.Or(acct.user, "anonymous"), acct.password); err != nil {
-		if classify(err).Kind != Other || ftpStatus(err)/100 == 4 || isCrowded(err.Error()) {
+		if err := s.loginError(err); err != nil {
 			return err
 		}
-		return errLogin(err)
 	}
 	if path.IsAbs(s.root) {
 		return nil
@@ -48,6 +48,24 @@ func (s *ftpSession) login(mon *ioMonitor, acct account) error {
 	home, err := s.conn.CurrentDir()
 	s.root = path.Join(home, s.root)
 	return err
+}
+
+// loginError returns nil if only the choice of UTF-8 failed, which some servers announce and then refuse.
+func (s *ftpSession) loginError(err error) error {
+	if classify(err).Kind != Other {
+		return err
+	}
+	// The client drops the code of a reply to USER or OPTS.
+	if code, _ := strconv.Atoi(s.dialer.lastReply.text[:min(len(s.dialer.lastReply.text), 3)]); ftpStatus(err) == 0 {
+		if s.dialer.lastReply.loggedIn {
+			return nil
+		}
+		err = &textproto.Error{Code: code, Msg: err.Error()}
+	}
+	if ftpStatus(err)/100 == 4 || isCrowded(err.Error()) {
+		return err
+	}
+	return errLogin(err)
 }
 
 // connectFTP opens the control connection, with TLS if the server offers it.
@@ -93,16 +111,19 @@ type ftpDialer struct {
 	// secureData is the last data connection, if that had TLS.
 	secureData *tls.Conn
 	// lastReply and listing are what the client has read, and does not pass on. The latter is nil during other transfers.
-	lastReply lastWrite
+	lastReply ftpReply
 	listing   *strings.Builder
 }
 
-// A lastWrite keeps only what was written last.
-type lastWrite struct{ text string }
+// An ftpReply follows what the client reads from the control connection.
+type ftpReply struct {
+	text     string
+	loggedIn bool // an earlier one said so
+}
 
-func (w *lastWrite) Write(p []byte) (int, error) {
+func (r *ftpReply) Write(p []byte) (int, error) {
 	if len(p) > 0 {
-		w.text = string(p)
+		r.text, r.loggedIn = string(p), r.loggedIn || strings.HasPrefix(r.text, "230")
 	}
 	return len(p), nil
 }

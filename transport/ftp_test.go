@@ -162,6 +162,7 @@ func TestFTPServersThatDiffer(t *testing.T) {
 		"no LIST, paths in NLST":  {lines: words{"NLST": "./NAME"}},
 		"no NLST":                 {lines: words{"LIST": lsLine}},
 		"NLST like LIST":          {lines: words{"LIST": lsLine, "NLST": lsLine}},
+		"UTF8 refused":            {replies: words{"FEAT": "211-Features\r\n UTF8\r\n211 End", "OPTS": "500 No"}},
 		"no SIZE":                 {replies: words{"SIZE": "502 No"}},
 		"neither SIZE nor LIST":   {replies: words{"SIZE": "502 No"}, lines: words{"NLST": "NAME"}},
 		"MLSD":                    {replies: mlsd, lines: words{"MLSD": "type=file;size=SIZE; NAME"}},
@@ -198,8 +199,12 @@ func TestFTPListingThatCannotBeReadIsNoEmptyInbox(t *testing.T) {
 }
 
 func TestFTPServerWithTooManyClients(t *testing.T) {
-	p := ftpServer{replies: map[string]string{"USER": "331 Go", "PASS": "530 Sorry, the maximum number of clients are connected"}}.place(t)
-	wantStepsToFail(t, p.hq, transport.Unreachable, "maximum")
+	for _, replies := range []map[string]string{
+		{"USER": "331 Go", "PASS": "530 Sorry, the maximum number of clients are connected"},
+		{"USER": "421 Come back later"},
+	} {
+		wantStepsToFail(t, ftpServer{replies: replies}.place(t).hq, transport.Unreachable, "try again later")
+	}
 }
 
 func TestSelfMadeCertificates(t *testing.T) {

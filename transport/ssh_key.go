@@ -6,10 +6,13 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/youmark/pkcs8"
 	"golang.org/x/crypto/ssh"
 )
+
+const lockedPKCS8 = "ENCRYPTED PRIVATE KEY"
 
 // errKeyLocked is a key whose passphrase is missing or wrong.
 var errKeyLocked = errors.New("the key is locked")
@@ -23,12 +26,13 @@ type privateKey struct {
 // readPrivateKey passes over what OpenSSL writes before a key: the curve's parameters, or certificates.
 func readPrivateKey(path string) (privateKey, error) {
 	const derSequence = 0x30
-	if der, err := os.ReadFile(path); err == nil && len(der) > 0 && der[0] == derSequence {
+	if der, err := os.ReadFile(path); err == nil && len(der) > 0 && der[0] == derSequence && !utf8.Valid(der) {
 		for _, kind := range []string{"PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"} {
 			if block := (&pem.Block{Type: kind, Bytes: der}); parses(block) {
 				return privateKey{path, block}, nil
 			}
 		}
+		return privateKey{path, &pem.Block{Type: lockedPKCS8, Bytes: der}}, nil
 	}
 	text, err := readSettingFile("key_file", path)
 	if err != nil {
@@ -47,7 +51,7 @@ func parses(block *pem.Block) bool {
 	return err == nil
 }
 
-func (k privateKey) isLockedPKCS8() bool { return k.block.Type == "ENCRYPTED PRIVATE KEY" }
+func (k privateKey) isLockedPKCS8() bool { return k.block.Type == lockedPKCS8 }
 
 func (k privateKey) isLocked() bool {
 	_, err := ssh.ParseRawPrivateKey(pem.EncodeToMemory(k.block))

@@ -21,6 +21,7 @@ func TestSFTPWithKeysAsTheToolsWriteThem(t *testing.T) {
 		"DER":                  ec + "openssl ec -in plain -outform DER -out key",
 		"locked PEM":           ec + "openssl ec -in plain -aes256 -passout pass:sesame -out key",
 		"locked PKCS 8":        ec + "openssl pkey -in plain -aes256 -passout pass:sesame -out key",
+		"locked DER":           ec + "openssl pkcs8 -topk8 -in plain -outform DER -passout pass:sesame -out key",
 		"locked by scrypt":     ec + "openssl pkcs8 -topk8 -scrypt -in plain -passout pass:sesame -out key",
 		"after a certificate":  ec + "openssl req -x509 -config /dev/null -subj /CN=a -key plain -out key; cat plain >>key",
 		"locked by ssh-keygen": "ssh-keygen -q -t ecdsa -m PKCS8 -N sesame -f key",
