@@ -27,8 +27,8 @@ type (
 const (
 	// ReplaceExisting deletes the rows.
 	ReplaceExisting = setup.ReplaceExisting
-	// KeepExisting sends them up. Where this site has a row of the same key, that
-	// wins, and the remote's is kept there as an exception.
+	// KeepExisting sends them up. Where this site has another row of the same key, that wins, and the remote's
+	// is kept there as an exception. Of the remote's former database, only what this site has not had is sent up.
 	KeepExisting = setup.KeepExisting
 )
 

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"example.org/dbremote/conf"
 	"example.org/dbremote/dbremote/agent"
+	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote"
 	"example.org/dbremote/transport"
 )
@@ -100,4 +103,24 @@ func (a *app) sendNow(ctx context.Context, site *sysremote.Site, peer string) er
 		return nil
 	}
 	return err
+}
+
+// receiveLastMessages applies what a remote has sent, before it is replaced and its key forgotten.
+func (a *app) receiveLastMessages(ctx context.Context, site *sysremote.Site, remote string) error {
+	topology, err := site.Topology()
+	known := slices.ContainsFunc(topology.Peers, func(p sysremote.Peer) bool { return strings.EqualFold(p.Name, remote) })
+	if err != nil || !known {
+		return err
+	}
+	options := a.agentOptions()
+	options.NoSend = true
+	_, err = agent.New(site, options).Run(ctx)
+	// A stopped peer's changes are kept as exceptions, and an agent that is running reads the link itself.
+	for _, failure := range unjoin(err) {
+		if hasType[*transport.Error](failure) {
+			return fmt.Errorf("the last messages of %s may be waiting, and cannot be read: %w. Try again, or do without them: %s",
+				remote, failure, remedy.SQL("REVOKE REMOTE FROM "+remote+";"))
+		}
+	}
+	return ctx.Err()
 }

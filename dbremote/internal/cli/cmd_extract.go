@@ -56,6 +56,11 @@ func runExtract(ctx context.Context, a *app, remote, target string, how sysremot
 		return err
 	}
 	return a.withSite(writing, func(site *sysremote.Site) error {
+		if how.Replace {
+			if err := a.receiveLastMessages(ctx, site, remote); err != nil {
+				return err
+			}
+		}
 		report, err := site.Extract(ctx, remote, target, how)
 		if err != nil {
 			return err

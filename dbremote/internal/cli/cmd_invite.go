@@ -38,6 +38,11 @@ func runInvite(ctx context.Context, a *app, remote, file string, how sysremote.I
 		return err
 	}
 	return a.withSite(writing, func(site *sysremote.Site) error {
+		if how.Replace {
+			if err := a.receiveLastMessages(ctx, site, remote); err != nil {
+				return err
+			}
+		}
 		report, err := site.Invite(ctx, remote, file, how)
 		if err != nil {
 			return err

@@ -18,6 +18,8 @@ type remoteWriter struct {
 	identity *identityRules
 	parents  *parentRules
 	children *childRules
+	// offered counts, by name, the rows without a key that the remote has offered.
+	offered *store.SpillMap
 	// forgotten is set if the transaction's last change was the delete of a row that the remote had uploaded.
 	forgotten *forgottenRow
 }
@@ -152,6 +154,9 @@ func (w *remoteWriter) insert(v *route.View, c *localChange) (result writeResult
 // store inserts a row, and returns it as stored. keyTaken says that the remote will be sent another row with its key.
 func (w *remoteWriter) store(v *route.View, c *localChange, keyTaken bool) (stored change.Row, err error) {
 	t := v.Table
+	if stored, err = w.findOffered(v, c); stored != nil || err != nil {
+		return stored, err
+	}
 	var refused error
 	if keyTaken {
 		refused = w.identity.keyError(t, c, true)

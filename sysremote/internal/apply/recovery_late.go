@@ -10,10 +10,13 @@ import (
 type keeper struct {
 	session *Session
 	peer    *catalog.Peer
+	reason  string
 }
 
-// NewKeeper returns one, for changes that the peer has forgotten, and that may have come back by another way.
-func NewKeeper(s *Session, peer *catalog.Peer) Applier { return keeper{session: s, peer: peer} }
+// NewKeeper returns one, for changes that the peer has forgotten. The session has no Log if the peer's database is being replaced.
+func NewKeeper(s *Session, peer *catalog.Peer, reason string) Applier {
+	return keeper{session: s, peer: peer, reason: reason}
+}
 
 func (k keeper) Apply(changes []change.Change, _ LogPosition) error {
 	for i := range changes {
@@ -28,13 +31,16 @@ func (k keeper) Apply(changes []change.Change, _ LogPosition) error {
 		if c.Op == change.Delete && stored == nil || c.Op != change.Delete && stored != nil && t.Keyed(stored) && stored.Matches(c.New[:len(t.Columns)]) {
 			continue
 		}
-		// A row that is nowhere else needs a person.
+		// A row that is nowhere else needs a person, as does all work of a database that is gone.
 		kind := store.Conflict
-		if c.Op == change.Insert && stored == nil && k.peer.KeepDays == 0 {
+		if (c.Op == change.Insert && stored == nil || k.session.Log == nil) && k.peer.KeepDays == 0 {
 			kind = store.Held
 		}
-		reason := k.peer.Name + " sent this before it was restored, and has forgotten it. Check that it has not come back by another way"
-		if err := k.session.addException(kind, k.session.siteName(), t, c, stored, reason); err != nil {
+		site := k.session.siteName()
+		if !k.peer.Consolidated {
+			site = k.peer.Name
+		}
+		if err := k.session.addException(kind, site, t, c, stored, k.reason); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (u ShareChange) scan(id change.TableID, inFlight bool, each func(change.Row
 // OfferRows sends up the rows that a table had before it joined the share.
 func (u ShareChange) OfferRows(id change.TableID) error {
 	return u.scan(id, false, func(row change.Row) error {
-		return u.session.Log.SendUp(&change.Change{Op: change.Insert, Table: id, New: row})
+		return u.session.Log.SendUp(&change.Change{Op: change.Insert, Flags: change.Offered, Table: id, New: row})
 	})
 }
 

@@ -26,6 +26,8 @@ type UnseenIndex struct {
 	lastTableWide map[change.TableID]commitRef
 	// tracks counts the rows that have been followed through key changes.
 	tracks int64
+	// loaded is the commit that ends the peer's first load, if it was invited.
+	loaded offsets.Offset
 	// started is set once something was asked, and stale if the queues may have grown since.
 	started, stale bool
 }
@@ -37,6 +39,8 @@ const everyTable change.TableID = 0
 type indexedQueue struct {
 	stream                store.Stream
 	pruned, from, indexed offsets.Offset
+	// below is set if the peer is a remote.
+	below bool
 	// recovery is the stream's, if the peer has brought back part of a lost log. has then holds the changes that it had
 	// by that way, and sinceFork counts the entries indexed after the last commit that it had.
 	recovery  store.Recovery
@@ -55,7 +59,7 @@ func NewUnseenIndex(st *store.Store, streams []*store.StreamState) *UnseenIndex 
 	u := &UnseenIndex{store: st, peer: streams[0].Peer, rows: st.Temp.SpillMap()}
 	u.lastWrite, u.lastTableWide = map[change.TableID]commitRef{}, map[change.TableID]commitRef{}
 	for _, s := range streams {
-		u.queues = append(u.queues, indexedQueue{stream: s.Stream, pruned: s.Pruned.Offset, recovery: s.Recovery})
+		u.queues = append(u.queues, indexedQueue{stream: s.Stream, pruned: s.Pruned.Offset, recovery: s.Recovery, below: s.Consolidate == "N"})
 	}
 	return u
 }
@@ -67,6 +71,11 @@ func (u *UnseenIndex) empty() bool { return u.rows.Empty() }
 
 func (u *UnseenIndex) isAfter(at commitRef, seen offsets.Vector) bool {
 	return at.offset > seen[u.queues[at.queue].stream.Channel]
+}
+
+// isLoading reports whether the peer had yet to apply its first load.
+func (u *UnseenIndex) isLoading(seen offsets.Vector) bool {
+	return seen[u.queues[0].stream.Channel] < u.loaded
 }
 
 // prunedPast reports whether some of the log after seen is gone.
@@ -197,6 +206,11 @@ func (u *UnseenIndex) startAt(seen offsets.Vector) error {
 			}
 		}
 	}
+	if invited, err := u.store.Invitations.Get(u.peer); err != nil {
+		return err
+	} else if invited != nil && u.queues[0].below {
+		u.loaded = invited.Loaded
+	}
 	u.started, u.stale = true, true
 	clear(u.lastWrite)
 	return u.rows.Clear()
@@ -214,6 +228,10 @@ func (u *UnseenIndex) indexBlock(plan *route.Plan, block *message.Block, e store
 		// For a transaction that goes on in the next block, the block's offset will do: no commit lies between.
 		at := commitRef{offset: cmp.Or(tx.Commit.Offset, e.Mark.Offset), queue: queue}
 		u.queues[queue].markHad(tx.Changes, at.offset)
+		// The rows of a first load are not new, and a remote that joins with rows may have had them all along.
+		for i := 0; queue == 0 && at.offset <= u.loaded && i < len(tx.Changes); i++ {
+			tx.Changes[i].Flags |= change.Recovered
+		}
 		for entries := tx.Changes; len(entries) > 0 && err == nil; entries = entries[1:] {
 			if t := plan.Table(entries[0].Table); t != nil && startsKeyChange(t, entries) {
 				err, entries = u.indexKeyChange(t, entries[0].Old, entries[1].New, at), entries[1:]

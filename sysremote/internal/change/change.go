@@ -80,6 +80,9 @@ const (
 	// Recovered marks an Insert, Update or Delete by which a site that was restored
 	// from a backup takes back a row that only a remote still had.
 	Recovered = Answer
+	// Offered marks an Insert, sent to the consolidated site, of a row that was there before its table was shared.
+	// An equal row at that site is the same row.
+	Offered = Answer
 	// Unlogged marks a Restate, sent to the consolidated site, of a row that was
 	// written after a restore and before capture worked again.
 	Unlogged = Pair

@@ -69,6 +69,18 @@ type Invitation struct {
 	// that cannot answer has no Public, and uses Key for all its messages.
 	Key    []byte `json:"key"`
 	Public []byte `json:"public,omitempty"`
+	// Former is what the consolidated site knew of the database that this one is to replace, if it was in step with one.
+	Former *Former `json:"former,omitempty"`
+}
+
+// A Former lets a remote's database find out whether its consolidated site has all that it has, but for its unsettled changes.
+type Former struct {
+	// Proofs are made from the keys that the two may share.
+	Proofs [][]byte `json:"proofs"`
+	Epoch  int64    `json:"epoch,omitempty"`
+	// Received is how far the remote's log was applied on each channel, and Sent how far the remote was sent ours.
+	Received map[string]offsets.Mark `json:"received"`
+	Sent     offsets.Vector          `json:"sent"`
 }
 
 // A Party is one of the two sites.

@@ -108,7 +108,27 @@ func (p planner) due() (sendings []*Sending, err error) {
 			sendings = append(sendings, sending)
 		}
 	}
-	return sendings, nil
+	return p.withAcceptance(sendings, invited)
+}
+
+// withAcceptance repeats an invited remote's acceptance before a probe. The silence may be that of a consolidated
+// site that was restored to before it, and so lacks the key.
+func (p planner) withAcceptance(sendings []*Sending, invited *store.Invitation) ([]*Sending, error) {
+	probes := len(sendings) > 0 && sendings[0].Channel == catalog.MainChannel && sendings[0].template.Report.Probe
+	if !probes || !p.peer.Consolidated || invited == nil || len(invited.Secret) == 0 || p.peer.Main().Probes%2 != 0 {
+		return sendings, nil
+	}
+	// Once another key is agreed, the acceptance would look like that of a second database.
+	if exchange, err := p.tx.Store.KeyExchanges.Get(p.peer.Name); err != nil || exchange.Former != nil || exchange.Next != nil {
+		return sendings, err
+	}
+	report := offsets.Report{Resend: -1, Rereceive: -1, Part: offsets.Part{Count: 1}} // It changes no count when it is sent.
+	again, err := p.newSending(sendings[0].Peer, catalog.MainChannel, report)
+	if err != nil {
+		return nil, err
+	}
+	again.acceptance = invited.Secret
+	return append([]*Sending{again}, sendings...), nil
 }
 
 // acceptanceDue returns the only message that passes between two sites until an invitation is accepted.

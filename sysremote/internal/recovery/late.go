@@ -49,7 +49,8 @@ func TakeLate(tx *site.Tx, name string) error {
 	session := tx.NewSession(log)
 	session.HeldWhole, session.Late = new(apply.HeldWhole), true
 	session.PickID = globalkey.Picker(tx)
-	if r.applier = apply.NewKeeper(session, peer); !p.Consolidated && !notes.Relays && peer.Upgraded {
+	reason := name + " sent this before it was restored, and has forgotten it. Check that it has not come back by another way"
+	if r.applier = apply.NewKeeper(session, peer, reason); !p.Consolidated && !notes.Relays && peer.Upgraded {
 		if r.applier, err = session.NewApplier(peer, unseen); err != nil {
 			return err
 		}
@@ -65,6 +66,25 @@ func TakeLate(tx *site.Tx, name string) error {
 			words.Count(r.taken, "change"), name)
 	}
 	return r.close(p, unseen)
+}
+
+// KeepWaiting makes exceptions of a remote's changes that are stored and not applied, before its database is replaced.
+func KeepWaiting(tx *site.Tx, p *peers.State) error {
+	if _, err := tx.Store.Late.TakeAll(p.Name); err != nil {
+		return err
+	}
+	r := &lateReader{tx: tx, changes: tx.Store.Temp.Spool()}
+	r.applier = apply.NewKeeper(tx.NewSession(nil), p.Peer, "it was waiting behind a gap or a stop when "+p.Name+" was made anew")
+	for _, st := range p.Streams {
+		if err := r.readStream(st.Stream); err != nil {
+			return err
+		}
+	}
+	if r.taken > 0 {
+		tx.Logger.Warnf("%s of %s could not be applied before it was made anew. To see what is kept, run: dbremote exceptions",
+			words.Count(r.taken, "change"), p.Name)
+	}
+	return nil
 }
 
 // A lateReader gives an applier the late transactions that this site has not had.

@@ -55,7 +55,7 @@ func (d *destination) sendUp(v *View, c *change.Change) error {
 	b := &d.log.entries
 	b.first = change.Change{Op: c.Op, Table: c.Table, Time: c.Time, Old: v.Project(c.Old), New: v.Project(c.New)}
 	if c.Op == change.Insert {
-		b.first.Flags = c.Flags & change.Picked
+		b.first.Flags = c.Flags & (change.Picked | change.Offered)
 	}
 	if c.Op == change.Update {
 		if !b.setDifference(v, c, true) {

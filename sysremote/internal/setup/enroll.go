@@ -12,6 +12,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/definition"
+	"example.org/dbremote/sysremote/internal/invitation"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/schema"
@@ -32,6 +33,9 @@ type enrollment struct {
 	engine string
 	// start is the commit that the remote's first rows are as of.
 	start offsets.Mark
+	// former is what this site knew of the database that is replaced. resends is set if that one sends its unsettled changes again.
+	former  *invitation.Former
+	resends bool
 	// committed is set once this site has committed the enrollment.
 	committed bool
 	report    Report
@@ -74,7 +78,7 @@ func (e *enrollment) enroll(tx *site.Tx) (*definition.Definition, error) {
 	if err := subscribe(next, e.remote); err != nil {
 		return nil, err
 	}
-	if err := tx.Store.Forget(peer.Name); err != nil {
+	if err := e.forgetFormer(tx); err != nil {
 		return nil, err
 	}
 	peer.Computed, peer.Triggers, peer.TellsTriggers = false, nil, e.engine != ""

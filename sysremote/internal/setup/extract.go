@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/definition"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -15,6 +16,7 @@ import (
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/health"
 	"example.org/dbremote/sysremote/internal/inherit"
+	"example.org/dbremote/sysremote/internal/invitation"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/schema"
@@ -40,8 +42,8 @@ type Existing string
 const (
 	// ReplaceExisting deletes them.
 	ReplaceExisting Existing = "replace"
-	// KeepExisting sends them up. Where this site has a row of the same key, that
-	// wins, and the remote's is kept there as an exception.
+	// KeepExisting sends them up. Where this site has another row of the same key, that wins, and the remote's
+	// is kept there as an exception. Of the remote's former database, only what this site has not had is sent up.
 	KeepExisting Existing = "keep"
 )
 
@@ -56,6 +58,11 @@ func Extract(ctx context.Context, s *site.Site, remote, database string, how Ext
 	}
 	if engines.Same(s.Database, database) {
 		return nil, site.Usagef("%s is this site's own database: name another for %s", engines.Name(database), e.remote)
+	}
+	if how.Replace && how.Existing == KeepExisting {
+		if err := prepareFormer(ctx, s, e.remote, database, s.Options); err != nil {
+			return nil, err
+		}
 	}
 	err = inNewSite(database, s.Database, s.Options, func(target *site.Site) error {
 		return target.InstallOnce(ctx, func(to *site.Tx) error {
@@ -93,6 +100,8 @@ type extraction struct {
 	// formerSpelling is that site's, for which its tables were made.
 	formerSpelling *catalog.Spelling
 	formerAmounts  bool
+	// formerWork is what that site had not sent, if its rows are kept.
+	formerWork apply.Former
 }
 
 func (x *extraction) run() error {
@@ -142,14 +151,32 @@ func (x *extraction) clearFormerSite() error {
 	if err := x.recallTargets(former); err != nil {
 		return err
 	}
+	if x.options.Existing == KeepExisting && former.Parent() != nil {
+		if err := x.recallUnsent(); err != nil {
+			return err
+		}
+	}
 	if len(former.Peers) > 1 {
 		e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("%s had remotes of its own, which are now cut off. "+
 			"Extract each again with --replace --existing keep, after giving %[1]s its statements again:\n%s", former.Site, statement.Dump(former)))
 	}
-	if err := x.to.DB.Capture().Clear(); err != nil {
-		return err
+	return removeCapture(x.to)
+}
+
+func (x *extraction) recallUnsent() (err error) {
+	var known *invitation.Former
+	if peer := x.from.Catalog().Peer(x.enrollment.remote); peer != nil && peer.Extracted {
+		p, err := peers.Load(x.from.ControlTx, peer)
+		if err == nil {
+			known, err = describeFormer(x.from.ControlTx, p)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return x.to.DB.Capture().Install(nil)
+	x.formerWork.Unsent, x.formerWork.InStep, err = readUnsent(x.to, known)
+	x.enrollment.resends = x.formerWork.InStep
+	return err
 }
 
 // fill makes the remote's database a site that holds the definition's share.
@@ -195,6 +222,11 @@ func (x *extraction) fill(def *definition.Definition) error {
 	}
 	for _, v := range toMerge {
 		if err := x.mergeTable(v); err != nil {
+			return err
+		}
+	}
+	if unsent := x.formerWork.Unsent; unsent != nil {
+		if err := to.InSession(here.Site, unsent.Send); err != nil {
 			return err
 		}
 	}

@@ -101,7 +101,7 @@ func (x *extraction) mergeTable(v *route.View) error {
 	}
 	return x.to.InSession("", func(session *apply.Session) error {
 		up := x.to.Plan.Share(x.from.Catalog().Site).View(v.Table.ID)
-		merge := session.Merge(up)
+		merge := session.Merge(up, x.formerWork)
 		if err := x.enrollment.scan(x.from, v, up.Table.Table, func(c change.Change) error { return merge.Add(c.New) }); err != nil {
 			return err
 		}

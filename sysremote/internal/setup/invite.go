@@ -116,7 +116,7 @@ func (e *enrollment) newInvitation(here *catalog.Catalog, def *definition.Defini
 		Remote:       invitation.Party{Name: e.remote, Address: def.Address},
 		Consolidated: invitation.Party{Name: here.Site, Address: here.Address},
 		Link:         cmp.Or(link, here.Link), Depth: here.Depth + 1, Terms: def.Terms, Start: e.start.Offset, Tag: e.start.Tag,
-		Engine: def.Dump.Engine, Settings: def.Dump.Settings, Key: e.key[:],
+		Engine: def.Dump.Engine, Settings: def.Dump.Settings, Key: e.key[:], Former: e.former,
 	}
 	if def.Terms.KeepDays == 0 {
 		offer.Key, offer.Public = (*invitation.Secret)(&e.key).Keys()

@@ -24,7 +24,7 @@ type JoinOptions struct {
 	// Link replaces the default link that the invitation names.
 	Link string
 	// KeepExisting allows tables that have rows. Those in the share are sent up, and
-	// held there if the consolidated site has a row of the same key.
+	// held there if the consolidated site has another row of the same key. It also allows the remote's former database.
 	KeepExisting bool
 }
 
@@ -33,6 +33,11 @@ func Join(ctx context.Context, database string, how JoinOptions, o site.Options)
 	offer, err := parseInvitation(how.Invitation)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cmp.Or(how.Source, "the text"), err)
+	}
+	if how.KeepExisting {
+		if err := prepareFormer(ctx, nil, offer.Remote.Name, database, o); err != nil {
+			return nil, err
+		}
 	}
 	err = inNewSite(database, how.Source, o, func(s *site.Site) error {
 		return s.Install(ctx, func(tx *site.Tx) (err error) {
@@ -57,14 +62,48 @@ func parseInvitation(text string) (*invitation.Invitation, error) {
 }
 
 func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.Catalog, error) {
-	if existing, err := storedCatalog(tx.Store); err != nil {
+	existing, err := storedCatalog(tx.Store)
+	if err != nil {
 		return nil, err
-	} else if existing != nil {
-		if same, err := justJoined(tx, offer); same || err != nil {
-			return existing, err
-		}
-		return nil, site.Refusef(site.NeedsNewDatabase, "%s is already the site %s", tx.Site().Database, existing.Site)
+	} else if existing == nil {
+		return joinAnew(tx, offer, how)
 	}
+	if same, err := justJoined(tx, offer); same || err != nil {
+		return existing, err
+	}
+	refusal := site.Refusef(site.NeedsNewDatabase, "%s is already the site %s", tx.Site().Database, existing.Site)
+	parent := existing.Parent()
+	if !how.KeepExisting || offer.OneWay() || existing.Site != offer.Remote.Name || parent == nil {
+		return nil, refusal
+	}
+	switch unsent, isInStep, err := readUnsent(tx, offer.Former); {
+	case err != nil:
+		return nil, err
+	case isInStep:
+		return rejoin(tx, offer, unsent, cmp.Or(how.Link, offer.Link))
+	case len(existing.Peers) > 1:
+		return nil, refusal
+	default:
+		// The consolidated site has lost some of this one's past, so no row here is known to be only old.
+		if err := removeCapture(tx); err != nil {
+			return nil, err
+		}
+		c, err := joinAnew(tx, offer, how)
+		if err != nil {
+			return nil, err
+		}
+		return c, unsent.KeepDeletes(tx.NewSession(nil))
+	}
+}
+
+func removeCapture(tx *site.Tx) error {
+	if err := tx.DB.Capture().Clear(); err != nil {
+		return err
+	}
+	return tx.DB.Capture().Install(nil)
+}
+
+func joinAnew(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.Catalog, error) {
 	parent := &catalog.Peer{
 		Name: offer.Consolidated.Name, Address: offer.Consolidated.Address, Terms: offer.Terms, Consolidated: true, Extracted: true,
 	}

@@ -57,7 +57,7 @@ func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) (why, mend st
 	case row.ConfirmSent == row.LogSent && row.Joining == "":
 		return fmt.Sprintf("a change has not been sent for %s", age(*old)), checkAgentHere
 	default:
-		return fmt.Sprintf("a change has been unconfirmed for %s", age(*old)), checkAgentThere
+		return fmt.Sprintf("a change has been unconfirmed for %s", age(*old)), checkAgentThere + row.ifForgotten
 	}
 	return "", ""
 }
@@ -76,6 +76,9 @@ func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStat
 			}
 		}
 	}
+	if p.Consolidated && !peers.Unreachable(p.Peer) {
+		b.addUnanswered(p, st, row)
+	}
 	switch {
 	case row.Stopped != nil || !messageMissing(st, row.Waiting):
 	case peers.Unreachable(p.Peer):
@@ -87,6 +90,24 @@ func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStat
 		return err
 	}
 	return nil //nolint:nilerr // A stopped peer is a problem of the status, and no failure to read it.
+}
+
+// unansweredProbes is how many must have gone on the link before the silence of a consolidated site is a problem.
+const unansweredProbes = 3
+
+// addUnanswered is for a consolidated site that may have been restored to before this one was made.
+// It cannot tell this site's messages from forged ones, so only its silence shows that.
+func (b *builder) addUnanswered(p *peers.State, st *store.StreamState, row *PeerStatus) {
+	row.ifForgotten = ". If it was restored from a backup that is older than this site or its key, " + peers.ExtractAgain(b.tx.Catalog(), p.Peer)
+	s, old := b.status, row.OldestUnconfirmed
+	if row.Stopped != nil || st.Probes < unansweredProbes || old == nil || s.Time.Sub(*old) <= longestOutOfReach ||
+		s.Time.Sub(peers.LastHeard(p)) <= longestOutOfReach {
+		return
+	}
+	s.add(StateOverdue, p.Name, fmt.Sprintf("%s is overdue: it has answered nothing for over a week", p.Name), checkAgentThere+row.ifForgotten)
+	if StateOverdue.Worse(row.State) {
+		row.State = StateOverdue
+	}
 }
 
 func resendRemedy(here string, st *store.StreamState) string {

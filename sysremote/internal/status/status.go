@@ -115,6 +115,8 @@ type PeerStatus struct {
 	// gapSince is when the first message after a missing one arrived, or nil.
 	gapSince  *time.Time
 	gapRemedy string
+	// ifForgotten adds to the remedy for a consolidated site that does not confirm.
+	ifForgotten string
 }
 
 // Backlog counts the changes that the peer is not known to have.
