@@ -52,7 +52,7 @@ func Open(file, name string, mode Mode, busy time.Duration) (*Conn, error) {
 		c.Close()
 		return nil, err
 	}
-	c.setLookaside()
+	setLookaside(c)
 	lib.Xsqlite3_extended_result_codes(c.tls, c.db, 1)
 	c.waitForLocks(busy)
 	c.configure(lib.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
@@ -86,7 +86,7 @@ func (c *Conn) configure(option, value int32) {
 
 // setLookaside gives the connection a pool of blocks that hold a page of the usual size. Without
 // it, the allocator maps and unmaps memory for many of the pages that a PageScanner reads.
-func (c *Conn) setLookaside() {
+func setLookaside(c *Conn) {
 	const blockBytes, blocks = 4<<10 + 64, 64
 	list := c.tls.Alloc(32)
 	defer c.tls.Free(32)
