@@ -70,7 +70,7 @@ func (s *Session) eachRetriable(peer string, id change.TableID, each func(*store
 	}
 }
 
-func (s *Session) countUndone(t *route.Table) {
+func countUndone(s *Session, t *route.Table) {
 	if s.Undone == nil {
 		s.Undone = map[string]int64{}
 	}
