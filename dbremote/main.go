@@ -3,15 +3,18 @@ package main
 
 import (
 	"os"
+	"runtime"
 
 	"example.org/dbremote/dbremote/internal/cli"
 )
 
-// spareHeap makes the garbage collector wait until there is some work for it. A run keeps little and
-// discards much, so it would otherwise collect every few megabytes. These bytes are never touched, and so take no memory.
-var spareHeap []byte
+// spareHeapBytes count as in use, so that the garbage collector waits until there is some work for it. A run keeps little
+// and discards much, and would otherwise collect every few megabytes. They are never touched, and so take no memory.
+const spareHeapBytes = 12 << 20
 
 func main() {
-	spareHeap = make([]byte, 12<<20)
-	os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	spare := make([]byte, spareHeapBytes)
+	status := cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	runtime.KeepAlive(spare)
+	os.Exit(status)
 }
