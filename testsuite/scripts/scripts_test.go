@@ -41,13 +41,18 @@ func TestScripts(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the scripts need a POSIX shell")
 	}
+	params := scriptParams(t)
+	params.Dir = "testdata"
+	testscript.Run(t, params)
+}
+
+func scriptParams(t *testing.T) testscript.Params {
 	root, err := filepath.Abs("../..")
 	if err != nil {
 		t.Fatal(err)
 	}
 	dependOnSources(t, root)
-	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+	return testscript.Params{
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("REPO", root)
 			env.Values[testKey{}] = env.T()
@@ -58,7 +63,7 @@ func TestScripts(t *testing.T) {
 			"pair": pair, "messages": messages, "encode": encode, "page": page, "json": validJSON,
 			"postgres": postgres, "psql": psql, "needs": needs, "paste": paste,
 		},
-	})
+	}
 }
 
 // dependOnSources tells go test's cache of the files that the program was built from.
