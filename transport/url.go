@@ -98,6 +98,10 @@ func absolute(path, base string) (string, error) {
 	if hasDrive(path) || strings.HasPrefix(path, `\\`) {
 		return path, nil
 	}
+	// So is a Unix path on Windows, which would give it a drive.
+	if filepath.Separator != '/' && strings.HasPrefix(path, "/") {
+		return path, nil
+	}
 	whole, err := home.Expand(path)
 	if err != nil {
 		return "", linkError(newError(WrongAddress, "the home folder is unknown", "give the whole path").withDetail(err), path)
