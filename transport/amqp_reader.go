@@ -13,9 +13,7 @@ import (
 )
 
 const (
-	// Batches start small and double, so that a line which is often cut still carries whole ones.
-	firstBatchSize, maxBatchSize = 32 << 10, 4 << 20
-	maxBatchItems                = 500
+	maxBatchSize, maxBatchItems = 4 << 20, 500
 	// maxBatchTime leaves time to store a batch before a broker takes it back, as Service Bus does after a minute.
 	maxBatchTime = 5 * time.Second
 	// creditPause lets the client send its credit, which it would drop if a drain followed at once.
@@ -36,6 +34,7 @@ type amqpReader struct {
 	drains    bool
 	quietTime time.Duration
 
+	// batchSize starts at one message and doubles, so that a line which is often cut still carries whole batches.
 	batchSize int
 	// unsettled are kept without their bodies, by item ID. Another program's messages may be alike, and so share one.
 	unsettled map[string][]*amqp.Message
@@ -65,7 +64,7 @@ func newAMQPReader(mon *ioMonitor, conn *amqp.Conn, queue string) (*amqpReader, 
 	return &amqpReader{
 		monitor: mon, queue: queue, session: session, receiver: receiver, drains: conn.Properties()["product"] == "RabbitMQ",
 		quietTime: min(minQuietTime+2*time.Since(began), mon.timeout/2),
-		batchSize: firstBatchSize, unsettled: make(map[string][]*amqp.Message),
+		unsettled: make(map[string][]*amqp.Message),
 	}, nil
 }
 
@@ -83,7 +82,7 @@ func (r *amqpReader) nextBatch(skip map[string]bool) (amqpBatch, error) {
 		}
 		items, size, r.bodies[item.ID] = append(items, item), size+len(body), body
 		if size >= r.batchSize || len(items) == maxBatchItems || time.Since(began) > maxBatchTime {
-			r.batchSize = min(2*r.batchSize, maxBatchSize)
+			r.batchSize = min(2*size, maxBatchSize)
 			return amqpBatch{items, false}, nil
 		}
 	}

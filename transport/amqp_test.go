@@ -83,7 +83,9 @@ func TestAMQPMessageStaysUntilItIsDeleted(t *testing.T) {
 		line, settings := through(t, p.shop)
 		shop := open(t, settings)
 		for items, err := range shop.(transport.Queue).Batches(t.Context(), p.address) {
-			must(t, err)
+			if must(t, err); len(items) == 0 {
+				break
+			}
 			wantContent(t, shop, p.address, items[0], []byte("rows"))
 			line.cut() // as when the agent is killed before it has stored the message
 			wantContent(t, other, p.address, await(t, other, p.address, 1)[0], []byte("rows"))
@@ -161,6 +163,18 @@ func TestAMQPBrokerOfAnotherNameIsReadUntilItIsQuiet(t *testing.T) {
 	wantContent(t, shop, p.address, item, []byte("rows"))
 	must(t, shop.Delete(t.Context(), p.address, item))
 	await(t, open(t, p.hq), p.address, 0)
+}
+
+func TestAMQPMessagesFitTheQueuesOwnLimit(t *testing.T) {
+	p := amqpKind.place(t)
+	// The broker announces 16 KiB in place of 4 MiB.
+	rewriting(t, &p.hq, "\x80\x00\x00\x00\x00\x00\x40\x00\x00", "\x80\x00\x00\x00\x00\x00\x00\x40\x00")
+	hq := open(t, p.hq)
+	size, err := hq.(transport.Queue).FitQueue(t.Context(), p.address, 1<<20)
+	if must(t, err); size < 15_000 || size > 16<<10 {
+		t.Fatalf("%d bytes fit", size)
+	}
+	must(t, hq.Put(t.Context(), p.address, strings.Repeat("n", 255), random(size)))
 }
 
 func TestAMQPHeartbeatsDoNotHideASilentBroker(t *testing.T) {

@@ -20,14 +20,13 @@ func TestQueueIsReadWholeBehindWhatIsNotForThisAgent(t *testing.T) {
 		URL:      servers.URL(t, "AMQP", "hq").String() + "//queues/" + prefix,
 		Password: servers.Setting(t, "HQ_PASSWORD"), AllowCleartext: true,
 	}}}
-	// The photo is larger than the broker's limit, which is below the agent's.
-	hq.write("INSERT INTO photo VALUES(1, randomblob(9000000))")
-	hq.run(agent.Options{Links: links, Limit: 8 << 20})
+	hq.write("INSERT INTO photo VALUES(1, randomblob(900000))")
+	hq.run(agent.Options{Links: links})
 	hq.write("INSERT INTO t VALUES(1, randomblob(500000))")
 	hq.run(agent.Options{Links: links, Limit: 20_000})
 
 	waiting, err := shop.agent(agent.Options{Links: links}).Waiting(t.Context())
-	if must(t, err); len(waiting) < 3+25 {
+	if must(t, err); len(waiting) < 13+25 {
 		t.Errorf("%d messages wait", len(waiting))
 	}
 	shop.run(agent.Options{Links: links, Channel: "main"})
