@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -148,11 +149,13 @@ func find[T any](list []*T, match func(*T) bool) *T {
 	return nil
 }
 
-var siteName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+var siteName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+})
 
 // SiteName returns name in lower case, or an error if no site may have it.
 func SiteName(name string) (string, error) {
-	if folded := Fold(name); siteName.MatchString(folded) {
+	if folded := Fold(name); siteName().MatchString(folded) {
 		return folded, nil
 	}
 	return "", fmt.Errorf("%q cannot name a site: use 1 to 64 letters a to z, digits, _ and -", name)

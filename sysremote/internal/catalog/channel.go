@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
@@ -113,11 +114,13 @@ func (c *Catalog) forcedToMain() map[change.TableID]bool {
 	return onMain
 }
 
-var channelName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
+var channelName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
+})
 
 // ChannelName returns name in lower case, or an error if no channel or group may have it.
 func ChannelName(name string) (string, error) {
-	if folded := Fold(name); channelName.MatchString(folded) {
+	if folded := Fold(name); channelName().MatchString(folded) {
 		return folded, nil
 	}
 	return "", fmt.Errorf("%q cannot name a channel or an MCG: use 1 to 32 letters a to z, digits, _ and -", name)

@@ -3,6 +3,7 @@ package target
 import (
 	"regexp"
 	"strings"
+	"sync"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -46,7 +47,9 @@ func operands(e catalog.TargetExpression, source *catalog.Table) (columns []int)
 	return columns
 }
 
-var needsNoQuotes = regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+var needsNoQuotes = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL_][\pL\pN_]*$`)
+})
 
 // expressionText returns an expression as a person would write it, with the present names of the source's columns.
 func expressionText(e catalog.TargetExpression, source *catalog.Table) string {
@@ -56,7 +59,7 @@ func expressionText(e catalog.TargetExpression, source *catalog.Table) string {
 			continue
 		}
 		name := source.Columns[source.Position(part.Column)].Name
-		if !needsNoQuotes.MatchString(name) {
+		if !needsNoQuotes().MatchString(name) {
 			name = portable.Quote(name)
 		}
 		text.WriteString(":" + name)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -75,7 +76,9 @@ func decimalOf(number change.Value, scale int) change.Value {
 	return change.String(text)
 }
 
-var clockPattern = regexp.MustCompile(`^((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(\.\d{1,6})?(\+00:00)?$`)
+var clockPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(\.\d{1,6})?(\+00:00)?$`)
+})
 
 // exchange gives Django's text for PostgreSQL's, and PostgreSQL's for Django's. So no two stored values travel as
 // one, and a row that was written in the other spelling is put right when the consolidated site restates it.
@@ -91,7 +94,7 @@ func exchange(m catalog.Meaning, text string) string {
 			return bare
 		}
 	case catalog.TimeOfDay, catalog.Timestamp, catalog.Instant:
-		part := clockPattern.FindStringSubmatch(text)
+		part := clockPattern().FindStringSubmatch(text)
 		if part == nil {
 			break
 		}

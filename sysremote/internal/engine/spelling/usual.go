@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -53,11 +54,13 @@ func dashed(s string) string {
 	return s[:8] + "-" + s[8:12] + "-" + s[12:16] + "-" + s[16:20] + "-" + s[20:]
 }
 
-var decimalPattern = regexp.MustCompile(`^[+-]?\d*\.?\d+([eE][+-]?\d{1,3})?$`)
+var decimalPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[+-]?\d*\.?\d+([eE][+-]?\d{1,3})?$`)
+})
 
 // withScale writes a number with so many decimals, and reports false if that would round it.
 func withScale(number string, scale int) (string, bool) {
-	if !decimalPattern.MatchString(number) {
+	if !decimalPattern().MatchString(number) {
 		return "", false
 	}
 	exact, _ := new(big.Rat).SetString(number)
@@ -65,14 +68,16 @@ func withScale(number string, scale int) (string, bool) {
 	return exact.FloatString(scale), needed <= scale
 }
 
-var timePattern = regexp.MustCompile(`^(?:(\d{4}-\d\d-\d\d)[ T]?)?` + // 1: the date
-	`(?:(\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)?` + // 2 and 3: hours and minutes, seconds
-	`( ?(?:Z|UTC|([+-]\d\d):?(\d\d)?))?$`) // 4 to 6: the zone, its hours and its minutes
+var timePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:(\d{4}-\d\d-\d\d)[ T]?)?` + // 1: the date
+		`(?:(\d\d?:\d\d)(:\d\d(?:\.\d+)?)?)?` + // 2 and 3: hours and minutes, seconds
+		`( ?(?:Z|UTC|([+-]\d\d):?(\d\d)?))?$`) // 4 to 6: the zone, its hours and its minutes
+})
 
 const timestampLayout = "2006-01-02 15:04:05.999999"
 
 func usualTime(m catalog.Meaning, text string) (string, bool) {
-	part := timePattern.FindStringSubmatch(text)
+	part := timePattern().FindStringSubmatch(text)
 	if part == nil || (part[1] == "") != (m == catalog.TimeOfDay) || part[1]+part[2] == "" || part[4] != "" && m != catalog.Instant {
 		return "", false
 	}
@@ -102,12 +107,14 @@ const utc = "+00:00"
 
 const microsecondsPerDay = int64(24 * time.Hour / time.Microsecond)
 
-var intervalPattern = regexp.MustCompile(`^(?:([+-]?\d+) years? ?)?(?:([+-]?\d+) mons? ?)?(?:([+-]?\d+) days? ?)?` +
-	`(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d{1,6}))?)?$`)
+var intervalPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:([+-]?\d+) years? ?)?(?:([+-]?\d+) mons? ?)?(?:([+-]?\d+) days? ?)?` +
+		`(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d{1,6}))?)?$`)
+})
 
 // Microseconds returns the length of an interval as PostgreSQL writes it. A month has 30 days and a year 365, as in Python's drivers.
 func Microseconds(interval change.Value) (int64, bool) {
-	part := intervalPattern.FindStringSubmatch(interval.Bytes())
+	part := intervalPattern().FindStringSubmatch(interval.Bytes())
 	if interval.Kind() != change.Text || part == nil || part[0] == "" {
 		return 0, false
 	}

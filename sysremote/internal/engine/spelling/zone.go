@@ -65,14 +65,16 @@ func instantOf(clock time.Time, zone *time.Location) time.Time {
 	return clock.Add(-offsetAt(clock.AddDate(0, 0, -1)))
 }
 
-var zonelessPattern = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)([ T])(\d\d:\d\d:\d\d)(\.\d+)?$`)
+var zonelessPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(\d{4}-\d\d-\d\d)([ T])(\d\d:\d\d:\d\d)(\.\d+)?$`)
+})
 
 // shift moves a timestamp that names no zone, and keeps its form.
 func shift(v change.Value, move func(time.Time) time.Time) change.Value {
 	if v.Kind() != change.Text {
 		return v
 	}
-	part := zonelessPattern.FindStringSubmatch(v.Bytes())
+	part := zonelessPattern().FindStringSubmatch(v.Bytes())
 	if part == nil {
 		return v
 	}

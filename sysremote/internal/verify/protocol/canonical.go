@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -86,11 +87,13 @@ func textOf(v change.Value) string {
 }
 
 // decimalPattern captures a minus sign, the whole part, the fraction and the exponent.
-var decimalPattern = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,6}))?$`)
+var decimalPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,6}))?$`)
+})
 
 // canonicalNumber gives an integer if the number is one, and else its digits and exponent.
 func canonicalNumber(text string) change.Value {
-	m := decimalPattern.FindStringSubmatch(strings.TrimSpace(text))
+	m := decimalPattern().FindStringSubmatch(strings.TrimSpace(text))
 	if m == nil || m[2]+m[3] == "" {
 		if v := canonicalReal(text, 64); v.Kind() == change.Text || math.IsInf(v.Float(), 0) {
 			return v
@@ -136,15 +139,17 @@ func canonicalBoolean(text string) change.Value {
 	return canonicalNumber(text)
 }
 
-var timePattern = regexp.MustCompile(`^` +
-	`(?:(\d{4,7})-(\d\d)-(\d\d)[ T]?)?` + // 1 to 3: year, month, day
-	`(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d*))?)?)?` + // 4 to 7: hour, minute, second, fraction
-	` ?(?:Z|UTC|([+-])(\d\d?):?(\d\d)?:?(\d\d)?)?` + // 8 to 11: the zone's sign, hours, minutes, seconds
-	`( BC)?$`)
+var timePattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^` +
+		`(?:(\d{4,7})-(\d\d)-(\d\d)[ T]?)?` + // 1 to 3: year, month, day
+		`(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d*))?)?)?` + // 4 to 7: hour, minute, second, fraction
+		` ?(?:Z|UTC|([+-])(\d\d?):?(\d\d)?:?(\d\d)?)?` + // 8 to 11: the zone's sign, hours, minutes, seconds
+		`( BC)?$`)
+})
 
 // canonicalTime spells a date, a time or a timestamp in UTC.
 func canonicalTime(text string) string {
-	m := timePattern.FindStringSubmatch(text)
+	m := timePattern().FindStringSubmatch(text)
 	if m == nil || m[1]+m[4] == "" {
 		return strings.ToLower(text)
 	}
