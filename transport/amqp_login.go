@@ -64,7 +64,7 @@ func translateAMQPLoginError(err error) error {
 
 func dialAMQP(mon *ioMonitor, acct account) (*amqpStream, error) {
 	if acct.scheme == "amqp" {
-		if err := acct.checkCleartext(errors.New("an amqp: URL has none, unlike amqps:")); err != nil {
+		if err := acct.checkCleartext(errors.New("its URL is not an amqps: one")); err != nil {
 			return nil, err
 		}
 	}

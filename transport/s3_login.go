@@ -162,7 +162,7 @@ func parseS3Endpoint(server, bucket string, allowCleartext bool) (*url.URL, erro
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(server, "?#"):
 		return nil, newServerError(WrongAddress, "the endpoint is malformed", "write it as https://HOST:PORT")
 	case u.Scheme == "http" && !allowCleartext:
-		return nil, errNoTLS(errors.New("the endpoint starts with http:"), "give its https: URL, or set allow_cleartext: true "+
+		return nil, errNoTLS(errors.New("the endpoint is an http: URL"), "give its https: URL, or set allow_cleartext: true "+
 			"for this link in the configuration file to send signatures and tokens unprotected")
 	}
 	return u, nil

@@ -27,7 +27,7 @@ func TestUnderWine(t *testing.T) {
 	}
 	programs := installUnderWine(t)
 	params := scriptParams(t)
-	params.Files = append(windows, "testdata/readme.txtar", "testdata/tutorial.txtar")
+	params.Files = append([]string{"testdata/readme.txtar", "testdata/tutorial.txtar"}, windows...)
 	setup := params.Setup
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("PATH", programs+":"+env.Getenv("PATH"))
