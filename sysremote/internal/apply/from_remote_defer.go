@@ -13,7 +13,7 @@ import (
 type deferredChanges struct {
 	temp  *store.Temp
 	spool *store.Spool
-	// index holds the effect on each row, and the entries whose names start with the two prefixes below.
+	// index holds the effect on each row, and the entries whose names start with the prefixes below.
 	index *store.SpillMap
 }
 
@@ -26,6 +26,8 @@ const (
 	parentPrefix = "\x00parent "
 	// deletePrefix gives the place in the spool of a row's last change, if that is a delete which only its followers hold up.
 	deletePrefix = "\x00delete "
+	// updatePrefix marks each row that an update starts from.
+	updatePrefix = "\x00update "
 )
 
 func newDeferredChanges(temp *store.Temp) *deferredChanges {
@@ -37,6 +39,12 @@ func (d *deferredChanges) len() int64 { return d.spool.Len() }
 func (d *deferredChanges) has(t *route.Table, row change.Row) (bool, error) {
 	effect, err := d.index.Get(t.RowName(row))
 	return effect != "", err
+}
+
+// updates is like has, but a change that would only give its key to another row does not count.
+func (d *deferredChanges) updates(t *route.Table, row change.Row) (bool, error) {
+	mark, err := d.index.Get(updatePrefix + t.RowName(row))
+	return mark != "", err
 }
 
 // add appends a change. byFollowers says that it waits only for the rows that follow its own.
@@ -56,6 +64,11 @@ func (d *deferredChanges) add(t *route.Table, c *change.Change, byFollowers bool
 			return err
 		}
 		if err := d.addEffect(t.Names(row), effect); err != nil {
+			return err
+		}
+	}
+	if c.Op == change.Update {
+		if err := d.index.Put(updatePrefix+t.RowName(c.Old), "1"); err != nil {
 			return err
 		}
 	}

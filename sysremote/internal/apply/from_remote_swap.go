@@ -41,7 +41,7 @@ func (tx *remoteTx) splitSwaps() error {
 	})
 }
 
-// onlySwaps reports whether a change is part of a swap, and its row is one of the share that the remote had seen all changes to.
+// onlySwaps reports whether a change is part of a swap, and the remote may make it, and had seen all changes to its row.
 func (tx *remoteTx) onlySwaps(taken *deferredChanges, t *route.Table, c *change.Change) (bool, error) {
 	r := tx.writer.remote
 	v := r.share.View(t.ID)
@@ -52,11 +52,19 @@ func (tx *remoteTx) onlySwaps(taken *deferredChanges, t *route.Table, c *change.
 	if shared, _, err := v.FindForRemote(t.Identity(stored)); shared == nil || !v.MatchesColumns(stored.With(c.New)) {
 		return false, err
 	}
+	for _, row := range []change.Row{stored, stored.With(c.New)} {
+		if may, err := r.rights.MayWrite(v, row, c.New); !may {
+			return false, err
+		}
+	}
+	if taken, err := r.rights.WouldTake(t, stored, stored.With(c.New)); taken != nil || err != nil {
+		return false, err
+	}
 	touched, err := r.unseen.touched(t.RowName(stored), r.seen)
 	return !touched, err
 }
 
-// swapsUniqueValue reports whether a change is an update with rows in its way, which all have deferred changes too.
+// swapsUniqueValue reports whether a change is an update with rows in its way, which all have deferred updates too.
 func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (stored change.Row, swaps bool, err error) {
 	if c.Op == change.Update {
 		stored, _, err = t.Rows.Find(t.Identity(c.Old))
@@ -67,7 +75,7 @@ func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (st
 	others, err := uniqueConflicts(t, stored.With(c.New), stored)
 	swaps = len(others) > 0
 	for i := 0; swaps && err == nil && i < len(others); i++ {
-		swaps, err = d.has(t, others[i].Row)
+		swaps, err = d.updates(t, others[i].Row)
 	}
 	return stored, swaps, err
 }
