@@ -1,9 +1,11 @@
 package sysremote_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
+	"example.org/dbremote/sysremote"
 	"example.org/dbremote/testsuite/servers"
 )
 
@@ -11,7 +13,7 @@ func TestRestoredServerTellsNewRowsFromTheBackups(t *testing.T) {
 	for restored, name := range []string{"hq", "shop"} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
-			n.postgresPair(plainTable + "INSERT INTO t VALUES(1, 'a'), (2, 'a'), (3, 'a')")
+			n.postgresPair(plainTable + "INSERT INTO t VALUES(1, 'a'), (2, 'a'), (3, 'a'), (6, 'a')")
 			s, peer := n.sites[restored], n.sites[1-restored]
 			backup := servers.SharedPostgres(n).NewDatabase(n)
 			n.must(s.Close())
@@ -23,10 +25,44 @@ func TestRestoredServerTellsNewRowsFromTheBackups(t *testing.T) {
 
 			s.path, s.app = backup.AdminURL, n.onServer(name, backup.AdminURL, "").app
 			s.reopen(nil).write("INSERT INTO t VALUES(5, 'since'); UPDATE t SET v = 'since' WHERE id = 3")
+			if name == "hq" {
+				s.write("DELETE FROM t WHERE id = 6")
+			} else {
+				peer.write("DELETE FROM t WHERE id = 6") // A remote has no sample of its keys.
+			}
 			n.settle()
 			n.refused(s.stopped(), "run here: dbremote recover "+peer.name)
 			s.recover(peer.name)
 			n.everywhere("t", "1 lost; 3 since; 4 lost; 5 since")
+		})
+	}
+}
+
+func TestServerIsRestoredFromABaseBackup(t *testing.T) {
+	for _, name := range []string{"hq", "shop"} {
+		t.Run(name, func(t *testing.T) {
+			const schema = plainTable + "INSERT INTO t VALUES(1, 'a'), (2, 'a'), (3, 'a')"
+			n, server := newNet(t), servers.OwnPostgres(t)
+			var s, peer *site
+			if name == "hq" {
+				s = n.onServer(name, server.NewDatabase(t).AdminURL, schema).top()
+				peer = s.extract("shop")
+			} else {
+				peer = n.top(schema, sysremote.Setup{})
+				s = peer.extractInto(n.onServer(name, server.NewDatabase(t).AdminURL, ""), sysremote.Extraction{})
+			}
+			n.settle()
+			restore := server.BackUp(t)
+			s.write("INSERT INTO t VALUES(4, 'lost'); UPDATE t SET v = 'lost' WHERE id = 1; DELETE FROM t WHERE id = 2")
+			n.settle()
+
+			n.must(s.Close())
+			s.app.SetMaxIdleConns(0)
+			restore()
+			s.reopen(nil).write("INSERT INTO t VALUES(5, 'since'); UPDATE t SET v = 'since' WHERE id = 3")
+			s.recover(peer.name)
+			n.everywhere("t", "1 lost; 3 since; 4 lost; 5 since")
+			n.must(errors.Join(s.stopped(), peer.stopped()))
 		})
 	}
 }

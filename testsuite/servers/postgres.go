@@ -108,6 +108,13 @@ func (p *Postgres) Resume(t testing.TB) {
 	control(t, "resume", p.dir)
 }
 
+// BackUp makes a base backup of a test's own server, and returns the function that starts it again from that.
+func (p *Postgres) BackUp(t testing.TB) (restore func()) {
+	t.Helper()
+	control(t, "backup", p.dir)
+	return func() { control(t, "restore", p.dir) }
+}
+
 // Restart crashes and resumes a test's own server.
 func (p *Postgres) Restart(t testing.TB) {
 	t.Helper()

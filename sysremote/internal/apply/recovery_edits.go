@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -88,6 +89,8 @@ type editIndex struct {
 	has store.OriginsByChannel
 	// channels gives each table's.
 	channels catalog.Arrangement
+	// backups holds the tables that were restated as the backup had them, since capture was broken.
+	backups map[change.TableID]bool
 	// outdated lists, by table, the rows that the summary may no longer describe, although the remote has them so.
 	outdated map[change.TableID]*store.Spool
 }
@@ -95,7 +98,7 @@ type editIndex struct {
 func newEditIndex(s *Session, r *remote) (_ *editIndex, err error) {
 	x := &editIndex{
 		session: s, share: r.share, rows: s.Store.Temp.SpillMap(), channels: s.Plan.Arrangement(r.name),
-		outdated: map[change.TableID]*store.Spool{},
+		outdated: map[change.TableID]*store.Spool{}, backups: map[change.TableID]bool{},
 	}
 	if x.has, err = s.Store.RecoveredOrigins.All(r.name); err != nil {
 		return nil, err
@@ -133,6 +136,7 @@ func (x *editIndex) addStream(st *store.StreamState) error {
 			// If the store lists the rows that were written without capture, the sweep only restates the backup.
 			inSweep = true
 			sweepIsBackup, err = x.session.Store.UnloggedRows.Has(c.Table, "")
+			x.backups[c.Table] = sweepIsBackup
 		case c.Op == change.EndSweep:
 			inSweep = false
 		case c.Op == change.Restate && inSweep && !sweepIsBackup:
@@ -255,12 +259,25 @@ func (x *editIndex) of(t *route.Table, row change.Row) (edit, error) {
 	if err != nil {
 		return e, err
 	}
-	unlogged, err := x.session.Store.UnloggedRows.Has(t.ID, name)
+	rows := x.session.Store.UnloggedRows
+	unlogged, err := rows.Has(t.ID, name)
 	if unlogged {
 		e.touched = true
 		e.setAllWritten(nil)
+	} else if x.backups[t.ID] && err == nil {
+		unlogged, err = rows.Has(t.ID, store.MaybeUnlogged(name))
+		e.touched, e.doubtful = e.touched || unlogged, e.doubtful || unlogged
 	}
 	return e, err
+}
+
+// wasInBackup reports whether a row that is missing is known to have been deleted while capture was broken.
+func (x *editIndex) wasInBackup(t *route.Table, row change.Row) (bool, error) {
+	sampler, samples := x.session.DB.Capture().(engine.KeySampler)
+	if !samples || !x.backups[t.ID] || !t.Keyed(row) {
+		return false, nil
+	}
+	return x.session.Store.UnloggedRows.Has(t.ID, store.SampledKey(sampler.SampleKey(t.Table, row)))
 }
 
 func (x *editIndex) clear() error {

@@ -168,7 +168,11 @@ func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus 
 		return err
 	}
 	insert := &change.Change{Op: change.Insert, Table: t.ID, New: row}
-	switch {
+	switch inBackup, err := m.edits.wasInBackup(t, row); {
+	case err != nil:
+		return err
+	case inBackup:
+		return m.reject(u, insert, nil)
 	case deleted && e.was.Matches(row):
 		return nil
 	case deleted || u.mayBeBehind:

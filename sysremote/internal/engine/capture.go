@@ -36,8 +36,8 @@ type Capture interface {
 	Salt() (uint32, error)
 	// SinceRestore is for an engine whose capture stops at a restore. It calls each for the table's rows
 	// that were written since, and must come before Install. It reports false if it cannot tell
-	// which those are, and always in other engines.
-	SinceRestore(table *catalog.Table, each func(change.Row) error) (known bool, err error)
+	// which those are, and always in other engines. A row that is not certain may have been written just before.
+	SinceRestore(table *catalog.Table, each func(row change.Row, certain bool) error) (known bool, err error)
 }
 
 // A Drift is a way in which a captured table is no longer as Install left it.

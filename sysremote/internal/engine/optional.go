@@ -111,3 +111,12 @@ type ConstantChecker interface {
 	// CheckConstants fails if a valid filter has one that would mean something else to the application.
 	CheckConstants(table *catalog.Table, sql string) error
 }
+
+// A KeySampler is a Capture that stops at a restore, and has hashes of some of each table's keys as they were before.
+// They show that a row which is missing was in the backup, and so has been deleted since.
+type KeySampler interface {
+	// SampledKeys returns them. It must come before Install.
+	SampledKeys(table *catalog.Table) ([]uint32, error)
+	// SampleKey returns the hash of a row's key.
+	SampleKey(table *catalog.Table, row change.Row) uint32
+}

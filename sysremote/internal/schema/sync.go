@@ -11,6 +11,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // SyncOptions tune [Sync].
@@ -146,11 +147,20 @@ func (s *syncer) recordUnlogged() error {
 		if !d.Same() || len(t.Key) == 0 {
 			continue
 		}
-		known, err := s.tx.DB.Capture().SinceRestore(t.Table, func(row change.Row) error {
+		known, err := s.tx.DB.Capture().SinceRestore(t.Table, func(row change.Row, certain bool) error {
+			if !certain {
+				return s.tx.Store.UnloggedRows.Add(t.ID, store.MaybeUnlogged(t.RowName(row)))
+			}
 			return s.tx.Store.UnloggedRows.Add(t.ID, t.RowName(row))
 		})
 		if err == nil && known {
 			err = s.tx.Store.UnloggedRows.Add(t.ID, "") // The empty name says that the list is complete.
+		}
+		if sampler, samples := s.tx.DB.Capture().(engine.KeySampler); samples && known && err == nil {
+			var hashes []uint32
+			if hashes, err = sampler.SampledKeys(t.Table); err == nil {
+				err = s.tx.Store.UnloggedRows.AddSampled(t.ID, hashes)
+			}
 		}
 		if err != nil {
 			return err

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"strconv"
+
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -17,6 +19,22 @@ type UnloggedRows struct{ conn }
 // Add records a row by its name.
 func (s UnloggedRows) Add(table change.TableID, name string) error {
 	return s.upsert(unloggedTable, nil, change.Row{change.Int(table), change.BlobOf(name)})
+}
+
+// MaybeUnlogged returns what is recorded in place of the name of a row that may have been written just before the backup.
+// No row has such a name, as no table has the id 0.
+func MaybeUnlogged(name string) string { return "\x00maybe " + name }
+
+// SampledKey is the same for the hash of a key that was in the backup.
+func SampledKey(hash uint32) string { return "\x00key " + strconv.FormatUint(uint64(hash), 36) }
+
+// AddSampled records such hashes.
+func (s UnloggedRows) AddSampled(table change.TableID, hashes []uint32) error {
+	var rows []change.Row
+	for _, hash := range hashes {
+		rows = append(rows, change.Row{change.Int(table), change.BlobOf(SampledKey(hash))})
+	}
+	return s.upsert(unloggedTable, nil, rows...)
 }
 
 // Has reports whether a row was recorded.

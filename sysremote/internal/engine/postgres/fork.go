@@ -11,6 +11,7 @@ type forkedDB struct {
 }
 
 func (db *database) Fork() (engine.ForkedDB, error) {
+	db.capture.hasForked = true
 	forked, err := connect(db.server, db.options)
 	if err != nil {
 		return nil, err

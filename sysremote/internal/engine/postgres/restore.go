@@ -1,13 +1,16 @@
 package postgres
 
 import (
+	"strconv"
+	"strings"
+
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
 // restoredSQL gives the transaction with which the table's restore had ended, if that is later than the
 // agent's last capture. A copied database is made after all its rows. A dump makes the publication after
-// them too, unless it is restored by several jobs, and an index in any case. A base backup leaves no such trace.
+// them too, unless it is restored by several jobs, and an index in any case.
 const restoredSQL = `SELECT made FROM (
 		SELECT xmin AS made FROM pg_database WHERE datname = current_database()
 		UNION ALL SELECT xmin FROM pg_publication WHERE pubname = $1
@@ -17,7 +20,7 @@ const restoredSQL = `SELECT made FROM (
 		AND (p.oid <> c.publication OR age(d.xmin) BETWEEN 0 AND age(c.xmin)))
 	ORDER BY age(made) LIMIT 1`
 
-func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row) error) (known bool, err error) {
+func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row, bool) error) (known bool, err error) {
 	state, err := c.load()
 	if err != nil || state.intact || !state.exists {
 		return false, err
@@ -28,10 +31,71 @@ func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row) error
 		return false, err
 	}
 	restored, err := r.db.main.value(restoredSQL, ourName, s.name)
-	if restored == "" {
+	if err != nil {
 		return false, err
 	}
-	return true, r.scan(" WHERE age(t.xmin) BETWEEN 0 AND age('"+restored+"'::xid) - 1", nil, each)
+	scan := func(where string, certain bool) error {
+		return r.scan(" WHERE "+where, nil, func(row change.Row) error { return each(row, certain) })
+	}
+	after := func(xid string) string { return "age(t.xmin) BETWEEN 0 AND age('" + xid + "'::xid) - 1" }
+	if restored != "" {
+		return true, scan(after(restored), true)
+	}
+	// A base backup has the server's own transactions. The agent wrote nothing after its last, which had logged nearly all before it.
+	last, err := r.db.main.value(lastLoggingSQL, ourName)
+	oldest, _, _ := strings.Cut(state.logged, ":")
+	xid, unreadable := strconv.ParseUint(oldest, 10, 64)
+	if last == "" || unreadable != nil {
+		return false, err
+	}
+	if err := scan(after(last), true); err != nil {
+		return false, err
+	}
+	return true, scan(after(strconv.FormatUint(uint64(uint32(xid-1)), 10))+" AND NOT "+after(last), false)
+}
+
+// lastLoggingSQL gives the agent's last transaction that has logged or applied anything, if the publication is still the one that it read.
+const lastLoggingSQL = `SELECT c.xmin FROM ` + stateTable + ` c, pg_publication p
+	WHERE p.pubname = $1 AND p.oid = c.publication AND age(c.xmin) >= 0`
+
+// markWrites comes before the commit. It gives the state's row a later transaction than any row that the agent has
+// written, in a savepoint or on another connection, so that after a base backup those are not taken for the application's.
+func (c *capture) markWrites() error {
+	if c.db.tx.forked || len(c.db.tx.written) == 0 && !c.hasForked {
+		return nil
+	}
+	if there, err := c.db.HasControl(ourName + "capture"); !there {
+		return err
+	}
+	return c.db.main.exec("SAVEPOINT mark; UPDATE " + stateTable + " SET slot = slot; RELEASE mark")
+}
+
+func (c *capture) SampledKeys(table *catalog.Table) ([]uint32, error) {
+	found, err := samples{c.db}.stored(table)
+	key := witnessedKey(table)
+	if found == nil || len(key) == 0 || found.values[table.Columns[key[0]].ID] == nil {
+		return nil, err
+	}
+	var hashes []uint32
+	for w := range found.values[table.Columns[key[0]].ID].counts {
+		hashes = append(hashes, uint32(w))
+	}
+	return hashes, err
+}
+
+// SampleKey takes a value to be spelt as the server spells it. One that is not matches no sampled key.
+func (*capture) SampleKey(table *catalog.Table, row change.Row) uint32 {
+	key, texts := witnessedKey(table), make([][]byte, len(row))
+	if len(key) == 0 {
+		return 0
+	}
+	for _, at := range key {
+		if texts[at] = []byte(row[at].Bytes()); row[at].Kind() == change.Integer {
+			texts[at] = strconv.AppendInt(nil, row[at].Int(), 10)
+		}
+	}
+	w, _ := witnessOf(texts, key, key[0])
+	return uint32(w)
 }
 
 // Salt is 0: waiting changes are in the replication slot, which no backup holds.

@@ -149,4 +149,6 @@ func (r *captureReader) salt() int64 {
 }
 
 // SinceRestore has nothing to find: the triggers are part of every backup, so capture goes on.
-func (*capture) SinceRestore(*catalog.Table, func(change.Row) error) (bool, error) { return false, nil }
+func (*capture) SinceRestore(*catalog.Table, func(change.Row, bool) error) (bool, error) {
+	return false, nil
+}
