@@ -2,6 +2,9 @@ module example.org/dbremote
 
 go 1.26.0
 
+// Some FTP servers and storage boxes make themselves certificates with such a number.
+godebug x509negativeserial=1
+
 require (
 	github.com/Azure/go-amqp v1.7.0
 	github.com/agnivade/levenshtein v1.2.2

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"io/fs"
@@ -50,6 +51,8 @@ type Error struct {
 	scope  errorScope
 	// retryFree says that a new session will leave out what ended this one, so that trying again uses up no retry.
 	retryFree bool
+	// answered says that the server took the whole request and then declined it, so the line is not to blame.
+	answered bool
 }
 
 // errorScope says how much a failure tells about the operations that follow.
@@ -102,6 +105,11 @@ func (e *Error) withScope(r errorScope) *Error {
 	return e
 }
 
+func (e *Error) asAnswered() *Error {
+	e.answered = true
+	return e
+}
+
 func errGone() *Error {
 	return newError(Other, "the item is no longer in the inbox", "").withScope(scopeItemGone)
 }
@@ -144,6 +152,10 @@ func classify(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		own := *known
 		return &own
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return newServerError(Refused, "the server's certificate is not valid at this time",
+			"check this machine's clock, or renew the certificate there and in ca_file").withDetail(err)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return newServerError(Refused, "the server's certificate is not trusted",

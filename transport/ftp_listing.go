@@ -28,7 +28,12 @@ func (s *ftpSession) readDir(dir string, wanted func(name string) bool) ([]dirEn
 		return s.listWithoutNames(dir)
 	}
 	if err != nil {
-		return nil, s.ignoreEmpty(dir, err, func() error { _, err := s.listNames(); return err })
+		entries, err := s.listDespite(err)
+		return entries, s.ignoreEmpty(dir, err, func() error {
+			_, err := s.listNames()
+			_, err = s.listDespite(err)
+			return err
+		})
 	}
 	// NLST may leave folders out, and those are all that is sought in the root.
 	if names = slices.DeleteFunc(names, func(name string) bool { return !wanted(name) }); len(names) == 0 && dir != "." {
@@ -90,13 +95,32 @@ func (s *ftpSession) listWithoutNames(dir string) ([]dirEntry, error) {
 	return entries, nil
 }
 
+// listDespite tries LIST, for a server that forbids only NLST. An empty list does not show that the folder may be read.
+func (s *ftpSession) listDespite(refusal error) ([]dirEntry, error) {
+	if !isFinal(refusal) || saysEmpty(refusal) {
+		return nil, refusal
+	}
+	entries, unparsed, err := s.listDetails()
+	switch {
+	case err != nil && !isFinal(err):
+		return nil, err
+	case err != nil || unparsed > 0 || len(entries) == 0:
+		return nil, refusal
+	}
+	return entries, nil
+}
+
+func saysEmpty(refusal error) bool {
+	return mentions(refusal.Error(), "no files", "is empty", "no data sets")
+}
+
 // ignoreEmpty drops the refusal with which some servers answer for an empty folder. Its code is also that of a folder
 // that may not be read. Unless its words are plain, it shows only by whether the folder is listed once it has a file.
 func (s *ftpSession) ignoreEmpty(dir string, refusal error, list func() error) error {
 	if status := ftpStatus(refusal); status != ftp.StatusFileUnavailable && status != ftp.StatusFileActionIgnored {
 		return refusal
 	}
-	if mentions(refusal.Error(), "no files", "is empty", "no data sets") {
+	if saysEmpty(refusal) {
 		return nil
 	}
 	probe := s.path(path.Join(dir, newTempName()))

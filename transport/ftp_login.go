@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
-	"io"
-	"net"
 	"net/textproto"
 	"path"
 	"strconv"
-	"strings"
 
 	"github.com/jlaffaye/ftp"
 )
@@ -84,7 +81,7 @@ func connectFTP(mon *ioMonitor, acct account) (*ftpDialer, error) {
 		_, _, err = text.ReadResponse(ftp.StatusReady)
 	}
 	if err != nil || acct.implicitTLS() {
-		return &ftpDialer{monitor: mon, control: conn, tls: acct.tls}, err
+		return newFTPDialer(mon, conn, acct.tls), err
 	}
 	if err := text.PrintfLine("AUTH TLS"); err != nil {
 		return nil, err
@@ -93,84 +90,11 @@ func connectFTP(mon *ioMonitor, acct account) (*ftpDialer, error) {
 	switch status := ftpStatus(err); {
 	case err == nil:
 		secure := tls.Client(conn, acct.tls)
-		return &ftpDialer{monitor: mon, control: secure, tls: acct.tls}, secure.Handshake()
+		return newFTPDialer(mon, secure, acct.tls), secure.Handshake()
 	case status == 0 || status == ftp.StatusNotAvailable:
 		return nil, err
 	case acct.scheme == "ftps":
 		return nil, errNoTLS(err, "turn it on there, or use ftp: and set allow_cleartext: true to send the password unprotected")
 	}
-	return &ftpDialer{monitor: mon, control: replay(text.R, conn)}, acct.checkCleartext(err)
-}
-
-// An ftpDialer hands the client the control connection, and then makes its data connections.
-type ftpDialer struct {
-	monitor *ioMonitor
-	control net.Conn    // nil once the client has it
-	tls     *tls.Config // nil for plain FTP
-
-	// secureData is the last data connection, if that had TLS.
-	secureData *tls.Conn
-	// lastReply and listing are what the client has read, and does not pass on. The latter is nil during other transfers.
-	lastReply ftpReply
-	listing   *strings.Builder
-}
-
-// An ftpReply follows what the client reads from the control connection.
-type ftpReply struct {
-	text     string
-	loggedIn bool // an earlier one said so
-}
-
-func (r *ftpReply) Write(p []byte) (int, error) {
-	if len(p) > 0 {
-		r.text, r.loggedIn = string(p), r.loggedIn || strings.HasPrefix(r.text, "230")
-	}
-	return len(p), nil
-}
-
-func (d *ftpDialer) dial(network, address string) (net.Conn, error) {
-	if control := d.control; control != nil {
-		d.control = nil
-		return replay(strings.NewReader("220 ready\r\n"), tee(control, &d.lastReply)), nil
-	}
-	d.secureData = nil
-	conn, err := d.monitor.dial(network, address)
-	if err != nil {
-		return nil, newError(Unreachable, "cannot open a data connection",
-			"let the server's passive ports through the firewall").withDetail(errors.New(classify(err).detail)).withScope(scopeConnection)
-	}
-	conn.auxiliary = true
-	var data net.Conn = conn
-	if d.tls != nil {
-		d.secureData = tls.Client(conn, d.tls)
-		data = &ftpsDataConn{Conn: d.secureData}
-	}
-	if d.listing != nil {
-		data = tee(data, d.listing)
-	}
-	return data, nil
-}
-
-func tee(conn net.Conn, to io.Writer) net.Conn { return replayedConn{conn, io.TeeReader(conn, to)} }
-
-// ftpsDataConn is a data connection under TLS.
-type ftpsDataConn struct {
-	*tls.Conn
-	download bool
-}
-
-func (c *ftpsDataConn) Read(p []byte) (int, error) {
-	c.download = true
-	return c.Conn.Read(p)
-}
-
-// Close ends an upload gently. Under TLS 1.3 the server sends tickets, and
-// closing with those unread resets the connection and cuts the file short.
-func (c *ftpsDataConn) Close() error {
-	if !c.download && c.ConnectionState().HandshakeComplete && c.CloseWrite() == nil {
-		_, _ = io.Copy(io.Discard, c.Conn)
-	}
-	// The server may have closed first. Its reply and the size tell how it went.
-	_ = c.Conn.Close()
-	return nil
+	return newFTPDialer(mon, replay(text.R, conn), nil), acct.checkCleartext(err)
 }

@@ -1,10 +1,13 @@
 package transport_test
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
+	"math/big"
 	"net"
 	"os"
 	"path/filepath"
@@ -24,7 +27,11 @@ type ftpServer struct {
 	empty         string // the refusal to list an empty folder
 	tls           *tls.Config
 	demandsReuse  bool
-	root          string
+	// pasv is the form of the reply to PASV, if the server has that.
+	pasv string
+	// closedPorts has the commands whose ports a firewall keeps closed.
+	closedPorts string
+	root        string
 }
 
 const lsLine = "-rw-r--r-- 1 ftp ftp SIZE DATE NAME"
@@ -72,9 +79,8 @@ func (s *ftpMockSession) do(verb, file string) string {
 		return "230 In"
 	case "TYPE", "PBSZ", "PROT":
 		return "200 Ok"
-	case "EPSV":
-		s.passive, _ = net.Listen("tcp", "127.0.0.1:0")
-		return fmt.Sprintf("229 (|||%d|)", s.passive.Addr().(*net.TCPAddr).Port)
+	case "EPSV", "PASV":
+		return s.openPort(verb)
 	case "LIST", "NLST", "MLSD":
 		return s.list(s.lines[verb])
 	case "STOR":
@@ -111,6 +117,21 @@ func (s *ftpMockSession) do(verb, file string) string {
 		return "550 Failed"
 	}
 	return "250 Ok"
+}
+
+func (s *ftpMockSession) openPort(verb string) string {
+	if verb == "PASV" && s.pasv == "" {
+		return "502 No"
+	}
+	s.passive, _ = net.Listen("tcp", "127.0.0.1:0")
+	if strings.Contains(s.closedPorts, verb) {
+		s.passive.Close()
+	}
+	port := s.passive.Addr().(*net.TCPAddr).Port
+	if verb == "PASV" {
+		return fmt.Sprintf(s.pasv, port>>8, port&0xff)
+	}
+	return fmt.Sprintf("229 (|||%d|)", port)
 }
 
 func (s *ftpMockSession) list(form string) string {
@@ -161,6 +182,9 @@ func TestFTPServersThatDiffer(t *testing.T) {
 		"ISO dates":               {lines: words{"LIST": "-rw-r--r-- 1 ftp ftp SIZE 2026-01-02 03:04 NAME", "NLST": "NAME"}},
 		"no LIST, paths in NLST":  {lines: words{"NLST": "./NAME"}},
 		"no NLST":                 {lines: words{"LIST": lsLine}},
+		"NLST forbidden":          {replies: words{"NLST": "550 Permission denied."}},
+		"PASV without brackets":   {replies: words{"EPSV": "500 No"}, pasv: "227 =127,0,0,1,%d,%d"},
+		"only PASV's port open":   {closedPorts: "EPSV", pasv: "227 Passive (127,0,0,1,%d,%d)."},
 		"NLST like LIST":          {lines: words{"LIST": lsLine, "NLST": lsLine}},
 		"UTF8 refused":            {replies: words{"FEAT": "211-Features\r\n UTF8\r\n211 End", "OPTS": "500 No"}},
 		"no SIZE":                 {replies: words{"SIZE": "502 No"}},
@@ -186,7 +210,7 @@ func TestFTPListingThatCannotBeReadIsNoEmptyInbox(t *testing.T) {
 	type words = map[string]string
 	for mention, server := range map[string]ftpServer{
 		"unknown form":      {lines: words{"LIST": "NAME;1 SIZE 2-JAN-2026"}},
-		"Not for you":       {replies: words{"NLST": "550 Not for you"}},
+		"Not for you":       {replies: words{"NLST": "550 Not for you"}, lines: words{"LIST": "total 0"}},
 		"failed to open di": {done: words{"NLST": "226 Transfer done (but failed to open directory)."}},
 	} {
 		p := server.place(t)
@@ -195,6 +219,22 @@ func TestFTPListingThatCannotBeReadIsNoEmptyInbox(t *testing.T) {
 		_, err := open(t, p.shop).List(t.Context(), p.address)
 		wantKind(t, err, transport.Refused, mention)
 		wantNames(t, filepath.Join(p.root, "shop"), "a.msg")
+	}
+}
+
+func TestFTPWithoutADataConnection(t *testing.T) {
+	type words = map[string]string
+	for mention, server := range map[string]ftpServer{
+		"through the firewall": {closedPorts: "EPSV PASV", pasv: "227 (127,0,0,1,%d,%d)"},
+		"passive transfers":    {replies: words{"EPSV": "550 Permission denied."}},
+	} {
+		wantStepsToFail(t, server.place(t).hq, transport.Refused, mention)
+	}
+	for _, server := range []ftpServer{
+		{replies: words{"EPSV": "425 No free port", "PASV": "425 No free port"}},
+		{closedPorts: "EPSV", replies: words{"NOOP": "421 Going down"}},
+	} {
+		wantStepsToFail(t, server.place(t).hq, transport.Unreachable, "try again later")
 	}
 }
 
@@ -224,6 +264,22 @@ func TestSelfMadeCertificates(t *testing.T) {
 			wantStepsToFail(t, p.hq, transport.Refused, "not trusted")
 		}
 	}
+}
+
+func TestOddCertificateInCAFile(t *testing.T) {
+	config, _ := certify(t, "nas", nil, func(c *x509.Certificate) {
+		c.ExtKeyUsage, c.SerialNumber = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, big.NewInt(0x7abcdef0)
+	})
+	// Go makes no certificate with a negative serial number.
+	der := config.Certificates[0].Certificate[0]
+	der[bytes.Index(der, []byte{0x7a, 0xbc, 0xde, 0xf0})] |= 0x80
+	file := write(t, filepath.Join(t.TempDir(), "nas.cer"), string(der))
+	deliver(t, ftpServer{tls: config}.place(t).with(func(s *transport.Settings) { s.CAFile = file }), []byte("x"))
+
+	config, file = certify(t, "nas", nil, func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Hour) })
+	p := ftpServer{tls: config}.place(t)
+	p.hq.CAFile = file
+	wantStepsToFail(t, p.hq, transport.Refused, "clock", "renew")
 }
 
 func TestTLSThatCannotWorkIsNotTemporary(t *testing.T) {

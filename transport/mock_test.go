@@ -36,11 +36,14 @@ func (d *dialogue) secure(config *tls.Config) { *d = *newDialogue(tls.Server(d.c
 
 // certify makes a certificate with only a common name, as `openssl req -x509` does, and saves it.
 // Without an issuer it signs itself.
-func certify(t *testing.T, name string, issuer *tls.Config) (config *tls.Config, file string) {
+func certify(t *testing.T, name string, issuer *tls.Config, changes ...func(*x509.Certificate)) (config *tls.Config, file string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour),
 		IsCA: issuer == nil, BasicConstraintsValid: true}
+	for _, change := range changes {
+		change(template)
+	}
 	signer := tls.Certificate{Leaf: template, PrivateKey: key}
 	if issuer != nil {
 		signer = issuer.Certificates[0]

@@ -142,7 +142,12 @@ func (mon *ioMonitor) write(to io.Writer, p []byte) (written int, err error) {
 }
 
 func (mon *ioMonitor) dial(network, address string) (*monitoredConn, error) {
-	var dialer net.Dialer
+	return mon.dialWithin(0, network, address)
+}
+
+// dialWithin gives up after that time, unless it is 0, and leaves the session alive.
+func (mon *ioMonitor) dialWithin(timeout time.Duration, network, address string) (*monitoredConn, error) {
+	dialer := net.Dialer{Timeout: timeout}
 	conn, err := dialer.DialContext(mon.ctx, network, address)
 	if err != nil {
 		return nil, dialFailure(err)

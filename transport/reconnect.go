@@ -119,7 +119,8 @@ func callOnce[S session, T any](ctx context.Context, r *reconnector[S], op func(
 		return value, nil
 	}
 	failed := r.toError(s.translateError(err), r.monitor)
-	if moved := r.monitor.moved.Load() - movedBefore; moved >= minTransfer && failed.Kind == Unreachable && failed.scope >= scopeConnection {
+	brokeOff := failed.Kind == Unreachable && failed.scope >= scopeConnection && !failed.answered
+	if moved := r.monitor.moved.Load() - movedBefore; brokeOff && moved >= minTransfer {
 		failed.InterruptedAfter = moved
 	}
 	if failed.scope >= scopeConnection || r.monitor.ctx.Err() != nil {

@@ -6,10 +6,12 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"example.org/dbremote/internal/textfile"
 )
@@ -45,15 +47,24 @@ func newTLS(host, caFile string) (*tls.Config, error) {
 	config.InsecureSkipVerify = true
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		shown, name := state.PeerCertificates, cmp.Or(state.ServerName, host)
-		// The server's own certificate in ca_file identifies it as an SSH host key does, whatever name that has.
-		isListed := slices.ContainsFunc(trusted, shown[0].Equal)
-		if hasName := len(shown[0].DNSNames)+len(shown[0].IPAddresses) > 0; isListed ||
-			!hasName && strings.EqualFold(shown[0].Subject.CommonName, name) {
+		// The server's own certificate in ca_file identifies it as an SSH host key does, whatever name and purpose that has.
+		if slices.ContainsFunc(trusted, shown[0].Equal) {
+			return verifyDates(shown)
+		}
+		if hasName := len(shown[0].DNSNames)+len(shown[0].IPAddresses) > 0; !hasName && strings.EqualFold(shown[0].Subject.CommonName, name) {
 			name = ""
 		}
 		return verifyChain(shown, config.RootCAs, name)
 	}
 	return config, nil
+}
+
+func verifyDates(shown []*x509.Certificate) error {
+	if own, now := shown[0], time.Now(); now.Before(own.NotBefore) || now.After(own.NotAfter) {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: shown, Err: x509.CertificateInvalidError{Cert: own, Reason: x509.Expired,
+			Detail: fmt.Sprintf("it holds from %s to %s", own.NotBefore.Format(time.RFC3339), own.NotAfter.Format(time.RFC3339))}}
+	}
+	return nil
 }
 
 // verifyChain uses the system's roots if it is given none, and checks no name if that is empty.
