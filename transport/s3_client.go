@@ -208,9 +208,10 @@ func (r s3Refusal) explain(bucket string) *Error {
 		return errTooLarge(said)
 	case http.StatusInsufficientStorage:
 		return errFull(said)
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError,
-		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return errBusy(said).withScope(scopeConnection) // S3 expects these to be tried again.
+	case http.StatusRequestTimeout, http.StatusGatewayTimeout:
+		return errBusy(said).withScope(scopeConnection)
+	case http.StatusConflict, http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable:
+		return errBusy(said).withScope(scopeConnection).asAnswered() // S3 expects these to be tried again.
 	}
 	return newError(WrongAddress, "the server refused the request", "check the link's bucket, endpoint and region").withDetail(said)
 }

@@ -260,3 +260,13 @@ func TestS3AsksForARolesKeysOnlyIfToldTo(t *testing.T) {
 		})
 	}
 }
+
+func TestS3ServerThatIsBusyIsNoSlowLine(t *testing.T) {
+	for status, want := range map[int]bool{http.StatusServiceUnavailable: false, http.StatusInternalServerError: false, http.StatusRequestTimeout: true} {
+		server := serveWeb(t, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			w.WriteHeader(status)
+		})
+		wantInterruption(t, open(t, server.asBucket()).Put(t.Context(), "shop", "a.msg", random(50_000)), want)
+	}
+}

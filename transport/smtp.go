@@ -15,6 +15,7 @@ import (
 // smtpSession is the sending half of a mail link.
 type smtpSession struct {
 	client  *smtp.Client
+	replies *smtpReplies
 	monitor *ioMonitor
 	from    *mail.Address
 }
@@ -23,11 +24,15 @@ type smtpSession struct {
 // give it as a final refusal, each with a code of its own, and yet it passes.
 func isSendingLimit(refusal *smtp.SMTPError) bool {
 	const congestion = 5 // Gmail's 5.4.5
-	words := wordsOf(refusal)
-	return refusal.EnhancedCode == smtp.EnhancedCode{5, 4, congestion} || mentions(words,
+	return refusal.EnhancedCode == smtp.EnhancedCode{5, 4, congestion} || !namesSize(refusal) && mentions(wordsOf(refusal),
 		"daily", "hourly", "per day", "per hour", "per minute", "24 hour", "sending limit", "send limit", "relay limit", "rate limit", "ratelimit",
-		"rate exceeded", "sending rate", "throttl", "too many messages", "too many mails", "too many emails", "too much mail",
-		"sending quota", "submissionquota", "unusual sending activity") && !mentions(words, "size")
+		"rate exceeded", "sending rate", "submission rate", "throttl", "too many messages", "too many mails", "too many emails", "too much mail",
+		"sending quota", "submissionquota", "unusual sending activity", "message limit", "mail limit", "for today")
+}
+
+func namesSize(refusal *smtp.SMTPError) bool {
+	status := [2]int(refusal.EnhancedCode[1:])
+	return status == [2]int{2, 3} || status == [2]int{3, 4} || mentions(wordsOf(refusal), "size", "too large", "too big")
 }
 
 // wordsOf leaves out the addresses that a refusal repeats.
@@ -46,13 +51,13 @@ func (s *smtpSession) translateError(err error) error {
 	}
 	// The subject and detail of an enhanced status code, from RFC 3463.
 	switch status := [2]int(refusal.EnhancedCode[1:]); {
-	case refusal.Code == 421, refusal.Temporary() && status == [2]int{4, 2}:
+	case refusal.Code == 421, isTimeout(refusal):
 		return errLost(err)
 	case isSendingLimit(refusal):
 		return newError(Full, "the account has sent as many emails as it may for now",
 			"try again later; if this recurs, run less often or raise -l").withDetail(err)
 	case status == [2]int{2, 2}, status == [2]int{3, 1}, refusal.Code == 452,
-		mentions(wordsOf(refusal), "quota", "mailbox full", "mailbox is full") && !mentions(wordsOf(refusal), "size"):
+		mentions(wordsOf(refusal), "quota", "mailbox full", "mailbox is full") && !namesSize(refusal):
 		return errFull(err)
 	case refusal.Temporary():
 		return errBusy(err)
@@ -101,7 +106,22 @@ func (s *smtpSession) put(address, name string, data []byte) error {
 		s.monitor.abort()
 		return err
 	}
-	return body.Close()
+	return declinedAtTheEnd(body.Close())
+}
+
+// declinedAtTheEnd tells a server that took a whole email and then closed, from one that tired of waiting for it.
+// To send again at once, or in smaller emails, would only add to the load that the former complains of.
+func declinedAtTheEnd(err error) error {
+	refusal, ok := errors.AsType[*smtp.SMTPError](err)
+	if !ok || refusal.Code != 421 || isTimeout(refusal) {
+		return err
+	}
+	return errBusy(err).withScope(scopeServer).asAnswered()
+}
+
+func isTimeout(refusal *smtp.SMTPError) bool {
+	return refusal.Temporary() && !isSendingLimit(refusal) && (refusal.EnhancedCode == smtp.EnhancedCode{4, 4, 2} ||
+		mentions(wordsOf(refusal), "timeout", "timed out", "too slow", "lost connection"))
 }
 
 func (s *smtpSession) beginData(to string, size int) (*smtp.DataCommand, error) {

@@ -37,33 +37,16 @@ func (s *smtpSession) greet(acct account) error {
 		}
 		conn = replay(strings.NewReader("220 ready\r\n"), conn)
 	}
-	hello := &helloConn{Conn: conn}
-	s.client = smtp.NewClient(hello)
-	err = s.client.Hello(name)
-	hello.done = true
-	return err
-}
-
-// A helloConn puts the answer to EHLO in capitals. Its keywords may have any case, and the client knows only that one.
-type helloConn struct {
-	net.Conn
-	done bool
-}
-
-func (c *helloConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	for i := 0; i < n && !c.done; i++ {
-		if 'a' <= p[i] && p[i] <= 'z' {
-			p[i] -= 'a' - 'A'
-		}
-	}
-	return n, err
+	s.replies = newSMTPReplies(conn)
+	s.client = smtp.NewClient(s.replies)
+	// The keywords may have any case, and the client knows only capitals.
+	return s.replies.rewriting(strings.ToUpper, func() error { return s.client.Hello(name) })
 }
 
 // startSMTPTLS reads the greeting, and starts TLS if the server offers it. The client
 // would do so under the name "localhost", at which some servers hang up.
 func startSMTPTLS(conn net.Conn, acct account, name string) (net.Conn, error) {
-	text := textproto.NewConn(conn)
+	text := textproto.NewConn(newSMTPReplies(conn))
 	exchange := func(command string, success int) (string, error) {
 		if command != "" {
 			if err := text.PrintfLine("%s", command); err != nil {
@@ -122,7 +105,11 @@ func (s *smtpSession) offers(mechanism string) bool {
 
 func (s *smtpSession) logIn(acct mailAccount) error {
 	authenticate := func(how sasl.Client) error {
-		err := s.client.Auth(how)
+		rewrite := withoutPrompt
+		if _, readsPrompt := how.(cramClient); readsPrompt {
+			rewrite = nil
+		}
+		err := s.replies.rewriting(rewrite, func() error { return s.client.Auth(how) })
 		if refusal, ok := errors.AsType[*smtp.SMTPError](err); ok && !refusal.Temporary() && !isSendingLimit(refusal) {
 			return acct.errLogin(err)
 		}

@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"net"
 	"strings"
 	"testing"
@@ -73,4 +74,55 @@ func TestSMTPLoginByCRAM(t *testing.T) {
 func TestSMTPServerThatTakesNoPassword(t *testing.T) {
 	s := strictSMTP(t, "AUTH XOAUTH2", nil)
 	wantKind(t, open(t, s).Put(t.Context(), "shop@links.test", "a.msg", nil), transport.Refused, "oauth")
+}
+
+func TestSMTPPromptsThatAreNotBase64(t *testing.T) {
+	for _, prompt := range []string{"334 Username:", "334"} {
+		s := strictSMTP(t, "AUTH LOGIN", func(d *dialogue, _ string) string {
+			if d.ask(prompt) == "aHE=" && d.ask(prompt) == "c2VjcmV0" {
+				return "235"
+			}
+			return "535 No"
+		})
+		must(t, open(t, s).Put(t.Context(), "shop@links.test", "a.msg", nil))
+	}
+}
+
+// putWithVerdict sends an email to a server whose other replies are bare codes.
+func putWithVerdict(t *testing.T, verdict string) error {
+	at := serve(t, func(conn net.Conn) {
+		defer conn.Close()
+		d := newDialogue(conn)
+		for request := d.ask("220"); request != ""; {
+			reply := "250"
+			if request == "DATA" {
+				d.say("354")
+				_, _ = d.ReadDotBytes()
+				reply = verdict
+			}
+			request = d.ask(reply)
+		}
+	})
+	s := transport.Settings{URL: "smtp://" + at, Receive: "imap://" + at, From: "hq@links.test"}
+	return open(t, s).Put(t.Context(), "shop@links.test", "a.msg", random(50_000))
+}
+
+func wantInterruption(t *testing.T, err error, want bool) {
+	t.Helper()
+	if failed, ok := errors.AsType[*transport.Error](err); !ok || !failed.Temporary() || failed.InterruptedAfter > 0 != want {
+		t.Errorf("got %#v, want a temporary failure with interruption %v", err, want)
+	}
+}
+
+func TestSMTPServerThatIsBusyIsNoSlowLine(t *testing.T) {
+	must(t, putWithVerdict(t, "250"))
+	for verdict, want := range map[string]bool{
+		"421 4.7.0 Try again later, closing connection.":                                      false,
+		"421 4.4.2 Message submission rate for this client has exceeded the configured limit": false,
+		"554 5.7.0 Your message limit is reached":                                             false,
+		"421 4.4.2 mail.example.org Error: timeout exceeded":                                  true,
+		"451 Timeout waiting for client input":                                                true,
+	} {
+		wantInterruption(t, putWithVerdict(t, verdict), want)
+	}
 }
