@@ -1,6 +1,7 @@
 package sysremote_test
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -60,6 +61,17 @@ func (s *site) runRefusing() string {
 	s.net.must(err)
 	s.run()
 	return fmt.Sprint(slices.DeleteFunc(verdicts, func(verdict error) bool { return verdict == nil }))
+}
+
+// settleRefusing is settle while messages for a former top, or from one, are on the link.
+func (n *net) settleRefusing() {
+	n.Helper()
+	for range 4 {
+		for _, s := range n.sites {
+			s.runRefusing()
+		}
+	}
+	n.settle()
 }
 
 func (s *site) consolidated() string {
@@ -138,6 +150,35 @@ func TestStandbyStatementsRefuseWhatCouldNotTakeOver(t *testing.T) {
 	n.contains(dump, "GRANT STANDBY TO depot;")
 	n.refused(hq.tryPromote(), "at the top already")
 	n.refused(north.tryPromote(), "GRANT STANDBY TO north")
+}
+
+func TestPromotionKeepsWorkInEveryStage(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, south := n.fleet("")
+	north.ringUp("everywhere")
+	n.settle()
+	north.ringUp("confirmed")
+	south.ringUp("confirmed too")
+	hq.ringUp("only at the shops")
+	hq.write("UPDATE sale SET region = 'south' WHERE region = 'hq'")
+	depot.ringUp("at the standby")
+	for _, s := range []*site{north, south, hq, north, south} {
+		s.run()
+	}
+	south.ringUp("on the link")
+	south.run()
+	north.ringUp("not sent")
+	n.lose(hq)
+	before := depot.file()
+	notes, err := depot.Promote(n.Context(), sysremote.PromoteOptions{DryRun: true})
+	n.must(err)
+	n.equal(bytes.Equal(before, depot.file()), true)
+	n.equal(depot.promote(), strings.Join(notes, " "))
+	south.ringUp("afterwards")
+	n.sold(depot, "everywhere", "confirmed", "confirmed too", "only at the shops", "at the standby", "on the link", "not sent", "afterwards")
+	n.equal(north.saleNotes(), "confirmed; everywhere; not sent")
+	n.equal(north.consolidated(), "depot")
+	n.equal(depot.lost(), "")
 }
 
 func TestPromotionKeepsConfirmedWorkThatHasLeftTheShare(t *testing.T) {
@@ -312,6 +353,72 @@ func TestFormerTopIsToldAndObeyedByNobody(t *testing.T) {
 	n.sold(depot)
 }
 
+func TestFormerTopRejoinsWithItsUnsentWork(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, south := n.fleet("")
+	hq.write("INSERT INTO sale VALUES(1, 'north', 'deleted later'), (2, 'north', 'to delete'); INSERT INTO payroll VALUES(5)")
+	n.settle()
+	north.ringUp("passed on to the shops")
+	hq.ringUp("sent to the shops")
+	for _, s := range []*site{north, hq, north, south} {
+		s.run()
+	}
+	south.ringUp("applied only")
+	hq.ringUp("logged")
+	south.run()
+	hq.run()
+	hq.ringUp("captured")
+	hq.write("DELETE FROM sale WHERE id = 2")
+	n.lose(hq)
+	depot.promote()
+	depot.write("DELETE FROM sale WHERE id = 1")
+	north.ringUp("afterwards")
+	n.settle()
+	hq.run()
+	n.must(hq.Close())
+	depot.extractInto(hq, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	all := []string{"passed on to the shops", "sent to the shops", "applied only", "logged", "captured", "afterwards"}
+	n.settleRefusing()
+	n.sold(depot, all...)
+	n.equal(hq.saleNotes(), depot.saleNotes())
+	hq.has("payroll", "5")
+
+	// It is a standby now, and can take its place back.
+	south.ringUp("last")
+	n.lose(depot)
+	hq.promote()
+	n.sold(hq, append(all, "last")...)
+}
+
+func TestSecondStandbyServesThePromotedOne(t *testing.T) {
+	for _, northTurnsFirst := range []bool{true, false} {
+		t.Run(fmt.Sprint(northTurnsFirst), func(t *testing.T) {
+			n := newNet(t)
+			hq, depot, north, south := n.fleet("GRANT STANDBY TO south")
+			north.ringUp("at one standby")
+			for _, s := range []*site{north, hq, south} {
+				s.run()
+			}
+			n.lose(hq)
+			depot.promote()
+			if north.ringUp("meanwhile"); !northTurnsFirst {
+				n.lose(north)
+			}
+			for range 6 {
+				for _, s := range n.sites {
+					s.run()
+				}
+			}
+			n.lose(north)
+			n.lose(depot)
+			n.sites = append(n.sites, north)
+			north.ringUp("last")
+			south.promote()
+			n.sold(south, "at one standby", "meanwhile", "last")
+		})
+	}
+}
+
 func TestOfTwoPromotedStandbysTheLaterWins(t *testing.T) {
 	n := newNet(t)
 	hq, depot, north, south := n.fleet("GRANT STANDBY TO south")
@@ -350,6 +457,22 @@ func TestRemoteRestoredToBeforeThePromotionTurnsAgain(t *testing.T) {
 	n.sold(depot, "forgotten", "news")
 }
 
+func TestPromotedStandbyKnowsWhenValuesWereWritten(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, _ := n.fleet("RESOLVE UPDATE ON sale BY LATEST")
+	north.ringUp("first")
+	n.settle()
+	north.write("UPDATE sale SET note = 'earlier'")
+	time.Sleep(20 * time.Millisecond) // Capture goes by the database's clock.
+	hq.write("UPDATE sale SET note = 'later'")
+	hq.run()
+	depot.run()
+	n.lose(hq)
+	depot.promote()
+	n.settle()
+	n.equal(north.saleNotes()+" "+depot.saleNotes(), "later later")
+}
+
 func TestPromotedStandbyServesEveryFormOfShare(t *testing.T) {
 	n := newNet(t)
 	hq := n.top(`CREATE TABLE customer(id INTEGER PRIMARY KEY, name); CREATE TABLE policy(customer, rep);
@@ -379,4 +502,65 @@ func TestPromotedStandbyServesEveryFormOfShare(t *testing.T) {
 	depot.has("reading", "1 freed; 2 corrected; 3 confirmed and freed")
 	n.equal(shop.query(objects), before)
 	n.equal(depot.problems()+shop.problems(), "[][]")
+}
+
+func TestFormerTopWaitsForARemoteThatMayHaveItsWork(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, _ := n.fleet("")
+	hq.ringUp("at north too")
+	hq.write("INSERT INTO sale VALUES(2, 'south', 'old')")
+	hq.run()
+	north.run()
+	n.lose(hq)
+	depot.promote()
+	how := sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting}
+	_, err := depot.Extract(n.Context(), "hq", hq.path, how)
+	n.refused(err, "until north has turned")
+	n.settle()
+	depot.write("INSERT INTO sale VALUES(3, 'south', 'new')")
+	n.must(hq.Close())
+	depot.extractInto(hq, how)
+	n.settleRefusing()
+	n.everywhere("product", "1 -1")
+	n.equal(hq.saleNotes(), "at north too; new; old")
+	n.equal(depot.lost()+hq.lost(), "")
+}
+
+func TestFormerTopsWorkIsJudgedByTheRules(t *testing.T) {
+	n := newNet(t)
+	hq, depot, _, _ := n.fleet("")
+	hq.write("INSERT INTO sale VALUES(1, 'north', 'a'), (2, 'north', 'a')")
+	n.settle()
+	hq.write("UPDATE sale SET note = 'hq'")
+	n.lose(hq)
+	depot.promote()
+	depot.write("UPDATE sale SET note = 'depot' WHERE id = 1")
+	n.settle()
+	n.must(hq.Close())
+	depot.extractInto(hq, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	n.settleRefusing()
+	depot.has("sale", "1 north hq; 2 north hq")
+	n.equal(len(depot.exceptions()), 1)
+	n.contains(depot.lost(), "depot'")
+}
+
+func TestFormerTopFromABackupLosesNoRow(t *testing.T) {
+	n := newNet(t)
+	hq, depot, north, _ := n.fleet("")
+	backup := hq.file()
+	north.ringUp("after the backup")
+	n.settle()
+	n.lose(hq)
+	depot.promote()
+	n.settle()
+	hq.restore(backup)
+	n.lose(hq)
+	hq.write("INSERT INTO sale VALUES(7, 'north', 'after the restore')")
+	n.must(hq.Close())
+	report, err := depot.Extract(n.Context(), "hq", hq.path, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	n.must(err)
+	n.contains(fmt.Sprint(report.Caveats), "does not explain all its rows")
+	hq.open()
+	n.everywhere("product", "1 -1")
+	n.equal(north.saleNotes(), "after the backup; after the restore")
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/summary"
@@ -143,6 +144,9 @@ func (x *sources) fresher(streams []*store.StreamState, remote string, t *route.
 		}
 		// A site of the first release tells only a time.
 		other := position(st.Peer)
+		if other.Position == theirs.Position && other.Position != 0 && st.Recovery.Stage == restore.Merging {
+			continue // Its rows may be yet to come, and each of the two would leave them to the other.
+		}
 		if byPlace := other.Position != 0 && theirs.Position != 0; byPlace && other.Position >= theirs.Position || !byPlace && other.AsOf > theirs.AsOf {
 			names = append(names, st.Peer)
 		}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
@@ -14,8 +15,16 @@ type Succession struct {
 	Ready bool `json:"ready,omitempty"`
 	// Term rises with each promotion. Of two sites that claim the top, the one with the higher term has it.
 	Term int64 `json:"term,omitempty"`
+	// Took says whose place this site has taken, if any.
+	Took Takeover `json:"took,omitzero"`
 	// ReplacedBy names the standby that has taken this site's place.
 	ReplacedBy string `json:"replaced_by,omitempty"`
+}
+
+// A Takeover names a former top, and how far the standby had its log on each channel when it was promoted.
+type Takeover struct {
+	From  string                  `json:"from"`
+	Marks map[string]offsets.Mark `json:"marks"`
 }
 
 // Standbys is what the top of a tree tells its remotes of its standbys.

@@ -45,7 +45,7 @@ func Due(ctx context.Context, s *site.Site, o Options) ([]*Sending, error) {
 		if hasGroups = len(tx.Catalog().Groups) > 0; o.Only != "" && !catalog.SameName(o.Only, p.Name) {
 			return nil, nil
 		}
-		if standby.Replaced(tx.Catalog()) != nil {
+		if standby.IsReplaced(tx.Catalog()) {
 			return nil, nil
 		}
 		if err := standbys.Update(tx, p); err != nil {

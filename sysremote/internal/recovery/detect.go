@@ -40,7 +40,7 @@ func Hear(tx *site.ControlTx, p *peers.State, m *message.Message) (st *store.Str
 			main.Diverge()
 			main.Restored = true
 		case restore.Enter:
-			err = enter(tx, p, before)
+			err = enter(tx, p, before, m.Extra.Promotion != nil && m.Extra.Promotion.Term == m.Epoch)
 		case restore.Accept:
 			st = p.Open(m.Channel)
 			wanted, err = accept(tx, p, st, m)
@@ -141,8 +141,8 @@ func overlappingEnds(tx *site.Tx, st *store.StreamState) (ends []offsets.Mark, e
 	return ends, err
 }
 
-// enter takes up the epoch that a restored peer has begun.
-func enter(tx *site.ControlTx, p *peers.State, before restore.State) error {
+// enter takes up the epoch that a restored peer has begun, or a promoted standby.
+func enter(tx *site.ControlTx, p *peers.State, before restore.State, promoted bool) error {
 	tx.Logger.Infof("%s was restored, and is recovering.", p.Name)
 	late, err := tx.Store.Late.TakeAll(p.Name)
 	if err != nil {
@@ -152,7 +152,10 @@ func enter(tx *site.ControlTx, p *peers.State, before restore.State) error {
 	for _, st := range p.Streams {
 		r := &st.Recovery
 		// In a recovery that has not come to its end, what was applied since is not part of the rows yet.
-		if before.Stage != restore.Seeking && before.Stage != restore.Discarding {
+		if promoted && before.Stage == restore.Awaiting {
+			// The top was lost before it had sent the rows that differ, so this site's are still as it has offered them.
+			r.Origin, st.Settlement = main.OriginIn(before.Epoch, tx.Catalog().Site, st.Channel), store.Settlement{}
+		} else if before.Stage != restore.Seeking && before.Stage != restore.Discarding {
 			r.Reached, r.Origin = st.LogReceived.Offset, main.OriginIn(before.Epoch, tx.Catalog().Site, st.Channel)
 			if p.Consolidated {
 				r.Position, main.Recovery.AsOf = 0, max(main.Recovery.AsOf, st.CommitTime)

@@ -105,6 +105,10 @@ func TakeOver(tx *site.Tx, parent *peers.State) error {
 	former := store.RecoveryNotes{Known: offsets.Vector{}, After: offsets.Vector{}, Origins: map[string]change.Origin{}}
 	for _, st := range parent.Streams {
 		former.Known[st.Channel], former.After[st.Channel] = max(st.LogReceived.Offset, st.Settlement.At), st.Settlement.Settled
+		if InProgress(parent) {
+			// It had yet to be sent the rows of that site, and has those of the one before.
+			former.Known[st.Channel] = max(st.Recovery.Reached, st.Recovery.Position)
+		}
 		former.Origins[st.Channel] = parent.Origin(tx.Catalog().Site, st.Channel)
 	}
 	origins, err := tx.Store.Origins.All(parent.Name)
@@ -125,5 +129,6 @@ func Resume(tx *site.Tx, p *peers.State) error {
 	if err := Prepare(tx.ControlTx); err != nil {
 		return err
 	}
-	return actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Promoted})
+	// The term serves as the epoch, so that a later promotion has a later one whatever the clocks say.
+	return actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Promoted, Now: tx.Catalog().Succession.Term})
 }

@@ -6,6 +6,7 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -89,7 +90,7 @@ type actor struct {
 
 // handle gives an event to the state machine, saves the peer and carries out the actions.
 func (a actor) handle(e restore.Event) error {
-	e.Now = a.tx.Now().UnixMilli()
+	e.Now = cmp.Or(e.Now, a.tx.Now().UnixMilli())
 	_, actions := step(a.peer, e)
 	// A new epoch is saved with its first step, which must say how far the peer's log had been applied before.
 	// And the end of a recovery lets the log be pruned, from which the differences are read.

@@ -57,7 +57,7 @@ func endRecoveries(w *site.Writer) error {
 }
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
-	if standby.Replaced(tx.Catalog()) != nil {
+	if standby.IsReplaced(tx.Catalog()) {
 		return work, nil
 	}
 	if !o.Prompt {

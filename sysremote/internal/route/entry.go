@@ -125,8 +125,9 @@ func (d *destination) sendUpdate(v *View, c *change.Change) error {
 }
 
 // keepsOldRows reports whether a change is logged with the whole old row, by which a restored site tells what a remote has changed.
+// A standby is always sent that: should it take over, the changes that it has missed go up to it from the former top.
 func (d *destination) keepsOldRows(v *View, c *change.Change) bool {
-	return d.log.plan.catalog.Restored && v.share.named && v.hadRow && c.Old.Whole()
+	return (d.log.plan.catalog.Restored || v.share.standby) && v.share.named && v.hadRow && c.Old.Whole()
 }
 
 // sendToTarget logs the whole row as it was, and what is new. A key change stays one update.

@@ -149,7 +149,7 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
-			share.named = takesNames(peer)
+			share.named, share.standby = takesNames(peer), peer.Standby
 			for _, s := range inForce[peer.Name] {
 				share.subscribe(s, slices.DeleteFunc(slices.Clone(publications[s.Publication]), isWithheld))
 			}

@@ -21,6 +21,8 @@ type Share struct {
 	peers []string
 	// upward is set for the consolidated site's share.
 	upward bool
+	// standby is set for that of standbys.
+	standby bool
 	// named is set if its peers are told the names of the changes that are passed on to them.
 	named bool
 	views map[change.TableID]*View

@@ -151,12 +151,16 @@ func (x *extraction) clearFormerSite() error {
 	if err := x.recallTargets(former); err != nil {
 		return err
 	}
+	wasTop := former.Parent() == nil && former.Peer(x.from.Catalog().Site) != nil
 	if x.options.Existing == KeepExisting && former.Parent() != nil {
-		if err := x.recallUnsent(); err != nil {
-			return err
-		}
+		err = x.recallUnsent()
+	} else if x.options.Existing == KeepExisting && wasTop {
+		err = x.recallFormerTop()
 	}
-	if len(former.Peers) > 1 {
+	if err != nil {
+		return err
+	}
+	if len(former.Peers) > 1 && !wasTop {
 		e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("%s had remotes of its own, which are now cut off. "+
 			"Extract each again with --replace --existing keep, after giving %[1]s its statements again:\n%s", former.Site, statement.Dump(former)))
 	}
@@ -176,6 +180,19 @@ func (x *extraction) recallUnsent() (err error) {
 	}
 	x.formerWork.Unsent, x.formerWork.InStep, err = readUnsent(x.to, known)
 	x.enrollment.resends = x.formerWork.InStep
+	return err
+}
+
+// recallFormerTop is for a database whose place this site has taken.
+func (x *extraction) recallFormerTop() (err error) {
+	if err := x.to.LoadCatalog(); err != nil {
+		return err
+	}
+	defer func() { x.to.Plan = nil }() // The database is about to be made another site.
+	if x.formerWork, err = standby.WorkOfFormerTop(x.from, x.to); err == nil && !x.formerWork.InStep {
+		x.enrollment.report.Caveats = append(x.enrollment.report.Caveats, fmt.Sprintf("The log of %s does not explain all its rows. "+
+			"Those that this site lacks go up, even if they were deleted here, and those that differ are kept there as exceptions.", x.enrollment.remote))
+	}
 	return err
 }
 

@@ -2,7 +2,8 @@
 //
 // While all is well, briefing.go keeps each standby supplied with the catalog and with keys, and kept.go has remotes keep
 // their changes until the standbys have them. promote.go makes a standby the top. A site that gets its messages checks them
-// in claim.go. Then a remote turns to it (turn.go), and a former top stops (former.go). From there on the new
+// in claim.go. Then a remote turns to it (turn.go), and a former top stops (former.go) until it rejoins (rejoin.go).
+// From there on the new
 // top is like one that was restored from a backup, and package recovery brings back what only the remotes have.
 package standby
 
@@ -35,7 +36,7 @@ func SendBriefings(ctx context.Context, s *site.Site, limit int) error {
 
 func outdatedStandbys(tx *site.ControlTx) (outdated []*catalog.Peer, err error) {
 	standbys := catalog.StandbysOf(tx.Catalog())
-	if len(standbys) == 0 || Replaced(tx.Catalog()) != nil {
+	if len(standbys) == 0 || IsReplaced(tx.Catalog()) {
 		return nil, nil
 	}
 	digest, err := definition.BriefingDigest(tx.Catalog(), tx.Store)

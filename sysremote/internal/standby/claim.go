@@ -122,8 +122,8 @@ type Stranger struct {
 
 // Recognize looks again at a message that was refused. It returns nil if that was right.
 func Recognize(tx *site.ControlTx, data []byte) (*Stranger, error) {
-	e, unreadable := message.ReadEnvelope(data)
-	if unreadable != nil || e.Recipient != tx.Catalog().Site {
+	e, _ := message.ReadEnvelope(data) // One that is unreadable has no recipient.
+	if e.Recipient != tx.Catalog().Site {
 		return nil, nil
 	}
 	if c, err := asClaim(tx, e, data); c != nil || err != nil {

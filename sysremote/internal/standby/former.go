@@ -10,6 +10,9 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
+// IsReplaced reports whether the site is a former top that has been told so.
+func IsReplaced(c *catalog.Catalog) bool { return c.Succession.ReplacedBy != "" }
+
 // Replaced returns why a former top does nothing any more, or nil at any other site. It names the standby as the peer.
 func Replaced(c *catalog.Catalog) *site.StoppedError {
 	by := c.Succession.ReplacedBy
@@ -60,7 +63,7 @@ type Notice struct {
 // NoticesOwed returns those that are due: one at the promotion, and one whenever a former top has been heard from.
 func NoticesOwed(tx *site.ControlTx) (notices []Notice, err error) {
 	c := tx.Catalog()
-	if c.Succession.Term == 0 || c.Parent() != nil || Replaced(c) != nil {
+	if c.Succession.Term == 0 || c.Parent() != nil || IsReplaced(c) {
 		return nil, nil
 	}
 	formers, err := tx.Store.FormerTops.All()

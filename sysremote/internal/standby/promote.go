@@ -116,7 +116,7 @@ func Promote(tx *site.Tx, edit Edit) (notes []string, err error) {
 	}
 	// The clock puts the term above that of a promotion which this site has not heard of.
 	p.next.Succession.Term = max(p.next.Succession.Term+1, tx.Now().UnixMilli())
-	if err := leaveParent(tx); err != nil {
+	if err := leaveParent(tx, p.next); err != nil {
 		return nil, err
 	}
 	if err := schema.Revise(tx, schema.Revision{Next: p.next, SchemaOnly: true, RebuildMembership: true}); err != nil {
@@ -134,12 +134,16 @@ func Promote(tx *site.Tx, edit Edit) (notes []string, err error) {
 	return p.notes, err
 }
 
-// leaveParent forgets the consolidated site, but for what it takes to tell it so.
-func leaveParent(tx *site.Tx) error {
+// leaveParent forgets the consolidated site, but for what it takes to tell it so and to let it rejoin.
+func leaveParent(tx *site.Tx, next *catalog.Catalog) error {
 	parent := tx.Catalog().Parent()
 	above, err := peers.Load(tx.ControlTx, parent)
 	if err != nil {
 		return err
+	}
+	next.Succession.Took = catalog.Takeover{From: parent.Name, Marks: map[string]offsets.Mark{}}
+	for _, st := range above.Streams {
+		next.Succession.Took.Marks[st.Channel] = st.LogReceived
 	}
 	if err := recovery.TakeOver(tx, above); err != nil {
 		return err

@@ -12,8 +12,8 @@ import (
 
 // Stopped returns why each stopped peer is.
 func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
-	if replaced := standby.Replaced(tx.Catalog()); replaced != nil {
-		return []*site.StoppedError{replaced}, nil
+	if standby.IsReplaced(tx.Catalog()) {
+		return []*site.StoppedError{standby.Replaced(tx.Catalog())}, nil
 	}
 	drift, err := schema.DetectDrift(tx)
 	if err != nil {
