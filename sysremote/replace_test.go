@@ -100,6 +100,20 @@ func TestChangesBehindAGapOutliveTheirRemote(t *testing.T) {
 	n.equal(hq.query("SELECT a FROM t WHERE id > 3"), "waiting")
 }
 
+func TestChangesBehindAGapAreNotKeptOnceTheirRemoteResendsThem(t *testing.T) {
+	eitherWayAnew(t, func(n *net, anew func(hq, shop *site)) {
+		hq, shop := n.pair(counted, summed)
+		shop.tally(1)
+		shop.send()
+		hq.take()
+		shop.tally(10)
+		runAll(shop, hq)
+		anew(hq, shop)
+		n.everywhere("t", "1 11 0; 2 0 0; 3 0 0")
+		n.noExceptions()
+	})
+}
+
 func TestJoiningWithEqualRowsHoldsNone(t *testing.T) {
 	const schema = stocked + "; CREATE TABLE line(id INTEGER PRIMARY KEY, t REFERENCES t); CREATE TABLE bag(v); INSERT INTO bag VALUES(1), (1), (2)"
 	n := newNet(t)

@@ -71,7 +71,11 @@ func (m *Merge) remove(stored change.Row, undo *change.Change, winner change.Row
 	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil || m.former.InStep {
 		return err
 	}
-	return m.session.addException(store.Conflict, c.Site, t, undo, winner, "extraction replaced it with the row of "+c.Parent().Name)
+	kind := store.Conflict
+	if m.former.Unsent != nil {
+		kind = store.Held // The consolidated site has lost some of the past, so either row may be the newer.
+	}
+	return m.session.addException(kind, c.Site, t, undo, winner, "extraction replaced it with the row of "+c.Parent().Name)
 }
 
 // Close deals with the rows that the consolidated site lacks: it logs them as inserts, unless they were deleted there.

@@ -128,11 +128,7 @@ func (x *sources) fresher(streams []*store.StreamState, remote string, t *route.
 		if source == store.Former {
 			return store.Recovery{Position: x.former.Known[channel]}
 		}
-		r := byStream[store.Stream{Peer: source, Channel: channel}]
-		if channel != "" {
-			r.AsOf = byStream[store.MainStream(source)].AsOf
-		}
-		return r
+		return byStream[store.Stream{Peer: source, Channel: channel}]
 	}
 	theirs := position(remote)
 	if known := position(store.Former).Position; theirs.Position != 0 && known >= theirs.Position {

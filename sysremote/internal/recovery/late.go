@@ -68,13 +68,55 @@ func TakeLate(tx *site.Tx, name string) error {
 	return r.close(p, unseen)
 }
 
-// KeepWaiting makes exceptions of a remote's changes that are stored and not applied, before its database is replaced.
-func KeepWaiting(tx *site.Tx, p *peers.State) error {
+// Replace forgets a remote's database, but for which of its changes were applied. It keeps as exceptions
+// those that are stored and were not, unless that database is at hand and resends them.
+func Replace(tx *site.Tx, p *peers.State, resends bool) (err error) {
+	var kept store.RecoveryNotes
+	if kept.KeptAfter, err = tx.Store.Exceptions.LastID(); err == nil && !resends {
+		err = keepWaiting(tx, p)
+	}
+	if err != nil {
+		return err
+	}
+	if kept.KeptUpTo, err = tx.Store.Exceptions.LastID(); err != nil {
+		return err
+	}
+	applied, err := tx.Store.Origins.All(p.Name)
+	if err != nil {
+		return err
+	}
+	for _, st := range p.Streams {
+		applied.Add(st.Channel, p.Origin(p.Name, st.Channel), int64(st.LogReceived.Offset))
+	}
+	if err := tx.Store.Forget(p.Name); err != nil {
+		return err
+	}
+	if err := tx.Store.Origins.AddAll(p.Name, applied); err != nil {
+		return err
+	}
+	return tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { *notes = kept })
+}
+
+// Rejoined tells the consolidated site that the database which it has replaced lives on, and is about to resend its changes.
+func Rejoined(tx *site.Tx, parent *peers.State) error {
+	return actor{tx: tx, peer: parent}.send(instruction{Kind: stepRejoined})
+}
+
+func dropKept(tx *site.Tx, remote string) error {
+	notes, err := tx.Store.Recoveries.Get(remote)
+	if err != nil {
+		return err
+	}
+	return tx.Store.Exceptions.DropRange(notes.KeptAfter, notes.KeptUpTo)
+}
+
+func keepWaiting(tx *site.Tx, p *peers.State) error {
 	if _, err := tx.Store.Late.TakeAll(p.Name); err != nil {
 		return err
 	}
 	r := &lateReader{tx: tx, changes: tx.Store.Temp.Spool()}
-	r.applier = apply.NewKeeper(tx.NewSession(nil), p.Peer, "it was waiting behind a gap or a stop when "+p.Name+" was made anew")
+	r.applier = apply.NewKeeper(tx.NewSession(nil), p.Peer, "it was waiting behind a gap or a stop when "+p.Name+" was made anew. "+
+		"If its former database joins again, this goes by itself")
 	for _, st := range p.Streams {
 		if err := r.readStream(st.Stream); err != nil {
 			return err

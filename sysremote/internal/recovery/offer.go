@@ -177,11 +177,14 @@ func (a actor) takeOffer() error {
 	}
 	for _, st := range p.Streams {
 		r := &st.Recovery
-		if r.Had, r.Fork, r.Position = offer.Had[st.Channel], a.seen[st.Channel], offer.Position[st.Channel]; r.Position == 0 {
-			delete(offer.Origins, st.Channel) // It has nothing that this site lacks, and sends no rows.
+		r.Had, r.Fork, r.Position, r.AsOf = offer.Had[st.Channel], a.seen[st.Channel], offer.Position[st.Channel], offer.AsOf
+		if r.Position == 0 && offer.Origins != nil {
+			// It has nothing that this site lacks, and sends no rows.
+			r.AsOf = 0
+			delete(offer.Origins, st.Channel)
 		}
 	}
-	p.Main().Recovery.Wary, p.Main().Recovery.AsOf = offer.Wary, offer.AsOf
+	p.Main().Recovery.Wary = offer.Wary
 	if err := peers.Save(tx.ControlTx, p); err != nil {
 		return err
 	}

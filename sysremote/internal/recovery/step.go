@@ -38,6 +38,8 @@ const (
 	// stepKnown tells a restored middle site what the site above has of its lost log, and stepBlock what that has added.
 	stepKnown stepKind = "known"
 	stepBlock stepKind = "block"
+	// stepRejoined comes from a replaced database that has taken up the new invitation.
+	stepRejoined stepKind = "rejoined"
 )
 
 var events = map[stepKind]restore.Kind{
@@ -125,6 +127,8 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 	switch {
 	case in.Kind == stepLeft && !p.Consolidated && stage == restore.Restarted:
 		return a.takeLeft()
+	case in.Kind == stepRejoined && !p.Consolidated:
+		return dropKept(tx, p.Name)
 	case in.Kind == stepScope && p.Consolidated && InProgress(p):
 		return tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Scope = in.Scope })
 	case in.Kind == stepKnown && p.Consolidated && stage == restore.Restarted:

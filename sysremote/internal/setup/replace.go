@@ -78,8 +78,7 @@ func deliver(ctx context.Context, remote, s *site.Site, parent string) error {
 	return err
 }
 
-// forgetFormer forgets a remote's former database, but for which of its changes were applied. It keeps as exceptions
-// those that are stored and were not, unless that database is at hand and sends them again.
+// forgetFormer forgets a remote's former database, after noting what this site knew of it.
 func (e *enrollment) forgetFormer(tx *site.Tx) (err error) {
 	peer := tx.Catalog().Peer(e.remote)
 	if e.former = nil; peer == nil || !peer.Extracted {
@@ -92,22 +91,7 @@ func (e *enrollment) forgetFormer(tx *site.Tx) (err error) {
 	if e.former, err = describeFormer(tx.ControlTx, p); err != nil {
 		return err
 	}
-	if !e.resends {
-		if err := recovery.KeepWaiting(tx, p); err != nil {
-			return err
-		}
-	}
-	applied, err := tx.Store.Origins.All(peer.Name)
-	if err != nil {
-		return err
-	}
-	for _, st := range p.Streams {
-		applied.Add(st.Channel, p.Origin(p.Name, st.Channel), int64(st.LogReceived.Offset))
-	}
-	if err := tx.Store.Forget(peer.Name); err != nil {
-		return err
-	}
-	return tx.Store.Origins.AddAll(peer.Name, applied)
+	return recovery.Replace(tx, p, e.resends)
 }
 
 // describeFormer returns nil unless this site has been in step with a remote.
@@ -220,12 +204,17 @@ func rejoin(tx *site.Tx, offer *invitation.Invitation, unsent *apply.Unsent, lin
 		return nil, err
 	}
 	// The load goes by main, and the other channels start as those do that are added to a live site.
-	err := peers.Edit(tx.ControlTx, parent, func(p *peers.State) {
-		for _, st := range p.Streams[1:] {
-			st.State = offsets.State{}
-		}
-	})
+	p, err := peers.Load(tx.ControlTx, parent)
 	if err != nil {
+		return nil, err
+	}
+	for _, st := range p.Streams[1:] {
+		st.State = offsets.State{}
+	}
+	if err := peers.Save(tx.ControlTx, p); err != nil {
+		return nil, err
+	}
+	if err := recovery.Rejoined(tx, p); err != nil {
 		return nil, err
 	}
 	if err := tx.InSession(parent.Name, unsent.Send); err != nil {

@@ -119,6 +119,16 @@ func (s Exceptions) From(id int64) (*Exception, error) {
 	return e, nil
 }
 
+// LastID returns the id that was given out last.
+func (s Exceptions) LastID() (int64, error) {
+	return s.number("SELECT exception FROM sysremotecounter")
+}
+
+// DropRange removes the exceptions after one id, up to another.
+func (s Exceptions) DropRange(after, upTo int64) error {
+	return s.exec("DELETE FROM sysremoteexception WHERE id > ? AND id <= ?", change.Int(after), change.Int(upTo))
+}
+
 // Drop removes an exception.
 func (s Exceptions) Drop(id int64) error {
 	return s.exec("DELETE FROM sysremoteexception WHERE id = ?", change.Int(id))

@@ -18,7 +18,7 @@ type Recovery struct {
 	// and later the summary of its rows.
 	Asked offsets.Offset
 	// AsOf is when the remote was last known to be in step, by the consolidated site's clock, in Unix milliseconds.
-	// It stands in for Position where a site runs the first release.
+	// It stands in for Position where a site runs the first release, and the restored site keeps it for each channel.
 	AsOf int64
 
 	// The rest is each channel's own. Skip is how many of the restored remote's next changes were applied
@@ -59,6 +59,10 @@ type RecoveryNotes struct {
 	Exact bool `json:"exact,omitempty"`
 	// Relays is set if a restored remote has remotes of its own.
 	Relays bool `json:"relays,omitempty"`
+
+	// KeptAfter and KeptUpTo enclose the exceptions that were made of a replaced database's waiting changes.
+	KeptAfter int64 `json:"kept_after,omitempty"`
+	KeptUpTo  int64 `json:"kept_up_to,omitempty"`
 
 	// The rest is for Former. Channels has the channel of each table that is meant, and Known the place in the lost log for each channel.
 	Channels map[change.TableID]string `json:"channels,omitempty"`

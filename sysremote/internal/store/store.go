@@ -166,7 +166,7 @@ func (s *Store) Upgrade() error {
 
 // DropReceived removes a peer's stored messages, and the verifications that they may be part of.
 func (s *Store) DropReceived(peer string) error {
-	return s.forget(peer, []engine.ControlTable{verifyTable, verifyTaskTable, inboxTable, })
+	return s.forget(peer, []engine.ControlTable{verifyTable, verifyTaskTable, inboxTable})
 }
 
 // Exists reports whether the database is a site. A newer format is an error. Only its number
