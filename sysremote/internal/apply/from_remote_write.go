@@ -2,6 +2,7 @@ package apply
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -330,6 +331,9 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 	plan, err := w.children.plan(t, c.stored, nil)
 	if err != nil {
 		return result, err
+	}
+	if err := w.remote.rights.Deleted(v, c.stored); err != nil {
+		return result, errors.Join(err, plan.discard())
 	}
 	if w.session.triggers().fires(t) {
 		err = w.deleteWithTriggers(t, c.stored, plan)

@@ -177,7 +177,7 @@ func (r *Rights) Wrote(v *View, row change.Row, signed string) error {
 	}
 	if known, err := r.kept.Get(keptRowName(v.Table, row)); err != nil {
 		return err
-	} else if known == "" {
+	} else if known != handedOver {
 		if err := r.keep(v, row); err != nil {
 			return err
 		}
@@ -185,11 +185,24 @@ func (r *Rights) Wrote(v *View, row change.Row, signed string) error {
 	return r.log.Restate(v.Table, row, false)
 }
 
+const handedOver = "handed over"
+
+// Deleted takes a row that the remote has deleted. Many applications save a row by inserting it again, which may hand it over.
+func (r *Rights) Deleted(v *View, stored change.Row) error {
+	if !v.AllowsHandover() {
+		return nil
+	}
+	if may, err := r.MayHandOver(v, stored, nil); !may {
+		return err
+	}
+	return r.kept.Put(keptRowName(v.Table, stored), "deleted")
+}
+
 // keep lets the remote go on writing a row and its followers.
 func (r *Rights) keep(v *View, row change.Row) error {
 	keepFollowers := func(a *article, keys change.Row) (err error) {
 		for i := 0; err == nil && i < len(a.followers); i++ {
-			err = r.kept.Put(followersName(a.followers[i], a.followers[i].via.NameOf(keys)), "handed over")
+			err = r.kept.Put(followersName(a.followers[i], a.followers[i].via.NameOf(keys)), handedOver)
 		}
 		return err
 	}
@@ -203,7 +216,7 @@ func (r *Rights) keep(v *View, row change.Row) error {
 			return err
 		}
 	}
-	return r.kept.Put(keptRowName(v.Table, row), "handed over")
+	return r.kept.Put(keptRowName(v.Table, row), handedOver)
 }
 
 // WouldTake looks at a row that is to replace a stored one, which may be nil. If it is a joining row, and
