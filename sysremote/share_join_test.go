@@ -109,6 +109,30 @@ func TestJoiningTableIsRebuiltAndDropped(t *testing.T) {
 	north.has("customer", "")
 }
 
+func TestRemedyForABrokenJoinWorksAsPrinted(t *testing.T) {
+	const followers = byPolicy + ", TABLE line FOLLOWS invoice (invoice), TABLE invoice FOLLOWS customer"
+	for name, c := range map[string]struct{ articles, script, edit string }{
+		"with followers": {
+			followers + ", TABLE reading SUBSCRIBE BY value", "DROP TABLE policy", `DROP TABLE "customer", DROP TABLE "invoice", DROP TABLE "line"`,
+		},
+		"the only one that takes a value": {followers, "DROP TABLE policy", `ALTER TABLE "customer" SUBSCRIBE BY NULL`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq := n.top(bookSchema, sysremote.Setup{Empty: true})
+			hq.admin("CREATE PUBLICATION book (" + c.articles + ");" + reps)
+			north := hq.extract("north")
+			hq.write(c.script)
+			statement := `ALTER PUBLICATION "book" ` + c.edit
+			n.refused(hq.stopped(), statement+"'")
+			hq.admin(statement)
+			n.settle()
+			n.must(hq.stopped())
+			north.has("line", "")
+		})
+	}
+}
+
 func TestJoinToTheParent(t *testing.T) {
 	n := newNet(t)
 	hq := n.top(regionsSchema, sysremote.Setup{Empty: true})

@@ -131,10 +131,11 @@ func (d *Drift) checkUnfit() *Obstacle {
 		}
 		t, fit := d.Next.TableByID(changed.Table.ID), d.Next.Clone()
 		fit.TableByID(t.ID).Unfit = ""
+		reads := func(a catalog.Article) bool { return slices.Contains(a.Reads(), t.ID) }
 		for _, p := range fit.Publications {
-			if slices.ContainsFunc(fit.Articles(p), func(a catalog.Article) bool { return slices.Contains(a.Reads(), t.ID) }) {
+			if slices.ContainsFunc(fit.Articles(p), reads) {
 				cause := fmt.Sprintf("its table %s can no longer be replicated: %s", t.Name, t.Unfit)
-				return publicationObstacle(p, cause, "DROP TABLE "+portable.Quote(t.Name))
+				return publicationObstacle(p, cause, withdrawal(fit, p, reads))
 			}
 		}
 	}
@@ -146,7 +147,7 @@ func CheckPublications(tx *site.ControlTx, c *catalog.Catalog) *Obstacle {
 	hasArticles := false
 	for _, p := range c.Publications {
 		for _, a := range p.Articles {
-			if cause, edit := checkArticle(tx.DB, c, a); cause != "" {
+			if cause, edit := checkArticle(tx.DB, c, p, a); cause != "" {
 				return publicationObstacle(p, cause, edit)
 			}
 			hasArticles = true
@@ -162,26 +163,55 @@ func CheckPublications(tx *site.ControlTx, c *catalog.Catalog) *Obstacle {
 }
 
 // checkArticle says what is wrong with an article, if anything, and how to edit its publication.
-func checkArticle(db engine.DB, c *catalog.Catalog, a catalog.Article) (cause, edit string) {
+func checkArticle(db engine.DB, c *catalog.Catalog, p *catalog.Publication, a catalog.Article) (cause, edit string) {
 	t := c.TableByID(a.Table)
 	name := portable.Quote(t.Name)
+	isThis := func(other catalog.Article) bool { return other.Table == a.Table }
 	unlisted := func(i int) bool { return !slices.Contains(a.Columns, t.Columns[i].ID) }
 	switch {
 	case t.Unfit == catalog.Gone:
 		return "", "" // Its article is still there only because another table follows it.
 	case a.Follows != 0 && c.TableByID(a.Follows).Unfit == catalog.Gone:
-		return fmt.Sprintf("its table %s follows %s, which no longer exists", t.Name, c.TableByID(a.Follows).Name), "DROP TABLE " + name
+		return fmt.Sprintf("its table %s follows %s, which no longer exists", t.Name, c.TableByID(a.Follows).Name), withdrawal(c, p, isThis)
 	case a.Joins != 0 && c.TableByID(a.Joins).Unfit != "":
 		joining := c.TableByID(a.Joins)
 		return fmt.Sprintf("SUBSCRIBE BY of its table %s selects from %s, which cannot be read: %s", t.Name, joining.Name, joining.Unfit),
-			"DROP TABLE " + name
+			withdrawal(c, p, isThis)
 	case a.To != nil && (lacksAny(t, a.Via...) || lacksAny(c.TableByID(a.Leader()), a.To...)) ||
 		a.Joins != 0 && lacksAny(c.TableByID(a.Joins), a.Selects):
-		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), "DROP TABLE " + name
+		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), withdrawal(c, p, isThis)
 	case len(a.Columns) > 0 && (t.Position(a.Columns[0]) < 0 || slices.ContainsFunc(t.Key, unlisted)):
 		return fmt.Sprintf("its list of columns no longer holds the key of %s", t.Name), "ALTER TABLE " + name + " (COLUMNS...)"
 	}
 	return checkFilters(db, t, a)
+}
+
+// noRows stands in for a SUBSCRIBE BY that cannot be worked out.
+const noRows = " SUBSCRIBE BY NULL"
+
+// withdrawal returns the edit that takes the rows of some articles out of a publication, with all that follow them.
+func withdrawal(c *catalog.Catalog, p *catalog.Publication, broken func(catalog.Article) bool) string {
+	rest := slices.Clone(c.Articles(p))
+	var taken []catalog.Article
+	take := func(matches func(catalog.Article) bool) {
+		for at := slices.IndexFunc(rest, matches); at >= 0; at = slices.IndexFunc(rest, matches) {
+			taken = append(taken, rest[at])
+			rest = slices.Delete(rest, at, at+1)
+		}
+	}
+	take(broken)
+	for i := 0; i < len(taken); i++ {
+		take(func(a catalog.Article) bool { return a.Follows == taken[i].Table })
+	}
+	var edits []string
+	for _, a := range taken {
+		name := portable.Quote(c.TableByID(a.Table).Name)
+		if a.Joins != 0 && !slices.ContainsFunc(rest, catalog.Article.TakesValue) {
+			return "ALTER TABLE " + name + noRows // The subscriptions have values, so some table must take one.
+		}
+		edits = append(edits, "DROP TABLE "+name)
+	}
+	return strings.Join(edits, ", ")
 }
 
 func lacksAny(t *catalog.Table, columns ...change.ColumnID) bool {
@@ -208,7 +238,7 @@ func checkFilters(db engine.DB, t *catalog.Table, a catalog.Article) (cause, edi
 func publicationObstacle(p *catalog.Publication, cause, edit string) *Obstacle {
 	statement := fmt.Sprintf("ALTER PUBLICATION %s %s", portable.Quote(p.Name), edit)
 	how := "complete this statement, and give it to dbremote sql: " + statement
-	if strings.HasPrefix(edit, "DROP") {
+	if strings.HasPrefix(edit, "DROP") || strings.HasSuffix(edit, noRows) {
 		how = remedy.SQL(statement)
 	}
 	return editableObstacle(fmt.Sprintf("the publication %s cannot follow a change of schema: %s", p.Name, cause), how)
