@@ -179,6 +179,31 @@ func TestProofOfARestorePausesARevokedRemote(t *testing.T) {
 	n.refused(hq.stopped(), "unless laptop is to be revoked again, run: dbremote recover laptop")
 }
 
+func TestOtherRemotesWaitWhileOneIsAsked(t *testing.T) {
+	for _, restored := range []bool{true, false} {
+		n := newNet(t)
+		hq, shop := n.pair("CREATE TABLE t(v)")
+		laptop := hq.extract("laptop")
+		if backup := hq.file(); restored {
+			hq.admin("REVOKE REMOTE FROM laptop")
+			hq.write("INSERT INTO t VALUES('before')")
+			n.settle()
+			hq.restore(backup)
+		}
+		hq.write("INSERT INTO t VALUES('secret')")
+		hq.recover("shop")
+		runAll(hq, laptop)
+		laptop.has("t", "")
+		n.refused(hq.stopped(), "run: dbremote recover laptop")
+		runAll(shop, hq)
+		if n.settle(); restored {
+			laptop.has("t", "")
+		} else {
+			laptop.has("t", "secret")
+		}
+	}
+}
+
 func TestIdPickedAgainAfterARestoreIsRenumbered(t *testing.T) {
 	const schema = "CREATE TABLE t(id INTEGER PRIMARY KEY, v); CREATE TABLE line(v PRIMARY KEY, t REFERENCES t)"
 	eitherRestored(t, schema, "SET GLOBAL AUTOINCREMENT ON t", func(n *net, s, peer *site) {

@@ -188,13 +188,18 @@ func NoteProof(tx *site.ControlTx) error {
 	if err := Prepare(tx); err != nil {
 		return err
 	}
+	return tellOthers(tx, restore.OtherProved)
+}
+
+// tellOthers gives an event to the peers that have not proved this site's restore.
+func tellOthers(tx *site.ControlTx, kind restore.Kind) error {
 	all, err := peers.Extracted(tx)
 	if err != nil {
 		return err
 	}
 	for _, p := range all {
 		if !factsOf(p).Restored {
-			step(p, restore.Event{Kind: restore.OtherProved})
+			step(p, restore.Event{Kind: kind})
 		}
 	}
 	return peers.Save(tx, all...)
@@ -222,8 +227,12 @@ func Prepare(tx *site.ControlTx) error {
 // Stop says why a peer is stopped whose stream has diverged, or that is paused.
 func Stop(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState) *site.StoppedError {
 	if !st.Diverged {
+		cause := "the database of %s was restored from a backup, and has forgotten whom it has revoked since"
+		if !st.Recovery.Paused {
+			cause = "%s is asking another peer whether it was restored from a backup, in which case it has forgotten whom it has revoked"
+		}
 		return &site.StoppedError{
-			Peer: p.Name, Cause: fmt.Sprintf("the database of %s was restored from a backup, and has forgotten whom it has revoked since", c.Site),
+			Peer: p.Name, Cause: fmt.Sprintf(cause, c.Site),
 			Remedy: fmt.Sprintf("unless %s is to be revoked again, run: dbremote recover %[1]s", p.Name),
 		}
 	}

@@ -29,7 +29,7 @@ func SeekingFork(p *peers.State) bool { return stateOf(p).Stage == restore.Seeki
 func Discarding(p *peers.State) bool { return stateOf(p).Stage == restore.Discarding }
 
 // Paused reports whether nothing is exchanged with the peer until a person names it.
-func Paused(p *peers.State) bool { return stateOf(p).Paused }
+func Paused(p *peers.State) bool { return stateOf(p).Waits() }
 
 // Epoch tells the messages since the last recovery from those before.
 func Epoch(p *peers.State) int64 { return stateOf(p).Epoch }

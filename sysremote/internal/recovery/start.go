@@ -34,7 +34,15 @@ func Start(tx *site.Tx, peer string) (notes []string, err error) {
 	if notes, err = plan(tx.ControlTx, p); err != nil {
 		return nil, err
 	}
-	return notes, actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Named})
+	// The other peers are told once for each restore, as the counters leap once.
+	told, err := tx.Store.Recoveries.Leapt(p.Name)
+	if err == nil {
+		err = actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Named})
+	}
+	if err != nil || told || stateOf(p).Stage != restore.Asking {
+		return notes, err
+	}
+	return notes, tellOthers(tx.ControlTx, restore.OtherAsked)
 }
 
 func plan(tx *site.ControlTx, p *peers.State) (notes []string, err error) {

@@ -16,6 +16,8 @@ type State struct {
 	Stage Stage
 	// Named is set once a person has asked to recover with the peer, and Paused while the peer waits for that.
 	Named, Paused bool
+	// Doubted is set while the peer waits likewise, since another was asked whether this site was restored.
+	Doubted bool
 	// Leapt is set once this site's id counters have passed the blocks that it may have used since its backup.
 	Leapt bool
 	// Drained is set once what was stored has had its chance to be applied, before the epoch Later is entered.
@@ -53,6 +55,9 @@ const (
 // InProgress reports whether a recovery is under way.
 func (s State) InProgress() bool { return s.Stage != None }
 
+// Waits reports whether nothing is exchanged with the peer until a person names it.
+func (s State) Waits() bool { return s.Paused || s.Doubted }
+
 // Facts are what the catalog and the rules of delivery know of the peer.
 type Facts struct {
 	// Above is set if it is this site's consolidated site, and OneWay if messages only go down.
@@ -85,7 +90,8 @@ const (
 	Promoted
 	// Heard means that an authentic message has come.
 	Heard
-	// OtherProved means that another peer has proved that this site was restored.
+	// OtherAsked means that another peer is asked whether this site was restored, and OtherProved that one has proved it.
+	OtherAsked
 	OtherProved
 	// Polled comes before each attempt to apply, while [Due] says so.
 	Polled

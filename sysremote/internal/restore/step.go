@@ -10,6 +10,9 @@ func Step(s State, f Facts, e Event) (State, []Action) {
 		return begin(s, f, e.Now, nil)
 	case Heard:
 		return heard(s, f, e)
+	case OtherAsked:
+		s.Doubted = !f.Above && !s.Named && !s.InProgress()
+		return s, nil
 	case OtherProved:
 		// The site has also forgotten whom it revoked.
 		s.Paused = !f.Above && !s.Named
@@ -17,7 +20,7 @@ func Step(s State, f Facts, e Event) (State, []Action) {
 	case Polled:
 		return polled(s, f, e)
 	case AllDone:
-		s.Named, s.Leapt = false, false
+		s.Named, s.Leapt, s.Doubted = false, false, false
 		return s, nil
 	}
 	return advance(s, f, e)
@@ -33,14 +36,14 @@ func Due(s State, f Facts, confirmed bool) bool {
 func Busy(s State, f Facts) bool { return s.InProgress() || s.Paused || f.Restored }
 
 func named(s State, f Facts, now int64) (State, []Action) {
-	peerRestored, wasPaused := f.Diverged && !f.Restored, s.Paused
+	peerRestored, wasPaused := f.Diverged && !f.Restored, s.Waits()
 	switch {
 	case f.OneWay && f.Above:
 		return s, []Action{RefuseUnheard}
 	case peerRestored && !wasPaused:
 		return s, []Action{RefuseWrongSite}
 	}
-	if s.Named, s.Paused = true, false; peerRestored || s.InProgress() && !f.Diverged {
+	if s.Named, s.Paused, s.Doubted = true, false, false; peerRestored || s.InProgress() && !f.Diverged {
 		return s, nil
 	}
 	s, actions := leap(s)
@@ -96,7 +99,7 @@ func heard(s State, f Facts, e Event) (_ State, actions []Action) {
 		s.Later = max(s.Later, e.Epoch)
 		return s, nil
 	}
-	next := State{Epoch: e.Epoch, Stage: Seeking, Cut: s.Cut, Named: s.Named, Paused: s.Paused, Leapt: s.Leapt}
+	next := State{Epoch: e.Epoch, Stage: Seeking, Cut: s.Cut, Named: s.Named, Paused: s.Paused, Doubted: s.Doubted, Leapt: s.Leapt}
 	if next.Wary = f.Restored || s.Stage == Restarted || s.Stage == Merging; next.Cut == 0 {
 		next.Cut = s.Epoch + 1
 	}

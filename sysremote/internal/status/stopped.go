@@ -35,7 +35,7 @@ func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState, drif
 	switch {
 	case c.Succession.ReplacedBy == p.Name:
 		return standby.Replaced(c)
-	case st.Diverged || st.Recovery.Paused:
+	case st.Diverged || st.Recovery.Waits():
 		return recovery.Stop(c, p, st)
 	case drift.Obstacle != nil:
 		return drift.Obstacle.Stop(p.Name)

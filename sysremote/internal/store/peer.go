@@ -123,6 +123,7 @@ func (u *StreamState) laterFields() []field {
 		intField("confirmed_at", &u.Settlement.ConfirmedAt), intField("release_at", &u.Settlement.ReleaseAt),
 		intField("recovery_later", &u.Recovery.Later), intField("recovery_cut", &u.Recovery.Cut),
 		boolField("recovery_named", &u.Recovery.Named), boolField("recovery_paused", &u.Recovery.Paused),
+		boolField("recovery_doubted", &u.Recovery.Doubted),
 		boolField("recovery_drained", &u.Recovery.Drained), boolField("recovery_late", &u.Recovery.Late),
 		intField("recovery_reached", &u.Recovery.Reached), intField("recovery_position", &u.Recovery.Position),
 		intField("recovery_origin", &u.Recovery.Origin), intField("recovery_fork", &u.Recovery.Fork),
