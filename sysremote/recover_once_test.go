@@ -180,27 +180,54 @@ func TestProofOfARestorePausesARevokedRemote(t *testing.T) {
 }
 
 func TestOtherRemotesWaitWhileOneIsAsked(t *testing.T) {
-	for _, restored := range []bool{true, false} {
-		n := newNet(t)
-		hq, shop := n.pair("CREATE TABLE t(v)")
-		laptop := hq.extract("laptop")
-		if backup := hq.file(); restored {
-			hq.admin("REVOKE REMOTE FROM laptop")
-			hq.write("INSERT INTO t VALUES('before')")
+	for name, want := range map[string]string{"restored": "", "by mistake": "secret"} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE t(v)")
+			laptop := hq.extract("laptop")
+			if backup := hq.file(); name == "restored" {
+				hq.admin("REVOKE REMOTE FROM laptop")
+				hq.write("INSERT INTO t VALUES('before')")
+				n.settle()
+				hq.restore(backup)
+			}
+			hq.write("INSERT INTO t VALUES('secret')")
+			hq.recover("shop")
+			runAll(hq, laptop)
+			laptop.has("t", "")
+			n.refused(hq.stopped(), "run: dbremote recover laptop")
+			runAll(shop, hq)
+			n.settle()
+			laptop.has("t", want)
+		})
+	}
+}
+
+func TestSecondRestoreDuringARecoveryLosesNothing(t *testing.T) {
+	// The backup is made after some runs of the first recovery, and restored some runs later.
+	for _, runs := range [][2]int{{0, 4}, {1, 3}, {2, 2}, {3, 1}} {
+		t.Run(fmt.Sprint(runs), func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair("CREATE TABLE t(v)")
+			order := []*site{hq, shop, hq, shop}
+			backup := hq.file()
+			hq.write("INSERT INTO t VALUES(1)")
 			n.settle()
 			hq.restore(backup)
-		}
-		hq.write("INSERT INTO t VALUES('secret')")
-		hq.recover("shop")
-		runAll(hq, laptop)
-		laptop.has("t", "")
-		n.refused(hq.stopped(), "run: dbremote recover laptop")
-		runAll(shop, hq)
-		if n.settle(); restored {
-			laptop.has("t", "")
-		} else {
-			laptop.has("t", "secret")
-		}
+			hq.write("INSERT INTO t VALUES(2)")
+			hq.recover("shop")
+			runAll(order[:runs[0]]...)
+			backup = hq.file()
+			runAll(order[runs[0]:][:runs[1]]...)
+			hq.restore(backup)
+			hq.take()
+			hq.write("INSERT INTO t VALUES(3)")
+			for range 2 {
+				hq.recover("shop")
+				n.outwait()
+			}
+			n.recovered("1; 2; 3")
+		})
 	}
 }
 

@@ -135,9 +135,22 @@ func (c *Cursor) setHead(t *message.Transaction) error {
 		return nil
 	}
 	// An earlier transaction of ours has begun this tag.
-	stored, err := c.store.AppliedTags.Checksums(c.Stream.Stream, t.Commit.Tag)
+	stored, err := c.tags().Checksums(c.Stream.Stream, t.Commit.Tag)
 	c.applied = append(c.applied, store.AppliedTag{Mark: c.Stream.LogReceived, Time: t.Time, Checksums: []byte(stored)})
 	return err
+}
+
+// A tagStore records the tags of the commits that a cursor has passed.
+type tagStore interface {
+	Add(store.Stream, store.AppliedTag) error
+	Checksums(store.Stream, offsets.Tag) (string, error)
+}
+
+func (c *Cursor) tags() tagStore {
+	if c.options.Skipping {
+		return c.store.DiscardedTags
+	}
+	return c.store.AppliedTags
 }
 
 // appliedUnder returns the newest entry of c.applied if it has that tag, or nil.
@@ -260,7 +273,7 @@ func (c *Cursor) NameChanges() {
 // Flush stores the tags and names that were applied, and deletes the messages that are applied whole. The caller then saves the stream.
 func (c *Cursor) Flush() error {
 	for _, commit := range c.applied {
-		if err := c.store.AppliedTags.Add(c.Stream.Stream, commit); err != nil {
+		if err := c.tags().Add(c.Stream.Stream, commit); err != nil {
 			return err
 		}
 	}

@@ -167,6 +167,9 @@ func enter(tx *site.ControlTx, p *peers.State, before restore.State, promoted bo
 	if err := tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Scope = nil }); err != nil {
 		return err
 	}
+	if err := tx.Store.DiscardedTags.Forget(p.Name); err != nil {
+		return err
+	}
 	return tx.Store.DropReceived(p.Name)
 }
 

@@ -47,6 +47,12 @@ func (a *actor) findRestart() (found bool, err error) {
 			if err != nil {
 				return false, err
 			}
+			// The backup has the end of an earlier recovery that has not come here, and so all that this site has of the lost log.
+			if in.Kind == stepResume && !in.More && in.Epoch != 0 {
+				for _, st := range a.peer.Streams {
+					st.Recovery.Reached, st.Recovery.Position = 0, 0
+				}
+			}
 			// One of an earlier epoch may have been waiting in the backup.
 			if in.Kind == stepRestart && (in.Epoch == 0 || in.Epoch == Epoch(a.peer)) {
 				a.got, found = in, true

@@ -86,12 +86,15 @@ type actor struct {
 	// got is the peer's step that has led to them, if any, and seen how far the peer had applied our log when it logged that.
 	got  instruction
 	seen offsets.Vector
+	// before is the stage that the event has found.
+	before restore.Stage
 }
 
 // handle gives an event to the state machine, saves the peer and carries out the actions.
 func (a actor) handle(e restore.Event) error {
 	e.Now = cmp.Or(e.Now, a.tx.Now().UnixMilli())
-	_, actions := step(a.peer, e)
+	before, actions := step(a.peer, e)
+	a.before = before.Stage
 	// A new epoch is saved with its first step, which must say how far the peer's log had been applied before.
 	// And the end of a recovery lets the log be pruned, from which the differences are read.
 	if !slices.Contains(actions, restore.Begin) && !slices.Contains(actions, restore.Finish) {
@@ -154,6 +157,9 @@ func (a actor) finish() error {
 		}
 	}
 	if err := peers.Save(a.tx.ControlTx, a.peer); err != nil {
+		return err
+	}
+	if err := a.tx.Store.DiscardedTags.CountAsApplied(a.peer.Name); err != nil {
 		return err
 	}
 	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Scope = nil })

@@ -180,6 +180,9 @@ func (a actor) begin() error {
 	tx, p := a.tx, a.peer
 	for _, st := range p.Streams {
 		from := st.ConfirmSent
+		if !p.Consolidated && (a.before == restore.Restarted || a.before == restore.Merging) {
+			from = st.Pruned // The backup was made in a recovery, in which a remote confirms what it discards.
+		}
 		if p.KeepDays > 0 {
 			last, err := tx.Store.Log.CommitUpTo(st.Stream, math.MaxInt64)
 			if from = st.LogSent; err != nil {
@@ -199,6 +202,9 @@ func (a actor) begin() error {
 		return err
 	}
 	if err := tx.Store.Recoveries.Forget(p.Name); err != nil {
+		return err
+	}
+	if err := tx.Store.DiscardedTags.Forget(p.Name); err != nil {
 		return err
 	}
 	return tx.Store.DropReceived(p.Name)

@@ -18,6 +18,9 @@ var appliedTagTable = engine.ControlTable{
 	},
 }
 
+// Commits that a remote discards in a recovery are not in its rows until that is over, so their tags wait here.
+var discardedTagTable = engine.ControlTable{Name: "sysremotediscarded", Key: appliedTagTable.Key, Columns: appliedTagTable.Columns}
+
 // tagsKept is how many tags a stream keeps at least. Older ones are pruned for about one new tag in pruneEvery.
 const (
 	tagsKept   = 2000
@@ -41,8 +44,7 @@ type AppliedTags struct{ conn }
 
 // Add records that a stream was applied up to a commit.
 func (s AppliedTags) Add(stream Stream, h AppliedTag) error {
-	err := s.upsert(appliedTagTable, []string{"log_offset", "prints"},
-		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Checksums)))
+	err := s.setTag(appliedTagTable, stream, h)
 	if err == nil && len(h.Checksums) > shortChecksums {
 		err = s.shorten(stream)
 	}
@@ -71,7 +73,7 @@ func (s AppliedTags) shorten(stream Stream) error {
 
 // Checksums returns those that are stored under a tag.
 func (s AppliedTags) Checksums(stream Stream, tag offsets.Tag) (string, error) {
-	return s.bytes("SELECT prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND tag = ?", stream.args(change.Int(int64(tag)))...)
+	return s.checksumsIn(appliedTagTable, stream, tag)
 }
 
 // Has reports whether a commit since the stream's Horizon was applied.
@@ -120,4 +122,45 @@ func (s AppliedTags) Foreign(stream Stream, commit offsets.Mark, time int64) (bo
 	}
 	horizon, err := s.Horizon(stream)
 	return time >= horizon, err
+}
+
+// DiscardedTags stores the tags of the commits that were discarded in the present recovery.
+type DiscardedTags struct{ conn }
+
+// Add records that a stream was discarded up to a commit.
+func (s DiscardedTags) Add(stream Stream, h AppliedTag) error {
+	return s.setTag(discardedTagTable, stream, h)
+}
+
+// Checksums returns those that are stored under a tag, whose first commits may have been applied.
+func (s DiscardedTags) Checksums(stream Stream, tag offsets.Tag) (string, error) {
+	checksums, err := s.checksumsIn(discardedTagTable, stream, tag)
+	if checksums != "" || err != nil {
+		return checksums, err
+	}
+	return s.checksumsIn(appliedTagTable, stream, tag)
+}
+
+// CountAsApplied moves a peer's to the [AppliedTags].
+func (s DiscardedTags) CountAsApplied(peer string) error {
+	err := s.exec(`INSERT INTO sysremoteheard SELECT * FROM sysremotediscarded WHERE user_name = ?
+		ON CONFLICT (user_name, channel, tag) DO UPDATE SET log_offset = excluded.log_offset, prints = excluded.prints`, change.String(peer))
+	if err != nil {
+		return err
+	}
+	return s.Forget(peer)
+}
+
+// Forget removes a peer's.
+func (s DiscardedTags) Forget(peer string) error {
+	return s.exec("DELETE FROM sysremotediscarded WHERE user_name = ?", change.String(peer))
+}
+
+func (s conn) setTag(table engine.ControlTable, stream Stream, h AppliedTag) error {
+	return s.upsert(table, []string{"log_offset", "prints"},
+		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Checksums)))
+}
+
+func (s conn) checksumsIn(table engine.ControlTable, stream Stream, tag offsets.Tag) (string, error) {
+	return s.bytes("SELECT prints FROM "+table.Name+" WHERE user_name = ? AND channel = ? AND tag = ?", stream.args(change.Int(int64(tag)))...)
 }

@@ -43,6 +43,7 @@ type Store struct {
 	Groups           Groups
 	History          History
 	AppliedTags      AppliedTags
+	DiscardedTags    DiscardedTags
 	Origins          Origins
 	RecoveredOrigins Origins
 	UnloggedRows     UnloggedRows
@@ -91,6 +92,7 @@ func New(db engine.Control) *Store {
 		Groups:           Groups{c},
 		History:          History{c},
 		AppliedTags:      AppliedTags{c},
+		DiscardedTags:    DiscardedTags{c},
 		Origins:          Origins{conn: c},
 		RecoveredOrigins: Origins{conn: c, recovered: true},
 		UnloggedRows:     UnloggedRows{c},
@@ -117,7 +119,7 @@ func tables() []engine.ControlTable {
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 		newKeyTable, makerTable, makerAliasTable, makerNewsTable, reportTable, noteTable, givenTable, spelling.KeysTable(),
 		originTable,
-		recoveryTable, leftTable, wipedTable, lateTable,
+		recoveryTable, leftTable, wipedTable, lateTable, discardedTagTable,
 	}
 }
 
