@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -37,14 +38,32 @@ func (l amqpLink) Batches(ctx context.Context, address string) iter.Seq2[[]Item,
 		// A new connection starts at the head of the queue again.
 		seen := make(map[string]bool)
 		for {
-			skip := maps.Clone(seen)
-			batch, err := callWithRetry(ctx, l.in, func(s *amqpSession) (amqpBatch, error) { return s.nextBatch(address, skip) })
+			batch, err := l.nextBatch(ctx, address, maps.Clone(seen))
 			if !yield(batch.items, err) || err != nil || batch.last {
 				return
 			}
 			for _, item := range batch.items {
 				seen[item.ID] = true
 			}
+		}
+	}
+}
+
+// nextBatch does not say "try later" if the line keeps breaking off within the queue's first message. That
+// can be neither passed over nor deleted unread, and does not show who should be asked for smaller ones.
+func (l amqpLink) nextBatch(ctx context.Context, address string, skip map[string]bool) (amqpBatch, error) {
+	const attempts = 3
+	for attempt := 1; ; attempt++ {
+		batch, err := callWithRetry(ctx, l.in, func(s *amqpSession) (amqpBatch, error) { return s.nextBatch(address, skip) })
+		cut, ok := errors.AsType[*Error](err)
+		if !ok || cut.InterruptedAfter == 0 || len(skip) > 0 {
+			return batch, err
+		}
+		if attempt == attempts {
+			return batch, linkError(newError(TooLarge,
+				fmt.Sprintf("the line keeps breaking off after about %d bytes, within the first message of the queue", cut.InterruptedAfter),
+				fmt.Sprintf("set max_message to %d at the sites that send to it, purge the queue, and have them resend",
+					max(cut.InterruptedAfter/2, minTransfer))), l.in.url)
 		}
 	}
 }

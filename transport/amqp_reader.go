@@ -27,6 +27,7 @@ const (
 type amqpReader struct {
 	monitor  *ioMonitor
 	queue    string
+	conn     *amqp.Conn
 	session  *amqp.Session
 	receiver *amqp.Receiver
 	// drains is set for RabbitMQ, which answers a drain, and only after it has used the credit before that.
@@ -62,7 +63,8 @@ func newAMQPReader(mon *ioMonitor, conn *amqp.Conn, queue string) (*amqpReader, 
 		return nil, err
 	}
 	return &amqpReader{
-		monitor: mon, queue: queue, session: session, receiver: receiver, drains: conn.Properties()["product"] == "RabbitMQ",
+		monitor: mon, queue: queue, conn: conn, session: session, receiver: receiver,
+		drains:    conn.Properties()["product"] == "RabbitMQ",
 		quietTime: min(minQuietTime+2*time.Since(began), mon.timeout/2),
 		unsettled: make(map[string][]*amqp.Message),
 	}, nil
@@ -111,7 +113,7 @@ func (r *amqpReader) has(item Item) bool {
 // take returns an item without an ID at the end of the queue.
 func (r *amqpReader) take() (Item, []byte, error) {
 	message, err := r.receive()
-	if message == nil {
+	if message == nil || err != nil {
 		return Item{}, nil, err
 	}
 	body, isValue := message.Value.([]byte)
@@ -149,7 +151,8 @@ func (r *amqpReader) receive() (*amqp.Message, error) {
 			if err := r.receiver.DrainCredit(r.monitor.ctx, nil); err != nil {
 				return nil, err
 			}
-			return r.receiver.Prefetched(), nil
+			// The client also ends a drain without an error when the connection is lost.
+			return r.receiver.Prefetched(), r.conn.Err()
 		case min(time.Since(began), r.monitor.idleTime()) > r.quietTime:
 			return nil, nil
 		}

@@ -128,6 +128,25 @@ func TestAMQPBacklogCrossesALineThatIsOftenCut(t *testing.T) {
 	await(t, hq, p.address, 3)
 }
 
+func firstBatch(t *testing.T, s transport.Settings, address string) (items []transport.Item, err error) {
+	for items, err = range open(t, s).(transport.Queue).Batches(t.Context(), address) {
+		break
+	}
+	return items, err
+}
+
+func TestAMQPLineThatCarriesNoWholeMessage(t *testing.T) {
+	p := amqpKind.place(t)
+	must(t, open(t, p.hq).Put(t.Context(), p.address, "a.msg", random(60_000)))
+	line, settings := through(t, p.shop)
+	line.everyTime.Store(40_000)
+	// The client has begun to drain by the time of the cut. The broker also has time to take the message back.
+	line.delay.Store(int64(30 * time.Millisecond))
+	_, err := firstBatch(t, settings, p.address)
+	wantKind(t, err, transport.TooLarge, "set max_message to")
+	await(t, open(t, p.shop), p.address, 1)
+}
+
 // rewriting relays a broker's answers with one text in place of another of its length, until muted.
 func rewriting(t *testing.T, s *transport.Settings, from, to string) (muted *atomic.Bool) {
 	muted = new(atomic.Bool)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"example.org/dbremote/transport"
 )
@@ -19,6 +20,7 @@ type proxy struct {
 	t         *testing.T
 	budget    atomic.Int64 // if positive, the bytes that pass until the next cut
 	everyTime atomic.Int64 // if positive, the budget that each login starts with
+	delay     atomic.Int64 // how long each piece of data is held up
 	frozen    atomic.Bool  // nothing passes, and nothing is closed
 	logins    atomic.Int64 // connections, other than FTP's for data
 
@@ -101,6 +103,7 @@ func (p *proxy) pass(to, from net.Conn) {
 		if p.frozen.Load() {
 			continue
 		}
+		time.Sleep(time.Duration(p.delay.Load()))
 		data := buffer[:n]
 		p.mu.Lock()
 		p.heard = append(p.heard, data...)
