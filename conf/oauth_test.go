@@ -52,6 +52,20 @@ func TestReplacedRefreshTokenIsKeptUntilAnotherIsConfigured(t *testing.T) {
 	}
 }
 
+func TestReplacedRefreshTokenIsPrivateUnlessSharedWithAGroup(t *testing.T) {
+	for before, others := range map[os.FileMode]os.FileMode{0o644: 0, 0o640: 0o040} {
+		dir := t.TempDir()
+		token := write(t, dir, "token", "first")
+		if err := os.Chmod(token, before); err != nil {
+			t.Fatal(err)
+		}
+		replaceToken(t, write(t, dir, "site.yaml", oauthLink+"refresh_token_file: token"), nil)
+		if info, err := os.Stat(token); err != nil || filepath.Separator == '/' && info.Mode()&0o077 != others {
+			t.Errorf("%v became %v, %v", before, info.Mode(), err)
+		}
+	}
+}
+
 func TestOAuthByClientCredentials(t *testing.T) {
 	for _, scopes := range []string{"[a, b]", "a b"} {
 		file := write(t, t.TempDir(), "site.yaml", oauthLink+"Client_Secret_Env: S\n    scopes: "+scopes)

@@ -101,7 +101,8 @@ func (r refreshToken) kept(configured string) (string, error) {
 // write leaves either token whole after a crash. The file is no more readable than the one that had the configured token.
 func (r refreshToken) write(path, token string) error {
 	model, limit := cmp.Or(r.configured.file, r.configFile), fs.FileMode(0o660)
-	if r.configured.variable != "" {
+	// A file that all may read does not show that its group needs the token.
+	if info, err := os.Stat(model); r.configured.variable != "" || err != nil || info.Mode()&0o004 != 0 {
 		limit = 0o600
 	}
 	temp := path + "." + rand.Text()[:8] + ".tmp"

@@ -242,16 +242,6 @@ func linkError(err error, link string, secrets ...string) *Error {
 	return e
 }
 
-func withoutSecrets(e *Error, secrets ...string) *Error {
-	for _, secret := range secrets {
-		// Blanking out a very short password would give it away and garble the rest.
-		if len(secret) > 3 {
-			e.detail = strings.ReplaceAll(e.detail, secret, "***")
-		}
-	}
-	return e
-}
-
 func ignoreGone(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"encoding/base64"
 	"strconv"
 	"strings"
 
@@ -57,7 +56,7 @@ func (a mailAccount) logInByToken(mon *ioMonitor, offers func(mechanism string) 
 	}
 	a.tokens.forget()
 	if failed := classify(err); failed.Kind != Other || !mon.connectionLost.Load() {
-		return withoutSecrets(failed, token, base64.StdEncoding.EncodeToString(client.first))
+		return withoutSecrets(failed, token)
 	}
 	return err
 }

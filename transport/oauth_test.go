@@ -91,14 +91,16 @@ func TestOAuthFailuresAreToldApartAndShowNoSecret(t *testing.T) {
 		body, mention string
 		want          transport.Kind
 	}{
-		{http.StatusBadRequest, `{"error": "invalid_grant", "error_description": "refresh-secret has expired"}`, "sign in again", transport.Refused},
+		{http.StatusBadRequest, `{"error": "invalid_grant", "error_description": "refresh-secret/1 has expired"}`, "sign in again", transport.Refused},
+		{http.StatusBadRequest, `{"error": "x", "error_description": "refresh_token=refresh-secret%2F1 Basic YWdlbnQ6Y2xpZW50LXNlY3JldA=="}`,
+			"refresh_token=*** Basic ***", transport.Refused},
 		{http.StatusUnauthorized, `you sent client-secret`, "client_id", transport.Refused},
 		{http.StatusTemporaryRedirect, ``, "307", transport.Refused},
 		{http.StatusServiceUnavailable, ``, "503", transport.Unreachable},
 		{http.StatusOK, `<html>`, "token_url", transport.WrongAddress},
 		{http.StatusOK, `{"access_token": "access-secret"}`, "*** is no good in XOAUTH2 ***", transport.Refused},
 	} {
-		s, token := withOAuth(t, strictSMTP(t, "AUTH XOAUTH2", refusing), func(*http.Request) (int, string) { return c.status, c.body }), "refresh-secret"
+		s, token := withOAuth(t, strictSMTP(t, "AUTH XOAUTH2", refusing), func(*http.Request) (int, string) { return c.status, c.body }), "refresh-secret/1"
 		s.OAuth.RefreshToken = refreshTokenIn(&token)
 		err := open(t, s).Put(t.Context(), "shop@links.test", "a.msg", nil)
 		if wantKind(t, err, c.want, c.mention); strings.Contains(err.Error(), "-secret") {

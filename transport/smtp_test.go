@@ -126,3 +126,8 @@ func TestSMTPServerThatIsBusyIsNoSlowLine(t *testing.T) {
 		wantInterruption(t, putWithVerdict(t, verdict), want)
 	}
 }
+
+func TestSMTPServerThatRepeatsTheLogin(t *testing.T) {
+	s := strictSMTP(t, "AUTH PLAIN", func(_ *dialogue, request string) string { return "535 Refused: " + request })
+	wantKind(t, open(t, s).Put(t.Context(), "shop@links.test", "a.msg", nil), transport.Refused, "Refused: PLAIN ***")
+}
