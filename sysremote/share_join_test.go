@@ -184,6 +184,48 @@ func TestUploadedRowsStayWhereTheyAre(t *testing.T) {
 	})
 }
 
+func TestDeletesOnTheirWayStayLocalWhenUploadOnlyEnds(t *testing.T) {
+	withReps(t, func(n *net, hq, north, _ *site) {
+		north.enforce("INSERT INTO reading VALUES(2, 'a'), (3, 'b')")
+		north.write("DELETE FROM reading WHERE id = 2")
+		north.send()
+		hq.admin("ALTER PUBLICATION book ALTER TABLE reading")
+		north.write("INSERT INTO reading VALUES(4, 'c'); DELETE FROM reading")
+		n.everywhere("reading", "1 old; 2 a; 3 b; 4 c")
+		north.write("DELETE FROM reading WHERE id = 2")
+		n.everywhere("reading", "1 old; 3 b; 4 c")
+		n.equal(hq.lost(), "")
+	})
+}
+
+func TestUploadedRowsAreNotOrphanedByTheirRemote(t *testing.T) {
+	for action, want := range map[string]struct{ meters, readings string }{
+		"":                                     {"1; 2; 3; 44", "1 1; 2 2; 3 3; 4 44"},
+		"ON DELETE SET NULL ON UPDATE CASCADE": {"33; 44", "1 NULL; 2 NULL; 3 33; 4 44"},
+	} {
+		t.Run(action, func(t *testing.T) {
+			n := newNet(t)
+			hq := n.top(`CREATE TABLE meter(id INTEGER PRIMARY KEY); INSERT INTO meter VALUES(1), (2), (3), (4);
+				CREATE TABLE reading(id INTEGER PRIMARY KEY, meter REFERENCES meter `+action+")", sysremote.Setup{Empty: true})
+			hq.admin("CREATE PUBLICATION p (TABLE meter, TABLE reading UPLOAD ONLY); GRANT REMOTE TO ship; CREATE SUBSCRIPTION TO p FOR ship")
+			ship := hq.extract("ship")
+			for _, script := range []string{
+				"INSERT INTO reading SELECT id, id FROM meter",
+				"DELETE FROM reading WHERE id IN (1, 3)",
+				"DELETE FROM meter WHERE id = 1",
+				"DELETE FROM meter WHERE id = 2; DELETE FROM reading WHERE id = 2",
+				"UPDATE meter SET id = 33 WHERE id = 3",
+				"UPDATE meter SET id = 44 WHERE id = 4; UPDATE reading SET meter = 44 WHERE id = 4",
+			} {
+				ship.write(script)
+				n.settle()
+			}
+			n.everywhere("meter", want.meters)
+			hq.has("reading", want.readings)
+		})
+	}
+}
+
 func TestEmptiedUploadTableGoesOnWithItsIDs(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair("CREATE TABLE reading(id INTEGER PRIMARY KEY, value)", "ALTER PUBLICATION everything ALTER TABLE reading UPLOAD ONLY")

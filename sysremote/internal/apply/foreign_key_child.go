@@ -47,16 +47,18 @@ func detached(r *route.Reference, old, updated change.Row) bool {
 // mustLook reports whether a reference may have children that need a decision.
 func (f *childRules) mustLook(r *route.Reference) bool {
 	v := f.remote.share.View(r.From.ID)
-	if v == nil || !v.Whole() || v.ReadOnly() || f.remote.mayBeBehind(v) || f.deferred.len() > 0 {
+	if v == nil || !v.Whole() || v.ReadOnly() || v.UploadOnly() || f.remote.mayBeBehind(v) || f.deferred.len() > 0 {
 		return r.Readable()
 	}
 	return r.Readable() && (f.remote.unseen.touchedTable(r.From.ID, f.remote.seen) || f.session.Log.Restating(r.From.ID))
 }
 
 // knows reports whether the remote had a child as it is here, and may write it.
-func (f *childRules) knows(r *route.Reference, child change.Row) (bool, error) {
+func (f *childRules) knows(r *route.Reference, child change.Row, parentStays bool) (bool, error) {
 	v := f.remote.share.View(r.From.ID)
-	if v == nil || f.remote.mayBeBehind(v) {
+	if v != nil && v.UploadOnly() {
+		return f.knowsUploaded(r, child, parentStays)
+	} else if v == nil || f.remote.mayBeBehind(v) {
 		return false, nil
 	}
 	if may, err := v.MayWrite(child, child.Only(r.Columns)); !may {
@@ -103,7 +105,7 @@ func (f *childRules) planChild(plan *actionPlan, r *route.Reference, child, pare
 	if r.From == r.To && slices.Equal(child, parent) {
 		return nil
 	}
-	known, err := f.knows(r, child)
+	known, err := f.knows(r, child, updated != nil)
 	if err != nil {
 		return err
 	}

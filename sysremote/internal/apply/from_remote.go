@@ -162,6 +162,11 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 	case !isWrite(c):
 		return nil
 	}
+	if freed, err := a.holds.onlyFreedSpace(t, c); err != nil {
+		return err
+	} else if freed {
+		return a.answerAsk(t, c.Old)
+	}
 	c, err := a.withoutRepeats(t, c)
 	if c == nil || err != nil {
 		return err

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"slices"
+	"strconv"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
@@ -50,6 +51,33 @@ func (w *remoteWriter) forget(t *route.Table, theirs change.Row) error {
 	return err
 }
 
+func formerUploadName(id change.TableID) string { return "\x00upload only " + strconv.Itoa(int(id)) }
+
+// EndUploadOnly comes after the sweeps of tables that are no longer UPLOAD ONLY for a remote, which is the Log's origin.
+// Until it has seen them, its deletes are still meant only to free its space.
+func (s *Session) EndUploadOnly(remote string, tables []change.TableID) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	for _, id := range tables {
+		if err := s.Store.Holds.Add(store.Stream{Peer: remote, Channel: s.Log.Channel(id)}, formerUploadName(id)); err != nil {
+			return err
+		}
+	}
+	if err := s.Log.Commit(false); err != nil {
+		return err
+	}
+	return s.Store.Holds.SetAnswerOffset(remote, s.Log.LastCommit())
+}
+
+// onlyFreedSpace reports whether a change is a delete from a table that the remote still took to be UPLOAD ONLY.
+func (h *holdRules) onlyFreedSpace(t *route.Table, c *change.Change) (bool, error) {
+	if c.Op != change.Delete || !h.anyHeld {
+		return false, nil
+	}
+	return h.isHeld(formerUploadName(t.ID))
+}
+
 // checkMaker fails if an update is to a row that the remote has not made, in a table where it may update no other.
 func (w *remoteWriter) checkMaker(v *route.View, c *localChange) error {
 	if !v.UploadOnly() {
@@ -59,6 +87,16 @@ func (w *remoteWriter) checkMaker(v *route.View, c *localChange) error {
 		return err
 	}
 	return &holdError{reason: "the table is UPLOAD ONLY for " + w.remote.name + ", which did not make this row", stored: c.stored}
+}
+
+// knowsUploaded is [childRules.knows] for such a table. The remote's deletes do nothing to its children
+// here, and it can give a new key of their parent only to those that it still has.
+func (f *childRules) knowsUploaded(r *route.Reference, child change.Row, parentStays bool) (bool, error) {
+	if !parentStays {
+		return false, nil
+	}
+	made, err := f.remote.makers.Get(r.From, child)
+	return made.Here > 0 && !slices.ContainsFunc(r.From.IDs(r.Columns), made.Edited), err
 }
 
 // finishUpload records whose row a change has left. row is nil if there is none.

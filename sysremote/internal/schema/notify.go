@@ -57,7 +57,7 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 		return r.keepsRows(was.Share, is.Share) && was.Layers == is.Layers && !restarted && !slices.Contains(r.Restate[remote.Name], id)
 	})
 	if len(stale) > 0 {
-		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(log, stale, before, now) }); err != nil {
+		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(tx, log, remote.Name, stale, before, now) }); err != nil {
 			return err
 		}
 	}
@@ -67,7 +67,8 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	return tx.Store.Definitions.SetSent(remote.Name, now)
 }
 
-func logWholeTables(log *route.LogWriter, tables []change.TableID, before, now *store.SentDefinition) error {
+func logWholeTables(tx *site.Tx, log *route.LogWriter, remote string, tables []change.TableID, before, now *store.SentDefinition) error {
+	var wereUploadOnly []change.TableID
 	for _, id := range tables {
 		var flags change.Flags
 		was, had := before.Tables[id]
@@ -77,12 +78,14 @@ func logWholeTables(log *route.LogWriter, tables []change.TableID, before, now *
 		sweep := log.Synchronize
 		if had && !was.UploadOnly && now.Tables[id].UploadOnly {
 			sweep = log.Empty
+		} else if was.UploadOnly && !now.Tables[id].UploadOnly {
+			wereUploadOnly = append(wereUploadOnly, id)
 		}
 		if err := sweep(id, flags); err != nil {
 			return err
 		}
 	}
-	return nil
+	return tx.NewSession(log).EndUploadOnly(remote, wereUploadOnly)
 }
 
 // logDefinition logs a definition, after emptying the tables that it no longer has. It waits
@@ -122,7 +125,7 @@ func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Pee
 		if err := b.WaitForChannels(catalog.MainChannel, changed); err != nil {
 			return err
 		}
-		if err := logWholeTables(b.Log, emptied, before, now); err != nil {
+		if err := logWholeTables(tx, b.Log, remote.Name, emptied, before, now); err != nil {
 			return err
 		}
 		if err := b.Log.AddInstruction(catalog.MainChannel, change.Define, encoded); err != nil {
