@@ -126,6 +126,24 @@ func TestForgottenMessageIsAppliedOrKept(t *testing.T) {
 	}
 }
 
+func TestWritesAfterASecondRestoreAreNotTakenForLate(t *testing.T) {
+	eitherRestored(t, counted, summed, func(n *net, s, peer *site) {
+		backup := s.file()
+		s.tally(1)
+		for _, amount := range []int{10, 100} {
+			n.settle()
+			s.restore(backup)
+			s.tally(amount)
+			s.send()
+			n.settle()
+			s.recover(peer.name)
+		}
+		n.recovered("1 111 0; 2 0 0; 3 0 0")
+		n.everywhere("bag", "1; 10; 100")
+		n.noExceptions()
+	})
+}
+
 func TestRowsThatLeftOrMovedAreNotDeleted(t *testing.T) {
 	inEitherOrder(t, "north", "south", func(n *net, order []string) {
 		hq := n.top("CREATE TABLE t(id INTEGER PRIMARY KEY, region); INSERT INTO t VALUES(1, 'north'), (2, 'north'), (3, 'north')", sysremote.Setup{Empty: true})

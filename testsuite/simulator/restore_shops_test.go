@@ -104,7 +104,7 @@ func (o *shops) write(s *site, region string) {
 		}
 		o.exec(s, fmt.Sprintf("INSERT INTO customer VALUES(%d, %s, 0)", n, region))
 	case act < 8 && customer != "0":
-		o.exec(s, "DELETE FROM customer WHERE id = " + customer)
+		o.exec(s, "DELETE FROM customer WHERE id = "+customer)
 		o.owed["customer "+customer], o.gone["customer "+customer], o.deleter["customer "+customer] = false, true, s
 	case act < 9 && s.parent == nil:
 		o.exec(s, fmt.Sprintf("UPDATE customer SET region = %d WHERE id = %s", w.dice.IntN(3), customer))

@@ -35,7 +35,11 @@ func Hear(tx *site.ControlTx, p *peers.State, m *message.Message) (st *store.Str
 		case restore.Answer:
 			main.Owed = true
 		case restore.KeepLate:
-			err = keepLate(tx, p.Open(m.Channel), m)
+			if err = keepLate(tx, p.Open(m.Channel), m); r.HasChanges() && !peers.Unreachable(p.Peer) {
+				// The peer may have been restored once more, and will then send this again. If it answers in this epoch, it was not.
+				main.Request()
+				main.Recovery.LateInDoubt = true
+			}
 		case restore.StopRestored:
 			main.Diverge()
 			main.Restored = true
@@ -66,6 +70,9 @@ func accept(tx *site.ControlTx, p *peers.State, st *store.StreamState, m *messag
 	}
 	if r.Resend >= st.RereceiveCount && r.Logged < st.Recovery.Missed && !r.Diverged && !st.Diverged {
 		st.Diverge()
+	}
+	if st == main && r.Resend >= st.RereceiveCount {
+		main.Recovery.LateInDoubt = false
 	}
 	confirmed, resends := st.ConfirmSent, st.ResendCount
 	wanted = st.Hear(r, entry.Block != 0 && entry.Mark.Tag == r.Received.Tag, tx.Now())

@@ -22,7 +22,8 @@ import (
 
 // HasLate reports whether [TakeLate] has anything to do.
 func HasLate(p *peers.State) bool {
-	return !InProgress(p) && !Paused(p) && !factsOf(p).Diverged && p.Any(func(st *store.StreamState) bool { return st.Recovery.Late })
+	inDoubt := InProgress(p) || Paused(p) || factsOf(p).Diverged || p.Main().Recovery.LateInDoubt
+	return !inDoubt && p.Any(func(st *store.StreamState) bool { return st.Recovery.Late })
 }
 
 // TakeLate applies a remote's late changes. Those of a site with several peers may have come

@@ -84,6 +84,7 @@ type Event struct {
 // A Kind is a kind of event.
 type Kind int
 
+// The kinds of event.
 const (
 	// Named means that a person has run recover for the peer, and Promoted that this site has taken over from the peer's former top.
 	Named Kind = iota
@@ -97,7 +98,7 @@ const (
 	Polled
 	// Forked means that all is passed over that had been applied, and that the restored site's restart step is stored.
 	Forked
-	// The peer's steps, as they are applied.
+	// GotRestart and the next three are the peer's steps, as they are applied.
 	GotRestart
 	GotOffer
 	GotOffered
@@ -109,6 +110,7 @@ const (
 // An Action is something that the site must do.
 type Action int
 
+// The actions.
 const (
 	// RefuseUnheard and RefuseWrongSite refuse to recover, as it must be done at the peer.
 	RefuseUnheard Action = iota

@@ -36,7 +36,7 @@ func prepareFormer(ctx context.Context, s *site.Site, remote, database string, o
 	}
 	former, err := site.Open(database, o)
 	if err != nil {
-		return nil //nolint:nilerr // It is no site, or else the same error is met when it is made one.
+		return nil // It is no site, or else the same error is met when it is made one.
 	}
 	defer former.Close()
 	c, err := site.Get(former, func(tx *site.ControlTx) (*catalog.Catalog, error) { return tx.Catalog(), nil })
@@ -46,7 +46,7 @@ func prepareFormer(ctx context.Context, s *site.Site, remote, database string, o
 	if err := schema.NewWriterDespiteObstacles(ctx, former).CatchUp(); errors.Is(err, engine.ErrBusy) || ctx.Err() != nil {
 		return err
 	} else if err != nil || s == nil || c.Parent() == nil || peers.Unreachable(c.Parent()) {
-		return nil //nolint:nilerr // Extraction is the remedy for a site that cannot go on. Its rows are compared instead.
+		return nil // Extraction is the remedy for a site that cannot go on. Its rows are compared instead.
 	}
 	return deliver(ctx, former, s, c.Parent().Name)
 }

@@ -127,7 +127,7 @@ func (u *StreamState) laterFields() []field {
 		boolField("recovery_drained", &u.Recovery.Drained), boolField("recovery_late", &u.Recovery.Late),
 		intField("recovery_reached", &u.Recovery.Reached), intField("recovery_position", &u.Recovery.Position),
 		intField("recovery_origin", &u.Recovery.Origin), intField("recovery_fork", &u.Recovery.Fork),
-		intField("recovery_missed", &u.Recovery.Missed),
+		intField("recovery_missed", &u.Recovery.Missed), boolField("recovery_late_in_doubt", &u.Recovery.LateInDoubt),
 	}
 }
 

@@ -34,8 +34,8 @@ type Recovery struct {
 	Origin change.Origin
 	// Missed is how far the peer had sent when it was last asked to send again. One that then has less was restored.
 	Missed offsets.Offset
-	// Late is set while late messages are stored.
-	Late bool
+	// Late is set while late messages are stored. LateInDoubt is set, on the main channel, until the peer has shown that they are not its latest.
+	Late, LateInDoubt bool
 }
 
 // A Settlement ties what this site has of a peer's log to what the peer then had of ours.
