@@ -564,3 +564,24 @@ func TestFormerTopFromABackupLosesNoRow(t *testing.T) {
 	n.everywhere("product", "1 -1")
 	n.equal(north.saleNotes(), "after the backup; after the restore")
 }
+
+func TestPromotedStandbyIsGivenTheSchemaChangeThatItMissed(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(plainTable, sysremote.Setup{})
+	hq.admin("GRANT REMOTE TO depot; GRANT STANDBY TO depot")
+	depot, shop := hq.extract("depot"), hq.extract("shop")
+	n.settle()
+	const migration = "ALTER TABLE t ADD COLUMN w; CREATE TABLE later(id INTEGER PRIMARY KEY)"
+	hq.write(migration + "; INSERT INTO t VALUES(1, 'v', 'w'); INSERT INTO later VALUES(1)")
+	hq.run()
+	shop.run()
+	shop.write("INSERT INTO later VALUES(2)")
+	n.lose(hq)
+	depot.promote()
+	n.settle()
+	n.refused(depot.stopped(), "the column w of t, the table later")
+	depot.write(migration)
+	n.everywhere("t", "1 v w")
+	n.everywhere("later", "1; 2")
+	n.must(depot.stopped())
+}
