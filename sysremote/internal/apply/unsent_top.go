@@ -20,7 +20,7 @@ type Leftover struct {
 
 // EachLeftover calls each for those of one stream, at the former top. It reports false if a whole
 // table was logged too, so that the writes do not explain all differences.
-func (s *Session) EachLeftover(stream store.Stream, after offsets.Offset, each func(Leftover) error) (complete bool, err error) {
+func EachLeftover(s *Session, stream store.Stream, after offsets.Offset, each func(Leftover) error) (complete bool, err error) {
 	complete = true
 	err = s.eachLogged(stream, after, func(c loggedChange) error {
 		complete = complete && c.Op != change.BeginSweep
@@ -40,7 +40,7 @@ type LeftoverFilter struct {
 }
 
 // NewLeftoverFilter needs no Log.
-func (s *Session) NewLeftoverFilter() *LeftoverFilter {
+func NewLeftoverFilter(s *Session) *LeftoverFilter {
 	return &LeftoverFilter{session: s, sources: newSources(s)}
 }
 

@@ -42,7 +42,7 @@ func WorkOfFormerTop(here, former *site.Tx) (work apply.Former, err error) {
 	if same, err := continues(former.ControlTx, standby, took.Marks); !same {
 		return work, err
 	}
-	r := &rejoin{here: here, former: former, filter: here.NewSession(nil).NewLeftoverFilter(), unsent: apply.NewUnsent(former.Store)}
+	r := &rejoin{here: here, former: former, filter: apply.NewLeftoverFilter(here.NewSession(nil)), unsent: apply.NewUnsent(former.Store)}
 	if err := r.loadRemotes(); err != nil {
 		return work, err
 	}
@@ -51,7 +51,7 @@ func WorkOfFormerTop(here, former *site.Tx) (work apply.Former, err error) {
 	for i := 0; err == nil && i < len(standby.Streams); i++ {
 		var complete bool
 		stream := standby.Streams[i].Stream
-		complete, err = former.NewSession(nil).EachLeftover(stream, took.Marks[stream.Channel].Offset, r.add)
+		complete, err = apply.EachLeftover(former.NewSession(nil), stream, took.Marks[stream.Channel].Offset, r.add)
 		work.InStep = work.InStep && complete
 	}
 	return work, err
