@@ -55,7 +55,7 @@ func formerUploadName(id change.TableID) string { return "\x00upload only " + st
 
 // EndUploadOnly comes after the sweeps of tables that are no longer UPLOAD ONLY for a remote, which is the Log's origin.
 // Until it has seen them, its deletes are still meant only to free its space.
-func (s *Session) EndUploadOnly(remote string, tables []change.TableID) error {
+func EndUploadOnly(s *Session, remote string, tables []change.TableID) error {
 	if len(tables) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/definition"
@@ -85,7 +86,7 @@ func logWholeTables(tx *site.Tx, log *route.LogWriter, remote string, tables []c
 			return err
 		}
 	}
-	return tx.NewSession(log).EndUploadOnly(remote, wereUploadOnly)
+	return apply.EndUploadOnly(tx.NewSession(log), remote, wereUploadOnly)
 }
 
 // logDefinition logs a definition, after emptying the tables that it no longer has. It waits
