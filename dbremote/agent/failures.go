@@ -16,7 +16,9 @@ var recordedJobs = map[jobKind]string{
 
 // recordFailures has the site keep what is failing, for its status, and reports whether that has changed.
 func (s *scheduler) recordFailures(ctx context.Context) (changed bool) {
-	s.failures.changed = false
+	if s.failures.changed = false; s.locks.beside {
+		return false // The record is that of the other agent, which would never clear this one's failure.
+	}
 	var failed []sysremote.FailedJob
 	causes := map[string]bool{}
 	for _, j := range s.failures.jobs() {
@@ -28,7 +30,7 @@ func (s *scheduler) recordFailures(ctx context.Context) (changed bool) {
 			causes[err.Error()] = true
 			_, unconfigured := errors.AsType[missingLinkError](err)
 			failed = append(failed, sysremote.FailedJob{
-				Name: fmt.Sprint(s.locks.only, " ", name, " ", j.name), Cause: err.Error(), Temporary: isTemporary(err), Certain: unconfigured,
+				Name: fmt.Sprint(s.locks.only, "/", s.onlyPeer(), " ", name, " ", j.name), Cause: err.Error(), Temporary: isTemporary(err), Certain: unconfigured,
 			})
 		}
 	}
@@ -44,9 +46,10 @@ func (s *scheduler) recordFailures(ctx context.Context) (changed bool) {
 
 // covers reports whether this agent would have met a job's failure, if that had not ended.
 func (s *scheduler) covers(job string) bool {
-	channel, name, _ := strings.Cut(job, " ")
+	scope, name, _ := strings.Cut(job, " ")
+	channel, peer, _ := strings.Cut(scope, "/")
 	switch o := s.agent.options; {
-	case s.locks.beside, o.Only != "", s.locks.only != "" && s.locks.only != channel:
+	case o.Only != "" && s.onlyPeer() != peer, s.locks.only != "" && s.locks.only != channel:
 		return false
 	case strings.HasPrefix(name, "in "):
 		return !o.NoReceive
@@ -54,3 +57,5 @@ func (s *scheduler) covers(job string) bool {
 		return !o.NoSend
 	}
 }
+
+func (s *scheduler) onlyPeer() string { return strings.ToLower(s.agent.options.Only) }
