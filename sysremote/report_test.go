@@ -59,7 +59,7 @@ func TestTroubleShowsThroughAllTiersAndIsMendedFromTheTop(t *testing.T) {
 	count, err := hq.RetryMatching(n.Context(), at)
 	n.equal([]any{count, err}, "[1 <nil>]")
 	n.everywhere("t", "1 twice; 2 twice")
-	n.equal(hq.trouble(), "")
+	n.equal([]any{hq.trouble(), len(hq.reported(at).Exceptions)}, "[ 0]")
 
 	kiosk.write("ALTER TABLE t RENAME v TO w")
 	n.settle()

@@ -61,8 +61,7 @@ func retryCommand(a *app, f *sysremote.ExceptionFilter) *cobra.Command {
 		Example: `  dbremote exceptions -c hq.db retry 12 --set "code='x2'"
   dbremote exceptions -c hq.db retry --at shop --table invoice`,
 		RunE: func(cmd *cobra.Command, ids []string) error {
-			// A retry loses nothing, so all of one remote's may be asked for.
-			return actOnExceptions(a, *f, ids, f.At != "", "retry", "Applied", func(site *sysremote.Site, f sysremote.ExceptionFilter) (int, error) {
+			return actOnExceptions(a, *f, ids, "retry", "Applied", func(site *sysremote.Site, f sysremote.ExceptionFilter) (int, error) {
 				return site.RetryMatching(cmd.Context(), f, set...)
 			})
 		},
@@ -79,7 +78,7 @@ func discardCommand(a *app, f *sysremote.ExceptionFilter) *cobra.Command {
 		Example: `  dbremote exceptions -c hq.db discard 12 13
   dbremote exceptions -c hq.db discard --from shop --before 30d`,
 		RunE: func(cmd *cobra.Command, ids []string) error {
-			return actOnExceptions(a, *f, ids, false, "discard", "Discarded", func(site *sysremote.Site, f sysremote.ExceptionFilter) (int, error) {
+			return actOnExceptions(a, *f, ids, "discard", "Discarded", func(site *sysremote.Site, f sysremote.ExceptionFilter) (int, error) {
 				return site.DiscardMatching(cmd.Context(), f)
 			})
 		},
@@ -88,7 +87,7 @@ func discardCommand(a *app, f *sysremote.ExceptionFilter) *cobra.Command {
 
 type exceptionAction func(*sysremote.Site, sysremote.ExceptionFilter) (int, error)
 
-func actOnExceptions(a *app, f sysremote.ExceptionFilter, ids []string, mayTakeAll bool, verb, done string, action exceptionAction) error {
+func actOnExceptions(a *app, f sysremote.ExceptionFilter, ids []string, verb, done string, action exceptionAction) error {
 	for _, arg := range ids {
 		id, err := strconv.ParseInt(arg, 10, 64)
 		if err != nil {
@@ -96,8 +95,8 @@ func actOnExceptions(a *app, f sysremote.ExceptionFilter, ids []string, mayTakeA
 		}
 		f.IDs = append(f.IDs, id)
 	}
-	if len(ids) == 0 && !isNarrowed(f) && !mayTakeAll {
-		return usagef("too few arguments: give the ids to %s, or pick them with --from, --table or --before", verb)
+	if len(ids) == 0 && !isNarrowed(f) && f.At == "" {
+		return usagef("too few arguments: give the ids to %s, or pick them with --at, --from, --table or --before", verb)
 	}
 	return a.withSite(writing, func(site *sysremote.Site) error {
 		n, err := action(site, f)

@@ -88,25 +88,36 @@ func addOwnExceptions(tx *site.ControlTx, report *health.Report, stored *store.R
 	return err
 }
 
-// addRemotesExceptions passes on those that the sites below have reported, as far as there is room.
+// addRemotesExceptions passes on those that the sites below have reported, and then names the sites that have none, as far as there is room.
 func addRemotesExceptions(tx *site.ControlTx, report *health.Report, parent *catalog.Peer) error {
 	if len(tx.Catalog().Peers) == 1 {
 		return nil
 	}
 	room := health.MaxExceptions
-	return tx.Store.Reports.Each(func(stored *store.Report) error {
+	var without []health.Site
+	err := tx.Store.Reports.Each(func(stored *store.Report) error {
 		if stored.Peer == parent.Name {
 			return nil
 		}
 		theirs, err := health.Decode(stored.Body)
-		for _, at := range theirs.Sites[:min(len(theirs.Sites), health.MaxSites-len(report.Sites))] {
+		if theirs.Site("") == nil {
+			theirs.Sites = append(theirs.Sites, health.Site{})
+		}
+		for _, at := range theirs.Sites {
 			const share = health.MaxExceptions / 4 // So one site leaves room for others.
 			at.Path, at.Exceptions = health.Join(stored.Peer, at.Path), at.Exceptions[:min(len(at.Exceptions), room, share)]
-			for i := range at.Exceptions {
-				exceptions.KeepPrivate(tx.Catalog(), &at.Exceptions[i])
+			switch {
+			case at.Newest == 0 && len(without) < health.MaxSites:
+				without = append(without, at)
+			case at.Newest > 0 && len(report.Sites) < health.MaxSites:
+				for i := range at.Exceptions {
+					exceptions.KeepPrivate(tx.Catalog(), &at.Exceptions[i])
+				}
+				report.Sites, room = append(report.Sites, at), room-len(at.Exceptions)
 			}
-			report.Sites, room = append(report.Sites, at), room-len(at.Exceptions)
 		}
 		return err
 	})
+	report.Sites = append(report.Sites, without[:min(len(without), health.MaxSites-len(report.Sites))]...)
+	return err
 }

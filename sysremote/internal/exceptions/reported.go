@@ -97,7 +97,8 @@ func Reported(tx *site.ControlTx, f Filter) (*Listing, error) {
 	}
 	listing, at := &Listing{Path: path, Time: stored.Time}, report.Site(rest)
 	if at == nil && rest != "" {
-		return nil, fmt.Errorf("the report of %s has no exceptions of %s: to look for some, run at %[2]s: dbremote exceptions", remote, rest)
+		return nil, fmt.Errorf("the report of %s does not list %s: if there is such a site, run at %s: dbremote exceptions", remote, rest,
+			rest[strings.LastIndexByte(rest, '/')+1:])
 	} else if at == nil {
 		return listing, nil
 	}
@@ -136,7 +137,7 @@ func lastReport(tx *site.ControlTx, remote string) (stored *store.Report, report
 	return stored, report, err
 }
 
-// pathTo finds a site further down by its name alone, if just one of that name has exceptions.
+// pathTo finds a site further down by its name alone, if the reports list just one of that name.
 func pathTo(tx *site.ControlTx, name string) (string, error) {
 	c := tx.Catalog()
 	if c.Peer(name) != nil || strings.Contains(name, "/") || tx.Outdated() {

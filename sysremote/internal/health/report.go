@@ -30,7 +30,7 @@ type Report struct {
 	// Problems has the worst first, and Unlisted counts those that it has no room for.
 	Problems []Problem `json:"problems,omitempty"`
 	Unlisted int64     `json:"unlisted,omitempty"`
-	// Sites are those that have exceptions, the nearest first.
+	// Sites are those that have exceptions, the nearest first, and then those below the remote that have none.
 	Sites []Site `json:"sites,omitempty"`
 }
 
