@@ -158,7 +158,7 @@ type missingLinkError struct{ peer, name string }
 
 func (e missingLinkError) Error() string {
 	if e.name == "" {
-		return fmt.Sprintf(`there is no link to reach %s by: store one with "dbremote link set URL", or give --link`, e.peer)
+		return fmt.Sprintf(`there is no link to reach %s by: store one with the command "link set URL", or give --link`, e.peer)
 	}
 	return fmt.Sprintf("%s is reached by the link %q, which is not configured: add it under links in the file that --config names", e.peer, e.name)
 }

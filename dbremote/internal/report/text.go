@@ -36,7 +36,7 @@ func Summary(out Screen, s *sysremote.Status, brief bool) {
 	}
 	heading(out, s, limit(briefProblems, len(s.Problems)))
 	if len(s.Peers) == 0 {
-		out.Line(`It has no peers: "dbremote extract" makes a remote.`)
+		out.Line("It has no peers. The commands extract and invite each make a remote.")
 		return
 	}
 	shown, channels := s.Peers[:limit(briefRows, len(s.Peers))], hasChannels(s)

@@ -57,7 +57,7 @@ func joinAdvice(p *catalog.Peer, stage peers.JoinStage, invited *store.Invitatio
 	case invited.Refused > 0:
 		return "Note that " + peers.SecondJoin(p)
 	case stage == peers.Invited:
-		return "It has not accepted its invitation yet: run dbremote join there, and then its agent."
+		return "It has not accepted its invitation yet: give that to the command join there, and then run its agent."
 	case stage == peers.Loading:
 		return "It has not confirmed its first load yet."
 	}
