@@ -57,9 +57,10 @@ func TestStatusPutsTheWorstFirst(t *testing.T) {
 	n.equal(states(hq.overview(3*time.Hour)), "d-clashing/main held; a_new/main not_extracted; c-lost/main ok; b-late/main ok; a-fine/main ok")
 	status := hq.overview(time.Minute)
 	n.equal(states(status), "d-clashing/main held; c-lost/main overdue; b-late/main overdue; a_new/main not_extracted; a-fine/main ok")
+	const check = "Check that its agent runs and reaches the link. To try this end of the link, run: dbremote link test"
 	n.equal(problems(status), "held d-clashing: 1 change from d-clashing could not be applied. To see why, and to retry or discard, run: dbremote exceptions\n"+
-		"overdue c-lost: c-lost is overdue: a change has been unconfirmed for 2 hours. Check that its agent runs, and run there: dbremote link test\n"+
-		"overdue b-late: b-late is overdue: a change has been unconfirmed for 1 hour. Check that its agent runs, and run there: dbremote link test")
+		"overdue c-lost: c-lost is overdue: a change has been unconfirmed for 2 hours. "+check+"\n"+
+		"overdue b-late: b-late is overdue: a change has been unconfirmed for 1 hour. "+check)
 	n.equal([]any{status.Log.KeptFor, status.Time.Sub(*status.Log.Oldest), hq.status("c-lost").Unconfirmed}, "[c-lost 2h0m0s 2]")
 	n.equal(status.Log.Bytes, hq.query("SELECT sum(length(block)) FROM sysremotelog"))
 	n.equal(status.Log.KeptBytes, status.Log.Bytes)

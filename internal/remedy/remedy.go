@@ -41,6 +41,8 @@ type Part struct {
 	Command bool
 	// Here is set for a command that is to be run at this site.
 	Here bool
+	// at is the name that follows "run at", if any.
+	at string
 }
 
 // Split cuts a text into prose and commands, which alternate. It starts and ends with prose, which may be empty.
@@ -52,7 +54,11 @@ func Split(text string) (parts []Part) {
 		}
 		from := found[4]
 		to := from + commandLength(text[from:])
-		parts = append(parts, Part{Text: text[:from]}, Part{Text: text[from:to], Command: true, Here: found[2] < 0})
+		command := Part{Text: text[from:to], Command: true, Here: found[2] < 0}
+		if !command.Here && text[found[2]:found[3]] != " there" {
+			command.at = text[found[2]+len(" at ") : found[3]]
+		}
+		parts = append(parts, Part{Text: text[:from]}, command)
 		text = text[to:]
 	}
 	return append(parts, Part{Text: text})
@@ -80,11 +86,20 @@ func Complete(text string, arguments []string) string { return rewrite(text, "",
 // At is [Complete] for a text that comes from another site. None of its commands is then taken for this site's.
 func At(site, text string, arguments []string) string { return rewrite(text, site, arguments) }
 
-func rewrite(text, site string, arguments []string) string {
-	var added, out string
-	for _, argument := range arguments {
-		added += " " + Quote(argument)
+// ForPeer is [Complete] for the commands that are to be run at a peer, or "there", in a text about that peer.
+func ForPeer(peer, text string, arguments []string) string {
+	out := ""
+	for _, part := range Split(text) {
+		if part.Command && !part.Here && (part.at == "" || part.at == peer) {
+			part.Text = withArguments(part.Text, arguments)
+		}
+		out += part.Text
 	}
+	return out
+}
+
+func rewrite(text, site string, arguments []string) string {
+	out := ""
 	for _, part := range Split(text) {
 		if !part.Here {
 			out += part.Text
@@ -93,14 +108,21 @@ func rewrite(text, site string, arguments []string) string {
 		if site != "" {
 			out = strings.TrimSuffix(strings.TrimSuffix(out, ": "), " here") + " at " + site + ": "
 		}
-		// What follows a double dash belongs to another program.
-		if before, after, found := strings.Cut(part.Text, " -- "); found && !strings.ContainsAny(before, `'"`) {
-			out += before + added + " -- " + after
-		} else {
-			out += part.Text + added
-		}
+		out += withArguments(part.Text, arguments)
 	}
 	return out
+}
+
+func withArguments(command string, arguments []string) string {
+	added := ""
+	for _, argument := range arguments {
+		added += " " + Quote(argument)
+	}
+	// What follows a double dash belongs to another program.
+	if before, after, found := strings.Cut(command, " -- "); found && !strings.ContainsAny(before, `'"`) {
+		return before + added + " -- " + after
+	}
+	return command + added
 }
 
 // Lines breaks a text after each command, so that all from a command's start to the end of its line can be pasted.

@@ -22,8 +22,8 @@ func siteNotes(s *sysremote.Status) (sentences []string) {
 		sentences = append(sentences, "To see the values that lost "+Counted(s.Conflicts, "conflict")+", run: dbremote exceptions")
 	}
 	for _, u := range s.Undone {
-		sentences = append(sentences, fmt.Sprintf("%s could not apply what was written here to %s of %s, and has undone it here, last %s. "+
-			"To see what it still holds, run at %[1]s: dbremote exceptions", parentOf(s), Counted(u.Rows, "row"), u.Table, ago(&u.Last, s.Time)))
+		sentences = append(sentences, fmt.Sprintf("%s could not apply what was written here to %s of %s, and has undone it here, last %s. %s",
+			parentOf(s), Counted(u.Rows, "row"), u.Table, ago(&u.Last, s.Time), u.Remedy))
 	}
 	for _, f := range s.Failures {
 		if !slices.ContainsFunc(s.Problems, func(p sysremote.Problem) bool { return strings.HasSuffix(p.Cause, f.Cause) }) {

@@ -4,6 +4,7 @@ package alarm
 
 import (
 	"context"
+	"os"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/exceptions"
@@ -58,8 +59,18 @@ func changedReport(tx *site.ControlTx, caughtUp bool) (*store.Report, error) {
 	if err := addOwnExceptions(tx, report, stored); err != nil {
 		return nil, err
 	}
-	if err := addRemotesExceptions(tx, report, parent); err != nil || report.Is(stored.Edition) {
+	if err := addRemotesExceptions(tx, report, parent); err != nil {
 		return nil, err
+	}
+	if report.Is(stored.Edition) {
+		if !hasMoved(report, stored) {
+			return nil, nil
+		}
+		// A new path is not worth a message of its own, so it waits for a change in either direction.
+		own, err := peers.Unconfirmed(tx, p.Streams)
+		if main := p.Main(); err != nil || own[main.Channel] == 0 && main.LogReceived.Offset == main.ConfirmReceived {
+			return nil, err
+		}
 	}
 	last := stored.Edition
 	if stored.Heard.Number() > last.Number() {
@@ -67,6 +78,17 @@ func changedReport(tx *site.ControlTx, caughtUp bool) (*store.Report, error) {
 	}
 	stored.Edition, stored.Time, stored.Body = report.EditionAfter(last), tx.Now(), report.Encode()
 	return stored, nil
+}
+
+// hasMoved reports whether the stored report names a file that is not this site's database, as after the journey from where it was extracted.
+func hasMoved(report *health.Report, stored *store.Report) bool {
+	last, err := health.Decode(stored.Body)
+	if err != nil || last.File() == "" || report.Arguments == nil || last.File() == report.File() {
+		return false
+	}
+	was, wasErr := os.Stat(last.File())
+	now, nowErr := os.Stat(report.File())
+	return wasErr != nil || nowErr != nil || !os.SameFile(was, now)
 }
 
 func addOwnExceptions(tx *site.ControlTx, report *health.Report, stored *store.Report) error {

@@ -77,11 +77,11 @@ func Unpack(remote string, packed []byte) *Report {
 	if err != nil || unreadable != nil {
 		return &Report{Problems: []Problem{{Key: "unreadable", Cause: "its report cannot be read", Remedy: "Run the same release at both sites"}}}
 	}
-	arguments := first(r.Arguments, 4)
+	arguments := cleanArguments(r.Arguments)
 	sentence := func(text string) string {
 		return clean(remedy.At(remote, clean(text, maxSentence), arguments), 2*maxSentence)
 	}
-	r.Version, r.Arguments = clean(r.Version, maxName), nil
+	r.Version, r.Arguments = clean(r.Version, maxName), arguments
 	r.Unlisted = count(r.Unlisted) + int64(max(len(r.Problems)-MaxProblems, 0))
 	r.Problems, r.Sites = first(r.Problems, MaxProblems), first(r.Sites, MaxSites)
 	for i := range r.Problems {
@@ -146,6 +146,16 @@ func clean(text string, limit int) string {
 		}
 		return r
 	}, text), limit)
+}
+
+// cleanArguments keeps only those that name a database or a configuration, since they go into commands.
+func cleanArguments(all []string) (kept []string) {
+	for pair := range slices.Chunk(first(all, 4), 2) {
+		if len(pair) == 2 && (pair[0] == "-c" || pair[0] == "--config") && pair[1] == Sentence(pair[1]) {
+			kept = append(kept, pair...)
+		}
+	}
+	return kept
 }
 
 // cleanPath keeps the start of a path that is made of sites' names, since it goes into commands.

@@ -25,7 +25,7 @@ type Report struct {
 	Version string `json:"version"`
 	// Epoch makes the report a new one after a recovery, as the consolidated site may have forgotten it.
 	Epoch int64 `json:"epoch,omitempty"`
-	// Arguments name the site in the commands of its own problems.
+	// Arguments name the site in the commands that are to be run there.
 	Arguments []string `json:"arguments,omitempty"`
 	// Problems has the worst first, and Unlisted counts those that it has no room for.
 	Problems []Problem `json:"problems,omitempty"`
@@ -95,6 +95,14 @@ func (r *Report) Site(path string) *Site {
 		}
 	}
 	return nil
+}
+
+// File returns the site's database if its arguments name a file, or "".
+func (r *Report) File() string {
+	if len(r.Arguments) < 2 || r.Arguments[0] != "-c" || strings.Contains(r.Arguments[1], "://") {
+		return ""
+	}
+	return r.Arguments[1]
 }
 
 // Join returns the path that leads through one site to another.

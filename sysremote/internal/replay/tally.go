@@ -51,6 +51,6 @@ func (y *tally) tell(logger site.Logger, peer string, o Options) {
 	}
 	for _, table := range slices.Sorted(maps.Keys(y.undone)) {
 		logger.Warnf("%s could not apply what was written here to %s of %s. It holds that, and has undone it here. "+
-			"To see why, run at %[1]s: dbremote exceptions", peer, words.Count(y.undone[table], "row"), table)
+			"To see more, run: dbremote status", peer, words.Count(y.undone[table], "row"), table)
 	}
 }

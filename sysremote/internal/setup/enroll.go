@@ -152,7 +152,8 @@ func subscribe(c *catalog.Catalog, remote string) error {
 		c.Subscriptions = append(c.Subscriptions, catalog.Subscription{Remote: remote, Publication: p.Name, State: catalog.Started})
 		return nil
 	}
-	return fmt.Errorf(`%s has no subscription: first run dbremote sql -e "GRANT REMOTE TO %[1]s; CREATE SUBSCRIPTION TO publication FOR %[1]s"`, remote)
+	return fmt.Errorf("%s has no subscription: first give it one, with GRANT REMOTE TO %[1]s and CREATE SUBSCRIPTION TO publication FOR %[1]s. "+
+		"To see the publications, run: dbremote sql --dump", remote)
 }
 
 // commit makes the enrollment durable. tx goes on as a read of exactly that state, while the application may write again.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/apply"
@@ -276,12 +277,30 @@ func (x *extraction) startRemote(c *catalog.Catalog, def *definition.Definition)
 	if err := x.storeFirstReport(x.to, c.Parent().Name); err != nil {
 		return err
 	}
+	if file := x.fileOf(x.from); file != "" {
+		if err := x.to.Store.Notes.Set(store.Note{Kind: store.Database, Name: c.Parent().Name, Time: x.to.Now(), Text: file}); err != nil {
+			return err
+		}
+	}
 	return schema.ReportTriggers(x.to)
 }
 
 // storeFirstReport gives one of the two sites the report of a remote at which all is well, so that none has to be sent.
 func (x *extraction) storeFirstReport(tx *site.Tx, peer string) error {
 	report := &health.Report{Version: x.from.Site().Options.Version}
+	if file := x.fileOf(x.to); file != "" {
+		report.Arguments = []string{"-c", file}
+	}
 	edition := report.EditionAfter("")
 	return tx.Store.Reports.Set(&store.Report{Peer: peer, Edition: edition, Heard: edition, Time: tx.Now(), Body: report.Encode()})
+}
+
+// fileOf returns the path by which the other site's remedies name a database. It is empty if remedies name none,
+// and for a server, whose address is not for other sites to know.
+func (x *extraction) fileOf(tx *site.Tx) string {
+	path, err := filepath.Abs(tx.Site().Database)
+	if _, missing := os.Stat(path); err != nil || missing != nil || x.from.Site().Options.Arguments == nil {
+		return ""
+	}
+	return path
 }

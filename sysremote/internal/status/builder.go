@@ -156,7 +156,7 @@ func (b *builder) addPeer(p *peers.State) (err error) {
 		if drained && !slices.Contains(declared, st.Channel) {
 			continue
 		}
-		row.Joining, row.Advice = stage, advice(b.tx.Catalog(), p, st, row.Waiting)
+		row.Joining, row.Advice = stage, peers.CompleteRemedy(b.tx, p.Name, advice(b.tx.Catalog(), p, st, row.Waiting))
 		row.Advice = strings.TrimSpace(row.Advice + " " + b.standbyAdvice(p, st))
 		if st == p.Main() {
 			row.Held, row.Verification, row.Report = b.held[p.Name].Count, b.verifications[p.Name], b.reported[p.Name]
@@ -185,7 +185,7 @@ func (b *builder) rowOf(p *peers.State, st *store.StreamState) PeerStatus {
 		TimeSent: timeOrNil(st.TimeSent), TimeReceived: timeOrNil(st.TimeReceived), TimeCommitted: timeOfMillis(st.CommitTime),
 		Unsent: queued.Unsent, Unconfirmed: queued.Unconfirmed, OldestUnconfirmed: timeOfMillis(queued.OldestUnconfirmed),
 		LogBytes: queued.Bytes, Waiting: b.inboxes[st.Stream], Sent: Traffic(st.Outward), Received: Traffic(st.Inward),
-		ExpectEvery: p.ExpectEvery.Seconds(), Stopped: whyStopped(b.tx.Catalog(), p.Peer, st, b.drift),
+		ExpectEvery: p.ExpectEvery.Seconds(), Stopped: whyStopped(b.tx, p.Peer, st, b.drift),
 	}
 	if wait := p.Wait(st); wait.Reason != "" {
 		row.Wait = (*Wait)(&wait)

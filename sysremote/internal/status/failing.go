@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -33,22 +34,25 @@ type Undone struct {
 	Table string    `json:"table"`
 	Rows  int64     `json:"rows"`
 	Last  time.Time `json:"last"`
+	// Remedy says how to see what is held.
+	Remedy string `json:"remedy"`
 }
 
 // readNotes adds what runs have noted.
 func (b *builder) readNotes() error {
 	notes, err := b.tx.Store.Notes.Of(store.Failing, store.Unreachable, store.Undone)
-	s := b.status
+	s, parent := b.status, b.tx.Catalog().Parent()
 	for _, n := range notes {
 		switch {
 		case n.Kind != store.Undone:
 			s.Failures = append(s.Failures, Failure{Cause: n.Text, Since: n.Time, Temporary: n.Kind == store.Unreachable, job: n.Name, runs: n.Number})
-		case s.Time.Sub(n.Time) < store.UndoneFor:
-			s.Undone = append(s.Undone, Undone{Table: n.Name, Rows: n.Number, Last: n.Time})
+		case parent != nil && s.Time.Sub(n.Time) < store.UndoneFor:
+			how := peers.CompleteRemedy(b.tx, parent.Name, "To see what it still holds, run at "+parent.Name+": dbremote exceptions")
+			s.Undone = append(s.Undone, Undone{Table: n.Name, Rows: n.Number, Last: n.Time, Remedy: how})
 		}
 	}
 	patience := longestOutOfReach
-	if parent := b.tx.Catalog().Parent(); parent != nil && parent.ExpectEvery > 0 {
+	if parent != nil && parent.ExpectEvery > 0 {
 		patience = parent.ExpectEvery
 	}
 	s.addFailures(patience)

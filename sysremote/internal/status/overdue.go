@@ -15,7 +15,7 @@ import (
 
 const (
 	checkAgentHere  = "Check that this site's agent runs, and run: dbremote link test"
-	checkAgentThere = "Check that its agent runs, and run there: dbremote link test"
+	checkAgentThere = "Check that its agent runs and reaches the link. To try this end of the link, run: dbremote link test"
 )
 
 // MarkOverdue adds the problems of peers whose changes have been unconfirmed, or have waited to be
@@ -83,10 +83,10 @@ func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStat
 	case row.Stopped != nil || !messageMissing(st, row.Waiting):
 	case peers.Unreachable(p.Peer):
 		const cause = "a message from %s is missing after offset %d, and cannot be asked for, as the link runs one way"
-		s.add(StateGap, p.Name, fmt.Sprintf(cause, st.Stream, st.Received()), resendRemedy(s.Site, st))
+		s.add(StateGap, p.Name, fmt.Sprintf(cause, st.Stream, st.Received()), peers.CompleteRemedy(b.tx, p.Name, resendRemedy(s.Site, st)))
 	case row.Waiting > 0:
 		first, err := b.tx.Store.Inbox.FirstReceived(st.Stream)
-		row.gapSince, row.gapRemedy = timeOfMillis(first), resendRemedy(s.Site, st)
+		row.gapSince, row.gapRemedy = timeOfMillis(first), peers.CompleteRemedy(b.tx, p.Name, resendRemedy(s.Site, st))
 		return err
 	}
 	return nil //nolint:nilerr // A stopped peer is a problem of the status, and no failure to read it.
@@ -98,9 +98,13 @@ const unansweredProbes = 3
 // addUnanswered is for a consolidated site that may have been restored to before this one was made.
 // It cannot tell this site's messages from forged ones, so only its silence shows that.
 func (b *builder) addUnanswered(p *peers.State, st *store.StreamState, row *PeerStatus) {
-	row.ifForgotten = ". If it was restored from a backup that is older than this site or its key, " + peers.ExtractAgain(b.tx.Catalog(), p.Peer)
 	s, old := b.status, row.OldestUnconfirmed
-	if row.Stopped != nil || st.Probes < unansweredProbes || old == nil || s.Time.Sub(*old) <= longestOutOfReach ||
+	if old == nil {
+		return
+	}
+	row.ifForgotten = ". If it was restored from a backup that is older than this site or its key, " +
+		peers.CompleteRemedy(b.tx, p.Name, peers.ExtractAgain(b.tx.Catalog(), p.Peer))
+	if row.Stopped != nil || st.Probes < unansweredProbes || s.Time.Sub(*old) <= longestOutOfReach ||
 		s.Time.Sub(peers.LastHeard(p)) <= longestOutOfReach {
 		return
 	}

@@ -61,7 +61,7 @@ func (s *Status) addReport(stored *store.Report, report *health.Report) *Reporte
 	}
 	if report.Unlisted > 0 {
 		cause := fmt.Sprintf("%s reports %s that its report has no room for", remote, words.Count(report.Unlisted, "problem"))
-		problem := newProblem(StateHeld, remote, cause, "To see all, run at "+remote+": dbremote status")
+		problem := newProblem(StateHeld, remote, cause, remedy.At(remote, "To see all, run: dbremote status", report.Arguments))
 		if problem.original.Key = keyOf(remote, "unlisted"); StateHeld.Worse(sum.State) {
 			sum.State = StateHeld
 		}

@@ -22,7 +22,7 @@ func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
 	all, err := peers.Extracted(tx)
 	for _, p := range all {
 		for _, st := range p.Streams {
-			if why := whyStopped(tx.Catalog(), p.Peer, st, drift); why != nil {
+			if why := whyStopped(tx, p.Peer, st, drift); why != nil {
 				stopped = append(stopped, why)
 				break
 			}
@@ -31,7 +31,15 @@ func Stopped(tx *site.ControlTx) (stopped []*site.StoppedError, err error) {
 	return stopped, err
 }
 
-func whyStopped(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState, drift *schema.Drift) *site.StoppedError {
+func whyStopped(tx *site.ControlTx, p *catalog.Peer, st *store.StreamState, drift *schema.Drift) *site.StoppedError {
+	stop := findStop(tx.Catalog(), p, st, drift)
+	if stop != nil {
+		stop.Remedy = peers.CompleteRemedy(tx, p.Name, stop.Remedy)
+	}
+	return stop
+}
+
+func findStop(c *catalog.Catalog, p *catalog.Peer, st *store.StreamState, drift *schema.Drift) *site.StoppedError {
 	switch {
 	case c.Succession.ReplacedBy == p.Name:
 		return standby.Replaced(c)

@@ -26,6 +26,8 @@ const (
 	Announced NoteKind = "announced"
 	// FailedOrder says why the last order from above that has failed did so. It has no name.
 	FailedOrder NoteKind = "failed order"
+	// Database is the file of the consolidated site that has extracted this one, under that site's name.
+	Database NoteKind = "database"
 )
 
 // A Note is something that a run has found, and that a later run or a status is to know.
