@@ -12,6 +12,8 @@ var (
 	ErrBusy = engine.ErrBusy
 	// ErrTaken means that another agent has the channel.
 	ErrTaken = engine.ErrLockHeld
+	// ErrPassword means that the database's server has not taken the password, or the lack of one.
+	ErrPassword = engine.ErrPassword
 	// ErrNotMessage means that some bytes are somebody else's file.
 	ErrNotMessage = message.ErrNotMessage
 )

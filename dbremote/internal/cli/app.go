@@ -104,7 +104,7 @@ func (a *app) withSite(how accessMode, work func(*sysremote.Site) error) error {
 	if err := a.needDatabase(); err != nil {
 		return err
 	}
-	return useSite(a.config.Database, a.siteOptions(how), work)
+	return a.useOwnSite(a.siteOptions(how), work)
 }
 
 func useSite(database string, options sysremote.Options, work func(*sysremote.Site) error) error {

@@ -46,7 +46,7 @@ func runInspect(a *app, files []string) error {
 		messages = append(messages, data)
 	}
 	if explain && len(messages) > 0 {
-		failures = append(failures, useSite(a.config.Database, a.siteOptions(reading), func(site *sysremote.Site) error {
+		failures = append(failures, a.useOwnSite(a.siteOptions(reading), func(site *sysremote.Site) error {
 			return site.Explain(messages, a.console.stdout())
 		}))
 	}

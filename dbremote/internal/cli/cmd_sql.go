@@ -96,7 +96,7 @@ func execute(ctx context.Context, a *app, source, statements string, work statem
 	options.HasLink = func(name string) bool {
 		return slices.ContainsFunc(a.config.Links, func(link conf.Link) bool { return strings.EqualFold(link.Name, name) })
 	}
-	return useSite(a.config.Database, options, func(site *sysremote.Site) error {
+	return a.useOwnSite(options, func(site *sysremote.Site) error {
 		notes, err := work(ctx, a.console, site, statements)
 		if err != nil {
 			return fmt.Errorf("%s: %w", source, err)

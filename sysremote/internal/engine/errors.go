@@ -21,6 +21,8 @@ var (
 	ErrReplaced error = replacedError{}
 	// ErrFull means that the database's disk has no room. The work itself is not to blame.
 	ErrFull = errors.New("the disk is full")
+	// ErrPassword means that the server has not taken the password, or the lack of one.
+	ErrPassword = errors.New("the password was refused")
 	// ErrLockHeld means that another agent holds a lock.
 	ErrLockHeld = errors.New("another agent is at work")
 )

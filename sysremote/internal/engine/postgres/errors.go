@@ -21,6 +21,7 @@ const (
 	codeDeadlock      = "40P01"
 	codeLockTimeout   = "55P03"
 	codeInUse         = "55006"
+	codePassword      = "28P01"
 	codeNoRight       = "42501"
 	codeNoDatabase    = "3D000"
 	codeDiskFull      = "53100"
@@ -99,6 +100,8 @@ func (sv *server) diagnose(answer *pgconn.PgError) (kind error, remedy string) {
 		return engine.ErrBusy, "nothing is lost, so try again later"
 	case code == codeDiskFull:
 		return engine.ErrFull, "free some space on the server's disk, then run again"
+	case code == codePassword:
+		return engine.ErrPassword, "check the user and the password in the URL, PGPASSWORD or ~/.pgpass, and the server's pg_hba.conf"
 	case code[:2] == "28":
 		return nil, "check the user and the password in the URL, and the server's pg_hba.conf"
 	case code == codeNoDatabase:
