@@ -30,7 +30,7 @@ func dryRun(ctx context.Context, a *app, site *sysremote.Site, options agent.Opt
 			otherPeer := options.Only != "" && !strings.EqualFold(p.Name, options.Only)
 			return otherPeer || options.Channel != "" && !strings.EqualFold(p.Channel, options.Channel)
 		})
-		wouldSend(a.console, status)
+		wouldSend(a.console, status, options)
 	}
 	return errors.Join(err, stoppedPeers(status))
 }
@@ -69,7 +69,7 @@ func onChannel(peer, channel string) string {
 	return peer + " on the channel " + channel
 }
 
-func wouldSend(c *console, status *sysremote.Status) {
+func wouldSend(c *console, status *sysremote.Status, options agent.Options) {
 	due := false
 	say := func(format string, args ...any) {
 		c.line(format, args...)
@@ -85,6 +85,8 @@ func wouldSend(c *console, status *sysremote.Status) {
 		case peer.Joining == sysremote.Invited && peer.Consolidated:
 			say("Would tell %s that its invitation is accepted, until it answers.", peer.Name)
 		case peer.Joining == sysremote.Invited:
+		case options.Stick && peer.Unconfirmed > 0 && (peer.LinkName == "" || peer.Consolidated || options.Only != ""):
+			say("Would send %s to %s, less those that this link has been given.", counted(peer.Backlog(), "unconfirmed change"), name)
 		case peer.Unsent > 0:
 			say("Would send %s to %s.", counted(peer.Unsent, "change"), name)
 		case peer.ConfirmReceived < peer.LogReceived:
