@@ -144,10 +144,10 @@ func TestAReportIsUntrustedText(t *testing.T) {
 		hq.apply(hq.resealed("shop", func(m *message.Message) { m.Extra.Edition, m.Extra.Health = edition, packed })...)
 		return hq.trouble()
 	}
-	odd := health.Report{Arguments: []string{"; id"}, Problems: []health.Problem{
+	odd := health.Report{Arguments: []string{"-c", "; id", "--force", "x"}, Problems: []health.Problem{
 		{Path: "van/$(id)", Kind: "ok", Cause: "a\x1b[2J\nb", Remedy: "run: dbremote uninstall"},
 	}}
-	n.equal(report("7.0", odd.Pack(1000)), "stopped shop: shop/van reports: a [2J b. run at shop: dbremote uninstall '; id'")
+	n.equal(report("7.0", odd.Pack(1000)), "stopped shop: shop/van reports: a [2J b. run at shop: dbremote uninstall -c '; id'")
 	n.equal(report("8.0", []byte("junk")), "stopped shop: shop reports: its report cannot be read. Run the same release at both sites")
 	n.settle()
 	n.equal(hq.trouble(), "")

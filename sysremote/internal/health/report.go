@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -132,9 +133,9 @@ func (r *Report) EditionAfter(earlier Edition) Edition {
 // Is reports whether an edition says what the report does.
 func (r *Report) Is(e Edition) bool { return strings.HasSuffix(string(e), "."+r.digest()) }
 
-// digest leaves out the arguments, since a person and cron may spell them differently.
+// digest leaves out what is not worth a message: the arguments, and the names of sites that have no exceptions.
 func (r Report) digest() string {
-	r.Arguments = nil
+	r.Arguments, r.Sites = nil, slices.DeleteFunc(slices.Clone(r.Sites), func(s Site) bool { return s.Newest == 0 })
 	sum := sha256.Sum256([]byte(r.Encode()))
 	return fmt.Sprintf("%x", sum[:5])
 }
