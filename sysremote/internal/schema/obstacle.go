@@ -135,7 +135,7 @@ func (d *Drift) checkUnfit() *Obstacle {
 		for _, p := range fit.Publications {
 			if slices.ContainsFunc(fit.Articles(p), reads) {
 				cause := fmt.Sprintf("its table %s can no longer be replicated: %s", t.Name, t.Unfit)
-				return publicationObstacle(p, cause, withdrawal(fit, p, reads))
+				return publicationObstacle(p, cause, "", withdrawal(d.Next, fit.Articles(p), reads))
 			}
 		}
 	}
@@ -147,8 +147,9 @@ func CheckPublications(tx *site.ControlTx, c *catalog.Catalog) *Obstacle {
 	hasArticles := false
 	for _, p := range c.Publications {
 		for _, a := range p.Articles {
-			if cause, edit := checkArticle(tx.DB, c, p, a); cause != "" {
-				return publicationObstacle(p, cause, edit)
+			if cause, edit := checkArticle(tx.DB, c, a); cause != "" {
+				isThis := func(other catalog.Article) bool { return other.Table == a.Table }
+				return publicationObstacle(p, cause, edit, withdrawal(c, c.Articles(p), isThis))
 			}
 			hasArticles = true
 		}
@@ -162,24 +163,22 @@ func CheckPublications(tx *site.ControlTx, c *catalog.Catalog) *Obstacle {
 	return nil
 }
 
-// checkArticle says what is wrong with an article, if anything, and how to edit its publication.
-func checkArticle(db engine.DB, c *catalog.Catalog, p *catalog.Publication, a catalog.Article) (cause, edit string) {
+// checkArticle says what is wrong with an article, if anything, and the outline of any edit that would keep its rows published.
+func checkArticle(db engine.DB, c *catalog.Catalog, a catalog.Article) (cause, edit string) {
 	t := c.TableByID(a.Table)
 	name := portable.Quote(t.Name)
-	isThis := func(other catalog.Article) bool { return other.Table == a.Table }
 	unlisted := func(i int) bool { return !slices.Contains(a.Columns, t.Columns[i].ID) }
 	switch {
 	case t.Unfit == catalog.Gone:
 		return "", "" // Its article is still there only because another table follows it.
 	case a.Follows != 0 && c.TableByID(a.Follows).Unfit == catalog.Gone:
-		return fmt.Sprintf("its table %s follows %s, which no longer exists", t.Name, c.TableByID(a.Follows).Name), withdrawal(c, p, isThis)
+		return fmt.Sprintf("its table %s follows %s, which no longer exists", t.Name, c.TableByID(a.Follows).Name), ""
 	case a.Joins != 0 && c.TableByID(a.Joins).Unfit != "":
 		joining := c.TableByID(a.Joins)
-		return fmt.Sprintf("SUBSCRIBE BY of its table %s selects from %s, which cannot be read: %s", t.Name, joining.Name, joining.Unfit),
-			withdrawal(c, p, isThis)
+		return fmt.Sprintf("SUBSCRIBE BY of its table %s selects from %s, which cannot be read: %s", t.Name, joining.Name, joining.Unfit), ""
 	case a.To != nil && (lacksAny(t, a.Via...) || lacksAny(c.TableByID(a.Leader()), a.To...)) ||
 		a.Joins != 0 && lacksAny(c.TableByID(a.Joins), a.Selects):
-		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), withdrawal(c, p, isThis)
+		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), ""
 	case len(a.Columns) > 0 && (t.Position(a.Columns[0]) < 0 || slices.ContainsFunc(t.Key, unlisted)):
 		return fmt.Sprintf("its list of columns no longer holds the key of %s", t.Name), "ALTER TABLE " + name + " (COLUMNS...)"
 	}
@@ -190,8 +189,8 @@ func checkArticle(db engine.DB, c *catalog.Catalog, p *catalog.Publication, a ca
 const noRows = " SUBSCRIBE BY NULL"
 
 // withdrawal returns the edit that takes the rows of some articles out of a publication, with all that follow them.
-func withdrawal(c *catalog.Catalog, p *catalog.Publication, broken func(catalog.Article) bool) string {
-	rest := slices.Clone(c.Articles(p))
+func withdrawal(c *catalog.Catalog, articles []catalog.Article, broken func(catalog.Article) bool) string {
+	rest := slices.Clone(articles)
 	var taken []catalog.Article
 	take := func(matches func(catalog.Article) bool) {
 		for at := slices.IndexFunc(rest, matches); at >= 0; at = slices.IndexFunc(rest, matches) {
@@ -205,8 +204,9 @@ func withdrawal(c *catalog.Catalog, p *catalog.Publication, broken func(catalog.
 	}
 	var edits []string
 	for _, a := range taken {
-		name := portable.Quote(c.TableByID(a.Table).Name)
-		if a.Joins != 0 && !slices.ContainsFunc(rest, catalog.Article.TakesValue) {
+		t := c.TableByID(a.Table)
+		name := portable.Quote(t.Name)
+		if a.TakesValue() && t.Unfit == "" && !slices.ContainsFunc(rest, catalog.Article.TakesValue) {
 			return "ALTER TABLE " + name + noRows // The subscriptions have values, so some table must take one.
 		}
 		edits = append(edits, "DROP TABLE "+name)
@@ -235,11 +235,12 @@ func checkFilters(db engine.DB, t *catalog.Table, a catalog.Article) (cause, edi
 	return "", ""
 }
 
-func publicationObstacle(p *catalog.Publication, cause, edit string) *Obstacle {
-	statement := fmt.Sprintf("ALTER PUBLICATION %s %s", portable.Quote(p.Name), edit)
-	how := "complete this statement, and give it to dbremote sql: " + statement
-	if strings.HasPrefix(edit, "DROP") || strings.HasSuffix(edit, noRows) {
-		how = remedy.SQL(statement)
+// publicationObstacle gives the withdrawal as a command, since any other edit needs a person to say who is to get what.
+func publicationObstacle(p *catalog.Publication, cause, outline, withdrawal string) *Obstacle {
+	alter := "ALTER PUBLICATION " + portable.Quote(p.Name) + " "
+	how := "to take those rows from the subscribers, " + remedy.SQL(alter+withdrawal)
+	if outline != "" {
+		how = "write the table's part anew, as in " + alter + outline + "; or, " + how
 	}
 	return editableObstacle(fmt.Sprintf("the publication %s cannot follow a change of schema: %s", p.Name, cause), how)
 }
