@@ -99,7 +99,7 @@ func (a *consolidatedApplier) ownEdit(t *route.Table, row change.Row, seen offse
 	if a.own == nil || !maps.Equal(seen, a.ownSeen) {
 		a.own, a.ownSeen = &editIndex{session: a.session, rows: a.session.Store.Temp.SpillMap()}, seen
 		for _, q := range a.unseen.queues {
-			err := a.session.eachLogged(q.stream, seen[q.stream.Channel], func(c loggedChange) error {
+			err := eachLogged(a.session, q.stream, seen[q.stream.Channel], func(c loggedChange) error {
 				if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
 					return nil
 				}

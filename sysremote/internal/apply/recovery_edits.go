@@ -129,7 +129,7 @@ func (x *editIndex) addFormer(c loggedChange) error {
 func (x *editIndex) addStream(st *store.StreamState) error {
 	// The remote has the first changes already: they were logged again after the restore.
 	repeated, inSweep, sweepIsBackup := st.Recovery.Had, false, false
-	return x.session.eachLogged(st.Stream, st.Recovery.Fork, func(c loggedChange) (err error) {
+	return eachLogged(x.session, st.Stream, st.Recovery.Fork, func(c loggedChange) (err error) {
 		switch repeated--; {
 		case repeated >= 0 || c.table == nil:
 		case c.Op == change.BeginSweep:

@@ -24,7 +24,7 @@ func (c loggedChange) nameUnder(own change.Origin) change.Name {
 }
 
 // eachLogged calls each for the entries of a stream's log after a commit, in order. Their table is nil if this site has no such.
-func (s *Session) eachLogged(stream store.Stream, after offsets.Offset, each func(loggedChange) error) error {
+func eachLogged(s *Session, stream store.Stream, after offsets.Offset, each func(loggedChange) error) error {
 	var block message.Block
 	return s.Store.Log.Queue(stream, after, func(e store.Entry) (bool, error) {
 		encoded, err := s.Store.Log.Block(e)
@@ -48,7 +48,7 @@ func eachFormer(s *Session, each func(loggedChange) error) error {
 		if err != nil {
 			break
 		}
-		err = s.eachLogged(store.Stream{Peer: store.Former, Channel: channel}, former.After[channel], func(c loggedChange) error {
+		err = eachLogged(s, store.Stream{Peer: store.Former, Channel: channel}, former.After[channel], func(c loggedChange) error {
 			if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
 				return nil
 			}
@@ -76,7 +76,7 @@ func EachTouched(s *Session, streams []*store.StreamState, former bool, each fun
 		return nil
 	}
 	for _, st := range streams {
-		if err := s.eachLogged(st.Stream, st.Recovery.Fork, visit); err != nil {
+		if err := eachLogged(s, st.Stream, st.Recovery.Fork, visit); err != nil {
 			return err
 		}
 	}

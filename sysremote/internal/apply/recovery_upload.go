@@ -28,7 +28,7 @@ type Offer struct {
 
 // NewOffer reads the changes from the log for the consolidated site, which has applied that log as far as seen says.
 // uploads lists the tables that are UPLOAD ONLY. The session needs no Log.
-func (s *Session) NewOffer(streams []*store.StreamState, seen offsets.Vector, uploads []change.TableID) (*Offer, error) {
+func NewOffer(s *Session, streams []*store.StreamState, seen offsets.Vector, uploads []change.TableID) (*Offer, error) {
 	temp := &s.Store.Temp
 	o := &Offer{
 		session: s, share: s.Plan.Share(streams[0].Peer), unsettled: temp.Spool(), applied: temp.Spool(), before: temp.SpillMap(),
@@ -44,7 +44,7 @@ func (s *Session) NewOffer(streams []*store.StreamState, seen offsets.Vector, up
 		if st.Recovery.Position == 0 {
 			settled = seen
 		}
-		err := s.eachLogged(st.Stream, min(settled, seen), func(c loggedChange) error {
+		err := eachLogged(s, st.Stream, min(settled, seen), func(c loggedChange) error {
 			return o.sort(c, st, c.place <= settled, c.place <= seen, wiped, toUndo)
 		})
 		if err != nil {

@@ -34,7 +34,7 @@ func (u *Unsent) Add(t *catalog.Table, c *change.Change) error {
 
 // AddLogged appends the writes in a stream's log after a commit. own is the origin of the site's own, or 0 if they are to have no name.
 func (u *Unsent) AddLogged(s *Session, stream store.Stream, after offsets.Offset, own change.Origin) error {
-	return s.eachLogged(stream, after, func(c loggedChange) error {
+	return eachLogged(s, stream, after, func(c loggedChange) error {
 		if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
 			return nil
 		}

@@ -22,7 +22,7 @@ type Leftover struct {
 // table was logged too, so that the writes do not explain all differences.
 func EachLeftover(s *Session, stream store.Stream, after offsets.Offset, each func(Leftover) error) (complete bool, err error) {
 	complete = true
-	err = s.eachLogged(stream, after, func(c loggedChange) error {
+	err = eachLogged(s, stream, after, func(c loggedChange) error {
 		complete = complete && c.Op != change.BeginSweep
 		// What that site had itself taken back from a remote, the remote brings back again.
 		if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) || c.Flags&change.Recovered != 0 {

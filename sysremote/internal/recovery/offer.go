@@ -32,7 +32,7 @@ func (a actor) sendOffer() error {
 	case peers.Unreachable(p.Peer):
 		return tx.Store.Log.DropQueued(p.Name)
 	}
-	work, err := tx.NewSession(nil).NewOffer(p.Streams, a.seen, a.got.Uploads)
+	work, err := apply.NewOffer(tx.NewSession(nil), p.Streams, a.seen, a.got.Uploads)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ type capture struct {
 	triedFailover bool
 	// hasForked is set once other connections may write beside this one.
 	hasForked bool
+	keySampler
 	captureTx
 }
 

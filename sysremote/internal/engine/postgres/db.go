@@ -59,6 +59,7 @@ func connect(sv *server, o engine.Options) (*database, error) {
 	db := &database{server: sv, options: o, tableInfos: map[*catalog.Table]*tableInfo{}}
 	db.main, db.side, db.snapshotReader = &session{server: sv}, &session{server: sv}, &session{server: sv}
 	db.tx.db, db.control.db, db.capture.db, db.locker.db, db.deferred.db, db.sequences.db = db, db, db, db, db, db
+	db.capture.keySampler = keySampler{samples{db}}
 	db.samples = samples{db}
 	db.Transactions, db.Control = &db.tx, &db.control
 	return db, db.main.open()

@@ -60,18 +60,21 @@ const lastLoggingSQL = `SELECT c.xmin FROM ` + stateTable + ` c, pg_publication 
 
 // markWrites comes before the commit. It gives the state's row a later transaction than any row that the agent has
 // written, in a savepoint or on another connection, so that after a base backup those are not taken for the application's.
-func (c *capture) markWrites() error {
-	if c.db.tx.forked || len(c.db.tx.written) == 0 && !c.hasForked {
+func (t *transactions) markWrites() error {
+	if t.forked || len(t.written) == 0 && !t.db.capture.hasForked {
 		return nil
 	}
-	if there, err := c.db.HasControl(ourName + "capture"); !there {
+	if there, err := t.db.HasControl(ourName + "capture"); !there {
 		return err
 	}
-	return c.db.main.exec("SAVEPOINT mark; UPDATE " + stateTable + " SET slot = slot; RELEASE mark")
+	return t.db.main.exec("SAVEPOINT mark; UPDATE " + stateTable + " SET slot = slot; RELEASE mark")
 }
 
-func (c *capture) SampledKeys(table *catalog.Table) ([]uint32, error) {
-	found, err := samples{c.db}.stored(table)
+// A keySampler is the part of capture that keeps [engine.KeySampler].
+type keySampler struct{ of samples }
+
+func (k keySampler) SampledKeys(table *catalog.Table) ([]uint32, error) {
+	found, err := k.of.stored(table)
 	key := witnessedKey(table)
 	if found == nil || len(key) == 0 || found.values[table.Columns[key[0]].ID] == nil {
 		return nil, err
@@ -84,7 +87,7 @@ func (c *capture) SampledKeys(table *catalog.Table) ([]uint32, error) {
 }
 
 // SampleKey takes a value to be spelt as the server spells it. One that is not matches no sampled key.
-func (*capture) SampleKey(table *catalog.Table, row change.Row) uint32 {
+func (keySampler) SampleKey(table *catalog.Table, row change.Row) uint32 {
 	key, texts := witnessedKey(table), make([][]byte, len(row))
 	if len(key) == 0 {
 		return 0

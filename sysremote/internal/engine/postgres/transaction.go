@@ -238,7 +238,7 @@ func (t *transactions) commit(script string) error {
 	if t.writing {
 		steps := []func() error{
 			triggers{t.db}.restore, t.checkBroken, t.db.deferred.check, t.db.sequences.advanceAll, t.db.samples.refresh,
-			t.db.capture.raiseIdleLimit, t.db.capture.persistSlot, t.db.capture.markWrites,
+			t.db.capture.raiseIdleLimit, t.db.capture.persistSlot, t.markWrites,
 		}
 		for _, step := range steps {
 			if err := step(); err != nil {
