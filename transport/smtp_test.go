@@ -79,7 +79,7 @@ func TestSMTPServerThatTakesNoPassword(t *testing.T) {
 func TestSMTPPromptsThatAreNotBase64(t *testing.T) {
 	for _, prompt := range []string{"334 Username:", "334"} {
 		s := strictSMTP(t, "AUTH LOGIN", func(d *dialogue, _ string) string {
-			if d.ask(prompt) == "aHE=" && d.ask(prompt) == "c2VjcmV0" {
+			if user, password := d.ask(prompt), d.ask(prompt); user == "aHE=" && password == "c2VjcmV0" {
 				return "235"
 			}
 			return "535 No"
