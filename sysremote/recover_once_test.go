@@ -301,3 +301,23 @@ func TestStrayCopyStaysOutOfTheRecovery(t *testing.T) {
 	}
 	n.recovered("1 shop 0; 2 twin 0; 3 0 0")
 }
+
+func TestIdPickedAgainTakesOnlyItsOwnLinesAlong(t *testing.T) {
+	n := newNet(t)
+	hq := n.top("CREATE TABLE line(id INTEGER PRIMARY KEY, t REFERENCES t, v); CREATE TABLE t(id INTEGER PRIMARY KEY, v)",
+		sysremote.Setup{})
+	hq.extract("shop")
+	order := func(v string) {
+		hq.write(fmt.Sprintf("INSERT INTO t(v) VALUES('%s'); INSERT INTO line(t, v) VALUES(last_insert_rowid(), '%[1]s')", v))
+	}
+	backup := hq.file()
+	order("lost")
+	n.settle()
+	hq.restore(backup)
+	order("since")
+	hq.recover("shop")
+	n.settle()
+	for _, s := range n.sites {
+		n.equal(s.query("SELECT t.v, line.v FROM t JOIN line ON line.t = t.id ORDER BY 1"), "lost lost; since since")
+	}
+}

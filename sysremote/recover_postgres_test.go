@@ -38,6 +38,28 @@ func TestRestoredServerTellsNewRowsFromTheBackups(t *testing.T) {
 	}
 }
 
+func TestIdThatARestoredServerPicksAgainReplacesNoRow(t *testing.T) {
+	n := newNet(t)
+	hq, _ := n.postgresPair("CREATE TABLE t(id serial PRIMARY KEY, v text);")
+	hq.write("INSERT INTO t(v) VALUES('old')")
+	n.settle()
+	backup := servers.SharedPostgres(n).NewDatabase(n)
+	n.must(hq.Close())
+	hq.app.SetMaxIdleConns(0)
+	hq.write("DROP DATABASE " + backup.Name)
+	hq.write(fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", backup.Name, hq.query("SELECT current_database()")))
+	hq.open().write("UPDATE t SET v = 'replaced'; INSERT INTO t(v) VALUES('lost')")
+	n.settle()
+
+	hq.path, hq.app = backup.AdminURL, n.onServer("hq", backup.AdminURL, "").app
+	hq.reopen(nil).write("UPDATE t SET v = 'changed'; INSERT INTO t(v) VALUES('since')")
+	hq.recover("shop")
+	n.settle()
+	for _, s := range n.sites {
+		n.equal(s.query("SELECT v FROM t ORDER BY v"), "changed; lost; since")
+	}
+}
+
 func TestServerIsRestoredFromABaseBackup(t *testing.T) {
 	for _, name := range []string{"hq", "shop"} {
 		t.Run(name, func(t *testing.T) {

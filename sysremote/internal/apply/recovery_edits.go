@@ -264,6 +264,9 @@ func (x *editIndex) of(t *route.Table, row change.Row) (edit, error) {
 	if unlogged {
 		e.touched = true
 		e.setAllWritten(nil)
+		if err == nil && t.AutoKey && !e.created {
+			e.created, err = x.wasNotInBackup(t, row)
+		}
 	} else if x.backups[t.ID] && err == nil {
 		unlogged, err = rows.Has(t.ID, store.MaybeUnlogged(name))
 		e.touched, e.doubtful = e.touched || unlogged, e.doubtful || unlogged
@@ -278,6 +281,15 @@ func (x *editIndex) wasInBackup(t *route.Table, row change.Row) (bool, error) {
 		return false, nil
 	}
 	return x.session.Store.UnloggedRows.Has(t.ID, store.SampledKey(sampler.SampleKey(t.Table, row)))
+}
+
+// wasNotInBackup reports whether a row that was written while capture was broken is known to have been inserted then.
+func (x *editIndex) wasNotInBackup(t *route.Table, row change.Row) (bool, error) {
+	if all, err := x.session.Store.UnloggedRows.Has(t.ID, store.AllKeysSampled); !all || !x.backups[t.ID] || err != nil {
+		return false, err
+	}
+	was, err := x.wasInBackup(t, row)
+	return !was, err
 }
 
 func (x *editIndex) clear() error {

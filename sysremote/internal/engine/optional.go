@@ -115,8 +115,8 @@ type ConstantChecker interface {
 // A KeySampler is a Capture that stops at a restore, and has hashes of some of each table's keys as they were before.
 // They show that a row which is missing was in the backup, and so has been deleted since.
 type KeySampler interface {
-	// SampledKeys returns them. It must come before Install.
-	SampledKeys(table *catalog.Table) ([]uint32, error)
+	// SampledKeys returns them, and whether they are those of all rows. It must come before Install.
+	SampledKeys(table *catalog.Table) (hashes []uint32, all bool, err error)
 	// SampleKey returns the hash of a row's key.
 	SampleKey(table *catalog.Table, row change.Row) uint32
 }

@@ -98,7 +98,8 @@ func positionOf(st *store.StreamState, seen offsets.Offset) (position offsets.Of
 func (a actor) logOffer(offer instruction, work *apply.Offer) error {
 	tx, p, exact := a.tx, a.peer, offer.Origins != nil
 	var views []*route.View
-	for _, v := range tx.Plan.Share(p.Name).Views() {
+	// A row whose id was picked again gets another with the rows that refer to it, among which none of the remote's must be yet.
+	for _, v := range tx.Plan.Share(p.Name).ParentsFirst() {
 		channel := tx.Plan.Arrangement(p.Name).ChannelOf(v.Table.ID)
 		if exact && offer.Position[channel] == 0 {
 			continue

@@ -130,6 +130,26 @@ func (s *Share) Views() []*View {
 	return slices.SortedFunc(maps.Values(s.views), func(a, b *View) int { return cmp.Compare(a.Table.ID, b.Table.ID) })
 }
 
+// ParentsFirst returns the share's tables, each after those that it refers to, as far as cycles allow.
+func (s *Share) ParentsFirst() (ordered []*View) {
+	visited := map[*View]bool{}
+	var visit func(*View)
+	visit = func(v *View) {
+		if v == nil || visited[v] {
+			return
+		}
+		visited[v] = true
+		for _, r := range v.Table.References {
+			visit(s.View(r.To.ID))
+		}
+		ordered = append(ordered, v)
+	}
+	for _, v := range s.Views() {
+		visit(v)
+	}
+	return ordered
+}
+
 // Visible reports whether the view has a column.
 func (v *View) Visible(column int) bool { return v.visible[column] }
 

@@ -157,9 +157,9 @@ func (s *syncer) recordUnlogged() error {
 			err = s.tx.Store.UnloggedRows.Add(t.ID, "") // The empty name says that the list is complete.
 		}
 		if sampler, samples := s.tx.DB.Capture().(engine.KeySampler); samples && known && err == nil {
-			var hashes []uint32
-			if hashes, err = sampler.SampledKeys(t.Table); err == nil {
-				err = s.tx.Store.UnloggedRows.AddSampled(t.ID, hashes)
+			hashes, all, failure := sampler.SampledKeys(t.Table)
+			if err = failure; err == nil {
+				err = s.tx.Store.UnloggedRows.AddSampled(t.ID, hashes, all)
 			}
 		}
 		if err != nil {

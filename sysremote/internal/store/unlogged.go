@@ -28,9 +28,15 @@ func MaybeUnlogged(name string) string { return "\x00maybe " + name }
 // SampledKey is the same for the hash of a key that was in the backup.
 func SampledKey(hash uint32) string { return "\x00key " + strconv.FormatUint(uint64(hash), 36) }
 
+// AllKeysSampled is recorded if the backup had no other keys than those.
+const AllKeysSampled = "\x00all keys"
+
 // AddSampled records such hashes.
-func (s UnloggedRows) AddSampled(table change.TableID, hashes []uint32) error {
+func (s UnloggedRows) AddSampled(table change.TableID, hashes []uint32, all bool) error {
 	var rows []change.Row
+	if all {
+		rows = append(rows, change.Row{change.Int(table), change.BlobOf(AllKeysSampled)})
+	}
 	for _, hash := range hashes {
 		rows = append(rows, change.Row{change.Int(table), change.BlobOf(SampledKey(hash))})
 	}

@@ -73,17 +73,16 @@ func (t *transactions) markWrites() error {
 // A keySampler is the part of capture that keeps [engine.KeySampler].
 type keySampler struct{ of samples }
 
-func (k keySampler) SampledKeys(table *catalog.Table) ([]uint32, error) {
+func (k keySampler) SampledKeys(table *catalog.Table) (hashes []uint32, all bool, err error) {
 	found, err := k.of.stored(table)
 	key := witnessedKey(table)
 	if found == nil || len(key) == 0 || found.values[table.Columns[key[0]].ID] == nil {
-		return nil, err
+		return nil, false, err
 	}
-	var hashes []uint32
 	for w := range found.values[table.Columns[key[0]].ID].counts {
 		hashes = append(hashes, uint32(w))
 	}
-	return hashes, err
+	return hashes, found.whole, err
 }
 
 // SampleKey takes a value to be spelt as the server spells it. One that is not matches no sampled key.
