@@ -150,4 +150,7 @@ func (a *app) printReport(report *sysremote.Report, format string, args ...any) 
 		a.console.line(format, args...)
 	}
 	a.console.notes(report.Caveats)
+	if report.Statements != "" {
+		a.console.script(report.Statements)
+	}
 }

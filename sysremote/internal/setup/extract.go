@@ -162,8 +162,9 @@ func (x *extraction) clearFormerSite() error {
 		return err
 	}
 	if len(former.Peers) > 1 && !wasTop {
+		e.report.Statements = statement.Dump(former)
 		e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("%s had remotes of its own, which are now cut off. "+
-			"Extract each again with --replace --existing keep, after giving %[1]s its statements again:\n%s", former.Site, statement.Dump(former)))
+			"Give it the statements below again, and then extract each with --replace --existing keep.", former.Site))
 	}
 	return removeCapture(x.to)
 }

@@ -41,6 +41,8 @@ type Report struct {
 	Rows   int64
 	// Caveats are sentences on what will not be replicated, or may go wrong.
 	Caveats []string
+	// Statements are those that one of the Caveats says to give, if any.
+	Statements string
 }
 
 // Init makes an existing database a site, at the top of a tree. If it fails, the database is unchanged.

@@ -72,7 +72,11 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 		return existing, err
 	}
 	refusal := site.Refusef(site.NeedsNewDatabase, "%s is already the site %s", tx.Site().Database, existing.Site)
-	parent := existing.Parent()
+	parent, below := existing.Parent(), existing.Peer(offer.Consolidated.Name)
+	if parent == nil && below != nil && existing.Site == offer.Remote.Name {
+		return nil, fmt.Errorf("%s was the consolidated site of %s, and an invitation cannot take its unsent work: %s",
+			existing.Site, below.Name, peers.ExtractAgain(existing, &catalog.Peer{Name: below.Name, Consolidated: true}))
+	}
 	if !how.KeepExisting || offer.OneWay() || existing.Site != offer.Remote.Name || parent == nil {
 		return nil, refusal
 	}
