@@ -20,7 +20,7 @@ import (
 func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err error) {
 	found = true
 	for _, st := range p.Streams {
-		past, err := skipApplied(tx, st, onRead)
+		past, err := skipApplied(tx, p, st, onRead)
 		if err != nil {
 			return false, err
 		}
@@ -64,8 +64,8 @@ func (a *actor) findRestart() (found bool, err error) {
 }
 
 // skipApplied reports whether the stream has come to something new, or has nothing to come.
-func skipApplied(tx *site.Tx, st *store.StreamState, onRead func(int)) (past bool, err error) {
-	horizon, err := tx.Store.AppliedTags.Horizon(st.Stream)
+func skipApplied(tx *site.Tx, p *peers.State, st *store.StreamState, onRead func(int)) (past bool, err error) {
+	horizon, err := horizonOf(tx, p, st)
 	if err != nil {
 		return false, err
 	}
@@ -90,6 +90,17 @@ func skipApplied(tx *site.Tx, st *store.StreamState, onRead func(int)) (past boo
 		}
 		c.Advance(tx.Now())
 	}
+}
+
+// horizonOf returns the time before which this site has no tags of a stream. A promoted standby has none from
+// before the remote turned to it, and the remote then handed over all that it had logged.
+func horizonOf(tx *site.Tx, p *peers.State, st *store.StreamState) (int64, error) {
+	horizon, err := tx.Store.AppliedTags.Horizon(st.Stream)
+	if err != nil || !p.TakenOver {
+		return horizon, err
+	}
+	turned, err := tx.Store.AppliedTags.Earliest(p.Main().Stream)
+	return max(horizon, turned), err
 }
 
 // keepSkipped makes exceptions of changes that are not applied, though it is not certain that they have been.
