@@ -321,3 +321,21 @@ func TestIdPickedAgainTakesOnlyItsOwnLinesAlong(t *testing.T) {
 		n.equal(s.query("SELECT t.v, line.v FROM t JOIN line ON line.t = t.id ORDER BY 1"), "lost lost; since since")
 	}
 }
+
+func TestRemoteRestoredToBeforeItsHeadOfficeRecoveredRepeatsNothing(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE t(v)")
+	hqBackup := hq.file()
+	shop.write("INSERT INTO t VALUES(1)")
+	shop.run()
+	shopBackup := shop.file()
+	hq.write("INSERT INTO t VALUES(2)")
+	n.settle()
+	hq.restore(hqBackup)
+	hq.recover("shop")
+	n.recovered("1; 2")
+	shop.restore(shopBackup)
+	shop.write("INSERT INTO t VALUES(3)")
+	shop.recover("hq")
+	n.recovered("1; 2; 3")
+}

@@ -288,6 +288,7 @@ func TestChangesOlderThanTheRecordOfTagsAreKept(t *testing.T) {
 	n.Sleep(time.Hour)
 	shop.write("INSERT INTO t VALUES(3, 'again', 0)")
 	n.settle()
+	hq.write("DELETE FROM sysremoteheard")
 	hq.write(series(2000) + fmt.Sprintf("INSERT INTO sysremoteheard SELECT 'shop', 'main', i, 1000, %d, x'' FROM n", n.now.UnixMilli()))
 	shop.restore(backup)
 	shop.recover("hq")

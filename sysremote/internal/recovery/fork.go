@@ -20,7 +20,7 @@ import (
 func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err error) {
 	found = true
 	for _, st := range p.Streams {
-		past, err := skipApplied(tx, p, st, onRead)
+		past, err := skipApplied(tx, st, onRead)
 		if err != nil {
 			return false, err
 		}
@@ -64,8 +64,12 @@ func (a *actor) findRestart() (found bool, err error) {
 }
 
 // skipApplied reports whether the stream has come to something new, or has nothing to come.
-func skipApplied(tx *site.Tx, p *peers.State, st *store.StreamState, onRead func(int)) (past bool, err error) {
-	horizon, err := horizonOf(tx, p, st)
+func skipApplied(tx *site.Tx, st *store.StreamState, onRead func(int)) (past bool, err error) {
+	horizon, err := tx.Store.AppliedTags.Horizon(st.Stream)
+	if err != nil {
+		return false, err
+	}
+	notes, err := tx.Store.Recoveries.Get(st.Peer)
 	if err != nil {
 		return false, err
 	}
@@ -78,29 +82,26 @@ func skipApplied(tx *site.Tx, p *peers.State, st *store.StreamState, onRead func
 		if c.Head == nil {
 			return peers.HasAll(st, st.LogReceived.Offset), tx.Store.Inbox.DropApplied(st.Stream, st.LogReceived.Offset)
 		}
-		applied := c.Position().Time < horizon
-		if applied {
-			// The changes are kept, since a restored machine's clock may be wrong.
-			err = keepSkipped(tx, st.Peer, c.Head.Changes, "It is older than this site's record of what it has applied")
-		} else if applied = c.Head.Commit.Offset == 0; !applied {
-			applied, err = tx.Store.AppliedTags.Has(st.Stream, c.Head.Commit)
-		}
-		if !applied || err != nil {
+		if applied, err := wasApplied(tx, c, max(horizon, notes.Offered)); !applied || err != nil {
 			return err == nil, err
 		}
 		c.Advance(tx.Now())
 	}
 }
 
-// horizonOf returns the time before which this site has no tags of a stream. A promoted standby has none from
-// before the remote turned to it, and the remote then handed over all that it had logged.
-func horizonOf(tx *site.Tx, p *peers.State, st *store.StreamState) (int64, error) {
-	horizon, err := tx.Store.AppliedTags.Horizon(st.Stream)
-	if err != nil || !p.TakenOver {
-		return horizon, err
+// wasApplied reports whether the cursor's head is to be passed over. Tags tell that of the commits since a time.
+func wasApplied(tx *site.Tx, c *backlog.Cursor, since int64) (known bool, err error) {
+	isPiece := c.Head.Commit.Offset == 0
+	if !isPiece {
+		if known, err = tx.Store.AppliedTags.Has(c.Stream.Stream, c.Head.Commit); known || err != nil {
+			return known, err
+		}
 	}
-	turned, err := tx.Store.AppliedTags.Earliest(p.Main().Stream)
-	return max(horizon, turned), err
+	// A restored machine's clock may be wrong. So older changes are kept, and no step of the recovery is passed over for its age.
+	if from, is := c.Instruction(); c.Position().Time >= since || is && from.Op == change.Recover {
+		return isPiece, nil
+	}
+	return true, keepSkipped(tx, c.Stream.Peer, c.Head.Changes, "It is older than this site's record of what it has applied")
 }
 
 // keepSkipped makes exceptions of changes that are not applied, though it is not certain that they have been.

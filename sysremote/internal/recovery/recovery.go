@@ -162,5 +162,9 @@ func (a actor) finish() error {
 	if err := a.tx.Store.DiscardedTags.CountAsApplied(a.peer.Name); err != nil {
 		return err
 	}
-	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Scope = nil })
+	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) {
+		if notes.Scope = nil; a.got.Kind == stepOffered {
+			notes.Offered = a.peer.Main().CommitTime
+		}
+	})
 }

@@ -114,15 +114,6 @@ func (s AppliedTags) Horizon(stream Stream) (int64, error) {
 	return row[0].Int(), err
 }
 
-// Earliest returns the time of the stream's oldest tag, or 0.
-func (s AppliedTags) Earliest(stream Stream) (int64, error) {
-	row, err := s.nth(0, "SELECT log_time FROM sysremoteheard WHERE user_name = ? AND channel = ? ORDER BY log_time", stream.args()...)
-	if row == nil {
-		return 0, err
-	}
-	return row[0].Int(), err
-}
-
 // Foreign reports whether a commit that a stream has passed, logged at a time, is not among those applied.
 // Its sender was then restored or copied.
 func (s AppliedTags) Foreign(stream Stream, commit offsets.Mark, time int64) (bool, error) {

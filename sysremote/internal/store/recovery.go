@@ -57,6 +57,9 @@ type RecoveryNotes struct {
 	Scope summary.Scope `json:"scope,omitempty"`
 	// Exact is set if the remote has told which changes it has, and which rows have only left its share.
 	Exact bool `json:"exact,omitempty"`
+	// Offered is when the remote made its last offer, by its own clock. All that it had logged before
+	// is here, though the tags of some of that went with this site's lost log.
+	Offered int64 `json:"offered,omitempty"`
 	// Relays is set if a restored remote has remotes of its own.
 	Relays bool `json:"relays,omitempty"`
 
