@@ -339,3 +339,29 @@ func TestRemoteRestoredToBeforeItsHeadOfficeRecoveredRepeatsNothing(t *testing.T
 	shop.recover("hq")
 	n.recovered("1; 2; 3")
 }
+
+func TestRowWrittenAsARecoveryEndsOutlivesASecondRestore(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE t(id INTEGER PRIMARY KEY, stock, note); INSERT INTO t VALUES(1, 100, 'old')",
+		"RESOLVE UPDATE OF stock ON t BY SUM")
+	backup := hq.file()
+	hq.write("UPDATE t SET stock = stock - 1")
+	n.settle()
+	hq.restore(backup)
+	hq.write("UPDATE t SET stock = stock - 2, note = 'new'")
+	hq.recover("shop")
+	runAll(hq, shop, hq, shop)
+	backup = hq.file()
+	hq.run()
+	hq.write("INSERT INTO t VALUES(2, 0, 'lost')")
+	hq.run()
+	shop.write("UPDATE t SET stock = stock - 4")
+	shop.run()
+	shop.has("t", "1 93 new; 2 0 lost")
+	hq.restore(backup)
+	for range 2 {
+		hq.recover("shop")
+		n.outwait()
+	}
+	n.recovered("1 93 new; 2 0 lost")
+}

@@ -53,12 +53,17 @@ func (a *consolidatedApplier) withDifferences(t *route.Table, stored change.Row,
 }
 
 // A restored middle site sends up what its remotes bring back, as differences from its own rows. So it cannot skip
-// a restatement of a sum or of a number of equal rows, and adds its own changes to it instead.
+// a restatement of a sum or of a number of equal rows, and adds its own changes to it instead. Nor can a remote
+// skip the rows that end its consolidated site's recovery: should that site be lost again, this one would offer older values as newer.
+
+func (a *consolidatedApplier) awaitsDifferences() bool {
+	return a.session.Recovery.Stage == restore.Awaiting
+}
 
 // plusDifferences returns what is to be made of the restatement of a row that this site has changed since, or nil.
 func (a *consolidatedApplier) plusDifferences(t *route.Table, c *change.Change, seen offsets.Vector) (*change.Change, error) {
 	keyed := t.Keyed(c.Old)
-	if !a.session.Restoring || keyed && (!t.Summed || c.Count == 0) {
+	if merges := a.awaitsDifferences() || a.session.Restoring && (!keyed || t.Summed); !merges || keyed && c.Count == 0 {
 		return nil, nil
 	}
 	e, err := a.ownEdit(t, c.Old, seen)
@@ -84,7 +89,7 @@ func (a *consolidatedApplier) plusDifferences(t *route.Table, c *change.Change, 
 
 // spares reports whether a row stays that a sweep has not restated, and that this site has changed since.
 func (a *consolidatedApplier) spares(t *route.Table, row change.Row, seen offsets.Vector) (bool, error) {
-	if !a.session.Restoring || t.Keyed(row) {
+	if !a.session.Restoring && !a.awaitsDifferences() || t.Keyed(row) {
 		return true, nil
 	}
 	e, err := a.ownEdit(t, row, seen)
