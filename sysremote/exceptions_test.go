@@ -38,7 +38,9 @@ func TestExceptionsArePickedAndEdited(t *testing.T) {
 				shop.write("INSERT INTO t(id, code) VALUES(1" + code + ", '" + code + "')")
 				n.settle()
 			}
-			n.equal(shop.overview(time.Hour).Undone, []sysremote.Undone{{Table: "t", Rows: 3, Last: n.now}})
+			n.equal(shop.overview(time.Hour).Undone, []sysremote.Undone{
+				{Table: "t", Rows: 3, Last: n.now, Remedy: "To see what it still holds, run at hq: dbremote exceptions"},
+			})
 
 			oldest := sysremote.ExceptionFilter{From: "SHOP", Before: n.now.Add(-90 * time.Minute)}
 			for set, refusal := range map[string]string{

@@ -103,7 +103,7 @@ func TestExtractingAMiddleSiteAgainSaysThatItsRemotesAreCutOff(t *testing.T) {
 	shop.extract("kiosk")
 	report, err := hq.Extract(t.Context(), "shop", shop.path, sysremote.Extraction{Replace: true})
 	n.must(err)
-	if !strings.Contains(report.Caveats[0], "cut off") || !strings.Contains(report.Caveats[0], "GRANT REMOTE TO kiosk") {
-		t.Errorf("the report is %q", report.Caveats)
+	if !strings.Contains(report.Caveats[0], "cut off") || !strings.Contains(report.Statements, "GRANT REMOTE TO kiosk") {
+		t.Errorf("the report is %q, with %q", report.Caveats, report.Statements)
 	}
 }

@@ -39,7 +39,9 @@ func TestKilobytesThatUnpackToGigabytesAreRefusedUnderAMemoryCap(t *testing.T) {
 	block := binary.LittleEndian.AppendUint64([]byte("\x28\xb5\x2f\xfd\xc0\x38"), pieces<<17)
 	block = slices.Concat(block, slices.Repeat([]byte{2, 0, 0x10, 0}, pieces-1), []byte{3, 0, 0x10, 0})
 	shop.Reseal(shop.Inbox()[0], func(_, body []byte) []byte {
-		const report, placeAndTime = 9*8 + 1 + 3*8 + 1, 16
+		const fixed, placeAndTime = 9*8 + 1 + 3*8 + 1, 16
+		extra, size := binary.Uvarint(body[fixed:])
+		report := fixed + size + int(extra)
 		lengths := binary.BigEndian.AppendUint32([]byte{0, 1}, uint32(len(block)))
 		return slices.Concat(body[:report+placeAndTime], lengths, []byte{0}, block)
 	})

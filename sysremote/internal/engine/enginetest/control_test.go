@@ -13,13 +13,13 @@ import (
 )
 
 var notes = engine.ControlTable{
-	Name: "sysremotenote", Key: []string{"id"}, Index: []string{"label"}, Large: true,
+	Name: "sysremotememo", Key: []string{"id"}, Index: []string{"label"}, Large: true,
 	Columns: []engine.ControlColumn{{Name: "id", Kind: change.Integer}, {Name: "label", Kind: change.Text}, {Name: "body", Kind: change.Blob}},
 }
 
 func (s *site) addNote(values ...change.Value) {
 	s.Helper()
-	equal(s, must(s.Exec("INSERT INTO sysremotenote VALUES(?, ?, ?)", values...)), 1)
+	equal(s, must(s.Exec("INSERT INTO sysremotememo VALUES(?, ?, ?)", values...)), 1)
 }
 
 func (s *site) query(sql string, args ...change.Value) (rows []change.Row) {
@@ -32,7 +32,7 @@ func (s *site) query(sql string, args ...change.Value) (rows []change.Row) {
 }
 
 func (s *site) noteIDs() string {
-	return fmt.Sprint(s.query("SELECT id FROM sysremotenote ORDER BY id"))
+	return fmt.Sprint(s.query("SELECT id FROM sysremotememo ORDER BY id"))
 }
 
 func TestControlTableIsCreatedOnce(t *testing.T) {
@@ -64,8 +64,8 @@ func TestControlValuesComeBackExactly(t *testing.T) {
 			for _, r := range want {
 				s.addNote(r...)
 			}
-			equal(s, slices.EqualFunc(s.query("SELECT id, label, body FROM sysremotenote ORDER BY id"), want, slices.Equal), true)
-			equal(s, fmt.Sprint(s.query("SELECT count(*), sum(length(body)), max(id) FROM sysremotenote WHERE id >= ?", num(0))),
+			equal(s, slices.EqualFunc(s.query("SELECT id, label, body FROM sysremotememo ORDER BY id"), want, slices.Equal), true)
+			equal(s, fmt.Sprint(s.query("SELECT count(*), sum(length(body)), max(id) FROM sysremotememo WHERE id >= ?", num(0))),
 				"[[2 1048576 9223372036854775807]]")
 		})
 	})
@@ -77,8 +77,8 @@ func TestExecCountsTheRowsChanged(t *testing.T) {
 			s.check(s.CreateControl(notes))
 			s.addNote(num(1), null, null)
 			s.addNote(num(2), null, null)
-			equal(s, must(s.Exec("UPDATE sysremotenote SET label = ?", text("a"))), 2)
-			equal(s, must(s.Exec("DELETE FROM sysremotenote WHERE id > ?", num(1))), 1)
+			equal(s, must(s.Exec("UPDATE sysremotememo SET label = ?", text("a"))), 2)
+			equal(s, must(s.Exec("DELETE FROM sysremotememo WHERE id > ?", num(1))), 1)
 		})
 	})
 }
@@ -90,7 +90,7 @@ func TestQueryLetsItsCallerUseTheDatabaseOrGiveUp(t *testing.T) {
 			s.addNote(num(1), null, null)
 			s.addNote(num(2), null, null)
 			enough := errors.New("enough")
-			err := s.Query("SELECT id FROM sysremotenote ORDER BY id", nil, func(r change.Row) error {
+			err := s.Query("SELECT id FROM sysremotememo ORDER BY id", nil, func(r change.Row) error {
 				must(s.rows().Insert(row(r[0], text("a"))))
 				return enough
 			})
@@ -122,11 +122,11 @@ func TestUpsertChangesOnlyTheNamedColumnsOfARowThatIsThere(t *testing.T) {
 			s.check(s.CreateControl(notes))
 			equal(s, must(s.Upsert(notes, nil, row(num(1), text("a"), change.BlobOf("x")))), 1)
 			equal(s, must(s.Upsert(notes, nil, row(num(1), text("b"), null))), 0)
-			equal(s, fmt.Sprint(s.query("SELECT label FROM sysremotenote")), "[['a']]")
+			equal(s, fmt.Sprint(s.query("SELECT label FROM sysremotememo")), "[['a']]")
 			equal(s, must(s.Upsert(notes, []string{"label"}, row(num(1), text("c"), null), row(num(2), text("d"), null))), 2)
-			equal(s, fmt.Sprint(s.query("SELECT id, label, length(body) FROM sysremotenote ORDER BY id")), "[[1 'c' 1] [2 'd' NULL]]")
+			equal(s, fmt.Sprint(s.query("SELECT id, label, length(body) FROM sysremotememo ORDER BY id")), "[[1 'c' 1] [2 'd' NULL]]")
 			must(s.Upsert(notes, []string{"label", "body"}, row(num(1), null, null)))
-			equal(s, fmt.Sprint(s.query("SELECT label, body FROM sysremotenote WHERE id = 1")), "[[NULL NULL]]")
+			equal(s, fmt.Sprint(s.query("SELECT label, body FROM sysremotememo WHERE id = 1")), "[[NULL NULL]]")
 		})
 	})
 }
@@ -142,7 +142,7 @@ func TestQueryPageGivesOnePartOfTheResult(t *testing.T) {
 				{Limit: 2}: "[4 3]", {Limit: 2, Offset: 1}: "[3 2]", {Limit: 9, Offset: 3}: "[1]", {Limit: 1, Offset: 4}: "[]",
 			} {
 				var ids change.Row
-				s.check(s.QueryPage("SELECT id FROM sysremotenote WHERE id > ? ORDER BY id DESC", row(num(0)), page, func(r change.Row) error {
+				s.check(s.QueryPage("SELECT id FROM sysremotememo WHERE id > ? ORDER BY id DESC", row(num(0)), page, func(r change.Row) error {
 					ids = append(ids, r[0])
 					return nil
 				}))
