@@ -54,7 +54,7 @@ func (p *State) prune() {
 			}
 		}
 		if st.Release != before[i].Release {
-			s.ReleaseAt = s.ConfirmedAt
+			s.ReleaseAt, s.ReleasedAfter = s.ConfirmedAt, s.ConfirmedAfter
 		}
 	}
 }

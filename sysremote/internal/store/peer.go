@@ -121,6 +121,7 @@ func (u *StreamState) laterFields() []field {
 		intField("standby_next", &u.Standby.Next), intField("standby_after", &u.Standby.After),
 		intField("settled", &u.Settlement.Settled), intField("settled_at", &u.Settlement.At),
 		intField("confirmed_at", &u.Settlement.ConfirmedAt), intField("release_at", &u.Settlement.ReleaseAt),
+		intField("confirmed_after", &u.Settlement.ConfirmedAfter), intField("released_after", &u.Settlement.ReleasedAfter),
 		intField("recovery_later", &u.Recovery.Later), intField("recovery_cut", &u.Recovery.Cut),
 		boolField("recovery_named", &u.Recovery.Named), boolField("recovery_paused", &u.Recovery.Paused),
 		boolField("recovery_doubted", &u.Recovery.Doubted),

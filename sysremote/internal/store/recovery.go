@@ -45,6 +45,21 @@ type Settlement struct {
 	Settled, At offsets.Offset
 	// ConfirmedAt and ReleaseAt are the same for ConfirmSent and Release, until those are pruned.
 	ConfirmedAt, ReleaseAt offsets.Offset
+	// ConfirmedAfter and ReleasedAfter are the last commits that the peer had logged for this stream at those two times, or 0.
+	ConfirmedAfter, ReleasedAfter offsets.Offset
+}
+
+// SeenBy returns how much of our log the peer is known to have applied by the time that it logged a commit.
+func (u *StreamState) SeenBy(commit offsets.Offset) offsets.Offset {
+	s := u.Settlement
+	seen := s.Settled
+	if s.ReleasedAfter != 0 && commit > s.ReleasedAfter {
+		seen = max(seen, u.Release.Offset)
+	}
+	if s.ConfirmedAfter != 0 && commit > s.ConfirmedAfter {
+		seen = max(seen, u.ConfirmSent.Offset)
+	}
+	return seen
 }
 
 // Former stands in the place of a peer's name for what a site has of a lost log other than through its remotes: from the
