@@ -32,6 +32,8 @@ type shops struct {
 	moved map[string]bool
 	// deleter is the site that has deleted each row.
 	deleter map[string]*site
+	// early holds the rows that were deleted before their insert had reached the site above, so that only the insert may survive.
+	early []string
 }
 
 // shopsAreRestored has sites sell, issue tickets with picked ids, and add, move and delete customers.
@@ -106,6 +108,9 @@ func (o *shops) write(s *site, region string) {
 	case act < 8 && customer != "0":
 		o.exec(s, "DELETE FROM customer WHERE id = "+customer)
 		o.owed["customer "+customer], o.gone["customer "+customer], o.deleter["customer "+customer] = false, true, s
+		if s.parent != nil && !slices.Contains(o.rowsAt(s.parent), "customer "+customer) {
+			o.early = append(o.early, "customer "+customer)
+		}
 	case act < 9 && s.parent == nil:
 		o.exec(s, fmt.Sprintf("UPDATE customer SET region = %d WHERE id = %s", w.dice.IntN(3), customer))
 		o.moved["customer "+customer] = true
@@ -130,7 +135,7 @@ func (o *shops) afterRestore(victim *site) {
 		o.owed[row] = o.owed[row] && survives[row] && (!o.moved[row] || slices.Contains(o.rowsAt(o.w.sites[0]), row))
 	}
 	for row := range o.gone {
-		o.gone[row] = o.deleter[row] != victim || !slices.Contains(atVictim, row) && !survives[row]
+		o.gone[row] = o.deleter[row] != victim || !slices.Contains(atVictim, row) && !survives[row] && !slices.Contains(o.early, row)
 	}
 }
 
