@@ -145,14 +145,15 @@ func (a actor) noteQuestion() error {
 	return err
 }
 
-// confirmed reports whether the peer has confirmed the question on every channel.
+// confirmed reports whether the peer has confirmed the question on every channel. A consolidated site's confirmation counts
+// only once all that it had logged by then is applied: this site may have forgotten some of that, which its remotes would bring back.
 func confirmed(tx *site.ControlTx, p *peers.State) bool {
 	if stateOf(p).Stage != restore.Asking {
 		return false
 	}
 	channels, asked := tx.Plan.Arrangement(p.Name).ChannelNames(), p.Main().Recovery.Asked
 	return !p.Any(func(st *store.StreamState) bool {
-		return slices.Contains(channels, st.Channel) && st.ConfirmSent.Offset < asked
+		return slices.Contains(channels, st.Channel) && (st.ConfirmSent.Offset < asked || p.Consolidated && st.Pruned.Offset < asked)
 	})
 }
 
