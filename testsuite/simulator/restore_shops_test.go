@@ -32,7 +32,7 @@ type shops struct {
 	moved map[string]bool
 	// deleter is the site that has deleted each row.
 	deleter map[string]*site
-	// early holds the rows that were deleted before their insert had reached the site above, so that only the insert may survive.
+	// early holds the rows that were deleted before their insert had reached the next site, so that only the insert may survive.
 	early []string
 }
 
@@ -108,7 +108,10 @@ func (o *shops) write(s *site, region string) {
 	case act < 8 && customer != "0":
 		o.exec(s, "DELETE FROM customer WHERE id = "+customer)
 		o.owed["customer "+customer], o.gone["customer "+customer], o.deleter["customer "+customer] = false, true, s
-		if s.parent != nil && !slices.Contains(o.rowsAt(s.parent), "customer "+customer) {
+		nextHasIt := func(other *site) bool {
+			return (other == s.parent || s.parent == nil && other.parent == s) && slices.Contains(o.rowsAt(other), "customer "+customer)
+		}
+		if !slices.ContainsFunc(w.sites, nextHasIt) {
 			o.early = append(o.early, "customer "+customer)
 		}
 	case act < 9 && s.parent == nil:

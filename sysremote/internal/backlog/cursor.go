@@ -109,7 +109,7 @@ func (c *Cursor) peek() error {
 		if c.rest = c.rest[1:]; t.Commit.Offset != 0 {
 			isNew, ok = c.seek.Pass(t.Commit)
 		}
-		forgetful := isNew && c.options.Settled && c.block.Frame.Seen[c.Stream.Channel] < c.Stream.SeenBy(t.Commit.Offset)
+		forgetful := isNew && c.options.Settled && c.block.Frame.Seen[c.Stream.Channel] < c.Stream.SeenBy(t.Commit)
 		if !ok || forgetful {
 			return ErrDiverged
 		}

@@ -79,7 +79,10 @@ func accept(tx *site.ControlTx, p *peers.State, st *store.StreamState, m *messag
 	// A request is answered even if there is nothing to send again, since what it misses may be what this site has forgotten.
 	st.Owed = st.Owed || st.ResendCount != resends
 	if st.ConfirmSent != confirmed {
-		st.Settlement.ConfirmedAt, st.Settlement.ConfirmedAfter = offsets.Offset(m.Extra.End), r.Logged
+		st.Settlement.ConfirmedAt, st.Settlement.ConfirmedAfter = offsets.Offset(m.Extra.End), offsets.Mark{Offset: r.Logged}
+		if r.To.Offset == r.Logged {
+			st.Settlement.ConfirmedAfter = r.To
+		}
 		if p.Consolidated && !InProgress(p) {
 			main.Recovery.AsOf = max(main.Recovery.AsOf, m.TimeSealed)
 		}

@@ -46,17 +46,22 @@ type Settlement struct {
 	// ConfirmedAt and ReleaseAt are the same for ConfirmSent and Release, until those are pruned.
 	ConfirmedAt, ReleaseAt offsets.Offset
 	// ConfirmedAfter and ReleasedAfter are the last commits that the peer had logged for this stream at those two times, or 0.
-	ConfirmedAfter, ReleasedAfter offsets.Offset
+	// Their tags are 0 if the message did not say.
+	ConfirmedAfter, ReleasedAfter offsets.Mark
 }
 
 // SeenBy returns how much of our log the peer is known to have applied by the time that it logged a commit.
-func (u *StreamState) SeenBy(commit offsets.Offset) offsets.Offset {
+func (u *StreamState) SeenBy(commit offsets.Mark) offsets.Offset {
+	// Another commit in the same place can only have been logged later, after a restore.
+	follows := func(m offsets.Mark) bool {
+		return m.Offset != 0 && (commit.Offset > m.Offset || commit.Offset == m.Offset && m.Tag != 0 && commit.Tag != m.Tag)
+	}
 	s := u.Settlement
 	seen := s.Settled
-	if s.ReleasedAfter != 0 && commit > s.ReleasedAfter {
+	if follows(s.ReleasedAfter) {
 		seen = max(seen, u.Release.Offset)
 	}
-	if s.ConfirmedAfter != 0 && commit > s.ConfirmedAfter {
+	if follows(s.ConfirmedAfter) {
 		seen = max(seen, u.ConfirmSent.Offset)
 	}
 	return seen
