@@ -1,4 +1,4 @@
-// Package layout tests that imports run the way that docs/architecture.md says.
+// Package layout tests that imports run the way that docs/internals/architecture.md says.
 package layout
 
 import (
@@ -57,7 +57,7 @@ func imports(t *testing.T) map[string][]string {
 
 // innerOrder reads the packages of sysremote/internal from their table in the manual.
 func innerOrder(t *testing.T) (names []string) {
-	page, err := os.ReadFile("../../docs/architecture.md")
+	page, err := os.ReadFile("../../docs/internals/architecture.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -73,7 +73,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	order := innerOrder(t)
 	for importer, imported := range imports(t) {
 		if strings.HasPrefix(importer, inner) && !within(importer, order...) {
-			t.Errorf("%s has no row in docs/architecture.md", importer)
+			t.Errorf("%s has no row in docs/internals/architecture.md", importer)
 			continue
 		}
 		for _, path := range imported {
@@ -117,7 +117,7 @@ func objection(importer, path string, order []string) string {
 		within(path, postgres) && !within(importer, postgres) && importer != engines:
 		return "rules are written once, above the engines, and only engine/engines chooses one"
 	case rank(importer) >= 0 && (path == "sysremote" || rank(path) > rank(importer)):
-		return "it may import only those above it in docs/architecture.md"
+		return "it may import only those above it in docs/internals/architecture.md"
 	}
 	for folder, allowed := range below {
 		if within(importer, folder) && (within(path, folder) || within(path, allowed...)) {

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
-// Reseal rewrites a message in the site's inbox as only a holder of the key could, by docs/format.md.
+// Reseal rewrites a message in the site's inbox as only a holder of the key could, by docs/internals/format.md.
 // The site must be a SQLite remote. edit may change the envelope in place, and returns the report and the payload.
 func (s *Site) Reseal(path string, edit func(envelope, body []byte) []byte) {
 	s.net.Helper()

@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheExampleInTheManualIsWhatIsWritten(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/format.md")
+	manual, err := os.ReadFile("../../../docs/internals/format.md")
 	if err != nil {
 		t.Fatal(err)
 	}

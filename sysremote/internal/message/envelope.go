@@ -1,5 +1,5 @@
 // Package message turns changes into the bytes that travel, and back: it encodes,
-// compresses and seals. docs/format.md lays the bytes out.
+// compresses and seals. docs/internals/format.md lays the bytes out.
 package message
 
 import (
