@@ -10,7 +10,14 @@ import (
 type Row []Value
 
 // Whole reports whether no column is left out.
-func (r Row) Whole() bool { return !slices.Contains(r, Value{}) }
+func (r Row) Whole() bool {
+	for i := range r {
+		if r[i].kind == Absent {
+			return false
+		}
+	}
+	return true
+}
 
 // Size returns about how many bytes of memory r takes.
 func (r Row) Size() (size int) {

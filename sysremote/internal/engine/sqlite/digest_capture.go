@@ -34,7 +34,7 @@ type recentWrite struct {
 func (f *captureFilter) admit(id change.TableID, before, after change.Row) (bool, error) {
 	t, err := f.db.digests.of(id)
 	if t == nil || max(len(before), len(after)) < len(t.shape.Columns) {
-		return true, err
+		return before.Whole(), err
 	}
 	var old, updated *digest.Row
 	fits := true
@@ -44,6 +44,7 @@ func (f *captureFilter) admit(id change.TableID, before, after change.Row) (bool
 		if fits, err = f.fits(t, old, old.Hash); err != nil {
 			return false, err
 		}
+		fits = fits && before.Whole()
 	}
 	if after != nil {
 		updated = &f.updated

@@ -46,6 +46,9 @@ const (
 	// updateEnded and deleteEnded take the place of updated and deleted after an intent.
 	updateEnded
 	deleteEnded
+	// The next two are updated and updateEnded with a [compactLayout].
+	compactUpdated
+	compactUpdateEnded
 )
 
 // A tag is a table's id, these flags and an entryKind.
@@ -100,6 +103,8 @@ type entry struct {
 	total    change.Value
 	old, new change.Row
 	time     int64
+	// omits is set if some values have yet to be looked up.
+	omits bool
 	// positions and incoming are set for a mayBeReplaced entry.
 	positions []int
 	incoming  change.Row
@@ -142,15 +147,22 @@ func (c *entryCursor) next() (*entry, error) {
 }
 
 func (c *entryCursor) fill(e *entry, tag int64) error {
+	if e.table.compact == nil {
+		e.table.compact = compactLayoutOf(e.table.Table)
+	}
 	width := len(e.table.Columns)
 	if tag&withRowid != 0 {
 		width++
 	}
-	skip, images := 0, 2
+	skip, gap, images, compact := 0, 0, 2, false
 	switch e.kind {
 	case inserted, deleted, deleteEnded:
 		images = 1
 	case updated, updateEnded:
+	case compactUpdated:
+		e.kind, gap, compact = updated, e.table.compact.gap(width), true
+	case compactUpdateEnded:
+		e.kind, gap, compact = updateEnded, e.table.compact.gap(width), true
 	case intended, updatesAtOnce, updatesLater, deletesLater:
 		skip = intentKeyWidth
 	case mayBeReplaced:
@@ -160,7 +172,7 @@ func (c *entryCursor) fill(e *entry, tag int64) error {
 	default:
 		return c.damaged()
 	}
-	n := skip + images*width + len(e.positions)
+	n := skip + gap + images*width + len(e.positions)
 	if tag&withTime != 0 {
 		n++
 	}
@@ -172,13 +184,15 @@ func (c *entryCursor) fill(e *entry, tag int64) error {
 		e.time = values[n-1].Int()
 	}
 	rest := values[skip:]
-	e.old, rest = rest[:width:width], rest[width:]
+	e.old, rest = rest[:width:width], rest[width+gap:]
 	if e.kind == inserted {
 		e.old, e.new = nil, e.old
 	} else if images == 2 {
 		e.new = rest[:width:width]
 	}
-	e.incoming = rest[:len(e.positions)]
+	if e.incoming = rest[:len(e.positions)]; compact {
+		e.table.compact.expand(e)
+	}
 	return nil
 }
 

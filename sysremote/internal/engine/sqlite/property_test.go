@@ -25,6 +25,8 @@ var randomSchemas = map[string]string{
 	"a child's trigger": `CREATE TABLE t(id PRIMARY KEY, a, b); CREATE TABLE o(id INTEGER PRIMARY KEY, a REFERENCES t ON UPDATE CASCADE ON DELETE CASCADE, b);
 		CREATE TRIGGER u AFTER UPDATE ON o BEGIN UPDATE t SET b = random() WHERE id = new.a; END;
 		CREATE TRIGGER d AFTER DELETE ON o BEGIN UPDATE t SET b = random(); END`,
+	"types": `CREATE TABLE t(id INTEGER PRIMARY KEY, a TEXT COLLATE NOCASE, b BLOB); CREATE TABLE o(id TEXT PRIMARY KEY, a VARCHAR(9), b JSON);
+		CREATE TRIGGER u AFTER UPDATE OF b ON t BEGIN UPDATE t SET a = 0 WHERE id = new.id; END`,
 	"triggers": `CREATE TABLE t(id INTEGER PRIMARY KEY, a UNIQUE, b); CREATE TABLE o(id, a, b);
 		CREATE TRIGGER i AFTER INSERT ON t BEGIN UPDATE t SET b = random() WHERE id = new.id; INSERT INTO o VALUES(new.id, 1, 1); END;
 		CREATE TRIGGER u BEFORE UPDATE OF id, a ON t BEGIN UPDATE t SET b = random() WHERE id = old.id; END;
@@ -33,7 +35,9 @@ var randomSchemas = map[string]string{
 
 func randomWrite(t *rapid.T) string {
 	pick := func(from ...string) string { return rapid.SampledFrom(from).Draw(t, "") }
-	value := func() string { return pick("1", "2", "3", "4", "NULL", "-1", "'a'", "'A'", "1.0", "'2'") }
+	value := func() string {
+		return pick("1", "2", "3", "4", "NULL", "-1", "'a'", "'A'", "1.0", "'2'", "printf('%.3000c', 'x')", "zeroblob(3000)")
+	}
 	id := func() string { return pick("1", "2", "3", "4", "NULL", "-1") }
 	values := func() string { return "(" + id() + ", " + value() + ", " + value() + ")" }
 	or := func() string { return pick("OR REPLACE", "", "OR IGNORE", "OR FAIL") }

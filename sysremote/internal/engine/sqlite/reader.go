@@ -31,6 +31,7 @@ type captureReader struct {
 	// admit, if set, sees the images of each write, and says whether it is passed on. It is usually that of filter.
 	admit  func(id change.TableID, before, after change.Row) (bool, error)
 	filter captureFilter
+	values valueFinder
 
 	// salts holds those of the first rows, once one is needed.
 	salts *[saltedRows + 1]int64
@@ -44,6 +45,8 @@ type captureReader struct {
 // A capturedTable is a table with the reader's state for it.
 type capturedTable struct {
 	*catalog.Table
+	// compact is set once an entry of the table has been met.
+	compact    *compactLayout
 	candidates []replaceCandidate
 	listed     bool
 	// parsedPositions caches the results of parsePositions.
@@ -101,6 +104,7 @@ func (c *capture) newReader() *captureReader {
 	for _, table := range c.tables {
 		r.tables[table.ID] = &capturedTable{Table: table}
 	}
+	r.values = valueFinder{db: c.db, tables: r.tables}
 	r.each = func(*change.Change) (bool, error) { return true, nil }
 	return r
 }
@@ -116,8 +120,12 @@ func (r *captureReader) run(until int64) (end bool, err error) {
 		return false, err
 	}
 	c := entryCursor{db: r.db, scanner: scanner, tables: r.tables}
+	r.values.queries = nil
 	for r.position < until && !r.stopped {
 		e, err := c.next()
+		if err == nil && e != nil && e.omits {
+			err = r.values.fill(e, scanner.Rowid)
+		}
 		if e == nil || err != nil {
 			r.passDelayed()
 			return true, cmp.Or(err, r.err)

@@ -85,14 +85,17 @@ func (t *boundTable) bind() error {
 	t.boundTo, t.schema, t.stored, t.sqlCache, t.compared = ps, s, stored, map[string]string{}, nil
 	t.references, t.forDigest, t.tracking = nil, nil, nil
 	t.names = mapped(t.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
-	key := s.key()
-	t.byKey = strings.Join(mapped(t.table.Key, func(i int) string {
-		if at := slices.IndexFunc(key.terms, func(k indexTerm) bool { return k.column == stored[i] }); at >= 0 {
-			return t.names[i] + " = ?" + collate(key.terms[at].collation)
-		}
-		return t.schema.comparable(t.names[i]) + " = ?"
-	}), " AND ")
+	t.byKey = strings.Join(mapped(t.table.Key, func(i int) string { return s.equalsSQL(t.table.Columns[i].Name) }), " AND ")
 	return nil
+}
+
+// equalsSQL compares a column with a parameter, in a way that the key's index can serve.
+func (s *tableSchema) equalsSQL(column string) string {
+	terms := s.key().terms
+	if at := slices.IndexFunc(terms, func(k indexTerm) bool { return k.column == s.column(column) }); at >= 0 {
+		return syntax.Column(column) + " = ?" + collate(terms[at].collation)
+	}
+	return s.comparable(syntax.Column(column)) + " = ?"
 }
 
 // cachedSQL returns the statement for one purpose and the columns present in row. It calls write only the first time.

@@ -35,7 +35,7 @@ type triggerBuilder struct {
 	// rowidCascades says the same of a hidden rowid.
 	cascading     []int
 	rowidCascades bool
-	// plain is set to write the triggers without fallbacks, as earlier releases did.
+	// plain is set to write the triggers without fallbacks and compact entries, as the first release did.
 	plain bool
 }
 
@@ -105,18 +105,22 @@ func (r *triggerBuilder) triggers() []engine.Object {
 func (r *triggerBuilder) updateTriggers() []engine.Object {
 	guards, before := r.logReplaceable(true)
 	of := r.updateOfClause()
-	both := slices.Concat(r.image("old"), r.image("new"))
-	after := r.log(r.tag(updated), r.selectIf(""), both)
+	both, alone, ended := r.compactImages(), r.tag(compactUpdated), r.tag(compactUpdateEnded)
+	// In a row that a BEFORE trigger has written, the old values are stale, and so say nothing of what is unchanged.
+	if r.plain || r.selfWriting["update"] {
+		both, alone, ended = slices.Concat(r.image("old"), r.image("new")), r.tag(updated), r.tag(updateEnded)
+	}
+	after := r.log(alone, r.selectIf(""), both)
 	switch {
 	case r.selfWriting["update"]:
 		guards, of = nil, ""
 		before += r.intent(r.incomingImage(), "")
-		after = r.log(r.tag(updateEnded), r.selectIf(""), both) + r.confirmIntent(updatesLater, "")
+		after = r.log(ended, r.selectIf(""), both) + r.confirmIntent(updatesLater, "")
 	case len(r.cascading) > 0 || r.rowidCascades:
 		changed := r.cascades()
 		guards = append([]string{changed}, guards...)
 		before += r.intent(r.incomingImage(), changed)
-		tag := fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", changed, r.tag(updateEnded), r.tag(updated))
+		tag := fmt.Sprintf("CASE WHEN %s THEN %s ELSE %s END", changed, ended, alone)
 		after = r.log(tag, r.selectIf(""), both) + r.confirmIntent(updatesAtOnce, r.lasting(changed)+" AND ")
 	}
 	list := []engine.Object{r.trigger("AFTER UPDATE", "", "", after)}
