@@ -157,7 +157,7 @@ func (p *actionPlan) run() error {
 
 func (p *actionPlan) runStep(step *change.Change) error {
 	s, t := p.session, p.session.Plan.Table(step.Table)
-	stored, _, err := t.Rows.Find(t.Identity(step.Old))
+	stored, err := t.Rows.FindOne(t.Identity(step.Old))
 	if stored == nil {
 		return err
 	}

@@ -135,7 +135,7 @@ func (a *consolidatedApplier) holdOrAsk(t *route.Table, c *change.Change, seen o
 }
 
 func (a *consolidatedApplier) update(t *route.Table, c *change.Change, seen offsets.Vector) error {
-	stored, _, err := t.Rows.Find(c.Old)
+	stored, err := t.Rows.FindOne(c.Old)
 	if err != nil {
 		return err
 	} else if stored == nil {
@@ -150,7 +150,7 @@ func (a *consolidatedApplier) update(t *route.Table, c *change.Change, seen offs
 }
 
 func (a *consolidatedApplier) delete(t *route.Table, c *change.Change, seen offsets.Vector) error {
-	stored, _, err := t.Rows.Find(c.Old)
+	stored, err := t.Rows.FindOne(c.Old)
 	if stored == nil {
 		return err
 	}
@@ -222,7 +222,7 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		return a.writer.update(t, stored, c.New, 0)
 	}
 	for ; err == nil && count > c.Count; count-- {
-		if stored, _, err = t.Rows.Find(c.Old); err == nil && isAnswer {
+		if stored, err = t.Rows.FindOne(c.Old); err == nil && isAnswer {
 			err = a.session.Memory().noteWiped(t, stored, nil)
 		}
 		if err == nil {

@@ -49,7 +49,7 @@ func (tx *remoteTx) onlySwaps(taken *deferredChanges, t *route.Table, c *change.
 	if err != nil || !swaps || v == nil || r.mayBeBehind(v) || !t.Keyed(stored) {
 		return false, err
 	}
-	if shared, _, err := v.FindForRemote(t.Identity(stored)); shared == nil || !v.MatchesColumns(stored.With(c.New)) {
+	if shared, err := v.FindOneForRemote(t.Identity(stored)); shared == nil || !v.MatchesColumns(stored.With(c.New)) {
 		return false, err
 	}
 	for _, row := range []change.Row{stored, stored.With(c.New)} {
@@ -67,7 +67,7 @@ func (tx *remoteTx) onlySwaps(taken *deferredChanges, t *route.Table, c *change.
 // swapsUniqueValue reports whether a change is an update with rows in its way, which all have deferred updates too.
 func (d *deferredChanges) swapsUniqueValue(t *route.Table, c *change.Change) (stored change.Row, swaps bool, err error) {
 	if c.Op == change.Update {
-		stored, _, err = t.Rows.Find(t.Identity(c.Old))
+		stored, err = t.Rows.FindOne(t.Identity(c.Old))
 	}
 	if stored = slices.Clone(stored); stored == nil {
 		return nil, false, err

@@ -183,7 +183,7 @@ func (w *remoteWriter) store(v *route.View, c *localChange, keyTaken bool) (stor
 // insertRenumbered inserts a row under another id if its own is taken. It returns nil if that is not the case, or not possible.
 func (w *remoteWriter) insertRenumbered(v *route.View, c *localChange, keyTaken bool) (change.Row, error) {
 	t := v.Table
-	if other, _, err := t.Rows.Find(t.Identity(c.New)); err != nil || other == nil && !keyTaken {
+	if other, err := t.Rows.FindOne(t.Identity(c.New)); err != nil || other == nil && !keyTaken {
 		return nil, err
 	}
 	if done, err := w.renumber(t, c); !done {
@@ -221,7 +221,7 @@ func (w *remoteWriter) findRepeatedInsert(t *route.Table, row change.Row) (chang
 	if resending := stage == restore.Replaying || stage == restore.Merging; !resending || !t.Keyed(row) {
 		return nil, nil
 	}
-	stored, _, err := t.Rows.Find(t.Identity(row))
+	stored, err := t.Rows.FindOne(t.Identity(row))
 	if stored == nil || !stored.Matches(row) {
 		return nil, err
 	}
@@ -304,7 +304,7 @@ func (w *remoteWriter) updateMissing(v *route.View, c *localChange, isCascade bo
 	t, updated := v.Table, c.outcome()
 	if isCascade && t.ChangesIdentity(c.Old, updated) {
 		// This site may have moved the row along with its parent already.
-		if result.row, _, err = t.Rows.Find(t.Identity(updated)); result.row != nil || err != nil {
+		if result.row, err = t.Rows.FindOne(t.Identity(updated)); result.row != nil || err != nil {
 			return result, err
 		}
 	}

@@ -142,7 +142,7 @@ func (k *identityRules) findRow(v *route.View, c *localChange) (err error) {
 		}
 	}
 	if c.meant.state != deleted || !t.Keyed(c.Old) {
-		if c.stored, _, err = v.FindForRemote(t.Identity(c.Old)); err != nil {
+		if c.stored, err = v.FindOneForRemote(t.Identity(c.Old)); err != nil {
 			return err
 		}
 	}
@@ -205,7 +205,7 @@ func (k *identityRules) keyError(t *route.Table, c *localChange, taken bool) err
 	}
 	var err error
 	if stored == nil {
-		stored, _, err = t.Rows.Find(t.Identity(c.outcome())) // The exception shows which row has the key here.
+		stored, err = t.Rows.FindOne(t.Identity(c.outcome())) // The exception shows which row has the key here.
 	}
 	return cmp.Or[error](err, &holdError{reason: m.doubt(k.remote.name, "this row"), stored: stored})
 }

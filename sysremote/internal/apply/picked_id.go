@@ -48,7 +48,7 @@ func (w *remoteWriter) mergeWithTwinChild(v *route.View, c *localChange) (twin c
 	if !c.altered || !t.Keyed(c.New) || t.RowName(c.New) == t.RowName(c.asked.New) {
 		return nil, nil
 	}
-	if twin, _, err = v.FindForRemote(t.Identity(c.New)); twin == nil || !twin.Matches(c.New) {
+	if twin, err = v.FindOneForRemote(t.Identity(c.New)); twin == nil || !twin.Matches(c.New) {
 		return nil, err
 	}
 	reason := w.remote.name + " gave a row a parent that has another id here, and an equal row was made here too, so the two are one"

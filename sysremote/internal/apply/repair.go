@@ -50,7 +50,7 @@ func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing
 		return err
 	}
 	for ; err == nil && have > count; have-- {
-		if stored, _, err = t.Rows.Find(identity); err == nil {
+		if stored, err = t.Rows.FindOne(identity); err == nil {
 			err = j.delete(stored)
 		}
 	}
@@ -58,7 +58,7 @@ func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing
 		err = j.keepDisplaced(wanted, nil, func() error { return j.writer.insert(t, wanted, 0) })
 	}
 	if err == nil && stored == nil {
-		stored, _, err = t.Rows.Find(identity)
+		stored, err = t.Rows.FindOne(identity)
 	}
 	if err != nil || stored == nil {
 		return err

@@ -12,6 +12,8 @@ import (
 type Rows interface {
 	// Find returns a whole row with that identity, or nil, and how many there are.
 	Find(identity change.Row) (row change.Row, count int64, err error)
+	// FindOne is Find without the count, so it costs no more among many equal rows.
+	FindOne(identity change.Row) (change.Row, error)
 	// Insert returns the row as stored. Absent columns take their defaults.
 	Insert(row change.Row) (change.Row, error)
 	// Update gives the values present in set to one row with that identity.

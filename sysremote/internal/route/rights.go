@@ -110,7 +110,7 @@ func (r *Rights) Announce(t *Table, c *change.Change) error {
 	}
 	row := c.New
 	if c.Old != nil {
-		stored, _, err := t.Rows.Find(t.Identity(c.Old))
+		stored, err := t.Rows.FindOne(t.Identity(c.Old))
 		if err != nil {
 			return err
 		}

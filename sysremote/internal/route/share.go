@@ -46,6 +46,8 @@ type View struct {
 	hidden        hiddenLayers
 	// uploadOnly is set if any of them says so. Statements see to it that all then do.
 	uploadOnly bool
+	// lastFound is the row that FindOneForRemote last had to scan for.
+	lastFound change.Row
 	// While a change is routed: whether the view had the row, and has it now.
 	hadRow, hasRow bool
 }
@@ -251,7 +253,7 @@ func (v *View) containsThrough(row change.Row, eligible func(*article) bool) (bo
 // FindForRemote finds the row that a remote means by an identity, in the share or not. If the
 // identity lacks both a key and some columns, rows outside the share may look the same, and are passed over.
 func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, err error) {
-	if v.Table.Keyed(identity) || !v.Narrow() || v.Unfiltered() || v.uploadOnly {
+	if v.needsNoSearch(identity) {
 		return v.Table.Rows.Find(identity)
 	}
 	err = v.Table.Rows.Scan(func(candidate change.Row) error {
@@ -265,6 +267,33 @@ func (v *View) FindForRemote(identity change.Row) (row change.Row, count int64, 
 		return err
 	})
 	return row, count, err
+}
+
+// FindOneForRemote is [View.FindForRemote] without the count.
+func (v *View) FindOneForRemote(identity change.Row) (change.Row, error) {
+	row, err := v.Table.Rows.FindOne(identity)
+	if row == nil || v.needsNoSearch(identity) {
+		return row, err
+	}
+	if contained, err := v.Contains(row); contained || err != nil {
+		return row, err
+	}
+	// The next change is often to a row that equals the last in the columns which the view lacks.
+	if v.lastFound != nil {
+		if row, err = v.Table.Rows.FindOne(v.lastFound.With(identity)); err != nil {
+			return nil, err
+		}
+		if contained, err := v.Contains(row); contained || err != nil {
+			return row, err
+		}
+	}
+	row, _, err = v.FindForRemote(identity)
+	v.lastFound = row
+	return row, err
+}
+
+func (v *View) needsNoSearch(identity change.Row) bool {
+	return v.Table.Keyed(identity) || !v.Narrow() || v.Unfiltered() || v.uploadOnly
 }
 
 // Shared finds a row among those of the share. The log must have caught up with the tables.

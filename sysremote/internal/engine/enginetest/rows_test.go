@@ -49,6 +49,26 @@ func TestEqualRowsAreCountedAndWrittenOneAtATime(t *testing.T) {
 	})
 }
 
+func TestManyEqualRowsAreEachFoundOnce(t *testing.T) {
+	onSite(t, "CREATE TABLE t(kind bigint, done bigint);"+series(240)+"INSERT INTO t SELECT i % 2, 0 FROM n", func(s *site) {
+		s.within(func() {
+			rows := s.rows()
+			// The rows come back to their first value, so that those are found which were written after the search had passed.
+			for _, step := range [][2]change.Value{{num(0), num(1)}, {num(1), num(0)}, {num(0), num(2)}} {
+				for i := range 320 {
+					identity := row(change.Int(i%2), step[0])
+					equal(s, slices.Equal(must(rows.FindOne(identity)), identity), i < 240)
+					equal(s, must(rows.Update(identity, row(absent, step[1]))), i < 240)
+				}
+			}
+			for i := range 130 {
+				equal(s, must(rows.Delete(row(num(1), num(2)))), i < 120)
+			}
+			equal(s, s.find(num(0), num(2)), "[0 2] 120")
+		})
+	})
+}
+
 func TestInsertReturnsTheRowAsStored(t *testing.T) {
 	onSite(t, strict, func(s *site) {
 		s.within(func() { equal(s, fmt.Sprint(must(s.rows().Insert(row(text("3"), absent, absent)))), "[3 NULL 7]") })

@@ -143,8 +143,10 @@ func (r *rows) Referring(key catalog.ForeignKey, values change.Row, each func(ch
 	d, given := ref.given(values)
 	var narrowed string
 	if !ref.indexed && r.db.tx.writing {
-		if narrowed, err = r.db.tx.lookups.lookUp(r.db.main, s, ref.comparison, ref.terms, given); err != nil {
+		if l, err := r.db.tx.lookups.on(r.db.main, s, ref.terms); err != nil {
 			return err
+		} else if l != nil {
+			narrowed = l.narrow(ref.comparison, given)
 		}
 	}
 	where := " WHERE " + narrowed + ref.comparison.equal(ref.terms, given)

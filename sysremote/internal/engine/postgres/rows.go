@@ -51,8 +51,9 @@ func ignoreConstraintError(err error) error {
 	return err
 }
 
-// where returns the condition that is true of the rows with an identity.
-func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, error) {
+// where returns the condition that is true of the rows with an identity. Unless all are wanted, it may leave out all but one.
+// It must be the first to add to d.
+func (r *rows) where(s *tableInfo, d *params, identity change.Row, all bool) (string, error) {
 	if s.byKey(identity) {
 		return s.hasValues(s.table.Key, mapped(s.table.Key, func(i int) string { return d.value(i, identity[i]) })), nil
 	}
@@ -64,7 +65,14 @@ func (r *rows) where(s *tableInfo, d *params, identity change.Row) (string, erro
 	if !r.db.tx.writing {
 		return equal, nil
 	}
-	narrowed, err := r.db.tx.lookups.lookUp(r.db.main, s, comparison{"="}, []string{hashSQL(stored)}, []string{hashSQL(given)})
+	l, err := r.db.tx.lookups.on(r.db.main, s, []string{hashSQL(stored)})
+	if l == nil {
+		return equal, err
+	}
+	if all {
+		return l.narrow(comparison{"="}, []string{hashSQL(given)}) + equal, nil
+	}
+	narrowed, err := l.narrowToOne(r.db.main, d, identity, hashSQL(given), equal)
 	return narrowed + equal, err
 }
 
@@ -75,20 +83,27 @@ func hashSQL(text string) string { return "hashtextextended(" + text + ", 0)" }
 // oldestFirst picks, of two rows that share a deferrable key, the one that had it first.
 const oldestFirst = " ORDER BY age(t.xmin) DESC, t.ctid"
 
-func (r *rows) Find(identity change.Row) (row change.Row, count int64, err error) {
+func (r *rows) Find(identity change.Row) (change.Row, int64, error) { return r.find(identity, true) }
+
+func (r *rows) FindOne(identity change.Row) (change.Row, error) {
+	row, _, err := r.find(identity, false)
+	return row, err
+}
+
+func (r *rows) find(identity change.Row, counts bool) (row change.Row, count int64, err error) {
 	s, err := r.info()
 	if err != nil {
 		return nil, 0, err
 	}
 	d := params{layout: s.layout}
-	where, err := r.where(s, &d, identity)
+	where, err := r.where(s, &d, identity, counts || s.deferrableKey())
 	if err != nil {
 		return nil, 0, err
 	}
 	counted := "count(*) OVER ()"
 	if s.deferrableKey() {
 		where += oldestFirst
-	} else if s.byKey(identity) {
+	} else if s.byKey(identity) || !counts {
 		counted = "1"
 	}
 	found, err := d.read(r.db.tx.reader(), "SELECT "+s.all()+", "+counted+" FROM "+s.only+" t WHERE "+where+" LIMIT 1")

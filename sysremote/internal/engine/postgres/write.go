@@ -69,7 +69,7 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 			if err := r.checkDeferred(s, row, set, string(part), string(place)); err != nil {
 				return err
 			}
-			return r.db.tx.lookups.addRow(r.db.main, s, place)
+			return r.db.tx.lookups.addRows(r.db.main, s, string(place))
 		}
 		if s.DeferrableUniques && !deletes || len(s.unjudged) > 0 {
 			return despiteUnvalidated(r, s, r.db.main.withSavepoint(run), run)
@@ -108,8 +108,7 @@ func (r *rows) Update(identity, set change.Row) (found bool, err error) {
 func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 	columns := present(r.withoutComputed(set))
 	if len(columns) == 0 {
-		row, _, err := r.Find(identity)
-		return row, err
+		return r.FindOne(identity)
 	}
 	row, err := r.write(identity, set, func(s *tableInfo, d *params) (string, error) {
 		one, err := r.whereOne(s, d, identity)
@@ -132,7 +131,7 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 		return row, err
 	}
 	// It may be the identity that the table has no room for.
-	stored, _, failed := r.Find(identity)
+	stored, failed := r.FindOne(identity)
 	if stored == nil {
 		return nil, failed
 	}
@@ -150,7 +149,7 @@ func (r *rows) Delete(identity change.Row) (found bool, err error) {
 		return "DELETE FROM " + s.only + " t" + one, err
 	})
 	if constraintErrorOf(err) != nil {
-		if stored, _, failed := r.Find(identity); stored == nil {
+		if stored, failed := r.FindOne(identity); stored == nil {
 			return false, failed
 		}
 	}
@@ -159,7 +158,7 @@ func (r *rows) Delete(identity change.Row) (found bool, err error) {
 
 // whereOne returns the WHERE that picks one row with an identity.
 func (r *rows) whereOne(s *tableInfo, d *params, identity change.Row) (string, error) {
-	where, err := r.where(s, d, identity)
+	where, err := r.where(s, d, identity, s.deferrableKey())
 	if s.deferrableKey() {
 		where += oldestFirst
 	} else if s.byKey(identity) {

@@ -158,6 +158,21 @@ func (t *boundTable) appendKey(args []change.Value, row change.Row) []change.Val
 
 func (r *rows) Find(identity change.Row) (change.Row, int64, error) { return r.finder.find(identity) }
 
+func (r *rows) FindOne(identity change.Row) (change.Row, error) {
+	if err := r.bind(); err != nil {
+		return nil, err
+	}
+	if r.keyed(identity) || r.schema.rowid == "" {
+		row, _, err := r.finder.find(identity)
+		return row, err
+	}
+	rowid, found, err := r.finder.searchOne(identity)
+	if !found || err != nil {
+		return nil, err
+	}
+	return r.byRowid(rowid)
+}
+
 func (f rowFinder) find(identity change.Row) (change.Row, int64, error) {
 	if err := f.bind(); err != nil {
 		return nil, 0, err

@@ -60,6 +60,16 @@ func (r speltRows) Find(identity change.Row) (row change.Row, count int64, err e
 	return row, count, err
 }
 
+func (r speltRows) FindOne(identity change.Row) (row change.Row, err error) {
+	if identity, err = r.spelt.Store(identity); err != nil {
+		return nil, unlessRefused(err)
+	}
+	if row, err = r.rows.FindOne(identity); err != nil {
+		return nil, err
+	}
+	return r.spelt.Load(row)
+}
+
 func (r speltRows) Insert(row change.Row) (change.Row, error) {
 	stored, err := calling(r.spelt.Store, r.rows.Insert)(row)
 	if err != nil {
