@@ -17,9 +17,10 @@ const (
 	insertRows   = 64
 	insertValues = 512
 	minBatch     = 8
-	// rangeRows limits one UPDATE or DELETE. Across a gap of more than rangeGap rowids, a new search is quicker than a scan.
-	rangeRows = 1024
-	rangeGap  = 16
+	// rangeRows and rangeValues limit one UPDATE or DELETE. Across a gap of more than rangeGap rowids, a new search is quicker than a scan.
+	rangeRows   = 4096
+	rangeValues = 8192
+	rangeGap    = 16
 	// largeValue is a size at which sharing a statement saves nothing, and costs memory.
 	largeValue = 2 << 10
 )
@@ -222,7 +223,7 @@ func (b *batchWriter) addArgs(row, like change.Row, omitted int) bool {
 func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker) (size int, made int64, err error) {
 	first, key := &changes[0], b.table.Key[0]
 	b.args, b.rowids = b.args[:0], b.rowids[:0]
-	for ; size < min(rangeRows, len(changes)) && len(b.args) < rangeRows*minBatch; size++ {
+	for ; size < min(rangeRows, len(changes)) && len(b.args) < rangeValues; size++ {
 		c := &changes[size]
 		if c.Op != first.Op || c.Old[key].Kind() != change.Integer {
 			break

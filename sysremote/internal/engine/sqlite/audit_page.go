@@ -105,7 +105,26 @@ func (c *pageComparer) agrees(p *page) (bool, error) {
 	return d.none(), nil
 }
 
+// hasSameSums reports whether the rows in a page's range add up to it, as they nearly always do.
+func (c *pageComparer) hasSameSums(p *digest.Page) (bool, error) {
+	var sums digest.Sums
+	err := c.scan(p, func(change.Row) error {
+		sums.Add(&c.row, +1)
+		return nil
+	})
+	same := err == nil && sums.SameRows(&p.Sums)
+	for i := 0; same && i < len(c.digest.shape.Columns); i++ {
+		same = sums.Column(i) == p.Column(i)
+	}
+	return same, err
+}
+
 func (c *pageComparer) findDifference(d *pageDifference) error {
+	if c.layout == nil && d.extra == "" {
+		if same, err := c.hasSameSums(d.page); same || err != nil {
+			return err
+		}
+	}
 	p := d.page
 	var kept digest.Sums
 	unmet := p.Keys()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 	"sync"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -138,7 +139,8 @@ func (w *writeTracker) expect(where string, args []change.Value, set change.Row)
 	if err != nil || len(w.writes) == 0 {
 		return err
 	}
-	return w.verifyPage(w.writes[0].old.Key)
+	_, err = w.verifyPage(w.writes[0].old.Key)
+	return err
 }
 
 // duringRange is expect for the rows that readRange has taken. It calls write, and hashes them meanwhile.
@@ -175,12 +177,8 @@ func (w *writeTracker) readRange(rowids []int64) (int, error) {
 		return len(rowids), nil
 	}
 	// This comes first, since it may read the table with the same reader.
-	var key []byte
-	for _, rowid := range rowids {
-		key = digest.AppendIntegerKey(key[:0], rowid)
-		if err := w.verifyPage(key); err != nil {
-			return 0, err
-		}
+	if err := w.verifyPages(rowids); err != nil {
+		return 0, err
 	}
 	if w.db.digests.pageMemory == nil {
 		w.db.digests.pageMemory = make([]byte, rangeBytes)
@@ -225,17 +223,34 @@ func (w *writeTracker) expectImage(image, set change.Row) {
 }
 
 // verifyPage fails if a page that has no hash for each row differs from the table. Once a row is overwritten, that could not be told.
-func (w *writeTracker) verifyPage(key []byte) error {
+func (w *writeTracker) verifyPage(key []byte) (*page, error) {
 	p, err := w.digest.pageFor(key)
 	if err != nil || p.verified || p.Detail == digest.KeysAndHashes {
-		return err
+		return p, err
 	}
 	c := pageComparer{table: w.digestedTable, digest: w.digest}
 	agrees, err := c.agrees(p)
 	if p.verified = true; agrees || err != nil {
-		return err
+		return p, err
 	}
-	return w.db.auditor.missedWrite(p)
+	return p, w.db.auditor.missedWrite(p)
+}
+
+// verifyPages calls verifyPage once for each page that has some of these ascending rowids.
+func (w *writeTracker) verifyPages(rowids []int64) error {
+	var key []byte
+	keyAt := func(i int) []byte {
+		key = digest.AppendIntegerKey(key[:0], rowids[i])
+		return key
+	}
+	for len(rowids) > 0 {
+		p, err := w.verifyPage(keyAt(0))
+		if err != nil {
+			return err
+		}
+		rowids = rowids[max(sort.Search(len(rowids), func(i int) bool { return !p.Covers(keyAt(i)) }), 1):]
+	}
+	return nil
 }
 
 // made follows the first n of the expected writes.

@@ -56,6 +56,9 @@ func (p *Page) storedLast() []byte {
 }
 
 func sharedBytes(a, b []byte) (n int) {
+	for n+8 <= min(len(a), len(b)) && [8]byte(a[n:]) == [8]byte(b[n:]) {
+		n += 8
+	}
 	for n < min(len(a), len(b)) && a[n] == b[n] {
 		n++
 	}
@@ -65,8 +68,9 @@ func sharedBytes(a, b []byte) (n int) {
 // encodeKeys writes some keys, each with the number of those after it that only count on.
 func (p *Page) encodeKeys() (b []byte, listed int) {
 	previous, more, keyEnd := []byte(p.First), 0, 0
+	b = make([]byte, 0, 2*len(p.list.hashes))
 	p.list.stretches(func(first []byte, hashes []uint32) {
-		if listed > 0 && (&run{first: string(previous)}).distance(first) == 1 {
+		if listed > 0 && distance(previous, first) == 1 {
 			more += len(hashes)
 		} else {
 			b, more = appendKey(b, previous, first), len(hashes)-1
@@ -108,9 +112,13 @@ func (p *Page) Decode(content []byte, columns int) error {
 	}
 	p.list.hashes = make([]uint32, r.upTo(maxEntries))
 	p.readKeys(r)
+	var hashes []byte
+	if p.Detail == KeysAndHashes {
+		hashes = r.take(4 * len(p.list.hashes))
+	}
 	for i := range p.list.hashes {
-		if p.list.hashes[i] = 1; p.Detail == KeysAndHashes {
-			p.list.hashes[i] = max(binary.BigEndian.Uint32(r.take(4)), 1)
+		if p.list.hashes[i] = 1; hashes != nil {
+			p.list.hashes[i] = max(binary.BigEndian.Uint32(hashes[4*i:]), 1)
 		}
 	}
 	if r.failed || len(r.rest) > 0 || p.Detail > KeysAndHashes {

@@ -24,26 +24,34 @@ type run struct {
 // counterAt is how far from the end of a sort key its last value starts, if that is an integer.
 const counterAt = 9
 
-// distance returns how often the counter of the run's first key must be raised to give a key, or -1.
-func (r *run) distance(key []byte) int {
+// distance returns how often the counter of one key must be raised to give another, or -1.
+func distance[T string | []byte](first T, key []byte) int {
 	at := len(key) - counterAt
 	switch {
-	case len(key) != len(r.first):
+	case len(key) != len(first):
 		return -1
 	case at < 0:
-		if string(key) == r.first {
+		if string(key) == string(first) {
 			return 0
 		}
 		return -1
-	case r.first[len(key)-1] != key[len(key)-1] || r.first[:at] != string(key[:at]):
+	case first[len(key)-1] != key[len(key)-1]:
 		return -1
 	}
-	from, to := binary.BigEndian.Uint64([]byte(r.first[at:at+8])), binary.BigEndian.Uint64(key[at:])
+	// Most keys have only a tag before their counter, for which a loop is quicker than a call.
+	for i := range at {
+		if first[i] != key[i] {
+			return -1
+		}
+	}
+	from, to := binary.BigEndian.Uint64([]byte(first[at:at+8])), binary.BigEndian.Uint64(key[at:])
 	if to < from || to-from > maxEntries {
 		return -1
 	}
 	return int(to - from)
 }
+
+func (r *run) distance(key []byte) int { return distance(r.first, key) }
 
 // key writes the run's ith key into the memory of b.
 func (r *run) key(b []byte, i int) []byte {

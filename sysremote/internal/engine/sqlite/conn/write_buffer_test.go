@@ -81,3 +81,16 @@ func TestAJournalOfManyBuffersUndoesACrash(t *testing.T) {
 	}
 	wantSum(t, c, 5000)
 }
+
+func TestPagesAreReadAsTheyWereLastWritten(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "db")
+	c := openNumbers(t, file, 4096)
+	// Each statement reads pages that have just left the cache: in the same order, backwards and scattered.
+	err := c.Run("BEGIN", "UPDATE t SET v = v + 1", "UPDATE t SET v = v + (SELECT v - 1 FROM t AS u WHERE u.id = 5000) WHERE id < 5000",
+		"UPDATE t SET v = v + (SELECT max(v) > 0 FROM t AS u WHERE u.id = t.id * 7919 % 5000 + 1)",
+		"INSERT INTO t SELECT id + 5000, 1, pad FROM t ORDER BY id DESC", "COMMIT")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantSum(t, openWith(t, file), 4*5000-1+5000)
+}
