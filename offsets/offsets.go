@@ -6,7 +6,7 @@
 // link, and calls [State.Sent]. To receive, it calls [State.Hear] for each message, [State.Applied]
 // for each transaction, and then [State.Poll], which asks for what is missing. [Prune] says how
 // much of the log can go, and a [Window] keeps several channels together.
-// docs/delivery.md explains the protocol.
+// docs/internals/delivery.md explains the protocol.
 package offsets
 
 import "fmt"

@@ -11,7 +11,7 @@ import (
 )
 
 type (
-	// A Status is a site's state at one moment. docs/status.md describes its JSON.
+	// A Status is a site's state at one moment. docs/output.md describes its JSON.
 	Status = status.Status
 	// A LogStatus says how much of the log is kept, and why.
 	LogStatus = status.LogStatus

@@ -20,9 +20,9 @@ var (
 	repository  = os.DirFS("../..")
 )
 
-// manual returns the text of the README and of each page, without their blocks of code.
+// manual returns the text of the README, the changelog and each page, without their blocks of code.
 func manual(t *testing.T) map[string]string {
-	names := []string{"README.md"}
+	names := []string{"README.md", "CHANGELOG.md"}
 	err := fs.WalkDir(repository, "docs", func(name string, _ fs.DirEntry, err error) error {
 		if path.Ext(name) == ".md" {
 			names = append(names, name)
@@ -77,11 +77,20 @@ func TestLinksOfTheManualLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheReadmeListsEveryPage(t *testing.T) {
+// The README lists the users' pages and the index of the internal ones, which lists the rest.
+func TestEveryPageIsListed(t *testing.T) {
+	const internals, index = "docs/internals/", "docs/internals/README.md"
 	pages := manual(t)
 	_, table, _ := strings.Cut(pages["README.md"], "\n## Documentation\n")
 	for name := range pages {
-		if name != "README.md" && !strings.Contains(table, "("+name+")") {
+		link, internal := strings.CutPrefix(name, internals)
+		switch {
+		case name == "README.md" || name == "CHANGELOG.md":
+		case internal && name != index:
+			if !strings.Contains(pages[index], "("+link+")") {
+				t.Errorf("%s lacks %s", index, link)
+			}
+		case !strings.Contains(table, "("+name+")"):
 			t.Errorf("the README's table lacks %s", name)
 		}
 	}

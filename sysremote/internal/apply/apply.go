@@ -1,4 +1,4 @@
-// Package apply makes a peer's changes in this site's tables. docs/conflicts.md gives the rules and their reasons.
+// Package apply makes a peer's changes in this site's tables. docs/internals/conflicts.md gives the rules and their reasons.
 //
 // A [Session] is one database transaction, and gives an [Applier] for each direction:
 //

@@ -1,5 +1,5 @@
 // Package invitation encodes the text that invites a database to become a remote, and the
-// message with which it accepts. docs/joining.md lays both out.
+// message with which it accepts. docs/internals/setup.md lays both out.
 package invitation
 
 import (

@@ -10,7 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/verify"
 )
 
-// A Status is a site's state at one moment. docs/status.md describes its JSON.
+// A Status is a site's state at one moment. docs/output.md describes its JSON.
 type Status struct {
 	Site    string    `json:"site"`
 	Address string    `json:"address"`

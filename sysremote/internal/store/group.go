@@ -8,7 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// The tables in which others read about multiple consistency groups. docs/channels.md describes them.
+// The tables in which others read about multiple consistency groups. docs/output.md describes them.
 var (
 	groupSettingsTable = engine.ControlTable{
 		Name: "sysremotemcgparms", Key: []string{"mcgname"},

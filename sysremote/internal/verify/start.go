@@ -1,7 +1,7 @@
 // Package verify compares a remote's tables with its share, and repairs them, by steps that travel in the log.
 //
 // The consolidated site asks (ask.go) and the remote answers (answer.go), in the terms of package protocol. A step that
-// needs a scan of a table becomes a task (task.go), so that no transaction is long. docs/verify.md describes the method.
+// needs a scan of a table becomes a task (task.go), so that no transaction is long. docs/internals/verify.md describes the method.
 package verify
 
 import (

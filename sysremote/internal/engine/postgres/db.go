@@ -1,5 +1,5 @@
 // Package postgres keeps the engine's contract for PostgreSQL. It captures by logical
-// decoding, and locks no table in its daily work. docs/postgres.md explains how.
+// decoding, and locks no table in its daily work. docs/internals/postgres.md explains how.
 package postgres
 
 import (

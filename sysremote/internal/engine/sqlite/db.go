@@ -1,5 +1,5 @@
 // Package sqlite implements the engine contract for SQLite files. It captures changes with triggers in plain
-// SQL that old versions run too, so that any program's writes are seen. docs/sqlite.md explains how.
+// SQL that old versions run too, so that any program's writes are seen. docs/internals/sqlite.md explains how.
 package sqlite
 
 import (

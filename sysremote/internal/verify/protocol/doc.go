@@ -6,5 +6,5 @@
 // differ are split until they are small. A [KeyList] then collects their keys, and those rows are
 // compared one by one.
 //
-// docs/verify.md explains the steps, and why rows that are being written raise no false alarm.
+// docs/internals/verify.md explains the steps, and why rows that are being written raise no false alarm.
 package protocol

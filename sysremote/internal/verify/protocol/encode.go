@@ -17,7 +17,7 @@ const (
 	maxTries   = 100
 )
 
-// Encode returns the step's bytes, which docs/verify.md lays out.
+// Encode returns the step's bytes, which docs/internals/verify.md lays out.
 func (s *Step) Encode() []byte {
 	var w stepWriter
 	w.numbers(uint64(s.Kind), uint64(s.Run), uint64(s.Table), uint64(len(s.Columns)))
