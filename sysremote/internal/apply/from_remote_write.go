@@ -386,12 +386,12 @@ func (w *remoteWriter) restateIfUnsure(t *route.Table, c *change.Change, asAsked
 		return nil
 	}
 	rows := rowsOf(t, c)
-	for _, row := range rows {
-		touched, err := w.remote.unseen.touched(t.RowName(row), w.remote.seen)
+	for i := 0; sure && i < len(rows); i++ {
+		touched, err := w.remote.unseen.touched(t.RowName(rows[i]), w.remote.seen)
 		if err != nil {
 			return err
 		}
-		sure = sure && !touched
+		sure = !touched
 	}
 	for i := 0; !sure && i < len(rows); i++ {
 		if err := w.session.Log.Restate(t, rows[i], false); err != nil {

@@ -8,6 +8,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A rowHistory sums up the indexed entries on one name.
@@ -74,14 +75,30 @@ const (
 	replaced
 )
 
+// history returns that of a name, which is zero if no entry has the name.
+func (u *UnseenIndex) history(name string) (rowHistory, error) {
+	if err := u.search.complete(name); err != nil {
+		return rowHistory{}, err
+	}
+	return u.rows.get(name)
+}
+
+// historyOfName is history for those who ask only which rows have had the name. It may leave out plain updates.
+func (u *UnseenIndex) historyOfName(name string) (rowHistory, error) {
+	if u.search.onlyUpdated(name) {
+		return rowHistory{}, nil
+	}
+	return u.history(name)
+}
+
 // fateOf follows a name through the entries that are after both seen and since.
 func (u *UnseenIndex) fateOf(name string, seen offsets.Vector, since offsets.Offset) (fate, error) {
 	counts := func(at commitRef) bool { return at.offset > since && u.isAfter(at, seen) }
-	h, err := u.history(name)
+	h, err := u.historyOfName(name)
 	if err != nil || !counts(h.touched) {
 		return fate{}, err
 	}
-	move, err := u.history(moveName(name))
+	move, err := u.rows.get(moveName(name))
 	switch {
 	case err != nil:
 		return fate{}, err
@@ -110,7 +127,7 @@ func (u *UnseenIndex) followTrack(track int64) (fate, error) {
 // replacedAt returns the commit after seen at which the peer will put another row under a name, or 0 if there is none.
 // If there may be several, it returns the earliest that is possible.
 func (u *UnseenIndex) replacedAt(name string, seen offsets.Vector) (offsets.Offset, error) {
-	h, err := u.history(name)
+	h, err := u.historyOfName(name)
 	switch {
 	case err != nil || h.inserts == 0 || !u.isAfter(h.created, seen):
 		return 0, err
@@ -118,6 +135,13 @@ func (u *UnseenIndex) replacedAt(name string, seen offsets.Vector) (offsets.Offs
 		return h.created.offset, nil
 	}
 	return seen[u.queues[h.created.queue].stream.Channel] + 1, nil
+}
+
+// rowHistories makes and keeps the histories, from entries that come in log order.
+type rowHistories struct {
+	*store.SpillMap
+	// tracks counts the rows that have been followed through key changes.
+	tracks int64
 }
 
 // startsKeyChange reports whether some entries start with the delete and the insert that stand for one key change.
@@ -128,97 +152,95 @@ func startsKeyChange(t *route.Table, entries []change.Change) bool {
 	return entries[0].Flags == change.Pair && entries[1].Flags == change.Pair && t.Keyed(entries[0].Old) && t.Keyed(entries[1].New)
 }
 
-func (u *UnseenIndex) indexKeyChange(t *route.Table, old, updated change.Row, at commitRef) error {
-	u.lastWrite[t.ID] = at
+func (x *rowHistories) indexKeyChange(t *route.Table, old, updated change.Row, at commitRef) error {
 	name := t.RowName(old)
-	h, err := u.history(name)
+	h, err := x.get(name)
 	if err != nil {
 		return err
 	}
 	track := h.track
 	if track == 0 {
-		u.tracks++
-		track = u.tracks
+		x.tracks++
+		track = x.tracks
 	}
-	if err := u.put(moveName(name), rowHistory{touched: at, created: h.created, track: track}); err != nil {
+	if err := x.put(moveName(name), rowHistory{touched: at, created: h.created, track: track}); err != nil {
 		return err
 	}
 	h.touched, h.removed, h.written, h.track = at, at, allColumns, 0
-	if err := u.put(name, h); err != nil {
+	if err := x.put(name, h); err != nil {
 		return err
 	}
-	if err := u.indexInsert(t, updated, at, track); err != nil {
+	if err := x.indexInsert(t, updated, at, track); err != nil {
 		return err
 	}
-	return u.rows.Put(trackName(track), t.Identity(updated).Encode())
+	return x.Put(trackName(track), t.Identity(updated).Encode())
 }
 
 // indexRows indexes an insert, an update, a delete or a restatement.
-func (u *UnseenIndex) indexRows(t *route.Table, c *change.Change, at commitRef) error {
-	u.lastWrite[t.ID] = at
+func (x *rowHistories) indexRows(t *route.Table, c *change.Change, at commitRef) error {
 	rows := rowsOf(t, c)
 	switch {
 	case isWrite(c) && c.Flags&change.Recovered != 0:
 		// A row that a restored site has recovered is neither new nor gone: the remote may have had it so all along.
-		return u.indexTouch(t, c, rows, at)
+		return x.indexTouch(t, c, rows, at)
 	case c.Op == change.Insert:
-		return u.indexInsert(t, c.New, at, 0)
+		return x.indexInsert(t, c.New, at, 0)
 	case c.Op == change.Delete || c.Op == change.Restate && c.Count == 0:
-		return u.indexRemoval(t, c.Old, at, c.Op == change.Delete && c.Flags&change.Left == 0)
+		return x.indexRemoval(t, c.Old, at, c.Op == change.Delete && c.Flags&change.Left == 0)
 	case c.Op == change.Restate:
-		return u.indexPresence(t, c.New, at)
+		return x.indexPresence(t, c.New, at)
 	case len(rows) == 2 && t.Keyed(rows[0]) && t.Keyed(rows[1]):
-		return u.indexKeyChange(t, rows[0], rows[1], at)
+		return x.indexKeyChange(t, rows[0], rows[1], at)
 	}
 	for _, r := range t.ReferredBy {
 		// Children know the row by a unique value, which another row may have had.
 		if name := r.NameOf(c.New); name != "" && !r.ToKey {
-			if err := u.put(name, rowHistory{touched: at, created: at}); err != nil {
+			if err := x.put(name, rowHistory{touched: at, created: at}); err != nil {
 				return err
 			}
 		}
 	}
-	return u.indexTouch(t, c, rows, at)
+	return x.indexTouch(t, c, rows, at)
 }
 
-func (u *UnseenIndex) indexTouch(t *route.Table, c *change.Change, rows []change.Row, at commitRef) error {
+func (x *rowHistories) indexTouch(t *route.Table, c *change.Change, rows []change.Row, at commitRef) error {
 	written := allColumns
 	if c.Op == change.Update && len(rows) == 1 {
 		written = writtenColumns(c)
 	}
 	for _, row := range rows {
 		name := t.RowName(row)
-		h, err := u.history(name)
+		h, err := x.get(name)
 		if err != nil {
 			return err
 		}
 		h.touched, h.written, h.lastUpdate, h.updated = at, h.written|written, at, h.updated|written
-		if err := u.put(name, h); err != nil {
+		if err := x.put(name, h); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *UnseenIndex) indexInsert(t *route.Table, row change.Row, at commitRef, track int64) error {
-	h, err := u.history(t.RowName(row))
+func (x *rowHistories) indexInsert(t *route.Table, row change.Row, at commitRef, track int64) error {
+	h, err := x.get(t.RowName(row))
 	if err != nil {
 		return err
 	}
-	if err := u.endTrack(h.track, trackLost); err != nil {
+	if err := x.endTrack(h.track, trackLost); err != nil {
 		return err
 	}
 	h = rowHistory{touched: at, inserts: h.inserts + 1, written: allColumns, track: track}
 	if !t.Keyed(row) {
-		return u.put(t.RowName(row), h)
+		return x.put(t.RowName(row), h)
 	}
 	h.created = at
-	return u.putAll(t.Names(row), h)
+	return x.putAll(t.Names(row), h)
 }
 
-func (u *UnseenIndex) indexRemoval(t *route.Table, identity change.Row, at commitRef, isDeleted bool) error {
+func (x *rowHistories) indexRemoval(t *route.Table, identity change.Row, at commitRef, isDeleted bool) error {
 	name := t.RowName(identity)
-	h, err := u.history(name)
+	h, err := x.get(name)
 	if err != nil {
 		return err
 	}
@@ -226,18 +248,18 @@ func (u *UnseenIndex) indexRemoval(t *route.Table, identity change.Row, at commi
 	if isDeleted {
 		h.deleted, end = at, trackDeleted
 	}
-	if err := u.endTrack(h.track, end); err != nil {
+	if err := x.endTrack(h.track, end); err != nil {
 		return err
 	}
 	h.touched, h.removed, h.written, h.track = at, at, allColumns, 0
-	return u.put(name, h)
+	return x.put(name, h)
 }
 
 // indexPresence indexes the restatement of a row that is there. To a peer that has not seen an
 // earlier removal, it may be a different row with the same key.
-func (u *UnseenIndex) indexPresence(t *route.Table, row change.Row, at commitRef) error {
+func (x *rowHistories) indexPresence(t *route.Table, row change.Row, at commitRef) error {
 	names := []string{t.RowName(row)}
-	h, err := u.history(names[0])
+	h, err := x.get(names[0])
 	if err != nil {
 		return err
 	}
@@ -247,26 +269,26 @@ func (u *UnseenIndex) indexPresence(t *route.Table, row change.Row, at commitRef
 		h.created, names = h.removed, t.Names(row)
 	}
 	h.touched, h.removed, h.deleted, h.written = at, commitRef{}, commitRef{}, allColumns
-	return u.putAll(names, h)
+	return x.putAll(names, h)
 }
 
-func (u *UnseenIndex) endTrack(track int64, how string) error {
+func (x *rowHistories) endTrack(track int64, how string) error {
 	if track == 0 {
 		return nil
 	}
-	return u.rows.Put(trackName(track), how)
+	return x.Put(trackName(track), how)
 }
 
-func (u *UnseenIndex) putAll(names []string, h rowHistory) error {
+func (x *rowHistories) putAll(names []string, h rowHistory) error {
 	for _, name := range names {
-		if err := u.put(name, h); err != nil {
+		if err := x.put(name, h); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (u *UnseenIndex) put(name string, h rowHistory) error {
+func (x *rowHistories) put(name string, h rowHistory) error {
 	encoded := make([]byte, 0, 64)
 	for _, at := range [...]commitRef{h.touched, h.created, h.removed, h.deleted, h.lastUpdate} {
 		encoded = binary.AppendVarint(binary.AppendVarint(encoded, int64(at.offset)), int64(at.queue))
@@ -274,12 +296,12 @@ func (u *UnseenIndex) put(name string, h rowHistory) error {
 	for _, n := range [...]int64{h.inserts, int64(h.written), int64(h.updated), h.track} {
 		encoded = binary.AppendVarint(encoded, n)
 	}
-	return u.rows.Put(name, string(encoded))
+	return x.Put(name, string(encoded))
 }
 
-// history returns what put has kept, or the zero rowHistory.
-func (u *UnseenIndex) history(name string) (rowHistory, error) {
-	content, err := u.rows.Get(name)
+// get returns what put has kept, or the zero rowHistory.
+func (x *rowHistories) get(name string) (rowHistory, error) {
+	content, err := x.Get(name)
 	if content == "" {
 		return rowHistory{}, err
 	}

@@ -31,7 +31,8 @@ type peerApplier struct {
 	result  *Result
 
 	// unseen indexes our log beyond what the peer had seen, which is what its changes can conflict with.
-	unseen *apply.UnseenIndex
+	unseen   *apply.UnseenIndex
+	logCache *apply.LogCache
 	// unseenStreams is how many streams unseen was made for, or 0 if it cannot serve another transaction.
 	unseenStreams int
 	dangling      *apply.DanglingCheck
@@ -51,6 +52,7 @@ type peerApplier struct {
 func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
 	return &peerApplier{
 		writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.DanglingCheck), halted: map[string]int64{}, tally: newTally(),
+		logCache: j.logCache,
 	}
 }
 
@@ -198,7 +200,8 @@ func (a *peerApplier) prepareUnseen(tx *site.Tx, p *peers.State) (err error) {
 	if a.unseenStreams = 0; reusable {
 		return nil
 	}
-	a.unseen, a.progress = apply.NewUnseenIndex(tx.Store, p.Streams), site.Progress{Task: "Applying changes from " + a.peer}
+	a.unseen = apply.NewUnseenIndex(tx.Store, p.Streams).Sharing(a.logCache)
+	a.progress = site.Progress{Task: "Applying changes from " + a.peer}
 	a.progress.Total, err = storedBytes(tx.ControlTx, p.Streams...)
 	return err
 }

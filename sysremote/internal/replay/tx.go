@@ -155,7 +155,7 @@ func (t *applyTx) indexUnseen(c *backlog.Cursor) (ready bool, err error) {
 	if !mayConflict || t.applier != nil || recovery.Discarding(t.peer) || t.tx.DB.Facts().ConcurrentWrites {
 		return true, nil
 	}
-	done, err := t.unseen.Prepare(t.tx.Plan, c.Position().Seen, t.tx.TimeIsUp)
+	done, err := t.unseen.Prepare(t.tx.Plan, c.Head.Changes, c.Position(), t.tx.TimeIsUp)
 	return done && err == nil, err
 }
 

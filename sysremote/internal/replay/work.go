@@ -3,6 +3,7 @@ package replay
 import (
 	"slices"
 
+	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/channels"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/recovery"
@@ -33,6 +34,8 @@ type workList struct {
 type job struct {
 	peer    string
 	options Options
+	// logCache is the same for all jobs of one call.
+	logCache *apply.LogCache
 }
 
 // endRecoveries does what is left once all is applied.
@@ -104,6 +107,7 @@ const bulkyBytes = 256 << 10
 // orderJobs leaves bulky channels until all peers have had their other channels applied.
 func orderJobs(tx *site.ControlTx, ready []*peers.State, o Options) ([]job, error) {
 	var first, last []job
+	cache := new(apply.LogCache)
 	canOvertake := len(ready) > 1 && len(tx.Catalog().Channels) > 0
 	for _, p := range ready {
 		var bulky []string
@@ -117,9 +121,9 @@ func orderJobs(tx *site.ControlTx, ready []*peers.State, o Options) ([]job, erro
 		light := o
 		if len(bulky) > 0 {
 			light.Channels = func(channel string) bool { return peers.Picks(o.Channels, channel) && !slices.Contains(bulky, channel) }
-			last = append(last, job{p.Name, o})
+			last = append(last, job{p.Name, o, cache})
 		}
-		first = append(first, job{p.Name, light})
+		first = append(first, job{p.Name, light, cache})
 	}
 	return append(first, last...), nil
 }

@@ -258,9 +258,11 @@ func TestMapsThatHaveSpilledStayApart(t *testing.T) {
 	for i, m := range maps {
 		check(m.Put("large", large))
 		check(m.Put("name", "first"))
+		want(t, must(m.Get("name")), "first")
 		check(m.Put("name", fmt.Sprint(i)))
+		check(m.Put("more", large))
 	}
-	want(t, must(s.number("SELECT count(*) FROM sysremotescratch")), 2)
+	want(t, must(s.number("SELECT count(*) FROM sysremotescratch")), 4)
 	check(maps[0].Clear())
 	want(t, must(maps[0].Get("name")), "")
 	want(t, must(maps[1].Get("name")), "1")

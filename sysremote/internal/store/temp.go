@@ -1,6 +1,9 @@
 package store
 
 import (
+	"hash/maphash"
+	"maps"
+	"slices"
 	"strconv"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -23,7 +26,19 @@ type SpillMap struct {
 	size   int
 	// owner marks its rows in the temporary table. It is 0 until it has any.
 	owner int64
+	// unwritten holds the rows on their way there, and spilled saves looking there for most names that were never put.
+	unwritten     map[string]string
+	unwrittenSize int
+	spilled       Filter
 }
+
+// A SpillMap writes its rows in batches of about spillBatchBytes, and has a filter that suits spillFilterNames.
+const (
+	spillBatchBytes  = 256 << 10
+	spillFilterNames = 1 << 20
+)
+
+var spillSeed = maphash.MakeSeed()
 
 // Temp makes maps and lists that spill to a temporary table when they outgrow memory.
 type Temp struct {
@@ -52,14 +67,27 @@ func (m *SpillMap) Put(name, content string) error {
 			return err
 		}
 		m.store.spilled++
-		m.owner = m.store.spilled
+		m.owner, m.unwritten, m.spilled = m.store.spilled, map[string]string{}, NewFilter(spillFilterNames)
 	}
-	return m.store.put(spillTable, change.Row{change.Int(m.owner), change.BlobOf(name), change.BlobOf(content)})
+	m.spilled.Add(maphash.String(spillSeed, name))
+	if m.unwritten[name], m.unwrittenSize = content, m.unwrittenSize+len(name)+len(content)+64; m.unwrittenSize < spillBatchBytes {
+		return nil
+	}
+	rows := make([]change.Row, 0, len(m.unwritten))
+	for _, name := range slices.Sorted(maps.Keys(m.unwritten)) {
+		rows = append(rows, change.Row{change.Int(m.owner), change.BlobOf(name), change.BlobOf(m.unwritten[name])})
+	}
+	clear(m.unwritten)
+	m.unwrittenSize = 0
+	return m.store.put(spillTable, rows...)
 }
 
 // Get returns a name's content, or "".
 func (m *SpillMap) Get(name string) (string, error) {
 	if content, there := m.memory[name]; there || m.owner == 0 {
+		return content, nil
+	}
+	if content, there := m.unwritten[name]; there || !m.spilled.MayHave(maphash.String(spillSeed, name)) {
 		return content, nil
 	}
 	return m.store.bytes("SELECT content FROM sysremotescratch WHERE owner = ? AND name = ?", change.Int(m.owner), change.BlobOf(name))
