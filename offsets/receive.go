@@ -28,7 +28,7 @@ func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 	}
 	// A message from before our last request for a resend can only show the gap that we have asked about.
 	if r.Resend >= s.RereceiveCount {
-		s.RereceiveCount = r.Resend
+		s.RereceiveCount, s.Asking = r.Resend, false
 		s.Shown = max(s.Shown, r.sentInFull())
 	}
 	keep = r.HasChanges() && r.To.Offset > s.LogReceived.Offset
@@ -99,12 +99,18 @@ func (s *State) Poll(patience int64) (requested bool) {
 	if s.GapPolls++; s.GapPolls < patience {
 		return false
 	}
-	s.Request()
+	s.RequestMissing()
 	return true
 }
 
 // Request asks the peer to send again all that we have not confirmed.
 func (s *State) Request() {
 	s.RereceiveCount++
-	s.Shown, s.GapPolls, s.Owed = 0, 0, true
+	s.Shown, s.GapPolls, s.Owed, s.Asking = 0, 0, true, false
+}
+
+// RequestMissing is [State.Request] for only what is not stored here, if the peer can be told what is.
+func (s *State) RequestMissing() {
+	s.Request()
+	s.Asking = true
 }

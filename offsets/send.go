@@ -84,7 +84,7 @@ func (s *State) rewind(to Mark) {
 	if to = later(to, s.resendLimit()); to.Offset < s.LogSent.Offset {
 		s.LogSent = to
 	}
-	s.Resume = Part{}
+	s.Resume, s.PeerStored = Part{}, ""
 }
 
 // resendLimit is the commit that no resend goes back beyond.

@@ -20,6 +20,9 @@ type State struct {
 	Stored Offset
 	// Resume is the part to send next, if only some parts of the range after LogSent have been sent.
 	Resume Part
+	// PeerStored is what the peer had stored when it asked for the present resend, which may leave that out.
+	// The caller sets it, in an encoding of its own. Going back again empties it.
+	PeerStored string
 	// Pruned is the commit up to which our log for the peer is gone.
 	Pruned Mark
 	// PeerLogged is the furthest that the peer is known to have logged. Our log up to Release
@@ -31,6 +34,8 @@ type State struct {
 	// If that is more than we have, there is a gap, and GapPolls counts the polls that have seen it.
 	Shown    Offset
 	GapPolls int64
+	// Asking is set from a request that a gap has made until the peer is seen to follow it. What is stored here need not come again.
+	Asking bool
 	// SilentRuns counts the runs since the last message either way, and Probes the probes that have had no answer.
 	SilentRuns, Probes int64
 	// Owed is set if the peer needs a message from us, and Ordered if a person has asked for one to be sent.

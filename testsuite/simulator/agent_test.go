@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (s *site) runChannel(h half, only string) {
 	if w.faulty && w.chance(0.15) {
 		ctx = &fuse{Context: ctx, steps: w.dice.IntN(8)}
 	}
-	limit := pick(w, sysremote.MinMessage, 2500, sysremote.DefaultMessage)
+	limit := cmp.Or(w.limit, pick(w, sysremote.MinMessage, 2500, sysremote.DefaultMessage))
 	var err error
 	if h != sendOnly {
 		err = s.receive(ctx, limit, served)

@@ -23,7 +23,7 @@ func (w *world) site(name string) *site {
 func (w *world) carry(p parcel) {
 	w.sent++
 	fate := "arrives"
-	if w.severed[p.channel] {
+	if w.severed[p.channel] || w.loss > 0 && w.chance(w.loss) {
 		fate = "is lost"
 	} else if climate := w.climates[p.channel]; w.faulty && w.chance(climate.slowness) {
 		fate = "is delayed"

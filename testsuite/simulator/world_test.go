@@ -29,6 +29,9 @@ type world struct {
 	sites []*site
 	// faulty is set while the link misbehaves and agents crash.
 	faulty bool
+	// loss is the share of messages that a link without other faults loses, and limit is the size of all messages unless it is 0.
+	loss  float64
+	limit int
 	// climates are by channel, and severed channels carry nothing any more.
 	climates map[string]climate
 	severed  map[string]bool

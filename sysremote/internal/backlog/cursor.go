@@ -28,6 +28,7 @@ type Cursor struct {
 	Own change.Origin
 
 	store   *store.Store
+	walk    *store.Walk
 	options Options
 	limit   message.Limit
 	// applied holds the last commit under each tag, and the checksums of its first changes, for a later recovery.
@@ -45,7 +46,7 @@ type Cursor struct {
 	stop  func()
 	block *message.Decoded
 	// ends holds the last commits of the ranges that were read to their end.
-	ends []offsets.Mark
+	ends map[offsets.Mark]bool
 	rest []message.Transaction
 }
 
@@ -66,7 +67,10 @@ type Options struct {
 // NewCursor returns a cursor at the stream's LogReceived. It must be closed.
 func NewCursor(tx *site.ControlTx, stream *store.StreamState, o Options) *Cursor {
 	limit := message.Limit(tx.Site().Options.MaxUnpacked)
-	return &Cursor{Stream: stream, store: tx.Store, options: o, limit: limit, names: change.Names{}}
+	return &Cursor{
+		Stream: stream, store: tx.Store, walk: tx.Store.Inbox.Walk(stream.Stream, 0), options: o, limit: limit,
+		names: change.Names{}, ends: map[offsets.Mark]bool{},
+	}
 }
 
 // Close stops decoding ahead.
@@ -171,7 +175,7 @@ func (c *Cursor) nextBlock() error {
 		if c.Stream.LogReceived != c.span.To {
 			return message.ErrDamaged
 		}
-		c.ends, c.span = append(c.ends, c.span.To), nil
+		c.ends[c.span.To], c.span = true, nil
 		return nil
 	}
 	// A block that was applied already may name columns which have left the share since.
@@ -189,7 +193,7 @@ func (c *Cursor) nextBlock() error {
 
 func (c *Cursor) nextRange() (err error) {
 	st := c.Stream
-	if c.span, err = c.store.Inbox.NextRange(st.Stream, st.LogReceived.Offset); c.span == nil {
+	if c.span, err = c.walk.Next(st.LogReceived.Offset); c.span == nil {
 		st.Stored = st.LogReceived.Offset // Somebody has deleted it, so it is a gap again.
 		return err
 	}
@@ -295,7 +299,7 @@ func (c *Cursor) setAsideForeign() error {
 	passed, err := c.store.Inbox.Passed(c.Stream.Stream, c.Stream.LogReceived.Offset)
 	for i := 0; err == nil && i < len(passed); i++ {
 		span, foreign := passed[i], false
-		if span.To != c.Stream.LogReceived && !slices.Contains(c.ends, span.To) {
+		if span.To != c.Stream.LogReceived && !c.ends[span.To] {
 			foreign, err = c.store.AppliedTags.Foreign(span.Stream, span.To, span.Logged)
 		}
 		if foreign && err == nil {

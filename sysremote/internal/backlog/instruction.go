@@ -34,8 +34,8 @@ func (c *Cursor) Instruction() (in Instruction, is bool) {
 // LastDefinition looks ahead through the stored messages that continue a stream, and returns their newest definition, or "".
 func LastDefinition(tx *site.ControlTx, st *store.StreamState) (blob string, err error) {
 	limit := message.Limit(tx.Site().Options.MaxUnpacked)
-	for after := st.LogReceived.Offset; ; {
-		span, err := tx.Store.Inbox.NextRange(st.Stream, after)
+	for walk, after := tx.Store.Inbox.Walk(st.Stream, 0), st.LogReceived.Offset; ; {
+		span, err := walk.Next(after)
 		if span == nil {
 			return blob, err
 		}

@@ -4,6 +4,7 @@ package inbox
 import (
 	"context"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/rekey"
@@ -44,7 +45,10 @@ func anyAuthentic(tx *site.ControlTx, messages [][]byte, verdicts []error) (foun
 }
 
 func receive(tx *site.ControlTx, messages [][]byte, verdicts []error) error {
-	w := &writer{tx: tx, peers: map[string]*peers.State{}, early: map[store.Stream]*earlyMessages{}, releases: map[string]catalog.Release{}}
+	w := &writer{
+		tx: tx, peers: map[string]*peers.State{}, early: map[store.Stream]*earlyMessages{},
+		continued: map[*store.StreamState]offsets.Offset{}, releases: map[string]catalog.Release{},
+	}
 	keys := rekey.NewListener(tx)
 	for i, data := range messages {
 		m, verdict, err := authenticate(tx, data)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
@@ -27,8 +28,8 @@ type writer struct {
 	peers map[string]*peers.State
 	// early measures what is stored after a gap, for the streams that have met one.
 	early map[store.Stream]*earlyMessages
-	// written lists the streams for which something was stored.
-	written []*store.StreamState
+	// continued has the streams that messages have continued since Stored was last advanced, and where the first of those starts.
+	continued map[*store.StreamState]offsets.Offset
 	// releases holds what peers have newly said of their programs.
 	releases map[string]catalog.Release
 }
@@ -74,13 +75,10 @@ func (w *writer) add(m *message.Message) (err error) {
 	noteOtherChannels(p, st, m)
 	standby.Hear(p, st, m)
 	if st.ResendCount > resends {
-		peers.LimitLine(st, m.Extra.Limit, tx.Now())
-		tx.Logger.InfoAt(st.Stream, st.LogSent.Offset,
-			"%s is missing a message, so all after offset %d is sent again.", st.Stream, st.LogSent.Offset)
-		if st.ConfirmSent.Offset < st.Pruned.Offset {
-			st.Cause = fmt.Sprintf("it lacks changes after offset %d, which ONE WAY KEEP has let go", st.ConfirmSent.Offset)
-			st.Remedy = peers.SendShare(p.Peer)
-		}
+		noteRequest(tx, p, st, m.Extra)
+	}
+	if !slices.ContainsFunc(message.DecodeStored(st.PeerStored), func(s message.Span) bool { return s.To.Offset > st.ConfirmSent.Offset }) {
+		st.PeerStored = ""
 	}
 	if int64(len(m.Payload)) > st.CutSize/2 { // The link may have encoded it.
 		st.CutSize = 0
@@ -89,6 +87,21 @@ func (w *writer) add(m *message.Message) (err error) {
 		return nil
 	}
 	return w.store(st, m)
+}
+
+// noteRequest takes in what comes with a new request to send again.
+func noteRequest(tx *site.ControlTx, p *peers.State, st *store.StreamState, extra message.Extra) {
+	peers.LimitLine(st, extra.Limit, tx.Now())
+	what := "all"
+	if st.PeerStored = extra.Stored; extra.Stored != "" {
+		what = "what it lacks"
+	}
+	tx.Logger.InfoAt(st.Stream, st.LogSent.Offset,
+		"%s is missing a message, so %s after offset %d is sent again.", st.Stream, what, st.LogSent.Offset)
+	if st.ConfirmSent.Offset < st.Pruned.Offset {
+		st.Cause = fmt.Sprintf("it lacks changes after offset %d, which ONE WAY KEEP has let go", st.ConfirmSent.Offset)
+		st.Remedy = peers.SendShare(p.Peer)
+	}
 }
 
 // noteOtherChannels records what a message on one stream says of the peer's other channels.
@@ -108,19 +121,32 @@ func (w *writer) store(st *store.StreamState, m *message.Message) error {
 	if room, err := w.hasRoom(st, m); !room {
 		return err
 	}
-	if st.Inward.Messages++; !slices.Contains(w.written, st) {
-		w.written = append(w.written, st)
-	}
-	if r := m.Report; r.Part.Count == 1 && r.From.Offset <= st.Received() && r.To.Offset > st.Received() {
-		st.Stored, st.StoredTime = r.To.Offset, m.TimeLogged
+	st.Inward.Messages++
+	if r := m.Report; r.From.Offset <= st.Received() {
+		if start, known := w.continued[st]; !known || r.From.Offset < start {
+			w.continued[st] = r.From.Offset
+		}
+		if r.Part.Count == 1 && r.To.Offset > st.Received() {
+			st.Stored, st.StoredTime = r.To.Offset, m.TimeLogged
+		}
 	}
 	return w.tx.Store.Inbox.Add(m, w.tx.Now())
+}
+
+// advance moves Stored on. No whole range continued it before, so those that start before the new messages need not be read again.
+func (w *writer) advance(st *store.StreamState) error {
+	start, continued := w.continued[st]
+	if !continued {
+		return nil
+	}
+	delete(w.continued, st)
+	return peers.AdvanceStored(w.tx, st, start)
 }
 
 // hasRoom reports whether a message continues what is here, or may wait behind the gap before it.
 func (w *writer) hasRoom(st *store.StreamState, m *message.Message) (_ bool, err error) {
 	if m.Report.From.Offset > st.Received() {
-		err = peers.AdvanceStored(w.tx, st)
+		err = w.advance(st)
 	}
 	if err != nil || m.Report.From.Offset <= st.Received() {
 		return err == nil, err
@@ -146,8 +172,8 @@ func (w *writer) hasRoom(st *store.StreamState, m *message.Message) (_ bool, err
 }
 
 func (w *writer) close() error {
-	for _, st := range w.written {
-		if err := peers.AdvanceStored(w.tx, st); err != nil {
+	for st := range w.continued {
+		if err := w.advance(st); err != nil {
 			return err
 		}
 	}

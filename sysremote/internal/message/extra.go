@@ -19,6 +19,8 @@ type Extra struct {
 	Kept *offsets.Offset `json:"kept,omitempty"`
 	// Limit is the largest message that the sender's line carries. It counts with a request to send again.
 	Limit int `json:"limit,omitempty"`
+	// Stored goes with a request to send again, and says what need not be. See [EncodeStored].
+	Stored string `json:"stored,omitempty"`
 	// Promotion is set by a promoted standby, for the former top and its remotes.
 	Promotion *Promotion `json:"promotion,omitempty"`
 }

@@ -3,6 +3,7 @@ package outbox
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/message"
@@ -21,10 +22,12 @@ type parts struct {
 	to            offsets.Mark
 	time, changes int64
 	next          offsets.Part
+	// stored are the parts that the peer has.
+	stored []message.PartRun
 	// The queue has been read up to read, and carry is what has not been taken of that.
 	read  offsets.Offset
 	carry []byte
-	// Of the bytes after those, skip were sent by an earlier run. left counts all that are still to go.
+	// Of the bytes after those, skip are not to be sent. left counts all that are still to go.
 	skip, left int64
 }
 
@@ -47,16 +50,47 @@ func nextRange(control *store.Store, stream store.Stream, after, upTo offsets.Of
 	return p, nil
 }
 
-// cut sets the size of the parts. It goes on where an earlier sending broke off, unless that had larger parts.
-func (p *parts) cut(size int64, resume offsets.Part) {
-	if resume.Size > 0 && resume.Size < size && resume.Count == (p.left+resume.Size-1)/resume.Size {
+// cut sets the size of the parts, which have room for so many bytes. It goes on where an earlier sending broke off,
+// unless that had larger parts. Otherwise it completes that cut, of those begun at the peer, which lacks the least.
+func (p *parts) cut(room int64, resume offsets.Part, begun []message.Span) {
+	count := func(size int64) int64 { return (p.left + size - 1) / size }
+	begun = slices.DeleteFunc(begun, func(s message.Span) bool { return s.To != p.to || s.PartSize >= p.left })
+	if p.left <= room && len(begun) == 0 {
+		return
+	}
+	size := room
+	resumes := resume.Size > 0 && resume.Size <= room && resume.Count == count(resume.Size)
+	if resumes {
 		size = resume.Size
+	} else if len(begun) > 0 {
+		size = slices.MaxFunc(begun, func(a, b message.Span) int { return cmp.Compare(a.PartBytes(), b.PartBytes()) }).PartSize
 	}
-	p.next = offsets.Part{Count: (p.left + size - 1) / size, Size: size}
-	if resume.Size == size && resume.Count == p.next.Count {
-		p.next, p.skip = resume, resume.Number*size
-		p.left -= p.skip
+	p.next = offsets.Part{Count: count(size), Size: size}
+	if i := slices.IndexFunc(begun, func(s message.Span) bool { return s.PartSize == size }); i >= 0 {
+		p.stored = begun[i].Parts
 	}
+	if resumes {
+		p.skipTo(resume.Number)
+	}
+}
+
+// skipStored passes over the next parts if the peer has them, and reports whether any is left.
+func (p *parts) skipStored() (more bool) {
+	for ; len(p.stored) > 0 && p.stored[0].Start <= p.next.Number; p.stored = p.stored[1:] {
+		if end := p.stored[0].End; end >= p.next.Count {
+			return false
+		} else if end > p.next.Number {
+			p.skipTo(end)
+		}
+	}
+	return true
+}
+
+// skipTo makes a later part the next.
+func (p *parts) skipTo(number int64) {
+	bytes := (number - p.next.Number) * p.next.Size
+	carried := min(bytes, int64(len(p.carry)))
+	p.carry, p.skip, p.left, p.next.Number = p.carry[carried:], p.skip+bytes-carried, p.left-bytes, number
 }
 
 // take returns the payload of the next part.

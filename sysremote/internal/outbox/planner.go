@@ -179,7 +179,7 @@ func (p planner) dueOn(st *store.StreamState, logged offsets.Vector) (*Sending, 
 	}
 	delete(m.Others, st.Channel)
 	standby.Tell(p.tx.Catalog(), p.peer.Peer, st, m)
-	s.hasStandby = p.hasStandby
+	s.upgraded, s.hasStandby = p.peer.Upgraded, p.hasStandby
 	if s.lineLimit = peers.LineLimit(st, p.tx.Now()); p.peer.Upgraded {
 		m.Extra.Limit = s.lineLimit
 	}
@@ -229,6 +229,10 @@ func (p planner) sendingIfDue(st *store.StreamState, upTo offsets.Offset, detour
 		return nil, err
 	}
 	s.after, s.resume, s.given, s.Reminder = report.From, resume, given, reminder && report.Probe
+	s.peerStored = message.DecodeStored(st.PeerStored)
+	if s.request, err = p.requestOn(st, report, given != nil); err != nil {
+		return nil, err
+	}
 	// A report that is on its way is not repeated with each change.
 	if !repeat && !st.Owed && st.TimeSent.After(st.TimeReceived) {
 		unheard = nil

@@ -38,8 +38,8 @@ type Sending struct {
 	priority int
 	// lineLimit is 0 unless larger messages have not got through.
 	lineLimit int
-	// hasStandby is set if some messages of the stream may say how far a standby has come.
-	hasStandby bool
+	// These are set if some messages of the stream may say where the log ends, and how far a standby has come.
+	upgraded, hasStandby bool
 	// The log is given out after one commit, up to another.
 	after offsets.Mark
 	upTo  offsets.Offset
@@ -47,6 +47,10 @@ type Sending struct {
 	resume offsets.Part
 	parts  *parts
 	begun  bool
+	// peerStored is what is left out, as the peer has it.
+	peerStored []message.Span
+	// request is set while the peer is being asked for what is missing here.
+	request *request
 	// acceptance, if set, is the only message, and is sealed already.
 	acceptance []byte
 	// addition is nil once it has gone, or if there is none.
@@ -84,29 +88,38 @@ func (s *Sending) Next(limit int) (*Message, error) {
 		room = min(room, max(s.lineLimit-s.overhead(), site.MinMessage))
 		limit = room + s.overhead()
 	}
-	hasLog, due := s.after.Offset < s.upTo, false
-	if !hasLog && s.begun {
-		if s.addition == nil || !s.addition.needed {
-			return nil, nil
-		}
-		m.Report.From, m.Report.To = s.after, s.after
+	limit = min(limit, site.MaxMessage)
+	asks := !s.begun && s.request != nil && len(s.request.stored) > 0
+	hasLog, due := s.after.Offset < s.upTo && !asks, false
+	if !hasLog && s.begun && (s.addition == nil || !s.addition.needed) {
+		return nil, nil
 	}
-	changes, err := site.Get(s.site, func(tx *site.ControlTx) (int64, error) {
-		if due = tx.File() == s.file; !due || !hasLog {
-			return 0, nil
+	m.Report.From, m.Report.To = s.after, s.after
+	var changes int64
+	err := s.site.Read(func(tx *site.ControlTx) (err error) {
+		if due = tx.File() == s.file; due && hasLog {
+			changes, due, err = s.fill(tx, &m, int64(room))
 		}
-		return s.fill(tx, &m, int64(room))
+		return err
 	})
-	if err != nil || !due || hasLog && m.Payload == nil {
+	if err != nil || !due {
 		return nil, err
 	}
-	if isLast := s.after.Offset >= s.upTo; isLast && s.addition != nil && (s.addition.addTo(&m, min(limit, site.MaxMessage)) || !hasLog) {
+	report := m.Report
+	if asks {
+		s.request.addTo(&m, limit)
+	} else if s.request != nil {
+		m.Report.Rereceive-- // This message must not start the resend, as it does not say what to leave out.
+	}
+	// A long request would leave room for only a part of this site's report.
+	isLast := s.after.Offset >= s.upTo && len(m.Extra.Stored) <= limit/8
+	if isLast && s.addition != nil && (s.addition.addTo(&m, limit) || !hasLog) {
 		s.addition = nil
 	}
 	s.begun, m.TimeSealed = true, s.site.Now().UnixMilli()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.inFlight = append(s.inFlight, inFlight{m.Report, changes})
+	s.inFlight = append(s.inFlight, inFlight{report, changes})
 	data := s.acceptance
 	if data == nil {
 		data = m.Seal(&s.key)
@@ -116,7 +129,7 @@ func (s *Sending) Next(limit int) (*Message, error) {
 	return &Message{Name: name, Header: e.Header, Data: data}, err
 }
 
-// overhead is the most that a message may add to its payload, whatever the other channels have
+// overhead is the most that a message may add to its payload, whatever the report has
 // to say. So each sending cuts a transaction into the same parts.
 func (s *Sending) overhead() int {
 	m := s.template
@@ -125,6 +138,9 @@ func (s *Sending) overhead() int {
 		if channel != s.Channel {
 			m.Others[channel] = math.MaxInt64
 		}
+	}
+	if s.upgraded {
+		m.Extra.End = math.MaxInt64
 	}
 	if s.hasStandby {
 		m.Extra.Kept = new(offsets.Offset(math.MaxInt64))
@@ -159,26 +175,77 @@ func (s *Sending) load(tx *site.ControlTx) (*store.StreamState, error) {
 	return tx.Store.Peers.Get(s.stream())
 }
 
-// fill gives m as many whole transactions as fit, or the next part of one that does not.
-// It returns how many changes that completes.
-func (s *Sending) fill(tx *site.ControlTx, m *message.Message, room int64) (changes int64, err error) {
+// fill gives m as many whole transactions as fit, or the next part of one that does not. It returns how many changes that completes.
+// If the peer has all the rest, m goes without changes. It shows how far the resend has come, and so whether any of that is lost.
+func (s *Sending) fill(tx *site.ControlTx, m *message.Message, room int64) (changes int64, due bool, err error) {
 	st, err := s.load(tx)
 	if st == nil || st.Pruned.Offset > s.after.Offset {
-		return 0, err // A confirmation has overtaken us. The next sending starts from there.
+		return 0, false, err // A confirmation has overtaken us. The next sending starts from there.
 	}
-	m.Report.From = s.after
-	if s.parts == nil {
-		if s.parts, err = nextRange(tx.Store, s.stream(), s.after.Offset, s.upTo, room); err != nil {
-			return 0, err
-		}
-		if s.parts.left > room {
-			s.parts.cut(room, s.resume)
-		}
-		s.resume = offsets.Part{}
+	if err := s.findPart(tx.Store, room); err != nil {
+		return 0, false, err
+	}
+	if m.Report.From, m.Report.To = s.after, s.after; s.parts == nil {
+		return 0, true, nil
 	}
 	m.Report.To, m.Report.Part, m.TimeLogged = s.parts.to, s.parts.next, s.parts.time
 	if m.Payload, err = s.parts.take(tx.Store); m.Report.Part.Last() {
-		changes, s.after, s.parts = s.parts.changes, s.parts.to, nil
+		changes = s.parts.changes
+		s.moveTo(s.parts.to)
 	}
-	return changes, err
+	return changes, true, err
+}
+
+// findPart brings parts to the next that the peer lacks. It leaves it nil if there is none.
+func (s *Sending) findPart(control *store.Store, room int64) error {
+	for s.after.Offset < s.upTo {
+		if s.parts == nil {
+			if err := s.openRange(control, room); err != nil {
+				return err
+			}
+		} else if s.parts.skipStored() {
+			return nil
+		} else {
+			s.moveTo(s.parts.to)
+		}
+	}
+	return nil
+}
+
+// openRange cuts the next range that the peer lacks, or passes over one that it has whole.
+func (s *Sending) openRange(control *store.Store, room int64) (err error) {
+	upTo := s.upTo
+	var begun []message.Span
+	for len(s.peerStored) > 0 && s.peerStored[0].To.Offset <= s.after.Offset {
+		s.peerStored = s.peerStored[1:]
+	}
+	for _, span := range s.peerStored {
+		if span.From > s.after.Offset {
+			upTo = min(upTo, span.From)
+			break
+		} else if span.To.Offset <= s.after.Offset {
+			continue
+		}
+		last, err := control.Log.Holding(s.stream(), span.To.Offset)
+		switch {
+		case err != nil:
+			return err
+		case !last.Committed || last.Mark != span.To:
+			// It is of a log that a restore has cut short.
+		case span.PartSize == 0:
+			s.moveTo(span.To)
+			return nil
+		case span.From == s.after.Offset && span.PartSize <= room:
+			begun, upTo = append(begun, span), min(upTo, span.To.Offset)
+		}
+	}
+	if s.parts, err = nextRange(control, s.stream(), s.after.Offset, upTo, room); err == nil {
+		s.parts.cut(room, s.resume, begun)
+	}
+	return err
+}
+
+// moveTo goes on after a commit up to which the peer has been sent everything.
+func (s *Sending) moveTo(commit offsets.Mark) {
+	s.after, s.parts, s.resume = commit, nil, offsets.Part{}
 }

@@ -28,7 +28,7 @@ func (s *Sending) Put() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	put := s.inFlight[0]
-	// An addition that follows the changes says nothing new of delivery.
+	// A message that follows the changes must not hide what they were.
 	if s.inFlight = s.inFlight[1:]; put.HasChanges() || !s.receipt.last.HasChanges() {
 		s.receipt.last = put.Report
 	}
@@ -36,7 +36,9 @@ func (s *Sending) Put() {
 		s.receipt.traffic.Messages++
 		s.receipt.traffic.Changes += put.changes
 	}
-	if s.receipt.count++; put.Part.Last() {
+	s.receipt.count++
+	// All before a message has been put too, or was left out as the peer has it.
+	if s.receipt.completed = put.From; put.Part.Last() {
 		s.receipt.completed = put.To
 	}
 }

@@ -59,7 +59,7 @@ func RequestSmaller(ctx context.Context, s *site.Site, e message.Envelope, size,
 		default:
 			asked = true
 			peers.LimitLine(st, smaller, tx.Now())
-			st.Request()
+			st.RequestMissing()
 		}
 		st.CutSize = int64(size)
 		return peers.Save(tx, p)

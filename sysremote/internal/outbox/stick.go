@@ -61,11 +61,11 @@ func (s *Sending) recordGiven(tx *site.ControlTx, st *store.StreamState, r recei
 		return nil
 	}
 	g := *s.given
-	g.Link, g.Answer, g.Time, g.Resume = s.stick.ID(), answerOf(r.last), tx.Now(), offsets.Part{}
+	g.Link, g.Answer, g.Time = s.stick.ID(), answerOf(r.last), tx.Now()
 	if r.completed.Offset > g.Mark.Offset {
-		g.Mark = r.completed
+		g.Mark, g.Resume = r.completed, offsets.Part{}
 	}
-	if part := r.last.Part; !part.Last() {
+	if part := r.last.Part; !part.Last() && r.last.From == g.Mark {
 		g.Resume = offsets.Part{Number: part.Number + 1, Count: part.Count, Size: part.Size}
 	}
 	return tx.Store.Sticks.Set(g, max(st.ConfirmSent.Offset, st.Pruned.Offset))

@@ -94,9 +94,10 @@ func Unconfirmed(tx *site.ControlTx, streams []*store.StreamState) (offsets.Vect
 }
 
 // AdvanceStored moves Stored over the ranges that have become whole, or have lost the gap before them.
-func AdvanceStored(tx *site.ControlTx, st *store.StreamState) error {
-	for {
-		span, err := tx.Store.Inbox.NextRange(st.Stream, st.Received())
+// It looks only at those that start at an offset or later.
+func AdvanceStored(tx *site.ControlTx, st *store.StreamState, start offsets.Offset) error {
+	for walk := tx.Store.Inbox.Walk(st.Stream, start); ; {
+		span, err := walk.Next(st.Received())
 		if span == nil {
 			return err
 		}

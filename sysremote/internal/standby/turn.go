@@ -38,7 +38,7 @@ func DropLate(tx *site.ControlTx) error {
 	}
 	for _, st := range p.Streams {
 		st.Stored = 0
-		if err := peers.AdvanceStored(tx, st); err != nil {
+		if err := peers.AdvanceStored(tx, st, 0); err != nil {
 			return err
 		}
 	}

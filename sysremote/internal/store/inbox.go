@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,6 +29,8 @@ type Range struct {
 	PartSize, Parts int64
 	// Logged is the time of To. Sealed and Received are those of the last part. All are in Unix milliseconds.
 	Logged, Sealed, Received int64
+	// Whole is set if all parts are stored.
+	Whole bool
 }
 
 const whereRange = ` WHERE user_name = ? AND channel = ? AND from_offset = ? AND to_offset = ?
@@ -51,24 +55,73 @@ func (s Inbox) Add(m *message.Message, now time.Time) error {
 		change.Int(m.TimeLogged), change.Int(m.TimeSealed), change.Int(now.UnixMilli()), change.Borrow(m.Payload)))
 }
 
-// NextRange returns a range that continues the offset and has all its parts, or nil. Of several it is the one that was
-// sealed first: if the sender was restored between them, the other will come again.
-func (s Inbox) NextRange(stream Stream, after offsets.Offset) (*Range, error) {
-	return s.firstRange(stream, "AND from_offset <= ? AND to_offset > ?", "max(sealed), to_offset DESC", change.Int(after), change.Int(after))
+// A Walk follows a stream through its whole ranges. It reads each once, so nothing may be added to the stream meanwhile.
+type Walk struct {
+	inbox  Inbox
+	stream Stream
+	// The ranges that start before unread have been read, and open holds those of them that may still be needed.
+	unread offsets.Offset
+	open   []Range
+}
+
+// Walk returns one that leaves out the ranges which start before an offset.
+func (s Inbox) Walk(stream Stream, start offsets.Offset) *Walk {
+	return &Walk{inbox: s, stream: stream, unread: start}
+}
+
+// Next returns another range that continues the offset, or nil. The offset must not go back. Of several ranges it is the one
+// that was sealed first: if the sender was restored between them, the other will come again.
+func (w *Walk) Next(after offsets.Offset) (*Range, error) {
+	if w.unread <= after {
+		found, err := w.inbox.ranges(w.stream, "AND from_offset BETWEEN ? AND ? AND to_offset > ?", onlyWhole,
+			change.Int(w.unread), change.Int(after), change.Int(after))
+		if err != nil {
+			return nil, err
+		}
+		w.open, w.unread = append(w.open, found...), after+1
+	}
+	if w.open = slices.DeleteFunc(w.open, func(r Range) bool { return r.To.Offset <= after }); len(w.open) == 0 {
+		return nil, nil
+	}
+	slices.SortFunc(w.open, func(a, b Range) int {
+		return cmp.Or(cmp.Compare(a.Sealed, b.Sealed), cmp.Compare(b.To.Offset, a.To.Offset))
+	})
+	next := w.open[0]
+	w.open = w.open[1:]
+	return &next, nil
+}
+
+// Ahead returns the ranges that start at an offset or later, whole or not, in the order of the log.
+func (s Inbox) Ahead(stream Stream, start offsets.Offset) ([]Range, error) {
+	return s.ranges(stream, "AND from_offset >= ?", " ORDER BY from_offset, to_offset", change.Int(start))
+}
+
+// EndingAt returns the commit with which a stored range ends at an offset, or the zero Mark.
+func (s Inbox) EndingAt(stream Stream, end offsets.Offset) (offsets.Mark, error) {
+	row, err := s.first("SELECT to_tag FROM "+s.table.Name+" WHERE user_name = ? AND channel = ? AND from_offset < ? AND to_offset = ?"+
+		" ORDER BY from_offset DESC", stream.args(change.Int(end), change.Int(end))...)
+	if row == nil {
+		return offsets.Mark{}, err
+	}
+	return offsets.Mark{Offset: end, Tag: offsets.Tag(row[0].Int())}, err
+}
+
+// EachPart calls each with the numbers of a range's stored parts, in order, while it returns true.
+func (s Inbox) EachPart(r Range, each func(number int64) bool) error {
+	return s.scan("SELECT part FROM "+s.table.Name+whereRange+" AND part > ? ORDER BY part", r.args(change.Int(-1)),
+		func(row change.Row) (bool, error) { return each(row[0].Int()), nil })
+}
+
+const onlyWhole = " HAVING count(*) = parts"
+
+func (s Inbox) ranges(stream Stream, condition, clauses string, args ...change.Value) ([]Range, error) {
+	return list(s.conn, func(r change.Row) Range { return readRange(stream, r) }, s.selectRanges(condition)+clauses, stream.args(args...)...)
 }
 
 func (s Inbox) selectRanges(condition string) string {
-	return `SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received)
+	return `SELECT from_offset, from_tag, to_offset, to_tag, part_size, parts, max(logged), max(sealed), max(received), count(*)
 		FROM ` + s.table.Name + ` WHERE user_name = ? AND channel = ? ` + condition + `
 		GROUP BY from_offset, to_offset, from_tag, to_tag, part_size, parts`
-}
-
-func (s Inbox) firstRange(stream Stream, condition, order string, args ...change.Value) (*Range, error) {
-	row, err := s.first(s.selectRanges(condition)+" HAVING count(*) = parts ORDER BY "+order, stream.args(args...)...)
-	if row == nil {
-		return nil, err
-	}
-	return new(readRange(stream, row)), err
 }
 
 func readRange(stream Stream, row change.Row) Range {
@@ -77,7 +130,7 @@ func readRange(stream Stream, row change.Row) Range {
 	}
 	return Range{
 		Stream: stream, From: mark(row), To: mark(row[2:]), PartSize: row[4].Int(), Parts: row[5].Int(),
-		Logged: row[6].Int(), Sealed: row[7].Int(), Received: row[8].Int(),
+		Logged: row[6].Int(), Sealed: row[7].Int(), Received: row[8].Int(), Whole: row[9].Int() == row[5].Int(),
 	}
 }
 
@@ -93,6 +146,9 @@ type payloadReader struct {
 
 func (p *payloadReader) Read(b []byte) (int, error) {
 	for p.part.Len() == 0 {
+		if p.next == p.span.Parts {
+			return 0, io.EOF
+		}
 		row, err := p.store.one("SELECT payload FROM "+p.store.table.Name+whereRange+" AND part = ?", p.span.args(change.Int(p.next))...)
 		if err != nil {
 			return 0, err

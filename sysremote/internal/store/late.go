@@ -42,7 +42,11 @@ func (s LateMessages) move(where string, args ...change.Value) error {
 
 // First returns the first of a stream's ranges that has all its parts, or nil.
 func (s LateMessages) First(stream Stream) (*Range, error) {
-	return s.firstRange(stream, "", "from_offset, to_offset")
+	row, err := s.first(s.selectRanges("")+onlyWhole+" ORDER BY from_offset, to_offset", stream.args()...)
+	if row == nil {
+		return nil, err
+	}
+	return new(readRange(stream, row)), err
 }
 
 // Drop removes a range.
@@ -57,6 +61,5 @@ func (s LateMessages) DropOld(now time.Time) error {
 
 // Passed returns the stream's ranges that end at or before an offset.
 func (s Inbox) Passed(stream Stream, upTo offsets.Offset) ([]Range, error) {
-	return list(s.conn, func(r change.Row) Range { return readRange(stream, r) },
-		s.selectRanges("AND from_offset < ? AND to_offset <= ?"), stream.args(change.Int(upTo), change.Int(upTo))...)
+	return s.ranges(stream, "AND from_offset < ? AND to_offset <= ?", "", change.Int(upTo), change.Int(upTo))
 }

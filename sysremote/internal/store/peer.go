@@ -115,7 +115,7 @@ func (u *StreamState) fields() []field { return append(u.firstFields(), u.laterF
 // laterFields are those that the first format lacks.
 func (u *StreamState) laterFields() []field {
 	return []field{
-		intField("start_tag", &u.StartTag),
+		intField("start_tag", &u.StartTag), boolField("asking", &u.Asking), textField("peer_stored", &u.PeerStored),
 		intField("line_limit", &u.LineLimit), timeField("time_limited", &u.TimeLimited), intField("cut_size", &u.CutSize),
 		boolField("standby_lacks", &u.Standby.Lacks), intField("standby_has", &u.Standby.Has),
 		intField("standby_next", &u.Standby.Next), intField("standby_after", &u.Standby.After),

@@ -140,11 +140,26 @@ func TestARangeIsReadOnlyOnceAllItsPartsAreThere(t *testing.T) {
 	}
 	receive(1, "def")
 	receive(1, "xxx")
-	want(t, must(s.Inbox.NextRange(shop, 0)), nil)
+	want(t, must(s.Inbox.Walk(shop, 0).Next(0)), nil)
 	receive(0, "abc")
-	want(t, string(must(io.ReadAll(s.Inbox.Payload(*must(s.Inbox.NextRange(shop, 4)))))), "abcdef")
+	want(t, string(must(io.ReadAll(s.Inbox.Payload(*must(s.Inbox.Walk(shop, 0).Next(4)))))), "abcdef")
 	check(s.Inbox.DropApplied(shop, 9))
 	want(t, len(must(s.Inbox.Counts())), 0)
+}
+
+func TestAWalkTakesTheRangeSealedFirstAndKeepsThoseThatReachFurther(t *testing.T) {
+	s := newStore(t)
+	for sealed, span := range [][2]offsets.Offset{{0, 3}, {0, 9}, {3, 5}, {4, 12}, {13, 20}} {
+		m := &message.Message{Sender: "shop", Channel: "main", TimeSealed: int64(sealed), Payload: []byte("x")}
+		m.Report.From.Offset, m.Report.To.Offset, m.Report.Part.Count = span[0], span[1], 1
+		check(s.Inbox.Add(m, noon))
+	}
+	walk, after := s.Inbox.Walk(shop, 0), offsets.Offset(0)
+	for _, end := range []offsets.Offset{3, 9, 12} {
+		after = must(walk.Next(after)).To.Offset
+		want(t, after, end)
+	}
+	want(t, must(walk.Next(after)), nil)
 }
 
 func TestAHoldLastsUntilTheRemoteHasSeenItsAnswer(t *testing.T) {
