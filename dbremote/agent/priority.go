@@ -21,10 +21,8 @@ const (
 func (s *scheduler) hasSeveralChannels() bool { return len(s.locks.held) > 1 }
 
 // appliesInBackground reports whether links are served during a long apply, so that an urgent message can
-// be stored and applied in the middle of it. Not so with parallel apply, whose transactions that would roll back.
-func (s *scheduler) appliesInBackground() bool {
-	return s.hasSeveralChannels() && s.agent.options.Workers <= 1
-}
+// be stored and applied in the middle of it.
+func (s *scheduler) appliesInBackground() bool { return s.hasSeveralChannels() }
 
 // requestYield asks the busy workers to stop soon, since there may be work for a more urgent channel.
 func (s *scheduler) requestYield() {

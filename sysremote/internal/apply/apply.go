@@ -102,7 +102,7 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 		mayBuffer := func(id change.TableID) bool {
 			t := s.Plan.Table(id)
 			adds, err := a.mayHaveDifferences(t) // The applier meets the error again.
-			return !t.NeedsLog() && !adds && err == nil
+			return !t.NeedsLog() && !catalog.FiresOnApply(t.Table) && !adds && err == nil
 		}
 		return &bufferedApplier{next: a, mayBuffer: mayBuffer}, nil
 	}

@@ -72,6 +72,21 @@ func sameKey(a, b *route.Reference) bool {
 	return a == b || a.From.ID == b.From.ID && a.To.ID == b.To.ID && slices.Equal(a.Key.Columns, b.Key.Columns)
 }
 
+// UsePlan has Report read through the tables of a plan, as is needed once changes were made on other connections.
+func (d *DanglingCheck) UsePlan(plan *route.Plan) {
+	d.checks = slices.DeleteFunc(d.checks, func(check *foreignKeyCheck) bool {
+		from := plan.Table(check.reference.From.ID)
+		if from == nil {
+			return true
+		}
+		at := slices.IndexFunc(from.References, func(r *route.Reference) bool { return sameKey(check.reference, r) })
+		if at >= 0 {
+			check.reference = from.References[at]
+		}
+		return at < 0
+	})
+}
+
 // Report returns a sentence for each foreign key that has dangling rows, except those that skip picks, and starts afresh.
 func (d *DanglingCheck) Report(skip func(from, to change.TableID) bool) (sentences []string, err error) {
 	checks := d.checks

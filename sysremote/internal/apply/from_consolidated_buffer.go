@@ -1,10 +1,8 @@
 package apply
 
 import (
-	"errors"
 	"slices"
 
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
@@ -85,34 +83,3 @@ func (b *bufferedApplier) Close() error {
 	}
 	return b.next.Close()
 }
-
-// ErrNotPlain means that a change needs the log or a decision.
-var ErrNotPlain = errors.New("a change does not go in as it is")
-
-// Plain returns an Applier for the consolidated site that uses neither the Log nor the Store, so that several can run at once.
-// For any change that would need them, or that is to an excluded table, it gives [ErrNotPlain], and the transaction
-// must be rolled back. It may be closed more than once.
-func (s *Session) Plain(consolidated *catalog.Peer, excluded func(change.TableID) bool) Applier {
-	direct := directApplier{writer: newConsolidatedWriter(s, consolidated.Name), excluded: excluded}
-	return &bufferedApplier{next: direct, mayBuffer: func(change.TableID) bool { return true }}
-}
-
-// A directApplier knows only the fast path. Each call gives it changes to one table.
-type directApplier struct {
-	writer   consolidatedWriter
-	excluded func(change.TableID) bool
-}
-
-func (a directApplier) Apply(changes []change.Change, _ LogPosition) error {
-	t := a.writer.session.Plan.Table(changes[0].Table)
-	if t == nil || t.Unfit != "" || a.excluded(t.ID) {
-		return ErrNotPlain
-	}
-	if n, err := a.writer.applyDirectly(t, changes); err != nil || n == len(changes) {
-		return err
-	}
-	return ErrNotPlain
-}
-
-func (directApplier) Commit() error { return nil }
-func (directApplier) Close() error  { return nil }

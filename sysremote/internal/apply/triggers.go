@@ -30,13 +30,18 @@ func (r *triggerRules) firing(t *route.Table) (f engine.Firing, fires bool) {
 	if len(t.Triggers) == 0 || r.author == nil || r.session.Log == nil || r.session.Log.Recovering && !r.author.Consolidated {
 		return f, false
 	}
-	if !r.author.Consolidated {
-		f.Due = catalog.TriggersToRun(t.Table, r.author)
+	return Firing(t.Table, r.author)
+}
+
+// Firing says which of a table's triggers act on a peer's writes outside a recovery, and reports whether any may.
+func Firing(t *catalog.Table, author *catalog.Peer) (f engine.Firing, fires bool) {
+	if !author.Consolidated {
+		f.Due = catalog.TriggersToRun(t, author)
 	}
-	if r.author.Consolidated || r.author.TellsTriggers {
-		f.Done = slices.DeleteFunc(catalog.TriggerNames(t.Table), func(name string) bool { return slices.Contains(f.Due, name) })
+	if author.Consolidated || author.TellsTriggers {
+		f.Done = slices.DeleteFunc(catalog.TriggerNames(t), func(name string) bool { return slices.Contains(f.Due, name) })
 	}
-	return f, len(f.Due) > 0 || catalog.FiresOnApply(t.Table)
+	return f, len(f.Due) > 0 || catalog.FiresOnApply(t)
 }
 
 func (r *triggerRules) fires(t *route.Table) bool {

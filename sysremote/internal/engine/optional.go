@@ -24,24 +24,6 @@ type Batch struct {
 	Outcomes []change.Row
 }
 
-// A Forker is a DB that can apply on several connections at once.
-type Forker interface {
-	// Fork opens another connection to the same database.
-	Fork() (ForkedDB, error)
-}
-
-// A ForkedDB is a connection that writes the application's tables without waiting for other agents'
-// transactions. It reads no captured changes.
-type ForkedDB interface {
-	DB
-	// BeginBeside starts a transaction on the snapshot of the Forker's, which must be from Begin and
-	// commit first. So it too sees no write of anybody else's to a captured table that is not in the log.
-	BeginBeside() error
-	// Rejoin keeps other agents from writing until the transaction ends. It comes before any write to a
-	// control table. If one of the named control tables has changed since the snapshot, the error is [ErrRetry].
-	Rejoin(unchanged ...string) error
-}
-
 // A Respeller is a Rows that may store a value in another spelling than it was given in, as 1.50 for 1.5.
 type Respeller interface {
 	// Rewrite is Update, and returns the row as stored, or nil if there is none.

@@ -19,6 +19,7 @@ func warnOfDangling(s *site.Site, peer string, dangling *apply.DanglingCheck) er
 		}
 		// While a channel is behind, the other end of a reference may be on its way.
 		behind := slices.ContainsFunc(streams, func(st *store.StreamState) bool { return !peers.HasAll(st, st.LogReceived.Offset) })
+		dangling.UsePlan(tx.Plan)
 		sentences, err := dangling.Report(func(from, to change.TableID) bool { return behind && !tx.Catalog().Together(from, to) })
 		tx.Logger.WarnAll(sentences)
 		return err

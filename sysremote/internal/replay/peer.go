@@ -45,6 +45,7 @@ type peerApplier struct {
 	// current is the work of the present database transaction, once that has begun.
 	current *applyTx
 	tally   *tally
+	pool    *workerPool
 	// orderFailure is why the order at the head of the peer's log has failed, until that is recorded.
 	orderFailure error
 }
@@ -56,12 +57,12 @@ func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
 	}
 }
 
-func (a *peerApplier) run() (err error) {
+func (a *peerApplier) run() error {
 	defer a.tally.tell(a.writer.Site().Logger, a.peer, a.options)
-	pool := newWorkerPool(a)
-	defer func() { err = cmp.Or(err, pool.close(err == nil)) }()
+	a.pool = newWorkerPool(a)
+	defer a.pool.close()
 	for more := true; more; {
-		if err := pool.run(); err != nil {
+		if err := a.pool.run(); err != nil {
 			return err
 		}
 		a.current = nil
@@ -125,9 +126,9 @@ func (a *peerApplier) applySet(tx *site.Tx, p *peers.State, set channels.Set) (p
 	t.heldWhole = &a.heldWhole
 	defer t.close()
 	left, halted := a.halted[set.Name()]
-	next := goOn
+	next, pace := goOn, a.pool.newMeter(tx, p, set)
 	for next == goOn && (!halted || t.transactions < left) {
-		if next, err = t.step(); err != nil {
+		if next, err = pace.step(t); err != nil {
 			return false, err
 		}
 	}
@@ -168,8 +169,7 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 // setsDue returns the channel sets that have something to apply, the smallest backlog first so that it overtakes.
 func (a *peerApplier) setsDue(tx *site.Tx, p *peers.State) ([]channels.Set, error) {
 	sets := channels.Sets(tx.ControlTx, p, a.options.Channels)
-	// What is applied here is logged for the other peers, to whom half a transaction would be a whole one.
-	relays := slices.ContainsFunc(tx.Catalog().Peers, func(other *catalog.Peer) bool { return other.Extracted && other.Name != a.peer })
+	relays := a.relays(tx.ControlTx)
 	for i, set := range sets {
 		if relays && len(set.Picked) > 0 {
 			sets[i].Picked = set.Streams
@@ -192,6 +192,11 @@ func (a *peerApplier) setsDue(tx *site.Tx, p *peers.State) ([]channels.Set, erro
 	}
 	slices.SortStableFunc(sets, func(x, y channels.Set) int { return cmp.Compare(priority[x.Name()], priority[y.Name()]) })
 	return sets, nil
+}
+
+// relays reports whether what is applied is logged for other peers, to whom half a transaction would be a whole one.
+func (a *peerApplier) relays(tx *site.ControlTx) bool {
+	return slices.ContainsFunc(tx.Catalog().Peers, func(other *catalog.Peer) bool { return other.Extracted && other.Name != a.peer })
 }
 
 // prepareUnseen keeps the index of the last transaction if that has committed, and starts a new one otherwise.

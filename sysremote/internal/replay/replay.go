@@ -2,6 +2,7 @@
 //
 // [Apply] goes through the peers. For each, a peerApplier (peer.go) runs one transaction after another. In each of
 // those an applyTx (tx.go) merges a set of channels and hands their changes to package apply, which decides conflicts.
+// Between two of those, a workerPool (pool.go) may apply batches of the peer's transactions on further connections.
 package replay
 
 import (
@@ -32,7 +33,7 @@ type Options struct {
 	Limit int
 	// Channels picks those to apply. An ATOMIC group is applied whole if one of its channels is picked.
 	Channels peers.ChannelFilter
-	// Workers is how many of the consolidated site's channels a PostgreSQL site applies at once. Zero means 1.
+	// Workers is on how many connections a PostgreSQL site applies one peer's changes at once. Zero means 1.
 	Workers int
 	// OnApplied, if set, is told the tables that a peer's changes were for, once those are committed. It may be called twice for a peer.
 	OnApplied func(peer string, tables []string)

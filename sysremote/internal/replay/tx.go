@@ -29,6 +29,8 @@ type applyTx struct {
 	dangling  *apply.DanglingCheck
 	heldWhole *apply.HeldWhole
 	prompt    bool
+	// enough reports whether to leave off before the peer's next transaction.
+	enough func() bool
 	// watchful is set if it looks for proof of the peer's restore.
 	watchful bool
 
@@ -59,9 +61,9 @@ const (
 	exhausted
 )
 
-// newApplyTx is given no onRead by a worker, which cannot set a message aside.
+// newApplyTx is given no onRead if it only reads ahead, and so cannot set a message aside.
 func newApplyTx(tx *site.Tx, p *peers.State, set channels.Set, onRead func(int)) *applyTx {
-	t := &applyTx{tx: tx, peer: p, set: set, written: map[change.TableID]bool{}}
+	t := &applyTx{tx: tx, peer: p, set: set, enough: tx.TimeIsUp, written: map[change.TableID]bool{}}
 	o := backlog.Options{Tables: tx.Plan.DescribeWide, Skipping: recovery.Discarding(p), OnRead: onRead}
 	if stage := p.Main().Recovery.Stage; stage == restore.None || stage == restore.Asking {
 		t.watchful = onRead != nil
@@ -94,7 +96,7 @@ func (t *applyTx) step() (outcome, error) {
 	}
 	in, isInstruction := c.Instruction()
 	switch {
-	case t.transactions > 0 && t.tx.TimeIsUp():
+	case t.transactions > 0 && t.enough():
 		return pause, nil
 	case isInstruction && in.Op != change.Wait:
 		// An instruction has a database transaction to itself.

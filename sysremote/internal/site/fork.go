@@ -1,56 +1,35 @@
 package site
 
 import (
+	"context"
+	"time"
+
 	"example.org/dbremote/sysremote/internal/engine"
-	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Fork is a further connection to a site's database, on which changes are applied in parallel.
-// Its transactions log nothing, and wait for the other agents only to commit.
+// Forker returns the site's database if that can write on several connections at once, and otherwise nil.
+// All of its methods but Fork must be called within a transaction.
+func (s *Site) Forker() engine.Forker {
+	forker, _ := s.db.(engine.Forker)
+	return forker
+}
+
+// A Fork is a site as it is seen on a further connection, on which changes are applied in parallel.
 type Fork struct {
-	site   *Site
-	db     engine.ForkedDB
-	writer Writer
+	site  *Site
+	limit int
 }
 
-// CanFork reports whether the engine allows that.
-func (s *Site) CanFork() bool {
-	_, can := s.db.(engine.Forker)
-	return can
-}
-
-// Fork opens one.
-func (s *Site) Fork() (*Fork, error) {
-	db, err := s.db.(engine.Forker).Fork()
-	if err != nil {
-		return nil, err
-	}
-	o := s.Options
+// Fork returns the Fork on a connection, which stays the caller's to close.
+func (w *Writer) Fork(db engine.DB) *Fork {
+	o := w.site.Options
 	o.Progress = func(Progress) {}
-	return &Fork{site: newSite(s.Database, o, db), db: db}, nil
+	return &Fork{site: newSite(w.site.Database, o, db), limit: w.limit}
 }
 
-// Site returns the site as it is seen on the fork's connection.
-func (b *Fork) Site() *Site { return b.site }
-
-// Begin starts a transaction on the snapshot of tx, and with its time slice. tx must commit before [Fork.Run].
-func (b *Fork) Begin(tx *Tx) error {
-	b.writer = *tx.writer
-	b.writer.site = b.site
-	return b.db.BeginBeside()
+// Run runs work once, in a transaction with the given time slice, and commits it. Nothing is caught up:
+// before work writes to a control table, it must itself see to what a [Tx] promises.
+func (f *Fork) Run(ctx context.Context, slice time.Duration, work func(*Tx) error) error {
+	w := &Writer{site: f.site, ctx: ctx, limit: f.limit, deadline: f.site.Now().Add(slice)}
+	return f.site.transactOnce(ctx, f.site.db.Begin, withCatalog(func(tx *ControlTx) error { return work(&Tx{ControlTx: tx, writer: w}) }))
 }
-
-// Run runs work in the transaction that Begin started, and commits it.
-func (b *Fork) Run(work func(*Tx) error) error {
-	begun := func() error { return nil }
-	return b.site.transactOnce(b.writer.ctx, begun, withCatalog(func(tx *ControlTx) error {
-		return work(&Tx{ControlTx: tx, writer: &b.writer})
-	}))
-}
-
-// Serialize waits for the other agents' transactions, and must come before any write to the control tables.
-// It fails if the catalog has changed, since a new remote may need the changes that were not logged.
-func (b *Fork) Serialize() error { return b.db.Rejoin(store.CatalogTable) }
-
-// Rollback ends a transaction that was begun and will not be run.
-func (b *Fork) Rollback() { _ = b.db.Rollback() }

@@ -37,6 +37,9 @@ func (tx *ControlTx) Now() time.Time { return tx.site.Now() }
 // Progress reports on long work.
 func (tx *ControlTx) Progress(p Progress) { tx.site.Options.Progress(p) }
 
+// Stamp identifies the catalog.
+func (tx *ControlTx) Stamp() store.Stamp { return tx.site.stamp }
+
 // Fingerprint returns that of the schema which the catalog describes.
 func (tx *ControlTx) Fingerprint() string { return tx.site.stamp.Fingerprint }
 

@@ -16,8 +16,6 @@ type capture struct {
 	tables []*catalog.Table
 	// triedFailover is set by allowFailover.
 	triedFailover bool
-	// hasForked is set once other connections may write beside this one.
-	hasForked bool
 	keySampler
 	captureTx
 }

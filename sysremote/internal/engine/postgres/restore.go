@@ -59,9 +59,9 @@ const lastLoggingSQL = `SELECT c.xmin FROM ` + stateTable + ` c, pg_publication 
 	WHERE p.pubname = $1 AND p.oid = c.publication AND age(c.xmin) >= 0`
 
 // markWrites comes before the commit. It gives the state's row a later transaction than any row that the agent has
-// written, in a savepoint or on another connection, so that after a base backup those are not taken for the application's.
+// written in a savepoint, so that after a base backup those are not taken for the application's.
 func (t *transactions) markWrites() error {
-	if t.forked || len(t.written) == 0 && !t.db.capture.hasForked {
+	if len(t.written) == 0 {
 		return nil
 	}
 	if there, err := t.db.HasControl(ourName + "capture"); !there {

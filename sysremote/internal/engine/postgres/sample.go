@@ -227,7 +227,7 @@ func (s samples) refresh() error {
 	due := slices.DeleteFunc(slices.Clone(s.db.capture.tables), func(t *catalog.Table) bool {
 		return !s.db.tx.written[t.Name] || t.Inherited
 	})
-	if len(due) == 0 || s.db.tx.forked {
+	if len(due) == 0 {
 		return nil
 	}
 	if there, err := s.db.HasControl(sampleTable.Name); !there {

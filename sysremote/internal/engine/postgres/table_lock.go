@@ -121,6 +121,9 @@ func (sv *server) staysInUse(table string, cause error) error {
 
 // lockOrRetry locks tables in the middle of a transaction. If they are in use, the next try starts with that.
 func (l tableLocker) lockOrRetry(wanted tableLocks) error {
+	if l.db.tx.forked {
+		return l.db.server.retry("a table must be locked, which would shut out the other workers")
+	}
 	err := l.lockAll(wanted, !l.db.tx.initializing)
 	if l.db.tx.initializing || !hasCode(err, codeLockTimeout) {
 		return err

@@ -21,6 +21,8 @@ type transactions struct {
 // A transaction is what the engine knows of the present one.
 type transaction struct {
 	open, writing bool
+	// holdsWriter is set while it keeps other agents from writing.
+	holdsWriter bool
 	// initializing is set in the transaction that makes the database a site. No log starts from
 	// its snapshot, so it has none, and locks each table that it reads.
 	initializing bool
@@ -106,6 +108,7 @@ func (t *transactions) Begin() error {
 		return err
 	}
 	t.transaction = writeTransaction()
+	t.holdsWriter = true
 	if err := t.beginWriting(); err != nil {
 		t.hints.lock = nil // One of them may be gone.
 		_ = t.Rollback()
@@ -261,7 +264,7 @@ func (t *transactions) commit(script string) error {
 // finish tidies up after the server's transaction has ended.
 func (t *transactions) finish(committed bool) {
 	t.db.capture.end(committed)
-	if t.writing && !t.forked && t.db.main.exec(unlockWriterSQL) != nil {
+	if t.holdsWriter && t.db.main.exec(unlockWriterSQL) != nil {
 		t.db.main.close()
 	}
 	t.db.snapshotReader.close()
