@@ -116,7 +116,9 @@ func DealBlocks(c *Catalog) (recut bool) {
 	}
 	unserved := slices.DeleteFunc(slices.Clone(remotes), func(p *Peer) bool { return p.Keys.Length >= d.share(p.seats())*d.Length })
 	free := d.Seats - d.Dealt - sum(unserved, func(p *Peer) int64 { return d.share(p.seats()) })
-	if fitted := d.fit(remotes); d.Seats == 0 || free < 0 || fitted.Seats*4 <= d.Seats {
+	fitted := d.fit(remotesToSeat(c))
+	growsUnseen := len(remotes) == 0 && fitted.Seats > d.Seats
+	if d.Seats == 0 || free < 0 || fitted.Seats*4 <= d.Seats || growsUnseen {
 		recut, *d, unserved = d.Seats > 0, fitted, remotes
 		c.Keys = d.take(d.own(d.Seats))
 		for _, p := range c.Peers {
@@ -133,6 +135,15 @@ func DealBlocks(c *Catalog) (recut bool) {
 		p.Keys = keys
 	}
 	return recut
+}
+
+// remotesToSeat returns those that the ids are cut for. At the top of the tree, where ids are plenty, that includes the
+// remotes which are granted and have no database yet: each new cut sends every remote its definition again.
+func remotesToSeat(c *Catalog) []*Peer {
+	if c.Depth > 0 {
+		return Remotes(c)
+	}
+	return slices.DeleteFunc(slices.Clone(c.Peers), func(p *Peer) bool { return p.Consolidated })
 }
 
 // SeatsToAsk returns how many seats a middle site needs of its consolidated site, or 0 if it has ids enough or has asked already.

@@ -2,6 +2,7 @@ package message
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
@@ -30,6 +31,8 @@ type Builder struct {
 	commitChanges int64
 	// name is that of the last change. It lasts until the end of its transaction or block.
 	name change.Name
+	// rank lasts as long.
+	rank int64
 }
 
 // Add appends a change, whose rows have one value for each of the table's columns.
@@ -54,7 +57,7 @@ func (b *Builder) Add(c *change.Change) {
 func (b *Builder) Commit(offset offsets.Offset, time int64, flags change.Flags) {
 	b.appendHeader(byte(change.Commit)|byte(flags)<<flagShift, 0, time, int64(offset))
 	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
-	b.name = change.Name{}
+	b.name, b.rank = change.Name{}, 0
 }
 
 func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64) {
@@ -68,6 +71,22 @@ func (b *Builder) Len() int { return len(b.staged) }
 
 // HasCommit reports whether a transaction was ended since the last Take.
 func (b *Builder) HasCommit() bool { return b.commitBytes > 0 }
+
+// Clone returns a builder that has collected the same.
+func (b *Builder) Clone() Builder {
+	clone := *b
+	clone.staged = slices.Clone(b.staged)
+	return clone
+}
+
+// A Position is a place between two transactions of a [Builder], and of the next [Draft] that is taken from it.
+type Position struct {
+	bytes   int
+	changes int64
+}
+
+// AfterCommit returns the place after the last commit.
+func (b *Builder) AfterCommit() Position { return Position{b.commitBytes, b.commitChanges} }
 
 // Take removes all up to the last commit or, if there is none, all.
 func (b *Builder) Take() Draft {
@@ -84,9 +103,9 @@ func (b *Builder) Take() Draft {
 		d.staged, rest = string(b.staged[:size]), b.staged[:0]
 	}
 	if !b.HasCommit() {
-		b.name = change.Name{}
+		b.name, b.rank = change.Name{}, 0
 	}
-	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, name: b.name}
+	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, name: b.name, rank: b.rank}
 	return d
 }
 
@@ -96,4 +115,12 @@ type Draft struct {
 	Commit  offsets.Offset
 	Changes int64
 	staged  string
+}
+
+// Len returns its bytes. The block takes fewer.
+func (d Draft) Len() int { return len(d.staged) }
+
+// From returns the transactions after a place.
+func (d Draft) From(p Position) Draft {
+	return Draft{Commit: d.Commit, Changes: d.Changes - p.changes, staged: d.staged[p.bytes:]}
 }

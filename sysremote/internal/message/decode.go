@@ -39,6 +39,9 @@ type Block struct {
 	values  []change.Value
 	raw     []byte
 	memory  *budget
+	// A block of several segments has each of them decoded, and each has its rankSteps.
+	segments  []*Block
+	rankSteps []rankStep
 }
 
 // A Transaction is a transaction, or as much of it as one block holds.
@@ -80,9 +83,16 @@ func (b *Block) Decode(encoded []byte, tables Tables, lenient bool) error {
 	return b.decode(encoded, tables, lenient, noLimit)
 }
 
-func (b *Block) decode(encoded []byte, tables Tables, lenient bool, limit Limit) (err error) {
+func (b *Block) decode(encoded []byte, tables Tables, lenient bool, limit Limit) error {
 	b.releaseLarge()
 	b.memory = limit.budget(len(encoded))
+	if segments := splitSegments(encoded); len(segments) > 1 {
+		return b.decodeSegments(segments, tables, lenient)
+	}
+	return b.decodeSegment(encoded, tables, lenient)
+}
+
+func (b *Block) decodeSegment(encoded []byte, tables Tables, lenient bool) (err error) {
 	if b.raw, err = decompress(encoded, b.raw, b.memory); err != nil {
 		return err
 	}
@@ -92,7 +102,11 @@ func (b *Block) decode(encoded []byte, tables Tables, lenient bool, limit Limit)
 }
 
 func (b *Block) releaseLarge() {
-	if cap(b.raw) > largeBlock {
+	size := cap(b.raw)
+	for _, s := range b.segments {
+		size += cap(s.raw)
+	}
+	if size > largeBlock {
 		*b = Block{}
 	}
 }
@@ -176,6 +190,7 @@ var rowsOf = [...]byte{
 
 func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups []*groupDecoder) bool {
 	b.Transactions, b.changes, b.values = b.Transactions[:0], slices.Grow(b.changes[:0], len(ops)), b.values[:0]
+	b.rankSteps = b.rankSteps[:0]
 	var g *groupDecoder
 	var time, written, commit int64
 	var name change.Name
@@ -193,6 +208,8 @@ func (b *Block) readOps(tag offsets.Tag, ops []byte, numbers *byteReader, groups
 			b.Transactions = append(b.Transactions,
 				Transaction{Changes: b.changes[start:], Commit: mark, Time: time, Atomic: atomic, Named: named})
 			start, named = len(b.changes), false
+		case opByte == rankOp:
+			b.rankSteps = append(b.rankSteps, rankStep{index: len(b.changes), by: numbers.uvarint()})
 		case op == nameOp:
 			name.Origin += change.Origin(numbers.varint())
 			name.Offset += numbers.varint()

@@ -27,7 +27,7 @@ func DecodeAhead(payload io.Reader, tables Tables, limit Limit) iter.Seq2[*Decod
 				return func() error { return err }
 			}
 			into.Frame = frame
-			if size, _ := statedSize(frame.Block); size > largeBlock {
+			if isLarge(frame.Block) {
 				return func() error { return into.DecodeFrame(tables, false) }
 			}
 			result := make(chan error, 1)

@@ -87,6 +87,10 @@ func (e *encoder) regroup(staged string, tables Tables) {
 			lastCommit, lastTime = number, time
 			continue
 		}
+		if op == rankOp {
+			e.ops, e.numbers = append(e.ops, op), binary.AppendUvarint(e.numbers, uint64(number))
+			continue
+		}
 		if op == nameOp {
 			e.ops = append(e.ops, op)
 			e.numbers = binary.AppendVarint(binary.AppendVarint(e.numbers, time-int64(lastName.Origin)), number-lastName.Offset)

@@ -74,7 +74,7 @@ func RecordSent(ctx context.Context, s *site.Site, sendings []*Sending) error {
 				st.Sent(r.last, r.completed, r.count, tx.Now())
 				st.Outward.Changes += r.traffic.Changes
 				st.Outward.Messages += r.traffic.Messages
-				if _, err = peers.SaveStream(tx, st, &before); err == nil {
+				if err = peers.SaveStream(tx, st, &before); err == nil {
 					err = sending.recordGiven(tx, st, r)
 				}
 			}

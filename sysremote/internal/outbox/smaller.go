@@ -29,7 +29,7 @@ func SendSmaller(ctx context.Context, s *site.Site, size int, sendings []*Sendin
 				before := *st
 				limit = smaller
 				peers.LimitLine(st, limit, tx.Now())
-				_, err = peers.SaveStream(tx, st, &before)
+				err = peers.SaveStream(tx, st, &before)
 			}
 			if err != nil {
 				return err

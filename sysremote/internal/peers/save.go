@@ -12,7 +12,6 @@ import (
 
 // Save stores the streams that have changed, and prunes what the peers no longer need of the log.
 func Save(tx *site.ControlTx, states ...*State) error {
-	pruned := false
 	for _, p := range states {
 		// A restore that shows on one channel concerns them all.
 		diverged := p.Any(func(st *store.StreamState) bool { return st.Diverged })
@@ -22,17 +21,13 @@ func Save(tx *site.ControlTx, states ...*State) error {
 		}
 		p.prune()
 		for i, st := range p.Streams {
-			dequeued, err := SaveStream(tx, st, &p.stored[i])
-			if err != nil {
+			if err := SaveStream(tx, st, &p.stored[i]); err != nil {
 				return err
 			}
-			pruned, p.stored[i] = pruned || dequeued, *st
+			p.stored[i] = *st
 		}
 	}
-	if !pruned {
-		return nil
-	}
-	return tx.Store.Log.DropUnqueued()
+	return nil
 }
 
 // prune lets go of what the peer has confirmed, and notes where in its log that was.
@@ -59,23 +54,23 @@ func (p *State) prune() {
 	}
 }
 
-// SaveStream stores one stream if it differs from before, and reports whether that took anything off its queue.
-func SaveStream(tx *site.ControlTx, st, before *store.StreamState) (dequeued bool, err error) {
+// SaveStream stores one stream if it differs from before, and prunes its log.
+func SaveStream(tx *site.ControlTx, st, before *store.StreamState) error {
 	if *st == *before {
-		return false, nil
+		return nil
 	}
 	if err := tx.Store.Peers.Set(st); err != nil {
-		return false, err
+		return err
 	}
 	if err := recordHistory(tx, st, before); err != nil || st.Pruned == before.Pruned && Droppable(st) == Droppable(before) {
-		return false, err
+		return err
 	}
 	// Every change still to come from the peer has seen the log up to Pruned, so the holds and aliases answered by then can go.
 	if err := tx.Store.Holds.Lift(st.Stream, st.Pruned.Offset); err != nil {
-		return false, err
+		return err
 	}
 	if err := tx.Store.Aliases.Lift(st.Stream, st.Pruned.Offset); err != nil {
-		return false, err
+		return err
 	}
 	return tx.Store.Log.Dequeue(st.Stream, Droppable(st))
 }

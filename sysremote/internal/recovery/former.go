@@ -41,12 +41,9 @@ func (a actor) dropLog() error {
 		err = a.sendKnown(known, end.Offset)
 	}
 	for i := 0; err == nil && i < len(p.Streams); i++ {
-		_, err = tx.Store.Log.Dequeue(p.Streams[i].Stream, end.Offset)
+		err = tx.Store.Log.Dequeue(p.Streams[i].Stream, end.Offset)
 	}
-	if err != nil {
-		return err
-	}
-	return tx.Store.Log.DropUnqueued()
+	return err
 }
 
 // sendKnown logs that step, and the blocks of the log up to its end. They need no barrier, as the definition follows them.

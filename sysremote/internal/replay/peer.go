@@ -29,6 +29,8 @@ type peerApplier struct {
 	peer    string
 	options Options
 	result  *Result
+	// batched is set while it takes turns with other peers, and paused if its last channel set has left off early.
+	batched, paused bool
 
 	// unseen indexes our log beyond what the peer had seen, which is what its changes can conflict with.
 	unseen   *apply.UnseenIndex
@@ -51,15 +53,16 @@ type peerApplier struct {
 }
 
 func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
-	return &peerApplier{
-		writer: w, peer: j.peer, options: j.options, result: result, dangling: new(apply.DanglingCheck), halted: map[string]int64{}, tally: newTally(),
-		logCache: j.logCache,
+	a := &peerApplier{
+		writer: w, peer: j.peer, options: j.options, batched: j.batched, result: result, logCache: j.logCache,
+		dangling: new(apply.DanglingCheck), halted: map[string]int64{}, tally: newTally(),
 	}
+	a.pool = newWorkerPool(a)
+	return a
 }
 
 func (a *peerApplier) run() error {
 	defer a.tally.tell(a.writer.Site().Logger, a.peer, a.options)
-	a.pool = newWorkerPool(a)
 	defer a.pool.close()
 	for more := true; more; {
 		if err := a.pool.run(); err != nil {
@@ -85,12 +88,14 @@ func (a *peerApplier) run() error {
 // LogReceived with them: a crash loses both or neither.
 func (a *peerApplier) applySome(tx *site.Tx) (more bool, err error) {
 	peer := tx.Catalog().Peer(a.peer)
-	if a.current = nil; peer == nil || !peer.Extracted {
+	if a.current, a.paused = nil, false; peer == nil || !peer.Extracted {
 		return false, nil // It was revoked meanwhile.
 	}
 	p, err := peers.Load(tx.ControlTx, peer)
 	if err != nil {
 		return false, err
+	} else if a.batched && recovery.InProgress(p) {
+		return false, errAlone
 	}
 	if err := a.prepareUnseen(tx, p); err != nil {
 		return false, err
@@ -109,7 +114,7 @@ func (a *peerApplier) applySome(tx *site.Tx) (more bool, err error) {
 			return false, stopIfUnreadable(tx, p, set.Streams, err)
 		}
 		if a.current.transactions > 0 || paused {
-			more = paused || len(sets) > 1
+			more, a.paused = paused || len(sets) > 1, paused
 			break
 		}
 	}
@@ -123,7 +128,7 @@ func (a *peerApplier) applySome(tx *site.Tx) (more bool, err error) {
 func (a *peerApplier) applySet(tx *site.Tx, p *peers.State, set channels.Set) (paused bool, err error) {
 	t := newApplyTx(tx, p, set, a.countRead)
 	a.current, t.unseen, t.dangling, t.prompt = t, a.unseen, a.dangling, a.options.Prompt
-	t.heldWhole = &a.heldWhole
+	t.heldWhole, t.batched = &a.heldWhole, a.batched
 	defer t.close()
 	left, halted := a.halted[set.Name()]
 	next, pace := goOn, a.pool.newMeter(tx, p, set)

@@ -128,4 +128,3 @@ func readTransactions(reader *lookahead, limit int) (read []plannedTransaction, 
 		present = nil
 	}
 }
-

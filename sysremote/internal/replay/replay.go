@@ -1,6 +1,7 @@
 // Package replay applies the peers' stored changes, in the order of their logs.
 //
-// [Apply] goes through the peers. For each, a peerApplier (peer.go) runs one transaction after another. In each of
+// [Apply] goes through the peers, many remotes at a time where it can (batch.go).
+// For each, a peerApplier (peer.go) runs one transaction after another. In each of
 // those an applyTx (tx.go) merges a set of channels and hands their changes to package apply, which decides conflicts.
 // Between two of those, a workerPool (pool.go) may apply batches of the peer's transactions on further connections.
 package replay
@@ -97,9 +98,10 @@ func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, e
 	for _, peer := range work.recoveries {
 		failure = cmp.Or(failure, w.InTx(func(tx *site.Tx) error { return recovery.Continue(tx, peer) }))
 	}
-	applying := schema.NewApplyingWriter(ctx, s, o.Limit)
-	for _, job := range work.jobs {
-		err := newPeerApplier(applying, job, &result).run()
+	jobs := newBatcher(schema.NewApplyingWriter(ctx, s, o.Limit), work.jobs, &result)
+	defer jobs.close()
+	for len(jobs.queue) > 0 {
+		err := jobs.next()
 		if errors.Is(err, schema.ErrCopying) {
 			result.Waiting, failure = true, cmp.Or(failure, schema.AwaitCopies(ctx, s))
 		}

@@ -31,6 +31,8 @@ type applyTx struct {
 	prompt    bool
 	// enough reports whether to leave off before the peer's next transaction.
 	enough func() bool
+	// batched is set if other peers are applied in the same database transaction.
+	batched bool
 	// watchful is set if it looks for proof of the peer's restore.
 	watchful bool
 
@@ -100,7 +102,7 @@ func (t *applyTx) step() (outcome, error) {
 		return pause, nil
 	case isInstruction && in.Op != change.Wait:
 		// An instruction has a database transaction to itself.
-		if t.transactions == 0 {
+		if t.transactions == 0 && !t.batched {
 			t.instruction = &in
 			c.Advance(t.tx.Now())
 		}

@@ -36,6 +36,8 @@ type job struct {
 	options Options
 	// logCache is the same for all jobs of one call.
 	logCache *apply.LogCache
+	// batched is set if it may share a database transaction with other jobs.
+	batched bool
 }
 
 // endRecoveries does what is left once all is applied.
@@ -119,11 +121,12 @@ func orderJobs(tx *site.ControlTx, ready []*peers.State, o Options) ([]job, erro
 			}
 		}
 		light := o
+		batched := !p.Consolidated && !recovery.InProgress(p) && !p.Any(func(st *store.StreamState) bool { return st.Cause != "" })
 		if len(bulky) > 0 {
 			light.Channels = func(channel string) bool { return peers.Picks(o.Channels, channel) && !slices.Contains(bulky, channel) }
-			last = append(last, job{p.Name, o, cache})
+			last = append(last, job{p.Name, o, cache, batched})
 		}
-		first = append(first, job{p.Name, light, cache})
+		first = append(first, job{p.Name, light, cache, batched})
 	}
 	return append(first, last...), nil
 }

@@ -26,7 +26,9 @@ type article struct {
 	followers []*article
 	// subscribers holds, for each label, the views of the started subscriptions to it.
 	subscribers map[string][]*View
-	warned      bool
+	// routed is the same, but one view stands for all of an audience.
+	routed map[string][]*View
+	warned bool
 }
 
 // A partition is where an article puts a row: nowhere, or under a label. The label is the value of the
@@ -136,13 +138,15 @@ func (a *article) tolerate(err error, clause string, row change.Row) error {
 }
 
 // viewsOf returns the views that are sent the rows of a partition.
-func (a *article) viewsOf(at partition) (views []*View, err error) {
+func (a *article) viewsOf(at partition) ([]*View, error) { return a.viewsAmong(a.subscribers, at) }
+
+func (a *article) viewsAmong(byLabel map[string][]*View, at partition) (views []*View, err error) {
 	if !at.published {
 		return nil, nil
 	} else if a.join == nil {
-		return a.subscribers[at.label], nil
+		return byLabel[at.label], nil
 	}
-	err = a.join.eachLabel(at.label, func(label string) { views = append(views, a.subscribers[label]...) })
+	err = a.join.eachLabel(at.label, func(label string) { views = append(views, byLabel[label]...) })
 	return views, err
 }
 

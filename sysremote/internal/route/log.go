@@ -12,7 +12,8 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A LogWriter appends changes of one origin to the log, within one database transaction. Its commits share one tag.
+// A LogWriter appends changes to the log, within one database transaction. Its commits share one tag.
+// It has one origin at a time: see turn.go.
 type LogWriter struct {
 	// Leaving lists tables that cannot be read any more, and leave every share in this transaction.
 	Leaving []change.TableID
@@ -27,13 +28,18 @@ type LogWriter struct {
 	tag          offsets.Tag
 	end          store.End
 	messageLimit int
-	// Each peer is in one destination, so that it gets each transaction in one piece: the origin
-	// is alone in toOrigin, and every other peer is in destinations, at the index of its share.
+	// The origin is alone in toOrigin, and every other peer is in destinations, at the index of its share.
+	// A share that is in a cohort also gets what is collected for its audiences, each at its index.
 	destinations []*destination
+	audiences    []*destination
 	toOrigin     *destination
 	// joined holds the destinations that the present transaction concerns.
 	joined []*destination
-	blocks blockWriter
+	// committing holds the cutters of their channels, during a commit.
+	committing []*cutter
+	blocks     blockWriter
+	// inTurns is set if another origin may follow the present one.
+	inTurns bool
 	// uncommitted is set if something was added since the last commit.
 	uncommitted bool
 	lastCommit  offsets.Offset
@@ -58,16 +64,20 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter,
 		return nil, err
 	}
 	l := &LogWriter{
-		plan: p, origin: origin, tag: tag, end: end, messageLimit: messageLimit,
-		destinations: make([]*destination, len(p.shares)), blocks: blockWriter{plan: p},
+		plan: p, tag: tag, end: end, messageLimit: messageLimit, blocks: blockWriter{plan: p, tag: tag},
+		destinations: make([]*destination, len(p.shares)), audiences: make([]*destination, len(p.audiences())),
 	}
-	if origin != "" {
-		l.toOrigin = l.newDestination("peer "+origin, p.shareOf[origin], []string{origin})
-	}
+	l.setOrigin(origin)
 	if end.Capture != 0 {
 		return l, l.resume()
 	}
 	return l, nil
+}
+
+func (l *LogWriter) setOrigin(origin string) {
+	if l.origin, l.toOrigin = origin, nil; origin != "" {
+		l.toOrigin = l.newDestination("peer "+origin, l.plan.shareOf[origin], []string{origin})
+	}
 }
 
 // newTag returns a random tag. If the LogWriter is for captured changes, the upper half is a random number that was
@@ -93,8 +103,10 @@ func (l *LogWriter) resume() error {
 	}
 	for _, share := range l.plan.shares {
 		d := l.destinationOf(share)
-		if d.restating = slices.Contains(restating, d.name); d.restating {
-			d.join()
+		if slices.Contains(restating, d.name) {
+			if err := d.beginRestating(); err != nil {
+				return err
+			}
 		}
 		for _, ch := range d.channels {
 			last, err := l.plan.store.Log.Last(store.Stream{Peer: share.peers[0], Channel: ch.name})
@@ -102,7 +114,7 @@ func (l *LogWriter) resume() error {
 				return err
 			}
 			if last.Block != 0 && !last.Committed {
-				ch.inTransaction, ch.cutAtCommit = true, true
+				ch.inTransaction, ch.cutter.cutAtCommit = true, true
 				d.join()
 			}
 		}
@@ -154,10 +166,13 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 	}
 	for _, v := range l.place.views {
 		var err error
-		if d := l.destinationOf(v.share); v.Target != nil && c != whole {
-			err = d.restate(t, whole.Old, false) // A target is sent the whole old row with a change.
-		} else {
-			err = d.sendDown(v, c)
+		switch {
+		case v.audience != nil:
+			err = l.sendToAudience(v, c)
+		case v.Target != nil && c != whole:
+			err = l.destinationOf(v.share).restate(t, whole.Old, false) // A target is sent the whole old row with a change.
+		default:
+			err = l.destinationOf(v.share).sendDown(v, c)
 		}
 		if err != nil {
 			return err
@@ -238,18 +253,25 @@ func (l *LogWriter) Commit(atomic bool) error {
 	for _, d := range l.joined {
 		if d.restating {
 			still, l.uncommitted = append(still, d), true
-		} else if err := d.commit(atomic); err != nil {
+		} else {
+			d.commit(atomic)
+		}
+	}
+	// A block is cut only once all its segments have the commit.
+	for _, c := range l.committing {
+		if err := c.committed(); err != nil {
 			return err
 		}
 	}
-	l.joined = still
+	l.joined, l.committing = still, l.committing[:0]
 	return nil
 }
 
 // Close logs the pending restatements, commits, and stores all. Every change
 // made so far must have been added, so that the tables and the log agree.
+// In a turn it leaves the storing to [LogWriter.EndTurns].
 func (l *LogWriter) Close() error {
-	if err := l.restateAndCommit(); err != nil {
+	if err := l.restateAndCommit(); err != nil || l.inTurns {
 		return err
 	}
 	return l.Pause(0)
@@ -269,12 +291,15 @@ func (l *LogWriter) restateAndCommit() error {
 func (l *LogWriter) Pause(capture int64) error {
 	l.place.clear()
 	l.end.Offset++
-	for _, d := range append(l.destinations, l.toOrigin) {
+	open := slices.DeleteFunc(append(slices.Clone(l.destinations), l.toOrigin), func(d *destination) bool { return d == nil })
+	for _, d := range open {
+		d.addHeartbeats()
+	}
+	for _, d := range slices.Concat(open, l.audiences) {
 		if d == nil {
 			continue
 		}
-		d.addHeartbeats()
-		if err := d.flush(d.channels...); err != nil {
+		if err := d.flush(); err != nil {
 			return err
 		}
 	}

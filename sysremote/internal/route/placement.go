@@ -25,7 +25,7 @@ func (p *placement) find(t *Table, c *change.Change) error {
 			return err
 		}
 		p.partitions = append(p.partitions, partitionChange{before, after})
-		views, err := a.viewsOf(before)
+		views, err := a.viewsAmong(a.routed, before)
 		if err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ func (p *placement) find(t *Table, c *change.Change) error {
 			}
 		}
 		if after != before {
-			if views, err = a.viewsOf(after); err != nil {
+			if views, err = a.viewsAmong(a.routed, after); err != nil {
 				return err
 			}
 		}

@@ -5,9 +5,10 @@
 // tables (share.go). The consolidated site has a share too: all that came from it.
 //
 // A [LogWriter] routes each change once, in log order, whatever the number of peers. [LogWriter.Add] finds the views that had the row
-// or have it now, and entry.go says what each is sent. Entries are collected into blocks, for each destination
-// (destination.go) and channel (channel.go). Where a change will not do, the row is restated: its present value
-// is read at the end of the log, and sent whole (restate.go).
+// or have it now, and entry.go says what each is sent. Entries are collected for each destination
+// (destination.go) and channel (channel.go), and cut into blocks (cutter.go). What several shares have in common is collected
+// once (audience.go), and the changes of several peers may share a block (turn.go). Where a change will not do,
+// the row is restated: its present value is read at the end of the log, and sent whole (restate.go).
 //
 // rights.go and maker.go say what a remote may write beyond its share, and compare.go counts what two plans give each remote.
 package route
@@ -18,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -37,8 +39,10 @@ type Plan struct {
 	shareOf map[string]*Share
 	// followers holds the articles that have a FOLLOWS or a join, each after the one that it follows.
 	followers []*article
-	// sizeLimited holds the peers that have a MAX MESSAGE.
-	sizeLimited []*catalog.Peer
+	// maxMessage holds the MAX MESSAGE of each peer that has one.
+	maxMessage map[string]int
+	// audiences are worked out when first asked for, since only logging needs them.
+	audiences func() []*audience
 }
 
 // A Database is the part of an [engine.DB] that routing needs.
@@ -63,7 +67,12 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 			t.Summed = true
 		}
 	}
-	p.sizeLimited = slices.DeleteFunc(slices.Clone(c.Peers), func(peer *catalog.Peer) bool { return peer.MaxMessage <= 0 })
+	p.maxMessage, p.audiences = map[string]int{}, sync.OnceValue(p.findAudiences)
+	for _, peer := range c.Peers {
+		if peer.MaxMessage > 0 {
+			p.maxMessage[peer.Name] = peer.MaxMessage
+		}
+	}
 	if p.makers = st.Makers; len(catalog.StandbysOf(c)) > 0 {
 		p.makers = st.Makers.Noting()
 	}
@@ -145,11 +154,12 @@ func (p *Plan) addRemotes(publications map[string][]*article) {
 		}
 		signature, withheld := signatureOf(inForce[peer.Name], targets[peer.Name]), catalog.Withheld(p.catalog, peer)
 		signature += strconv.FormatBool(peer.Computed) + strconv.FormatBool(withheld != nil) + strconv.FormatBool(takesNames(peer))
+		signature += strconv.FormatBool(peer.Upgraded)
 		isWithheld := func(a *article) bool { return slices.Contains(withheld, a.table.Table) }
 		share := alike[signature]
 		if share == nil {
 			share = p.addShare()
-			share.named, share.standby = takesNames(peer), peer.Standby
+			share.named, share.standby, share.upgraded = takesNames(peer), peer.Standby, peer.Upgraded
 			for _, s := range inForce[peer.Name] {
 				share.subscribe(s, slices.DeleteFunc(slices.Clone(publications[s.Publication]), isWithheld))
 			}

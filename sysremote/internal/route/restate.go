@@ -29,8 +29,10 @@ func (d *destination) restate(t *Table, row change.Row, answer bool) error {
 	if v := d.share.View(t.ID); v != nil {
 		row = v.Project(row)
 	}
-	d.join()
-	d.restating, d.restatingTables[t.ID], d.log.uncommitted = true, true, true
+	if err := d.beginRestating(); err != nil {
+		return err
+	}
+	d.restatingTables[t.ID] = true
 	r := store.Restatement{Name: t.exactName(row), Table: t.ID, Identity: t.Identity(row), Answer: answer}
 	return d.log.plan.store.RestateQueue.Add(d.name, r)
 }

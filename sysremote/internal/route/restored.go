@@ -28,7 +28,7 @@ func (p *Plan) WatchLogged() error {
 		return nil
 	}
 	var block message.Block
-	return p.store.Log.EachBlock(func(encoded string) error {
+	return p.store.Log.EachSegment(func(encoded string) error {
 		err := block.Decode([]byte(encoded), p.Describe, true)
 		for _, tx := range block.Transactions {
 			for i := 0; err == nil && i < len(tx.Changes); i++ {

@@ -25,7 +25,11 @@ type Share struct {
 	standby bool
 	// named is set if its peers are told the names of the changes that are passed on to them.
 	named bool
-	views map[change.TableID]*View
+	// upgraded is set if they read a block of several segments.
+	upgraded bool
+	// cohort is nil unless it is in some audience.
+	cohort *cohort
+	views  map[change.TableID]*View
 	// uploads is set if any of them is UPLOAD ONLY.
 	uploads bool
 	// arrangement is worked out when first asked for.
@@ -48,6 +52,8 @@ type View struct {
 	uploadOnly bool
 	// lastFound is the row that FindOneForRemote last had to scan for.
 	lastFound change.Row
+	// audience is set if other shares have the same view.
+	audience *audience
 	// While a change is routed: whether the view had the row, and has it now.
 	hadRow, hasRow bool
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -19,10 +20,6 @@ var (
 		Columns: []engine.ControlColumn{
 			integer("id"), integer("log_offset"), integer("log_time"), integer("capture_position"), integer("exception"),
 		},
-	}
-	logTable = engine.ControlTable{
-		Name: "sysremotelog", Key: []string{"id"}, Large: true,
-		Columns: []engine.ControlColumn{integer("id"), blob("block")},
 	}
 	queueTable = engine.ControlTable{
 		Name: "sysremotequeue", Key: []string{"user_name", "channel", "log_offset"}, Index: []string{"block"},
@@ -80,47 +77,6 @@ func (e Entry) Origin() message.Origin {
 
 // FrameSize returns the bytes that the block takes in a payload.
 func (e Entry) FrameSize() int64 { return e.Origin().FrameSize(e.Size) }
-
-// Append adds a block to the log, for these peers. It fills in the entry's Block, Size and Seen.
-func (s Log) Append(channel string, peers []string, e Entry, block []byte) error {
-	row, err := s.one("SELECT coalesce(max(id), 0) + 1 FROM sysremotelog")
-	if err != nil {
-		return err
-	}
-	if err := s.exec("INSERT INTO sysremotelog VALUES(?, ?)", row[0], change.Borrow(block)); err != nil {
-		return err
-	}
-	return inBatches(peers, func(peers []string) error {
-		seen, err := s.seen(peers)
-		if err != nil {
-			return err
-		}
-		var entries []change.Value
-		for _, peer := range peers {
-			entries = append(entries, Stream{Peer: peer, Channel: channel}.args(
-				change.Int(e.Mark.Offset), change.Int(int64(e.Mark.Tag)), change.Bool(e.Committed), row[0],
-				change.Int(len(block)), change.Int(e.Changes), change.Int(e.Time), change.String(seen[peer]))...)
-		}
-		// An offset that is queued twice must fail, so this is no upsert.
-		values := placeholders(len(queueTable.Columns))
-		return s.exec("INSERT INTO sysremotequeue VALUES"+values+strings.Repeat(", "+values, len(peers)-1), entries...)
-	})
-}
-
-// seen returns how far each peer's log is applied here, as the text that readSeen reads.
-func (s Log) seen(peers []string) (map[string]string, error) {
-	var names []change.Value
-	for _, peer := range peers {
-		names = append(names, change.String(peer))
-	}
-	seen := map[string]string{}
-	query := "SELECT user_name, channel, log_received FROM sysremoteuser WHERE user_name IN " + placeholders(len(names))
-	return seen, s.db.Query(query, names, func(r change.Row) error {
-		peer := r[0].Bytes()
-		seen[peer] = strings.TrimSpace(seen[peer] + " " + r[1].Bytes() + " " + strconv.FormatInt(r[2].Int(), 10))
-		return nil
-	})
-}
 
 const selectEntry = `SELECT log_offset, tag, committed, block, size, changes, log_time, seen
 	FROM sysremotequeue WHERE user_name = ? AND channel = ? `
@@ -182,22 +138,6 @@ func (s Log) CommitBefore(stream Stream, offset offsets.Offset, t time.Time) (of
 	return e.Mark, err
 }
 
-// Block returns the bytes of an entry's block, or "" if it was pruned.
-func (s Log) Block(e Entry) (string, error) {
-	return s.bytes("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
-}
-
-// EachBlock calls each for every block of the log.
-func (s Log) EachBlock(each func(block string) error) error {
-	return s.scan("SELECT id FROM sysremotelog WHERE id > ? ORDER BY id", []change.Value{change.Int(0)}, func(r change.Row) (bool, error) {
-		block, err := s.Block(Entry{Block: r[0].Int()})
-		if err != nil {
-			return false, err
-		}
-		return true, each(block)
-	})
-}
-
 // CopyQueue queues a peer's blocks under another name too.
 func (s Log) CopyQueue(peer, to string) error {
 	return s.exec(`INSERT INTO sysremotequeue SELECT CAST(? AS TEXT), channel, log_offset, tag, committed, block, size, changes, log_time, seen
@@ -215,26 +155,42 @@ func (s Log) Backlog(stream Stream, after offsets.Offset) (changes, oldest int64
 	return row[0].Int(), row[1].Int(), nil
 }
 
-// Dequeue removes the stream's entries up to an offset. [Log.DropUnqueued] frees their blocks.
-func (s Log) Dequeue(stream Stream, upTo offsets.Offset) (removed bool, err error) {
-	n, err := s.db.Exec("DELETE FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset <= ?",
-		stream.args(change.Int(upTo))...)
-	return n > 0, err
-}
-
-// DropUnqueued removes the blocks that no peer needs any more.
-func (s Log) DropUnqueued() error {
-	return s.exec("DELETE FROM sysremotelog WHERE NOT EXISTS (SELECT 1 FROM sysremotequeue q WHERE q.block = sysremotelog.id)")
-}
-
-// Bytes returns the size of all blocks, each counted once.
-func (s Log) Bytes() (int64, error) {
-	return s.number("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
+// Dequeue removes the stream's entries up to an offset, and the blocks that no other stream needs.
+// Its cost follows what it removes, however much waits for other peers.
+func (s Log) Dequeue(stream Stream, upTo offsets.Offset) error {
+	var blocks []change.Value
+	var after, last offsets.Offset = -1, 0
+	remove := func() error {
+		err := s.exec("DELETE FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset > ? AND log_offset <= ?",
+			stream.args(change.Int(after), change.Int(last))...)
+		if err == nil {
+			err = s.dropUnqueued(blocks)
+		}
+		blocks, after = blocks[:0], last
+		return err
+	}
+	query := `SELECT log_offset, block FROM sysremotequeue
+		WHERE user_name = ? AND channel = ? AND log_offset <= ? AND log_offset > ? ORDER BY log_offset`
+	err := s.scan(query, stream.args(change.Int(upTo), change.Int(after)), func(r change.Row) (bool, error) {
+		if last, blocks = offsets.Offset(r[0].Int()), append(blocks, r[1]); len(blocks) < pageRows {
+			return true, nil
+		}
+		return true, remove()
+	})
+	if err != nil || len(blocks) == 0 {
+		return err
+	}
+	return remove()
 }
 
 // DropQueued removes all that is logged for a peer.
 func (s Log) DropQueued(peer string) error {
-	return s.forget(peer, []engine.ControlTable{queueTable})
+	channels, err := list(s.conn, func(r change.Row) string { return r[0].Bytes() },
+		"SELECT DISTINCT channel FROM sysremotequeue WHERE user_name = ?", change.String(peer))
+	for i := 0; err == nil && i < len(channels); i++ {
+		err = s.Dequeue(Stream{Peer: peer, Channel: channels[i]}, math.MaxInt64)
+	}
+	return err
 }
 
 // Queued sums up what the log holds for one stream.

@@ -52,6 +52,28 @@ func inBatches[T any](items []T, each func([]T) error) error {
 	return nil
 }
 
+// insert adds whole rows, and fails if a key is taken.
+func (s conn) insert(table engine.ControlTable, rows ...change.Row) error {
+	return inBatches(rows, func(batch []change.Row) error {
+		values := placeholders(len(table.Columns))
+		return s.exec("INSERT INTO "+table.Name+" VALUES"+values+strings.Repeat(", "+values, len(batch)-1), slices.Concat(batch...)...)
+	})
+}
+
+// inLists passes on all values in lists for IN. A list has one of a few sizes, and repeats a value to fill that.
+func inLists(values []change.Value, each func(list string, values []change.Value) error) error {
+	for batch := range slices.Chunk(values, 256) {
+		size := 4
+		for size < len(batch) {
+			size *= 4
+		}
+		if err := each(placeholders(size), append(batch, slices.Repeat(batch[:1], size-len(batch))...)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // placeholders returns a list of n parameters for IN.
 func placeholders(n int) string { return "(?" + strings.Repeat(", ?", n-1) + ")" }
 

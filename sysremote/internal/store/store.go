@@ -113,7 +113,7 @@ func New(db engine.Control) *Store {
 func tables() []engine.ControlTable {
 	return []engine.ControlTable{
 		briefingTable, formerTable, claimTable,
-		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, queueTable, inboxTable,
+		siteTable, counterTable, userTable, keyTable, sentDefinitionTable, logTable, segmentTable, queueTable, inboxTable,
 		exceptionTable, holdTable, aliasTable, restateTable, followerTable, parentLabelTable, writtenTable, invitationTable,
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
@@ -159,6 +159,10 @@ func (s *Store) Upgrade() error {
 	if err := s.wrapStored(); err != nil {
 		return err
 	}
+	// The first format leaves a block until the next confirmation, from any peer.
+	if err := s.exec("DELETE FROM sysremotelog WHERE " + notQueued("sysremotelog.id")); err != nil {
+		return err
+	}
 	// Each peer is sent a message, which says that this site has been upgraded.
 	if err := s.exec("UPDATE sysremoteuser SET owed = 1 WHERE channel = 'main'"); err != nil {
 		return err
@@ -185,7 +189,12 @@ func (s *Store) Exists() (bool, error) {
 }
 
 // Forget removes all that is kept for a peer, its key included.
-func (s *Store) Forget(peer string) error { return s.forget(peer, tables()) }
+func (s *Store) Forget(peer string) error {
+	if err := s.Log.DropQueued(peer); err != nil {
+		return err
+	}
+	return s.forget(peer, tables())
+}
 
 // forget deletes a peer's rows from those of the tables that have a user_name.
 func (s conn) forget(peer string, in []engine.ControlTable) error {
@@ -197,5 +206,5 @@ func (s conn) forget(peer string, in []engine.ControlTable) error {
 			return err
 		}
 	}
-	return Log{s}.DropUnqueued()
+	return nil
 }

@@ -85,8 +85,7 @@ func TestTheMainChannelComesFirstAndMustBeThere(t *testing.T) {
 func TestABlockStaysUntilItsLastPeerIsDoneWithIt(t *testing.T) {
 	s := newStore(t)
 	check(s.Log.Append("main", []string{"shop", "depot"}, commitAt(5), []byte("block")))
-	want(t, must(s.Log.Dequeue(shop, 5)), true)
-	check(s.Log.DropUnqueued())
+	check(s.Log.Dequeue(shop, 5))
 	want(t, must(s.Log.Block(must(s.Log.Last(depot)))), "block")
 	check(s.Forget("depot"))
 	want(t, must(s.Log.Bytes()), 0)

@@ -99,7 +99,7 @@ func (s *Site) prune(peer string) error {
 		if err := s.Store.Peers.Set(u); err != nil {
 			return err
 		}
-		if _, err := s.Store.Log.Dequeue(u.Stream, u.Pruned.Offset); err != nil {
+		if err := s.Store.Log.Dequeue(u.Stream, u.Pruned.Offset); err != nil {
 			return err
 		}
 	}
