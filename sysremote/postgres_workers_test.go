@@ -101,7 +101,9 @@ func (s *site) hasAllSteps(from *site) {
 	s.net.equal(s.query("SELECT count(*) FROM noted"), from.query("SELECT count(*) FROM step"))
 }
 
-func (s *site) usedWorkers() { s.net.equal(s.query("SELECT count(DISTINCT pid) > 2 FROM noted"), "true") }
+func (s *site) usedWorkers() {
+	s.net.equal(s.query("SELECT count(DISTINCT pid) > 2 FROM noted"), "true")
+}
 
 func inBothDirections(t *testing.T, test func(n *net, up bool)) {
 	for name, up := range map[string]bool{"down": false, "up": true} {

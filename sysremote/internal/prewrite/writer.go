@@ -34,7 +34,7 @@ type Writer struct {
 	order []change.TableID
 
 	// affected holds the tables that the triggers of others have written.
-	affected map[change.TableID]bool
+	affected             map[change.TableID]bool
 	bulkBytes, keptBytes int
 	// triggered is set once triggers have run, and late while transactions are written that others have gone ahead of.
 	triggered, late bool
@@ -134,15 +134,17 @@ func (w *Writer) writeOne(t *table, c *change.Change) (err error) {
 	do := func() error { return w.store(t, made) }
 	if f, fires := apply.Firing(t.Table.Table, w.author); fires {
 		made.firing, w.triggered = &f, true
-		made.ran, err = w.db.fork.Triggers().Run(t.Table.Table, f, do, func(effect *change.Change) error { return w.keepEffect(made, effect) })
+		keep := func(effect *change.Change) error { return w.keepEffect(made, effect) }
+		made.ran, err = w.db.fork.Triggers().Run(t.Table.Table, f, do, keep)
 	} else {
 		err = do()
 	}
-	row := rowOf(made.identity, made.given)
-	if w.keptBytes += made.stored.Size(); err != nil || w.keptBytes > maxKeptBytes || made.stored != nil && t.nameOf(made.stored) != t.nameOf(row) {
+	name := t.nameOf(rowOf(made.identity, made.given))
+	rekeyed := made.stored != nil && t.nameOf(made.stored) != name
+	if w.keptBytes += made.stored.Size(); err != nil || rekeyed || w.keptBytes > maxKeptBytes {
 		return cmp.Or(err, ErrUnforeseen)
 	}
-	t.unconfirmed[t.nameOf(row)] = append(t.unconfirmed[t.nameOf(row)], made)
+	t.unconfirmed[name] = append(t.unconfirmed[name], made)
 	return nil
 }
 
