@@ -2,6 +2,7 @@ package sysremote_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -212,4 +213,68 @@ func TestWorkersThatAreCutOffLeaveNoHole(t *testing.T) {
 		stop()
 		to.hasAllSteps(from)
 	})
+}
+
+func TestApplicationBetweenTwoWorkersIsNotKeptWaiting(t *testing.T) {
+	n := newNet(t)
+	from, to := n.slowPair(false, "")
+	from.takeSteps(1, steps, func(i int) string { return fmt.Sprintf("UPDATE account SET balance = 1 WHERE id = %d", i) })
+	// The application holds a row that an early batch needs, and then wants one that the last batch has written.
+	application := to.begin("SET LOCAL lock_timeout = '30s'; SELECT FROM account WHERE id = 60 FOR UPDATE")
+	await := to.startApplying(fourWorkers)
+	to.await(waitsForARow)
+	last := fmt.Sprintf("SELECT FROM account WHERE id = %d FOR UPDATE", steps)
+	to.await("SELECT NOT EXISTS (" + last + " SKIP LOCKED)")
+	_, err := application.Exec(last)
+	n.must(errors.Join(err, application.Commit()))
+	await()
+	to.hasAllSteps(from)
+}
+
+func TestWorkersStopBeforeATransactionThatIsTooLargeToHold(t *testing.T) {
+	n := newNet(t)
+	from, to := n.slowPair(false, "")
+	from.write("ALTER TABLE account ADD note text")
+	n.settle()
+	from.takeSteps(1, steps, func(i int) string {
+		if i == steps-10 {
+			return "UPDATE account SET note = repeat(id || ' ', 5000)"
+		}
+		return ""
+	})
+	to.startApplying(fourWorkers)()
+	const notes = "SELECT count(*), sum(hashtext(note)) FROM account, (SELECT FROM step WHERE id = 150) last"
+	n.equal(to.query(notes), from.query(notes))
+	to.usedWorkers()
+}
+
+func TestWorkersAtAHubKeepToSharesAndSums(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgres("hq", `CREATE TABLE product(id int PRIMARY KEY, stock int);
+		INSERT INTO product SELECT i, 0 FROM generate_series(1, 200) i;
+		CREATE TABLE step(id int PRIMARY KEY, v int);
+		CREATE TABLE line(id int PRIMARY KEY, step int REFERENCES step, product int REFERENCES product)`)
+	hq.top(`CREATE PUBLICATION sales (TABLE product, TABLE step SUBSCRIBE BY v, TABLE line FOLLOWS step);
+		RESOLVE UPDATE OF stock ON product BY SUM; GRANT REMOTE TO shop; GRANT REMOTE TO twin; GRANT REMOTE TO other;
+		CREATE SUBSCRIPTION TO sales('0') FOR shop; CREATE SUBSCRIPTION TO sales('0') FOR twin; CREATE SUBSCRIPTION TO sales('1') FOR other`)
+	shop := hq.extractInto(n.postgres("shop", ""), sysremote.Extraction{}).reopen(nil)
+	twin, other := hq.extract("twin"), hq.extract("other")
+	// The shop lacks this trigger, so it runs here.
+	hq.write(fmt.Sprintf(slowSteps, "") + "; ALTER TABLE step ENABLE TRIGGER slow; UPDATE product SET stock = 10 WHERE id = 145")
+	shop.takeSteps(1, steps, func(i int) string {
+		sale := "INSERT INTO line VALUES(%[1]d, %[1]d, %[1]d); UPDATE product SET stock = stock - 1 WHERE id = %[1]d"
+		if i%10 == 0 {
+			sale += "; DELETE FROM line WHERE step = %[1]d - 3; DELETE FROM step WHERE id = %[1]d - 3"
+		}
+		return fmt.Sprintf(sale, i)
+	})
+	hq.startApplying(fourWorkers)()
+	hq.usedWorkers()
+	n.settle()
+	n.noExceptions()
+	const totals = "SELECT (SELECT count(*) FROM step), (SELECT count(*) FROM line), sum(stock) FROM product"
+	for _, s := range []*site{hq, shop, twin} {
+		n.equal(s.query(totals), "135 135 -140")
+	}
+	n.equal(other.query(totals), "0 0 -140")
 }

@@ -78,7 +78,8 @@ func (db *DB) refuse() error {
 
 func (db *DB) table(id change.TableID) *table {
 	if db.tables[id] == nil {
-		db.tables[id] = newTable(db.plan.Table(id))
+		t := db.plan.Table(id)
+		db.tables[id] = newTable(t, db.fork.Rows(t.Table))
 	}
 	return db.tables[id]
 }

@@ -31,6 +31,9 @@ func rowOf(identity, given change.Row) change.Row {
 // A table is what one transaction has written to a table, and how far the rules have come with that.
 type table struct {
 	*route.Table
+	// own is the real table. quiet is set if the triggers of its last write have written nothing that is replicated.
+	own   engine.Rows
+	quiet bool
 	// unconfirmed holds, by the name of their row and in order, the writes that the rules have not asked for yet.
 	unconfirmed map[string][]*write
 	// inBulk counts such writes that were made in bulk.
@@ -43,8 +46,8 @@ type table struct {
 	added, removed []change.Row
 }
 
-func newTable(t *route.Table) *table {
-	return &table{Table: t, unconfirmed: map[string][]*write{}, keyed: map[string]change.Row{}}
+func newTable(t *route.Table, own engine.Rows) *table {
+	return &table{Table: t, own: own, unconfirmed: map[string][]*write{}, keyed: map[string]change.Row{}}
 }
 
 // readWritten reads in one call what the written rows were before.

@@ -5,10 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 )
 
@@ -26,6 +24,9 @@ func InBulk(t *route.Table, author *catalog.Peer) bool {
 
 // A Writer makes one peer's changes ahead of the rules, in one transaction of a [DB].
 type Writer struct {
+	// Cautious has the effects of triggers fetched after each row, even where they have had none so far.
+	Cautious bool
+
 	ctx    context.Context
 	db     *DB
 	author *catalog.Peer
@@ -48,12 +49,11 @@ func (db *DB) NewWriter(ctx context.Context, plan *route.Plan, author *catalog.P
 
 // Write makes inserts, updates and deletes, now or by [Writer.Flush]. Their rows must last until the transaction ends.
 func (w *Writer) Write(changes []change.Change) (err error) {
-	for i := 0; err == nil && i < len(changes); i++ {
-		c := &changes[i]
-		if t := w.db.table(c.Table); InBulk(t.Table, w.author) {
-			err = w.addToBulk(c)
+	for n := 0; err == nil && len(changes) > 0; changes = changes[n:] {
+		if t := w.db.table(changes[0].Table); InBulk(t.Table, w.author) {
+			n, err = 1, w.addToBulk(&changes[0])
 		} else if err = w.Flush(); err == nil {
-			err = w.writeOne(t, c)
+			n, err = w.writeRows(t, changes)
 		}
 	}
 	return err
@@ -116,70 +116,6 @@ func (w *Writer) Flush() error {
 	clear(w.bulk)
 	w.order, w.bulkBytes = w.order[:0], 0
 	return w.ctx.Err()
-}
-
-func (w *Writer) writeOne(t *table, c *change.Change) (err error) {
-	made := &write{table: t.ID, op: c.Op, given: c.New}
-	if c.Op != change.Insert {
-		made.identity = t.Identity(c.Old)
-	}
-	if c.Op == change.Update {
-		made.given = slices.Clone(c.New)
-		for i, v := range c.Old {
-			if v == c.New[i] {
-				made.given[i] = change.Value{}
-			}
-		}
-	}
-	do := func() error { return w.store(t, made) }
-	if f, fires := apply.Firing(t.Table.Table, w.author); fires {
-		made.firing, w.triggered = &f, true
-		keep := func(effect *change.Change) error { return w.keepEffect(made, effect) }
-		made.ran, err = w.db.fork.Triggers().Run(t.Table.Table, f, do, keep)
-	} else {
-		err = do()
-	}
-	name := t.nameOf(rowOf(made.identity, made.given))
-	rekeyed := made.stored != nil && t.nameOf(made.stored) != name
-	if w.keptBytes += made.stored.Size(); err != nil || rekeyed || w.keptBytes > maxKeptBytes {
-		return cmp.Or(err, ErrUnforeseen)
-	}
-	t.unconfirmed[name] = append(t.unconfirmed[name], made)
-	return nil
-}
-
-func (w *Writer) store(t *table, made *write) (err error) {
-	own, found := w.db.fork.Rows(t.Table.Table), false
-	switch rewriter, rewrites := own.(engine.Respeller); {
-	case made.op == change.Insert:
-		made.stored, err = own.Insert(made.given)
-	case made.op == change.Delete:
-		found, err = own.Delete(made.identity)
-	case rewrites:
-		made.stored, err = rewriter.Rewrite(made.identity, made.given)
-	}
-	if made.stored = slices.Clone(made.stored); err == nil && made.stored == nil && !found {
-		return ErrUnforeseen
-	}
-	return err
-}
-
-func (w *Writer) keepEffect(made *write, effect *change.Change) error {
-	// A trigger that writes its own table again leaves rows there of which the order is not known.
-	again := effect.Table == made.table && slices.ContainsFunc(made.effects, func(c change.Change) bool { return c.Table == made.table })
-	overwrites := w.late && effect.Table != made.table && effect.Old != nil
-	// The first rows of a new table are screened on the main connection.
-	unscreened := w.db.plan.Table(effect.Table).Screening == catalog.AwaitsWrites
-	if effect.Table != made.table {
-		w.affected[effect.Table] = true
-	}
-	if w.keptBytes += effect.Old.Size() + effect.New.Size(); again || overwrites || unscreened || w.keptBytes > maxKeptBytes {
-		return ErrUnforeseen
-	}
-	kept := *effect
-	kept.Old, kept.New = slices.Clone(effect.Old), slices.Clone(effect.New)
-	made.effects = append(made.effects, kept)
-	return nil
 }
 
 // Finish makes all that is left, and runs the triggers that wait for the commit. Those must write nothing that is replicated.

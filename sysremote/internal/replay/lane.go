@@ -24,7 +24,7 @@ type lane struct {
 	// setbacks counts the rounds on end in which workers have failed or gained nothing.
 	// pause is for how many more transactions the lane is left to the main connection.
 	setbacks, pause int
-	// cautious is set once the database has refused a worker's row.
+	// cautious is set once a worker's rows have not gone in as foreseen.
 	cautious bool
 }
 

@@ -14,7 +14,7 @@ import (
 
 const (
 	// A worker writes for between these times before it commits.
-	minBatchTime, maxBatchTime = site.TimeSlice, 4 * site.TimeSlice
+	minBatchTime, maxBatchTime = 2 * site.TimeSlice, 4 * site.TimeSlice
 	// minSharedTime is the least work that pays for further connections.
 	minSharedTime = 300 * time.Millisecond
 	// maxPlannedBytes bounds the changes of one lane that are held in memory.

@@ -88,6 +88,7 @@ func (w *worker) write(tx *site.Tx, r *round, b *workBatch) error {
 		return prewrite.ErrUnforeseen
 	}
 	writer := w.db.NewWriter(b.ctx, tx.Plan, tx.Catalog().Peer(w.pool.applier.peer))
+	writer.Cautious = b.lane.cautious
 	start := time.Now()
 	if b.streamed {
 		return w.stream(tx, b, writer)
