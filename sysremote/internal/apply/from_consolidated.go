@@ -16,9 +16,8 @@ type consolidatedApplier struct {
 	session *Session
 	unseen  *UnseenIndex
 	writer  consolidatedWriter
-	// A sweep restates a whole table, and ends by removing the other rows. While one
-	// is under way, restated holds the names of the rows so far, and sweepFlags its flags.
-	restated   *store.SpillMap
+	// sweep is set while one is under way, and sweepFlags are its flags.
+	sweep      *sweep
 	sweepFlags change.Flags
 	// removed is a row that is out of its table, and not yet logged: the next change may show that it only gets another key.
 	removed removedRow
@@ -48,6 +47,13 @@ func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) e
 			changes = changes[1:]
 			continue
 		}
+		if n := leadingRestatements(changes); n > 0 {
+			if err := a.restateAll(t, changes[:n], from.Seen); err != nil {
+				return err
+			}
+			changes = changes[n:]
+			continue
+		}
 		n := 0
 		adds, err := a.mayHaveDifferences(t)
 		if !adds && err == nil {
@@ -56,7 +62,7 @@ func (a *consolidatedApplier) Apply(changes []change.Change, from LogPosition) e
 		if err != nil {
 			return err
 		}
-		if changes = changes[n:]; len(changes) > 0 && changes[0].Table == t.ID {
+		if changes = changes[n:]; len(changes) > 0 && changes[0].Table == t.ID && changes[0].Op != change.Restate {
 			if err := a.applyChange(t, &changes[0], from.Seen); err != nil {
 				return err
 			}
@@ -111,7 +117,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 	case change.Restate:
 		err = a.restate(t, c, seen)
 	case change.BeginSweep:
-		a.restated, a.sweepFlags = a.session.Store.Temp.SpillMap(), c.Flags
+		a.beginSweep(t, c.Flags)
 	case change.EndSweep:
 		err = a.endSweep(t, seen)
 		a.sweepFlags = 0
@@ -188,106 +194,4 @@ func (a *consolidatedApplier) endKeyChange(t *route.Table, c *change.Change) err
 	}
 	a.removed = removedRow{}
 	return nil
-}
-
-// restate makes a row as the consolidated site has it. It skips a row that this site has changed since, as that
-// site will restate it again once it has the change. The answer to a held change is never skipped.
-func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen offsets.Vector) error {
-	name, isAnswer := t.RowName(c.Old), c.Flags&change.Answer != 0
-	if a.restated != nil {
-		if err := a.restated.Put(name, "1"); err != nil {
-			return err
-		}
-	}
-	if !isAnswer {
-		changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen)
-		if changed && err == nil {
-			c, err = a.plusDifferences(t, c, seen)
-		}
-		if c == nil || err != nil {
-			return err
-		}
-	}
-	stored, count, err := t.Rows.Find(c.Old)
-	if isAnswer && (count != c.Count || count > 0 && !stored.Matches(c.New)) {
-		countUndone(a.session, t)
-	}
-	if err == nil && count > 0 && c.Count > 0 && t.Keyed(c.Old) {
-		if isAnswer {
-			return a.writer.insert(t, c.New, 0)
-		}
-		if err := a.keepUncaptured(t, stored, c.New); err != nil {
-			return err
-		}
-		return a.writer.update(t, stored, c.New, 0)
-	}
-	for ; err == nil && count > c.Count; count-- {
-		if stored, err = t.Rows.FindOne(c.Old); err == nil && isAnswer {
-			err = a.session.Memory().noteWiped(t, stored, nil)
-		}
-		if err == nil {
-			err = a.remove(t, stored)
-		}
-	}
-	for ; err == nil && count < c.Count; count++ {
-		err = a.writer.insert(t, c.New, 0)
-	}
-	return err
-}
-
-// endSweep removes the rows that were not restated, except those with changes on their way up.
-func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) error {
-	v, restated := a.writer.share.View(t.ID), a.restated
-	if a.restated = nil; v == nil || restated == nil {
-		return nil
-	}
-	surplus, ranges := a.session.Store.Temp.Spool(), a.session.Scope[t.ID]
-	err := t.Rows.Scan(func(row change.Row) error {
-		if !ranges.Has(t.Table, v.Project(row)) {
-			return nil
-		}
-		name := t.RowName(v.Project(row))
-		if found, err := restated.Get(name); found != "" || err != nil || t.StaysHere(row) {
-			return err
-		}
-		if changed, err := a.unseen.refreshTouched(a.session.Plan, name, seen); err != nil {
-			return err
-		} else if changed {
-			if spared, err := a.spares(t, v.Project(row), seen); spared || err != nil {
-				return err
-			}
-		}
-		return surplus.Add(row)
-	})
-	if err != nil {
-		return err
-	}
-	if err := surplus.Drain(func(row change.Row) error { return a.remove(t, row) }); err != nil {
-		return err
-	}
-	return restated.Clear()
-}
-
-func (a *consolidatedApplier) remove(t *route.Table, stored change.Row) error {
-	if err := a.keepUncaptured(t, stored, nil); err != nil {
-		return err
-	}
-	return a.session.evict(t, stored)
-}
-
-// keepUncaptured keeps what a restatement is about to replace or, if restated is
-// nil, remove. It does so only in a sweep whose flags say that capture may have missed writes here.
-func (a *consolidatedApplier) keepUncaptured(t *route.Table, stored, restated change.Row) error {
-	if a.sweepFlags == 0 || restated != nil && stored.Matches(restated) {
-		return nil
-	}
-	undo := undoOf(t, stored, restated)
-	kind, reason := store.Held, "it was written while capture was broken, and a repair put back what "
-	if a.sweepFlags&change.Adopting != 0 {
-		if restated != nil && !hasNonNull(undo.New) {
-			return nil // The table was a target until now, which left these columns empty.
-		}
-		kind, reason = store.Conflict, "it was in the table when that became a copy of what "
-	}
-	return a.session.addException(kind, a.session.siteName(), t, undo, restated, reason+a.unseen.peer+" has")
 }

@@ -28,7 +28,8 @@ func (b *bufferedApplier) Apply(changes []change.Change, from LogPosition) (err 
 		if c := &changes[i]; isWrite(c) && b.mayBuffer(c.Table) {
 			err = b.add(*c)
 		} else if err = b.Flush(); err == nil {
-			err = b.next.Apply(changes[i:i+1], from)
+			n := max(leadingRestatements(changes[i:]), 1)
+			err, i = b.next.Apply(changes[i:i+n], from), i+n-1
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -107,6 +108,35 @@ func (u ShareChange) AskMigrated(id change.TableID) error {
 		return err
 	}
 	return u.scan(id, true, func(row change.Row) error { return u.writer.ask(s.Plan.Table(id), row) })
+}
+
+// Fill gives the values present in set to all rows of a table. It asks for those that have changes on their way up, or are refused.
+func (u ShareChange) Fill(id change.TableID, set change.Row) error {
+	s := u.session
+	v, rows := u.writer.share.View(id), s.Store.Temp.Spool()
+	t := v.Table
+	err := t.Rows.Scan(func(row change.Row) error {
+		if row.Matches(set) {
+			return nil
+		}
+		changed, err := u.unseen.refreshTouched(s.Plan, t.RowName(v.Project(row)), u.seen)
+		if err != nil {
+			return err
+		} else if changed {
+			return u.writer.ask(t, row)
+		}
+		return rows.Add(row)
+	})
+	if err != nil {
+		return err
+	}
+	return rows.Drain(func(row change.Row) error {
+		_, err := s.update(t, row, set, 0)
+		if engine.AsConstraintError(err) != nil {
+			return u.writer.ask(t, row.With(set))
+		}
+		return err
+	})
 }
 
 // Ask has a row restated that this site could not keep.

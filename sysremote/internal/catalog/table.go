@@ -181,6 +181,20 @@ func (t *Table) Beyond(other *Table) []Column {
 	return slices.DeleteFunc(slices.Clone(t.Columns), func(c Column) bool { return other.Position(c.ID) >= 0 })
 }
 
+// Extends reports whether the table has the name, the key and the columns of a former state, with or without more columns.
+func (t *Table) Extends(was *Table) bool {
+	changed := func(c Column) bool {
+		at := t.Position(c.ID)
+		return at < 0 || t.Columns[at].Name != c.Name || t.Columns[at].Type != c.Type || t.Columns[at].Collation != c.Collation
+	}
+	return t.Unfit == "" && t.Name == was.Name && SameKey(was, t) && SameComputations(was, t) && !slices.ContainsFunc(was.Columns, changed)
+}
+
+// InUnique reports whether any unique constraint depends on a column.
+func (t *Table) InUnique(column int) bool {
+	return slices.ContainsFunc(t.Uniques, func(u Unique) bool { return slices.Contains(u.Columns, column) })
+}
+
 // Lay returns a row of another state of the table as this one has it. Columns that the other lacks are absent.
 func (t *Table) Lay(other *Table, row change.Row) change.Row {
 	if row == nil {

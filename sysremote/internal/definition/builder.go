@@ -1,11 +1,13 @@
 package definition
 
 import (
+	"encoding/json"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/globalkey"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
@@ -21,6 +23,8 @@ type Builder struct {
 	standbys catalog.Standbys
 	// dumps are kept by the ids of their tables and columns, since many remotes have the same.
 	dumps map[string]engine.SchemaDump
+	// refined holds portable schemas with the types that their rows need, by what they were made from.
+	refined map[string]portable.Schema
 	// floors are those of all counters, once one is needed.
 	floors *Definition
 }
@@ -29,6 +33,7 @@ type Builder struct {
 func NewBuilder(tx *site.ControlTx) *Builder {
 	return &Builder{
 		db: tx.DB, plan: tx.Plan, store: tx.Store, standbys: catalog.StandbysToTell(tx.Catalog()), dumps: map[string]engine.SchemaDump{},
+		refined: map[string]portable.Schema{},
 	}
 }
 
@@ -161,7 +166,7 @@ func (b *Builder) AddSequences(def *Definition) error {
 // so that a remote of another engine can choose column types that keep them.
 func (b *Builder) AddValueKinds(def *Definition, isNew func(*catalog.Table) bool) (err error) {
 	tables := slices.DeleteFunc(slices.Clone(def.Tables), func(t *catalog.Table) bool { return !isNew(t) })
-	if def.Dump, err = b.db.Schema().RefineTypes(def.Dump, tables); err != nil {
+	if def.Dump, err = b.refine(def.Dump, tables); err != nil {
 		return err
 	}
 	if !b.db.Facts().Typed {
@@ -176,4 +181,23 @@ func (b *Builder) AddValueKinds(def *Definition, isNew func(*catalog.Table) bool
 		}
 	}
 	return nil
+}
+
+// refine is [engine.Schema.RefineTypes], which reads the tables once for all remotes that have the same schema.
+func (b *Builder) refine(dump engine.SchemaDump, tables []*catalog.Table) (engine.SchemaDump, error) {
+	encoded, err := json.Marshal(dump.Portable)
+	if err != nil {
+		return dump, err
+	}
+	for _, t := range tables {
+		encoded = change.Int(t.ID).Append(encoded)
+	}
+	if refined, known := b.refined[string(encoded)]; known {
+		dump.Portable = refined
+		return dump, nil
+	}
+	if dump, err = b.db.Schema().RefineTypes(dump, tables); err == nil {
+		b.refined[string(encoded)] = dump.Portable
+	}
+	return dump, err
 }

@@ -32,6 +32,8 @@ type Definition struct {
 	UploadOnly []change.TableID `json:"upload_only,omitempty"`
 	// Dropped lists the tables that have left the share because they no longer exist.
 	Dropped []change.TableID `json:"dropped,omitempty"`
+	// Initial holds the values for columns that are new to the remote. It is for one that has been upgraded.
+	Initial InitialValues `json:"initial,omitempty"`
 	// Local is set if the remote is to reach this schema by a migration of its own.
 	Local bool `json:"local,omitempty"`
 	// Spelling is the one that the remote is to take, if this is its first definition.

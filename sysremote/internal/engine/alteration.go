@@ -2,6 +2,7 @@ package engine
 
 import (
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/change"
 )
 
 // An Alteration takes a remote from one version of its consolidated site's schema to the next.
@@ -25,6 +26,9 @@ type AlteredTable struct {
 	// Was and Now are as the consolidated site defined it, with types in its engine's
 	// words. Now is nil if the table is to be dropped.
 	Was, Now *catalog.Table
+	// Initial, if it is not nil, has the values that the rows are about to be given in some of Now's new columns.
+	// An engine may put them in with the column, where that is cheaper.
+	Initial change.Row
 }
 
 // Removed returns the columns to drop, by their names here.

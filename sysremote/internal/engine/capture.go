@@ -75,6 +75,9 @@ func (d Drift) Same() bool {
 		slices.EqualFunc(d.Table.Columns, d.Now.Columns, sameColumn)
 }
 
+// Readable reports whether the table can be read as it was: it is the same, or has only gained columns.
+func (d Drift) Readable() bool { return d.Now != nil && d.Now.Extends(d.Table) }
+
 // Trace gives each column of now the id of the one in was that it used to be. names holds
 // the present name of each of was's columns, "" for one that is gone; if nil, none was renamed.
 func Trace(was, now *catalog.Table, names []string) {

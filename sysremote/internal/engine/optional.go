@@ -32,6 +32,13 @@ type Respeller interface {
 	StandsFor(column int, given, stored change.Value) (bool, error)
 }
 
+// A Filler is a Rows that can write all its rows in one statement.
+type Filler interface {
+	// Fill gives every row the values present in set. It comes between Schema.ApplyAlteration and Capture.Install.
+	// If the table refuses any row, or must be written row by row, it reports false and changes nothing.
+	Fill(set change.Row) (done bool, err error)
+}
+
 // An IncrementalScanner is a Rows whose long scans keep the application from writing, and so are cut short.
 type IncrementalScanner interface {
 	// ScanFrom is Scan, from a place that it has returned or from nil, until each returns

@@ -75,7 +75,7 @@ func (a *definitionApplier) alteration() (alteration engine.Alteration, err erro
 		if ownTable := !p.Here.Inherited && p.Here.ID != p.Defined.ID && p.Here.ID != p.Defined.Was; ownTable {
 			continue
 		}
-		t := engine.AlteredTable{Here: p.Renumbered(p.Here), Was: a.lastDefined(p), Now: p.Defined}
+		t := engine.AlteredTable{Here: p.Renumbered(p.Here), Was: a.lastDefined(p), Now: p.Defined, Initial: a.def.Initial.Row(p.Defined)}
 		alteration.Tables = append(alteration.Tables, t)
 		switch {
 		case slices.ContainsFunc(t.Now.Key, func(i int) bool { return t.Here.Position(t.Now.Columns[i].ID) < 0 }):
@@ -116,16 +116,25 @@ func EmptyTable(tx *site.Tx, t *catalog.Table, visit func(change.Row) error) err
 	})
 }
 
+// useNextCatalog lets the altered tables be written before capture is installed on them.
+func (a *definitionApplier) useNextCatalog() {
+	replicated := catalog.TablesToCapture(a.next)
+	a.tx.DB.Capture().Use(slices.DeleteFunc(slices.Clone(a.next.Tables), func(t *catalog.Table) bool { return !replicated[t.ID] }))
+}
+
 // putBack returns to an altered table the rows that it takes. Each of the others is either as
 // the consolidated site had it, or on its way there. So it is enough to ask for it.
 func (a *definitionApplier) putBack(removed *removedRows) error {
 	t, all := a.next.TableByID(removed.table.ID), removed.rows
-	replicated := catalog.TablesToCapture(a.next)
-	a.tx.DB.Capture().Use(slices.DeleteFunc(slices.Clone(a.next.Tables), func(t *catalog.Table) bool { return !replicated[t.ID] }))
+	a.useNextCatalog()
+	initial := a.def.Initial.Row(t)
 	removed.rows = a.tx.Store.Temp.Spool()
 	return all.Drain(func(old change.Row) error {
 		row := t.Lay(removed.table, old)
 		for i, c := range t.Columns {
+			if !row[i].Present() && initial != nil {
+				row[i] = initial[i]
+			}
 			if !row[i].Present() {
 				row[i], _ = c.Filling()
 			}

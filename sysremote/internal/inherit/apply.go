@@ -41,7 +41,9 @@ type definitionApplier struct {
 	takeovers []*takeover
 	// removed holds the rows that were in the way of a change to their table.
 	removed []*removedRows
-	held    int64
+	// unfilled lists the tables whose rows are yet to get initial values, and widened those in which only new columns do.
+	unfilled, widened []change.TableID
+	held              int64
 }
 
 // Apply carries out a Define instruction, and returns how many exceptions that has made.
@@ -50,7 +52,8 @@ func Apply(tx *site.Tx, parent *peers.State, in backlog.Instruction, unseen *app
 	a := &definitionApplier{tx: tx, parent: parent, unseen: unseen, seen: in.Seen, former: tx.Catalog(), next: tx.Catalog().Clone()}
 	a.def, err = definition.Decode(in.Blob)
 	steps := []func() error{
-		a.readLast, a.pair, a.awaitOwnMigration, a.alter, a.updateCatalog, a.sendUp, a.askForComputed, a.keepBriefing,
+		a.readLast, a.pair, a.awaitOwnMigration, a.findUnfilled, a.alter, a.updateCatalog,
+		a.sendUp, a.fillByRow, a.askForComputed, a.keepBriefing,
 	}
 	for _, step := range steps {
 		if err == nil {
@@ -133,15 +136,7 @@ func (a *definitionApplier) dropped() (tables []*catalog.Table) {
 
 // updateCatalog makes the catalog agree with the definition, which the database now fits, and passes the change on to remotes.
 func (a *definitionApplier) updateCatalog() error {
-	var restate schema.Restating
-	for _, p := range a.pairs {
-		if p.Here != nil && !a.def.Local {
-			was := p.Renumbered(p.Here)
-			if restate.IfWider = append(restate.IfWider, was); !schema.SameIdentity(a.lastDefined(p), p.Defined) {
-				restate.Tables = append(restate.Tables, was.ID)
-			}
-		}
-	}
+	revision := a.revision()
 	if err := addToCatalog(a.tx, a.next, a.def, a.pairs); err != nil {
 		return err
 	}
@@ -152,7 +147,10 @@ func (a *definitionApplier) updateCatalog() error {
 		if err := a.putBack(rows); err != nil {
 			return err
 		}
-		restate.Tables = append(restate.Tables, rows.table.ID)
+		revision.Resend.Tables = append(revision.Resend.Tables, rows.table.ID)
+	}
+	if err := a.fillAtOnce(); err != nil {
+		return err
 	}
 	if err := globalkey.Start(a.tx, a.former, a.next, a.def.Floor); err != nil {
 		return err
@@ -164,10 +162,27 @@ func (a *definitionApplier) updateCatalog() error {
 	if obstacle := schema.CheckPublications(a.tx.ControlTx, a.next); obstacle != nil {
 		return &site.StoppedError{Peer: a.parent.Name, Cause: obstacle.Cause, Remedy: obstacle.Edit}
 	}
-	if err := schema.Revise(a.tx, schema.Revision{Next: a.next, SchemaOnly: true, Local: a.def.Local, RebuildMembership: true}); err != nil {
-		return err
+	return schema.Revise(a.tx, revision)
+}
+
+// revision says what the definition means for this site's remotes. It must come before the next catalog has the definition's tables.
+func (a *definitionApplier) revision() schema.Revision {
+	r := schema.Revision{Next: a.next, SchemaOnly: true, Local: a.def.Local}
+	r.RebuildMembership = a.migrated || len(a.removed)+len(a.takeovers) > 0 || len(a.pairs) != len(a.last.Tables)
+	for _, p := range a.pairs {
+		if p.Here == nil {
+			r.RebuildMembership = true
+			continue
+		}
+		was := a.lastDefined(p)
+		r.RebuildMembership = r.RebuildMembership || !p.Defined.Extends(was) || p.Here.ID != p.Defined.ID
+		if a.def.Local {
+			r.Migrated = append(r.Migrated, was.ID)
+		} else if !schema.KeepsRows(was, p.Defined) {
+			r.Resend.Tables = append(r.Resend.Tables, was.ID)
+		}
 	}
-	return schema.RestateToRemotes(a.tx, restate)
+	return r
 }
 
 // sendUp sends what this site had in tables and columns that have joined its share, and asks for the rows that it could not keep.

@@ -53,7 +53,7 @@ func Compare(before, after *Plan, readable func(change.TableID) bool) (*Comparis
 			return nil, err
 		}
 	}
-	if before.FollowsDigest() != after.FollowsDigest() {
+	if !after.KeepsFollowers(before) {
 		if err := after.RebuildFollowers(); err != nil {
 			return nil, err
 		}

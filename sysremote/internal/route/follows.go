@@ -3,8 +3,8 @@ package route
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -135,7 +135,7 @@ func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition)
 		return err
 	}
 	concerned := slices.Concat(losing, gaining)
-	return l.plan.store.Followers.Each(f.parentKey(parent), func(keys change.Row) error {
+	return f.eachRecorded(parent, func(keys change.Row) error {
 		for _, v := range concerned {
 			if err := l.restateToShare(v, keys); err != nil {
 				return err
@@ -150,12 +150,19 @@ func (l *LogWriter) moveFollowers(f *article, parent string, from, to partition)
 	})
 }
 
+// eachRecorded calls each with the recorded keys of the article's rows that follow the named one. The table may have grown since.
+func (a *article) eachRecorded(parent string, each func(keys change.Row) error) error {
+	return a.table.plan.store.Followers.Each(a.parentKey(parent), func(keys change.Row) error {
+		return each(append(keys, make(change.Row, max(len(a.table.Columns)-len(keys), 0))...))
+	})
+}
+
 // eachFollower calls each with the recorded keys of the article's rows that follow the named one, and of their followers to any depth.
 func (a *article) eachFollower(parent string, each func(a *article, keys change.Row) error) error {
 	if parent == "" {
 		return nil
 	}
-	return a.table.plan.store.Followers.Each(a.parentKey(parent), func(keys change.Row) error {
+	return a.eachRecorded(parent, func(keys change.Row) error {
 		err := each(a, keys)
 		for i := 0; err == nil && i < len(a.followers); i++ {
 			err = a.followers[i].eachFollower(a.followers[i].via.NameOf(keys), each)
@@ -164,13 +171,23 @@ func (a *article) eachFollower(parent string, each func(a *article, keys change.
 	})
 }
 
-// FollowsDigest returns a digest of every FOLLOWS and join. When that changes, the record of followers must be rebuilt.
-func (p *Plan) FollowsDigest() string {
-	var text strings.Builder
-	for _, a := range p.followers {
-		fmt.Fprintf(&text, "%s %d;", a.filterText(), len(a.table.Columns))
-	}
-	return digest(text.String())
+// KeepsFollowers reports whether the record of followers that was made under a former plan fits this one.
+func (p *Plan) KeepsFollowers(former *Plan) bool {
+	return slices.EqualFunc(former.followers, p.followers, func(was, now *article) bool {
+		// The record has a row's key by its position, and a row without one by all its values.
+		before, t := was.table.Columns, now.table
+		mayBeNull := func(i int) bool { return !t.Columns[i].NotNull && !t.AutoKey }
+		mayGrow := len(t.Key) > 0 && !slices.ContainsFunc(t.Key, mayBeNull) && len(t.Columns) > len(before) &&
+			slices.EqualFunc(before, t.Columns[:len(before)], func(a, b catalog.Column) bool { return a.ID == b.ID })
+		leader := now.declared.Leader()
+		return was.filterText() == now.filterText() && sameGenerated(was.table, t) && sameGenerated(former.tables[leader], p.tables[leader]) &&
+			(len(before) == len(t.Columns) || mayGrow)
+	})
+}
+
+// sameGenerated reports whether two states of a table have the same generated columns, which a filter may name.
+func sameGenerated(was, now *Table) bool {
+	return slices.Equal(was.Generated, now.Generated) && catalog.SameComputations(was.Table, now.Table)
 }
 
 // RebuildFollowers makes the record of followers anew from the live tables, with which the log must have caught up.

@@ -9,6 +9,7 @@
 // (destination.go) and channel (channel.go), and cut into blocks (cutter.go). What several shares have in common is collected
 // once (audience.go), and the changes of several peers may share a block (turn.go). Where a change will not do,
 // the row is restated: its present value is read at the end of the log, and sent whole (restate.go).
+// sweep.go does that for whole tables, and new_columns.go sends the values of columns that remotes have gained.
 //
 // rights.go and maker.go say what a remote may write beyond its share, and compare.go counts what two plans give each remote.
 package route

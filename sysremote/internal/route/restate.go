@@ -5,7 +5,6 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/store"
-	"example.org/dbremote/sysremote/internal/summary"
 )
 
 // Restate has a row's present value, or its absence, logged for the origin when the LogWriter closes: only at the
@@ -141,40 +140,4 @@ func readRestatement(v *View, r store.Restatement, present bool) (_ *change.Chan
 		return nil, nil
 	}
 	return c, nil
-}
-
-// Synchronize logs a sweep: it restates all that the origin has of a table, and has it remove the rest.
-// With [change.Answer], the origin keeps what that replaces as exceptions.
-func (l *LogWriter) Synchronize(id change.TableID, flags change.Flags) error {
-	return l.SynchronizeRanges(id, flags, nil)
-}
-
-// SynchronizeRanges is [LogWriter.Synchronize] for the rows in some ranges, which the origin must have been told.
-func (l *LogWriter) SynchronizeRanges(id change.TableID, flags change.Flags, ranges *summary.Ranges) error {
-	if err := l.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}); err != nil {
-		return err
-	}
-	if v := l.toOrigin.share.View(id); v != nil {
-		err := v.ScanShare(func(row change.Row) error {
-			if !ranges.Has(v.Table.Table, row) {
-				return nil
-			} else if !v.Table.Keyed(row) {
-				return l.Restate(v.Table, row, false) // Equal rows are counted, and restated once.
-			}
-			return l.AddForOrigin(&change.Change{Op: change.Restate, Table: id, Old: v.Table.Identity(row), New: row, Count: 1})
-		})
-		if err != nil {
-			return err
-		}
-		if err := l.toOrigin.logRestatements(); err != nil {
-			return err
-		}
-	}
-	return l.AddForOrigin(&change.Change{Op: change.EndSweep, Table: id})
-}
-
-// Empty logs a sweep without rows, for a table that has become UPLOAD ONLY. The origin keeps those with changes on their way up.
-func (l *LogWriter) Empty(id change.TableID, flags change.Flags) error {
-	l.advance()
-	return l.toOrigin.append(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}, &change.Change{Op: change.EndSweep, Table: id})
 }

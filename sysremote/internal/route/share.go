@@ -161,6 +161,17 @@ func (s *Share) ParentsFirst() (ordered []*View) {
 // Visible reports whether the view has a column.
 func (v *View) Visible(column int) bool { return v.visible[column] }
 
+// ColumnsBeyond returns the positions of the columns that another state of the view lacks.
+func (v *View) ColumnsBeyond(other *View) []int {
+	return slices.DeleteFunc(slices.Clone(v.columns), func(i int) bool {
+		c := v.Table.Columns[i]
+		return slices.ContainsFunc(other.columns, func(at int) bool {
+			known := other.Table.Columns[at]
+			return known.ID == c.ID || known.ID == c.Was || known.Was == c.ID
+		})
+	})
+}
+
 // Project leaves out the columns that the view lacks. It may return row itself.
 func (v *View) Project(row change.Row) change.Row {
 	if !v.Narrow() || row == nil {

@@ -92,7 +92,7 @@ func detectDrift(tx *site.ControlTx, migrated, logging bool) (*Drift, error) {
 // unreadable lists the tables that cannot be read as the catalog has them.
 func (d *Drift) unreadable() (ids []change.TableID) {
 	for _, changed := range d.Tables {
-		if !changed.Same() {
+		if !changed.Readable() {
 			ids = append(ids, changed.Table.ID)
 		}
 	}

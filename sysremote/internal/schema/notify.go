@@ -17,21 +17,35 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// notifyRemotes logs, for each remote, the difference between what it was last sent and its share now.
-func notifyRemotes(tx *site.Tx, r Revision) error {
-	builder := definition.NewBuilder(tx.ControlTx)
-	for _, remote := range tx.Catalog().Peers {
-		if remote.Consolidated || !remote.Extracted {
-			continue
-		}
-		if err := notify(tx, builder, remote, r); err != nil {
+// A notifier logs, for each remote, the difference between what it was last sent and its share now.
+type notifier struct {
+	tx       *site.Tx
+	builder  *definition.Builder
+	revision Revision
+	columns  *newColumns
+	// sweeps are logged last, for all remotes together.
+	sweeps map[string][]route.Sweep
+}
+
+func notifyRemotes(tx *site.Tx, r Revision, columns *newColumns) error {
+	return notifySome(tx, r, columns, catalog.Remotes(tx.Catalog()))
+}
+
+func notifySome(tx *site.Tx, r Revision, columns *newColumns, remotes []*catalog.Peer) error {
+	n := &notifier{tx: tx, builder: definition.NewBuilder(tx.ControlTx), revision: r, columns: columns, sweeps: map[string][]route.Sweep{}}
+	for _, remote := range remotes {
+		if err := n.notify(remote); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(n.sweeps) == 0 {
+		return nil
+	}
+	return tx.Log("", func(log *route.LogWriter) error { return log.SynchronizeRemotes(n.sweeps) })
 }
 
-func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Revision) error {
+func (n *notifier) notify(remote *catalog.Peer) error {
+	tx, builder := n.tx, n.builder
 	def, err := builder.Build(remote)
 	if err != nil {
 		return err
@@ -47,20 +61,13 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 		return tx.Store.Definitions.SetSent(remote.Name, now) // It is being extracted or invited, which gives it all this.
 	}
 	if now.Briefing = before.Briefing; before.Definition != now.Definition {
-		def.Local = r.Local
+		def.Local, def.Initial = n.revision.Local, n.columns.initialValues(remote.Name)
 		if err := logDefinition(tx, builder, remote, def, before, now); err != nil {
 			return err
 		}
 	}
-	stale := slices.DeleteFunc(slices.Sorted(maps.Keys(now.Tables)), func(id change.TableID) bool {
-		was, is := before.Tables[id], now.Tables[id]
-		restarted := slices.ContainsFunc(was.Stopped, func(part string) bool { return !slices.Contains(is.Stopped, part) })
-		return r.keepsRows(was.Share, is.Share) && was.Layers == is.Layers && !restarted && !slices.Contains(r.Restate[remote.Name], id)
-	})
-	if len(stale) > 0 {
-		if err := tx.Log(remote.Name, func(log *route.LogWriter) error { return logWholeTables(tx, log, remote.Name, stale, before, now) }); err != nil {
-			return err
-		}
+	if err := n.resendStale(remote.Name, before, now); err != nil {
+		return err
 	}
 	if reflect.DeepEqual(before, now) {
 		return nil
@@ -68,21 +75,49 @@ func notify(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, r Re
 	return tx.Store.Definitions.SetSent(remote.Name, now)
 }
 
+// resendStale has the tables sent whole of which a remote may have other rows than it should.
+func (n *notifier) resendStale(remote string, before, now *store.SentDefinition) error {
+	r, widened := n.revision, n.columns.byRemote[remote]
+	var stale []change.TableID
+	var sweeps []route.Sweep
+	uploads := false
+	for _, id := range slices.Sorted(maps.Keys(now.Tables)) {
+		was, is := before.Tables[id], now.Tables[id]
+		restarted := slices.ContainsFunc(was.Stopped, func(part string) bool { return !slices.Contains(is.Stopped, part) })
+		keepsRows := r.keepsRows(was.Share, is.Share) || widened[id] != nil
+		if keepsRows && was.Layers == is.Layers && !restarted && !slices.Contains(r.Restate[remote], id) {
+			continue
+		}
+		delete(widened, id)
+		stale, sweeps = append(stale, id), append(sweeps, route.Sweep{Table: id, Flags: sweepFlags(before, id)})
+		uploads = uploads || was.UploadOnly != is.UploadOnly
+	}
+	if uploads {
+		return n.tx.Log(remote, func(log *route.LogWriter) error { return logWholeTables(n.tx, log, remote, stale, before, now) })
+	} else if len(sweeps) > 0 {
+		n.sweeps[remote] = sweeps
+	}
+	return nil
+}
+
+func sweepFlags(before *store.SentDefinition, id change.TableID) change.Flags {
+	if was, had := before.Tables[id]; !had || was.Target {
+		return change.Adopting
+	}
+	return 0
+}
+
 func logWholeTables(tx *site.Tx, log *route.LogWriter, remote string, tables []change.TableID, before, now *store.SentDefinition) error {
 	var wereUploadOnly []change.TableID
 	for _, id := range tables {
-		var flags change.Flags
 		was, had := before.Tables[id]
-		if !had || was.Target {
-			flags = change.Adopting
-		}
 		sweep := log.Synchronize
 		if had && !was.UploadOnly && now.Tables[id].UploadOnly {
 			sweep = log.Empty
 		} else if was.UploadOnly && !now.Tables[id].UploadOnly {
 			wereUploadOnly = append(wereUploadOnly, id)
 		}
-		if err := sweep(id, flags); err != nil {
+		if err := sweep(id, sweepFlags(before, id)); err != nil {
 			return err
 		}
 	}
@@ -161,7 +196,7 @@ func ResendDefinition(tx *site.Tx, remote *catalog.Peer) error {
 	if err := tx.Store.Definitions.SetSent(remote.Name, sent); err != nil {
 		return err
 	}
-	return notify(tx, definition.NewBuilder(tx.ControlTx), remote, Revision{})
+	return notifySome(tx, Revision{}, new(newColumns), []*catalog.Peer{remote})
 }
 
 // orderChannelsUpward keeps the order of what goes up, when the consolidated site has moved tables between channels.

@@ -12,37 +12,39 @@ import (
 // A Restating picks the tables that remotes are to be sent whole.
 type Restating struct {
 	Tables []change.TableID
-	// IfWider holds former states of tables. Each is picked for the remotes whose share has a column that it lacked.
-	IfWider []*catalog.Table
+	// IfWider lists tables that are picked only for the remotes which gain a column of them.
+	IfWider []change.TableID
 	// Followers picks all tables under FOLLOWS.
 	Followers bool
 }
 
 func (r Restating) picks(v *route.View) bool {
-	inShare := func(c catalog.Column) bool { return v.Visible(v.Table.Position(c.ID)) }
-	wider := func(was *catalog.Table) bool {
-		return was.ID == v.Table.ID && slices.ContainsFunc(v.Table.Beyond(was), inShare)
-	}
-	return slices.ContainsFunc(r.IfWider, wider) || r.Followers && v.Table.InFollows() || slices.Contains(r.Tables, v.Table.ID)
+	return r.Followers && v.Table.InFollows() || slices.Contains(r.Tables, v.Table.ID)
 }
 
-// RestateToRemotes logs, for each remote, all its rows of those tables.
-func RestateToRemotes(tx *site.Tx, r Restating) error {
-	restate := map[string][]change.TableID{}
-	for _, remote := range tx.Catalog().Peers {
-		if remote.Consolidated || !remote.Extracted {
-			continue
-		}
+func (r Restating) byRemote(tx *site.Tx) map[string][]change.TableID {
+	picked := map[string][]change.TableID{}
+	if len(r.Tables) == 0 && !r.Followers {
+		return picked
+	}
+	for _, remote := range catalog.Remotes(tx.Catalog()) {
 		for _, v := range tx.Plan.Share(remote.Name).Views() {
 			if r.picks(v) {
-				restate[remote.Name] = append(restate[remote.Name], v.Table.ID)
+				picked[remote.Name] = append(picked[remote.Name], v.Table.ID)
 			}
 		}
 	}
-	if len(restate) == 0 {
+	return picked
+}
+
+// RestateToRemotes logs, for each remote, all its rows of those tables.
+func RestateToRemotes(tx *site.Tx, r Restating) error { return restate(tx, r.byRemote(tx)) }
+
+func restate(tx *site.Tx, tables map[string][]change.TableID) error {
+	if len(tables) == 0 {
 		return nil
 	}
-	return notifyRemotes(tx, Revision{Restate: restate})
+	return notifyRemotes(tx, Revision{Restate: tables}, new(newColumns))
 }
 
 // AskForTables asks the consolidated site for every row of those tables that come from it.

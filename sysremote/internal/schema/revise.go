@@ -24,6 +24,10 @@ type Revision struct {
 	SchemaOnly bool
 	// Local is set if each site makes the change by itself, to new tables too.
 	Local bool
+	// Migrated lists the tables whose new columns get their values from a migration, so that none are to be sent.
+	Migrated []change.TableID
+	// Resend picks the tables to send whole last of all.
+	Resend Restating
 	// RebuildMembership is set if it must be worked out anew which row follows which.
 	RebuildMembership bool
 }
@@ -35,57 +39,77 @@ func (r Revision) keepsRows(before, after string) bool {
 
 // Revise stores the next catalog, makes capture and the peers' streams agree with it, and logs what each peer needs to follow it.
 func Revise(tx *site.Tx, r Revision) error {
-	upgraded, err := globalkey.Deal(tx, r.Next, r.Local)
+	columns, err := revise(tx, r)
 	if err != nil {
 		return err
+	}
+	return columns.send(tx, r.Resend)
+}
+
+// revise is Revise, but leaves it to the caller to send the values of new columns.
+func revise(tx *site.Tx, r Revision) (*newColumns, error) {
+	former := tx.Plan
+	request, err := adoptCatalog(tx, r)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := findNewColumns(tx, former, r)
+	if err != nil {
+		return nil, err
+	}
+	if err := notifyRemotes(tx, r, columns); err != nil {
+		return nil, err
+	}
+	if err := orderChannelsUpward(tx); err != nil {
+		return nil, err
+	}
+	if err := request.send(tx); err != nil {
+		return nil, err
+	}
+	return columns, globalkey.Advance(tx)
+}
+
+// adoptCatalog makes this site agree with the next catalog, and returns what the consolidated site is to be told of that.
+func adoptCatalog(tx *site.Tx, r Revision) (request report, err error) {
+	upgraded, err := globalkey.Deal(tx, r.Next, r.Local)
+	if err != nil {
+		return request, err
 	}
 	catalog.NoteUnreplicated(r.Next)
 	startExpecting(tx, r.Next)
 	if err := provenance.FindIndexed(r.Next, tx.DB.Schema()); err != nil {
-		return err
+		return request, err
 	}
-	request := report{KeyBlocks: catalog.SeatsToAsk(r.Next), Upgraded: upgraded}
+	request = report{KeyBlocks: catalog.SeatsToAsk(r.Next), Upgraded: upgraded}
 	if tx.Plan != nil {
 		request.Triggers = catalog.TriggersToTell(r.Next)
 	}
 	r.Next.Dealing.Asked = max(r.Next.Dealing.Asked, request.KeyBlocks)
 	recordSupersededTriggers(tx, r.Next)
 	if err := recordConversions(tx, r.Next); err != nil {
-		return err
+		return request, err
 	}
 	if err := installCapture(tx, r.Next); err != nil {
-		return err
+		return request, err
 	}
 	former := tx.Plan
 	if err := tx.SetCatalog(r.Next); err != nil {
-		return err
+		return request, err
 	}
-	if former == nil || former.FollowsDigest() != tx.Plan.FollowsDigest() || r.RebuildMembership {
+	if former == nil || !tx.Plan.KeepsFollowers(former) || r.RebuildMembership {
 		if err := tx.Plan.RebuildFollowers(); err != nil {
-			return err
+			return request, err
 		}
 	}
 	if former != nil && hasNewStandby(former.Catalog(), r.Next) {
 		if err := tx.Store.MakerNews.AddAll(); err != nil {
-			return err
+			return request, err
 		}
 	}
 	if err := peers.SyncWithCatalog(tx.ControlTx); err != nil {
-		return err
+		return request, err
 	}
-	if err := channels.SyncGroupTables(tx.ControlTx, store.NewMember); err != nil {
-		return err
-	}
-	if err := notifyRemotes(tx, r); err != nil {
-		return err
-	}
-	if err := orderChannelsUpward(tx); err != nil {
-		return err
-	}
-	if err := request.send(tx); err != nil {
-		return err
-	}
-	return globalkey.Advance(tx)
+	return request, channels.SyncGroupTables(tx.ControlTx, store.NewMember)
 }
 
 // hasNewStandby reports whether a standby has been granted, or given a new database.

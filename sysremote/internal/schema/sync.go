@@ -60,6 +60,9 @@ type syncer struct {
 	copied, unsure []change.TableID
 	// found holds the changes that a digest has revealed in the other tables.
 	found *findings
+	// columns are those that remotes gain. withheld lists the tables with changes that were logged without them.
+	columns  *newColumns
+	withheld []change.TableID
 	// followersMoved is set if rows under FOLLOWS may have moved between shares unseen.
 	followersMoved bool
 }
@@ -109,7 +112,7 @@ func (s *syncer) compareWithDigest(d engine.Drift, now *catalog.Table, skip bool
 	switch onlyRenamed := d.Doubt == "" && len(now.Beyond(d.Table))+len(d.Table.Beyond(now)) == 0; {
 	case auditor == nil || onlyRenamed && !skip:
 		return d.Doubt == "", nil
-	case skip || d.Withhold || !s.schemaOnly || !SameIdentity(d.Table, now):
+	case skip || d.Withhold || !s.schemaOnly || !KeepsRows(d.Table, now) || now.Inherited && !SameIdentity(d.Table, now):
 		return d.Doubt == "", auditor.Forget(now.ID)
 	}
 	if tracked, err := auditor.Tracks(now.ID); !tracked {
@@ -131,6 +134,11 @@ func SameIdentity(was, now *catalog.Table) bool {
 	return !slices.ContainsFunc(added, func(c catalog.Column) bool {
 		return slices.ContainsFunc(removed, func(gone catalog.Column) bool { return catalog.SameName(gone.Name, c.Name) })
 	})
+}
+
+// KeepsRows reports whether the rows that a remote has of a changed table are still the table's, but for its new columns.
+func KeepsRows(was, now *catalog.Table) bool {
+	return SameIdentity(was, now) || len(was.Key)+len(now.Key)+len(was.Beyond(now)) == 0
 }
 
 // recordUnlogged records which rows were written between a restore and this run, where the engine can tell.
@@ -169,15 +177,22 @@ func (s *syncer) recordUnlogged() error {
 	return nil
 }
 
-func (s *syncer) revise() error {
-	return Revise(s.tx, Revision{
-		Next: s.next, Restate: s.restate, SchemaOnly: s.schemaOnly, Local: s.local, RebuildMembership: len(s.drift.Tables) > 0,
-	})
+func (s *syncer) revise() (err error) {
+	r := Revision{Next: s.next, Restate: s.restate, SchemaOnly: s.schemaOnly, Local: s.local}
+	for _, d := range s.drift.Tables {
+		if s.unsent || slices.Contains(s.copied, d.Table.ID) {
+			r.Migrated = append(r.Migrated, d.Table.ID)
+		}
+		intact := d.Readable() && d.Doubt == "" && !s.drift.withholds() && !s.unsent
+		r.RebuildMembership = r.RebuildMembership || !intact
+	}
+	s.columns, err = revise(s.tx, r)
+	return err
 }
 
 // restateTables has whole tables restated to remotes, and sent up to the consolidated site.
 func (s *syncer) restateTables() error {
-	r := Restating{Tables: slices.Concat(s.unsure, s.found.unrouted)}
+	r := Restating{Tables: slices.Concat(s.unsure, s.found.unrouted), IfWider: s.withheld}
 	for _, t := range catalog.CapturedTables(s.next) {
 		// A remote's own migration cannot give it what the application wrote to a new table meanwhile.
 		if was := s.former.Describe(t.ID); s.local && !s.unsent && (was == nil || !was.Captured) {
@@ -189,14 +204,17 @@ func (s *syncer) restateTables() error {
 		if s.unsent || slices.Contains(s.copied, t.ID) {
 			continue
 		}
-		if r.IfWider = append(r.IfWider, d.Table); !SameIdentity(d.Table, t.Table) {
+		if !KeepsRows(d.Table, t.Table) {
 			r.Tables = append(r.Tables, t.ID)
+		} else if slices.Contains(s.found.tables, t.ID) && s.columns.hasUnkeyed(t.ID) {
+			// Some rows have been sent with their new values, and an update meant for them could meet an equal row.
+			r.IfWider = append(r.IfWider, t.ID)
 		}
 		// Its followers could not be restated while the table could not be read.
-		s.followersMoved = s.followersMoved || t.InFollows() && (s.tx.Captured.Any && !d.Same() || slices.Contains(s.unsure, t.ID))
+		s.followersMoved = s.followersMoved || t.InFollows() && (s.tx.Captured.Any && !d.Readable() || slices.Contains(s.unsure, t.ID))
 	}
 	r.Followers = s.followersMoved
-	if err := RestateToRemotes(s.tx, r); err != nil {
+	if err := s.columns.send(s.tx, r); err != nil {
 		return err
 	}
 	return sendUp(s.tx, s.unsure, 0)

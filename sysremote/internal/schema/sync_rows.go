@@ -93,6 +93,9 @@ func (s *syncer) logFound() error {
 
 func (s *syncer) addWithheld(differences *diff.Difference, c change.Change) error {
 	was, now := s.former.Describe(c.Table), s.tx.Plan.Describe(c.Table)
+	if !slices.Contains(s.withheld, now.ID) {
+		s.withheld = append(s.withheld, now.ID)
+	}
 	switch unsure := slices.Contains(s.unsure, now.ID); {
 	case !now.Captured, !now.Inherited && unsure:
 	case s.schemaOnly && SameIdentity(was, now):

@@ -21,6 +21,8 @@ type pageComparer struct {
 	onlyAdded bool
 	// inexact is set once a difference could not be spelt out.
 	inexact bool
+	// scanned is set once the table has been read. It is not written while a pageComparer is in use.
+	scanned bool
 	// bytes counts what has been read.
 	bytes int64
 	row   digest.Row
@@ -57,7 +59,9 @@ func newPageComparer(table *digestedTable, t *tableDigest, each func(*change.Cha
 
 // scan sets c.row to each row in a page's range, and calls each with its image.
 func (c *pageComparer) scan(p *digest.Page, each func(image change.Row) error) error {
-	return c.table.scan(p.First, p.End, func(image change.Row) error {
+	again := c.scanned
+	c.scanned = c.scanned || p.First != digest.Unkeyed
+	return c.table.scanRange(p.First, p.End, again, func(image change.Row) error {
 		laid := image
 		if c.layout != nil {
 			c.image = c.image[:0]
@@ -127,27 +131,21 @@ func (c *pageComparer) findDifference(d *pageDifference) error {
 	}
 	p := d.page
 	var kept digest.Sums
-	unmet := p.Keys()
 	d.inserted = 0
 	err := c.scan(p, func(change.Row) error {
 		if d.isInserted(c.row.Key) {
 			d.inserted++
-			return nil
-		}
-		if kept.Add(&c.row, +1); p.Detail == digest.SumsOnly {
+		} else if kept.Add(&c.row, +1); p.Detail == digest.SumsOnly {
 			kept.ToggleKey(c.row.Key)
-		}
-		for ; len(unmet) > 0 && unmet[0] <= string(c.row.Key); unmet = unmet[1:] {
-			if unmet[0] != string(c.row.Key) {
-				d.deleted = append(d.deleted, unmet[0])
-			}
 		}
 		return nil
 	})
+	if err == nil && p.Detail != digest.SumsOnly && !kept.SameRows(&p.Sums) {
+		err = c.findDeleted(d)
+	}
 	if err != nil {
 		return err
 	}
-	d.deleted = append(d.deleted, unmet...)
 	if d.deleted == nil && !kept.SameRows(&p.Sums) {
 		if c.digest.shape.Counted || p.First == digest.Unkeyed || p.Detail != digest.SumsOnly || d.extra != "" {
 			return errInexact
@@ -161,6 +159,21 @@ func (c *pageComparer) findDifference(d *pageDifference) error {
 		}
 	}
 	return c.findChangedColumns(d, &kept)
+}
+
+// findDeleted finds the keys that a page lists and the table lacks.
+func (c *pageComparer) findDeleted(d *pageDifference) error {
+	unmet := d.page.Keys()
+	err := c.scan(d.page, func(change.Row) error {
+		for ; len(unmet) > 0 && unmet[0] <= string(c.row.Key); unmet = unmet[1:] {
+			if unmet[0] != string(c.row.Key) {
+				d.deleted = append(d.deleted, unmet[0])
+			}
+		}
+		return nil
+	})
+	d.deleted = append(d.deleted, unmet...)
+	return err
 }
 
 func (c *pageComparer) findChangedColumns(d *pageDifference, kept *digest.Sums) error {

@@ -14,35 +14,43 @@ type recordReader struct {
 	*digestedTable
 	pages *conn.PageScanner
 	image change.Row
-	// complete is how many values a record needs. A row that is older than a column has none for it, and gets the default.
+	// A record with complete values lacks no default. A row that is older than a column has no value for it, and SQLite
+	// gives all such rows the same one. defaults holds those that it has given so far.
 	complete int
+	defaults change.Row
+	plain    bool
 	reals    []int
 }
 
 // records returns a reader that starts at a rowid. The table must not be written while that is in use.
 // memory is as for [conn.PageScanner.Restart].
 func (d *digestedTable) records(from int64, memory []byte) (*recordReader, error) {
-	r := d.reader
-	if r == nil {
-		pages, err := d.db.conn.Scan(d.schema.name, 0)
+	if d.reader == nil {
+		r, err := d.newRecordReader()
 		if err != nil {
 			return nil, err
 		}
-		r = &recordReader{digestedTable: d, pages: pages, image: make(change.Row, len(d.stored)+1), complete: 1}
-		for i, c := range d.schema.columns {
-			if c.declaredDefault != "" {
-				r.complete = i + 1
-			}
-			if c.affinity == realAffinity {
-				r.reals = append(r.reals, i)
-			}
-		}
-		if !d.hasPlainRecords() {
-			r.complete = math.MaxInt
-		}
 		d.reader = r
 	}
-	r.pages.Restart(from, memory)
+	d.reader.pages.Restart(from, memory)
+	return d.reader, nil
+}
+
+func (d *digestedTable) newRecordReader() (*recordReader, error) {
+	pages, err := d.db.conn.Scan(d.schema.name, 0)
+	if err != nil {
+		return nil, err
+	}
+	r := &recordReader{digestedTable: d, pages: pages, image: make(change.Row, len(d.stored)+1), complete: 1, plain: d.hasPlainRecords()}
+	for i, c := range d.schema.columns {
+		if c.declaredDefault != "" {
+			r.complete = i + 1
+		}
+		if c.affinity == realAffinity {
+			r.reals = append(r.reals, i)
+		}
+	}
+	r.defaults = make(change.Row, len(d.stored))
 	return r, nil
 }
 
@@ -56,6 +64,8 @@ type storedRow struct {
 	rowid  int64
 	record conn.Record
 	image  change.Row
+	// defaults are those that the record lacks.
+	defaults change.Row
 }
 
 func (s *storedRow) size() int { return len(s.record) + s.image.Size() }
@@ -65,11 +75,18 @@ func (r *recordReader) next(first, last int64, row *storedRow) (found bool, err 
 	if row.record, found, err = r.pages.NextRecord(first, last); !found {
 		return false, err
 	}
-	if row.rowid, row.image = r.pages.Rowid, nil; row.record.Has(r.complete) {
+	row.rowid, row.image, row.defaults = r.pages.Rowid, nil, nil
+	length := row.record.Length(r.complete)
+	if r.plain && length == r.complete {
+		return true, nil
+	} else if r.plain && length > 0 && r.defaults[length].Present() {
+		row.defaults = r.defaults[length:r.complete]
 		return true, nil
 	}
 	r.image[len(r.stored)] = change.Int(row.rowid)
-	row.image, err = r.read(r.image)
+	if row.image, err = r.read(r.image); r.plain && length > 0 && row.image != nil {
+		copy(r.defaults[length:], row.image[length:r.complete])
+	}
 	return row.image != nil, err
 }
 
@@ -81,6 +98,7 @@ func (r *recordReader) imageOf(row *storedRow) (change.Row, error) {
 	if err := r.pages.Decode(row.record, r.image[:len(r.stored)]); err != nil {
 		return nil, err
 	}
+	copy(r.image[r.complete-len(row.defaults):], row.defaults)
 	for _, i := range r.reals {
 		if v := &r.image[i]; v.Kind() == change.Integer {
 			*v = change.Float(float64(v.Int()))
@@ -101,7 +119,7 @@ func (d *digestedTable) read(image change.Row) (change.Row, error) {
 }
 
 // scanRecords is scan for a table that is in the order of its rowids.
-func (d *digestedTable) scanRecords(first, end string, each func(change.Row) error) error {
+func (d *digestedTable) scanRecords(first, end string, again bool, each func(change.Row) error) error {
 	from, last := int64(math.MinInt64), int64(math.MaxInt64)
 	if bound := d.shape.KeyValues(first, conn.UTF8); bound != nil {
 		from = bound[0].Int()
@@ -109,10 +127,29 @@ func (d *digestedTable) scanRecords(first, end string, each func(change.Row) err
 	if bound := d.shape.KeyValues(end, conn.UTF8); bound != nil {
 		last = bound[0].Int() - 1
 	}
+	if again && d.reader != nil {
+		d.reader.pages.GoTo(from)
+		return d.reader.each(from, last, each)
+	}
 	r, err := d.records(from, nil)
 	if err != nil {
 		return err
 	}
+	return r.each(from, last, each)
+}
+
+// scanPages calls each for every row. It has a reader of its own, since each may read the table again.
+func (d *digestedTable) scanPages(each func(change.Row) error) error {
+	r, err := d.newRecordReader()
+	if err != nil {
+		return err
+	}
+	r.pages.Restart(math.MinInt64, nil)
+	width := len(d.stored)
+	return r.each(math.MinInt64, math.MaxInt64, func(image change.Row) error { return each(image[:width:width]) })
+}
+
+func (r *recordReader) each(from, last int64, each func(image change.Row) error) error {
 	for row := new(storedRow); ; {
 		if found, err := r.next(from, last, row); !found || err != nil {
 			return err

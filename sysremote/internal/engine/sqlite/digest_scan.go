@@ -62,12 +62,17 @@ func (d *digestedTable) addTerm(position int, sql, collation, declared string) {
 
 // scan calls each with the image of every row whose sort key is from first up to end, in order. An empty end is no bound.
 func (d *digestedTable) scan(first, end string, each func(image change.Row) error) error {
+	return d.scanRange(first, end, false, each)
+}
+
+// scanRange is scan. again says that the table has not been written since the last one, whose pages may then serve this one too.
+func (d *digestedTable) scanRange(first, end string, again bool, each func(image change.Row) error) error {
 	if first == digest.Unkeyed {
 		return d.scanUnkeyed(each)
 	} else if len(d.terms) == 0 {
 		return nil
 	} else if at := d.shape.Key[0].Position; d.hasPlainRecords() && (at == len(d.stored) || at == d.schema.rowidAlias) {
-		return d.scanRecords(first, end, each)
+		return d.scanRecords(first, end, again, each)
 	}
 	var args change.Row
 	conditions := mapped(d.terms, func(term string) string { return term + " IS NOT NULL" })
@@ -99,11 +104,23 @@ func (d *digestedTable) buildDigest() error {
 	var row digest.Row
 	for _, first := range []string{digest.Unkeyed, digest.Lowest} {
 		if err == nil {
+			err = t.markVerified(first)
+		}
+		if err == nil {
 			err = d.scan(first, "", func(image change.Row) error {
 				row.Set(&t.shape, d.db.conn.Encoding(), image)
 				return t.replace(nil, &row)
 			})
 		}
+	}
+	return err
+}
+
+// markVerified spares an audit in this transaction the pages that are about to be made from a first one.
+func (t *tableDigest) markVerified(first string) error {
+	p, err := t.pageFor([]byte(first))
+	if err == nil {
+		p.verified = true
 	}
 	return err
 }

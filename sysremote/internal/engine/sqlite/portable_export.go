@@ -188,8 +188,8 @@ func (s schemaManager) RefineTypes(dump engine.SchemaDump, tables []*catalog.Tab
 			continue
 		}
 		held := make([]portable.Holdings, len(t.Columns))
-		columns := mapped(t.Columns, func(c portable.Column) string { return syntax.Column(c.Name) })
-		err := s.db.conn.Query("SELECT "+commas(columns)+" FROM main."+syntax.Quote(t.Name), nil, func(row change.Row) error {
+		columns := mapped(t.Columns, func(c portable.Column) catalog.Column { return catalog.Column{Name: c.Name} })
+		err := s.db.rowsOf(&catalog.Table{Name: t.Name, Columns: columns}).Scan(func(row change.Row) error {
 			for at, v := range row {
 				held[at] |= portable.Sort(v)
 			}

@@ -205,6 +205,9 @@ func (r *rows) Scan(each func(change.Row) error) error {
 	if err := r.bind(); err != nil {
 		return err
 	}
+	if d := r.digested(); d.hasPlainRecords() && r.db.conn.InTransaction() {
+		return d.scanPages(each)
+	}
 	// A covering index would give the rows in an order that is slow to load.
 	return r.db.conn.Query(r.selectAll()+" NOT INDEXED", nil, each)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/postgres/values"
@@ -210,6 +211,37 @@ func (alt *alterer) initialValue(o engine.Object) string {
 	return ""
 }
 
+// addWithInitial returns what adds a column with the value that all rows are to have, which writes none of them; or "".
+func (alt *alterer) addWithInitial(table string, o engine.Object) string {
+	if alt == nil || alt.alteredTable(o.Table).Initial == nil {
+		return ""
+	}
+	t, d := alt.alteredTable(o.Table), declarationOf(o)
+	at := t.Now.Column(o.Name)
+	if at < 0 || !t.Initial[at].Present() || d.isGenerated() || d.usesSequence() {
+		return ""
+	}
+	value := "NULL"
+	if v := t.Initial[at]; v.Kind() != change.Null {
+		text, err := values.For(d.typeName).ToText(nil, v)
+		if err != nil {
+			return ""
+		}
+		value = sqltoken.QuoteString(string(text))
+	}
+	alter, name := "ALTER TABLE "+table, portable.Quote(o.Name)
+	add := alter + " ADD COLUMN " + name + " " + d.typeName + d.collation + " DEFAULT " + value
+	switch {
+	case d.valueClause == "" && value == "NULL":
+		return ""
+	case d.valueClause == "":
+		return add + "; " + alter + " ALTER " + name + " DROP DEFAULT"
+	case d.notNull:
+		add += notNull
+	}
+	return add + "; " + alter + " ALTER " + name + " SET " + d.valueClause
+}
+
 // addColumn leaves out NOT NULL if existing rows have no value yet. Theirs arrive after the schema.
 func (b *builder) addColumn(r *relation, o engine.Object) error {
 	if err := b.lock(r); err != nil {
@@ -220,6 +252,8 @@ func (b *builder) addColumn(r *relation, o engine.Object) error {
 	ways := []string{add + o.SQL, add + strings.TrimSuffix(o.SQL, notNull)}
 	if value := b.alterer.initialValue(o); value != "" {
 		ways = slices.Insert(ways, 0, add+o.SQL+" DEFAULT "+value+"; "+alter+" ALTER "+name+" DROP DEFAULT")
+	} else if sql := b.alterer.addWithInitial(r.sql(), o); sql != "" {
+		ways = slices.Insert(ways, 0, sql)
 	}
 	var why *rejection
 	for _, sql := range slices.Compact(ways) {

@@ -101,6 +101,9 @@ func (s *PageScanner) Restart(rowid int64, memory []byte) {
 	s.unread, s.ended, s.cells, s.path, s.memory = rowid, false, "", [maxDepth]numberedPage{}, memory[:0]
 }
 
+// GoTo is Restart for a table that has not been written since.
+func (s *PageScanner) GoTo(rowid int64) { s.unread, s.ended, s.cells = rowid, false, "" }
+
 // Next fills row with the next row's first values, and reports whether there was one.
 // The column that is the rowid may read as NULL. Values may be kept.
 func (s *PageScanner) Next(row change.Row) (bool, error) {

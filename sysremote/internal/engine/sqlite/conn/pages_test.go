@@ -144,7 +144,7 @@ func TestRecordsLastUntilTheirMemoryIsUsedAgain(t *testing.T) {
 	}
 	row := make(change.Row, 3)
 	for i, record := range records {
-		if err := s.Decode(record, row); err != nil || !slices.Equal(row, want[i]) || !record.Has(3) || record.Has(4) {
+		if err := s.Decode(record, row); err != nil || !slices.Equal(row, want[i]) || record.Length(2) != 2 || record.Length(4) != 3 {
 			t.Fatalf("record %d is %v (%v), want %v", i, row, err, want[i])
 		}
 	}

@@ -31,12 +31,12 @@ func (r Record) split() (header, body string, ok bool) {
 	return string(r[start:length]), string(r[length:]), true
 }
 
-// Has reports whether the record has at least n values.
-func (r Record) Has(n int) bool {
-	for header, _, _ := r.split(); n > 0 && header != ""; n-- {
+// Length returns how many values the record has, or most if that is less.
+func (r Record) Length(most int) (n int) {
+	for header, _, _ := r.split(); n < most && header != ""; n++ {
 		_, header = varint(header)
 	}
-	return n == 0
+	return n
 }
 
 // decode fills row, with NULL for the values that the record lacks, and reports whether that was well formed.

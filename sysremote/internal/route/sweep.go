@@ -1,0 +1,111 @@
+package route
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/summary"
+)
+
+// A Sweep restates all that a remote has of a table, and has it remove the rest.
+type Sweep struct {
+	Table change.TableID
+	// With [change.Answer], the remote keeps what that replaces as exceptions.
+	Flags change.Flags
+}
+
+// Synchronize logs a sweep for the origin.
+func (l *LogWriter) Synchronize(id change.TableID, flags change.Flags) error {
+	return l.SynchronizeRanges(id, flags, nil)
+}
+
+// SynchronizeRanges is [LogWriter.Synchronize] for the rows in some ranges, which the origin must have been told.
+func (l *LogWriter) SynchronizeRanges(id change.TableID, flags change.Flags, ranges *summary.Ranges) error {
+	if l.toOrigin.share.UploadsOnly(id) {
+		return nil
+	}
+	return l.sweep(Sweep{Table: id, Flags: flags}, []*destination{l.toOrigin}, ranges)
+}
+
+// SynchronizeRemotes logs sweeps for many remotes, by their names. It reads a table once for all, and the remotes of one share
+// that have the same sweeps get the same blocks. Nothing else may be added to the LogWriter.
+func (l *LogWriter) SynchronizeRemotes(sweeps map[string][]Sweep) error {
+	alike := map[string][]string{}
+	for _, remote := range slices.Sorted(maps.Keys(sweeps)) {
+		group := fmt.Sprint(l.plan.shareOf[remote].index, sweeps[remote])
+		alike[group] = append(alike[group], remote)
+	}
+	destinations := map[Sweep][]*destination{}
+	for _, group := range slices.Sorted(maps.Keys(alike)) {
+		d := l.destinationFor(alike[group])
+		for _, s := range sweeps[d.peers[0]] {
+			if !d.share.UploadsOnly(s.Table) {
+				destinations[s] = append(destinations[s], d)
+			}
+		}
+	}
+	for _, s := range slices.SortedFunc(maps.Keys(destinations), Sweep.compare) {
+		if err := l.sweep(s, destinations[s], nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s Sweep) compare(other Sweep) int {
+	return cmp.Or(cmp.Compare(s.Table, other.Table), cmp.Compare(s.Flags, other.Flags))
+}
+
+// destinationFor returns a destination for some peers of one share, which must be in no other.
+func (l *LogWriter) destinationFor(peers []string) *destination {
+	d := l.newDestination("group of "+peers[0], l.plan.shareOf[peers[0]], peers)
+	l.destinations = append(l.destinations, d)
+	return d
+}
+
+func (l *LogWriter) sweep(s Sweep, to []*destination, ranges *summary.Ranges) error {
+	var readers []*destination
+	var views []*View
+	for _, d := range to {
+		l.advance()
+		if err := d.append(&change.Change{Op: change.BeginSweep, Flags: s.Flags, Table: s.Table}); err != nil {
+			return err
+		}
+		if v := d.share.View(s.Table); v != nil {
+			readers, views = append(readers, d), append(views, v)
+		}
+	}
+	err := l.countRows(views, ranges, func(at int, row change.Row, count int64) error {
+		return readers[at].appendPresent(views[at], row, count)
+	})
+	if err != nil {
+		return err
+	}
+	for _, d := range to {
+		if err := d.logRestatements(); err != nil {
+			return err
+		}
+		l.advance()
+		if err := d.append(&change.Change{Op: change.EndSweep, Table: s.Table}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendPresent logs that a view has so many copies of a row.
+func (d *destination) appendPresent(v *View, row change.Row, count int64) error {
+	b := &d.log.entries
+	b.first = change.Change{Op: change.Restate, Table: v.Table.ID, Old: b.setIdentity(v, row), New: row, Count: count}
+	d.log.advance()
+	return d.append(&b.first)
+}
+
+// Empty logs a sweep without rows, for a table that has become UPLOAD ONLY. The origin keeps those with changes on their way up.
+func (l *LogWriter) Empty(id change.TableID, flags change.Flags) error {
+	l.advance()
+	return l.toOrigin.append(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}, &change.Change{Op: change.EndSweep, Table: id})
+}
