@@ -1,6 +1,7 @@
 package sysremote_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strings"
 	"testing"
@@ -52,7 +53,9 @@ func (s *site) getsFewRows(from *site, where string) {
 
 func (s *site) sameRows(other *site, where string) {
 	s.net.Helper()
-	got, want := strings.Split(s.query("SELECT * FROM t ORDER BY 1"), "; "), strings.Split(other.query("SELECT * FROM t "+where+" ORDER BY 1"), "; ")
+	// Each query has a text of its own, since a statement that was prepared earlier fails once the table has another column.
+	order := " ORDER BY 1 -- " + rand.Text()
+	got, want := strings.Split(s.query("SELECT * FROM t"+order), "; "), strings.Split(other.query("SELECT * FROM t "+where+order), "; ")
 	s.net.equal(len(got), len(want))
 	for i := range got {
 		s.net.equal(got[i], want[i])
@@ -139,7 +142,7 @@ func TestNewColumnOfATableWithoutAKey(t *testing.T) {
 		hq.write("ALTER TABLE t ADD a integer DEFAULT 1; UPDATE t SET a = 2 WHERE id IN (0, 5); INSERT INTO t VALUES(0, 0, 'twin', 2)")
 		hq.run()
 		shop.getsFewRows(hq, "")
-		hq.write("ALTER TABLE t ADD b integer NOT NULL DEFAULT (0 + 1); UPDATE t SET b = id")
+		hq.write("ALTER TABLE t ADD b integer NOT NULL DEFAULT +1; UPDATE t SET b = id")
 		hq.run()
 		shop.run()
 		shop.sameRows(hq, "")

@@ -37,7 +37,7 @@ func TestRemotesOfOneShareGetOneSweep(t *testing.T) {
 		GRANT REMOTE TO c; CREATE SUBSCRIPTION TO p (1) FOR c`)
 	a, b, c := hq.extract("a"), hq.extract("b"), hq.extract("c")
 	n.settle()
-	hq.admin("SYNCHRONIZE SUBSCRIPTION TO p FOR a; SYNCHRONIZE SUBSCRIPTION TO p FOR b; SYNCHRONIZE SUBSCRIPTION TO p FOR c")
+	hq.admin("SYNCHRONIZE SUBSCRIPTION TO p (0) FOR a; SYNCHRONIZE SUBSCRIPTION TO p (0) FOR b; SYNCHRONIZE SUBSCRIPTION TO p (1) FOR c")
 	hq.has("(SELECT count(*) FROM sysremotelog)", "2")
 	n.settle()
 	a.sameRows(hq, "WHERE shop = 0")
