@@ -14,7 +14,7 @@ func scanViews(views []*View, each func(at int, row change.Row) error) error {
 	if len(views) == 0 {
 		return nil
 	}
-	s := viewFinder{views: views, routed: map[*View][]int{}}
+	s := viewFinder{views: views, routed: map[*View][]int{}, lastRow: make([]int64, len(views))}
 	for at, v := range views {
 		switch {
 		case v.Unfiltered():
@@ -41,8 +41,10 @@ type viewFinder struct {
 	unfiltered, asked []int
 	routed            map[*View][]int
 
-	place placement
 	found []int
+	// rows counts those that were routed, and lastRow has each view's last, since several articles may give it the same.
+	rows    int64
+	lastRow []int64
 }
 
 func (s *viewFinder) find(row change.Row) ([]int, error) {
@@ -60,12 +62,30 @@ func (s *viewFinder) find(row change.Row) ([]int, error) {
 	if len(s.routed) == 0 {
 		return s.found, nil
 	}
-	defer s.place.clear()
-	err := s.place.find(s.views[0].Table, &change.Change{New: row})
-	for _, v := range s.place.views {
-		s.found = append(s.found, s.routed[v]...)
-	}
+	err := s.route(row)
 	return s.found, err
+}
+
+// route adds the routed views that have a row.
+func (s *viewFinder) route(row change.Row) error {
+	s.rows++
+	for _, a := range s.views[0].Table.articles {
+		in, err := a.partitionOf(row)
+		if err != nil {
+			return err
+		}
+		views, err := a.viewsOf(in)
+		if err != nil {
+			return err
+		}
+		for _, v := range views {
+			at := s.routed[v]
+			if len(at) > 0 && !v.hidden.has(row) && s.lastRow[at[0]] != s.rows {
+				s.found, s.lastRow[at[0]] = append(s.found, at...), s.rows
+			}
+		}
+	}
+	return nil
 }
 
 // countRows is scanViews for the rows in some ranges, as each view has them. Equal rows are passed on once, with their number.
