@@ -76,7 +76,8 @@ func TestOnlyTheValuesOfANewColumnThatDifferAreSent(t *testing.T) {
 		shop := hq.extractTo(below, "shop")
 		for _, script := range []string{
 			"ALTER TABLE t ADD a text; UPDATE t SET a = 'new' WHERE id = 7; INSERT INTO t VALUES(1000, 0, 'x', 'inserted')",
-			"ALTER TABLE t ADD b integer NOT NULL DEFAULT 5; ALTER TABLE t ADD c text DEFAULT 'c'; UPDATE t SET b = 6, c = NULL WHERE id = 1",
+			"ALTER TABLE t ADD b integer NOT NULL DEFAULT 5; ALTER TABLE t ADD c text DEFAULT 'c';" +
+				"UPDATE t SET b = 6, c = NULL WHERE id = 1",
 			"ALTER TABLE t ADD d text; UPDATE t SET d = 'most' WHERE id > 3",
 			"ALTER TABLE t ADD e text DEFAULT 'e'; UPDATE t SET e = NULL WHERE id <> 9",
 		} {
@@ -177,7 +178,8 @@ func TestColumnThatIsAddedToAPublication(t *testing.T) {
 			n := newNet(t)
 			hq := n.filledSite("sqlite", "PRIMARY KEY")
 			hq.write("ALTER TABLE t ADD a text; UPDATE t SET a = 'most' WHERE id > 2; UPDATE t SET a = 'one' WHERE id = 1")
-			hq.admin("CREATE PUBLICATION p (TABLE t (id, shop, code)); GRANT REMOTE TO shop " + terms + "; CREATE SUBSCRIPTION TO p FOR shop")
+			hq.admin("CREATE PUBLICATION p (TABLE t (id, shop, code)); GRANT REMOTE TO shop " + terms)
+			hq.admin("CREATE SUBSCRIPTION TO p FOR shop")
 			shop := hq.extract("shop")
 			hq.admin("ALTER PUBLICATION p MODIFY TABLE t (id, shop, code, a)")
 			hq.run()
@@ -187,7 +189,8 @@ func TestColumnThatIsAddedToAPublication(t *testing.T) {
 }
 
 func TestRemotesWritesCrossANewColumn(t *testing.T) {
-	for name, own := range map[string]string{"new to it": "", "its own": "ALTER TABLE t ADD a text; UPDATE t SET a = 'own' WHERE id = 20;"} {
+	const ownColumn = "ALTER TABLE t ADD a text; UPDATE t SET a = 'own' WHERE id = 20;"
+	for name, own := range map[string]string{"new to it": "", "its own": ownColumn} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
 			hq := n.filledSite("sqlite", "PRIMARY KEY")
@@ -197,7 +200,8 @@ func TestRemotesWritesCrossANewColumn(t *testing.T) {
 				UPDATE t SET id = id + 3000 WHERE id IN (2, 12); DELETE FROM t WHERE id = 13`)
 			hq.write("ALTER TABLE t ADD a text; UPDATE t SET a = CASE WHEN id < 5 THEN 'few' ELSE 'most' END")
 			hq.run()
-			n.everywhere("(SELECT id, a FROM t WHERE id IN (1, 11, 13, 2000, 3002, 3012))", "1 few; 11 most; 2000 NULL; 3002 few; 3012 most")
+			n.everywhere("(SELECT id, a FROM t WHERE id IN (1, 11, 13, 2000, 3002, 3012))",
+				"1 few; 11 most; 2000 NULL; 3002 few; 3012 most")
 			shop.sameRows(hq, "")
 			kiosk.sameRows(hq, "")
 			if own != "" {

@@ -44,3 +44,17 @@ func TestRemotesOfOneShareGetOneSweep(t *testing.T) {
 	b.sameRows(hq, "WHERE shop = 0")
 	c.sameRows(hq, "WHERE shop = 1")
 }
+
+// The first table's last block comes after the second table's first.
+func TestSweepsOnTheChannelsOfAGroupOverlap(t *testing.T) {
+	n := newNet(t)
+	const rows = "(SELECT (SELECT count(*) FROM a) AS a, (SELECT count(*) FROM b) AS b)"
+	hq, shop := n.pair("CREATE TABLE a(id INTEGER PRIMARY KEY, v); CREATE TABLE b(id INTEGER PRIMARY KEY, v); INSERT INTO a VALUES(0, 0)",
+		"CREATE CHANNEL one (TABLE a); CREATE CHANNEL two (TABLE b); CREATE MCG g (CHANNEL one, CHANNEL two)")
+	hq.admin("STOP SUBSCRIPTION TO everything FOR shop")
+	hq.write("DELETE FROM a;" + series(500) + "INSERT INTO a SELECT i, randomblob(2000) FROM n")
+	hq.write("INSERT INTO b SELECT * FROM a")
+	hq.admin("START SUBSCRIPTION TO everything FOR shop")
+	n.settle()
+	shop.has(rows, "500 500")
+}

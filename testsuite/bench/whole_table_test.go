@@ -64,7 +64,8 @@ func BenchmarkApplicationWaitsForAWholeTable(b *testing.B) {
 		n.Settle(hq, shop)
 		report(b, figure{
 			measure: "the application's longest wait for " + step.what, value: max(above.longest, below.longest).Seconds(), unit: "s",
-			limit: 2, goal: 0.5, from: fmt.Sprintf("%s at the consolidated site, %s at the remote", duration(above.longest), duration(below.longest)),
+			limit: 2, goal: 0.5,
+			from: fmt.Sprintf("%s at the consolidated site, %s at the remote", duration(above.longest), duration(below.longest)),
 		})
 	}
 	shop.Same(hq, "t", "sale")

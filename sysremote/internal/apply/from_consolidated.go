@@ -16,9 +16,8 @@ type consolidatedApplier struct {
 	session *Session
 	unseen  *UnseenIndex
 	writer  consolidatedWriter
-	// sweep is set while one is under way, and sweepFlags are its flags.
-	sweep      *sweep
-	sweepFlags change.Flags
+	// sweeps are those under way. On the channels of a group, several may be.
+	sweeps map[change.TableID]*sweep
 	// removed is a row that is out of its table, and not yet logged: the next change may show that it only gets another key.
 	removed removedRow
 	// migratedFirst caches whether this site has run a migration that the consolidated site has not.
@@ -120,7 +119,7 @@ func (a *consolidatedApplier) applyChange(t *route.Table, c *change.Change, seen
 		a.beginSweep(t, c.Flags)
 	case change.EndSweep:
 		err = a.endSweep(t, seen)
-		a.sweepFlags = 0
+		delete(a.sweeps, t.ID)
 	}
 	if refusal := engine.AsConstraintError(err); refusal != nil {
 		return a.holdOrAsk(t, c, seen, refusal)

@@ -37,7 +37,7 @@ func (a *consolidatedApplier) restateAll(t *route.Table, changes []change.Change
 	if err := a.logRemoved(); err != nil {
 		return err
 	}
-	if s := a.sweep; s != nil && s.table == t {
+	if s := a.sweeps[t.ID]; s != nil {
 		mayWait := !a.addsOwnChanges()
 		var due []change.Change
 		for i := range changes {
@@ -69,14 +69,14 @@ func (a *consolidatedApplier) restateBatch(t *route.Table, changes []change.Chan
 }
 
 // restateDirectly passes over the rows that are right already, makes what it can by the fast path, and returns the rest.
-func (a *consolidatedApplier) restateDirectly(t *route.Table, changes []change.Change, seen offsets.Vector) (rest []change.Change, err error) {
+func (a *consolidatedApplier) restateDirectly(t *route.Table, changes []change.Change, seen offsets.Vector) ([]change.Change, error) {
 	found, err := a.findAll(t, changes)
 	if engine.AsConstraintError(err) != nil {
 		return changes, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var writes, written []change.Change
+	var writes, written, rest []change.Change
 	direct := !t.NeedsLog() && !catalog.FiresOnApply(t.Table)
 	for i, c := range changes {
 		stored := found[i]
@@ -88,7 +88,7 @@ func (a *consolidatedApplier) restateDirectly(t *route.Table, changes []change.C
 		case err != nil:
 			return nil, err
 		case changed:
-		case !direct || stored != nil && (a.sweepFlags != 0 || !stored.Matches(c.Old)):
+		case !direct || stored != nil && (a.sweepFlags(t) != 0 || !stored.Matches(c.Old)):
 			rest = append(rest, c)
 		case stored == nil:
 			writes, written = append(writes, change.Change{Op: change.Insert, Table: t.ID, New: c.New}), append(written, c)
@@ -166,12 +166,12 @@ func (a *consolidatedApplier) remove(t *route.Table, stored change.Row) error {
 // keepUncaptured keeps what a restatement is about to replace or, if restated is
 // nil, remove. It does so only in a sweep whose flags say that capture may have missed writes here.
 func (a *consolidatedApplier) keepUncaptured(t *route.Table, stored, restated change.Row) error {
-	if a.sweepFlags == 0 || restated != nil && stored.Matches(restated) {
+	if a.sweepFlags(t) == 0 || restated != nil && stored.Matches(restated) {
 		return nil
 	}
 	undo := undoOf(t, stored, restated)
 	kind, reason := store.Held, "it was written while capture was broken, and a repair put back what "
-	if a.sweepFlags&change.Adopting != 0 {
+	if a.sweepFlags(t)&change.Adopting != 0 {
 		if restated != nil && !hasNonNull(undo.New) {
 			return nil // The table was a target until now, which left these columns empty.
 		}

@@ -16,6 +16,7 @@ import (
 // of the table, and only the rows in buckets that differ are looked at.
 type sweep struct {
 	table *route.Table
+	flags change.Flags
 	// view is what the consolidated site has of the table, and ranges are those that the sweep is limited to.
 	view   *route.View
 	ranges *summary.Ranges
@@ -33,14 +34,25 @@ const (
 )
 
 func (a *consolidatedApplier) beginSweep(t *route.Table, flags change.Flags) {
-	a.sweep, a.sweepFlags = nil, flags
-	if v := a.writer.share.View(t.ID); v != nil {
-		temp := &a.session.Store.Temp
-		a.sweep = &sweep{
-			table: t, view: v, ranges: a.session.Scope[t.ID], seed: maphash.MakeSeed(), sums: make([]uint64, sweepBuckets),
-			waiting: countedRows{chunks: temp.Spool(), width: len(t.Columns)}, applied: temp.Spool(),
-		}
+	v, temp := a.writer.share.View(t.ID), &a.session.Store.Temp
+	if v == nil {
+		return
 	}
+	if a.sweeps == nil {
+		a.sweeps = map[change.TableID]*sweep{}
+	}
+	a.sweeps[t.ID] = &sweep{
+		table: t, flags: flags, view: v, ranges: a.session.Scope[t.ID], seed: maphash.MakeSeed(), sums: make([]uint64, sweepBuckets),
+		waiting: countedRows{chunks: temp.Spool(), width: len(t.Columns)}, applied: temp.Spool(),
+	}
+}
+
+// sweepFlags returns those of a table's sweep, or 0.
+func (a *consolidatedApplier) sweepFlags(t *route.Table) change.Flags {
+	if s := a.sweeps[t.ID]; s != nil {
+		return s.flags
+	}
+	return 0
 }
 
 // add takes a restatement, and reports whether it has put that aside. Otherwise the caller must apply it.
@@ -80,8 +92,8 @@ func (s *sweep) compare() (differs func(change.Row) bool, err error) {
 }
 
 func (a *consolidatedApplier) endSweep(t *route.Table, seen offsets.Vector) error {
-	s := a.sweep
-	if a.sweep = nil; s == nil || s.table != t {
+	s := a.sweeps[t.ID]
+	if s == nil {
 		return nil
 	}
 	differs, err := s.compare()

@@ -187,7 +187,8 @@ func (t *Table) Extends(was *Table) bool {
 		at := t.Position(c.ID)
 		return at < 0 || t.Columns[at].Name != c.Name || t.Columns[at].Type != c.Type || t.Columns[at].Collation != c.Collation
 	}
-	return t.Unfit == "" && t.Name == was.Name && SameKey(was, t) && SameComputations(was, t) && !slices.ContainsFunc(was.Columns, changed)
+	same := t.Unfit == "" && t.Name == was.Name && SameKey(was, t) && SameComputations(was, t)
+	return same && !slices.ContainsFunc(was.Columns, changed)
 }
 
 // InUnique reports whether any unique constraint depends on a column.

@@ -180,8 +180,8 @@ func (p *Plan) KeepsFollowers(former *Plan) bool {
 		mayGrow := len(t.Key) > 0 && !slices.ContainsFunc(t.Key, mayBeNull) && len(t.Columns) > len(before) &&
 			slices.EqualFunc(before, t.Columns[:len(before)], func(a, b catalog.Column) bool { return a.ID == b.ID })
 		leader := now.declared.Leader()
-		return was.filterText() == now.filterText() && sameGenerated(was.table, t) && sameGenerated(former.tables[leader], p.tables[leader]) &&
-			(len(before) == len(t.Columns) || mayGrow)
+		return was.filterText() == now.filterText() && (len(before) == len(t.Columns) || mayGrow) &&
+			sameGenerated(was.table, t) && sameGenerated(former.tables[leader], p.tables[leader])
 	})
 }
 

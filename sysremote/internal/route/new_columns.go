@@ -123,7 +123,8 @@ func viewsOf(all []*NewColumns) (views []*View) {
 	return views
 }
 
-// SendNewColumns logs the values that differ from the initial ones, for some views of one table. Nothing else may be added to the LogWriter.
+// SendNewColumns logs the values that differ from the initial ones, for some views of one table.
+// Nothing else may be added to the LogWriter.
 func (l *LogWriter) SendNewColumns(all []*NewColumns) error {
 	all = slices.DeleteFunc(slices.Clone(all), func(n *NewColumns) bool { return !n.differs })
 	var to []*destination

@@ -66,6 +66,7 @@ func (l *LogWriter) destinationFor(peers []string) *destination {
 	return d
 }
 
+// sweep names each row once, since the remote adds up the numbers of equal rows. Pending restatements therefore wait until Close.
 func (l *LogWriter) sweep(s Sweep, to []*destination, ranges *summary.Ranges) error {
 	var readers []*destination
 	var views []*View
@@ -85,9 +86,6 @@ func (l *LogWriter) sweep(s Sweep, to []*destination, ranges *summary.Ranges) er
 		return err
 	}
 	for _, d := range to {
-		if err := d.logRestatements(); err != nil {
-			return err
-		}
 		l.advance()
 		if err := d.append(&change.Change{Op: change.EndSweep, Table: s.Table}); err != nil {
 			return err

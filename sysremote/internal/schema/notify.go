@@ -62,7 +62,7 @@ func (n *notifier) notify(remote *catalog.Peer) error {
 	}
 	if now.Briefing = before.Briefing; before.Definition != now.Definition {
 		def.Local, def.Initial = n.revision.Local, n.columns.initialValues(remote.Name)
-		if err := logDefinition(tx, builder, remote, def, before, now); err != nil {
+		if err := n.logDefinition(remote, def, before, now); err != nil {
 			return err
 		}
 	}
@@ -126,7 +126,8 @@ func logWholeTables(tx *site.Tx, log *route.LogWriter, remote string, tables []c
 
 // logDefinition logs a definition, after emptying the tables that it no longer has. It waits
 // for the channels that it changes, and all channels wait for it.
-func logDefinition(tx *site.Tx, builder *definition.Builder, remote *catalog.Peer, def *definition.Definition, before, now *store.SentDefinition) (err error) {
+func (n *notifier) logDefinition(remote *catalog.Peer, def *definition.Definition, before, now *store.SentDefinition) (err error) {
+	tx, builder := n.tx, n.builder
 	if err := builder.AddSequences(def); err != nil {
 		return err
 	}
