@@ -42,6 +42,8 @@ const everyTable change.TableID = 0
 type indexedQueue struct {
 	stream                store.Stream
 	pruned, from, covered offsets.Offset
+	// segments holds those of the blocks in the page that is being covered.
+	segments map[int64][]store.Entry
 	// below is set if the peer is a remote.
 	below bool
 	// recovery is the stream's, if the peer has brought back part of a lost log. has then holds the changes that it had
@@ -224,6 +226,9 @@ func (u *UnseenIndex) nextEntries(queue int) ([]store.Entry, error) {
 		page = append(page, e)
 		return len(page) < queuePage, nil
 	})
+	if err == nil {
+		u.queues[queue].segments, err = u.store.Log.Split(page)
+	}
 	return page, err
 }
 
@@ -238,9 +243,23 @@ func oldest(pages [][]store.Entry) int {
 	return first
 }
 
-// cover adds the next block of the log.
+// cover adds the next block of the log. Its segments have different tables, so each is searched by itself, and is then
+// read once for all the peers that have it. Only a recovery counts entries in their order across tables.
 func (u *UnseenIndex) cover(e store.Entry, queue int) error {
-	summaries, err := u.cache.summariesOf(u.store.Log, e)
+	segments := u.queues[queue].segments[e.Block]
+	if segments == nil || u.whole {
+		return u.coverSegment(e, queue)
+	}
+	for _, segment := range segments {
+		if err := u.coverSegment(segment, queue); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *UnseenIndex) coverSegment(e store.Entry, queue int) error {
+	s, err := u.cache.summaryOf(u.store.Log, e)
 	if err != nil {
 		return err
 	}
@@ -251,13 +270,11 @@ func (u *UnseenIndex) cover(e store.Entry, queue int) error {
 			}
 		}
 	}
-	for _, s := range summaries {
-		raise(u.lastWrite, s.lastWrite)
-		raise(u.lastTableWide, s.lastTableWide)
-		u.named = u.named || s.names > 0
-		u.search.addBlock(s)
-	}
-	u.blocks, u.queues[queue].covered = append(u.blocks, unseenBlock{entry: e, queue: queue, summaries: summaries}), e.Mark.Offset
+	raise(u.lastWrite, s.lastWrite)
+	raise(u.lastTableWide, s.lastTableWide)
+	u.named = u.named || s.names > 0
+	u.search.addBlock(s)
+	u.blocks, u.queues[queue].covered = append(u.blocks, unseenBlock{entry: e, queue: queue, blockSummary: s}), e.Mark.Offset
 	if u.whole {
 		return nil
 	}

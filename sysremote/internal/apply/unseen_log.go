@@ -43,7 +43,12 @@ type blockKey struct {
 	mark     offsets.Mark
 }
 
-func keyOf(e store.Entry) blockKey { return blockKey{id: e.Block, size: e.Size, mark: e.Mark} }
+func keyOf(e store.Entry) blockKey {
+	if e.Committed {
+		e.Mark.Offset = 0 // Blocks that have the same segment may end with different commits.
+	}
+	return blockKey{id: e.Block, size: e.Size, mark: e.Mark}
+}
 
 func (c *LogCache) use(plan *route.Plan) {
 	if c.plan != plan {
@@ -62,11 +67,10 @@ func (c *LogCache) decode(log store.Log, e store.Entry, into *message.Block, tab
 	return nil
 }
 
-// summariesOf returns summaries that together cover an entry's block.
-func (c *LogCache) summariesOf(log store.Log, e store.Entry) ([]*blockSummary, error) {
+func (c *LogCache) summaryOf(log store.Log, e store.Entry) (*blockSummary, error) {
 	s := c.summaries[keyOf(e)]
 	if s != nil {
-		return []*blockSummary{s}, nil
+		return s, nil
 	}
 	block, err := c.readNames(log, e)
 	if err != nil {
@@ -78,7 +82,7 @@ func (c *LogCache) summariesOf(log store.Log, e store.Entry) ([]*blockSummary, e
 		c.summaryBytes = maxFilterBytes
 	}
 	c.summaries[keyOf(e)] = s
-	return []*blockSummary{s}, nil
+	return s, nil
 }
 
 // readNames returns a block with at least the values that names are made of. It is valid until the next call.

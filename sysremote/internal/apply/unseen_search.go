@@ -34,13 +34,9 @@ type unseenSearch struct {
 
 // An unseenBlock is one of the log after seen.
 type unseenBlock struct {
-	entry     store.Entry
-	queue     int
-	summaries []*blockSummary
-}
-
-func (b *unseenBlock) mayHave(name string, hash uint64, plain bool) bool {
-	return slices.ContainsFunc(b.summaries, func(s *blockSummary) bool { return s.mayHave(name, hash, plain) })
+	entry store.Entry
+	queue int
+	*blockSummary
 }
 
 func (s *unseenSearch) addBlock(summary *blockSummary) {

@@ -157,6 +157,33 @@ func (s Log) Block(e Entry) (string, error) {
 	return strings.Join(append([]string{block}, segments...), ""), err
 }
 
+// Split returns, by their Block, entries for the rows of those blocks that are stored in several. [Log.Block] reads each of those alone.
+// It has whole transactions, but only for some tables, and other peers' blocks may have the same.
+func (s Log) Split(entries []Entry) (map[int64][]Entry, error) {
+	var ids []change.Value
+	whole, split := map[int64]Entry{}, map[int64][]Entry{}
+	for _, e := range entries {
+		ids, whole[e.Block] = append(ids, change.Int(e.Block)), e
+	}
+	err := inLists(ids, func(in string, ids []change.Value) error {
+		query := `SELECT s.block, s.segment, (SELECT length(l.block) FROM sysremotelog l WHERE l.id = s.segment)
+			FROM sysremotesegment s WHERE s.block IN ` + in
+		return s.db.Query(query, ids, func(r change.Row) error {
+			id := r[0].Int()
+			own, segment := whole[id], whole[id]
+			segment.Block, segment.Size, own.Size = r[1].Int(), r[2].Int(), own.Size-r[2].Int()
+			whole[id], split[id] = own, append(split[id], segment)
+			return nil
+		})
+	})
+	for id := range split {
+		if whole[id].Size > 0 {
+			split[id] = append(split[id], whole[id])
+		}
+	}
+	return split, err
+}
+
 // EachSegment calls each for all bytes of the log, once. Each call has one or more segments, which can be decoded like a block.
 func (s Log) EachSegment(each func(segments string) error) error {
 	return s.scan("SELECT id FROM sysremotelog WHERE id > ? ORDER BY id", []change.Value{change.Int(0)}, func(r change.Row) (bool, error) {
