@@ -21,7 +21,18 @@ func SyncWithCatalog(tx *site.ControlTx) error {
 	for _, st := range streams {
 		known[st.Peer] = append(known[st.Peer], st)
 	}
+	keyed, err := tx.Store.PeerKeys.Peers()
+	if err != nil {
+		return err
+	}
 	for _, p := range tx.Catalog().Peers {
+		// A remote that has a key and is not extracted was revoked, and granted anew.
+		if keyed[p.Name] && !p.Extracted {
+			if err := tx.Store.Forget(p.Name); err != nil {
+				return err
+			}
+			delete(known, p.Name)
+		}
 		if err := openStreams(tx, p, known[p.Name]); err != nil {
 			return err
 		}
@@ -39,16 +50,6 @@ func SyncWithCatalog(tx *site.ControlTx) error {
 }
 
 func openStreams(tx *site.ControlTx, peer *catalog.Peer, streams []*store.StreamState) error {
-	if !peer.Extracted {
-		// A remote that has a key and is not extracted was revoked, and granted anew.
-		key, err := tx.Store.PeerKeys.Get(peer.Name)
-		if key != nil {
-			streams, err = nil, tx.Store.Forget(peer.Name)
-		}
-		if err != nil {
-			return err
-		}
-	}
 	p := newState(peer, streams)
 	for _, channel := range tx.Plan.Arrangement(peer.Name).ChannelNames() {
 		p.Open(channel)

@@ -84,10 +84,11 @@ func Droppable(st *store.StreamState) offsets.Offset {
 }
 
 func recordHistory(tx *site.ControlTx, st, before *store.StreamState) error {
+	expired := st.Pruned != before.Pruned && st.Pruned.Offset > st.ConfirmSent.Offset
 	switch {
 	case st.Inward.Changes != before.Inward.Changes:
 		return tx.Store.History.Add(st, st.LatencyMillis, tx.Now())
-	case st.LogSent != before.LogSent, st.ConfirmSent != before.ConfirmSent:
+	case st.LogSent != before.LogSent, st.ConfirmSent != before.ConfirmSent, expired:
 		return tx.Store.History.Add(st, store.NoLatency, tx.Now())
 	}
 	return nil

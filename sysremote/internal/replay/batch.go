@@ -29,6 +29,8 @@ type batcher struct {
 	queue  []*peerApplier
 	// size is the most peers in the next batch. It shrinks after a failure, so that little work is done twice.
 	size int
+	// timedOut is set if the last batch has used up its time slice.
+	timedOut bool
 }
 
 func newBatcher(w *site.Writer, jobs []job, result *Result) *batcher {
@@ -82,7 +84,8 @@ func (b *batcher) applyBatch(batch []*peerApplier) error {
 	for i, a := range batch[:len(more)] {
 		switch a.committed(); {
 		case more[i] && a.paused:
-			a.batched, first = false, append(first, a)
+			// One that the end of the time slice has only just met goes on with the next batch.
+			a.batched, first = i > 0 && b.timedOut, append(first, a)
 		case more[i]:
 			last = append(last, a) // It has other channels.
 		default:
@@ -112,8 +115,8 @@ func (b *batcher) takeTurns(batch []*peerApplier) (more []bool, err error) {
 			if err != nil {
 				return false, err
 			}
-			more = append(more, left)
-			return !batch[i].paused && !tx.TimeIsUp(), nil
+			more, b.timedOut = append(more, left), tx.TimeIsUp()
+			return !batch[i].paused && !b.timedOut, nil
 		})
 	})
 	return more, err

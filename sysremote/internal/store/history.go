@@ -39,38 +39,61 @@ const NoLatency = -1
 // History stores each stream's recent backlog and latency.
 type History struct{ conn }
 
-// Add records a stream's backlog, and a latency or NoLatency.
+// Add records a stream's backlog, and a latency or NoLatency. It is due before any of that backlog is dequeued.
 func (s History) Add(u *StreamState, latency int64, now time.Time) error {
 	row, err := s.one("SELECT confirmed, counted, samples FROM sysremotehistory WHERE user_name = ? AND channel = ?", u.args()...)
 	if err != nil {
 		return err
 	}
 	var samples []Sample
-	sample, counted := Sample{Time: now.Unix(), Latency: latency}, u.ConfirmSent.Offset
+	var before backlogCount
 	if row != nil {
 		samples = decodeSamples(row[2].Bytes())
-		// The queue of an absent peer only grows, and is not counted all over again in every run.
-		if offsets.Offset(row[0].Int()) == u.floor() && len(samples) > 0 {
-			sample.Backlog, counted = samples[len(samples)-1].Backlog, offsets.Offset(row[1].Int())
-		}
 	}
-	added, err := s.one(`SELECT coalesce(sum(changes), 0), coalesce(max(log_offset), 0) FROM sysremotequeue
-		WHERE user_name = ? AND channel = ? AND log_offset > ?`, u.args(change.Int(counted))...)
+	if len(samples) > 0 {
+		before = backlogCount{offsets.Offset(row[0].Int()), offsets.Offset(row[1].Int()), samples[len(samples)-1].Backlog}
+	}
+	backlog, err := s.count(u, before)
 	if err != nil {
 		return err
 	}
-	sample.Backlog += added[0].Int()
-	sample.Peak = sample.Backlog
-	var before int64
-	if len(samples) > 0 {
-		before = samples[len(samples)-1].Backlog
+	if latency != NoLatency || backlog.changes != before.changes {
+		samples = extend(samples, Sample{Time: now.Unix(), Backlog: backlog.changes, Peak: backlog.changes, Latency: latency})
+	} else if len(samples) == 0 || backlog == before {
+		return nil // The same changes again.
 	}
-	if latency == NoLatency && sample.Backlog == before {
-		return nil // A heartbeat, or the same changes again.
+	return s.put(historyTable, u.args(change.Int(backlog.after), change.Int(backlog.upTo), change.Bytes(encodeSamples(samples))))
+}
+
+// A backlogCount is how many changes a queue has after one offset, up to another.
+type backlogCount struct {
+	after, upTo offsets.Offset
+	changes     int64
+}
+
+// count brings a stream's count up to date. A long queue is not counted all over again: only what has joined it and what is leaving it.
+func (s History) count(u *StreamState, before backlogCount) (backlogCount, error) {
+	const between = " FROM sysremotequeue WHERE user_name = ? AND channel = ? AND log_offset > ? AND log_offset <= ?"
+	now := backlogCount{after: u.floor(), upTo: u.floor()}
+	if before.after == now.after {
+		now.upTo, now.changes = max(now.upTo, before.upTo), before.changes
+	} else if before.after < now.after && now.after < before.upTo {
+		long, err := s.nth(pageRows, "SELECT 1"+between, u.args(change.Int(now.after), change.Int(before.upTo))...)
+		if long != nil {
+			now.changes, err = s.number("SELECT coalesce(sum(changes), 0)"+between, u.args(change.Int(before.after), change.Int(now.after))...)
+			now.upTo, now.changes = before.upTo, before.changes-now.changes
+		}
+		if err != nil {
+			return now, err
+		}
 	}
-	counted = max(counted, offsets.Offset(added[1].Int()))
-	encoded := encodeSamples(extend(samples, sample))
-	return s.put(historyTable, u.args(change.Int(u.floor()), change.Int(counted), change.Bytes(encoded)))
+	added, err := s.one("SELECT coalesce(sum(changes), 0), coalesce(max(log_offset), 0)"+between,
+		u.args(change.Int(now.upTo), change.Int(math.MaxInt64))...)
+	if err != nil {
+		return now, err
+	}
+	now.changes, now.upTo = now.changes+added[0].Int(), max(now.upTo, offsets.Offset(added[1].Int()))
+	return now, nil
 }
 
 // floor is the offset up to which the stream's queue is no backlog.

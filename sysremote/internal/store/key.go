@@ -52,6 +52,11 @@ func (s PeerKeys) Replace(peer string, key message.Key) error {
 	return s.setSecret(keyTable.Name, peer, key[:])
 }
 
+// Peers returns those that have a key.
+func (s PeerKeys) Peers() (map[string]bool, error) {
+	return byName(s.conn, change.Value.Present, "SELECT user_name, 1 FROM sysremotekey")
+}
+
 // All returns each peer's key.
 func (s PeerKeys) All() (map[string]*message.Key, error) {
 	stored, err := byName(s.conn, change.Value.Bytes, "SELECT user_name, secret FROM sysremotekey")

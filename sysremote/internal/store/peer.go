@@ -86,29 +86,37 @@ type Wait struct {
 // A field ties a column to its place in a StreamState.
 type field struct {
 	engine.ControlColumn
-	get func() change.Value
-	set func(change.Value)
+	place
 }
+
+// A place is only a pointer, so that the fields of a thousand streams cost no allocation each.
+type place interface {
+	get() change.Value
+	set(change.Value)
+}
+
+type (
+	intPlace[T ~int64 | ~uint64] struct{ p *T }
+	textPlace[T ~string]         struct{ p *T }
+	boolPlace                    struct{ p *bool }
+	timePlace                    struct{ p *time.Time }
+)
+
+func (f intPlace[T]) get() change.Value   { return change.Int(int64(*f.p)) }
+func (f intPlace[T]) set(v change.Value)  { *f.p = T(v.Int()) }
+func (f textPlace[T]) get() change.Value  { return change.String(string(*f.p)) }
+func (f textPlace[T]) set(v change.Value) { *f.p = T(v.Bytes()) }
+func (f boolPlace) get() change.Value     { return change.Bool(*f.p) }
+func (f boolPlace) set(v change.Value)    { *f.p = v.Int() != 0 }
+func (f timePlace) get() change.Value     { return timeValue(*f.p) }
+func (f timePlace) set(v change.Value)    { *f.p = readTime(v) }
 
 func intField[T ~int64 | ~uint64](name string, p *T) field {
-	return field{integer(name), func() change.Value { return change.Int(int64(*p)) },
-		func(v change.Value) { *p = T(v.Int()) }}
+	return field{integer(name), intPlace[T]{p}}
 }
-
-func boolField(name string, p *bool) field {
-	return field{integer(name), func() change.Value { return change.Bool(*p) },
-		func(v change.Value) { *p = v.Int() != 0 }}
-}
-
-func textField[T ~string](name string, p *T) field {
-	return field{text(name), func() change.Value { return change.String(string(*p)) },
-		func(v change.Value) { *p = T(v.Bytes()) }}
-}
-
-func timeField(name string, p *time.Time) field {
-	return field{text(name), func() change.Value { return timeValue(*p) },
-		func(v change.Value) { *p = readTime(v) }}
-}
+func textField[T ~string](name string, p *T) field { return field{text(name), textPlace[T]{p}} }
+func boolField(name string, p *bool) field         { return field{integer(name), boolPlace{p}} }
+func timeField(name string, p *time.Time) field    { return field{text(name), timePlace{p}} }
 
 func (u *StreamState) fields() []field { return append(u.firstFields(), u.laterFields()...) }
 
@@ -261,7 +269,7 @@ func (s Peers) Get(stream Stream) (*StreamState, error) {
 
 // Set adds or replaces a stream's row.
 func (s Peers) Set(u *StreamState) error {
-	var row change.Row
+	row := make(change.Row, 0, len(userTable.Columns))
 	for _, f := range u.fields() {
 		row = append(row, f.get())
 	}

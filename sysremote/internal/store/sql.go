@@ -166,6 +166,9 @@ func timeValue(t time.Time) change.Value {
 
 // readTime gives the zero time for NULL.
 func readTime(v change.Value) time.Time {
+	if v.Kind() != change.Text {
+		return time.Time{}
+	}
 	t, _ := time.Parse(timeLayout, v.Bytes())
 	return t
 }

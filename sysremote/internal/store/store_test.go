@@ -333,3 +333,22 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestHistoryFollowsALongQueue(t *testing.T) {
+	s := newStore(t)
+	u := &StreamState{Stream: MainStream("shop")}
+	var end offsets.Offset
+	for _, step := range []struct{ logged, confirmed offsets.Offset }{{600, 0}, {600, 10}, {610, 20}, {610, 300}, {620, 600}, {620, 620}} {
+		for ; end < step.logged; end++ {
+			entry := commitAt(end + 1)
+			entry.Changes = 2
+			check(s.Log.Append("main", []string{"shop"}, entry, []byte("b")))
+		}
+		u.ConfirmSent.Offset = step.confirmed
+		check(s.History.Add(u, NoLatency, time.Unix(int64(end), 0)))
+		check(s.Log.Dequeue(u.Stream, step.confirmed))
+		samples := must(s.History.All())[u.Stream]
+		want(t, samples[len(samples)-1].Backlog, 2*int64(step.logged-step.confirmed))
+	}
+	want(t, must(s.Log.Bytes()), 0)
+}
