@@ -7,11 +7,11 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 )
 
-// openCohort makes the destinations of a cohort's shares and audiences, with one cutter for each channel.
-func (l *LogWriter) openCohort(c *cohort) {
+// open makes the destinations of a cohort's shares and audiences, with one cutter for each channel.
+func (c *cohort) open(l *LogWriter) {
 	cutters := map[string]*cutter{}
 	for _, share := range c.shares {
-		for _, ch := range l.openShare(share).channels {
+		for _, ch := range share.open(l).channels {
 			if cutters[ch.name] == nil {
 				cutters[ch.name] = &cutter{log: l, ofCohort: true, lastRank: noRank}
 				cutters[ch.name].setBlockBytes(maxBlockBytes, c.terms.messageLimit)
@@ -32,12 +32,12 @@ func (l *LogWriter) openCohort(c *cohort) {
 	}
 }
 
-// sendToAudience logs what a change means to all views that are like this one.
-func (l *LogWriter) sendToAudience(v *View, c *change.Change) error {
-	if l.audiences[v.audience.index] == nil {
-		l.openCohort(v.share.cohort)
+// sendDown logs what a change means to all views that are like this one.
+func (a *audience) sendDown(l *LogWriter, v *View, c *change.Change) error {
+	if l.audiences[a.index] == nil {
+		v.share.cohort.open(l)
 	}
-	d := l.audiences[v.audience.index]
+	d := l.audiences[a.index]
 	err := d.sendDown(v, c)
 	for i := 0; err == nil && i < len(d.separate); i++ {
 		err = d.separate[i].sendDown(v, c)

@@ -35,23 +35,28 @@ func (l *LogWriter) newDestination(name string, share *Share, peers []string) *d
 
 // destinationOf returns a share's peers without the origin. That is why no change goes back to where it came from.
 func (l *LogWriter) destinationOf(share *Share) *destination {
-	if l.destinations[share.index] != nil {
-		return l.destinations[share.index]
-	} else if share.cohort != nil {
-		l.openCohort(share.cohort)
-		return l.destinations[share.index]
+	switch {
+	case l.destinations[share.index] != nil:
+	case share.cohort != nil:
+		share.cohort.open(l)
+	default:
+		share.open(l)
 	}
-	return l.openShare(share)
+	return l.destinations[share.index]
 }
 
-func (l *LogWriter) openShare(share *Share) *destination {
-	d := l.newDestination("share of "+share.peers[0], share, share.peers)
-	l.destinations[share.index], d.peers = d, l.peersOf(share)
+func (s *Share) open(l *LogWriter) *destination {
+	d := l.newDestination("share of "+s.peers[0], s, s.peers)
+	l.destinations[s.index], d.peers = d, s.peersBut(l.origin)
 	return d
 }
 
-func (l *LogWriter) peersOf(share *Share) []string {
-	return slices.DeleteFunc(slices.Clone(share.peers), func(peer string) bool { return peer == l.origin })
+func (s *Share) peersBut(origin string) []string {
+	return slices.DeleteFunc(slices.Clone(s.peers), func(peer string) bool { return peer == origin })
+}
+
+func newOriginDestination(l *LogWriter) *destination {
+	return l.newDestination("peer "+l.origin, l.plan.shareOf[l.origin], []string{l.origin})
 }
 
 // join makes the destination part of the present transaction, so that it gets the commit.

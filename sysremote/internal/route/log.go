@@ -13,7 +13,7 @@ import (
 )
 
 // A LogWriter appends changes to the log, within one database transaction. Its commits share one tag.
-// It has one origin at a time: see turn.go.
+// It has one origin at a time: see [Turns].
 type LogWriter struct {
 	// Leaving lists tables that cannot be read any more, and leave every share in this transaction.
 	Leaving []change.TableID
@@ -64,20 +64,16 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter,
 		return nil, err
 	}
 	l := &LogWriter{
-		plan: p, tag: tag, end: end, messageLimit: messageLimit, blocks: blockWriter{plan: p, tag: tag},
+		plan: p, origin: origin, tag: tag, end: end, messageLimit: messageLimit, blocks: blockWriter{plan: p, tag: tag},
 		destinations: make([]*destination, len(p.shares)), audiences: make([]*destination, len(p.audiences())),
 	}
-	l.setOrigin(origin)
+	if origin != "" {
+		l.toOrigin = newOriginDestination(l)
+	}
 	if end.Capture != 0 {
 		return l, l.resume()
 	}
 	return l, nil
-}
-
-func (l *LogWriter) setOrigin(origin string) {
-	if l.origin, l.toOrigin = origin, nil; origin != "" {
-		l.toOrigin = l.newDestination("peer "+origin, l.plan.shareOf[origin], []string{origin})
-	}
 }
 
 // newTag returns a random tag. If the LogWriter is for captured changes, the upper half is a random number that was
@@ -168,7 +164,7 @@ func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
 		var err error
 		switch {
 		case v.audience != nil:
-			err = l.sendToAudience(v, c)
+			err = v.audience.sendDown(l, v, c)
 		case v.Target != nil && c != whole:
 			err = l.destinationOf(v.share).restate(t, whole.Old, false) // A target is sent the whole old row with a change.
 		default:
@@ -269,7 +265,7 @@ func (l *LogWriter) Commit(atomic bool) error {
 
 // Close logs the pending restatements, commits, and stores all. Every change
 // made so far must have been added, so that the tables and the log agree.
-// In a turn it leaves the storing to [LogWriter.EndTurns].
+// In a turn it leaves the storing to [Turns.End].
 func (l *LogWriter) Close() error {
 	if err := l.restateAndCommit(); err != nil || l.inTurns {
 		return err

@@ -2,6 +2,7 @@ package route
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,59 +10,73 @@ import (
 	"example.org/dbremote/sysremote/internal/message"
 )
 
-// One LogWriter may serve many peers in turn, so that each of the others gets all their changes in a few blocks.
+// Turns lets one LogWriter serve many peers, so that each of the others gets all their changes in a few blocks.
 // A peer's own turn ends a block for that peer alone, since it is not sent its own changes, and a block says how far its log had
 // been applied. So it gets a copy of what was collected before its turn, and later a copy of what follows, up to the next cut.
+type Turns struct{ log *LogWriter }
 
 // copyBytesPerPeer weighs those copies against a cut for all peers, which costs each a row in its queue and a frame.
 const copyBytesPerPeer = 1 << 10
 
-// Origin names the peer whose changes are being added, if any.
-func (l *LogWriter) Origin() string { return l.origin }
+// NewTurns takes over a LogWriter that has an origin, and to which nothing has been added.
+func NewTurns(l *LogWriter) *Turns {
+	l.inTurns = true
+	return &Turns{log: l}
+}
 
-// BeginTurn makes a peer the origin, and stores all that is logged for it. The former origin's transactions must have been closed.
-func (l *LogWriter) BeginTurn(origin string, now time.Time) error {
-	if err := l.endTurn(); err != nil {
+// Log returns the LogWriter for the peer whose turn it is.
+func (t *Turns) Log(peer string) (*LogWriter, error) {
+	if peer != t.log.origin {
+		return nil, fmt.Errorf("the log was opened for %q in the turn of %q", peer, t.log.origin)
+	}
+	return t.log, nil
+}
+
+// Begin makes a peer the origin, and stores all that is logged for it. The former origin's transactions must have been closed.
+func (t *Turns) Begin(origin string, now time.Time) error {
+	l := t.log
+	if err := t.endTurn(); err != nil {
 		return err
 	}
-	l.inTurns, l.end.Time = true, max(l.end.Time, now.UnixMilli())
+	l.origin, l.end.Time = origin, max(l.end.Time, now.UnixMilli())
 	l.Leaving, l.Recovering, l.Name, l.rights, l.lastCommit = nil, false, change.Name{}, nil, 0
-	l.setOrigin(origin)
-	if d := l.destinationOfOrigin(); d != nil {
+	l.toOrigin = newOriginDestination(l)
+	if d := t.originsShare(); d != nil {
 		d.addHeartbeats()
 		for _, ch := range d.channels {
 			if err := ch.cutFor(origin); err != nil {
 				return err
 			}
 		}
-		d.peers = l.peersOf(d.share)
+		d.peers = d.share.peersBut(origin)
 	}
 	return l.blocks.drain(0)
 }
 
-// EndTurns stores all.
-func (l *LogWriter) EndTurns() error {
-	if err := l.endTurn(); err != nil {
+// End stores all.
+func (t *Turns) End() error {
+	if err := t.endTurn(); err != nil {
 		return err
 	}
-	return l.Pause(0)
+	return t.log.Pause(0)
 }
 
-// destinationOfOrigin returns that of the origin's share, or nil if nothing has been collected for it.
-func (l *LogWriter) destinationOfOrigin() *destination {
-	if share := l.toOrigin.share; share != nil {
-		return l.destinations[share.index]
+// originsShare returns the destination of the origin's share, or nil if nothing has been collected for it.
+func (t *Turns) originsShare() *destination {
+	if share := t.log.toOrigin.share; share != nil {
+		return t.log.destinations[share.index]
 	}
 	return nil
 }
 
 // endTurn gives the origin back to its share, for what is collected from now on.
-func (l *LogWriter) endTurn() error {
+func (t *Turns) endTurn() error {
+	l := t.log
 	if l.uncommitted {
 		return errors.New("a turn has ended inside a transaction of the log")
 	}
 	l.toOrigin.addHeartbeats()
-	if d := l.destinationOfOrigin(); d != nil {
+	if d := t.originsShare(); d != nil {
 		// A heartbeat for a commit of this turn must not follow it.
 		d.addHeartbeats()
 		d.peers = d.share.peers

@@ -2,7 +2,6 @@ package site
 
 import (
 	"context"
-	"fmt"
 
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -18,8 +17,8 @@ type Tx struct {
 	Captured Captured
 
 	writer *Writer
-	// turns is the log while [Tx.InTurns] runs.
-	turns *route.LogWriter
+	// turns is set while [Tx.InTurns] runs.
+	turns *route.Turns
 }
 
 // Err is not nil once the caller has given up, so that the transaction will not commit.
@@ -53,30 +52,30 @@ func (tx *Tx) SetCatalog(c *catalog.Catalog) error {
 // OpenLog starts appending to the log. peer names the peer whose changes these are, or to which an answer
 // or an instruction is to go. It is empty for this site's own writes.
 func (tx *Tx) OpenLog(peer string) (*route.LogWriter, error) {
-	if tx.turns == nil {
-		return tx.Plan.Open(peer, tx.writer.limit, tx.Now())
-	} else if peer != tx.turns.Origin() {
-		return nil, fmt.Errorf("the log was opened for %q in the turn of %q", peer, tx.turns.Origin())
+	if tx.turns != nil {
+		return tx.turns.Log(peer)
 	}
-	return tx.turns, nil
+	return tx.Plan.Open(peer, tx.writer.limit, tx.Now())
 }
 
 // InTurns calls turn for one peer after another, while that returns true. What they log shares the log's blocks, and
 // is stored at the end. So a turn may log only for its own peer, and may neither read the end of the log nor change the catalog.
-func (tx *Tx) InTurns(peers []string, turn func(i int) (goOn bool, err error)) (err error) {
-	if tx.turns, err = tx.OpenLog(peers[0]); err != nil {
+func (tx *Tx) InTurns(peers []string, turn func(i int) (goOn bool, err error)) error {
+	log, err := tx.OpenLog(peers[0])
+	if err != nil {
 		return err
 	}
+	tx.turns = route.NewTurns(log)
 	defer func() { tx.turns = nil }()
 	for i, goOn := 0, true; goOn && i < len(peers); i++ {
-		if err := tx.turns.BeginTurn(peers[i], tx.Now()); err != nil {
+		if err := tx.turns.Begin(peers[i], tx.Now()); err != nil {
 			return err
 		}
 		if goOn, err = turn(i); err != nil {
 			return err
 		}
 	}
-	return tx.turns.EndTurns()
+	return tx.turns.End()
 }
 
 // Log appends what fill gives it as one transaction. peer is as for [Tx.OpenLog].
