@@ -95,7 +95,11 @@ type Applier interface {
 func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, error) {
 	unseen.stale, s.triggers().author = true, peer
 	if !peer.Consolidated {
-		return newRemoteApplier(s, peer.Name, unseen)
+		a, err := newRemoteApplier(s, peer.Name, unseen)
+		if err != nil || !s.Plan.Batches() {
+			return a, err
+		}
+		return &batchedApplier{session: s, next: a, remote: a}, nil
 	}
 	a := &consolidatedApplier{session: s, unseen: unseen, writer: newConsolidatedWriter(s, peer.Name)}
 	if s.DB.Facts().RoundTrips {

@@ -6,7 +6,6 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
@@ -33,16 +32,14 @@ func (r *remote) mayBeBehind(v *route.View) bool { return r.historyLost || v.Sto
 // A remoteApplier applies a remote's changes. Each passes through these steps:
 //
 //  1. It is brought up to date if the schema has changed since (old_schema.go).
-//  2. On a server, a [remoteBatch] makes it together with others, if none of them needs a decision.
-//  3. Otherwise a [remoteWriter] makes it, under the rules for identities, foreign keys, conflicts and holds.
-//  4. If that fails, the [remoteTx] holds it, or defers it to the end of its transaction.
+//  2. A [remoteWriter] makes it, under the rules for identities, foreign keys, conflicts and holds.
+//  3. If that fails, the [remoteTx] holds it, or defers it to the end of its transaction.
 type remoteApplier struct {
 	session  *Session
 	remote   *remote
 	holds    *holdRules
 	identity *identityRules
 	tx       *remoteTx
-	batch    remoteBatch
 	// start is the place of the present transaction's first changes, or 0 between two. atomic is known only with its last.
 	start   offsets.Offset
 	atomic  bool
@@ -76,9 +73,7 @@ func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteAp
 	}
 	writer := &remoteWriter{session: s, remote: r, holds: holds, identity: identity, parents: s.parents, children: children}
 	tx := &remoteTx{session: s, holds: holds, writer: writer, deferred: deferred}
-	server, _ := s.DB.(engine.Batcher)
-	batch := remoteBatch{session: s, remote: r, server: server, tx: tx, rows: map[string]bool{}}
-	a := &remoteApplier{session: s, remote: r, holds: holds, identity: identity, tx: tx, batch: batch}
+	a := &remoteApplier{session: s, remote: r, holds: holds, identity: identity, tx: tx}
 	a.early = &earlyChildren{session: s, remote: r, known: map[string]bool{}}
 	a.repeats = newRepeatRules(s, r)
 	a.setSeen(nil)
@@ -92,14 +87,15 @@ func (a *remoteApplier) setSeen(seen offsets.Vector) {
 	a.remote.seen, a.remote.historyLost = seen, recovering || a.remote.unseen.prunedPast(seen)
 }
 
+// see takes how far the remote had applied our log when it made its next changes.
+func (a *remoteApplier) see(seen offsets.Vector) error {
+	err := a.remote.unseen.refresh(a.session.Plan, seen)
+	a.setSeen(seen)
+	return err
+}
+
 func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
-	if !maps.Equal(from.Seen, a.remote.seen) {
-		if err := a.batch.flush(); err != nil {
-			return err
-		}
-		a.setSeen(from.Seen)
-	}
-	err := a.remote.unseen.refresh(a.session.Plan, a.remote.seen)
+	err := a.see(from.Seen)
 	if a.atomic = a.atomic || from.Atomic; err == nil && a.start == 0 {
 		err = a.begin(changes, from)
 	}
@@ -119,14 +115,8 @@ func (a *remoteApplier) begin(changes []change.Change, from LogPosition) (err er
 	if cause == nil && from.Atomic && len(changes) > 1 {
 		cause, err = a.findHeld(changes)
 	}
-	if cause == nil {
-		return err
-	}
-	if err := a.batch.flush(); err != nil {
-		return err
-	}
 	a.tx.holdAll = cause
-	return nil
+	return err
 }
 
 func (a *remoteApplier) applyChange(c *change.Change) error {
@@ -174,10 +164,7 @@ func (a *remoteApplier) submit(t *route.Table, c *change.Change) error {
 	if waits, err := a.early.mustWait(t, c); err != nil {
 		return err
 	} else if !waits || a.tx.holdAll != nil {
-		return a.batch.add(t, c)
-	}
-	if err := a.batch.flush(); err != nil {
-		return err
+		return a.tx.apply(t, c)
 	}
 	return a.tx.postpone(t, c)
 }
@@ -196,9 +183,6 @@ func (a *remoteApplier) withoutRepeats(t *route.Table, c *change.Change) (*chang
 	}
 	if may, err := a.repeats.mayRepeat(c); !may || err != nil {
 		return c, err
-	}
-	if err := a.batch.flush(); err != nil {
-		return nil, err
 	}
 	return a.repeats.rest(t, c)
 }
@@ -220,10 +204,7 @@ func (a *remoteApplier) answerAsk(t *route.Table, identity change.Row) error {
 func (a *remoteApplier) Commit() error {
 	start, atomic := a.start, a.atomic
 	a.start, a.atomic = 0, false
-	if err := a.batch.commit(start, atomic); err != nil || a.recovery == nil {
-		return err
-	}
-	if err := a.batch.flush(); err != nil {
+	if err := a.tx.end(start, atomic); err != nil || a.recovery == nil {
 		return err
 	}
 	ended := a.recovery
@@ -233,9 +214,6 @@ func (a *remoteApplier) Commit() error {
 
 func (a *remoteApplier) Close() error {
 	log := a.session.Log
-	if err := a.batch.flush(); err != nil {
-		return err
-	}
 	if a.session.HeldWhole.grown {
 		return ErrRedo
 	}

@@ -23,9 +23,6 @@ func (a *remoteApplier) holdMigrationRecord(t *route.Table, c *change.Change) (h
 	if name = name[:len(t.Columns)].Only(positions); c.Op == change.Update && !hasValues(name) {
 		return false, nil
 	}
-	if err := a.batch.flush(); err != nil {
-		return false, err
-	}
 	if c.Op == change.Delete && !hasValues(name) {
 		name = t.Identity(c.Old[:len(t.Columns)])
 	}

@@ -33,9 +33,6 @@ func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if a.remote.resync[t.ID] = true; c.Op == change.Ask {
 		return nil
 	}
-	if err := a.batch.flush(); err != nil {
-		return err
-	}
 	if found, err := a.addPresentKey(t, c); !found {
 		return err
 	}
@@ -44,7 +41,7 @@ func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if err := a.submit(t, c); err != nil {
 		return err
 	}
-	return a.batch.flush()
+	return nil
 }
 
 // translateIDs translates a change to a table or to columns that were this site's own, and have since

@@ -99,9 +99,6 @@ func (a *remoteApplier) receiveUpload(t *route.Table, c *change.Change) error {
 }
 
 func (a *remoteApplier) beginUpload(t *route.Table, flags change.Flags) (err error) {
-	if err := a.batch.flush(); err != nil {
-		return err
-	}
 	s, r := a.session, a.remote
 	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
 	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()

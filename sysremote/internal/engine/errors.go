@@ -23,6 +23,8 @@ var (
 	ErrFull = errors.New("the disk is full")
 	// ErrPassword means that the server has not taken the password, or the lack of one.
 	ErrPassword = errors.New("the password was refused")
+	// ErrNotFetched means that a [Batch] is gathering, and has yet to fetch what was asked for.
+	ErrNotFetched = errors.New("it has not been fetched yet")
 	// ErrLockHeld means that another agent holds a lock.
 	ErrLockHeld = errors.New("another agent is at work")
 )

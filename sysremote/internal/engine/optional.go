@@ -12,16 +12,40 @@ type Batcher interface {
 	// FindAll returns for each key the whole row, or nil. If a key does not fit its
 	// columns, the error is a [*ConstraintError].
 	FindAll(table *catalog.Table, keys []change.Row) ([]change.Row, error)
-	// ApplyExactly makes all of the changes if each leaves exactly its outcome, and otherwise none.
-	ApplyExactly(batches []Batch) (made bool, err error)
+	// NewBatch starts one, in a transaction from Begin that has none.
+	NewBatch() Batch
 }
 
-// A Batch is changes to one table. Each is to another row, which has a key and keeps it.
-type Batch struct {
-	Table   *catalog.Table
-	Changes []change.Change
-	// Outcomes holds the whole row that each change is to leave, or nil for a delete.
-	Outcomes []change.Row
+// A Batch lets work that goes row by row take few round trips, and changes none of its results.
+//
+// At first it gathers: a read of rows or of an expression that it cannot answer is noted, and fails with [ErrNotFetched].
+// Nothing may be written meanwhile.
+type Batch interface {
+	// Fetch reads what has been noted, and reports whether there was anything.
+	Fetch() (fetched bool, err error)
+	// Predict returns the row that a write is expected to leave, and writes nothing. stored is nil for an insert.
+	Predict(table *catalog.Table, stored, set change.Row) (change.Row, error)
+	// Run ends the gathering, and runs work, whose writes it may put off until its end. If one of those then comes out
+	// otherwise than it was reported to, the error is [ErrRetry], and the next try reports it rightly.
+	Run(work func() error) error
+	// Close forgets all that it holds.
+	Close()
+}
+
+// A Pipeliner is a Control that sends many statements in one round trip.
+type Pipeliner interface {
+	// ExecLater and UpsertLater are Exec and Upsert without their counts. They may only run just before the DB's
+	// next statement. If they fail, so does that one, and the transaction.
+	ExecLater(sql string, args ...change.Value) error
+	UpsertLater(table ControlTable, update []string, rows ...change.Row) error
+	// QueryAll returns a page of the result of each query.
+	QueryAll(queries []Query, page Page) ([][]change.Row, error)
+}
+
+// A Query is one of the control tables.
+type Query struct {
+	SQL  string
+	Args []change.Value
 }
 
 // A Respeller is a Rows that may store a value in another spelling than it was given in, as 1.50 for 1.5.

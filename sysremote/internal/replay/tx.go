@@ -236,6 +236,11 @@ func (t *applyTx) openApplier() error {
 
 // finish saves how far the streams have come. If they are halted, the reason for that stays.
 func (t *applyTx) finish(halted bool) error {
+	if batching, ok := t.applier.(apply.Flusher); ok {
+		if err := batching.Flush(); err != nil {
+			return err
+		}
+	}
 	if err := t.indexBeforePruning(); err != nil {
 		return err
 	}

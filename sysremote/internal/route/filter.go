@@ -128,7 +128,7 @@ func (a *article) tolerate(err error, clause string, row change.Row) error {
 	if !refused {
 		return err
 	}
-	if !a.warned {
+	if !a.warned && !a.table.plan.gathering {
 		a.warned = true
 		key := slices.DeleteFunc(slices.Clone(a.table.Identity(row)), func(v change.Value) bool { return !v.Present() })
 		const format = "%s fails on the row %.200s of %s (%s). Such rows are not published: mend them, or the publication."

@@ -35,9 +35,12 @@ type Plan struct {
 	store   *store.Store
 	makers  store.Makers
 	capture engine.Capture
-	tables  map[change.TableID]*Table
-	shares  []*Share
-	shareOf map[string]*Share
+	// batcher is nil unless the database is one. inBatch is set during [Plan.Batch], and gathering while that reads ahead.
+	batcher            engine.Batcher
+	inBatch, gathering bool
+	tables             map[change.TableID]*Table
+	shares             []*Share
+	shareOf            map[string]*Share
 	// followers holds the articles that have a FOLLOWS or a join, each after the one that it follows.
 	followers []*article
 	// maxMessage holds the MAX MESSAGE of each peer that has one.
@@ -55,6 +58,7 @@ type Database interface {
 // NewPlan compiles a catalog, which must not change afterwards.
 func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logger) (*Plan, error) {
 	p := &Plan{catalog: c, store: st, capture: db.Capture(), logger: logger}
+	p.batcher, _ = db.(engine.Batcher)
 	p.tables, p.shareOf = map[change.TableID]*Table{}, map[string]*Share{}
 	for _, t := range c.Tables {
 		wide := *t

@@ -17,6 +17,8 @@ var aliasTable = engine.ControlTable{
 	},
 }
 
+var aliasRows = keyed(aliasTable)
+
 // An Alias is the row that a remote means by a name.
 type Alias struct {
 	// Identity is that of the row here, as of Answer. It is nil if the row is not here.
@@ -32,7 +34,7 @@ type Aliases struct{ conn }
 
 // Set adds or replaces an alias. Its answer will go on the stream, at an offset that is not known yet.
 func (s Aliases) Set(stream Stream, name string, a Alias) error {
-	return s.put(aliasTable,
+	return s.set(aliasRows,
 		stream.args(change.BlobOf(name), change.BlobOf(a.Identity.Encode()), change.Int(unanswered), change.Int(a.Replaced)))
 }
 
@@ -44,16 +46,15 @@ func (s Aliases) SetAnswerOffset(remote string, offset offsets.Offset) error {
 
 // Get returns the alias that holds for a change which the remote made when it had applied our log up to seen, or nil.
 func (s Aliases) Get(remote, name string, seen offsets.Vector) (*Alias, error) {
-	row, err := s.one("SELECT channel, identity, answer, replaced FROM sysremotealias WHERE user_name = ? AND name = ?",
-		change.String(remote), change.BlobOf(name))
+	row, err := s.get(aliasRows, change.String(remote), change.BlobOf(name))
 	if row == nil {
 		return nil, err
 	}
-	a := &Alias{Answer: offsets.Offset(row[2].Int()), Replaced: offsets.Offset(row[3].Int())}
-	if seen[row[0].Bytes()] >= cmp.Or(a.Replaced, a.Answer) {
+	a := &Alias{Answer: offsets.Offset(row[4].Int()), Replaced: offsets.Offset(row[5].Int())}
+	if seen[row[1].Bytes()] >= cmp.Or(a.Replaced, a.Answer) {
 		return nil, nil
 	}
-	a.Identity, err = change.DecodeRow(row[1].Bytes())
+	a.Identity, err = change.DecodeRow(row[3].Bytes())
 	return a, err
 }
 

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"slices"
+	"strings"
+
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -18,7 +21,11 @@ var (
 		Name: "sysremotelead", Key: []string{"edge", "reference"},
 		Columns: []engine.ControlColumn{integer("edge"), blob("reference"), blob("label")},
 	}
+	followerRows, parentLabelRows = keyed(followerTable), keyed(parentLabelTable)
 )
+
+// The positions of some columns of followerTable.
+const followerName, followerOutline, followerCopies = 2, 3, 4
 
 // A ParentKey is one value of a FOLLOWS clause's foreign key. It ties a parent row to its children.
 type ParentKey struct {
@@ -30,66 +37,82 @@ func (b ParentKey) args(more ...change.Value) []change.Value {
 	return append([]change.Value{change.Int(b.Edge), change.BlobOf(b.Reference)}, more...)
 }
 
-const whereChild = " WHERE edge = ? AND reference = ? AND name = ?"
-
 // Followers stores which rows follow which through a FOLLOWS clause.
 type Followers struct{ conn }
 
 // Add records a child row. Its outline has only its identity, and the columns that its own children refer to.
 func (s Followers) Add(b ParentKey, name string, outline change.Row) error {
-	inserted, err := s.db.Upsert(followerTable, nil, b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(1)))
-	if err != nil || inserted > 0 {
+	row, err := s.get(followerRows, b.args(change.BlobOf(name))...)
+	if err != nil {
 		return err
+	} else if row == nil {
+		return s.Set(b, name, outline, 1)
 	}
-	return s.exec("UPDATE sysremotemember SET copies = copies + 1"+whereChild, b.args(change.BlobOf(name))...)
+	row[followerCopies] = change.Int(row[followerCopies].Int() + 1)
+	return s.set(followerRows, row)
 }
 
 // Drop removes one child row of that name.
 func (s Followers) Drop(b ParentKey, name string) error {
-	args := b.args(change.BlobOf(name))
-	if n, err := s.db.Exec("DELETE FROM sysremotemember"+whereChild+" AND copies = 1", args...); err != nil || n > 0 {
+	row, err := s.get(followerRows, b.args(change.BlobOf(name))...)
+	if row == nil {
 		return err
+	} else if row[followerCopies].Int() == 1 {
+		return s.Set(b, name, nil, 0)
 	}
-	return s.exec("UPDATE sysremotemember SET copies = copies - 1"+whereChild, args...)
+	row[followerCopies] = change.Int(row[followerCopies].Int() - 1)
+	return s.set(followerRows, row)
 }
 
 // Each calls each with the outline of every child. each may add and drop children.
 func (s Followers) Each(b ParentKey, each func(outline change.Row) error) error {
-	const query = "SELECT name, outline FROM sysremotemember WHERE edge = ? AND reference = ? AND name > ? ORDER BY name"
-	return s.scan(query, b.args(change.BlobOf("")), func(r change.Row) (bool, error) {
-		outline, err := change.DecodeRow(r[1].Bytes())
+	visit := func(encoded change.Value) error {
+		outline, err := change.DecodeRow(encoded.Bytes())
 		if err != nil {
-			return false, err
+			return err
 		}
-		return true, each(outline)
-	})
+		return each(outline)
+	}
+	if rows, done, err := s.batch.find(followerRows, b.args()); done {
+		slices.SortFunc(rows, func(a, b change.Row) int { return strings.Compare(a[followerName].Bytes(), b[followerName].Bytes()) })
+		for i := 0; err == nil && i < len(rows); i++ {
+			err = visit(rows[i][followerOutline])
+		}
+		return err
+	}
+	const query = "SELECT name, outline FROM sysremotemember WHERE edge = ? AND reference = ? AND name > ? ORDER BY name"
+	return s.scan(query, b.args(change.BlobOf("")), func(r change.Row) (bool, error) { return true, visit(r[1]) })
 }
 
 // Any reports whether any child has the value.
 func (s Followers) Any(b ParentKey) (bool, error) {
+	if rows, done, err := s.batch.find(followerRows, b.args()); done {
+		return len(rows) > 0, err
+	}
 	return s.exists("SELECT 1 FROM sysremotemember WHERE edge = ? AND reference = ?", b.args()...)
 }
 
 // Has reports whether a child of that name has the value.
 func (s Followers) Has(b ParentKey, name string) (bool, error) {
-	return s.exists("SELECT 1 FROM sysremotemember"+whereChild, b.args(change.BlobOf(name))...)
+	row, err := s.get(followerRows, b.args(change.BlobOf(name))...)
+	return row != nil, err
 }
 
 // Label returns the label of the parent row, and false if no such row is published.
 func (s Followers) Label(b ParentKey) (label string, ok bool, err error) {
-	row, err := s.one("SELECT label FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)
+	row, err := s.get(parentLabelRows, b.args()...)
 	if row == nil {
 		return "", false, err
 	}
-	return row[0].Bytes(), true, err
+	return row[2].Bytes(), true, err
 }
 
 // SetLabel records the parent row's label or, unless ok, that no such row is published.
 func (s Followers) SetLabel(b ParentKey, label string, ok bool) error {
 	if !ok {
-		return s.exec("DELETE FROM sysremotelead WHERE edge = ? AND reference = ?", b.args()...)
+		return s.remove(parentLabelRows, b.args()...)
 	}
-	return s.put(parentLabelTable, b.args(change.BlobOf(label)))
+	return s.set(parentLabelRows, b.args(change.BlobOf(label)))
 }
 
 // Clear forgets all children and parents.
@@ -103,7 +126,7 @@ func (s Followers) Clear() error {
 // Set records that there are exactly so many equal child rows, whatever was recorded before.
 func (s Followers) Set(b ParentKey, name string, outline change.Row, copies int64) error {
 	if copies == 0 {
-		return s.exec("DELETE FROM sysremotemember"+whereChild, b.args(change.BlobOf(name))...)
+		return s.remove(followerRows, b.args(change.BlobOf(name))...)
 	}
-	return s.put(followerTable, b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(copies)))
+	return s.set(followerRows, b.args(change.BlobOf(name), change.BlobOf(outline.Encode()), change.Int(copies)))
 }

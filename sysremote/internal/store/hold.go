@@ -15,6 +15,8 @@ var holdTable = engine.ControlTable{
 	Columns: []engine.ControlColumn{text("user_name"), text("channel"), blob("name"), integer("answer")},
 }
 
+var holdRows = keyed(holdTable)
+
 // unanswered stands for the offset of an answer that is not yet logged.
 const unanswered = int64(math.MaxInt64)
 
@@ -23,7 +25,7 @@ type Holds struct{ conn }
 
 // Add puts a hold on a row's name. Its answer will go on the stream, at an offset that is not known yet.
 func (s Holds) Add(stream Stream, name string) error {
-	return s.put(holdTable, stream.args(change.BlobOf(name), change.Int(unanswered)))
+	return s.set(holdRows, stream.args(change.BlobOf(name), change.Int(unanswered)))
 }
 
 // SetAnswerOffset gives a remote's new holds the offset of their answers.
@@ -34,11 +36,10 @@ func (s Holds) SetAnswerOffset(remote string, offset offsets.Offset) error {
 
 // IsHeld reports whether a row is held for a change that the remote made when it had applied our log up to seen.
 func (s Holds) IsHeld(remote, name string, seen offsets.Vector) (held bool, err error) {
-	err = s.db.Query("SELECT channel, answer FROM sysremotehold WHERE user_name = ? AND name = ?",
-		[]change.Value{change.String(remote), change.BlobOf(name)}, func(r change.Row) error {
-			held = held || offsets.Offset(r[1].Int()) > seen[r[0].Bytes()]
-			return nil
-		})
+	rows, err := s.find(holdRows, change.String(remote), change.BlobOf(name))
+	for _, r := range rows {
+		held = held || offsets.Offset(r[3].Int()) > seen[r[1].Bytes()]
+	}
 	return held, err
 }
 

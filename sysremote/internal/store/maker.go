@@ -1,6 +1,8 @@
 package store
 
 import (
+	"slices"
+
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -19,6 +21,7 @@ var (
 		Name: "sysremotemakeralias", Key: []string{"maker", "name"},
 		Columns: []engine.ControlColumn{text("maker"), blob("name"), blob("identity")},
 	}
+	makerRows, makerAliasRows = keyed(makerTable), keyed(makerAliasTable)
 )
 
 // Makers stores which remote has made which row.
@@ -27,19 +30,25 @@ type Makers struct {
 	noting bool
 }
 
-const whereMade = " WHERE name = ? AND maker = ?"
-
 // Add records one more row of that name.
 func (s Makers) Add(remote, name string) error {
+	made, err := s.Get(remote, name)
+	if err != nil {
+		return err
+	}
+	made.Sent, made.Here = made.Sent+1, made.Here+1
+	return s.save(remote, name, made)
+}
+
+func (s Makers) save(remote, name string, m Made) error {
 	if err := s.note(remote, name); err != nil {
 		return err
 	}
 	key := change.Row{change.BlobOf(name), change.String(remote)}
-	inserted, err := s.db.Upsert(makerTable, nil, append(key, change.Int(1), change.Int(0), change.Int(0)))
-	if err != nil || inserted > 0 {
-		return err
+	if m.Sent <= 0 {
+		return s.remove(makerRows, key...)
 	}
-	return s.exec("UPDATE sysremotemaker SET copies = copies + 1"+whereMade, key...)
+	return s.set(makerRows, append(key, change.Int(m.Sent), change.Int(m.Sent-m.Here), change.Int(m.edited)))
 }
 
 // Made is what is known of a remote's rows of one name.
@@ -47,6 +56,11 @@ type Made struct {
 	// Sent counts those that it has sent and still has, and Here those of them that are still here.
 	Sent, Here int64
 	edited     int64
+	maker      string
+}
+
+func readMade(r change.Row) Made {
+	return Made{maker: r[1].Bytes(), Sent: r[2].Int(), Here: r[2].Int() - r[3].Int(), edited: r[4].Int()}
 }
 
 // ColumnBit stands for a column among those that were edited. Columns of a wide table share bits.
@@ -57,49 +71,54 @@ func (m Made) Edited(id change.ColumnID) bool { return m.edited&ColumnBit(id) !=
 
 // Get returns the record of a name, which is zero if the remote has made no such row.
 func (s Makers) Get(remote, name string) (Made, error) {
-	row, err := s.one("SELECT copies, gone, edited FROM sysremotemaker"+whereMade, change.BlobOf(name), change.String(remote))
+	row, err := s.get(makerRows, change.BlobOf(name), change.String(remote))
 	if row == nil {
 		return Made{}, err
 	}
-	return Made{Sent: row[0].Int(), Here: row[0].Int() - row[1].Int(), edited: row[2].Int()}, err
+	return readMade(row), err
+}
+
+// Of returns the records of the remotes that have made a row of that name which is still here.
+func (s Makers) Of(name string) (all []Made, err error) {
+	rows, err := s.find(makerRows, change.BlobOf(name))
+	for _, row := range rows {
+		if made := readMade(row); made.Here > 0 {
+			all = append(all, made)
+		}
+	}
+	return all, err
 }
 
 // Edit records that a site has written some columns of a row, unless that is its maker.
 func (s Makers) Edit(name, writer string, columns int64) error {
-	row, err := s.first("SELECT maker, edited FROM sysremotemaker WHERE name = ? AND copies > gone AND maker <> ?",
-		change.BlobOf(name), change.String(writer))
-	if row == nil || row[1].Int()&columns == columns {
+	all, err := s.Of(name)
+	at := slices.IndexFunc(all, func(m Made) bool { return m.maker != writer })
+	if at < 0 || all[at].edited&columns == columns {
 		return err
 	}
-	if err := s.note(row[0].Bytes(), name); err != nil {
-		return err
-	}
-	return s.exec("UPDATE sysremotemaker SET edited = ?"+whereMade, change.Int(row[1].Int()|columns), change.BlobOf(name), row[0])
+	all[at].edited |= columns
+	return s.save(all[at].maker, name, all[at])
 }
 
 // Drop records that the remote has one row of that name less. One that is gone here goes first.
 func (s Makers) Drop(remote, name string) error {
-	if err := s.note(remote, name); err != nil {
+	made, err := s.Get(remote, name)
+	if err != nil {
 		return err
 	}
-	key := change.Row{change.BlobOf(name), change.String(remote)}
-	if n, err := s.db.Exec("DELETE FROM sysremotemaker"+whereMade+" AND copies = 1", key...); err != nil || n > 0 {
-		return err
-	}
-	return s.exec("UPDATE sysremotemaker SET copies = copies - 1, gone = CASE WHEN gone > 0 THEN gone - 1 ELSE 0 END"+whereMade, key...)
+	made.Sent, made.Here = made.Sent-1, min(made.Here, made.Sent-1)
+	return s.save(remote, name, made)
 }
 
 // Lose records that a row of that name is no longer here. Among equal rows, one of the preferred remote's goes first.
 func (s Makers) Lose(name, preferred string) error {
-	row, err := s.first("SELECT maker FROM sysremotemaker WHERE name = ? AND copies > gone ORDER BY CASE WHEN maker = ? THEN 0 ELSE 1 END",
-		change.BlobOf(name), change.String(preferred))
-	if row == nil {
+	all, err := s.Of(name)
+	if len(all) == 0 {
 		return err
 	}
-	if err := s.note(row[0].Bytes(), name); err != nil {
-		return err
-	}
-	return s.exec("UPDATE sysremotemaker SET gone = gone + 1"+whereMade, change.BlobOf(name), row[0])
+	made := all[max(slices.IndexFunc(all, func(m Made) bool { return m.maker == preferred }), 0)]
+	made.Here--
+	return s.save(made.maker, name, made)
 }
 
 // SetAlias records the identity here of the row that a remote means by a name. It is empty if the row is not here.
@@ -107,23 +126,25 @@ func (s Makers) SetAlias(remote, name string, identity change.Row) error {
 	if err := s.note(remote, name); err != nil {
 		return err
 	}
-	return s.put(makerAliasTable, change.Row{change.String(remote), change.BlobOf(name), change.BlobOf(identity.Encode())})
+	return s.set(makerAliasRows, change.Row{change.String(remote), change.BlobOf(name), change.BlobOf(identity.Encode())})
 }
 
 // Alias returns what SetAlias has recorded.
 func (s Makers) Alias(remote, name string) (identity change.Row, found bool, err error) {
-	row, err := s.one("SELECT identity FROM sysremotemakeralias WHERE maker = ? AND name = ?", change.String(remote), change.BlobOf(name))
+	row, err := s.get(makerAliasRows, change.String(remote), change.BlobOf(name))
 	if row == nil {
 		return nil, false, err
 	}
-	identity, err = change.DecodeRow(row[0].Bytes())
+	identity, err = change.DecodeRow(row[2].Bytes())
 	return identity, true, err
 }
 
 // DropAlias removes one, if it is there.
 func (s Makers) DropAlias(remote, name string) error {
-	n, err := s.db.Exec("DELETE FROM sysremotemakeralias"+whereMade, change.BlobOf(name), change.String(remote))
-	if err != nil || n == 0 {
+	if _, found, err := s.Alias(remote, name); !found || err != nil {
+		return err
+	}
+	if err := s.remove(makerAliasRows, change.String(remote), change.BlobOf(name)); err != nil {
 		return err
 	}
 	return s.note(remote, name)

@@ -37,6 +37,8 @@ func (s MakerNews) AddAll() error {
 // Any reports whether there is news.
 func (s MakerNews) Any() (bool, error) { return s.exists("SELECT 1 FROM sysremotemakernews") }
 
+const whereMade = " WHERE name = ? AND maker = ?"
+
 // newsWidth is how many values each name takes: itself, its maker, the three numbers and its alias. What it lacks is NULL.
 const newsWidth = 6
 

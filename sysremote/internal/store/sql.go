@@ -14,30 +14,52 @@ type conn struct {
 	db engine.Control
 	// outdated is set while the tables are those of an older format, going by the last [Catalogs.Stamp].
 	outdated *bool
+	// pipeline is db, if that is one. batch is empty outside a [Batch].
+	pipeline engine.Pipeliner
+	batch    *Batch
 }
 
+// exec runs a statement. On a server it waits for no answer, and an error may come with a later call.
 func (s conn) exec(sql string, args ...change.Value) error {
+	s.batch.forget(sql)
+	return s.write(sql, args...)
+}
+
+// write and writeRows leave it to their callers to keep the batch true.
+func (s conn) write(sql string, args ...change.Value) error {
+	if s.pipeline != nil {
+		return s.pipeline.ExecLater(sql, args...)
+	}
 	_, err := s.db.Exec(sql, args...)
+	return err
+}
+
+func (s conn) writeRows(table engine.ControlTable, update []string, rows ...change.Row) error {
+	if s.pipeline != nil {
+		return s.pipeline.UpsertLater(table, update, rows...)
+	}
+	_, err := s.db.Upsert(table, update, rows...)
 	return err
 }
 
 // put stores whole rows, in place of those with the same keys.
 func (s conn) put(table engine.ControlTable, rows ...change.Row) error {
-	var others []string
+	return s.upsert(table, otherColumns(table), rows...)
+}
+
+func otherColumns(table engine.ControlTable) (others []string) {
 	for _, column := range table.Columns {
 		if !slices.Contains(table.Key, column.Name) {
 			others = append(others, column.Name)
 		}
 	}
-	return s.upsert(table, others, rows...)
+	return others
 }
 
 // upsert inserts whole rows. Where a key is taken, it changes only the columns named in update.
 func (s conn) upsert(table engine.ControlTable, update []string, rows ...change.Row) error {
-	return inBatches(rows, func(batch []change.Row) error {
-		_, err := s.db.Upsert(table, update, batch...)
-		return err
-	})
+	s.batch.forget(table.Name)
+	return inBatches(rows, func(batch []change.Row) error { return s.writeRows(table, update, batch...) })
 }
 
 // inBatches passes on all items in batches of only a few sizes, since each size makes a statement to prepare.

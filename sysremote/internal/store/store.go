@@ -62,7 +62,8 @@ type Store struct {
 
 // New returns the store in a database, which need not have one yet.
 func New(db engine.Control) *Store {
-	c := conn{db: db, outdated: new(bool)}
+	c := conn{db: db, outdated: new(bool), batch: new(Batch)}
+	c.pipeline, _ = db.(engine.Pipeliner)
 	return &Store{
 		conn:             c,
 		Catalogs:         Catalogs{c},

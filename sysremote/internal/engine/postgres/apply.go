@@ -48,7 +48,12 @@ type bulkWriter struct {
 
 func newBulkWriter(db *database, table *catalog.Table) (w bulkWriter, err error) {
 	w = bulkWriter{db: db, rows: db.rows(table)}
-	w.info, err = w.rows.prepareWrite()
+	if w.info, err = w.rows.describe(); err == nil && !w.info.writesAlone() {
+		err = db.tx.batch.beforeWrite(w.info, false)
+	}
+	if err == nil {
+		_, err = w.rows.prepareTable()
+	}
 	return w, err
 }
 
@@ -56,6 +61,9 @@ func newBulkWriter(db *database, table *catalog.Table) (w bulkWriter, err error)
 func (w bulkWriter) applySome(changes []change.Change) (int, error) {
 	if w.mayCombine(len(changes)) {
 		if netChanges, n := w.info.combine(changes); n >= minBatch {
+			if err := w.db.tx.batch.beforeWrite(w.info, false); err != nil {
+				return 0, err
+			}
 			err := w.db.main.withSavepoint(func() error { return w.applyAll(netChanges) })
 			if err == nil {
 				w.info.batchSize = min(max(w.info.batchSize, 2*n), maxBatch)
@@ -180,12 +188,7 @@ func (w bulkWriter) updateOrDelete(g *columnGroup) error {
 			return err
 		}
 	}
-	given := arrays.values()
-	sql := "DELETE FROM " + w.info.only + " t USING "
-	if len(g.columns) > 0 {
-		sql = "UPDATE " + w.info.only + " t SET (" + w.info.list("", g.columns) + ") = ROW(" + commas(given[len(key):]) + ") FROM "
-	}
-	sql += arrays.from() + " WHERE " + w.info.hasValues(key, given[:len(key)])
+	sql := w.info.updateFrom(arrays)
 	results, err := w.db.main.run(statement{sql: sql, args: arrays.args(), formats: allBinary})
 	if err == nil && len(g.columns) > 0 && results[0].CommandTag.RowsAffected() != int64(len(g.netChanges)) {
 		return errRowMissing
@@ -215,6 +218,9 @@ func (w bulkWriter) copyIn(g *columnGroup) (err error) {
 		data[len(data)-1] = '\n'
 	}
 	sql := "COPY " + w.info.name + " (" + w.info.list("", g.columns) + ") FROM STDIN"
+	if err := w.db.main.queue.flush(w.db.main); err != nil {
+		return err
+	}
 	tag, err := w.db.main.conn.PgConn().CopyFrom(context.Background(), bytes.NewReader(data), sql)
 	if err == nil && tag.RowsAffected() != int64(len(g.netChanges)) {
 		return errRowMissing
@@ -243,7 +249,7 @@ func (w bulkWriter) insertAll(g *columnGroup) error {
 			return err
 		}
 	}
-	sql := w.info.insert(g.columns) + "SELECT " + commas(arrays.values()) + " FROM " + arrays.from()
+	sql := w.info.insertFrom(arrays)
 	results, err := w.db.main.run(statement{sql: sql, args: arrays.args(), formats: allBinary})
 	if err == nil && results[0].CommandTag.RowsAffected() != int64(len(g.netChanges)) {
 		return errRowMissing

@@ -1,90 +1,197 @@
 package postgres
 
 import (
-	"errors"
+	"encoding/binary"
 	"slices"
-	"strconv"
 
-	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-var errStoredOtherwise = errors.New("a row was not stored as it was given")
-
-func (db *database) FindAll(table *catalog.Table, keys []change.Row) ([]change.Row, error) {
-	r := db.rows(table)
-	s, err := r.info()
-	if err != nil {
-		return nil, err
-	}
-	return r.findAll(s, keys)
+// A batch keeps what the server has said ahead of need: rows (batch_cache.go), and the answers to queries that read no table.
+// It holds back the writes whose outcome it can foresee (batch_predict.go), and makes them together (batch_write.go).
+// The methods that rows and expressions call take a nil batch for none.
+type batch struct {
+	db        *database
+	gathering bool
+	// misses counts the reads that could not be answered while gathering.
+	misses int
+	tables []*cachedTable
+	// answers holds the rows of each query that has been fetched, and asked marks all that have been gathered.
+	answers   map[string][][][]byte
+	asked     map[string]bool
+	questions []question
 }
 
-func (r *rows) findAll(s *tableInfo, keys []change.Row) ([]change.Row, error) {
-	arrays, values := s.newArrays(s.table.Key), make(change.Row, len(s.table.Key))
-	for _, key := range keys {
-		for i, column := range s.table.Key {
-			values[i] = key[column]
-		}
-		if err := arrays.add(values); err != nil {
-			return nil, err
-		}
-	}
-	on := s.hasValues(s.table.Key, arrays.values())
-	sql := "SELECT " + s.all() + ", u.n FROM " + arrays.from() + " JOIN " + s.only + " t ON " + on
-	result, err := r.db.tx.reader().runInSavepoint(statement{sql: sql, args: arrays.args(), formats: allBinary})
-	if err != nil {
-		return nil, err
-	}
-	found := make([]change.Row, len(keys))
-	for _, texts := range result.Rows {
-		n, err := strconv.Atoi(string(texts[len(s.names)]))
-		if err != nil {
-			return nil, err
-		}
-		found[n-1] = s.decode(texts)
-	}
-	return found, nil
+// A question is a query, in the middle of the statements that it needs around it, and what to do with its rows.
+type question struct {
+	statements []statement
+	take       func(rows [][][]byte)
 }
 
-func (db *database) ApplyExactly(batches []engine.Batch) (made bool, err error) {
-	// Preparing to write changes the session's settings, so it must come before the savepoint that may be rolled back.
-	var steps []func() error
-	for _, b := range batches {
-		w, err := newBulkWriter(db, b.Table)
+func (db *database) NewBatch() engine.Batch {
+	db.tx.batch = &batch{db: db, gathering: true, answers: map[string][][][]byte{}, asked: map[string]bool{}}
+	return db.tx.batch
+}
+
+func (b *batch) isGathering() bool { return b != nil && b.gathering }
+
+func (b *batch) miss() error {
+	b.misses++
+	return engine.ErrNotFetched
+}
+
+// recall answers a query that reads no table, or gathers it. Otherwise it reports false.
+func (b *batch) recall(around locale, st statement) (rows [][][]byte, done bool, err error) {
+	if b == nil {
+		return nil, false, nil
+	}
+	key := []byte(st.sql)
+	for _, arg := range st.args {
+		if key = append(key, 0); arg != nil {
+			key = append(binary.AppendUvarint(key, uint64(len(arg))+1), arg...)
+		}
+	}
+	if rows, known := b.answers[string(key)]; known || !b.gathering {
+		return rows, known, nil
+	}
+	if name := string(key); !b.asked[name] {
+		b.asked[name] = true
+		b.questions = append(b.questions, question{around.around(st), func(rows [][][]byte) { b.answers[name] = rows }})
+	}
+	return nil, true, b.miss()
+}
+
+// recallIfPrepared is recall for a query that the server may be unable to prepare, which would end the transaction.
+func (b *batch) recallIfPrepared(around locale, st statement) (rows [][][]byte, done bool, err error) {
+	if b == nil || b.db.main.prepared[st.sql] == nil {
+		return nil, false, nil
+	}
+	return b.recall(around, st)
+}
+
+// ask is run, for a query that reads no table.
+func (d *params) ask(db *database, sql string) ([][][]byte, error) {
+	if d.err == nil {
+		if rows, done, err := db.tx.batch.recall(locale{}, statement{sql: sql, args: d.args}); done {
+			return rows, err
+		}
+	}
+	return d.run(db.main, sql)
+}
+
+// maxRefusedQuestions is how many may fail before Fetch leaves the rest to be asked when they are needed.
+const maxRefusedQuestions = 8
+
+func (b *batch) Fetch() (fetched bool, err error) {
+	questions := b.questions
+	for _, t := range b.tables {
+		questions = append(questions, t.questions()...)
+	}
+	b.questions, fetched = nil, len(questions) > 0
+	for refused := 0; len(questions) > 0 && refused < maxRefusedQuestions; refused++ {
+		answered, err := b.askTogether(questions)
 		if err != nil {
 			return false, err
 		}
-		s := w.info
-		netChanges, n := s.combine(b.Changes)
-		if n < len(b.Changes) || s.DeferrableUniques || s.replicaTriggers || len(s.unjudged) > 0 || s.hasComputed() || db.tx.lookups.has(s) {
-			return false, nil
-		}
-		steps = append(steps, func() error { return db.tx.noteCollision(s.name, w.applyAndCompare(netChanges, b.Outcomes)) })
+		questions = questions[min(answered+1, len(questions)):]
 	}
-	err = db.main.withSavepoint(func() error {
-		for _, step := range steps {
-			if err := step(); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if constraintErrorOf(err) != nil || errors.Is(err, errRowMissing) || errors.Is(err, errStoredOtherwise) {
-		return false, nil //nolint:nilerr // All was taken back, and the caller goes one by one.
-	}
-	return err == nil, err
+	return fetched, nil
 }
 
-func (w bulkWriter) applyAndCompare(netChanges []netChange, outcomes []change.Row) error {
-	if err := w.applyAll(netChanges); err != nil {
+// askTogether makes one round trip, and returns how many questions came before one that the server refused.
+func (b *batch) askTogether(questions []question) (answered int, err error) {
+	statements := []statement{{sql: savepoint}}
+	for _, q := range questions {
+		statements = append(statements, q.statements...)
+	}
+	main := b.db.main
+	prepared, err := main.batch(append(statements, statement{sql: release}))
+	if err != nil {
+		return 0, err
+	}
+	results, err := main.send(prepared)
+	if err != nil {
+		if engine.AsConstraintError(anyAsConstraintError(err)) == nil {
+			return 0, err
+		}
+		if err := main.exec(undo); err != nil {
+			return 0, err
+		}
+	}
+	for at := 1; answered < len(questions); answered++ {
+		q := questions[answered]
+		if at += len(q.statements); at > succeeded(results) {
+			break
+		}
+		q.take(results[at-1-len(q.statements)/2].Rows)
+	}
+	return answered, nil
+}
+
+func (b *batch) Run(work func() error) error {
+	b.gathering = false
+	if err := work(); err != nil {
 		return err
 	}
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(row change.Row) bool { return row == nil })
-	stored, err := w.rows.findAll(w.info, outcomes)
-	if err == nil && !slices.EqualFunc(stored, outcomes, slices.Equal) {
-		return errStoredOtherwise
+	return b.flushAll()
+}
+
+func (b *batch) Close() {
+	if b.db.tx.batch == b {
+		b.db.tx.batch = nil
 	}
-	return err
+}
+
+// named returns what the batch has of a table, or nil.
+func (b *batch) named(name string) *cachedTable {
+	if b == nil {
+		return nil
+	}
+	if at := slices.IndexFunc(b.tables, func(t *cachedTable) bool { return t.info.name == name }); at >= 0 {
+		return b.tables[at]
+	}
+	return nil
+}
+
+// table returns the cache for a table, or nil if it can have none.
+func (b *batch) table(s *tableInfo) *cachedTable {
+	if b == nil || b.db.tx.triggers.running {
+		return nil
+	}
+	t := b.named(s.name)
+	if t == nil {
+		t = &cachedTable{batch: b, info: s, rows: &rows{db: b.db, layout: s.layout}, sharesKeys: s.deferrableKey()}
+		b.tables = append(b.tables, t)
+	}
+	if t.info != s || t.sharesKeys {
+		return nil
+	}
+	return t
+}
+
+// beforeRead comes before a statement that reads a table.
+func (b *batch) beforeRead(s *tableInfo) error {
+	if b.isGathering() {
+		return b.miss()
+	} else if t := b.named(s.name); t != nil {
+		return b.flush(t)
+	}
+	return nil
+}
+
+// beforeWrite comes before a statement that writes a table. Unless that is followed by [cachedTable.wrote], the table's cache is dropped.
+func (b *batch) beforeWrite(s *tableInfo, tracked bool) error {
+	if b == nil {
+		return nil
+	}
+	fires := s.replicaTriggers || b.db.tx.triggers.running
+	for _, t := range b.tables {
+		if fires || t.info.name == s.name && (!tracked || t.info != s) {
+			t.indexes = nil
+		}
+	}
+	if fires || !s.writesAlone() {
+		return b.flushAll()
+	}
+	return b.beforeRead(s)
 }

@@ -57,7 +57,7 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 		case "interval":
 			sql = "justify_interval(" + sql + ")"
 		}
-		found, err := d.run(r.db.main, "SELECT "+sql)
+		found, err := d.ask(r.db, "SELECT "+sql)
 		if err != nil {
 			return v, ignoreConstraintError(err)
 		}
@@ -71,9 +71,25 @@ func (r *rows) Compare(column int, a, b change.Value) int {
 	if a.Kind() == change.Integer && b.Kind() == change.Integer {
 		return cmp.Compare(a.Int(), b.Int())
 	}
+	cast := r.codecs[column].Cast()
+	isNumber := cast == "numeric" || cast == "real" || cast == "double precision"
+	x, knowsX := r.codecs[column].Stored(a)
+	y, knowsY := r.codecs[column].Stored(b)
+	if isNumber && knowsX && knowsY && x.Kind() == change.Real && y.Kind() == change.Real {
+		return cmp.Compare(x.Float(), y.Float())
+	}
+	if usual := usualForms[cast]; usual != nil && usual.MatchString(a.Bytes()) && usual.MatchString(b.Bytes()) {
+		return strings.Compare(a.Bytes(), b.Bytes())
+	}
 	d := params{layout: r.layout}
 	sql := "SELECT (a > b)::int - (a < b)::int FROM (SELECT " + d.stored(column, a) + " AS a, " + d.stored(column, b) + " AS b) given"
 	order := strings.Compare(string(a.Append(nil)), string(b.Append(nil)))
+	if found, done, err := r.db.tx.batch.recallIfPrepared(locale{}, statement{sql: sql, args: d.args}); done && d.err == nil {
+		if err == nil {
+			order, _ = strconv.Atoi(string(found[0][0])) // The query has made it.
+		}
+		return order
+	}
 	_ = r.db.main.withSavepoint(func() error {
 		found, err := d.run(r.db.main, sql)
 		if err == nil {

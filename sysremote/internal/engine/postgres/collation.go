@@ -10,7 +10,7 @@ import (
 func collationKey(r *rows, column int, v change.Value) (change.Value, error) {
 	d := params{layout: r.layout}
 	given := d.value(column, v) + "::text COLLATE " + r.table.Columns[column].Collation
-	found, err := d.run(r.db.main, "SELECT hashtextextended(v, 1) || ' ' || hashtextextended(v, 2) FROM (SELECT "+given+") given(v)")
+	found, err := d.ask(r.db, "SELECT hashtextextended(v, 1) || ' ' || hashtextextended(v, 2) FROM (SELECT "+given+") given(v)")
 	if err != nil {
 		return v, ignoreConstraintError(err)
 	}

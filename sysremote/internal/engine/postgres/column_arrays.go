@@ -89,3 +89,18 @@ func (s *columnArrays) values() (values []string) {
 	}
 	return values
 }
+
+// insertFrom returns the statement that inserts the rows of some arrays, in their order.
+func (s *tableInfo) insertFrom(arrays *columnArrays) string {
+	return s.insert(arrays.columns) + "SELECT " + commas(arrays.values()) + " FROM " + arrays.from()
+}
+
+// updateFrom returns the statement for arrays that start with the key's. It sets the other columns or, if there are none, deletes.
+func (s *tableInfo) updateFrom(arrays *columnArrays) string {
+	key, given := s.table.Key, arrays.values()
+	sql := "DELETE FROM " + s.only + " t USING "
+	if columns := arrays.columns[len(key):]; len(columns) > 0 {
+		sql = "UPDATE " + s.only + " t SET (" + s.list("", columns) + ") = ROW(" + commas(given[len(key):]) + ") FROM "
+	}
+	return sql + arrays.from() + " WHERE " + s.hasValues(key, given[:len(key)])
+}

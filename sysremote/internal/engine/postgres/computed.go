@@ -36,16 +36,21 @@ func newComputer(c *capture) computer {
 	all := computer{capture: c, columns: map[change.TableID][]*rowExpression{}}
 	for _, t := range c.tables {
 		if r := c.db.rows(t); r.hasComputed() {
-			all.columns[t.ID] = mapped(t.Columns, func(column catalog.Column) *rowExpression {
-				if !column.Computed {
-					return nil
-				}
-				sql := t.Computation(column.Name).Expression
-				return &rowExpression{rows: r, written: sql, sql: declared(sql, column), columns: r.mentioned(sql)}
-			})
+			all.columns[t.ID] = computedColumns(r)
 		}
 	}
 	return all
+}
+
+// computedColumns returns an expression at the position of each Computed column.
+func computedColumns(r *rows) []*rowExpression {
+	return mapped(r.table.Columns, func(column catalog.Column) *rowExpression {
+		if !column.Computed {
+			return nil
+		}
+		sql := r.table.Computation(column.Name).Expression
+		return &rowExpression{rows: r, written: sql, sql: declared(sql, column), columns: r.mentioned(sql)}
+	})
 }
 
 // fill gives a change's rows their generated values. If an expression no longer works, the table is to be compared anew.

@@ -139,12 +139,8 @@ func (c *control) translate(sql string) translation {
 	return t
 }
 
-func (c *control) run(sql string, args []change.Value) (*pgconn.Result, error) {
+func (c *control) statement(sql string, args []change.Value) statement {
 	st := statement{sql: c.translate(sql).sql}
-	d, err := c.db.main.prepare(st.sql)
-	if err != nil {
-		return nil, err
-	}
 	escapes := c.escapes(sql)
 	for _, v := range args {
 		if escapes && v.Kind() == change.Text {
@@ -152,7 +148,24 @@ func (c *control) run(sql string, args []change.Value) (*pgconn.Result, error) {
 		}
 		st.args, st.formats = append(st.args, argumentOf(v)), append(st.formats, formatOf(v.Kind() == change.Blob))
 	}
-	st.results = mapped(d.Fields, func(f pgconn.FieldDescription) int16 { return formatOf(f.DataTypeOID == pgtype.ByteaOID) })
+	return st
+}
+
+// query is statement for one whose blobs are to come back as they are.
+func (c *control) query(sql string, args []change.Value) (statement, error) {
+	st := c.statement(sql, args)
+	d, err := c.db.main.prepare(st.sql)
+	if err == nil {
+		st.results = mapped(d.Fields, func(f pgconn.FieldDescription) int16 { return formatOf(f.DataTypeOID == pgtype.ByteaOID) })
+	}
+	return st, err
+}
+
+func (c *control) run(sql string, args []change.Value) (*pgconn.Result, error) {
+	st, err := c.query(sql, args)
+	if err != nil {
+		return nil, err
+	}
 	results, err := c.db.main.run(st)
 	if err != nil {
 		return nil, err
@@ -227,6 +240,10 @@ func (c *control) Query(sql string, args []change.Value, each func(change.Row) e
 	if err != nil {
 		return err
 	}
+	return c.eachRow(sql, result, each)
+}
+
+func (c *control) eachRow(sql string, result *pgconn.Result, each func(change.Row) error) error {
 	row, escapes := make(change.Row, len(result.FieldDescriptions)), c.escapes(sql)
 	for _, data := range result.Rows {
 		for i := range row {
@@ -248,4 +265,38 @@ func (c *control) Upsert(table engine.ControlTable, update []string, rows ...cha
 
 func (c *control) QueryPage(sql string, args []change.Value, page engine.Page, each func(change.Row) error) error {
 	return c.Query(page.LimitSQL(sql), args, each)
+}
+
+func (c *control) ExecLater(sql string, args ...change.Value) error {
+	verb, _, _ := strings.Cut(sql, " ")
+	if !c.db.tx.writing || !c.translate(sql).ours || verb != "INSERT" && verb != "UPDATE" && verb != "DELETE" {
+		_, err := c.Exec(sql, args...)
+		return err
+	}
+	return c.db.main.queue.add(c.db.main, c.statement(sql, args))
+}
+
+func (c *control) UpsertLater(table engine.ControlTable, update []string, rows ...change.Row) error {
+	return c.ExecLater(table.OnConflictSQL(update, len(rows)), slices.Concat(rows...)...)
+}
+
+func (c *control) QueryAll(queries []engine.Query, page engine.Page) (_ [][]change.Row, err error) {
+	statements := make([]statement, len(queries))
+	for i, q := range queries {
+		if statements[i], err = c.query(page.LimitSQL(q.SQL), q.Args); err != nil {
+			return nil, err
+		}
+	}
+	results, err := c.db.main.run(statements...)
+	all := make([][]change.Row, len(results))
+	for i := 0; err == nil && i < len(results); i++ {
+		err = c.eachRow(page.LimitSQL(queries[i].SQL), results[i], func(row change.Row) error {
+			all[i] = append(all[i], slices.Clone(row))
+			return nil
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
 }

@@ -22,6 +22,7 @@ const ourName = "sysremote"
 type database struct {
 	engine.Transactions
 	engine.Control
+	engine.Pipeliner
 	server  *server
 	options engine.Options
 	// main runs the transactions. side reads the replication slot meanwhile, and shows what other
@@ -61,7 +62,7 @@ func connect(sv *server, o engine.Options) (*database, error) {
 	db.tx.db, db.control.db, db.capture.db, db.locker.db, db.deferred.db, db.sequences.db = db, db, db, db, db, db
 	db.capture.keySampler = keySampler{samples{db}}
 	db.samples = samples{db}
-	db.Transactions, db.Control = &db.tx, &db.control
+	db.Transactions, db.Control, db.Pipeliner = &db.tx, &db.control, &db.control
 	return db, db.main.open()
 }
 

@@ -68,7 +68,7 @@ func (s *tableInfo) clashesSQL(u uniqueIndex, among string) string {
 
 // checkDeferred looks for rows that clash with one which was just written at a place of a table or partition.
 // set holds the columns that an update has written, or is nil.
-func (r *rows) checkDeferred(s *tableInfo, row, set change.Row, part, place string) error {
+func checkDeferred(r *rows, s *tableInfo, row, set change.Row, part, place string) error {
 	for _, u := range s.uniques {
 		isSet := func(i int) bool { return set == nil || set[i].Present() }
 		if !u.Deferrable || u.Leaves != nil && !slices.Contains(u.Leaves, part) ||

@@ -228,7 +228,7 @@ func (f *rowExpression) value(row change.Row) ([]byte, error) {
 	return f.answers.get(f.asked, func() ([]byte, error) {
 		d := params{layout: f.layout}
 		sql := f.query(&d, row)
-		found, err := d.run(f.db.main, sql)
+		found, err := d.ask(f.db, sql)
 		if err != nil {
 			return nil, f.expressionError(f.written, err)
 		}

@@ -52,8 +52,7 @@ func (l locale) leave() []string {
 }
 
 func (l locale) around(st statement) []statement {
-	plain := func(sql string) statement { return statement{sql: sql} }
-	return slices.Concat(mapped(l.enter(), plain), []statement{st}, mapped(l.leave(), plain))
+	return slices.Concat(plainStatements(l.enter()), []statement{st}, plainStatements(l.leave()))
 }
 
 // zoneOnly leaves money and dates as they travel.

@@ -24,13 +24,15 @@ type reference struct {
 	comparison comparison
 	// indexed is set if an index of the child's serves a search by terms.
 	indexed bool
+	// alike is set if the child's columns take the same values as equal as the parent's do.
+	alike bool
 }
 
 // stringTypes are those that the server converts to the parent's, where it compares the others across types.
 var stringTypes = []string{"text", "character varying", "bpchar"}
 
 func (r *rows) reference(key catalog.ForeignKey) (*tableInfo, *reference, error) {
-	s, err := r.info()
+	s, err := r.describe()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,6 +99,12 @@ func (ref *reference) compare(db *database, child *tableInfo) error {
 			plain = append(plain, child.table.Columns[at].Name)
 		}
 	}
+	ref.alike = len(plain) == len(ref.terms)
+	for i, at := range ref.key.Columns {
+		own, wanted := child.codecs[at].Cast(), ref.typed.codecs[ref.targets[i]].Cast()
+		among := func(types []string) bool { return slices.Contains(types, own) && slices.Contains(types, wanted) }
+		ref.alike = ref.alike && (own == wanted || among(plainTypes[:3]) || among(stringTypes[:2]))
+	}
 	// An index that starts with only some of the key's columns, such as a tenant's id, may narrow nothing.
 	indexes, err := db.main.query(`SELECT indexrelid, attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
 		AND attnum = ANY ((indkey::int2[])[:least($2::int, indnkeyatts) - 1]) WHERE indrelid = $1::oid AND indisvalid AND indpred IS NULL`,
@@ -121,12 +129,56 @@ func (ref *reference) given(values change.Row) (d params, given []string) {
 	return d, given
 }
 
+// spread lays out some values as a row that has them in some columns.
+func spread(width int, columns []int, values change.Row) change.Row {
+	row := make(change.Row, width)
+	for i, at := range columns {
+		row[at] = values[i]
+	}
+	return row
+}
+
+// cachedParent is [cachedTable.findOne] for the row that a foreign key with these values refers to.
+func (ref *reference) cachedParent(b *batch, values change.Row) (row change.Row, done bool, err error) {
+	if b == nil {
+		return nil, false, nil
+	}
+	p, columns := ref.parent, ref.targets
+	if key := p.table.Key; len(key) == len(columns) && !slices.ContainsFunc(columns, func(i int) bool { return !slices.Contains(key, i) }) {
+		columns = key
+	}
+	return b.table(p).findOne(columns, spread(len(p.names), ref.targets, values))
+}
+
+// maxChildFetches is how many batches of one transaction may scan a table for children. A lookup then costs less.
+const maxChildFetches = 8
+
+// cachedChildren is [cachedTable.find] for the rows that have a foreign key with these values.
+func (ref *reference) cachedChildren(b *batch, child *tableInfo, values change.Row) (found []change.Row, done bool, err error) {
+	t := b.table(child)
+	if t == nil || !ref.alike {
+		return nil, false, nil
+	}
+	if fetches := b.db.tx.childFetches; b.gathering && !ref.indexed && t.index(ref.key.Columns) == nil {
+		if fetches[ref]++; fetches[ref] > maxChildFetches {
+			return nil, false, nil
+		}
+	}
+	return t.find(ref.key.Columns, spread(len(child.names), ref.key.Columns, values))
+}
+
 func (r *rows) Referred(key catalog.ForeignKey, values change.Row) (change.Row, error) {
 	_, ref, err := r.reference(key)
 	if err != nil || ref.parent == nil {
 		return nil, err
 	}
 	p := ref.parent
+	if row, done, err := ref.cachedParent(r.db.tx.batch, values); done {
+		return row, err
+	}
+	if err := r.db.tx.batch.beforeRead(p); err != nil {
+		return nil, err
+	}
 	d, given := ref.given(values)
 	found, err := d.read(r.db.tx.reader(), "SELECT "+p.all()+" FROM "+p.only+" t WHERE "+p.hasValues(ref.targets, given)+" LIMIT 1")
 	if len(found) == 0 {
@@ -138,6 +190,15 @@ func (r *rows) Referred(key catalog.ForeignKey, values change.Row) (change.Row, 
 func (r *rows) Referring(key catalog.ForeignKey, values change.Row, each func(change.Row) error) error {
 	s, ref, err := r.reference(key)
 	if err != nil {
+		return err
+	}
+	if found, done, err := ref.cachedChildren(r.db.tx.batch, s, values); done {
+		for i := 0; err == nil && i < len(found); i++ {
+			err = each(slices.Clone(found[i]))
+		}
+		return err
+	}
+	if err := r.db.tx.batch.beforeRead(s); err != nil {
 		return err
 	}
 	d, given := ref.given(values)

@@ -50,19 +50,34 @@ func resolverSQL(sql string) (string, error) {
 	return text.String() + sql[done:], nil
 }
 
+// A resolver is an expression that has been found to work.
+type resolver struct {
+	db         *database
+	expression string
+	// unfit holds the types for which the server cannot prepare it.
+	unfit map[string]error
+}
+
 func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (change.Value, error), error) {
-	expression, failed := resolverSQL(sql)
-	if failed == nil {
-		null := change.NullValue()
-		types := slices.Concat(resolverTypes[change.Integer], resolverTypes[change.Text], resolverTypes[change.Blob])
-		_, failed = resolve(r.db.main, expression, types, null, null, null)
-	}
-	if failed != nil {
-		return nil, r.expressionError(sql, failed)
+	f := r.resolvers[sql]
+	if f == nil {
+		expression, failed := resolverSQL(sql)
+		if f = (&resolver{db: r.db, expression: expression, unfit: map[string]error{}}); failed == nil {
+			null := change.NullValue()
+			types := slices.Concat(resolverTypes[change.Integer], resolverTypes[change.Text], resolverTypes[change.Blob])
+			_, failed = f.resolve(nil, types, null, null, null)
+		}
+		if failed != nil {
+			return nil, r.expressionError(sql, failed)
+		}
+		if r.resolvers == nil {
+			r.resolvers = map[string]*resolver{}
+		}
+		r.resolvers[sql] = f
 	}
 	return func(old, local, remote change.Value) (change.Value, error) {
 		kind := max(old.Kind(), local.Kind(), remote.Kind(), change.Integer)
-		v, err := resolve(r.db.main, expression, resolverTypes[kind], old, local, remote)
+		v, err := f.resolve(r.db.tx.batch, resolverTypes[kind], old, local, remote)
 		if err != nil {
 			return v, r.expressionError(sql, err)
 		}
@@ -71,13 +86,13 @@ func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (chan
 }
 
 // resolve returns the error of the first type, if none works.
-func resolve(main *session, expression string, types []string, given ...change.Value) (result change.Value, first error) {
+func (f *resolver) resolve(b *batch, types []string, given ...change.Value) (result change.Value, first error) {
 	for _, name := range types {
-		err := main.withSavepoint(func() (err error) {
-			result, err = resolveAs(main, expression, name, given)
-			return err
-		})
-		if err == nil || errors.Is(err, engine.ErrBusy) {
+		err := f.unfit[name]
+		if err == nil {
+			result, err = f.resolveAs(b, name, given)
+		}
+		if err == nil || errors.Is(err, engine.ErrBusy) || errors.Is(err, engine.ErrNotFetched) {
 			return result, err
 		}
 		if first == nil {
@@ -87,7 +102,7 @@ func resolve(main *session, expression string, types []string, given ...change.V
 	return result, first
 }
 
-func resolveAs(main *session, expression, typeName string, given []change.Value) (change.Value, error) {
+func (f *resolver) resolveAs(b *batch, typeName string, given []change.Value) (change.Value, error) {
 	d := params{layout: layoutOf(&catalog.Table{Columns: []catalog.Column{{Name: "of the conflict", Type: typeName}}})}
 	var columns []string
 	for i, v := range given {
@@ -96,20 +111,36 @@ func resolveAs(main *session, expression, typeName string, given []change.Value)
 	if d.err != nil {
 		return change.Value{}, d.err
 	}
-	sql := "SELECT " + enclosed(expression) + " FROM (SELECT " + commas(columns) + ") given"
-	var results []*pgconn.Result
+	main := f.db.main
+	st := statement{sql: "SELECT " + enclosed(f.expression) + " FROM (SELECT " + commas(columns) + ") given", args: d.args}
 	// Money comes as text of the C locale, which no other could read.
-	err := main.within(main.locale.zoneOnly(), func() (err error) {
-		results, err = main.run(statement{sql: sql, args: d.args})
-		return err
-	})
+	zone := main.locale.zoneOnly()
+	found, done, err := b.recallIfPrepared(zone, st)
+	if !done {
+		err = main.withSavepoint(func() error {
+			if _, err := main.prepare(st.sql); err != nil {
+				if engine.AsConstraintError(anyAsConstraintError(err)) != nil {
+					f.unfit[typeName] = err
+				}
+				return err
+			}
+			results, err := main.run(zone.around(st)...)
+			if err == nil {
+				found = results[len(results)/2].Rows
+			}
+			return err
+		})
+	}
 	if err != nil {
 		return change.Value{}, err
 	}
-	if len(results[0].Rows) != 1 || len(results[0].Rows[0]) != 1 {
+	described, err := main.prepare(st.sql)
+	if err != nil {
+		return change.Value{}, err
+	} else if len(found) != 1 || len(found[0]) != 1 {
 		return change.Value{}, errors.New("it does not give one value")
 	}
-	return resolved(results[0].FieldDescriptions[0], results[0].Rows[0][0]), nil
+	return resolved(described.Fields[0], found[0][0]), nil
 }
 
 func resolved(field pgconn.FieldDescription, text []byte) change.Value {

@@ -19,10 +19,6 @@ func (r *rows) StandsFor(column int, given, stored change.Value) (bool, error) {
 		other, known := spelling.Microseconds(stored)
 		return known && length == other, nil
 	}
-	d := params{layout: r.layout}
-	found, err := d.run(r.db.main, "SELECT "+d.stored(column, given))
-	if err != nil {
-		return false, ignoreConstraintError(err)
-	}
-	return codec.FromText(found[0][0]) == stored, nil
+	form, err := storedForm(r, column, given)
+	return err == nil && form == stored, ignoreConstraintError(err)
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -15,6 +16,8 @@ type rows struct {
 	db *database
 	layout
 	canonical memo[change.Value]
+	// resolvers holds those that have been prepared, by their SQL.
+	resolvers map[string]*resolver
 	// typesChecked is set by replaceLostTypes.
 	typesChecked bool
 }
@@ -25,8 +28,17 @@ func (db *database) rows(table *catalog.Table) *rows {
 	return &rows{db: db, layout: layoutOf(table)}
 }
 
-// info describes the table as it now is, and locks it if the site is being made.
+// info is describe, for a statement that is to read the table.
 func (r *rows) info() (*tableInfo, error) {
+	s, err := r.describe()
+	if err != nil {
+		return nil, err
+	}
+	return s, r.db.tx.batch.beforeRead(s)
+}
+
+// describe describes the table as it now is, and locks it if the site is being made.
+func (r *rows) describe() (*tableInfo, error) {
 	s, err := r.db.tableInfo(r.table)
 	if err != nil {
 		return nil, err
@@ -51,9 +63,9 @@ func ignoreConstraintError(err error) error {
 	return err
 }
 
-// where returns the condition that is true of the rows with an identity. Unless all are wanted, it may leave out all but one.
+// whereIdentity returns the condition that is true of the rows with an identity. Unless all are wanted, it may leave out all but one.
 // It must be the first to add to d.
-func (r *rows) where(s *tableInfo, d *params, identity change.Row, all bool) (string, error) {
+func whereIdentity(r *rows, s *tableInfo, d *params, identity change.Row, all bool) (string, error) {
 	if s.byKey(identity) {
 		return s.hasValues(s.table.Key, mapped(s.table.Key, func(i int) string { return d.value(i, identity[i]) })), nil
 	}
@@ -91,12 +103,22 @@ func (r *rows) FindOne(identity change.Row) (change.Row, error) {
 }
 
 func (r *rows) find(identity change.Row, counts bool) (row change.Row, count int64, err error) {
-	s, err := r.info()
+	s, err := r.describe()
 	if err != nil {
 		return nil, 0, err
 	}
+	if s.byKey(identity) {
+		if found, done, err := r.db.tx.batch.table(s).find(s.table.Key, identity); len(found) > 0 {
+			return slices.Clone(found[0]), 1, nil
+		} else if done {
+			return nil, 0, err
+		}
+	}
+	if err := r.db.tx.batch.beforeRead(s); err != nil {
+		return nil, 0, err
+	}
 	d := params{layout: s.layout}
-	where, err := r.where(s, &d, identity, counts || s.deferrableKey())
+	where, err := whereIdentity(r, s, &d, identity, counts || s.deferrableKey())
 	if err != nil {
 		return nil, 0, err
 	}
@@ -163,6 +185,9 @@ func (r *rows) scan(where string, args [][]byte, each func(change.Row) error) er
 func (r *rows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error) {
 	s, ref, err := r.reference(key)
 	if err != nil {
+		return 0, err
+	}
+	if err := r.db.tx.batch.flushAll(); err != nil {
 		return 0, err
 	}
 	st := statement{sql: "SELECT count(*) FROM " + s.only + " t WHERE ROW(" + s.list("t.", key.Columns) + ") IS NOT NULL"}

@@ -24,6 +24,7 @@ type session struct {
 	stale  bool
 	serial int
 	locale locale
+	queue  queue
 }
 
 // A statement's arguments are in text form unless formats says otherwise. Nil is NULL.
@@ -41,6 +42,10 @@ func sqlOf(sql string, args ...string) statement {
 	return statement{sql: sql, args: mapped(args, func(arg string) []byte { return append([]byte{}, arg...) })}
 }
 
+func plainStatements(sql []string) []statement {
+	return mapped(sql, func(sql string) statement { return statement{sql: sql} })
+}
+
 func (s *session) isOpen() bool { return s.conn != nil && !s.conn.IsClosed() }
 
 // open connects, unless it is connected.
@@ -52,7 +57,7 @@ func (s *session) open() error {
 	if err != nil {
 		return s.server.explain(err)
 	}
-	s.conn, s.prepared, s.stale = conn, map[string]*pgconn.StatementDescription{}, false
+	s.conn, s.prepared, s.stale, s.queue = conn, map[string]*pgconn.StatementDescription{}, false, queue{}
 	if err = cmp.Or(s.checkEncoding(), s.server.refuseSharedSessions(conn.PgConn())); err == nil {
 		err = s.readLocale()
 	}
@@ -90,16 +95,25 @@ func (s *session) inTransaction() bool { return s.isOpen() && s.conn.PgConn().Tx
 
 // exec runs statements that have no arguments and are not worth preparing.
 func (s *session) exec(sql string) error {
+	if err := s.queue.flush(s); err != nil {
+		return err
+	}
 	return s.server.explain(s.conn.PgConn().Exec(context.Background(), sql).Close())
 }
 
 // unprepared runs one statement that will not come again, and returns its rows. The server refuses text that holds two.
 func (s *session) unprepared(sql string, args ...[]byte) ([][][]byte, error) {
+	if err := s.queue.flush(s); err != nil {
+		return nil, err
+	}
 	result := s.conn.PgConn().ExecParams(context.Background(), sql, args, nil, nil, nil).Read()
 	return result.Rows, s.server.explain(result.Err)
 }
 
 func (s *session) prepare(sql string) (*pgconn.StatementDescription, error) {
+	if s.queue.failed != nil {
+		return nil, s.queue.failed
+	}
 	if s.stale {
 		for text, d := range s.prepared {
 			if err := s.conn.PgConn().Deallocate(context.Background(), d.Name); err != nil {
@@ -121,11 +135,11 @@ func (s *session) prepare(sql string) (*pgconn.StatementDescription, error) {
 	return d, nil
 }
 
-// batch prepares statements, to be sent together.
+// batch prepares statements, to be sent together after those of the queue.
 func (s *session) batch(statements []statement) (*pgconn.Batch, error) {
 	s.stale = s.stale || len(s.prepared) >= maxPrepared
 	batch := new(pgconn.Batch)
-	for _, st := range statements {
+	for _, st := range slices.Concat(s.queue.statements, statements) {
 		d, err := s.prepare(st.sql)
 		if err != nil {
 			return nil, err
@@ -137,7 +151,7 @@ func (s *session) batch(statements []statement) (*pgconn.Batch, error) {
 
 func (s *session) send(batch *pgconn.Batch) ([]*pgconn.Result, error) {
 	results, err := s.conn.PgConn().ExecBatch(context.Background(), batch).ReadAll()
-	return results, s.server.explain(err)
+	return s.queue.sent(results, s.server.explain(err))
 }
 
 // run makes one round trip. Outside a transaction, the statements are one.

@@ -48,11 +48,25 @@ type tableInfo struct {
 	equalities map[string]string
 	// replicaTriggers is set if a trigger fires on replicated changes too.
 	replicaTriggers bool
+	// checked is set if more than its type and NOT NULL may refuse a value, and checksReadTables if a check may read other rows.
+	checked, checksReadTables bool
+	// uniqueColumns are the positions of those that some unique index depends on.
+	uniqueColumns []int
+	// computations is what computedColumns returns, once that is needed.
+	computations []*rowExpression
 	// references are the foreign keys that have been searched by.
 	references []*reference
 	// batchSize is how many changes Apply tries at once. It shrinks after a failure.
 	batchSize int
 }
+
+const writeFactsSQL = `WITH part(id) AS (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+	SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND NOT starts_with(tgname, $2) AND tgrelid IN (TABLE part)),
+		EXISTS (SELECT FROM pg_constraint c JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = c.oid
+			JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND refobjid = p.oid WHERE conrelid IN (TABLE part) AND provolatile <> 'i'),
+		EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1::oid AND contype = 'c')
+			OR EXISTS (SELECT FROM pg_index WHERE indrelid = $1::oid AND (indexprs IS NOT NULL OR indpred IS NOT NULL))
+			OR EXISTS (SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = $1::oid AND typtype = 'd')`
 
 func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s := db.tableInfos[table]; s != nil && len(s.names) == len(table.Columns) {
@@ -68,9 +82,7 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}
-	fires, err := db.main.value(`SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND NOT starts_with(tgname, $2)
-			AND tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)))`,
-		strconv.FormatUint(uint64(s.OID), 10), ourName)
+	found, err := db.main.query(writeFactsSQL, strconv.FormatUint(uint64(s.OID), 10), ourName)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +100,11 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s.uniques, err = db.main.uniqueIndexes(s.OID); err != nil {
 		return nil, err
 	}
-	s.replicaTriggers, db.tableInfos[table] = fires == sqlTrue, s
+	for _, u := range s.uniques {
+		s.uniqueColumns = append(s.uniqueColumns, s.dependencies(u.Uses)...)
+	}
+	s.replicaTriggers, s.checksReadTables = found[0][0] == sqlTrue, found[0][1] == sqlTrue
+	s.checked, db.tableInfos[table] = found[0][2] == sqlTrue || s.Partitioned || len(s.Generated) > 0, s
 	return s, nil
 }
 

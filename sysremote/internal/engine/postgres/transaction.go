@@ -48,6 +48,9 @@ type transaction struct {
 	// written holds the tables that the agent has written, or has read changes to.
 	written  map[string]bool
 	triggers triggersTx
+	// batch is nil outside one. childFetches counts the batches that have scanned a table for children.
+	batch        *batch
+	childFetches map[*reference]int
 }
 
 // retryHints are what a transaction that has to be run again tells the next try.
@@ -61,6 +64,9 @@ type retryHints struct {
 	clashes map[string]knownClashes
 	// refusedCommits counts the commits at which the server found a deferred constraint broken.
 	refusedCommits int
+	// suspects holds those of each table, and batchFailures counts the tries that have met any.
+	suspects      map[string]suspects
+	batchFailures int
 }
 
 // plainRetries is how often a collision is met by only trying again.
@@ -93,6 +99,7 @@ func writeTransaction() transaction {
 	return transaction{
 		open: true, writing: true,
 		counted: map[string]*catalog.Table{}, unchecked: map[string]*deferredCheck{}, broken: map[string]brokenKey{},
+		childFetches: map[*reference]int{},
 	}
 }
 
@@ -235,6 +242,9 @@ func (t *transactions) Commit() error {
 }
 
 func (t *transactions) commit(script string) error {
+	if failed := t.db.main.queue.failed; failed != nil {
+		return failed
+	}
 	if !t.db.main.isOpen() || t.db.main.conn.PgConn().TxStatus() == 'E' {
 		return t.db.server.newError(engine.ErrBusy, nil, "the transaction was broken off; nothing is lost, so try again later")
 	}
@@ -275,6 +285,7 @@ func (t *transactions) Rollback() error {
 	if !t.open {
 		return nil
 	}
+	t.db.main.queue = queue{}
 	if t.db.main.inTransaction() && t.db.main.exec("ROLLBACK") != nil {
 		t.db.main.close() // That rolls back too.
 	}

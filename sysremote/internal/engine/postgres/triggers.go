@@ -56,7 +56,7 @@ func (t triggers) Run(table *catalog.Table, f engine.Firing, write func() error,
 	tx := &t.db.tx
 	tx.triggers.running = true
 	defer func() { tx.triggers.running = false }()
-	s, err := t.db.rows(table).prepareWrite()
+	s, err := prepareWrite(t.db.rows(table), false)
 	if err != nil {
 		return false, err
 	}

@@ -95,7 +95,7 @@ func referringPlaces(r *rows, s *tableInfo, identity change.Row) (map[string]str
 			continue
 		}
 		d := params{layout: s.layout}
-		one, err := r.whereOne(s, &d, identity)
+		one, err := whereOne(r, s, &d, identity)
 		if err != nil {
 			return nil, err
 		}

@@ -7,9 +7,21 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// prepareWrite prepares the transaction for writes to the table.
-func (r *rows) prepareWrite() (*tableInfo, error) {
-	s, err := r.info()
+// prepareWrite comes before a statement that writes the table. tracked is as for [batch.beforeWrite].
+func prepareWrite(r *rows, tracked bool) (*tableInfo, error) {
+	s, err := r.describe()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.db.tx.batch.beforeWrite(s, tracked); err != nil {
+		return nil, err
+	}
+	return r.prepareTable()
+}
+
+// prepareTable prepares the transaction for writes to the table.
+func (r *rows) prepareTable() (*tableInfo, error) {
+	s, err := r.describe()
 	if err != nil {
 		return nil, err
 	}
@@ -40,9 +52,9 @@ func (r *rows) prepareWrite() (*tableInfo, error) {
 // An insert has no identity, and only an update has set.
 func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params) (string, error)) (row change.Row, err error) {
 	deletes := identity != nil && set == nil
-	err = r.db.tx.inWrite(func() error {
-		s, err := r.prepareWrite()
-		if err != nil {
+	var s *tableInfo
+	err = r.db.tx.inWrite(func() (err error) {
+		if s, err = prepareWrite(r, true); err != nil {
 			return err
 		}
 		d := params{layout: s.writing, inLocale: true}
@@ -66,7 +78,7 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 			if err := judgeKeys(r, s, referring, set, string(part), string(place)); err != nil {
 				return err
 			}
-			if err := r.checkDeferred(s, row, set, string(part), string(place)); err != nil {
+			if err := checkDeferred(r, s, row, set, string(part), string(place)); err != nil {
 				return err
 			}
 			return r.db.tx.lookups.addRows(r.db.main, s, string(place))
@@ -79,10 +91,18 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 	if err != nil {
 		return nil, err
 	}
+	if t := r.db.tx.batch.table(s); row != nil && deletes {
+		t.wrote(identity, nil)
+	} else if row != nil {
+		t.wrote(identity, row)
+	}
 	return row, nil
 }
 
 func (r *rows) Insert(row change.Row) (change.Row, error) {
+	if stored, buffered, err := r.db.tx.batch.write(r, nil, row); buffered || err != nil {
+		return stored, err
+	}
 	stored, err := r.write(nil, nil, func(s *tableInfo, d *params) (string, error) {
 		columns := present(s.withoutComputed(row))
 		if len(columns) == 0 {
@@ -93,7 +113,7 @@ func (r *rows) Insert(row change.Row) (change.Row, error) {
 	if err == nil && stored == nil {
 		return nil, &engine.ConstraintError{Reason: "a trigger of the table has skipped the row"}
 	}
-	return stored, r.retryIfUnseen(err, nil, row)
+	return stored, retryIfUnseen(r, err, nil, row)
 }
 
 func (l layout) insert(columns []int) string {
@@ -110,8 +130,11 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 	if len(columns) == 0 {
 		return r.FindOne(identity)
 	}
+	if row, buffered, err := r.db.tx.batch.write(r, identity, set); buffered || err != nil {
+		return row, err
+	}
 	row, err := r.write(identity, set, func(s *tableInfo, d *params) (string, error) {
-		one, err := r.whereOne(s, d, identity)
+		one, err := whereOne(r, s, d, identity)
 		if !s.setsIdentity(set) {
 			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })
 			return "UPDATE " + s.only + " t SET " + commas(assignments) + one, err
@@ -135,7 +158,7 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 	if stored == nil {
 		return nil, failed
 	}
-	return nil, r.retryIfUnseen(err, stored, stored.With(set))
+	return nil, retryIfUnseen(r, err, stored, stored.With(set))
 }
 
 // setsIdentity reports whether set has a column that is GENERATED ALWAYS AS IDENTITY.
@@ -144,8 +167,11 @@ func (s *tableInfo) setsIdentity(set change.Row) bool {
 }
 
 func (r *rows) Delete(identity change.Row) (found bool, err error) {
+	if row, buffered, err := r.db.tx.batch.write(r, identity, nil); buffered || err != nil {
+		return row != nil, err
+	}
 	row, err := r.write(identity, nil, func(s *tableInfo, d *params) (string, error) {
-		one, err := r.whereOne(s, d, identity)
+		one, err := whereOne(r, s, d, identity)
 		return "DELETE FROM " + s.only + " t" + one, err
 	})
 	if constraintErrorOf(err) != nil {
@@ -157,8 +183,8 @@ func (r *rows) Delete(identity change.Row) (found bool, err error) {
 }
 
 // whereOne returns the WHERE that picks one row with an identity.
-func (r *rows) whereOne(s *tableInfo, d *params, identity change.Row) (string, error) {
-	where, err := r.where(s, d, identity, s.deferrableKey())
+func whereOne(r *rows, s *tableInfo, d *params, identity change.Row) (string, error) {
+	where, err := whereIdentity(r, s, d, identity, s.deferrableKey())
 	if s.deferrableKey() {
 		where += oldestFirst
 	} else if s.byKey(identity) {
@@ -169,7 +195,7 @@ func (r *rows) whereOne(s *tableInfo, d *params, identity change.Row) (string, e
 
 // retryIfUnseen turns a duplicate key into a reason to run again, if it is with a row that was committed
 // after the snapshot. The rules can judge that row only once it is in the log.
-func (r *rows) retryIfUnseen(err error, self, row change.Row) error {
+func retryIfUnseen(r *rows, err error, self, row change.Row) error {
 	tx := r.db.tx
 	if refusal := constraintErrorOf(err); refusal == nil || !refusal.Duplicate || !tx.open || tx.locked[r.name] != 0 {
 		return err
