@@ -108,7 +108,7 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 			adds, err := a.mayHaveDifferences(t) // The applier meets the error again.
 			return !t.NeedsLog() && !catalog.FiresOnApply(t.Table) && !adds && err == nil
 		}
-		return &bufferedApplier{next: a, mayBuffer: mayBuffer}, nil
+		return &bufferedApplier{next: a, mayBuffer: mayBuffer, ordered: batchedApplier{session: s, next: a}}, nil
 	}
 	return a, nil
 }

@@ -62,6 +62,9 @@ func (b *batchedApplier) Commit() error {
 
 func (b *batchedApplier) Flush() error {
 	calls, count := b.calls, b.changes
+	if count == 0 {
+		return nil
+	}
 	b.calls, b.changes, b.bytes = nil, 0, 0
 	replay := func() (err error) {
 		for i := 0; err == nil && i < len(calls); i++ {

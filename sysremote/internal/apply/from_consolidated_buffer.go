@@ -15,7 +15,9 @@ type bufferedApplier struct {
 	next Applier
 	// mayBuffer reports whether the order of a table's writes is free, as it is if they are not logged.
 	mayBuffer func(change.TableID) bool
-	tables    [][]change.Change
+	// ordered takes the transactions that have other writes too, and those that come soon after. It is empty while tables is not.
+	ordered batchedApplier
+	tables  [][]change.Change
 	// arena is the memory that the copies of rows are cut from.
 	arena change.Row
 	bytes int
@@ -24,6 +26,13 @@ type bufferedApplier struct {
 }
 
 func (b *bufferedApplier) Apply(changes []change.Change, from LogPosition) (err error) {
+	if b.staysInOrder(changes) {
+		if err := b.flushTables(); err != nil {
+			return err
+		}
+		return b.ordered.Apply(changes, from)
+	}
+	err = b.ordered.Flush()
 	for i := 0; err == nil && i < len(changes); i++ {
 		if c := &changes[i]; isWrite(c) && b.mayBuffer(c.Table) {
 			err = b.add(*c)
@@ -33,6 +42,18 @@ func (b *bufferedApplier) Apply(changes []change.Change, from LogPosition) (err 
 		}
 	}
 	return err
+}
+
+func (b *bufferedApplier) staysInOrder(changes []change.Change) bool {
+	needsOrder := len(b.ordered.calls) > 0
+	for i := range changes {
+		c := &changes[i]
+		if !isWrite(c) {
+			return false
+		}
+		needsOrder = needsOrder || (i == 0 || c.Table != changes[i-1].Table) && !b.mayBuffer(c.Table)
+	}
+	return needsOrder && b.ordered.session.Plan.Batches()
 }
 
 func (b *bufferedApplier) add(c change.Change) error {
@@ -65,6 +86,13 @@ func (b *bufferedApplier) copyRow(row change.Row) change.Row {
 
 // Flush makes the buffered changes, for whoever is about to read the tables.
 func (b *bufferedApplier) Flush() error {
+	if err := b.flushTables(); err != nil {
+		return err
+	}
+	return b.ordered.Flush()
+}
+
+func (b *bufferedApplier) flushTables() error {
 	for _, changes := range b.tables {
 		// Only restatements go by what the consolidated site had seen, and those are never buffered.
 		if err := b.next.Apply(changes, LogPosition{}); err != nil {

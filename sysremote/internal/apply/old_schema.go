@@ -38,10 +38,7 @@ func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	}
 	a.identity.keyIsLocal = true
 	defer func() { a.identity.keyIsLocal = false }()
-	if err := a.submit(t, c); err != nil {
-		return err
-	}
-	return nil
+	return a.submit(t, c)
 }
 
 // translateIDs translates a change to a table or to columns that were this site's own, and have since

@@ -33,10 +33,8 @@ func (m *meter) step(t *applyTx) (outcome, error) {
 	if m == nil || next != goOn || err != nil || t.changes < m.after+m.length {
 		return next, err
 	}
-	if buffering, buffers := t.applier.(interface{ Flush() error }); buffers {
-		if err := buffering.Flush(); err != nil {
-			return exhausted, err
-		}
+	if err := flush(t.applier); err != nil {
+		return exhausted, err
 	}
 	elapsed := time.Since(m.start)
 	each := elapsed / time.Duration(t.changes-m.after)

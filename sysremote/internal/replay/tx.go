@@ -229,17 +229,15 @@ func (t *applyTx) openApplier() error {
 		return err
 	}
 	if t.peer.Consolidated && len(t.tx.Catalog().LocalTargets) > 0 {
-		t.applier = targetApplier{t.tx.Targets().NewApplier(t.session, t.applier, inherit.Lookahead(t.tx, t.peer)), t.peer.Name}
+		t.applier = targetApplier{t.tx.Targets().NewApplier(t.session, t.applier, inherit.Lookahead(t.tx, t.peer)), t.applier, t.peer.Name}
 	}
 	return nil
 }
 
 // finish saves how far the streams have come. If they are halted, the reason for that stays.
 func (t *applyTx) finish(halted bool) error {
-	if batching, ok := t.applier.(apply.Flusher); ok {
-		if err := batching.Flush(); err != nil {
-			return err
-		}
+	if err := flush(t.applier); err != nil {
+		return err
 	}
 	if err := t.indexBeforePruning(); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -96,25 +97,51 @@ func (d *destination) logRestatements() error {
 	if !d.restating {
 		return nil
 	}
-	l := d.log
+	queue := d.log.plan.store.RestateQueue
+	var page []store.Restatement
 	for _, present := range []bool{false, true} {
-		err := l.plan.store.RestateQueue.Each(d.name, func(r store.Restatement) error {
-			if slices.Contains(l.Leaving, r.Table) {
-				return nil
+		err := queue.Each(d.name, func(r store.Restatement) (err error) {
+			if !slices.Contains(d.log.Leaving, r.Table) {
+				page = append(page, r)
 			}
-			c, err := readRestatement(d.share.View(r.Table), r, present)
-			if c == nil {
-				return err
+			if len(page) == restatePage {
+				page, err = page[:0], d.logPage(page, present)
 			}
-			l.advance()
-			return d.append(c)
+			return err
 		})
+		if err == nil {
+			page, err = page[:0], d.logPage(page, present)
+		}
 		if err != nil {
 			return err
 		}
 	}
 	d.restating = false
-	return l.plan.store.RestateQueue.Drop(d.name)
+	return queue.Drop(d.name)
+}
+
+// restatePage is how many rows are fetched at a time to be restated.
+const restatePage = 1024
+
+func (d *destination) logPage(page []store.Restatement, present bool) error {
+	read := func(engine.Batch) {
+		for _, r := range page {
+			_, _ = readRestatement(d.share.View(r.Table), r, present)
+		}
+	}
+	return d.log.plan.Batch(read, func() error {
+		for _, r := range page {
+			c, err := readRestatement(d.share.View(r.Table), r, present)
+			if c != nil {
+				d.log.advance()
+				err = d.append(c)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // readRestatement returns the entry that says that a row is present, or that it is absent; or nil if that is not so.

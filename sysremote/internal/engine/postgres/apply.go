@@ -18,6 +18,8 @@ const (
 	maxBatch = 1 << 16
 	// minDeferredBatch is how many changes are worth a check of a whole table's deferrable constraints.
 	minDeferredBatch = 256
+	// Fewer changes than maxBufferedRun are left to the batch, if one has their table.
+	maxBufferedRun = 256
 )
 
 var errRowMissing = errors.New("a row to be updated is missing")
@@ -88,6 +90,9 @@ func (w bulkWriter) applySome(changes []change.Change) (int, error) {
 
 func (w bulkWriter) mayCombine(count int) bool {
 	if w.info.DeferrableUniques && (count < minDeferredBatch || len(w.db.tx.hints.clashes) > 0) {
+		return false
+	}
+	if count < maxBufferedRun && w.db.tx.batch.named(w.info.name) != nil {
 		return false
 	}
 	return count >= minBatch && !w.info.replicaTriggers && len(w.info.unjudged) == 0 && !w.db.tx.lookups.has(w.info)
