@@ -85,7 +85,8 @@ func (b *batchedApplier) Flush() error {
 		}
 	}
 	return b.session.Plan.Batch(func(rows engine.Batch) {
-		ahead := readAhead{session: b.session, remote: b.remote, rows: rows, written: make(map[string]change.Row, count)}
+		ahead := readAhead{session: b.session, remote: b.remote, rows: rows}
+		ahead.written, ahead.tables = make(map[string]change.Row, count), map[change.TableID]bool{}
 		for _, call := range calls {
 			for i := range call.changes {
 				ahead.read(&call.changes[i])

@@ -15,6 +15,8 @@ type readAhead struct {
 	rows   engine.Batch
 	// written holds, by name, what the changes so far are expected to leave: a row, nil for none, or unknownRow.
 	written map[string]change.Row
+	// tables holds those that the changes so far are to.
+	tables map[change.TableID]bool
 }
 
 var unknownRow = change.Row{}
@@ -29,6 +31,7 @@ func (a *readAhead) read(c *change.Change) {
 	if c = &now; !identifiesRow(t, c) {
 		return
 	}
+	a.tables[t.ID] = true
 	a.readNames(t, c)
 	name, stored, known := t.RowName(rowOf(c)), c.Old, true
 	if t.Keyed(rowOf(c)) {
@@ -131,7 +134,8 @@ func (a *readAhead) readReferences(t *route.Table, c *change.Change, stored, row
 		}
 	}
 	for _, r := range t.ReferredBy {
-		if stored != nil && r.Readable() && detached(r, stored, row) && a.remote.tx.writer.children.mustLook(r) {
+		// An earlier change to the children's table may give the rules a reason to look.
+		if stored != nil && r.Readable() && detached(r, stored, row) && (a.tables[r.From.ID] || a.remote.tx.writer.children.mustLook(r)) {
 			_ = r.Children(stored, func(child change.Row) error {
 				r.From.ReadAhead(child, child)
 				return nil
