@@ -19,7 +19,7 @@ func (r *rows) Fill(set change.Row) (done bool, err error) {
 		if done = len(others) == 0; err != nil || done || byRow {
 			return err
 		}
-		if s, err = r.prepareWrite(); err != nil {
+		if s, err = prepareWrite(r, false); err != nil {
 			return err
 		}
 		d = params{layout: s.writing, inLocale: true}
