@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/delta"
 	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -89,6 +90,9 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 	} else if v.UploadOnly() {
 		return w.finishUpload(t, c, result.row)
 	}
+	if err := w.keepTheirs(t, c, result); err != nil {
+		return err
+	}
 	if err := w.identity.remember(t, c, result.row); err != nil {
 		return err
 	}
@@ -103,6 +107,18 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 		}
 	}
 	return w.restateIfUnsure(t, c.asked, result.asAsked && !c.altered)
+}
+
+// keepTheirs keeps the remote's large values that have lost or were respelt. Our unseen writes to the row may replace them there.
+func (w *remoteWriter) keepTheirs(t *route.Table, c *localChange, result writeResult) error {
+	if result.asAsked || !slices.ContainsFunc(c.asked.New, delta.Large) {
+		return nil
+	}
+	touched, err := w.remote.unseen.touched(t.RowName(rowOf(c.asked)), w.remote.seen)
+	if err != nil {
+		return err
+	}
+	return route.KeepTheirs(w.session.Log, t, c.asked.New, result.row, !touched && !w.remote.historyLost)
 }
 
 // noteCrossing tells the orphan rules of a change that was translated or dropped, or that moved a row away

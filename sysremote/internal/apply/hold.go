@@ -158,6 +158,9 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}
+	if err := route.KeepTheirs(s.Log, t, c.asked.New, nil, false); err != nil {
+		return err
+	}
 	if err := h.holdNewValues(t, c.asked); err != nil {
 		return err
 	}

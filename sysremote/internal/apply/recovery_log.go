@@ -34,7 +34,13 @@ func eachLogged(s *Session, stream store.Stream, after offsets.Offset, each func
 		for _, tx := range block.Transactions {
 			place := cmp.Or(tx.Commit.Offset, e.Mark.Offset)
 			for i := 0; place > after && err == nil && i < len(tx.Changes); i++ {
-				err = each(loggedChange{Change: &tx.Changes[i], table: s.Plan.Table(tx.Changes[i].Table), place: place})
+				c := &tx.Changes[i]
+				if block.HasLarge {
+					err = s.Plan.ExpandLogged(c)
+				}
+				if err == nil {
+					err = each(loggedChange{Change: c, table: s.Plan.Table(c.Table), place: place})
+				}
 			}
 		}
 		return true, err

@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/delta"
 	"example.org/dbremote/sysremote/internal/message"
 )
 
@@ -58,6 +59,11 @@ func mixRow(sum uint64, row change.Row) uint64 {
 
 func mixValue(sum uint64, v *change.Value) uint64 {
 	s := v.Bytes()
+	if len(s) >= delta.MinSize || v.Kind() == change.Edit {
+		// It may come whole once, and as an edit the next time.
+		outline := delta.OutlineOf(*v)
+		return mix(mix(sum, uint64(outline.Size)<<8+uint64(outline.Kind)), uint64(outline.CRC))
+	}
 	sum = mix(sum, uint64(v.Int())+uint64(len(s))<<8+uint64(v.Kind())<<56)
 	for s = s[:min(len(s), hashedBytes)]; len(s) >= 8; s = s[8:] {
 		sum = mix(sum, binary.LittleEndian.Uint64([]byte(s[:8])))

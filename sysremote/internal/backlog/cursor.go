@@ -31,6 +31,9 @@ type Cursor struct {
 	walk    *store.Walk
 	options Options
 	limit   message.Limit
+	// expander makes the large values of Head. failure is why it could not, which ends the cursor.
+	expander *Expander
+	failure  error
 	// applied holds the last commit under each tag, and the checksums of its first changes, for a later recovery.
 	applied []store.AppliedTag
 	// checksums are those of the present transaction, and skipped counts the changes taken off the front of Head.
@@ -69,7 +72,7 @@ func NewCursor(tx *site.ControlTx, stream *store.StreamState, o Options) *Cursor
 	limit := message.Limit(tx.Site().Options.MaxUnpacked)
 	return &Cursor{
 		Stream: stream, store: tx.Store, walk: tx.Store.Inbox.Walk(stream.Stream, 0), options: o, limit: limit,
-		names: change.Names{}, ends: map[offsets.Mark]bool{},
+		names: change.Names{}, ends: map[offsets.Mark]bool{}, expander: NewExpander(tx, stream.Channel, o.Tables),
 	}
 }
 
@@ -81,7 +84,11 @@ func (c *Cursor) Close() {
 }
 
 // Peek sets Head, if anything is stored that continues the stream.
+// Unless the cursor is skipping, Head has no edits, and one whose base is not here gives a [*MissingError].
 func (c *Cursor) Peek() error {
+	if c.failure != nil {
+		return c.failure
+	}
 	err := c.peek()
 	for c.options.Watchful && errors.Is(err, ErrDiverged) {
 		c.Close()
@@ -135,6 +142,12 @@ func (c *Cursor) setHead(t *message.Transaction) error {
 		c.skipped = min(c.Stream.Recovery.Skip, int64(len(t.Changes)))
 		t.Changes = t.Changes[c.skipped:]
 	}
+	if c.block.HasLarge && !c.options.Skipping {
+		if c.failure = c.expander.expand(t.Changes); c.failure != nil {
+			c.Head = nil
+			return c.failure
+		}
+	}
 	if last := c.Stream.LogReceived; len(c.applied) > 0 || t.Commit.Offset == 0 || t.Commit.Tag != last.Tag {
 		return nil
 	}
@@ -169,6 +182,7 @@ func (c *Cursor) nextBlock() error {
 	if c.span == nil {
 		return c.nextRange()
 	}
+	c.expander.beginBlock()
 	block, err, more := c.next()
 	if !more {
 		c.Close()

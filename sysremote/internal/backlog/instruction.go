@@ -33,20 +33,31 @@ func (c *Cursor) Instruction() (in Instruction, is bool) {
 
 // LastDefinition looks ahead through the stored messages that continue a stream, and returns their newest definition, or "".
 func LastDefinition(tx *site.ControlTx, st *store.StreamState) (blob string, err error) {
+	err = EachInstruction(tx, st, func(op change.Op, found string) error {
+		if op == change.Define {
+			blob = found
+		}
+		return nil
+	})
+	return blob, err
+}
+
+// EachInstruction looks ahead through the stored messages that continue a stream, and calls each for their instructions.
+func EachInstruction(tx *site.ControlTx, st *store.StreamState, each func(op change.Op, blob string) error) error {
 	limit := message.Limit(tx.Site().Options.MaxUnpacked)
 	for walk, after := tx.Store.Inbox.Walk(st.Stream, 0), st.LogReceived.Offset; ; {
 		span, err := walk.Next(after)
 		if span == nil {
-			return blob, err
+			return err
 		}
-		if err := eachDefinition(tx.Store.Inbox.Payload(*span), limit, func(found string) { blob = found }); err != nil {
-			return "", err
+		if err := eachInstruction(tx.Store.Inbox.Payload(*span), limit, each); err != nil {
+			return err
 		}
 		after = span.To.Offset
 	}
 }
 
-func eachDefinition(payload io.Reader, limit message.Limit, each func(blob string)) error {
+func eachInstruction(payload io.Reader, limit message.Limit, each func(op change.Op, blob string) error) error {
 	var block message.Decoded
 	noTables := func(change.TableID) *catalog.Table { return nil }
 	for {
@@ -65,8 +76,11 @@ func eachDefinition(payload io.Reader, limit message.Limit, each func(blob strin
 			continue
 		}
 		for _, t := range block.Transactions {
-			if len(t.Changes) == 1 && t.Changes[0].Op == change.Define {
-				each(t.Changes[0].New[0].Bytes())
+			if len(t.Changes) != 1 || !isInstruction(t.Changes[0]) {
+				continue
+			}
+			if err := each(t.Changes[0].Op, t.Changes[0].New[0].Bytes()); err != nil {
+				return err
 			}
 		}
 	}

@@ -41,7 +41,7 @@ const (
 	Wait
 	// Pass has a remote run SQL that was given under PASSTHROUGH.
 	Pass
-	// Compare is one step of a verification, unless its blob starts with [KeyStep], [MakerNews] or [Order].
+	// Compare is one step of a verification, unless its blob starts with [KeyStep], [MakerNews], [Order] or [Fetch].
 	Compare
 	// Recover is one step of resuming with a site that was restored.
 	Recover
@@ -59,6 +59,8 @@ const (
 	MakerNews = "made "
 	// Order has a remote retry or discard exceptions.
 	Order = "order "
+	// Fetch is one step of getting the value that an [Edit] starts from.
+	Fetch = "fetch "
 )
 
 // Is reports whether an instruction is of one of those kinds.

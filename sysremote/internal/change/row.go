@@ -76,7 +76,7 @@ func (v Value) Append(b []byte) []byte {
 	switch v.kind {
 	case Integer, Real:
 		return binary.BigEndian.AppendUint64(b, v.bits)
-	case Text, Blob:
+	case Text, Blob, Edit:
 		return append(binary.BigEndian.AppendUint32(b, uint32(len(v.bytes))), v.bytes...)
 	default:
 		return b
@@ -112,7 +112,7 @@ func CutValue(s string) (v Value, rest string, ok bool) {
 			v.bits = binary.BigEndian.Uint64([]byte(s[:8]))
 			return v, s[8:], true
 		}
-	case Text, Blob:
+	case Text, Blob, Edit:
 		if len(s) >= 4 {
 			if n := uint64(binary.BigEndian.Uint32([]byte(s[:4]))); n <= uint64(len(s)-4) {
 				v.bytes = s[4 : 4+n]

@@ -25,6 +25,9 @@ const (
 	Blob
 )
 
+// Edit is no value either, and no table ever has one. In a logged row it stands for a large value: see package delta.
+const Edit Kind = 7
+
 // A Value is one column of one row. == is exact: it tells 1 from 1.0, 0.0 from
 // -0.0, 'a' from 'A' and text from a blob. The zero Value is Absent.
 type Value struct {
@@ -62,6 +65,9 @@ func Borrow(b []byte) Value { return BlobOf(unsafe.String(unsafe.SliceData(b), l
 // BlobOf returns a blob that holds the bytes of s.
 func BlobOf(s string) Value { return Value{kind: Blob, bytes: s} }
 
+// EditOf returns the [Edit] with these bytes.
+func EditOf(s string) Value { return Value{kind: Edit, bytes: s} }
+
 // Kind returns the storage class.
 func (v Value) Kind() Kind { return v.kind }
 
@@ -90,6 +96,8 @@ func (v Value) String() string {
 		return textLiteral(v.bytes)
 	case Blob:
 		return "x'" + hex.EncodeToString([]byte(v.bytes)) + "'"
+	case Edit:
+		return "(an edit of a large value)"
 	default:
 		return "DEFAULT"
 	}

@@ -108,6 +108,8 @@ func describeInstruction(op change.Op, blob string) string {
 		return "a step of agreeing a new key"
 	case op.Is(change.Order, blob):
 		return "an order to retry or discard exceptions"
+	case op.Is(change.Fetch, blob):
+		return "a step of fetching a large value"
 	case op.Is(change.MakerNews, blob):
 		return "which remotes have uploaded which rows"
 	}

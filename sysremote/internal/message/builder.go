@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/delta"
 )
 
 // The bits of a change's first byte, above its op. The two flags come between.
@@ -29,6 +30,8 @@ type Builder struct {
 	commit        offsets.Offset
 	commitBytes   int
 	commitChanges int64
+	// edited is the size of the values that the edits stand for, and commitEdited that up to the last commit.
+	edited, commitEdited int
 	// name is that of the last change. It lasts until the end of its transaction or block.
 	name change.Name
 	// rank lasts as long.
@@ -49,15 +52,26 @@ func (b *Builder) Add(c *change.Change) {
 		op |= hasNew
 	}
 	b.appendHeader(op, c.Table, c.Time, c.Count)
-	b.staged = c.New.Append(c.Old.Append(b.staged))
+	b.appendRow(c.Old)
+	b.appendRow(c.New)
 	b.changes++
+}
+
+func (b *Builder) appendRow(row change.Row) {
+	staged := b.staged
+	for i := range row {
+		if staged = row[i].Append(staged); row[i].Kind() == change.Edit {
+			b.edited += delta.OutlineOf(row[i]).Size
+		}
+	}
+	b.staged = staged
 }
 
 // Commit ends a transaction. The time is in Unix milliseconds.
 func (b *Builder) Commit(offset offsets.Offset, time int64, flags change.Flags) {
 	b.appendHeader(byte(change.Commit)|byte(flags)<<flagShift, 0, time, int64(offset))
 	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
-	b.name, b.rank = change.Name{}, 0
+	b.name, b.rank, b.commitEdited = change.Name{}, 0, b.edited
 }
 
 func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64) {
@@ -66,8 +80,8 @@ func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64
 	b.staged = binary.BigEndian.AppendUint64(b.staged, uint64(number))
 }
 
-// Len returns the bytes collected. A block of them takes fewer.
-func (b *Builder) Len() int { return len(b.staged) }
+// Len returns the bytes collected. A block of them takes fewer. An edit counts with its result, for which the reader needs memory.
+func (b *Builder) Len() int { return len(b.staged) + b.edited }
 
 // HasCommit reports whether a transaction was ended since the last Take.
 func (b *Builder) HasCommit() bool { return b.commitBytes > 0 }
@@ -90,9 +104,9 @@ func (b *Builder) AfterCommit() Position { return Position{b.commitBytes, b.comm
 
 // Take removes all up to the last commit or, if there is none, all.
 func (b *Builder) Take() Draft {
-	size, changes := len(b.staged), b.changes
+	size, changes, edited := len(b.staged), b.changes, b.edited
 	if b.HasCommit() {
-		size, changes = b.commitBytes, b.commitChanges
+		size, changes, edited = b.commitBytes, b.commitChanges, b.commitEdited
 	}
 	d := Draft{Commit: b.commit, Changes: changes}
 	var rest []byte
@@ -105,7 +119,7 @@ func (b *Builder) Take() Draft {
 	if !b.HasCommit() {
 		b.name, b.rank = change.Name{}, 0
 	}
-	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, name: b.name, rank: b.rank}
+	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, edited: b.edited - edited, name: b.name, rank: b.rank}
 	return d
 }
 

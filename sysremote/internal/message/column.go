@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/delta"
 )
 
 const (
@@ -41,7 +42,7 @@ func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []
 			} else {
 				e.content = binary.BigEndian.AppendUint64(e.content, math.Float64bits(v.Float()))
 			}
-		case change.Text, change.Blob:
+		case change.Text, change.Blob, change.Edit:
 			s := v.Bytes()
 			shared := sharedPrefix(previous, s)
 			e.lengths = binary.AppendUvarint(append(e.lengths, byte(shared)), uint64(len(s)))
@@ -124,7 +125,7 @@ type columnDecoder struct {
 	// position is the column's place in the receiver's rows.
 	position                         int
 	places                           int
-	delta                            bool
+	delta, hasLarge                  bool
 	kinds, numbers, lengths, content byteReader
 	last                             int64
 	previous                         string
@@ -160,6 +161,13 @@ func (d *columnDecoder) next() change.Value {
 		return change.String(d.string())
 	case change.Blob:
 		return change.BlobOf(d.string())
+	case change.Edit:
+		v := change.EditOf(d.string())
+		if _, sound := delta.Parse(v); sound {
+			d.hasLarge = true
+			return v
+		}
+		d.kinds.fail()
 	default:
 		d.kinds.fail()
 	}
@@ -180,6 +188,7 @@ func (d *columnDecoder) string() string {
 		d.lengths.fail()
 		return ""
 	}
+	d.hasLarge = d.hasLarge || length >= delta.MinSize
 	suffix := d.content.bytes(length - shared)
 	if shared == 0 && len(suffix) > largeBlock {
 		d.previous = change.Borrow(suffix).Bytes()

@@ -34,6 +34,8 @@ const (
 // A Block is a stretch of one site's log: whole transactions, or a piece of one.
 type Block struct {
 	Transactions []Transaction
+	// HasLarge is set if any value is large, or an edit.
+	HasLarge bool
 	// The slices behind Transactions, which the next Decode uses again.
 	changes []change.Change
 	values  []change.Value
@@ -129,9 +131,10 @@ func (b *Block) parse(tables Tables, lenient bool) error {
 	if !c.done() || !b.readOps(tag, ops.rest, &numbers, groups) {
 		return ErrDamaged
 	}
+	b.HasLarge = false
 	for _, g := range groups {
 		for _, d := range slices.Concat(g.columns[0], g.columns[1]) {
-			if !d.finished() {
+			if b.HasLarge = b.HasLarge || d.hasLarge; !d.finished() {
 				return ErrDamaged
 			}
 		}

@@ -37,6 +37,13 @@ func (l Limit) budget(packed int) *budget {
 	return &budget{allowed: int64(l)}
 }
 
+// Allows returns a [*TooLargeError] unless so many bytes may be made from some that are really here.
+func (l Limit) Allows(made int64, from int) error {
+	memory := l.budget(from)
+	memory.spend(made)
+	return memory.err()
+}
+
 // spend reports whether so many more bytes may be allocated.
 func (b *budget) spend(bytes int64) bool {
 	b.spent += bytes

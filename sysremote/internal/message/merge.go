@@ -122,6 +122,7 @@ func (r *segmentReader) takeRun() []change.Change {
 // decodeSegments decodes each segment, and merges their transactions in the order of their commits.
 func (b *Block) decodeSegments(segments [][]byte, tables Tables, lenient bool) error {
 	readers, count := make([]*segmentReader, len(segments)), 0
+	b.HasLarge = false
 	for i, encoded := range segments {
 		if i == len(b.segments) {
 			b.segments = append(b.segments, new(Block))
@@ -131,6 +132,7 @@ func (b *Block) decodeSegments(segments [][]byte, tables Tables, lenient bool) e
 		if err := s.decodeSegment(encoded, tables, lenient); err != nil {
 			return err
 		}
+		b.HasLarge = b.HasLarge || s.HasLarge
 		readers[i], count = &segmentReader{rest: s.Transactions, steps: s.rankSteps}, count+len(s.changes)
 	}
 	if !b.memory.spend(int64(count) * opSize) {

@@ -72,6 +72,9 @@ func SaveStream(tx *site.ControlTx, st, before *store.StreamState) error {
 	if err := tx.Store.Aliases.Lift(st.Stream, st.Pruned.Offset); err != nil {
 		return err
 	}
+	if err := tx.Store.Values.Release(st.Stream, Droppable(st)); err != nil {
+		return err
+	}
 	return tx.Store.Log.Dequeue(st.Stream, Droppable(st))
 }
 

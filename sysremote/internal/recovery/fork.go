@@ -101,15 +101,21 @@ func wasApplied(tx *site.Tx, c *backlog.Cursor, since int64) (known bool, err er
 	if from, is := c.Instruction(); c.Position().Time >= since || is && from.Op == change.Recover {
 		return isPiece, nil
 	}
-	return true, keepSkipped(tx, c.Stream.Peer, c.Head.Changes, "It is older than this site's record of what it has applied")
+	return true, keepSkipped(tx, c.Stream.Stream, c.Head.Changes, "It is older than this site's record of what it has applied")
 }
 
 // keepSkipped makes exceptions of changes that are not applied, though it is not certain that they have been.
-func keepSkipped(tx *site.Tx, peer string, changes []change.Change, why string) error {
+func keepSkipped(tx *site.Tx, stream store.Stream, changes []change.Change, why string) error {
+	peer, expander := stream.Peer, backlog.NewExpander(tx.ControlTx, stream.Channel, tx.Plan.DescribeWide)
 	reason := fmt.Sprintf("%s sent it again after a restore. %s, and was taken to be applied", peer, why)
 	for _, c := range changes {
 		t := tx.Plan.DescribeWide(c.Table)
 		if t == nil || c.Op > change.Delete {
+			continue
+		}
+		if left, err := expander.ExpandLast(&c, peer, tx.Now()); err != nil {
+			return err
+		} else if !left {
 			continue
 		}
 		err := tx.Store.Exceptions.Add(store.Exception{

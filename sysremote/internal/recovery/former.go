@@ -68,7 +68,11 @@ func (a actor) sendKnown(known instruction, end offsets.Offset) (err error) {
 				if err != nil || e.Mark.Offset > end {
 					return false, err
 				}
-				return true, send(instruction{Kind: stepBlock, Channel: st.Channel, Place: e.Mark.Offset, Block: []byte(block)})
+				whole, err := tx.Plan.ExpandBlock(block, e.Mark.Tag)
+				if err != nil {
+					return false, err
+				}
+				return true, send(instruction{Kind: stepBlock, Channel: st.Channel, Place: e.Mark.Offset, Block: whole})
 			})
 		}
 		return err
@@ -116,6 +120,9 @@ func TakeOver(tx *site.Tx, parent *peers.State) error {
 		return err
 	}
 	if err := tx.Store.Log.CopyQueue(parent.Name, store.Former); err != nil {
+		return err
+	}
+	if err := tx.Store.Values.CopyBases(parent.Name, store.Former); err != nil {
 		return err
 	}
 	return noteFormer(tx, parent.Name, former, origins)

@@ -135,8 +135,9 @@ type lateReader struct {
 	tx      *site.Tx
 	applier apply.Applier
 	// changes holds the writes of the present transaction, whose tag comes only with its end.
-	changes *store.Spool
-	taken   int64
+	changes  *store.Spool
+	expander *backlog.Expander
+	taken    int64
 }
 
 func (r *lateReader) close(p *peers.State, unseen *apply.UnseenIndex) error {
@@ -157,6 +158,7 @@ func (r *lateReader) close(p *peers.State, unseen *apply.UnseenIndex) error {
 }
 
 func (r *lateReader) readStream(stream store.Stream) error {
+	r.expander = backlog.NewExpander(r.tx.ControlTx, stream.Channel, r.tx.Plan.DescribeWide)
 	for {
 		span, err := r.tx.Store.Late.First(stream)
 		if span == nil {
@@ -223,6 +225,9 @@ func (r *lateReader) add(stream store.Stream, t *message.Transaction, seen offse
 			return nil
 		}
 		r.taken++
+		if left, err := r.expander.ExpandLast(c, stream.Peer, r.tx.Now()); !left || err != nil {
+			return err
+		}
 		return r.applier.Apply([]change.Change{*c}, from)
 	})
 	if err != nil {

@@ -238,6 +238,9 @@ func End(tx *site.ControlTx) error {
 	if err := tx.Store.WrittenRows.Clear(); err != nil {
 		return err
 	}
+	if err := tx.Store.Values.Forget(store.Former); err != nil {
+		return err
+	}
 	if err := tx.Store.Log.DropQueued(store.Former); err != nil || !tx.Catalog().Restored {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/channels"
+	"example.org/dbremote/sysremote/internal/fetch"
 	"example.org/dbremote/sysremote/internal/inherit"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/passthrough"
@@ -44,6 +45,8 @@ type peerApplier struct {
 	progress site.Progress
 	// halted holds the channel sets that have met a stop or must wait, by name, and how many transactions lie before that.
 	halted map[string]int64
+	// missing holds, by channel, the edits that they have halted at.
+	missing map[string]*backlog.MissingError
 	// current is the work of the present database transaction, once that has begun.
 	current *applyTx
 	tally   *tally
@@ -55,7 +58,7 @@ type peerApplier struct {
 func newPeerApplier(w *site.Writer, j job, result *Result) *peerApplier {
 	a := &peerApplier{
 		writer: w, peer: j.peer, options: j.options, batched: j.batched, result: result, logCache: j.logCache,
-		dangling: new(apply.DanglingCheck), halted: map[string]int64{}, tally: newTally(),
+		dangling: new(apply.DanglingCheck), halted: map[string]int64{}, missing: map[string]*backlog.MissingError{}, tally: newTally(),
 	}
 	a.pool = newWorkerPool(a)
 	return a
@@ -79,6 +82,11 @@ func (a *peerApplier) run() error {
 			more = true
 		} else if more, err = a.halt(err); err != nil {
 			return err
+		}
+		if !more {
+			if more, err = a.fetchMissing(); err != nil {
+				return err
+			}
 		}
 	}
 	return warnOfDangling(a.writer.Site(), a.peer, a.dangling)
@@ -149,6 +157,8 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 	switch {
 	case in.Op == change.Recover:
 		return 0, recovery.HandleStep(tx, p, in)
+	case in.Op.Is(change.Fetch, in.Blob):
+		return 0, fetch.HandleStep(tx, p.Name, in.Blob)
 	case recovery.Discarding(p):
 		return 0, nil
 	case in.Op.Is(change.MakerNews, in.Blob) && p.Consolidated:

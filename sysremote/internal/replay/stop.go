@@ -14,6 +14,7 @@ import (
 // halt records why a database transaction has failed, and reports whether to go on. The peer's transactions
 // before the cause were rolled back with it, and are applied once more. Its other channels go on too.
 func (a *peerApplier) halt(cause error) (more bool, err error) {
+	a.noteMissing(cause)
 	t := a.current
 	if t == nil || !peers.Halts(cause) {
 		return false, a.recordStop(nil, cause)

@@ -65,7 +65,7 @@ func (d *destination) sendUp(v *View, c *change.Change) error {
 			b.first.Old = b.old
 		}
 	}
-	return d.append(&b.first)
+	return d.appendWrite(v, c, &b.first)
 }
 
 // sendDown logs what a change means to a view. A row that enters or leaves the share
@@ -95,13 +95,13 @@ func (d *destination) sendDown(v *View, c *change.Change) error {
 		if deleted := c.Op == change.Delete && c.Flags&change.Left == 0; !deleted && !v.Table.replacesLink(c) {
 			b.first.Flags = change.Left
 		}
-		return d.append(&b.first)
+		return d.appendWrite(v, c, &b.first)
 	}
 	if b.second.New = v.Project(c.New); !v.hadRow {
 		return d.append(&b.second)
 	}
 	b.first.Flags, b.second.Flags = change.Pair, change.Pair
-	return d.append(&b.first, &b.second)
+	return d.appendWrite(v, c, &b.first, &b.second)
 }
 
 // sendUpdate logs the difference that the entry buffer holds.
@@ -121,7 +121,7 @@ func (d *destination) sendUpdate(v *View, c *change.Change) error {
 	if d.keepsOldRows(v, c) {
 		b.first.Old = v.Project(c.Old)
 	}
-	return d.append(&b.first)
+	return d.appendWrite(v, c, &b.first)
 }
 
 // keepsOldRows reports whether a change is logged with the whole old row, by which a restored site tells what a remote has changed.

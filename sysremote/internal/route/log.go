@@ -49,6 +49,7 @@ type LogWriter struct {
 	// These describe the change that is being routed. They are kept so that routing allocates nothing.
 	place   placement
 	entries entryBuffer
+	edits   editor
 }
 
 // Open starts appending at the end of the log. Blocks that hold several commits are
@@ -232,6 +233,7 @@ func (l *LogWriter) SendUp(c *change.Change) error {
 
 // advance moves the offset on, so that no two blocks of a peer end at the same one.
 func (l *LogWriter) advance() {
+	l.edits.made = nil
 	l.end.Offset++
 	l.uncommitted = true
 }

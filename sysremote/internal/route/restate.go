@@ -134,7 +134,7 @@ func (d *destination) logPage(page []store.Restatement, present bool) error {
 			c, err := readRestatement(d.share.View(r.Table), r, present)
 			if c != nil {
 				d.log.advance()
-				err = d.append(c)
+				err = d.appendRestatement(c)
 			}
 			if err != nil {
 				return err

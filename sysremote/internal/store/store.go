@@ -23,6 +23,7 @@ type Store struct {
 	KeyExchanges     KeyExchanges
 	Invitations      Invitations
 	Log              Log
+	Values           Values
 	Inbox            Inbox
 	Late             LateMessages
 	Recoveries       Recoveries
@@ -73,6 +74,7 @@ func New(db engine.Control) *Store {
 		KeyExchanges:     KeyExchanges{c},
 		Invitations:      Invitations{c},
 		Log:              Log{c},
+		Values:           Values{c},
 		Inbox:            Inbox{c, &inboxTable},
 		Late:             LateMessages{Inbox{c, &lateTable}},
 		Recoveries:       Recoveries{c},
@@ -119,7 +121,7 @@ func tables() []engine.ControlTable {
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 		newKeyTable, makerTable, makerAliasTable, makerNewsTable, reportTable, noteTable, givenTable, spelling.KeysTable(),
-		originTable,
+		originTable, valueTable, valueUseTable,
 		recoveryTable, leftTable, wipedTable, lateTable, discardedTagTable,
 	}
 }
@@ -192,6 +194,9 @@ func (s *Store) Exists() (bool, error) {
 // Forget removes all that is kept for a peer, its key included.
 func (s *Store) Forget(peer string) error {
 	if err := s.Log.DropQueued(peer); err != nil {
+		return err
+	}
+	if err := s.Values.Forget(peer); err != nil {
 		return err
 	}
 	return s.forget(peer, tables())
