@@ -14,6 +14,7 @@ const spareHeapBytes = 12 << 20
 
 func main() {
 	spare := make([]byte, spareHeapBytes)
+	afterCollection(limitGarbage)
 	status := cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 	runtime.KeepAlive(spare)
 	os.Exit(status)

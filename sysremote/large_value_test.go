@@ -69,12 +69,17 @@ func (n *net) holdDocuments(texts ...string) {
 			n.Fatalf("%s has other texts, with the words %q", s.name, wordsIn(got))
 		}
 		n.must(s.stopped())
-		schema := ""
-		if strings.HasPrefix(s.path, "postgres") {
-			schema = "sysremote."
+		for _, table := range []string{"sysremotevalue", "sysremotevalueuse"} {
+			n.equal(s.query("SELECT count(*) FROM "+s.controlTable(table)), 0)
 		}
-		n.equal(s.query("SELECT count(*) FROM "+schema+"sysremotevalue UNION SELECT count(*) FROM "+schema+"sysremotevalueuse"), 0)
 	}
+}
+
+func (s *site) controlTable(name string) string {
+	if strings.HasPrefix(s.path, "postgres") {
+		return "sysremote." + name
+	}
+	return name
 }
 
 // wordsIn leaves out the letters of [longText].

@@ -5,6 +5,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -29,7 +30,7 @@ func eachLogged(s *Session, stream store.Stream, after offsets.Offset, each func
 	return s.Store.Log.Queue(stream, after, func(e store.Entry) (bool, error) {
 		encoded, err := s.Store.Log.Block(e)
 		if err == nil {
-			err = block.Decode([]byte(encoded), s.Plan.Describe, true)
+			err = block.Decode(memory.Bytes(encoded), s.Plan.Describe, true)
 		}
 		for _, tx := range block.Transactions {
 			place := cmp.Or(tx.Commit.Offset, e.Mark.Offset)

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -61,7 +62,7 @@ func (c *LogCache) decode(log store.Log, e store.Entry, into *message.Block, tab
 	if err != nil {
 		return err
 	}
-	if err := into.Decode([]byte(encoded), tables, true); err != nil {
+	if err := into.Decode(memory.Bytes(encoded), tables, true); err != nil {
 		return fmt.Errorf("the log cannot be read at offset %d: %w", e.Mark.Offset, err)
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/apply"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -183,6 +184,7 @@ func (c *Cursor) nextBlock() error {
 		return c.nextRange()
 	}
 	c.expander.beginBlock()
+	c.rest = nil
 	block, err, more := c.next()
 	if !more {
 		c.Close()
@@ -202,6 +204,9 @@ func (c *Cursor) nextBlock() error {
 	if c.block, c.rest = block, block.Transactions; c.options.OnRead != nil {
 		c.options.OnRead(len(block.Frame.Block))
 	}
+	size := len(block.Frame.Block)
+	block.Frame.Block = nil
+	memory.MakeRoom(size)
 	return nil
 }
 

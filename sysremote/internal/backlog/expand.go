@@ -56,17 +56,20 @@ func NewExpander(tx *site.ControlTx, channel string, tables message.Tables) *Exp
 	return &Expander{plan: tx.Plan, store: tx.Store, tables: tables, limit: message.Limit(tx.Site().Options.MaxUnpacked), channel: channel}
 }
 
-// beginBlock forgets the values that must be in their tables by now.
-func (x *Expander) beginBlock() {
+func (x *Expander) beginBlock() { x.made = 0 }
+
+// forget drops the values that will be in their tables before the next change is expanded.
+func (x *Expander) forget() {
 	n := 0
 	for ; x.recentBytes > maxRecentBytes; n++ {
 		x.recentBytes -= len(x.recent[n].content)
 	}
-	x.recent, x.made = slices.Delete(x.recent, 0, n), 0
+	x.recent = slices.Delete(x.recent, 0, n)
 }
 
 // expand gives a [*MissingError] at the first base that is not here.
 func (x *Expander) expand(changes []change.Change) error {
+	defer x.forget()
 	for i := range changes {
 		c, identity := &changes[i], changes[i].Old
 		if c.Op == change.Insert && i > 0 && changes[i-1].Table == c.Table {
@@ -166,6 +169,7 @@ func (x *Expander) stored(table change.TableID, identity change.Row, column int)
 // If a new value is among them, it says so in an exception. It reports whether anything is left to apply.
 func (x *Expander) ExpandLast(c *change.Change, peer string, now time.Time) (left bool, err error) {
 	x.beginBlock()
+	defer x.forget()
 	t, before := x.tables(c.Table), slices.Clone(c.New)
 	if err := x.expandChange(c, c.Old, func(int, delta.Hash) error { return nil }); err != nil {
 		return false, err

@@ -7,11 +7,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
-	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // MinSize is the size from which a text or a blob is large. Below it, an edit saves less than keeping its base costs.
@@ -24,7 +24,7 @@ func Large(v change.Value) bool { return len(v.Bytes()) >= MinSize && v.Kind() !
 type Hash [sha256.Size]byte
 
 // HashOf returns the name of some content.
-func HashOf(content string) Hash { return sha256.Sum256(bytesOf(content)) }
+func HashOf(content string) Hash { return sha256.Sum256(memory.Bytes(content)) }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -40,7 +40,7 @@ func OutlineOf(v change.Value) Outline {
 	if e, isEdit := Parse(v); isEdit {
 		return e.Outline
 	}
-	return Outline{Kind: v.Kind(), Size: len(v.Bytes()), CRC: crc32.Checksum(bytesOf(v.Bytes()), castagnoli)}
+	return Outline{Kind: v.Kind(), Size: len(v.Bytes()), CRC: crc32.Checksum(memory.Bytes(v.Bytes()), castagnoli)}
 }
 
 // An Edit makes a value from its base.
@@ -71,7 +71,7 @@ func Parse(v change.Value) (e Edit, ok bool) {
 	if v.Kind() != change.Edit || len(v.Bytes()) < headerSize {
 		return e, false
 	}
-	b := bytesOf(v.Bytes())
+	b := memory.Bytes(v.Bytes())
 	size, baseSize := binary.BigEndian.Uint32(b[1:]), binary.BigEndian.Uint32(b[9:])
 	e.Outline = Outline{Kind: change.Kind(b[0]), Size: int(size), CRC: binary.BigEndian.Uint32(b[5:])}
 	e.Base, e.BaseSize, e.pieces = Hash(b[13:headerSize]), int(baseSize), v.Bytes()[headerSize:]
@@ -93,8 +93,9 @@ var ErrDamaged = errors.New("the edit of a large value is damaged")
 func (e Edit) Apply(base string) (change.Value, error) {
 	content := base
 	if e.Changes() {
+		memory.MakeRoom(e.Size)
 		result := make([]byte, 0, e.Size+decoderSlack)
-		for rest := bytesOf(e.pieces); len(rest) > 0; {
+		for rest := memory.Bytes(e.pieces); len(rest) > 0; {
 			var p piece
 			var ok bool
 			if p, rest, ok = cutPiece(rest, len(base)); ok {
@@ -158,7 +159,7 @@ func (p piece) appendTo(result []byte, base string) (_ []byte, ok bool) {
 		return append(result, span...), true
 	}
 	z, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecodeAllCapLimit(true),
-		zstd.WithDecoderMaxWindow(2*maxWindow), zstd.WithDecoderDictRaw(dictionaryID, bytesOf(span)))
+		zstd.WithDecoderMaxWindow(2*maxWindow), zstd.WithDecoderDictRaw(dictionaryID, memory.Bytes(span)))
 	if err != nil {
 		return nil, false
 	}
@@ -170,6 +171,3 @@ func (p piece) appendTo(result []byte, base string) (_ []byte, ok bool) {
 	}
 	return append(result, part...), true
 }
-
-// bytesOf returns the memory of s, which must not be written.
-func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -7,6 +7,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // zstd holds its dictionary in memory and indexes only so much of it. So a value is compressed a segment at a
@@ -117,7 +118,7 @@ func compress(segment, dictionary string) []byte {
 		zstd.WithEncoderCRC(false), zstd.WithSingleSegment(false),
 	}
 	if dictionary != "" {
-		options = append(options, zstd.WithEncoderDictRaw(dictionaryID, bytesOf(dictionary)))
+		options = append(options, zstd.WithEncoderDictRaw(dictionaryID, memory.Bytes(dictionary)))
 	}
 	// The default level forgets most of a large dictionary.
 	if len(dictionary) > 128<<10 {
@@ -127,7 +128,7 @@ func compress(segment, dictionary string) []byte {
 	if err != nil {
 		panic(err) // Only a wrong option is refused.
 	}
-	return z.EncodeAll(bytesOf(segment), nil)
+	return z.EncodeAll(memory.Bytes(segment), nil)
 }
 
 // stride is how much is compared at once while two strings agree.

@@ -19,19 +19,22 @@ const (
 
 	// stagedHeaderSize is the op byte, the table and two numbers.
 	stagedHeaderSize = 1 + 4 + 8 + 8
+	// A value of heldSize or more is not copied. heldKind stands for it among the staged ones.
+	heldSize = 1 << 20
+	heldKind = 0xff
 )
 
 // A Builder collects the changes of a block, row by row and at little cost.
 // Regrouping and compressing them is left to [Draft.Encode], which may run on another core.
 type Builder struct {
-	staged  []byte
-	changes int64
-	// The last commit, and the bytes and changes up to it.
-	commit        offsets.Offset
-	commitBytes   int
-	commitChanges int64
-	// edited is the size of the values that the edits stand for, and commitEdited that up to the last commit.
-	edited, commitEdited int
+	staged []byte
+	held   []change.Value
+	// changes counts those added, and unstaged the bytes of the held values and of the results of edits.
+	changes  int64
+	unstaged int
+	// The last commit, and the place after it.
+	commit      offsets.Offset
+	afterCommit Position
 	// name is that of the last change. It lasts until the end of its transaction or block.
 	name change.Name
 	// rank lasts as long.
@@ -60,8 +63,14 @@ func (b *Builder) Add(c *change.Change) {
 func (b *Builder) appendRow(row change.Row) {
 	staged := b.staged
 	for i := range row {
-		if staged = row[i].Append(staged); row[i].Kind() == change.Edit {
-			b.edited += delta.OutlineOf(row[i]).Size
+		v := &row[i]
+		if v.Kind() == change.Edit {
+			b.unstaged += delta.OutlineOf(*v).Size
+		}
+		if len(v.Bytes()) < heldSize {
+			staged = v.Append(staged)
+		} else {
+			staged, b.held, b.unstaged = append(staged, heldKind), append(b.held, *v), b.unstaged+len(v.Bytes())
 		}
 	}
 	b.staged = staged
@@ -70,8 +79,8 @@ func (b *Builder) appendRow(row change.Row) {
 // Commit ends a transaction. The time is in Unix milliseconds.
 func (b *Builder) Commit(offset offsets.Offset, time int64, flags change.Flags) {
 	b.appendHeader(byte(change.Commit)|byte(flags)<<flagShift, 0, time, int64(offset))
-	b.commit, b.commitBytes, b.commitChanges = offset, len(b.staged), b.changes
-	b.name, b.rank, b.commitEdited = change.Name{}, 0, b.edited
+	b.commit, b.afterCommit = offset, b.end()
+	b.name, b.rank = change.Name{}, 0
 }
 
 func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64) {
@@ -81,60 +90,68 @@ func (b *Builder) appendHeader(op byte, table change.TableID, time, number int64
 }
 
 // Len returns the bytes collected. A block of them takes fewer. An edit counts with its result, for which the reader needs memory.
-func (b *Builder) Len() int { return len(b.staged) + b.edited }
+func (b *Builder) Len() int { return len(b.staged) + b.unstaged }
 
 // HasCommit reports whether a transaction was ended since the last Take.
-func (b *Builder) HasCommit() bool { return b.commitBytes > 0 }
+func (b *Builder) HasCommit() bool { return b.afterCommit.bytes > 0 }
 
 // Clone returns a builder that has collected the same.
 func (b *Builder) Clone() Builder {
 	clone := *b
-	clone.staged = slices.Clone(b.staged)
+	clone.staged, clone.held = slices.Clone(b.staged), slices.Clone(b.held)
 	return clone
 }
 
 // A Position is a place between two transactions of a [Builder], and of the next [Draft] that is taken from it.
 type Position struct {
-	bytes   int
-	changes int64
+	bytes, held, unstaged int
+	changes               int64
+}
+
+func (b *Builder) end() Position {
+	return Position{bytes: len(b.staged), held: len(b.held), unstaged: b.unstaged, changes: b.changes}
 }
 
 // AfterCommit returns the place after the last commit.
-func (b *Builder) AfterCommit() Position { return Position{b.commitBytes, b.commitChanges} }
+func (b *Builder) AfterCommit() Position { return b.afterCommit }
 
 // Take removes all up to the last commit or, if there is none, all.
 func (b *Builder) Take() Draft {
-	size, changes, edited := len(b.staged), b.changes, b.edited
-	if b.HasCommit() {
-		size, changes, edited = b.commitBytes, b.commitChanges, b.commitEdited
+	end := b.afterCommit
+	if !b.HasCommit() {
+		end, b.name, b.rank = b.end(), change.Name{}, 0
 	}
-	d := Draft{Commit: b.commit, Changes: changes}
+	d := Draft{Commit: b.commit, Changes: end.changes, held: append([]change.Value(nil), b.held[:end.held]...), unstaged: end.unstaged}
 	var rest []byte
 	if cap(b.staged) > 1<<20 {
 		// The draft takes over a huge buffer, so that it is neither copied nor kept by the builder.
-		d.staged = change.Borrow(b.staged[:size]).Bytes()
+		d.staged = change.Borrow(b.staged[:end.bytes]).Bytes()
 	} else {
-		d.staged, rest = string(b.staged[:size]), b.staged[:0]
+		d.staged, rest = string(b.staged[:end.bytes]), b.staged[:0]
 	}
-	if !b.HasCommit() {
-		b.name, b.rank = change.Name{}, 0
+	*b = Builder{
+		staged: append(rest, b.staged[end.bytes:]...), held: append([]change.Value(nil), b.held[end.held:]...),
+		changes: b.changes - end.changes, unstaged: b.unstaged - end.unstaged, name: b.name, rank: b.rank,
 	}
-	*b = Builder{staged: append(rest, b.staged[size:]...), changes: b.changes - changes, edited: b.edited - edited, name: b.name, rank: b.rank}
 	return d
 }
 
 // A Draft is a block that is not yet encoded.
 type Draft struct {
 	// Commit is the commit that it ends with, or 0 if it ends inside a transaction.
-	Commit  offsets.Offset
-	Changes int64
-	staged  string
+	Commit   offsets.Offset
+	Changes  int64
+	staged   string
+	held     []change.Value
+	unstaged int
 }
 
-// Len returns its bytes. The block takes fewer.
-func (d Draft) Len() int { return len(d.staged) }
+// Len returns its bytes, as [Builder.Len] counts them.
+func (d Draft) Len() int { return len(d.staged) + d.unstaged }
 
 // From returns the transactions after a place.
 func (d Draft) From(p Position) Draft {
-	return Draft{Commit: d.Commit, Changes: d.Changes - p.changes, staged: d.staged[p.bytes:]}
+	return Draft{
+		Commit: d.Commit, Changes: d.Changes - p.changes, staged: d.staged[p.bytes:], held: d.held[p.held:], unstaged: d.unstaged - p.unstaged,
+	}
 }

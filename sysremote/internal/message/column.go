@@ -24,13 +24,15 @@ var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7}
 type columnEncoder struct {
 	kinds, numbers, lengths, content []byte
 	integers                         []int64
+	// gaps are those of all columns so far.
+	gaps []gap
 }
 
 // append writes so many absent values, and then the others.
 func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []byte {
 	e.kinds, e.lengths, e.content, e.integers = append(e.kinds[:0], make([]byte, absent)...), e.lengths[:0], e.content[:0], e.integers[:0]
 	places := decimalPlaces(values)
-	previous := ""
+	previous, firstGap, gapBytes := "", len(e.gaps), 0
 	for _, v := range values {
 		kind := byte(v.Kind())
 		switch v.Kind() {
@@ -44,6 +46,11 @@ func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []
 			}
 		case change.Text, change.Blob, change.Edit:
 			s := v.Bytes()
+			if len(s) >= heldSize {
+				e.lengths = binary.AppendUvarint(append(e.lengths, 0), uint64(len(s)))
+				e.gaps, gapBytes, previous = append(e.gaps, gap{at: len(e.content), content: s}), gapBytes+len(s), s
+				break
+			}
 			shared := sharedPrefix(previous, s)
 			e.lengths = binary.AppendUvarint(append(e.lengths, byte(shared)), uint64(len(s)))
 			e.content, previous = append(e.content, s[shared:]...), s
@@ -52,10 +59,14 @@ func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []
 	}
 	mode := byte(places) | e.encodeNumbers()
 	raw = append(raw, mode)
-	for _, stream := range [][]byte{e.kinds, e.numbers, e.lengths, e.content} {
+	for _, stream := range [][]byte{e.kinds, e.numbers, e.lengths} {
 		raw = appendSection(raw, stream)
 	}
-	return raw
+	raw = binary.AppendUvarint(raw, uint64(len(e.content)+gapBytes))
+	for i := range e.gaps[firstGap:] {
+		e.gaps[firstGap+i].at += len(raw)
+	}
+	return append(raw, e.content...)
 }
 
 // encodeNumbers writes the numbers, or their differences if those are smaller.

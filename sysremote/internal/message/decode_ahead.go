@@ -18,7 +18,7 @@ func (d *Decoded) DecodeFrame(tables Tables, lenient bool) error {
 }
 
 // DecodeAhead yields a payload's blocks, each valid until the next. While one is
-// in use, the next is decoded on another core, unless it is large.
+// in use, the next is decoded on another core, unless either is large.
 func DecodeAhead(payload io.Reader, tables Tables, limit Limit) iter.Seq2[*Decoded, error] {
 	return func(yield func(*Decoded, error) bool) {
 		start := func(into *Decoded) (wait func() error) {
@@ -40,10 +40,17 @@ func DecodeAhead(payload io.Reader, tables Tables, limit Limit) iter.Seq2[*Decod
 			if errors.Is(err, io.EOF) {
 				return
 			}
-			if wait = start(next); !yield(present, err) {
+			large := isLarge(present.Frame.Block)
+			if !large {
+				wait = start(next)
+			}
+			if !yield(present, err) {
 				return
 			}
-			present.releaseLarge()
+			if present.releaseLarge(); large {
+				present.Frame.Block = nil
+				wait = start(next)
+			}
 		}
 	}
 }

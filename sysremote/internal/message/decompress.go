@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 const (
@@ -40,19 +42,20 @@ func statedSize(encoded []byte) (uint64, bool) {
 }
 
 // decompress returns a block's content, in buffer if it fits.
-func decompress(encoded, buffer []byte, memory *budget) ([]byte, error) {
+func decompress(encoded, buffer []byte, allowed *budget) ([]byte, error) {
 	size, possible := statedSize(encoded)
 	switch {
 	case !possible:
 		return buffer, ErrDamaged
 	case size > maxBlock:
 		return buffer, fmt.Errorf("%w: a block would unpack to %d bytes, and the format allows %d", ErrDamaged, size, maxBlock)
-	case !memory.spend(int64(size)):
-		return buffer, memory.err()
+	case !allowed.spend(int64(size)):
+		return buffer, allowed.err()
 	case size > largeBlock && !unpacksTo(encoded, int64(size)):
 		return buffer, ErrDamaged
 	}
 	if cap(buffer) < int(size)+copySlack {
+		memory.MakeRoom(int(size))
 		buffer = make([]byte, 0, int(size)+copySlack)
 	}
 	raw, err := decompressor().DecodeAll(encoded, buffer[:0])

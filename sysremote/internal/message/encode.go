@@ -1,7 +1,9 @@
 package message
 
 import (
+	"bytes"
 	"encoding/binary"
+	"io"
 	"slices"
 	"sync"
 
@@ -10,6 +12,7 @@ import (
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // Tables finds a table by its id, and returns nil for an unknown one.
@@ -34,6 +37,8 @@ type encoder struct {
 	groups       []*groupEncoder
 	spareColumns [][]change.Value
 	column       columnEncoder
+	// held are the draft's values that have not been met yet.
+	held []change.Value
 }
 
 // A groupEncoder is one table's values: of the old rows, then of the new, a list for each column.
@@ -58,19 +63,57 @@ var encoders = sync.Pool{New: func() any {
 
 // Encode returns the compressed block. Its commits all carry the tag.
 func (d Draft) Encode(tag offsets.Tag, tables Tables) []byte {
-	e := encoders.Get().(*encoder)
-	e.ops, e.numbers = e.ops[:0], e.numbers[:0]
-	e.regroup(d.staged, tables)
-
-	raw := appendSection(appendSection(appendInt64s(e.raw[:0], int64(tag)), e.ops), e.numbers)
-	for _, g := range e.groups {
-		raw = e.appendGroup(raw, g)
+	if len(d.held) > 0 {
+		var block bytes.Buffer
+		_ = d.EncodeTo(&block, tag, tables) // Writing to a buffer cannot fail.
+		return block.Bytes()
 	}
-	block := e.zstd.EncodeAll(raw, make([]byte, 0, e.zstd.MaxEncodedSize(len(raw))))
-	if e.raw, e.groups = raw, nil; len(raw) < 4<<20 {
+	e := layOut(d, tag, tables)
+	defer e.release()
+	return e.zstd.EncodeAll(e.raw, make([]byte, 0, e.zstd.MaxEncodedSize(len(e.raw))))
+}
+
+// EncodeTo is [Draft.Encode] in memory that does not grow with the size of a value.
+func (d Draft) EncodeTo(w io.Writer, tag offsets.Tag, tables Tables) error {
+	e := layOut(d, tag, tables)
+	defer e.release()
+	var stretches [][]byte
+	from, size := 0, len(e.raw)
+	for _, g := range e.column.gaps {
+		stretches, from, size = append(stretches, e.raw[from:g.at], memory.Bytes(g.content)), g.at, size+len(g.content)
+	}
+	e.zstd.ResetContentSize(w, int64(size))
+	defer e.zstd.Reset(nil)
+	for _, stretch := range append(stretches, e.raw[from:]) {
+		if _, err := e.zstd.Write(stretch); err != nil {
+			return err
+		}
+	}
+	return e.zstd.Close()
+}
+
+// A gap is a place in a block's content where a held value belongs, which has not been copied there.
+type gap struct {
+	at      int
+	content string
+}
+
+// layOut returns an encoder that has the block's content.
+func layOut(d Draft, tag offsets.Tag, tables Tables) *encoder {
+	e := encoders.Get().(*encoder)
+	e.ops, e.numbers, e.held = e.ops[:0], e.numbers[:0], d.held
+	e.regroup(d.staged, tables)
+	e.raw = appendSection(appendSection(appendInt64s(e.raw[:0], int64(tag)), e.ops), e.numbers)
+	for _, g := range e.groups {
+		e.raw = e.appendGroup(e.raw, g)
+	}
+	return e
+}
+
+func (e *encoder) release() {
+	if e.groups, e.held, e.column.gaps = nil, nil, nil; len(e.raw) < 4<<20 {
 		encoders.Put(e)
 	}
-	return block
 }
 
 func (e *encoder) regroup(staged string, tables Tables) {
@@ -148,7 +191,11 @@ func (e *encoder) emptyColumn() (values []change.Value) {
 func (e *encoder) splitIntoColumns(staged string, columns []columnValues) string {
 	for i := range columns {
 		var v change.Value
-		v, staged, _ = change.CutValue(staged)
+		if staged[0] == heldKind {
+			v, e.held, staged = e.held[0], e.held[1:], staged[1:]
+		} else {
+			v, staged, _ = change.CutValue(staged)
+		}
 		switch c := &columns[i]; {
 		case c.rest != nil:
 			c.rest = append(c.rest, v)

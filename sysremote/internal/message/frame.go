@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // frameHeaderSize is a frame's place, its time, and the lengths of its vector and its block.
@@ -39,6 +40,7 @@ func AppendFrame(payload []byte, o Origin, block string) []byte {
 	seen := AppendVector(nil, o.Seen)
 	payload = binary.BigEndian.AppendUint16(appendInt64s(payload, int64(o.Place), o.Time), uint16(len(seen)))
 	payload = binary.BigEndian.AppendUint32(payload, uint32(len(block)))
+	memory.MakeRoom(len(block))
 	return append(append(payload, seen...), block...)
 }
 
@@ -58,8 +60,8 @@ func ReadFrame(r io.Reader, limit Limit) (f Frame, err error) {
 	if f.Seen, err = ReadVector(seen); err != nil || size > maxBlock {
 		return Frame{}, ErrDamaged
 	}
-	if memory := limit.budget(int(size)); !memory.spend(size) {
-		return Frame{}, memory.err()
+	if allowed := limit.budget(int(size)); !allowed.spend(size) {
+		return Frame{}, allowed.err()
 	}
 	f.limit = limit
 	f.Block, err = readClaimed(r, size)
@@ -69,7 +71,12 @@ func ReadFrame(r io.Reader, limit Limit) (f Frame, err error) {
 // readClaimed reads size bytes into a buffer that grows with what is really there, since the size may be false.
 func readClaimed(r io.Reader, size int64) (data []byte, err error) {
 	for have := 0; int64(have) < size; have = len(data) {
-		data = append(make([]byte, 0, min(size, max(1<<20, 4*int64(have)))), data...)
+		room := min(size, max(1<<20, 4*int64(have)))
+		if size <= 16*int64(have) {
+			room = size // So the last step copies little.
+		}
+		memory.MakeRoom(int(room))
+		data = append(make([]byte, 0, room), data...)
 		data = data[:cap(data)]
 		if _, err := io.ReadFull(r, data[have:]); errors.Is(err, io.EOF) {
 			return nil, ErrDamaged

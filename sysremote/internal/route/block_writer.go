@@ -1,9 +1,11 @@
 package route
 
 import (
+	"io"
 	"slices"
 
 	"example.org/dbremote/offsets"
+	"example.org/dbremote/sysremote/internal/memory"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -48,11 +50,19 @@ type blockWriter struct {
 	pendingBytes int
 	// These sum up what it has stored, before compression and after.
 	draftBytes, storedBytes int64
+	// wroteHuge is set once it has stored a huge segment.
+	wroteHuge bool
 }
 
 func (w *blockWriter) write(b *blockBatch) error {
 	if len(b.blocks) == 0 {
 		return nil
+	}
+	isHuge := b.draftBytes >= memory.Huge
+	if isHuge {
+		if err := w.storeHuge(b); err != nil {
+			return err
+		}
 	}
 	drafts := b.drafts
 	b.drafts, b.encoded = nil, make(chan int, 1)
@@ -66,12 +76,30 @@ func (w *blockWriter) write(b *blockBatch) error {
 	}()
 	w.pending, w.pendingBytes = append(w.pending, b), w.pendingBytes+b.draftBytes
 	switch {
+	case isHuge:
+		return w.drain(0)
 	case w.pendingBytes < maxBlockBytes:
 		return nil // Small blocks wait for others, to be stored in few statements.
 	case b.draftBytes > 2*maxBlockBytes:
 		return w.drain(1)
 	}
 	return w.drain(2)
+}
+
+// storeHuge encodes the batch's huge drafts straight into the log.
+func (w *blockWriter) storeHuge(b *blockBatch) error {
+	for key, d := range b.drafts {
+		if d.draft.Len() < memory.Huge {
+			continue
+		}
+		err := w.plan.store.Log.AddSegment(d.segment, func(to io.Writer) error { return d.draft.EncodeTo(to, w.tag, w.plan.Describe) })
+		if err != nil {
+			return err
+		}
+		delete(b.drafts, key)
+		b.draftBytes, w.wroteHuge = b.draftBytes-d.draft.Len(), true
+	}
+	return nil
 }
 
 // drain stores blocks until no more than keep batches are pending.

@@ -142,7 +142,11 @@ func (l *LogWriter) Add(c *change.Change) error {
 			return err
 		}
 	}
-	return l.add(t, c, c)
+	err := l.add(t, c, c)
+	if l.blocks.wroteHuge {
+		l.entries, l.edits.made, l.blocks.wroteHuge = entryBuffer{}, nil, false // They would keep its values in memory.
+	}
+	return err
 }
 
 // add sends c wherever whole belongs. They differ only if c is partial.

@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // A block is a row of sysremotelog, followed by the rows that sysremotesegment lists for it. Those hold the segments
@@ -31,16 +32,24 @@ type Block struct {
 }
 
 // A Segment is some of a block's bytes. Blocks that are appended together may have the same one.
-type Segment struct{ Bytes []byte }
+type Segment struct {
+	Bytes []byte
+	// id and size are set in place of those by [Log.AddSegment].
+	id, size int64
+}
+
+func (s Log) lastID() (int64, error) {
+	return s.number("SELECT coalesce(max(id), 0) FROM sysremotelog")
+}
 
 // Append adds a block of one segment to the log.
 func (s Log) Append(channel string, peers []string, e Entry, block []byte) error {
-	return s.AppendAll([]Block{{Channel: channel, Peers: peers, Entry: e, Segments: []*Segment{{block}}}})
+	return s.AppendAll([]Block{{Channel: channel, Peers: peers, Entry: e, Segments: []*Segment{{Bytes: block}}}})
 }
 
 // AppendAll adds blocks to the log, in few statements.
 func (s Log) AppendAll(blocks []Block) error {
-	last, err := s.number("SELECT coalesce(max(id), 0) FROM sysremotelog")
+	last, err := s.lastID()
 	if err != nil {
 		return err
 	}
@@ -67,7 +76,7 @@ func (s Log) AppendAll(blocks []Block) error {
 		}
 	}
 	for _, row := range rows.large {
-		if err := s.insert(logTable, row); err != nil {
+		if err := s.insertInPieces(row[0], row[1].Bytes()); err != nil {
 			return err
 		}
 	}
@@ -98,7 +107,9 @@ func (r *blockRows) add(segments []*Segment) (id, size int64) {
 	var own []byte
 	var shared []int64
 	for _, segment := range segments {
-		switch size += int64(len(segment.Bytes)); {
+		switch size += segment.size + int64(len(segment.Bytes)); {
+		case segment.id != 0:
+			shared = append(shared, segment.id)
 		case r.uses[segment] > 1:
 			if r.ids[segment] == 0 {
 				r.ids[segment] = r.addRow(segment.Bytes)
@@ -148,13 +159,22 @@ func (s Log) seen(peers []string) (map[string]string, error) {
 
 // Block returns the bytes of an entry's block, or "" if it was pruned.
 func (s Log) Block(e Entry) (string, error) {
-	block, err := s.bytes("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
-	if err != nil || int64(len(block)) >= e.Size || *s.outdated {
-		return block, err
+	first, err := s.bytes("SELECT block FROM sysremotelog WHERE id = ?", change.Int(e.Block))
+	if err != nil || int64(len(first)) >= e.Size || *s.outdated {
+		return first, err
 	}
-	query := "SELECT (SELECT l.block FROM sysremotelog l WHERE l.id = s.segment) FROM sysremotesegment s WHERE s.block = ? ORDER BY s.segment"
-	segments, err := list(s.conn, func(r change.Row) string { return r[0].Bytes() }, query, change.Int(e.Block))
-	return strings.Join(append([]string{block}, segments...), ""), err
+	query := `SELECT s.segment, (SELECT l.block FROM sysremotelog l WHERE l.id = s.segment)
+		FROM sysremotesegment s WHERE s.block = ? ORDER BY s.segment`
+	segments, err := list(s.conn, slices.Clone[change.Row], query, change.Int(e.Block))
+	var block strings.Builder
+	memory.MakeRoom(int(e.Size))
+	block.Grow(int(e.Size))
+	for _, row := range append([]change.Row{{change.Int(e.Block), change.BlobOf(first)}}, segments...) {
+		if err == nil {
+			err = s.appendPieces(&block, row[0], row[1].Bytes())
+		}
+	}
+	return block.String(), err
 }
 
 // Split returns, by their Block, entries for the rows of those blocks that are stored in several. [Log.Block] reads each of those alone.
@@ -187,17 +207,26 @@ func (s Log) Split(entries []Entry) (map[int64][]Entry, error) {
 // EachSegment calls each for all bytes of the log, once. Each call has one or more segments, which can be decoded like a block.
 func (s Log) EachSegment(each func(segments string) error) error {
 	return s.scan("SELECT id FROM sysremotelog WHERE id > ? ORDER BY id", []change.Value{change.Int(0)}, func(r change.Row) (bool, error) {
-		segments, err := s.Block(Entry{Block: r[0].Int()})
-		if err != nil || segments == "" {
+		var segments strings.Builder
+		first, err := s.Block(Entry{Block: r[0].Int()})
+		if err == nil {
+			err = s.appendPieces(&segments, r[0], first)
+		}
+		if err != nil || first == "" {
 			return true, err
 		}
-		return true, each(segments)
+		return true, each(segments.String())
 	})
 }
 
-// Bytes returns the size of all blocks, each counted once.
+// Bytes returns the size of all blocks and of the values that edits start from, each counted once.
 func (s Log) Bytes() (int64, error) {
-	return s.number("SELECT coalesce(sum(length(block)), 0) FROM sysremotelog")
+	query := "SELECT coalesce(sum(length(block)), 0) FROM sysremotelog"
+	if !*s.outdated {
+		query = "SELECT (" + query + `) + (SELECT coalesce(sum(length(content)), 0) FROM sysremotepiece)
+			+ (SELECT coalesce(sum(length(content)), 0) FROM sysremotevalue)`
+	}
+	return s.number(query)
 }
 
 // notQueued is the condition that no queue has a block. NOT EXISTS would let PostgreSQL read all queues for a join.
@@ -220,7 +249,12 @@ func (s Log) dropUnqueued(blocks []change.Value) error {
 		return err
 	}
 	return inLists(ids, func(in string, ids []change.Value) error {
-		return s.exec("DELETE FROM sysremotelog WHERE id IN "+in+" AND "+notQueued("sysremotelog.id")+
+		err := s.exec("DELETE FROM sysremotelog WHERE id IN "+in+" AND "+notQueued("sysremotelog.id")+
 			" AND (SELECT max(s.segment) FROM sysremotesegment s WHERE s.segment = sysremotelog.id) IS NULL", ids...)
+		if err != nil {
+			return err
+		}
+		return s.exec("DELETE FROM sysremotepiece WHERE id IN "+in+
+			" AND (SELECT max(l.id) FROM sysremotelog l WHERE l.id = sysremotepiece.id) IS NULL", ids...)
 	})
 }

@@ -121,7 +121,7 @@ func tables() []engine.ControlTable {
 		appliedTagTable, unloggedTable, groupSettingsTable, syncTable, monitorTable, leapTable, pickedTable, historyTable,
 		receivedSchemaTable, copyTable, uncopiedTable, targetColumnTable, targetRowTable, verifyTable, verifyTaskTable,
 		newKeyTable, makerTable, makerAliasTable, makerNewsTable, reportTable, noteTable, givenTable, spelling.KeysTable(),
-		originTable, valueTable, valueUseTable,
+		originTable, valueTable, valueUseTable, pieceTable,
 		recoveryTable, leftTable, wipedTable, lateTable, discardedTagTable,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/delta"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // A large value that an edit may start from is stored once, under its hash, in compressed pieces.
@@ -80,7 +81,7 @@ func (s Values) add(hash delta.Hash, content string) error {
 	z, err := valueCompressor()
 	for piece := 0; err == nil && content != ""; piece++ {
 		size := min(len(content), valuePieceSize)
-		packed := z.EncodeAll([]byte(content[:size]), nil)
+		packed := z.EncodeAll(memory.Bytes(content[:size]), nil)
 		content = content[size:]
 		err = s.exec("INSERT INTO sysremotevalue VALUES(?, ?, ?)", hashValue(hash), change.Int(piece), change.Borrow(packed))
 	}
@@ -121,6 +122,7 @@ func (s Values) Get(hash delta.Hash) (string, error) {
 	}
 	var content []byte
 	if pieces > 1 {
+		memory.MakeRoom(int(pieces * valuePieceSize))
 		content = make([]byte, 0, (pieces+1)*valuePieceSize)
 	}
 	for piece := range pieces {
@@ -128,7 +130,7 @@ func (s Values) Get(hash delta.Hash) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		part, err := z.DecodeAll([]byte(packed), content[len(content):])
+		part, err := z.DecodeAll(memory.Bytes(packed), content[len(content):])
 		if err != nil {
 			return "", errValueDamaged
 		}

@@ -105,6 +105,12 @@ func readAlike(a, b attribute) bool {
 
 func sameType(a, b attribute) bool { return a.Type == b.Type && a.Modifier == b.Modifier }
 
+// isBytea reports whether the value at a position of the log's rows is to be read as one.
+func (r *relation) isBytea(at int) bool {
+	i := slices.Index(r.sources, at)
+	return i >= 0 && r.codecs[i].IsBytea()
+}
+
 // decode takes from old the large values that an update has left alone.
 func (r *relation) decode(row, old change.Row, columns []*pglogrepl.TupleDataColumn) change.Row {
 	row = row[:0]
@@ -116,6 +122,10 @@ func (r *relation) decode(row, old change.Row, columns []*pglogrepl.TupleDataCol
 			v = r.codecs[i].FromText([]byte{})
 		case columns[at].DataType == pglogrepl.TupleDataTypeText:
 			v = r.codecs[i].FromText(columns[at].Data)
+		case columns[at].DataType == ownedText:
+			v = r.codecs[i].FromOwnedText(columns[at].Data)
+		case columns[at].DataType == ownedBytes:
+			v = change.Borrow(columns[at].Data)
 		case columns[at].DataType == pglogrepl.TupleDataTypeToast && old != nil:
 			v = old[i]
 		}

@@ -1,7 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"io"
+	"strconv"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -18,23 +21,33 @@ type slotReader struct {
 	// Only one of rows and sender is set.
 	rows   *pgconn.ResultReader
 	sender *pgconn.PgConn
+	// continues is set while the present message has further chunks, and unread is what Read has left of this one.
+	continues bool
+	unread    []byte
 }
 
+// The query gives a long message in chunks of chunkSize, and then a shorter one.
+const chunkSize = 1 << 20
+
 func readSlot(side *session, slot string, end pglogrepl.LSN) *slotReader {
+	size := strconv.Itoa(chunkSize)
 	rows := side.conn.PgConn().ExecParams(context.Background(),
-		`SELECT data FROM pg_logical_slot_peek_binary_changes(`+lockedSlotSQL+`, $3, NULL, 'proto_version', '1',
+		`SELECT substring(data FROM generate_series(1, length(data) + 1, `+size+`) FOR `+size+`)
+		FROM pg_logical_slot_peek_binary_changes(`+lockedSlotSQL+`, $3, NULL, 'proto_version', '1',
 			'publication_names', $4, 'messages', 'true')`,
 		sqlOf("", slot, lockKey("slot"), end.String(), ourName).args, nil, nil, allBinary)
 	return &slotReader{side: side, slot: slot, end: end, rows: rows}
 }
 
-// next returns a message, which lasts until the next call, or nil at the end.
+// next returns a message, which lasts until the next call, or nil at the end. If it continues, Read gives all of it.
 func (r *slotReader) next() ([]byte, error) {
 	if r.sender != nil {
 		return r.receive()
 	}
-	if r.rows.NextRow() {
-		return r.rows.Values()[0], nil
+	for skipping := r.continues; r.nextChunk(); skipping = r.continues {
+		if !skipping {
+			return r.unread, nil
+		}
 	}
 	// The server fills the file before it sends the first row.
 	_, err := r.rows.Close()
@@ -53,6 +66,29 @@ func (r *slotReader) next() ([]byte, error) {
 		return nil, err
 	}
 	return r.receive()
+}
+
+func (r *slotReader) nextChunk() bool {
+	if r.unread, r.continues = nil, false; !r.rows.NextRow() {
+		return false
+	}
+	r.unread = r.rows.Values()[0]
+	r.continues = len(r.unread) == chunkSize
+	return true
+}
+
+func (r *slotReader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if !r.continues {
+			return 0, io.EOF
+		} else if !r.nextChunk() {
+			_, err := r.rows.Close()
+			return 0, cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
 }
 
 // receive confirms nothing. The server says how far it has come whenever it has no more to send.

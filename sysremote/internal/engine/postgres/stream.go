@@ -103,7 +103,7 @@ func (s *stream) next() (found bool, err error) {
 		if !s.needs(kind) {
 			continue
 		}
-		m, err := pglogrepl.Parse(data)
+		m, err := s.parse(data)
 		if err == nil {
 			err = s.take(m)
 		}
@@ -114,6 +114,15 @@ func (s *stream) next() (found bool, err error) {
 			return true, nil
 		}
 	}
+}
+
+func (s *stream) parse(data []byte) (pglogrepl.Message, error) {
+	if s.reader.continues {
+		clear(s.old) // They may be huge too.
+		clear(s.new)
+		return parseLong(s.reader, s.relations)
+	}
+	return pglogrepl.Parse(data)
 }
 
 func (s *stream) needs(kind pglogrepl.MessageType) bool {

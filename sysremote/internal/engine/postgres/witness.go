@@ -90,7 +90,7 @@ func textAt(tuple *pglogrepl.TupleData, at int) []byte {
 	switch {
 	case tuple == nil || at < 0 || at >= len(tuple.Columns) || tuple.Columns[at].DataType == pglogrepl.TupleDataTypeNull:
 		return nil
-	case tuple.Columns[at].DataType == pglogrepl.TupleDataTypeToast:
+	case tuple.Columns[at].DataType != pglogrepl.TupleDataTypeText:
 		return tooLong
 	}
 	return append([]byte{}, tuple.Columns[at].Data...)

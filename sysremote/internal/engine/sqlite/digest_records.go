@@ -150,6 +150,7 @@ func (d *digestedTable) scanPages(each func(change.Row) error) error {
 }
 
 func (r *recordReader) each(from, last int64, each func(image change.Row) error) error {
+	defer clear(r.image) // It may have a huge value.
 	for row := new(storedRow); ; {
 		if found, err := r.next(from, last, row); !found || err != nil {
 			return err

@@ -110,7 +110,11 @@ func (c *capture) newReader() *captureReader {
 }
 
 func (r *captureReader) lastRow() (change.Row, error) {
-	return r.db.conn.First("SELECT * FROM main."+captureTable+" WHERE n = ?", change.Int(r.position))
+	scanner, err := r.db.conn.Scan(captureTable, r.position-1)
+	if err != nil {
+		return nil, err
+	}
+	return scanner.Mark()
 }
 
 // run reads until it is at that position, is stopped, or finds the end.

@@ -52,6 +52,17 @@ func (c Codec) FromText(text []byte) change.Value {
 	return c.read(text)
 }
 
+// FromOwnedText is FromText for memory that the value may keep.
+func (c Codec) FromOwnedText(owned []byte) change.Value {
+	if _, isText := c.converter.(text); isText && owned != nil {
+		return change.String(change.Borrow(owned).Bytes())
+	}
+	return c.FromText(owned)
+}
+
+// IsBytea reports whether the type's binary form is the blob that it travels as.
+func (c Codec) IsBytea() bool { return c.cast == "bytea" }
+
 // ToText appends the text form of v, which is not NULL. It fails if the type would cut or
 // round v. Text that is no value of the type at all may be left to the server to refuse.
 func (c Codec) ToText(dst []byte, v change.Value) ([]byte, error) {

@@ -104,7 +104,7 @@ func (bytea) read(text []byte) change.Value {
 	if err != nil {
 		return change.String(string(text))
 	}
-	return change.Bytes(raw)
+	return change.Borrow(raw)
 }
 
 func (bytea) write(dst []byte, v change.Value) ([]byte, error) {

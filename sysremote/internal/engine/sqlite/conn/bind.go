@@ -2,11 +2,15 @@ package conn
 
 import (
 	"fmt"
+	"runtime"
+	"slices"
+	"unsafe"
 
 	"modernc.org/libc"
 	lib "modernc.org/sqlite/lib"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // bind gives a statement that is not running all its parameters. Absent is bound as NULL.
@@ -14,7 +18,12 @@ func (s *Stmt) bind(args []change.Value) error {
 	if len(args) != s.parameters {
 		return s.c.misuse(fmt.Sprintf("a statement takes %d values and was given %d", s.parameters, len(args)))
 	}
-	if err := s.buffer.reserve(s.c, args); err != nil {
+	s.releaseHuge()
+	copied := args
+	if s.c.Encoding() == UTF8 && slices.ContainsFunc(args, isBoundInPlace) {
+		copied = slices.DeleteFunc(slices.Clone(args), isBoundInPlace)
+	}
+	if err := s.buffer.reserve(s.c, copied); err != nil {
 		return err
 	}
 	tls, encoding := s.c.tls, s.c.Encoding()
@@ -26,10 +35,10 @@ func (s *Stmt) bind(args []change.Value) error {
 		case change.Real:
 			code = lib.Xsqlite3_bind_double(tls, s.handle, place, v.Float())
 		case change.Text:
-			address, n := s.buffer.putText(v.Bytes(), encoding)
+			address, n := s.putText(v.Bytes(), encoding)
 			code = lib.Xsqlite3_bind_text64(tls, s.handle, place, address, n, lib.SQLITE_STATIC, uint8(encoding))
 		case change.Blob:
-			address, n := s.buffer.put(v.Bytes())
+			address, n := s.put(v.Bytes())
 			code = lib.Xsqlite3_bind_blob64(tls, s.handle, place, address, n, lib.SQLITE_STATIC)
 		default:
 			code = lib.Xsqlite3_bind_null(tls, s.handle, place)
@@ -39,6 +48,53 @@ func (s *Stmt) bind(args []change.Value) error {
 		}
 	}
 	return nil
+}
+
+func inPlace(content string) bool { return bindsInPlace && len(content) >= memory.Huge }
+
+func isBoundInPlace(v change.Value) bool { return inPlace(v.Bytes()) }
+
+// put returns where SQLite may read a value until the statement is released or bound anew.
+func (s *Stmt) put(content string) (address uintptr, n uint64) {
+	if !inPlace(content) {
+		return s.buffer.put(content)
+	}
+	if s.pinned == nil {
+		s.pinned = new(runtime.Pinner)
+	}
+	s.pinned.Pin(unsafe.StringData(content))
+	s.c.huge.Offer(content)
+	s.hugeBytes += len(content)
+	memory.MakeRoom(len(content)) // SQLite copies it into a record.
+	return uintptr(unsafe.Pointer(unsafe.StringData(content))), uint64(len(content))
+}
+
+func (s *Stmt) putText(text string, encoding Encoding) (address uintptr, n uint64) {
+	if encoding == UTF8 {
+		return s.put(text)
+	}
+	return s.buffer.putText(text, encoding)
+}
+
+// releaseHuge follows a reset.
+func (s *Stmt) releaseHuge() {
+	if s.pinned != nil {
+		lib.Xsqlite3_clear_bindings(s.c.tls, s.handle)
+		s.pinned.Unpin()
+		s.pinned = nil
+	}
+	if s.hugeBytes > 0 {
+		giveBack(s.c.tls, s.hugeBytes)
+		s.hugeBytes = 0
+	}
+}
+
+// giveBack has the library's allocator return the memory of a huge value that SQLite has freed. It keeps
+// the last freed region of each size resident, so one that was never touched is made the last.
+func giveBack(tls *libc.TLS, size int) {
+	used, untouched := libc.Xmalloc(tls, libc.Tsize_t(size)), libc.Xmalloc(tls, libc.Tsize_t(size))
+	libc.Xfree(tls, used)
+	libc.Xfree(tls, untouched)
 }
 
 // A bindBuffer is library memory that holds one statement's text and blobs

@@ -11,6 +11,7 @@ import (
 	lib "modernc.org/sqlite/lib"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // Mode is how a file is opened.
@@ -33,6 +34,7 @@ type Conn struct {
 	// cachedText is the length of all cached SQL, which stands for the memory it takes.
 	cachedText int
 	chunk      []byte
+	huge       memory.Interner
 	// The library holds the addresses of these two, and these fields keep them alive.
 	batch *rangeBatch
 	busy  *busyWait

@@ -9,6 +9,7 @@ import (
 	lib "modernc.org/sqlite/lib"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // A PageScanner reads a table in rowid order by parsing its pages, which takes a tenth off the time of a whole
@@ -34,6 +35,8 @@ type PageScanner struct {
 	moving bool
 	// memory, if it is not nil, holds the pages that were read since the last restart.
 	memory []byte
+	// overflowing is the cell of the last row, if that continues in overflow pages.
+	overflowing overflowingCell
 }
 
 type numberedPage struct {
@@ -75,24 +78,34 @@ func (s *PageScanner) damaged() error {
 	return &Error{Message: "a page of " + s.table + " is malformed", name: s.c.name, code: lib.SQLITE_CORRUPT}
 }
 
-func (s *PageScanner) page(number int64) (string, error) {
+func (s *PageScanner) page(number int64) (page string, err error) {
+	err = s.withPage(number, func(data []byte) {
+		if len(data) > cap(s.memory)-len(s.memory) {
+			page = string(data)
+			return
+		}
+		s.memory = append(s.memory, data...)
+		page = change.Borrow(s.memory[len(s.memory)-len(data):]).Bytes()
+	})
+	return page, err
+}
+
+// withPage calls use with the library's own memory of a page.
+func (s *PageScanner) withPage(number int64, use func([]byte)) error {
 	query, err := s.c.Start("SELECT data FROM sqlite_dbpage WHERE pgno = ?", []change.Value{change.Int(number)})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer query.Release()
 	if found, err := query.Step(); !found {
-		return "", cmp.Or(err, s.damaged())
+		return cmp.Or(err, s.damaged())
 	}
 	data := query.blob(0)
-	switch {
-	case len(data) == 0:
-		return "", s.c.noMemory()
-	case len(data) > cap(s.memory)-len(s.memory):
-		return string(data), nil
+	if len(data) == 0 {
+		return s.c.noMemory()
 	}
-	s.memory = append(s.memory, data...)
-	return change.Borrow(s.memory[len(s.memory)-len(data):]).Bytes(), nil
+	use(data)
+	return nil
 }
 
 // Restart has the scan go on at a rowid. The table may have been written since the last call.
@@ -117,8 +130,16 @@ func (s *PageScanner) Next(row change.Row) (bool, error) {
 	return true, s.Decode(record, row)
 }
 
-// NextRecord returns the next record with a rowid from first to last. One that continues in overflow pages is returned empty.
+// NextRecord returns the next record with a rowid from first to last. One that continues in overflow pages is returned
+// empty, unless it is huge.
 func (s *PageScanner) NextRecord(first, last int64) (record Record, found bool, err error) {
+	if record, found, err = s.nextCell(first, last); found && record == "" && s.overflowing.size >= memory.Huge {
+		record, err = s.readOverflowing()
+	}
+	return record, found && err == nil, err
+}
+
+func (s *PageScanner) nextCell(first, last int64) (record Record, found bool, err error) {
 	for {
 		for s.cells == "" {
 			if s.ended || s.unread > last {
@@ -139,8 +160,10 @@ func (s *PageScanner) NextRecord(first, last int64) (record Record, found bool, 
 			continue
 		}
 		if s.Rowid = int64(rowid); size > uint64(s.maxLocal) {
+			s.overflowing = overflowingCell{size: size, content: rest}
 			return "", true, nil
 		}
+		s.overflowing.size = 0
 		return Record(rest[:min(int(size), len(rest))]), true, nil
 	}
 }

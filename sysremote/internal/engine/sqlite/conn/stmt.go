@@ -2,6 +2,7 @@ package conn
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"unsafe"
@@ -10,6 +11,7 @@ import (
 	lib "modernc.org/sqlite/lib"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // The statement cache is emptied when it passes either limit.
@@ -25,6 +27,10 @@ type Stmt struct {
 	parameters    int
 	cached, inUse bool
 	buffer        bindBuffer
+	// pinned holds the huge values that are bound where they are.
+	pinned *runtime.Pinner
+	// hugeBytes is about what SQLite has allocated at once for those, or for one that was read.
+	hugeBytes int
 }
 
 // Start returns the statement for sql with its parameters bound, ready for Step.
@@ -102,6 +108,7 @@ func (s *Stmt) Release() {
 		return
 	}
 	s.reset()
+	s.releaseHuge()
 	s.buffer.shrink(s.c.tls)
 	s.inUse = false
 }
@@ -109,6 +116,8 @@ func (s *Stmt) Release() {
 func (s *Stmt) reset() { lib.Xsqlite3_reset(s.c.tls, s.handle) }
 
 func (s *Stmt) finalize() {
+	s.reset()
+	s.releaseHuge()
 	lib.Xsqlite3_finalize(s.c.tls, s.handle)
 	s.buffer.free(s.c.tls)
 }
@@ -185,9 +194,9 @@ func (s *Stmt) Column(i int) change.Value {
 		if encoding := Encoding(cell.Fenc); encoding != UTF8 {
 			return change.String(encoding.Decode(raw))
 		}
-		return change.String(s.c.keep(raw))
+		return change.String(s.keep(raw))
 	case lib.SQLITE_BLOB:
-		return change.BlobOf(s.c.keep(s.blob(i)))
+		return change.BlobOf(s.keep(s.blob(i)))
 	default:
 		return change.NullValue()
 	}
@@ -200,9 +209,13 @@ func (s *Stmt) blob(i int) []byte {
 	return bytesAt(address, int(lib.Xsqlite3_value_bytes(s.c.tls, value)))
 }
 
-func (c *Conn) keep(raw []byte) string {
+func (s *Stmt) keep(raw []byte) string {
+	c := s.c
 	if len(raw) == 0 || len(raw) > firstChunk {
-		return string(raw)
+		if len(raw) >= memory.Huge {
+			s.hugeBytes = max(s.hugeBytes, len(raw))
+		}
+		return c.huge.String(raw)
 	}
 	if len(raw) > cap(c.chunk)-len(c.chunk) {
 		c.chunk = make([]byte, 0, min(max(2*cap(c.chunk), firstChunk), lastChunk))
