@@ -150,7 +150,12 @@ func TestSecondStandbyServesThePromotedOne(t *testing.T) {
 			n.lose(depot)
 			n.sites = append(n.sites, north)
 			north.ringUp("last")
-			south.promote()
+			if south.promote(); !northTurnsFirst {
+				n.settleRefusing()
+				n.equal(south.held(), "product ; sale ") // The first recovery was cut short.
+				_, err := south.DiscardMatching(n.Context(), sysremote.ExceptionFilter{})
+				n.must(err)
+			}
 			n.sold(south, "at one standby", "meanwhile", "last")
 		})
 	}

@@ -3,6 +3,8 @@ package sysremote_test
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"example.org/dbremote/sysremote"
@@ -85,6 +87,41 @@ func TestServerIsRestoredFromABaseBackup(t *testing.T) {
 			s.recover(peer.name)
 			n.everywhere("t", "1 lost; 3 since; 4 lost; 5 since")
 			n.must(errors.Join(s.stopped(), peer.stopped()))
+		})
+	}
+}
+
+func TestWritesBeforeARestoredServersFirstRunAreExactOrHeld(t *testing.T) {
+	const schema = `CREATE TABLE added(v text); CREATE TABLE untouched(v text); CREATE TABLE thinned(v text);
+		CREATE TABLE emptied(v text); CREATE TABLE stock(id int PRIMARY KEY, n int);
+		CREATE TABLE one(id int PRIMARY KEY, a text, b text); CREATE TABLE two(id int PRIMARY KEY, a text, b text);
+		INSERT INTO added VALUES('x'), ('gone'); INSERT INTO untouched VALUES('x'), ('gone'); INSERT INTO thinned VALUES('x'), ('y');
+		INSERT INTO emptied VALUES('x'); INSERT INTO stock VALUES(1, 100); INSERT INTO one VALUES(1, 'a', 'b'); INSERT INTO two VALUES(1, 'a', 'b');`
+	for restored, name := range []string{"hq", "shop"} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, _ := n.postgresPair(schema)
+			hq.admin("RESOLVE UPDATE OF n ON stock BY SUM")
+			n.settle()
+			s, peer := n.sites[restored], n.sites[1-restored]
+			backup := servers.SharedPostgres(n).NewDatabase(n)
+			n.must(s.Close())
+			s.app.SetMaxIdleConns(0)
+			s.write("DROP DATABASE " + backup.Name)
+			s.write(fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", backup.Name, s.query("SELECT current_database()")))
+			s.open().write(`INSERT INTO added VALUES('x'); DELETE FROM added WHERE v = 'gone'; DELETE FROM untouched WHERE v = 'gone';
+				UPDATE stock SET n = n - 10; UPDATE two SET a = 'lost'`)
+			n.settle()
+
+			s.path, s.app = backup.AdminURL, n.onServer(name, backup.AdminURL, "").app
+			s.reopen(nil).write(`INSERT INTO added VALUES('x'), ('new'); DELETE FROM thinned WHERE v = 'y'; TRUNCATE emptied;
+				UPDATE stock SET n = n - 1; UPDATE one SET b = 'since'; UPDATE two SET b = 'since'; SELECT pg_stat_force_next_flush()`)
+			s.recover(peer.name)
+			n.everywhere("added", "new; x; x; x")
+			n.everywhere("untouched", "x")
+			n.everywhere("one", "1 a since")
+			held := strings.Fields(strings.ReplaceAll(s.held()+" "+peer.held(), ";", ""))
+			n.equal(strings.Join(slices.Compact(slices.Sorted(slices.Values(held))), " "), "emptied stock thinned two")
 		})
 	}
 }

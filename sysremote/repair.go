@@ -51,7 +51,8 @@ func (s *Site) Retry(ctx context.Context, ids ...int64) (err error) {
 }
 
 // RetryMatching is [Site.Retry] for all that a filter picks, and returns how many that are. Each of set is
-// COLUMN=LITERAL, and takes the place of the exception's own value.
+// COLUMN=LITERAL, and takes the place of the exception's own value. One that a recovery has left to be settled by hand is passed over,
+// or refused if f names it.
 //
 // With f.At, the order is logged for that remote, which carries it out when it runs. It takes no exception that is newer
 // than the remote's last report, and the count is of those which that report lists.

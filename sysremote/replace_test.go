@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/dbremote/sysremote"
 )
@@ -85,6 +86,46 @@ func TestRemoteThatTheHeadOfficeHasForgottenLosesNothing(t *testing.T) {
 		n.equal(strings.Count(hq.lost()+shop.lost(), "confirmed"), 1)
 		n.equal(hq.query("SELECT count(*) FROM t WHERE id = 2") == "0" || shop.exceptions()[0].Operation == "delete", true)
 	})
+}
+
+// forgets extracts a shop, lets story run, and restores the site to before the extraction.
+func (s *site) forgets(story func(shop *site)) (shop *site) {
+	backup := s.file()
+	shop = s.extract("shop")
+	story(shop)
+	s.net.settle()
+	s.restore(backup)
+	s.net.Sleep(time.Minute)
+	return shop
+}
+
+func TestRowsThatAForgottenRemoteLacksAreHeld(t *testing.T) {
+	eitherWayAnew(t, func(n *net, anew func(hq, shop *site)) {
+		hq := n.top(counted+"; INSERT INTO bag VALUES(7), (7), (8); CREATE TABLE emptied(v); INSERT INTO emptied VALUES(9)", sysremote.Setup{})
+		shop := hq.forgets(func(shop *site) {
+			shop.write("DELETE FROM t WHERE id = 2; DELETE FROM bag WHERE rowid = 1; DELETE FROM emptied")
+		})
+		hq.write("INSERT INTO t VALUES(4, 0, 0)")
+		anew(hq, shop)
+		n.settle()
+		n.equal(shop.held(), "bag v = 7; emptied v = 9; t id = 2, a = 0, b = 0; t id = 4, a = 0, b = 0")
+		n.refused(shop.retryAll(), "by hand")
+		n.everywhere("t", "1 0 0; 2 0 0; 3 0 0; 4 0 0")
+		n.everywhere("bag", "7; 7; 8")
+	})
+}
+
+func TestRowsThatOnlyAForgottenRemoteHasAreInDoubtIfAnyWasDeleted(t *testing.T) {
+	for since, want := range map[string]string{"SELECT 1": "", "DELETE FROM t WHERE id = 3": "t "} {
+		eitherWayAnew(t, func(n *net, anew func(hq, shop *site)) {
+			hq := n.top(counted, sysremote.Setup{})
+			shop := hq.forgets(func(shop *site) { shop.write("INSERT INTO t VALUES(4, 0, 0)") })
+			hq.write(since)
+			anew(hq, shop)
+			n.everywhere("t", "1 0 0; 2 0 0; 3 0 0; 4 0 0")
+			n.equal(shop.held(), want)
+		})
+	}
 }
 
 func TestChangesBehindAGapOutliveTheirRemote(t *testing.T) {

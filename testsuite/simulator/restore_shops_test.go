@@ -36,8 +36,10 @@ type shops struct {
 	early []string
 }
 
-// shopsAreRestored has sites sell, issue tickets with picked ids, and add, move and delete customers.
-func shopsAreRestored(w *world) {
+func shopsAreRestored(w *world) { tellOfShops(w, false) }
+
+// tellOfShops has sites sell, issue tickets with picked ids, and add, move and delete customers.
+func tellOfShops(w *world, twice bool) {
 	hq := w.top(w.file("hq"), shopsSchema, sysremote.Setup{Empty: true})
 	hq.admin(shopsStatements)
 	if w.chance(0.4) {
@@ -61,11 +63,15 @@ func shopsAreRestored(w *world) {
 		o.owed[row] = true
 	}
 	restoreStory{
-		write: func(s *site) { o.write(s, regions[s]) }, beforeRestore: nothing, afterRestore: o.afterRestore,
+		write: func(s *site) { o.write(s, regions[s]) }, beforeRestore: nothing, afterRestore: o.afterRestore, twice: twice,
 	}.tell(w, pick(w, hq, pick(w, w.sites...)))
 	w.agree("stock", "tally", "receipt", "ticket", "remark")
 	for _, s := range w.sites[1:] {
 		s.holds("customer", "SELECT * FROM customer WHERE region = "+regions[s])
+	}
+	if twice && w.doubted("stock") {
+		w.Log("in doubt")
+		return
 	}
 	o.check()
 }

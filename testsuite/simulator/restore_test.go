@@ -3,6 +3,8 @@ package simulator
 import (
 	"context"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -42,11 +44,21 @@ type restoreStory struct {
 	write func(*site)
 	// beforeRestore sees the victim as it is about to be lost, and afterRestore all sites just after.
 	beforeRestore, afterRestore func(victim *site)
+	// twice has a second restore follow, often before the first recovery is over.
+	twice bool
 }
 
-func (story restoreStory) tell(w *world, victim *site) {
-	w.scuffle(w.dice.IntN(20), story.write, nothing)
-	backup := victim.backUp()
+// doubted reports whether some site holds an exception which says that a table may be wrong, as a recovery was cut short.
+func (w *world) doubted(table string) bool {
+	return slices.ContainsFunc(w.sites, func(s *site) bool {
+		return slices.ContainsFunc(s.exceptions(), func(e sysremote.Exception) bool {
+			return e.Kind == "held" && e.Table == table && strings.Contains(e.Reason, "lost again")
+		})
+	})
+}
+
+func (story restoreStory) loseSince(victim *site, backup []byte) {
+	w := victim.w
 	w.scuffle(w.dice.IntN(40), story.write, nothing)
 	story.beforeRestore(victim)
 	victim.restore(backup)
@@ -55,6 +67,17 @@ func (story restoreStory) tell(w *world, victim *site) {
 	w.scuffle(w.dice.IntN(20), story.write, nothing)
 	victim.recoverAll()
 	w.scuffle(w.dice.IntN(40), story.write, nothing)
+}
+
+func (story restoreStory) tell(w *world, victim *site) {
+	w.scuffle(w.dice.IntN(20), story.write, nothing)
+	backup := victim.backUp()
+	if story.loseSince(victim, backup); story.twice {
+		if w.chance(0.7) {
+			backup = victim.backUp()
+		}
+		story.loseSince(victim, backup)
+	}
 	w.calm(func(s *site) {
 		if stopped, _ := s.Stopped(); s == victim && len(stopped) > 0 {
 			s.recoverAll()
@@ -104,6 +127,11 @@ func TestRestore(t *testing.T) {
 			shopsAreRestored(w)
 		}
 	})
+}
+
+// TestSecondRestore requires the same of a site that is restored again, unless an exception says what is in doubt.
+func TestSecondRestore(t *testing.T) {
+	simulateSeeds(t, max(*seedCount/3, 1), func(w *world) { tellOfShops(w, true) })
 }
 
 func TestRestoresThatOnceWentWrong(t *testing.T) {

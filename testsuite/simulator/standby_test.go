@@ -17,7 +17,7 @@ const salesSchema = `CREATE TABLE product(id INTEGER PRIMARY KEY, stock); INSERT
 type till struct {
 	w    *world
 	sold int64
-	// hasty is set if a top was lost before all remotes had recovered with it. Sums are not exact then.
+	// hasty is set if a top was lost before all remotes had recovered with it.
 	hasty bool
 }
 
@@ -37,7 +37,9 @@ func (k *till) check(top *site) {
 	counts := []string{
 		"SELECT count(*) FROM sale", "SELECT count(DISTINCT n) FROM sale", "SELECT count(*) FROM receipt", "SELECT count(DISTINCT n) FROM receipt",
 	}
-	if !k.hasty {
+	if doubted := k.w.doubted("product"); doubted && !k.hasty {
+		k.w.Fatal("the stock is in doubt, though no recovery was cut short")
+	} else if !doubted {
 		counts = append(counts, "SELECT -stock FROM product")
 	}
 	for _, count := range counts {

@@ -22,6 +22,8 @@ type Former struct {
 	Unsent *Unsent
 	// InStep is set if that site has had all its other changes. Its other rows are then only old, and go without a trace.
 	InStep bool
+	// OutOfStep is set otherwise, unless nothing goes up from it.
+	OutOfStep *store.OutOfStep
 }
 
 // Merge starts on one table, given as the consolidated site's view of it. The Log has no origin.
@@ -43,6 +45,11 @@ func (m *Merge) Add(row change.Row) error {
 	// Out of step, the row may also have changes that the consolidated site has lost, and so is kept as an exception.
 	if unsent, err := m.former.Unsent.touches(m.session, t.RowName(row)); err != nil || unsent && (m.former.InStep || stored == nil) {
 		return err
+	}
+	if count < loaded && HadTable(m.former.OutOfStep, t.Name) && m.former.OutOfStep.Forgotten {
+		if err := m.session.doubtReturned(t, row); err != nil {
+			return err
+		}
 	}
 	if stored != nil && t.Keyed(row) {
 		row = stored.With(row)
@@ -80,7 +87,7 @@ func (m *Merge) remove(stored change.Row, undo *change.Change, winner change.Row
 
 // Close deals with the rows that the consolidated site lacks: it logs them as inserts, unless they were deleted there.
 func (m *Merge) Close() error {
-	t, old := m.view.Table, m.session.Store.Temp.Spool()
+	t, old, sent := m.view.Table, m.session.Store.Temp.Spool(), false
 	err := t.Rows.Scan(func(row change.Row) error {
 		name := t.RowName(m.view.Project(row))
 		if left, err := m.loaded.AddCount(name, -1); left >= 0 || err != nil {
@@ -99,8 +106,12 @@ func (m *Merge) Close() error {
 				return err
 			}
 		}
+		sent = true
 		return m.session.log(t, changeTo(nil, row, 0))
 	})
+	if f := m.former.OutOfStep; err == nil && sent && HadTable(f, t.Name) && f.Removed {
+		err = m.session.doubtSentUp(t)
+	}
 	if err != nil {
 		return err
 	}

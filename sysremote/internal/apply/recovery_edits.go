@@ -17,6 +17,8 @@ type edit struct {
 	touched, created bool
 	// doubtful is set if the row may have been written without this site knowing how.
 	doubtful bool
+	// unlogged is set if it was written while capture was broken. It is not stored.
+	unlogged bool
 	// added is how many more there are of a row without a key.
 	added int64
 	// columns has a value for each column that was written: the difference made to it under SUM, or else NULL.
@@ -141,6 +143,8 @@ func (x *editIndex) addStream(st *store.StreamState) error {
 			inSweep = false
 		case c.Op == change.Restate && inSweep && !sweepIsBackup:
 			err = x.modify(c.table, c.Old, func(e *edit) { e.touched, e.doubtful = true, true })
+		case c.Op == change.Restate && inSweep && len(c.table.Key) == 0:
+			err = x.addUnloggedCopies(c.table, c.Old)
 		case c.Op == change.Restate && !inSweep && c.table.InFollows():
 			err = x.modify(c.table, c.Old, func(e *edit) { e.touched = true })
 		case isWrite(c.Change):
@@ -154,6 +158,18 @@ func (x *editIndex) addStream(st *store.StreamState) error {
 		}
 		return err
 	})
+}
+
+// addUnloggedCopies takes in the inserts of a row without a key that were made while capture was broken.
+func (x *editIndex) addUnloggedCopies(t *route.Table, row change.Row) error {
+	for n := int64(1); ; n++ {
+		if found, err := x.session.Store.UnloggedRows.Has(t.ID, store.UnloggedCopy(t.RowName(row), n)); !found {
+			return err
+		}
+		if err := x.addWrite(t, &change.Change{Op: change.Insert, New: row}); err != nil {
+			return err
+		}
+	}
 }
 
 // addSinceSummary keeps a row as the summary has it. If the remote has sent nothing of its range, that is how the remote has it.
@@ -262,7 +278,7 @@ func (x *editIndex) of(t *route.Table, row change.Row) (edit, error) {
 	rows := x.session.Store.UnloggedRows
 	unlogged, err := rows.Has(t.ID, name)
 	if unlogged {
-		e.touched = true
+		e.touched, e.unlogged = true, true
 		e.setAllWritten(nil)
 		if err == nil && t.AutoKey && !e.created {
 			e.created, err = x.wasNotInBackup(t, row)

@@ -22,6 +22,8 @@ type recoveryMerge struct {
 	fresher sourceSet
 	// assuming is set while the rows are not those that the remote has sent, but those that its silence stands for.
 	assuming bool
+	// partial is set if the order of the sources is in doubt, so that whatever loses by it is kept.
+	partial bool
 }
 
 func newRecoveryMerge(s *Session, r *remote) (m *recoveryMerge, err error) {
@@ -32,7 +34,11 @@ func newRecoveryMerge(s *Session, r *remote) (m *recoveryMerge, err error) {
 	if m.edits, err = newEditIndex(s, r); err != nil {
 		return nil, err
 	}
-	s.Log.Recovering = true
+	former, err := s.Store.Recoveries.Get(store.Former)
+	if err != nil {
+		return nil, err
+	}
+	s.Log.Recovering, m.partial = true, former.Partial
 	m.streams, err = s.Store.Peers.All()
 	return m, err
 }
@@ -88,8 +94,8 @@ func (m *recoveryMerge) mergeColumns(u *upload, row, stored change.Row, e edit, 
 	taken, rejected := make(change.Row, len(row)), make(change.Row, len(row))
 	for i, value := range row {
 		switch written := e.columns[i]; {
-		case fresher.has(i) || !value.Present():
-		case u.mayBeBehind:
+		case fresher.has(i) && !m.partial || !value.Present():
+		case u.mayBeBehind || fresher.has(i):
 			rejected[i] = value
 		case !written.Present():
 			taken[i] = value
@@ -102,6 +108,9 @@ func (m *recoveryMerge) mergeColumns(u *upload, row, stored change.Row, e edit, 
 		}
 	}
 	if c := updateTo(u.view, stored, rejected); hasValues(c.New) {
+		if err := m.doubtUnlogged(t, c, stored, e); err != nil {
+			return err
+		}
 		if err := m.reject(u, c, stored); err != nil {
 			return err
 		}
@@ -112,13 +121,27 @@ func (m *recoveryMerge) mergeColumns(u *upload, row, stored change.Row, e edit, 
 	return nil
 }
 
+func (m *recoveryMerge) doubtUnlogged(t *route.Table, rejected *change.Change, stored change.Row, e edit) error {
+	if !e.unlogged || m.assuming {
+		return nil
+	}
+	inBackup, err := m.edits.wasInBackup(t, stored)
+	if err != nil {
+		return err
+	}
+	return m.session.doubtUnloggedRow(t, rejected, inBackup)
+}
+
 func updateTo(v *route.View, stored, values change.Row) *change.Change {
 	return &change.Change{Op: change.Update, Table: v.Table.ID, Old: v.Project(stored), New: difference(stored, values)}
 }
 
 // take applies a difference. What that replaces is the backup's, and is kept only if it may have been written since.
 func (m *recoveryMerge) take(u *upload, c *change.Change, stored change.Row, e edit) error {
-	if e.doubtful {
+	if err := m.doubtPartial(u); err != nil {
+		return err
+	}
+	if e.doubtful || m.partial {
 		return u.settle(c, stored, false)
 	}
 	return u.tx.apply(u.view.Table, c)
@@ -128,7 +151,18 @@ func (m *recoveryMerge) reject(u *upload, c *change.Change, stored change.Row) e
 	if m.assuming {
 		return nil // This site has had those values itself.
 	}
+	if err := m.doubtPartial(u); err != nil {
+		return err
+	}
 	return u.settle(c, stored, true)
+}
+
+func (m *recoveryMerge) doubtPartial(u *upload) error {
+	if !m.partial || u.doubted {
+		return nil
+	}
+	u.doubted = true
+	return m.session.DoubtPartial(u.view.Table)
 }
 
 // checkMoved looks at a stored row that may be outside the remote's share, of which its log says nothing.
@@ -164,10 +198,12 @@ func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus 
 		return nil
 	}
 	fillAddedColumns(t, row)
-	if fresher, err := m.sources.cover(m.fresher, t, row); fresher != nil || err != nil {
+	insert := &change.Change{Op: change.Insert, Table: t.ID, New: row}
+	if fresher, err := m.sources.cover(m.fresher, t, row); fresher != nil && m.partial {
+		return m.reject(u, insert, nil)
+	} else if fresher != nil || err != nil {
 		return err
 	}
-	insert := &change.Change{Op: change.Insert, Table: t.ID, New: row}
 	switch inBackup, err := m.edits.wasInBackup(t, row); {
 	case err != nil:
 		return err
@@ -179,6 +215,9 @@ func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus 
 		return m.reject(u, insert, nil)
 	}
 	if err := m.claimKey(u, row); err != nil {
+		return err
+	}
+	if err := m.doubtPartial(u); err != nil {
 		return err
 	}
 	return u.tx.apply(t, insert)
@@ -252,7 +291,9 @@ func (m *recoveryMerge) mergeAbsence(u *upload, row, stored change.Row) error {
 	if had, err := m.sources.stillHad(u.view, []string{m.remote.name}, row); !had || err != nil {
 		return err
 	}
-	if fresher, err := m.sources.cover(m.fresher, t, stored); fresher != nil || err != nil {
+	if fresher, err := m.sources.cover(m.fresher, t, stored); fresher != nil {
+		return m.doubtPartial(u)
+	} else if err != nil {
 		return err
 	}
 	return m.take(u, &change.Change{Op: change.Delete, Table: t.ID, Old: row}, stored, e)

@@ -54,7 +54,7 @@ func NewOffer(s *Session, streams []*store.StreamState, seen offsets.Vector, upl
 	for place := toUndo.Len() - 1; place >= 0; place-- {
 		packed, err := toUndo.Take(place)
 		if err == nil {
-			err = o.undo(unpackNamed(packed))
+			err = o.undo(change.UnpackNamed(packed))
 		}
 		if err != nil {
 			return nil, err
@@ -69,7 +69,7 @@ func (o *Offer) sort(c loggedChange, st *store.StreamState, settled, seen bool, 
 		return nil
 	}
 	c.Name, c.Flags = c.nameUnder(st.Recovery.Origin), c.Flags&^change.Recovered
-	v, packed := o.share.View(c.Table), packNamed(c.Change)
+	v, packed := o.share.View(c.Table), c.PackNamed()
 	if settled {
 		// It is in the log for a standby's sake. The rows tell of it, unless they have gone from here.
 		if gone, err := o.hasLeft(v, st.Peer, c); !gone || err != nil {
@@ -107,17 +107,6 @@ func (o *Offer) hasLeft(v *route.View, peer string, c loggedChange) (bool, error
 	}
 	_, count, err := c.table.Rows.Find(c.table.Identity(row))
 	return count == 0, err
-}
-
-func packNamed(c *change.Change) change.Row {
-	return append(c.Pack(), change.Int(int64(c.Name.Origin)), change.Int(c.Name.Offset))
-}
-
-func unpackNamed(packed change.Row) *change.Change {
-	n := len(packed) - 2
-	c := change.Unpack(packed[:n])
-	c.Name = change.Name{Origin: change.Origin(packed[n].Int()), Offset: packed[n+1].Int()}
-	return c
 }
 
 // undo takes a change back in o.before. A value that the consolidated site has since overwritten stays.
@@ -231,7 +220,7 @@ func (o *Offer) Widen(scope summary.Scope) error {
 		if err != nil {
 			return err
 		}
-		c := unpackNamed(packed)
+		c := change.UnpackNamed(packed)
 		t := o.session.Plan.Table(c.Table)
 		for _, row := range rowsOf(t, c) {
 			scope[t.ID].Add(t.Table, row)
@@ -244,7 +233,7 @@ func (o *Offer) Widen(scope summary.Scope) error {
 // With tell, they come after the changes which that site has applied.
 func (o *Offer) SendRows(s *Session, views []*route.View, scope summary.Scope, tell bool) error {
 	err := o.applied.Drain(func(packed change.Row) error {
-		c := unpackNamed(packed)
+		c := change.UnpackNamed(packed)
 		if c.Flags |= change.Recovered; !tell {
 			return nil
 		}
@@ -272,5 +261,5 @@ func (o *Offer) SendRows(s *Session, views []*route.View, scope summary.Scope, t
 
 // SendWork logs the unsettled changes again, under their names. That must be in a later transaction than the rows.
 func (o *Offer) SendWork(s *Session) error {
-	return o.unsettled.Drain(func(packed change.Row) error { return s.Log.AddForOrigin(unpackNamed(packed)) })
+	return o.unsettled.Drain(func(packed change.Row) error { return s.Log.AddForOrigin(change.UnpackNamed(packed)) })
 }

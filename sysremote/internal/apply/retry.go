@@ -92,7 +92,7 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 		return stored, nil, s.delete(t, stored)
 	}
 	resolved := resolution{set: c.New}
-	unresolved := e.Kind == store.Held && e.Site != s.siteName()
+	unresolved := e.Kind == store.Held && (e.Site != s.siteName() || e.Late)
 	if unresolved {
 		// A remote's held update has not been through the conflict rules yet.
 		c.Old = stored.With(c.Old)

@@ -29,7 +29,7 @@ func NewUnsent(st *store.Store) *Unsent {
 // Add appends an insert, update or delete to a table of the former site, in the form in which it would go up.
 func (u *Unsent) Add(t *catalog.Table, c *change.Change) error {
 	u.tables[c.Table] = t
-	return u.changes.Add(packNamed(c))
+	return u.changes.Add(c.PackNamed())
 }
 
 // AddLogged appends the writes in a stream's log after a commit. own is the origin of the site's own, or 0 if they are to have no name.
@@ -54,7 +54,7 @@ func (u *Unsent) each(s *Session, fits func(*route.Table, *change.Change) error,
 		if err != nil {
 			return err
 		}
-		former := unpackNamed(packed)
+		former := change.UnpackNamed(packed)
 		was := u.tables[former.Table]
 		now := c.TableByID(was.ID)
 		if named := c.Table(was.Name); named != nil && named.Inherited {
@@ -153,7 +153,7 @@ func (u *Unsent) Send(s *Session) error {
 // KeepDeletes makes exceptions of the deletes, at a site whose rows will all be compared with its consolidated site's.
 func (u *Unsent) KeepDeletes(s *Session) error {
 	return u.changes.Drain(func(packed change.Row) error {
-		if c := unpackNamed(packed); c.Op == change.Delete {
+		if c := change.UnpackNamed(packed); c.Op == change.Delete {
 			return keepUnsent(s, u.tables[c.Table], c, "the row may come back")
 		}
 		return nil

@@ -19,10 +19,11 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 		return err
 	}
 	v := s.Plan.Share(s.Plan.Catalog().Parent().Name).View(id)
-	return s.logUpload(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
+	copies := s.Store.Temp.SpillMap()
+	err = s.logUpload(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
 		return v.Table.Rows.Scan(func(row change.Row) error {
 			if row = v.Project(row); knowsUnlogged {
-				if unlogged, err := s.Store.UnloggedRows.Has(id, v.Table.RowName(row)); err != nil {
+				if unlogged, err := s.isUnlogged(v.Table, row, copies); err != nil {
 					return err
 				} else if unlogged {
 					return send(row, change.Unlogged)
@@ -31,6 +32,19 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 			return send(row, 0)
 		})
 	})
+	return errors.Join(err, copies.Clear())
+}
+
+// isUnlogged reports whether the next row of a scan was written while capture was broken. copies counts those without a key so far.
+func (s *Session) isUnlogged(t *route.Table, row change.Row, copies *store.SpillMap) (bool, error) {
+	name := t.RowName(row)
+	if len(t.Key) == 0 {
+		n, err := copies.AddCount(name, +1)
+		if name = store.UnloggedCopy(name, n); err != nil {
+			return false, err
+		}
+	}
+	return s.Store.UnloggedRows.Has(t.ID, name)
 }
 
 // logUpload logs the rows that scan sends, as a sweep. Rows whose changes are held here are
@@ -73,6 +87,8 @@ type upload struct {
 	audited bool
 	// overlaps is set once the remote has sent a row that this site has too.
 	overlaps bool
+	// doubted is set once the table has an exception which says that its merge is in doubt.
+	doubted bool
 	// sent is how many rows it has sent.
 	sent int64
 	// counts says how many rows of each name the remote has sent.
@@ -151,7 +167,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 		return u.tx.apply(t, &change.Change{Op: change.Insert, Flags: change.Picked, Table: t.ID, New: row})
 	}
 	behind, err := u.isBehind(row, unlogged)
-	if err != nil || ours >= theirs && stored.Matches(row) {
+	if isNew := unlogged && len(t.Key) == 0; err != nil || !isNew && ours >= theirs && stored.Matches(row) {
 		return err
 	}
 	if stored == nil || !t.Keyed(row) {
@@ -164,6 +180,11 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	c := &change.Change{Op: change.Update, Table: t.ID, Old: v.Project(stored), New: difference(stored, row)}
 	if !behind && !u.audited && onlyEmpties(t, c.New) {
 		if behind, err = true, u.session.Log.Restate(t, row, false); err != nil {
+			return err
+		}
+	}
+	if unlogged && u.session.Recovery.Stage == restore.Replaying {
+		if err := u.session.doubtUnloggedRow(t, c, false); err != nil {
 			return err
 		}
 	}
@@ -185,6 +206,9 @@ func (u *upload) idCollides(t *route.Table, row, stored change.Row) (bool, error
 
 // isBehind reports whether the remote may not have had a row as this site left it, and sees to it that it gets the row.
 func (u *upload) isBehind(row change.Row, unlogged bool) (bool, error) {
+	if unlogged && len(u.view.Table.Key) == 0 {
+		return false, u.session.Log.Restate(u.view.Table, row, false) // It is one more, however many there are here.
+	}
 	touched, err := u.remote.unseen.touched(u.view.Table.RowName(row), u.remote.seen)
 	if err == nil && touched {
 		return true, u.session.Log.Restate(u.view.Table, row, false)

@@ -29,3 +29,16 @@ type Names map[Origin]int64
 
 // Has reports whether a change is among them.
 func (n Names) Has(name Name) bool { return name.Origin != 0 && name.Offset <= n[name.Origin] }
+
+// PackNamed is [Change.Pack] with the name.
+func (c *Change) PackNamed() Row {
+	return append(c.Pack(), Int(int64(c.Name.Origin)), Int(c.Name.Offset))
+}
+
+// UnpackNamed reverses [Change.PackNamed].
+func UnpackNamed(packed Row) *Change {
+	n := len(packed) - 2
+	c := Unpack(packed[:n])
+	c.Name = Name{Origin: Origin(packed[n].Int()), Offset: packed[n+1].Int()}
+	return c
+}

@@ -133,3 +133,16 @@ type KeySampler interface {
 	// SampleKey returns the hash of a row's key.
 	SampleKey(table *catalog.Table, row change.Row) uint32
 }
+
+// A WriteCounter is a Capture that stops at a restore, and whose database counts the writes to each table.
+type WriteCounter interface {
+	// WritesSinceRestore must come before Install.
+	WritesSinceRestore(table *catalog.Table) (UnloggedWrites, error)
+}
+
+// UnloggedWrites says what may have been done to a table since a restore, besides inserts.
+type UnloggedWrites struct {
+	Updated, Deleted bool
+	// MayPredate is set if the rows that [Capture.SinceRestore] finds include those that were waiting to be logged at the backup.
+	MayPredate bool
+}

@@ -41,10 +41,11 @@ func (f Filter) picksStored(c *catalog.Catalog, h store.ExceptionHead) bool {
 }
 
 // choose returns the ids of the exceptions that a filter picks, none of them above newest.
-func choose(tx *site.ControlTx, f Filter, newest int64) (ids []int64, err error) {
+// For a retry, those that must be settled by hand are picked only by their ids.
+func choose(tx *site.ControlTx, f Filter, newest int64, forRetry bool) (ids []int64, err error) {
 	if len(f.IDs) == 0 {
 		err := tx.Store.Exceptions.EachHead(func(h store.ExceptionHead) {
-			if h.ID <= newest && f.picksStored(tx.Catalog(), h) {
+			if h.ID <= newest && (!forRetry || !h.ByHand) && f.picksStored(tx.Catalog(), h) {
 				ids = append(ids, h.ID)
 			}
 		})

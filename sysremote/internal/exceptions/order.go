@@ -109,7 +109,7 @@ func (o Order) carryOut(tx *site.Tx) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	ids, err := choose(tx.ControlTx, o.Filter, o.Newest)
+	ids, err := choose(tx.ControlTx, o.Filter, o.Newest, true)
 	if err != nil {
 		return 0, err
 	}

@@ -1,6 +1,7 @@
 package exceptions
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -10,6 +11,9 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
+var errByHand = errors.New("after a restore, nothing shows whether it is still needed: " +
+	"look at its rows, put them right by hand if need be, and discard it")
+
 // retry makes the exceptions' changes as if they were written here now, in the order of their ids, and removes them.
 func retry(tx *site.Tx, ids []int64, set []assignment) error {
 	// A row from the consolidated site may have changed there since, so it is asked for and not written.
@@ -17,6 +21,9 @@ func retry(tx *site.Tx, ids []int64, set []assignment) error {
 	err := tx.InSession("", func(session *apply.Session) error {
 		copies, targets := session.NewRetrier(), tx.Targets().NewRetrier(session)
 		err := remove(tx.ControlTx, ids, func(e *store.Exception) error {
+			if e.ByHand {
+				return errByHand
+			}
 			if err := assign(tx, e, set); err != nil {
 				return err
 			}
@@ -54,7 +61,7 @@ func retry(tx *site.Tx, ids []int64, set []assignment) error {
 func Discard(tx *site.ControlTx, f Filter) (int, error) { return discard(tx, f, math.MaxInt64) }
 
 func discard(tx *site.ControlTx, f Filter, newest int64) (int, error) {
-	ids, err := choose(tx, f, newest)
+	ids, err := choose(tx, f, newest, false)
 	if err != nil {
 		return 0, err
 	}

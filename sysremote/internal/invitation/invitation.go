@@ -71,6 +71,8 @@ type Invitation struct {
 	Public []byte `json:"public,omitempty"`
 	// Former is what the consolidated site knew of the database that this one is to replace, if it was in step with one.
 	Former *Former `json:"former,omitempty"`
+	// Removed is a time in Unix milliseconds since which that site has deleted no row.
+	Removed int64 `json:"removed,omitempty"`
 }
 
 // A Former lets a remote's database find out whether its consolidated site has all that it has, but for its unsettled changes.

@@ -37,11 +37,14 @@ func (a actor) scan(v *route.View, each func(change.Row)) error {
 	})
 }
 
+// relays reports whether this site can get the changes of its lost log from elsewhere than the peer.
+func (a actor) relays() bool { return len(a.tx.Catalog().Peers) > 1 || a.peer.TakenOver }
+
 func (a actor) sendRestart() (err error) {
 	p := a.peer
 	restart := instruction{Kind: stepRestart}
 	if p.Upgraded && p.KeepDays == 0 {
-		restart.Relays = p.Consolidated && len(a.tx.Catalog().Peers) > 1
+		restart.Relays = a.relays()
 		for _, v := range a.copies() {
 			if v.UploadOnly() {
 				restart.Uploads = append(restart.Uploads, v.Table.ID)

@@ -2,12 +2,10 @@ package recovery
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/backlog"
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/restore"
@@ -31,6 +29,9 @@ func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err er
 	}
 	a := actor{tx: tx, peer: p, seen: offsets.Vector{}}
 	if found, err := a.findRestart(); err != nil || !found {
+		return false, err
+	}
+	if err := tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Relays = a.got.Relays }); err != nil {
 		return false, err
 	}
 	return true, a.handle(restore.Event{Kind: restore.Forked})
@@ -127,65 +128,6 @@ func keepSkipped(tx *site.Tx, stream store.Stream, changes []change.Change, why 
 		}
 	}
 	return nil
-}
-
-// countRepeated returns how many of the next changes of a stream at its fork were applied before, as they had been captured before the backup.
-func countRepeated(tx *site.Tx, st *store.StreamState) (repeated int64, err error) {
-	var checksums, first []byte
-	var tag offsets.Tag
-	err = preview(tx, st, func(c *backlog.Cursor) (bool, error) {
-		if commit := c.Head.Commit; commit.Offset != 0 && tag == 0 {
-			tag = commit.Tag
-		} else if commit.Offset != 0 && !store.SameCapture(commit.Tag, tag) {
-			return false, nil
-		}
-		checksums = backlog.AppendChecksums(checksums, c.Head.Changes, tx.Plan.DescribeWide)
-		if st.Consolidate == "Y" {
-			trimOldRows(tx.Catalog(), c.Head.Changes)
-		}
-		first = backlog.AppendFirstChecksums(first, c.Head.Changes)
-		return tag == 0 || len(checksums) < backlog.MaxChecksumBytes, nil
-	})
-	if err != nil || tag == 0 {
-		return repeated, err
-	}
-	runs, err := tx.Store.AppliedTags.ChecksumsLike(st.Stream, tag)
-	for _, run := range runs {
-		// A backup that was made while the writes were being logged has the first of them in its log.
-		for store.SameCapture(st.LogReceived.Tag, tag) && len(run) > 0 && commonChanges(run, checksums) == 0 {
-			run = run[min(len(run), backlog.ChecksumSize):]
-		}
-		repeated = max(repeated, commonChanges(run, checksums), commonChanges(run, first))
-	}
-	if repeated*backlog.ChecksumSize == backlog.MaxChecksumBytes {
-		tx.Logger.Warnf("The backup of %s holds %d or more writes that its agent had not logged. "+
-			"Any beyond those are applied a second time.", st.Peer, repeated)
-	}
-	return repeated, err
-}
-
-// trimOldRows leaves changes from above as a site sends them that does not know of its restore.
-func trimOldRows(c *catalog.Catalog, changes []change.Change) {
-	for _, written := range changes {
-		t := c.TableByID(written.Table)
-		if t == nil || written.Old == nil || !t.Keyed(written.Old) {
-			continue
-		}
-		for i, column := range t.Columns {
-			summed := written.New != nil && written.New[i].Present() && c.Rule(t.ID, column.ID).Method == catalog.BySum
-			if !summed && !slices.Contains(t.Key, i) {
-				written.Old[i] = change.Value{}
-			}
-		}
-	}
-}
-
-func commonChanges(a string, b []byte) int64 {
-	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return int64(n / backlog.ChecksumSize)
 }
 
 // preview calls visit for a stream's next transactions while it returns true, and leaves the stream where it is.

@@ -21,6 +21,7 @@ import (
 func (a actor) dropLog() error {
 	tx, p := a.tx, a.peer
 	known := instruction{Kind: stepKnown, Position: offsets.Vector{}, After: offsets.Vector{}, Own: map[string]change.Origin{}}
+	known.Partial = stateOf(p).Partial
 	for _, st := range p.Streams {
 		known.Position[st.Channel], known.Own[st.Channel] = positionOf(st, a.seen[st.Channel]), st.Recovery.Origin
 		known.After[st.Channel] = max(st.Settlement.Settled, a.seen[st.Channel])
@@ -31,9 +32,6 @@ func (a actor) dropLog() error {
 		st.Recovery.Skip, st.Settlement = repeated, store.Settlement{}
 	}
 	if err := peers.Save(tx.ControlTx, p); err != nil {
-		return err
-	}
-	if err := tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Relays = a.got.Relays }); err != nil {
 		return err
 	}
 	end, err := tx.Store.Log.End()
@@ -84,7 +82,8 @@ func (a actor) takeKnown() error {
 		return err
 	}
 	known := a.got
-	return noteFormer(a.tx, a.peer.Name, store.RecoveryNotes{Known: known.Position, After: known.After, Origins: known.Own}, known.Origins)
+	former := store.RecoveryNotes{Known: known.Position, After: known.After, Origins: known.Own, Partial: known.Partial}
+	return noteFormer(a.tx, a.peer.Name, former, known.Origins)
 }
 
 func noteFormer(tx *site.Tx, parent string, former store.RecoveryNotes, origins store.OriginsByChannel) error {
@@ -98,12 +97,16 @@ func noteFormer(tx *site.Tx, parent string, former store.RecoveryNotes, origins 
 	if err := tx.Store.RecoveredOrigins.AddAll(store.Former, origins); err != nil {
 		return err
 	}
+	if err := notePartial(tx, parent, former.Partial); err != nil {
+		return err
+	}
 	return passLostLog(tx, former.Known)
 }
 
 // TakeOver records what a standby has of its consolidated site's log, before it forgets that site and takes its place.
 func TakeOver(tx *site.Tx, parent *peers.State) error {
 	former := store.RecoveryNotes{Known: offsets.Vector{}, After: offsets.Vector{}, Origins: map[string]change.Origin{}}
+	former.Partial = stateOf(parent).Partial
 	for _, st := range parent.Streams {
 		former.Known[st.Channel], former.After[st.Channel] = max(st.LogReceived.Offset, st.Settlement.At), st.Settlement.Settled
 		if InProgress(parent) {

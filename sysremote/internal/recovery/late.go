@@ -50,8 +50,11 @@ func TakeLate(tx *site.Tx, name string) error {
 	session := tx.NewSession(log)
 	session.HeldWhole, session.Late = new(apply.HeldWhole), true
 	session.PickID = globalkey.Picker(tx)
-	reason := name + " sent this before it was restored, and has forgotten it. Check that it has not come back by another way"
-	if r.applier = apply.NewKeeper(session, peer, reason); !p.Consolidated && !notes.Relays && peer.Upgraded {
+	reason, mayComeBack := name+" sent this before it was restored, and has forgotten it", notes.Relays || !peer.Upgraded
+	if mayComeBack {
+		reason += ". It may come back by another way, or have done so"
+	}
+	if r.applier = apply.NewKeeper(session, peer, reason, mayComeBack); !p.Consolidated && !mayComeBack {
 		if r.applier, err = session.NewApplier(peer, unseen); err != nil {
 			return err
 		}
@@ -63,10 +66,29 @@ func TakeLate(tx *site.Tx, name string) error {
 		}
 	}
 	if r.taken > 0 {
+		p.Main().Recovery.LateKept = p.Main().Recovery.LateKept || mayComeBack
 		tx.Logger.Warnf("%s of %s from before its restore came late. What was not applied is among the exceptions.",
 			words.Count(r.taken, "change"), name)
 	}
 	return r.close(p, unseen)
+}
+
+// KeepsLate reports whether [DropCameBack] may have anything to do.
+func KeepsLate(p *peers.State) bool { return p.Main().Recovery.LateKept }
+
+// DropCameBack removes the exceptions from late messages whose changes have since come by another way.
+func DropCameBack(tx *site.Tx) error {
+	if left, err := tx.NewSession(nil).DropCameBack(); left || err != nil {
+		return err
+	}
+	all, err := peers.Extracted(tx.ControlTx)
+	if err != nil {
+		return err
+	}
+	for _, p := range all {
+		p.Main().Recovery.LateKept = false
+	}
+	return peers.Save(tx.ControlTx, all...)
 }
 
 // Replace forgets a remote's database, but for which of its changes were applied. It keeps as exceptions
@@ -117,7 +139,7 @@ func keepWaiting(tx *site.Tx, p *peers.State) error {
 	}
 	r := &lateReader{tx: tx, changes: tx.Store.Temp.Spool()}
 	r.applier = apply.NewKeeper(tx.NewSession(nil), p.Peer, "it was waiting behind a gap or a stop when "+p.Name+" was made anew. "+
-		"If its former database joins again, this goes by itself")
+		"If its former database joins again, this goes by itself", false)
 	for _, st := range p.Streams {
 		if err := r.readStream(st.Stream); err != nil {
 			return err
@@ -200,7 +222,7 @@ func (r *lateReader) readRange(span store.Range) error {
 func (r *lateReader) add(stream store.Stream, t *message.Transaction, seen offsets.Vector) error {
 	for i := range t.Changes {
 		if c := &t.Changes[i]; c.Op <= change.Delete && r.tx.Plan.Table(c.Table) != nil {
-			if err := r.changes.Add(c.Pack()); err != nil {
+			if err := r.changes.Add(c.PackNamed()); err != nil {
 				return err
 			}
 		}
@@ -220,7 +242,7 @@ func (r *lateReader) add(stream store.Stream, t *message.Transaction, seen offse
 	}
 	from := apply.LogPosition{Channel: stream.Channel, Commit: t.Commit.Offset, Time: t.Time, Seen: seen, Continues: true}
 	err = r.changes.Drain(func(packed change.Row) error {
-		c := change.Unpack(packed)
+		c := change.UnpackNamed(packed)
 		if repeated[backlog.Checksum(r.tx.Plan.DescribeWide(c.Table), c)] {
 			return nil
 		}
@@ -260,4 +282,23 @@ func (r *lateReader) repeated(stream store.Stream, tag offsets.Tag) (map[uint32]
 		}
 	}
 	return all, err
+}
+
+// WatchFirstLoad returns the applier for a peer's changes, given the ordinary one. They differ for the first load of a remote
+// that has joined again while it was out of step.
+func WatchFirstLoad(s *apply.Session, p *peers.State, next apply.Applier) (apply.Applier, error) {
+	if !p.Consolidated || p.Main().Transactions > 0 {
+		return next, nil
+	}
+	notes, err := s.Store.Recoveries.Get(p.Name)
+	if err != nil || notes.OutOfStep == nil {
+		return next, err
+	}
+	if err := s.Store.Recoveries.Forget(p.Name); err != nil {
+		return nil, err
+	}
+	if invited, err := s.Store.Invitations.Get(p.Name); invited == nil || invited.Loaded <= p.Main().LogReceived.Offset {
+		return next, err // The load was empty.
+	}
+	return s.WatchFirstLoad(next, notes.OutOfStep)
 }

@@ -62,7 +62,9 @@ func (a actor) sendOffer() error {
 
 func (a actor) describeOffer() (offer instruction, err error) {
 	tx, p, main := a.tx, a.peer, a.peer.Main()
-	offer = instruction{Kind: stepOffer, Wary: main.Recovery.Wary, Had: map[string]int64{}, Position: offsets.Vector{}}
+	offer = instruction{
+		Kind: stepOffer, Wary: main.Recovery.Wary, Partial: main.Recovery.Partial, Had: map[string]int64{}, Position: offsets.Vector{},
+	}
 	for _, st := range p.Streams {
 		if offer.Had[st.Channel], err = countRepeated(tx, st); err != nil {
 			return offer, err
@@ -117,6 +119,9 @@ func (a actor) logOffer(offer instruction, work *apply.Offer) error {
 		return err
 	}
 	if err := tx.InSession(p.Name, work.SendWork); err != nil {
+		return err
+	}
+	if err := a.sendSalts(exact); err != nil {
 		return err
 	}
 	return a.send(instruction{Kind: stepOffered})
@@ -193,6 +198,9 @@ func (a actor) takeOffer() error {
 		return err
 	}
 	if err := passLostLog(tx, offer.Position); err != nil {
+		return err
+	}
+	if err := notePartial(tx, p.Name, offer.Partial); err != nil {
 		return err
 	}
 	return tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Scope, notes.Exact = offer.Scope, offer.Origins != nil })

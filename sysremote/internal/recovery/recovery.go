@@ -135,6 +135,8 @@ func (a actor) carryOut(action restore.Action) error {
 		return a.sendDifferences()
 	case restore.SendShare:
 		return a.restate(nil, true)
+	case restore.SendSalts:
+		return a.sendSalts(a.got.Summary != nil)
 	case restore.SendProceed:
 		return a.send(instruction{Kind: stepResume, More: a.got.Origins != nil})
 	case restore.SendResume:

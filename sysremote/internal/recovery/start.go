@@ -179,6 +179,9 @@ func Continue(tx *site.Tx, name string) error {
 // begin starts an epoch, in which all that the peer has not confirmed is sent again.
 func (a actor) begin() error {
 	tx, p := a.tx, a.peer
+	if err := a.doubtUnlogged(); err != nil {
+		return err
+	}
 	for _, st := range p.Streams {
 		from := st.ConfirmSent
 		if !p.Consolidated && (a.before == restore.Restarted || a.before == restore.Merging) {
@@ -224,15 +227,18 @@ func CanEnd(tx *site.ControlTx, all []*peers.State) bool {
 }
 
 // End ends what a restored site does for all its peers, once none of them needs it any more.
-func End(tx *site.ControlTx) error {
-	all, err := peers.Extracted(tx)
-	if err != nil || !CanEnd(tx, all) {
+func End(tx *site.Tx) error {
+	all, err := peers.Extracted(tx.ControlTx)
+	if err != nil || !CanEnd(tx.ControlTx, all) {
 		return err
 	}
 	for _, p := range all {
 		step(p, restore.Event{Kind: restore.AllDone})
 	}
-	if err := peers.Save(tx, all...); err != nil {
+	if err := endPartial(tx, all); err != nil {
+		return err
+	}
+	if err := peers.Save(tx.ControlTx, all...); err != nil {
 		return err
 	}
 	if err := tx.Store.WrittenRows.Clear(); err != nil {

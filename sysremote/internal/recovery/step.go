@@ -40,10 +40,15 @@ const (
 	stepBlock stepKind = "block"
 	// stepRejoined comes from a replaced database that has taken up the new invitation.
 	stepRejoined stepKind = "rejoined"
+	// stepSalts has those of the sender's captured writes.
+	stepSalts stepKind = "salts"
+	// stepOver says that the sender has recovered with all its peers.
+	stepOver stepKind = "over"
 )
 
 var events = map[stepKind]restore.Kind{
 	stepRestart: restore.GotRestart, stepOffer: restore.GotOffer, stepOffered: restore.GotOffered, stepResume: restore.GotResume,
+	stepOver: restore.GotOver,
 }
 
 // An instruction is the content of a step.
@@ -51,7 +56,7 @@ type instruction struct {
 	Kind stepKind `json:"step"`
 	// Epoch is the one that the step belongs to. The first release leaves it out.
 	Epoch int64 `json:"epoch,omitempty"`
-	// Summary has the sums of the restored site's tables. Relays says that it has remotes of its own.
+	// Summary has the sums of the restored site's tables. Relays says that it has other peers too, or was a standby.
 	Summary map[change.TableID]summary.Sums `json:"summary,omitempty"`
 	Relays  bool                            `json:"relays,omitempty"`
 	// Uploads lists the tables that are UPLOAD ONLY for the remote.
@@ -60,6 +65,10 @@ type instruction struct {
 	Scope summary.Scope `json:"scope,omitempty"`
 	// More says that the rows which differ are yet to come.
 	More bool `json:"more,omitempty"`
+	// Partial says in a restart or a resume that the sender is recovering with others too. Elsewhere it is that of [restore.State].
+	Partial bool `json:"partial,omitempty"`
+	// Salts has those of each capture, by its tag.
+	Salts map[offsets.Tag][]byte `json:"salts,omitempty"`
 
 	// Tables outline the remote's share, if it was redefined after the backup.
 	Tables []outline `json:"tables,omitempty"`
@@ -92,6 +101,11 @@ func readInstruction(blob string) (in instruction, err error) {
 			return in, message.ErrDamaged
 		}
 	}
+	for _, list := range in.Salts {
+		if !store.SaltList(list).Valid() {
+			return in, message.ErrDamaged
+		}
+	}
 	for _, ranges := range in.Scope {
 		if !ranges.Valid() {
 			return in, message.ErrDamaged
@@ -102,7 +116,10 @@ func readInstruction(blob string) (in instruction, err error) {
 
 // send puts something of a step on every stream, so that the peer takes up the new epoch on each.
 func (a actor) send(in instruction) error {
-	in.Epoch = Epoch(a.peer)
+	if in.Epoch = Epoch(a.peer); in.Kind == stepRestart || in.Kind == stepResume {
+		in.Partial = a.tx.Catalog().Restored && a.relays() && a.peer.Upgraded && a.peer.KeepDays == 0
+		a.peer.Main().Recovery.ToldPartial = in.Partial
+	}
 	blob, err := json.Marshal(in)
 	if err != nil {
 		return err
@@ -122,11 +139,13 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 	}
 	a, stage := actor{tx: tx, peer: p, got: in, seen: from.Seen}, stateOf(p).Stage
 	if kind, moves := events[in.Kind]; moves {
-		return a.handle(restore.Event{Kind: kind, More: in.More})
+		return a.handle(restore.Event{Kind: kind, More: in.More, Partial: in.Partial})
 	}
 	switch {
 	case in.Kind == stepLeft && !p.Consolidated && stage == restore.Restarted:
 		return a.takeLeft()
+	case in.Kind == stepSalts && InProgress(p):
+		return a.takeSalts()
 	case in.Kind == stepRejoined && !p.Consolidated:
 		return dropKept(tx, p.Name)
 	case in.Kind == stepScope && p.Consolidated && InProgress(p):

@@ -114,6 +114,9 @@ func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, e
 			break
 		}
 	}
+	if failure == nil && work.keepsLate && result.Changes > 0 {
+		failure = w.InTx(recovery.DropCameBack)
+	}
 	if failure == nil && work.recovering {
 		failure = endRecoveries(w)
 	}

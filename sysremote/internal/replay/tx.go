@@ -228,6 +228,9 @@ func (t *applyTx) openApplier() error {
 	if t.applier, err = t.session.NewApplier(t.peer.Peer, t.unseen); err != nil {
 		return err
 	}
+	if t.applier, err = recovery.WatchFirstLoad(t.session, t.peer, t.applier); err != nil {
+		return err
+	}
 	if t.peer.Consolidated && len(t.tx.Catalog().LocalTargets) > 0 {
 		t.applier = targetApplier{t.tx.Targets().NewApplier(t.session, t.applier, inherit.Lookahead(t.tx, t.peer)), t.applier, t.peer.Name}
 	}

@@ -27,7 +27,9 @@ type workList struct {
 	recoveries []string
 	// recovering is set if one may come to its end.
 	recovering bool
-	jobs       []job
+	// keepsLate is set if what is applied may settle exceptions from late messages.
+	keepsLate bool
+	jobs      []job
 }
 
 // A job is to apply some of one peer's channels.
@@ -58,7 +60,7 @@ func endRecoveries(w *site.Writer) error {
 	if err != nil || !canEnd {
 		return err
 	}
-	return w.Site().Write(w.Context(), recovery.End)
+	return w.InTx(recovery.End)
 }
 
 func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
@@ -92,6 +94,7 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		if recovery.CanContinue(tx, p) {
 			work.recoveries = append(work.recoveries, p.Name)
 		}
+		work.keepsLate = work.keepsLate || recovery.KeepsLate(p)
 		work.recovering = work.recovering || recovery.InProgress(p) || p.Main().Recovery.Named || recovery.HasLate(p)
 	}
 	if len(ready) > 0 {

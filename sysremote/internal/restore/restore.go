@@ -24,6 +24,9 @@ type State struct {
 	Drained bool
 	// Wary is set if a row that one of the two lacks need not have been deleted.
 	Wary bool
+	// Partial is set while what this site has from the peer is of a time when that was still recovering with others.
+	// It is then neither older nor newer than what those have.
+	Partial bool
 }
 
 // A Stage is how far a site is in a recovery.
@@ -79,6 +82,8 @@ type Event struct {
 	Confirmed bool
 	// More says with GotResume that the rows which differ are yet to come.
 	More bool
+	// Partial says with GotRestart and GotResume that the peer is recovering with others too.
+	Partial bool
 }
 
 // A Kind is a kind of event.
@@ -98,11 +103,12 @@ const (
 	Polled
 	// Forked means that all is passed over that had been applied, and that the restored site's restart step is stored.
 	Forked
-	// GotRestart and the next three are the peer's steps, as they are applied.
+	// GotRestart and the next four are the peer's steps, as they are applied.
 	GotRestart
 	GotOffer
 	GotOffered
 	GotResume
+	GotOver
 	// AllDone means that no peer of this site is recovering or paused any more.
 	AllDone
 )
@@ -144,6 +150,8 @@ const (
 	// SendDifferences restates the rows that may differ at the remote, and SendShare all of them.
 	SendDifferences
 	SendShare
+	// SendSalts tells which of this site's captured writes the restored peer has with those rows.
+	SendSalts
 	// SendProceed has the remote apply changes again, and SendResume ends its part as well.
 	SendProceed
 	SendResume

@@ -19,6 +19,9 @@ func Step(s State, f Facts, e Event) (State, []Action) {
 		return s, nil
 	case Polled:
 		return polled(s, f, e)
+	case GotOver:
+		s.Partial = false
+		return s, nil
 	case AllDone:
 		s.Named, s.Leapt, s.Doubted = false, false, false
 		return s, nil
@@ -100,6 +103,7 @@ func heard(s State, f Facts, e Event) (_ State, actions []Action) {
 		return s, nil
 	}
 	next := State{Epoch: e.Epoch, Stage: Seeking, Cut: s.Cut, Named: s.Named, Paused: s.Paused, Doubted: s.Doubted, Leapt: s.Leapt}
+	next.Partial = s.Partial
 	if next.Wary = f.Restored || s.Stage == Restarted || s.Stage == Merging; next.Cut == 0 {
 		next.Cut = s.Epoch + 1
 	}
@@ -127,14 +131,19 @@ func advance(s State, f Facts, e Event) (State, []Action) {
 		s.Stage = stage
 		return s, actions
 	}
+	// From such a step on, this site has some of the peer's new log.
+	resume := func(stage Stage, actions ...Action) (State, []Action) {
+		s.Partial = e.Partial
+		return to(stage, actions...)
+	}
 	if f.Above {
 		switch {
 		case e.Kind == Forked && s.Stage == Seeking:
 			return to(Discarding, SendOffer)
 		case e.Kind == GotResume && e.More && s.Stage == Discarding:
-			return to(Awaiting)
+			return resume(Awaiting)
 		case e.Kind == GotResume && (s.Stage == Restarted || s.Stage == Discarding || s.Stage == Awaiting):
-			return to(None, Finish)
+			return resume(None, Finish)
 		}
 		return s, nil
 	}
@@ -142,7 +151,7 @@ func advance(s State, f Facts, e Event) (State, []Action) {
 	case e.Kind == Forked && s.Stage == Seeking:
 		return to(Replaying, DropLog, SendDefinition)
 	case e.Kind == GotRestart && s.Stage == Replaying:
-		return to(None, SendDifferences, SendResume, Finish)
+		return resume(None, SendDifferences, SendSalts, SendResume, Finish)
 	case e.Kind == GotOffer && s.Stage == Restarted:
 		return to(Merging, TakeOffer, SendProceed, SendDefinition)
 	case e.Kind == GotOffered && s.Stage == Merging:

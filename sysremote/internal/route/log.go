@@ -43,6 +43,8 @@ type LogWriter struct {
 	// uncommitted is set if something was added since the last commit.
 	uncommitted bool
 	lastCommit  offsets.Offset
+	// removed is set once a row was deleted or got another key.
+	removed bool
 	// rights is set once the origin's writes are being judged.
 	rights *Rights
 
@@ -142,6 +144,7 @@ func (l *LogWriter) Add(c *change.Change) error {
 			return err
 		}
 	}
+	l.removed = l.removed || c.Old != nil && (c.New == nil || t.ChangesIdentity(c.Old, c.New))
 	err := l.add(t, c, c)
 	if l.blocks.wroteHuge {
 		l.entries, l.edits.made, l.blocks.wroteHuge = entryBuffer{}, nil, false // They would keep its values in memory.
@@ -306,6 +309,9 @@ func (l *LogWriter) Pause(capture int64) error {
 		}
 	}
 	if err := l.blocks.drain(0); err != nil {
+		return err
+	}
+	if err := l.noteRemoved(); err != nil {
 		return err
 	}
 	l.end.Capture = capture

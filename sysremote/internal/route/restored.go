@@ -3,6 +3,7 @@ package route
 import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/message"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A restored site learns what was written since its backup from its log for each remote. That log says nothing of a row
@@ -57,4 +58,14 @@ func (p *Plan) InAnyShare(t *Table, row change.Row) (bool, error) {
 		}
 	}
 	return false, nil
+}
+
+// noteRemoved is for a remote that a restore has made this site forget. If no row has gone here since that last heard
+// from it, the rows that only the remote has are sure to be new.
+func (l *LogWriter) noteRemoved() error {
+	if !l.removed || l.plan.catalog.Parent() != nil {
+		return nil
+	}
+	l.removed = false
+	return l.plan.store.Notes.Set(store.Note{Kind: store.Removed, Number: l.end.Time})
 }

@@ -11,7 +11,6 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/site"
-	"example.org/dbremote/sysremote/internal/store"
 )
 
 // SyncOptions tune [Sync].
@@ -139,42 +138,6 @@ func SameIdentity(was, now *catalog.Table) bool {
 // KeepsRows reports whether the rows that a remote has of a changed table are still the table's, but for its new columns.
 func KeepsRows(was, now *catalog.Table) bool {
 	return SameIdentity(was, now) || len(was.Key)+len(now.Key)+len(was.Beyond(now)) == 0
-}
-
-// recordUnlogged records which rows were written between a restore and this run, where the engine can tell.
-// The other rows of an unsure table are the backup's, and may be older than a peer's.
-func (s *syncer) recordUnlogged() error {
-	for _, d := range s.drift.Tables {
-		t := s.former.Table(d.Table.ID)
-		if !slices.Contains(s.unsure, t.ID) {
-			continue
-		}
-		if err := s.tx.Store.UnloggedRows.Drop(t.ID); err != nil {
-			return err
-		}
-		if !d.Same() || len(t.Key) == 0 {
-			continue
-		}
-		known, err := s.tx.DB.Capture().SinceRestore(t.Table, func(row change.Row, certain bool) error {
-			if !certain {
-				return s.tx.Store.UnloggedRows.Add(t.ID, store.MaybeUnlogged(t.RowName(row)))
-			}
-			return s.tx.Store.UnloggedRows.Add(t.ID, t.RowName(row))
-		})
-		if err == nil && known {
-			err = s.tx.Store.UnloggedRows.Add(t.ID, "") // The empty name says that the list is complete.
-		}
-		if sampler, samples := s.tx.DB.Capture().(engine.KeySampler); samples && known && err == nil {
-			hashes, all, failure := sampler.SampledKeys(t.Table)
-			if err = failure; err == nil {
-				err = s.tx.Store.UnloggedRows.AddSampled(t.ID, hashes, all)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *syncer) revise() (err error) {

@@ -180,7 +180,11 @@ func (x *extraction) recallUnsent() (err error) {
 			return err
 		}
 	}
-	x.formerWork.Unsent, x.formerWork.InStep, err = readUnsent(x.to, known)
+	removed, err := lastRemoved(x.from.ControlTx)
+	if err != nil {
+		return err
+	}
+	x.formerWork, err = readFormer(x.to, known, removed)
 	x.enrollment.resends = x.formerWork.InStep
 	return err
 }
@@ -192,6 +196,10 @@ func (x *extraction) recallFormerTop() (err error) {
 	}
 	defer func() { x.to.Plan = nil }() // The database is about to be made another site.
 	if x.formerWork, err = standby.WorkOfFormerTop(x.from, x.to); err == nil && !x.formerWork.InStep {
+		x.formerWork.OutOfStep = &store.OutOfStep{Removed: true}
+		for _, t := range catalog.CapturedTables(x.to.Catalog()) {
+			x.formerWork.OutOfStep.Tables = append(x.formerWork.OutOfStep.Tables, t.Name)
+		}
 		x.enrollment.report.Caveats = append(x.enrollment.report.Caveats, fmt.Sprintf("The log of %s does not explain all its rows. "+
 			"Those that this site lacks go up, even if they were deleted here, and those that differ are kept there as exceptions.", x.enrollment.remote))
 	}

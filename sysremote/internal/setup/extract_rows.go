@@ -29,6 +29,8 @@ func (x *extraction) copyTables(c *catalog.Catalog, def *definition.Definition) 
 		if err != nil {
 			return nil, err
 		}
+		// All its rows may have been deleted in a time that this site has lost.
+		hadRows = hadRows || apply.HadTable(x.formerWork.OutOfStep, v.Table.Name)
 		if allEmpty = allEmpty && !hadRows; hadRows && x.options.Existing == KeepExisting {
 			toMerge = append(toMerge, v)
 		}

@@ -69,6 +69,9 @@ func (e *enrollment) invite(w *site.Writer, link string, out *os.File) error {
 			return err
 		}
 		offer = e.newInvitation(tx.Catalog(), def, link)
+		if offer.Removed, err = lastRemoved(tx.ControlTx); err != nil {
+			return err
+		}
 		return load.read(tx, def)
 	})
 	if err != nil {

@@ -80,11 +80,11 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 	if !how.KeepExisting || offer.OneWay() || existing.Site != offer.Remote.Name || parent == nil {
 		return nil, refusal
 	}
-	switch unsent, isInStep, err := readUnsent(tx, offer.Former); {
+	switch former, err := readFormer(tx, offer.Former, offer.Removed); {
 	case err != nil:
 		return nil, err
-	case isInStep:
-		return rejoin(tx, offer, unsent, cmp.Or(how.Link, offer.Link))
+	case former.InStep:
+		return rejoin(tx, offer, former.Unsent, cmp.Or(how.Link, offer.Link))
 	case len(existing.Peers) > 1:
 		return nil, refusal
 	default:
@@ -96,7 +96,11 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 		if err != nil {
 			return nil, err
 		}
-		return c, unsent.KeepDeletes(tx.NewSession(nil))
+		err = tx.Store.Recoveries.Edit(c.Parent().Name, func(notes *store.RecoveryNotes) { notes.OutOfStep = former.OutOfStep })
+		if err != nil || former.OutOfStep != nil && former.OutOfStep.Forgotten {
+			return c, err // The first load shows which rows are back.
+		}
+		return c, former.Unsent.KeepDeletes(tx.NewSession(nil))
 	}
 }
 

@@ -22,6 +22,7 @@ import (
 	"example.org/dbremote/sysremote/internal/replay"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
 )
 
 // A remote that is made anew in its own database may have changes that never arrived, and rows that have since been deleted above.
@@ -128,18 +129,23 @@ func proofsOf(tx *site.ControlTx, peer string) (proofs [][]byte, err error) {
 	return proofs, err
 }
 
-// inStep reports whether the consolidated site has all that the remote has, but for the remote's unsettled changes.
-func inStep(tx *site.ControlTx, p *peers.State, known *invitation.Former) (bool, error) {
-	if known == nil || known.Epoch != recovery.Epoch(p) || p.Main().Diverged || recovery.InProgress(p) {
+// lastRemoved returns a time since which this site has deleted no row. Only the top of a tree records that.
+func lastRemoved(tx *site.ControlTx) (int64, error) {
+	if tx.Catalog().Parent() != nil {
+		return math.MaxInt64, nil
+	}
+	return tx.Store.Notes.LastRemoved()
+}
+
+// knowsAll reports whether the consolidated site has all that the remote has heard from it.
+func knowsAll(tx *site.ControlTx, p *peers.State, known *invitation.Former) (bool, error) {
+	if known == nil || known.Epoch < recovery.Epoch(p) {
 		return false, nil
 	}
-	for _, st := range p.Streams {
-		received := known.Received[st.Channel]
-		entry, err := tx.Store.Log.Holding(st.Stream, received.Offset)
-		logged := received == st.ConfirmSent || received.Offset > st.ConfirmSent.Offset && entry.Mark.Tag == received.Tag
-		if err != nil || !logged || st.LogReceived.Offset > known.Sent[st.Channel] {
-			return false, err
-		}
+	if p.Any(func(st *store.StreamState) bool {
+		return st.LogReceived.Offset > known.Sent[st.Channel] || st.ConfirmSent.Offset > known.Received[st.Channel].Offset
+	}) {
+		return false, nil
 	}
 	proofs, err := proofsOf(tx, p.Name)
 	return slices.ContainsFunc(proofs, func(proof []byte) bool {
@@ -147,39 +153,63 @@ func inStep(tx *site.ControlTx, p *peers.State, known *invitation.Former) (bool,
 	}), err
 }
 
-// readUnsent returns the unsettled changes of the remote that tx is on, and whether its consolidated site
-// is in step with it. That is not so if some of its writes could not be logged.
-func readUnsent(tx *site.Tx, known *invitation.Former) (unsent *apply.Unsent, isInStep bool, err error) {
+// inStep reports whether the remote, in its turn, has logged all that a consolidated site which knows all has had from it.
+func inStep(tx *site.ControlTx, p *peers.State, known *invitation.Former) (bool, error) {
+	if known.Epoch != recovery.Epoch(p) || p.Main().Diverged || recovery.InProgress(p) {
+		return false, nil
+	}
+	for _, st := range p.Streams {
+		received := known.Received[st.Channel]
+		entry, err := tx.Store.Log.Holding(st.Stream, received.Offset)
+		if logged := received == st.ConfirmSent || entry.Mark.Tag == received.Tag; err != nil || !logged {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// readFormer returns the unsettled changes of the remote that tx is on, and how it stands with its consolidated site.
+// They are not in step if some of its writes could not be logged. removed is that site's [lastRemoved].
+func readFormer(tx *site.Tx, known *invitation.Former, removed int64) (former apply.Former, err error) {
 	if err := tx.LoadCatalog(); err != nil {
-		return nil, false, err
+		return former, err
 	}
 	defer func() { tx.Plan = nil }() // The database is about to be made another site.
-	unsent, parent := apply.NewUnsent(tx.Store), tx.Catalog().Parent()
+	former.Unsent = apply.NewUnsent(tx.Store)
+	parent := tx.Catalog().Parent()
 	if stamp, err := tx.Store.Catalogs.Stamp(); err != nil || stamp.Outdated || parent == nil || peers.Unreachable(parent) {
-		return unsent, false, err
+		return former, err
 	}
 	p, err := peers.Load(tx.ControlTx, parent)
 	if err != nil {
-		return nil, false, err
+		return former, err
 	}
-	if isInStep, err = inStep(tx.ControlTx, p, known); err != nil {
-		return nil, false, err
+	remembered, err := knowsAll(tx.ControlTx, p, known)
+	if remembered && err == nil {
+		former.InStep, err = inStep(tx.ControlTx, p, known)
 	}
-	waiting, err := tx.DB.Capture().Waiting()
-	if err != nil {
-		return nil, false, err
-	}
-	for _, st := range p.Streams {
+	for i := 0; err == nil && i < len(p.Streams); i++ {
 		// A database that was restored has used its names twice.
+		st := p.Streams[i]
 		own, after := p.Origin(tx.Catalog().Site, st.Channel), max(st.Settlement.Settled, st.Pruned.Offset)
 		if p.Main().Restored {
 			own = 0
 		}
-		if err := unsent.AddLogged(tx.NewSession(nil), st.Stream, after, own); err != nil {
-			return nil, false, err
+		err = former.Unsent.AddLogged(tx.NewSession(nil), st.Stream, after, own)
+	}
+	if err != nil {
+		return former, err
+	}
+	waiting, err := tx.DB.Capture().Waiting()
+	if former.InStep = former.InStep && waiting == 0; !former.InStep {
+		// Each channel may lack what was logged after the last that it has brought.
+		unheard := p.Any(func(st *store.StreamState) bool { return removed > st.CommitTime })
+		former.OutOfStep = &store.OutOfStep{Forgotten: !remembered && !p.Main().Restored, Removed: unheard}
+		for _, v := range tx.Plan.Share(parent.Name).Views() {
+			former.OutOfStep.Tables = append(former.OutOfStep.Tables, v.Table.Name)
 		}
 	}
-	return unsent, isInStep && waiting == 0, nil
+	return former, err
 }
 
 // rejoin has a remote take up an invitation of its own consolidated site, with which it is in step. It keeps its tables and its

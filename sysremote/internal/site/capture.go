@@ -45,6 +45,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		tx.Captured.withheld = tx.Store.Temp.Spool()
 	}
 	w, picks := tx.writer, &pickFinder{tx: tx, tables: map[change.TableID]*tablePicks{}}
+	salts := saltRecorder{tx: tx}
 	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {
 		if err := picks.flag(c); err != nil {
 			return false, err
@@ -57,6 +58,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		case c.Op == change.Commit:
 			return !w.timeIsUp(), log.Commit(c.Flags&change.Atomic != 0)
 		}
+		salts.add(c)
 		if w.logged++; w.logged%progressEvery != 0 {
 			return true, log.Add(c)
 		}
@@ -67,7 +69,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		return false, err
 	}
 	if !done {
-		return false, cmp.Or(log.Pause(position), picks.save())
+		return false, cmp.Or(log.Pause(position), picks.save(), salts.save(log))
 	}
 	if o.Finish != nil {
 		if err := o.Finish(log); err != nil {
@@ -75,6 +77,9 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		}
 	}
 	if err := log.Close(); err != nil {
+		return false, err
+	}
+	if err := salts.save(log); err != nil {
 		return false, err
 	}
 	return true, capture.Clear()

@@ -30,6 +30,9 @@ const (
 	longChecksums  = 4 << 20
 )
 
+// MayBeCut reports whether a list of so many bytes may have been cut short, by this release or the first.
+func MayBeCut(bytes int) bool { return bytes == shortChecksums }
+
 // An AppliedTag is the last applied commit of those that share one tag.
 type AppliedTag struct {
 	offsets.Mark

@@ -36,6 +36,26 @@ type Exception struct {
 	Op             change.Op
 	Reason         string
 	Old, New, Kept Cells
+	// ByHand is set if nothing shows whether making the change would be right, so that it is never retried.
+	// Late is set if it is from a late message, and so may yet come by another way.
+	ByHand, Late bool
+}
+
+// The column operation holds these beside the Op, since the first format has no column for them.
+const (
+	byHandBit = 1 << (8 + iota)
+	lateBit
+)
+
+func (e *Exception) operation() change.Value {
+	n := int(e.Op)
+	if e.ByHand {
+		n |= byHandBit
+	}
+	if e.Late {
+		n |= lateBit
+	}
+	return change.Int(n)
 }
 
 // Cells are the values present in a row, with their columns, so that they can be
@@ -98,7 +118,7 @@ func (s Exceptions) Add(e Exception) error {
 	}
 	return s.exec("INSERT INTO sysremoteexception VALUES((SELECT exception FROM sysremotecounter), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		timeValue(e.Time), change.String(e.Kind), change.String(e.Site), change.String(e.Table), change.Int(e.TableID),
-		change.Int(int(e.Op)), change.String(e.Reason), e.Old.value(), e.New.value(), e.Kept.value())
+		e.operation(), change.String(e.Reason), e.Old.value(), e.New.value(), e.Kept.value())
 }
 
 // From returns the first exception whose id is at least the given one, or nil.
@@ -109,7 +129,8 @@ func (s Exceptions) From(id int64) (*Exception, error) {
 	}
 	e := &Exception{
 		ID: r[0].Int(), Time: readTime(r[1]), Kind: r[2].Bytes(), Site: r[3].Bytes(), Table: r[4].Bytes(),
-		TableID: change.TableID(r[5].Int()), Op: change.Op(r[6].Int()), Reason: r[7].Bytes(),
+		TableID: change.TableID(r[5].Int()), Op: change.Op(r[6].Int() % byHandBit), Reason: r[7].Bytes(),
+		ByHand: r[6].Int()&byHandBit != 0, Late: r[6].Int()&lateBit != 0,
 	}
 	for i, cells := range []*Cells{&e.Old, &e.New, &e.Kept} {
 		if *cells, err = readCells(r[8+i]); err != nil {
@@ -117,6 +138,21 @@ func (s Exceptions) From(id int64) (*Exception, error) {
 		}
 	}
 	return e, nil
+}
+
+// Has reports whether a table has an exception with that reason.
+func (s Exceptions) Has(table change.TableID, reason string) (bool, error) {
+	return s.exists("SELECT 1 FROM sysremoteexception WHERE table_id = ? AND reason = ?", change.Int(table), change.String(reason))
+}
+
+// NextLate returns the first held one from a late message that can be retried, and whose id is at least the given one; or nil.
+func (s Exceptions) NextLate(id int64) (*Exception, error) {
+	r, err := s.first("SELECT id FROM sysremoteexception WHERE id >= ? AND kind = ? AND operation BETWEEN ? AND ? ORDER BY id",
+		change.Int(id), change.String(Held), change.Int(lateBit), change.Int(lateBit+byHandBit-1))
+	if r == nil {
+		return nil, err
+	}
+	return s.From(r[0].Int())
 }
 
 // LastID returns the id that was given out last.
@@ -181,17 +217,22 @@ type ExceptionHead struct {
 	Time        time.Time
 	Site, Table string
 	TableID     change.TableID
+	ByHand      bool
 }
 
 // Head returns the exception's.
 func (e *Exception) Head() ExceptionHead {
-	return ExceptionHead{ID: e.ID, Time: e.Time, Site: e.Site, Table: e.Table, TableID: e.TableID}
+	return ExceptionHead{ID: e.ID, Time: e.Time, Site: e.Site, Table: e.Table, TableID: e.TableID, ByHand: e.ByHand}
 }
 
 // EachHead visits that of every exception, oldest first.
 func (s Exceptions) EachHead(visit func(ExceptionHead)) error {
-	return s.db.Query("SELECT id, time_found, site, table_name, table_id FROM sysremoteexception ORDER BY id", nil, func(r change.Row) error {
-		visit(ExceptionHead{ID: r[0].Int(), Time: readTime(r[1]), Site: r[2].Bytes(), Table: r[3].Bytes(), TableID: change.TableID(r[4].Int())})
+	const query = "SELECT id, time_found, site, table_name, table_id, operation FROM sysremoteexception ORDER BY id"
+	return s.db.Query(query, nil, func(r change.Row) error {
+		visit(ExceptionHead{
+			ID: r[0].Int(), Time: readTime(r[1]), Site: r[2].Bytes(), Table: r[3].Bytes(), TableID: change.TableID(r[4].Int()),
+			ByHand: r[5].Int()&byHandBit != 0,
+		})
 		return nil
 	})
 }

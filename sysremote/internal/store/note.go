@@ -26,6 +26,8 @@ const (
 	Announced NoteKind = "announced"
 	// FailedOrder says why the last order from above that has failed did so. It has no name.
 	FailedOrder NoteKind = "failed order"
+	// Removed says when the top of a tree last logged that a row was deleted or got another key. It has no name.
+	Removed NoteKind = "removed"
 	// Database is the file of the consolidated site that has extracted this one, under that site's name.
 	Database NoteKind = "database"
 )
@@ -76,4 +78,9 @@ func (s Notes) AddUndone(table string, rows int64, now time.Time) error {
 		return err
 	}
 	return s.Set(Note{Kind: Undone, Name: table, Number: before + rows, Time: now})
+}
+
+// LastRemoved returns the Number of the note [Removed], in Unix milliseconds, or 0.
+func (s Notes) LastRemoved() (int64, error) {
+	return s.number("SELECT number FROM sysremotenote WHERE kind = ?", change.String(string(Removed)))
 }

@@ -138,6 +138,8 @@ func (u *StreamState) laterFields() []field {
 		intField("recovery_reached", &u.Recovery.Reached), intField("recovery_position", &u.Recovery.Position),
 		intField("recovery_origin", &u.Recovery.Origin), intField("recovery_fork", &u.Recovery.Fork),
 		intField("recovery_missed", &u.Recovery.Missed), boolField("recovery_late_in_doubt", &u.Recovery.LateInDoubt),
+		boolField("recovery_late_kept", &u.Recovery.LateKept),
+		boolField("recovery_partial", &u.Recovery.Partial), boolField("recovery_told_partial", &u.Recovery.ToldPartial),
 	}
 }
 

@@ -36,6 +36,10 @@ type Recovery struct {
 	Missed offsets.Offset
 	// Late is set while late messages are stored. LateInDoubt is set, on the main channel, until the peer has shown that they are not its latest.
 	Late, LateInDoubt bool
+	// LateKept is set, on the main channel, while changes from those are held that may yet come by another way.
+	LateKept bool
+	// ToldPartial is set, on the main channel, while the peer has yet to be told that this site has recovered with all the others.
+	ToldPartial bool
 }
 
 // A Settlement ties what this site has of a peer's log to what the peer then had of ours.
@@ -80,19 +84,35 @@ type RecoveryNotes struct {
 	// Offered is when the remote made its last offer, by its own clock. All that it had logged before
 	// is here, though the tags of some of that went with this site's lost log.
 	Offered int64 `json:"offered,omitempty"`
-	// Relays is set if a restored remote has remotes of its own.
+	// Relays is set if the restored peer has other peers too.
 	Relays bool `json:"relays,omitempty"`
 
 	// KeptAfter and KeptUpTo enclose the exceptions that were made of a replaced database's waiting changes.
 	KeptAfter int64 `json:"kept_after,omitempty"`
 	KeptUpTo  int64 `json:"kept_up_to,omitempty"`
 
+	// OutOfStep is set at a remote that has joined again, until it has applied its first load.
+	OutOfStep *OutOfStep `json:"out_of_step,omitempty"`
+
 	// The rest is for Former. Channels has the channel of each table that is meant, and Known the place in the lost log for each channel.
 	Channels map[change.TableID]string `json:"channels,omitempty"`
 	Known    offsets.Vector            `json:"known,omitempty"`
+	// Partial is set, until this site has recovered, once some source has only a part of an earlier recovery.
+	Partial bool `json:"partial,omitempty"`
 	// The changes in its queue after After are in the rows too. Origins names those that have no name.
 	After   offsets.Vector           `json:"after,omitempty"`
 	Origins map[string]change.Origin `json:"origins,omitempty"`
+}
+
+// OutOfStep describes a site that is made anew in its own database, and whose log does not explain how its rows differ from its
+// consolidated site's.
+type OutOfStep struct {
+	// Tables names those that it had from there.
+	Tables []string `json:"tables"`
+	// Forgotten is set if that site has lost some of their past.
+	Forgotten bool `json:"forgotten,omitempty"`
+	// Removed is set if that site may have deleted rows since the remote last heard from it.
+	Removed bool `json:"removed,omitempty"`
 }
 
 var recoveryTable = engine.ControlTable{

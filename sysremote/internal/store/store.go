@@ -45,6 +45,7 @@ type Store struct {
 	History          History
 	AppliedTags      AppliedTags
 	DiscardedTags    DiscardedTags
+	Salts            Salts
 	Origins          Origins
 	RecoveredOrigins Origins
 	UnloggedRows     UnloggedRows
@@ -96,6 +97,7 @@ func New(db engine.Control) *Store {
 		History:          History{c},
 		AppliedTags:      AppliedTags{c},
 		DiscardedTags:    DiscardedTags{c},
+		Salts:            Salts{AppliedTags{c}},
 		Origins:          Origins{conn: c},
 		RecoveredOrigins: Origins{conn: c, recovered: true},
 		UnloggedRows:     UnloggedRows{c},

@@ -25,6 +25,14 @@ func (s UnloggedRows) Add(table change.TableID, name string) error {
 // No row has such a name, as no table has the id 0.
 func MaybeUnlogged(name string) string { return "\x00maybe " + name }
 
+// UnloggedCopy is the same for the nth of the equal rows without a key that were inserted.
+func UnloggedCopy(name string, n int64) string {
+	return "\x00copy " + strconv.FormatInt(n, 10) + " " + name
+}
+
+// Unexplained is recorded if the table was also written in ways that no list of rows can tell.
+const Unexplained = "\x00unexplained"
+
 // SampledKey is the same for the hash of a key that was in the backup.
 func SampledKey(hash uint32) string { return "\x00key " + strconv.FormatUint(uint64(hash), 36) }
 

@@ -6,6 +6,8 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 )
 
 // restoredSQL gives the transaction with which the table's restore had ended, if that is later than the
@@ -52,6 +54,34 @@ func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row, bool)
 		return false, err
 	}
 	return true, scan(after(strconv.FormatUint(uint64(uint32(xid-1)), 10))+" AND NOT "+after(last), false)
+}
+
+// unloggedWritesSQL goes by the server's statistics, which no backup brings back. They do not count TRUNCATE, which gives a table
+// another file in a transaction after $2.
+const unloggedWritesSQL = `SELECT bool_or(uncounted OR pg_stat_get_tuples_updated(oid) > 0)::int,
+	bool_or(uncounted OR pg_stat_get_tuples_deleted(oid) > 0
+		OR relfilenode NOT IN (0, oid) AND age(xmin) >= 0 AND age(xmin) < age(nullif($2, '')::xid))::int
+	FROM to_regclass($1) rel, pg_class, (SELECT NOT current_setting('track_counts')::bool AS uncounted) setting
+	WHERE oid IN (SELECT rel UNION SELECT relid FROM pg_partition_tree(rel))`
+
+func (c *capture) WritesSinceRestore(table *catalog.Table) (w engine.UnloggedWrites, err error) {
+	if state, err := c.load(); err != nil || state.intact || !state.exists {
+		return w, err
+	}
+	name := ddl.QuotedName(table)
+	since, err := c.db.main.value(restoredSQL, ourName, name)
+	if w.MayPredate = since == ""; w.MayPredate && err == nil {
+		since, err = c.db.main.value(lastLoggingSQL, ourName)
+	}
+	if err != nil {
+		return w, err
+	}
+	found, err := c.db.main.query(unloggedWritesSQL, name, since)
+	if err != nil {
+		return w, err
+	}
+	w.Updated, w.Deleted = found[0][0] == "1", found[0][1] == "1"
+	return w, nil
 }
 
 // lastLoggingSQL gives the agent's last transaction that has logged or applied anything, if the publication is still the one that it read.

@@ -1,0 +1,62 @@
+package apply
+
+import (
+	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/route"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Where a restore has lost the facts that decide, a recovery makes no silent guess. It holds an exception that says
+// what may be wrong. No retry could be known to be right either, so a person settles it by hand.
+
+const settleByHand = ". Check that, put the rows right by hand if need be, and discard this"
+
+// Doubt holds such an exception for a whole table, unless there is one with that reason.
+func (s *Session) Doubt(t *route.Table, reason string) error {
+	if held, err := s.Store.Exceptions.Has(t.ID, reason+settleByHand); held || err != nil {
+		return err
+	}
+	return s.doubtChange(t, &change.Change{Op: change.Update}, reason)
+}
+
+// DoubtPartial is for a table that is merged from sources of which some have only a part of an earlier recovery.
+func (s *Session) DoubtPartial(t *route.Table) error {
+	return s.Doubt(t, "a site was lost again before all its peers had recovered with it, so changes to this table may have "+
+		"counted twice or not at all. Values that have lost are among the exceptions")
+}
+
+// doubtUnloggedRow is for a row that was written while a restore had stopped capture, and that differs from a peer's by an update.
+// One of its columns was written then. Any other may have been written in the lost time, and so may the whole row if its id is picked.
+func (s *Session) doubtUnloggedRow(t *route.Table, update *change.Change, wasInBackup bool) error {
+	differing := 0
+	for _, v := range update.New {
+		if v.Present() {
+			differing++
+		}
+	}
+	if differing < 2 && (!t.AutoKey || wasInBackup) {
+		return nil
+	}
+	return s.Doubt(t, "rows of it were written while a restore had stopped capture, and have won whole. "+
+		"Values that they have replaced are among the exceptions, and may be newer")
+}
+
+// doubtChange holds one for a change that was not made.
+func (s *Session) doubtChange(t *route.Table, c *change.Change, reason string) error {
+	e := s.newException(store.Held, s.siteName(), t, c, nil, reason+settleByHand)
+	e.ByHand = true
+	return s.keep(e)
+}
+
+// counts reports whether making a change twice would give another result than making it once.
+func counts(s *Session, t *route.Table, c *change.Change) bool {
+	if !t.Keyed(rowOf(c)) {
+		return true
+	}
+	for i := 0; c.Op == change.Update && i < len(t.Columns); i++ {
+		if c.New[i].Present() && bySum(s, t, i) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,63 @@
+package recovery
+
+import (
+	"fmt"
+
+	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/site"
+	"example.org/dbremote/sysremote/internal/store"
+)
+
+// Merging relies on the sources having one lost log, each up to some place. That does not hold if the log was lost in the
+// middle of a recovery: some have the log before it, and others a new one with part of that. Nothing tells what they have in common.
+
+// notePartial is told whether a peer has only a part of an earlier recovery.
+func notePartial(tx *site.Tx, peer string, partial bool) error {
+	if !partial {
+		return nil
+	}
+	s := tx.NewSession(nil)
+	for _, v := range tx.Plan.Share(peer).Views() {
+		if t := v.Table; t.Counted && v.Target == nil {
+			if err := s.DoubtPartial(t); err != nil {
+				return err
+			}
+		}
+	}
+	return tx.Store.Recoveries.Edit(store.Former, func(notes *store.RecoveryNotes) { notes.Partial = true })
+}
+
+// endPartial tells the peers that what they have from this site is whole again. The caller saves them.
+func endPartial(tx *site.Tx, all []*peers.State) error {
+	for _, p := range all {
+		if r := &p.Main().Recovery; r.ToldPartial {
+			r.ToldPartial = false
+			if err := (actor{tx: tx, peer: p}).send(instruction{Kind: stepOver}); err != nil {
+				return err
+			}
+		}
+	}
+	if former, err := tx.Store.Recoveries.Get(store.Former); err != nil || !former.Partial {
+		return err
+	}
+	return tx.Store.Recoveries.Edit(store.Former, func(notes *store.RecoveryNotes) { notes.Partial = false })
+}
+
+// doubtUnlogged is for the tables that were written between a restore and the first run in ways that their rows do not show.
+func (a actor) doubtUnlogged() error {
+	if !factsOf(a.peer).Restored || a.peer.KeepDays > 0 {
+		return nil
+	}
+	reason := fmt.Sprintf("rows of it were written at %s while the restore had stopped capture. "+
+		"A deleted row may be back, and a SUM or a number of equal rows may be wrong", a.tx.Catalog().Site)
+	for _, v := range a.copies() {
+		found, err := a.tx.Store.UnloggedRows.Has(v.Table.ID, store.Unexplained)
+		if found {
+			err = a.tx.NewSession(nil).Doubt(v.Table, reason)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
