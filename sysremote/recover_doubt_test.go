@@ -117,29 +117,31 @@ func TestCapturedSaleCountsOnceInABackupOfBeforeAPromotion(t *testing.T) {
 
 func TestSecondRestoreIsInDoubtOnlyWhileSomeRemoteHadNotRecovered(t *testing.T) {
 	for over, want := range map[bool]string{false: "bag ; t ", true: ""} {
-		n := newNet(t)
-		hq, shop := n.pair(counted, summed)
-		south := hq.extract("south")
-		backup := hq.file()
-		hq.tally(1)
-		n.settle()
-		hq.tally(10)
-		runAll(hq, south)
-		shop.take()
-		hq.restore(backup)
-		hq.tally(100)
-		hq.recover("shop")
-		hq.recover("south")
-		if runAll(slices.Repeat([]*site{hq, shop}, 4)...); over {
+		t.Run(fmt.Sprint(over), func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(counted, summed)
+			south := hq.extract("south")
+			backup := hq.file()
+			hq.tally(1)
 			n.settle()
-		}
-		clear(n.inboxes)
-		hq.restore(backup)
-		hq.recover("shop")
-		hq.recover("south")
-		n.settle()
-		if n.equal(hq.held(), want); over {
-			n.recovered("1 111 0; 2 0 0; 3 0 0")
-		}
+			hq.tally(10)
+			runAll(hq, south)
+			shop.take()
+			hq.restore(backup)
+			hq.tally(100)
+			hq.recover("shop")
+			hq.recover("south")
+			if runAll(slices.Repeat([]*site{hq, shop}, 4)...); over {
+				n.settle()
+			}
+			clear(n.inboxes)
+			hq.restore(backup)
+			hq.recover("shop")
+			hq.recover("south")
+			n.settle()
+			if n.equal(hq.held(), want); over {
+				n.recovered("1 111 0; 2 0 0; 3 0 0")
+			}
+		})
 	}
 }

@@ -40,7 +40,7 @@ func (b *Builder) AddBriefing(def *Definition, remote *catalog.Peer) (digest str
 			derived[name] = new(key.ForStandby(remote.Name, c.Succession.Withdrawn[remote.Name]))[:]
 		}
 	}
-	origins, err := b.store.Origins.Furthest()
+	origins, err := b.store.Origins.Furthest("")
 	if err != nil {
 		return "", err
 	}

@@ -150,3 +150,28 @@ func (a actor) restate(scope summary.Scope, keep bool) error {
 		return nil
 	})
 }
+
+// sendResume ends a remote's part. Restated rows carry no names, so it says which changes are in them.
+func (a actor) sendResume() (err error) {
+	resume := instruction{Kind: stepResume}
+	if a.peer.Upgraded && a.peer.KeepDays == 0 {
+		if resume.Origins, err = a.tx.Store.Origins.Furthest(a.peer.Name); err != nil {
+			return err
+		}
+	}
+	return a.send(resume)
+}
+
+// takeNames records those of the changes that have come within restated rows.
+func (a actor) takeNames() error {
+	had, err := a.tx.Store.Origins.All(a.peer.Name)
+	if err != nil {
+		return err
+	}
+	for channel, names := range a.got.Origins {
+		for origin, offset := range names {
+			had.Add(channel, origin, offset)
+		}
+	}
+	return a.tx.Store.Origins.AddAll(a.peer.Name, had)
+}

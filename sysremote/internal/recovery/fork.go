@@ -34,7 +34,7 @@ func FindFork(tx *site.Tx, p *peers.State, onRead func(int)) (found bool, err er
 	if err := tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Relays = a.got.Relays }); err != nil {
 		return false, err
 	}
-	return true, a.handle(restore.Event{Kind: restore.Forked})
+	return true, a.handle(restore.Event{Kind: restore.Forked, Partial: a.got.Partial})
 }
 
 // findRestart looks ahead for the step that ends what the peer sends again, and for how far the peer had applied our log by then.

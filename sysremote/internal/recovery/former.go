@@ -21,7 +21,7 @@ import (
 func (a actor) dropLog() error {
 	tx, p := a.tx, a.peer
 	known := instruction{Kind: stepKnown, Position: offsets.Vector{}, After: offsets.Vector{}, Own: map[string]change.Origin{}}
-	known.Partial = stateOf(p).Partial
+	known.Partial = a.before.Partial
 	for _, st := range p.Streams {
 		known.Position[st.Channel], known.Own[st.Channel] = positionOf(st, a.seen[st.Channel]), st.Recovery.Origin
 		known.After[st.Channel] = max(st.Settlement.Settled, a.seen[st.Channel])

@@ -63,7 +63,7 @@ func (a actor) sendOffer() error {
 func (a actor) describeOffer() (offer instruction, err error) {
 	tx, p, main := a.tx, a.peer, a.peer.Main()
 	offer = instruction{
-		Kind: stepOffer, Wary: main.Recovery.Wary, Partial: main.Recovery.Partial, Had: map[string]int64{}, Position: offsets.Vector{},
+		Kind: stepOffer, Wary: main.Recovery.Wary, Partial: a.before.Partial, Had: map[string]int64{}, Position: offsets.Vector{},
 	}
 	for _, st := range p.Streams {
 		if offer.Had[st.Channel], err = countRepeated(tx, st); err != nil {

@@ -86,15 +86,15 @@ type actor struct {
 	// got is the peer's step that has led to them, if any, and seen how far the peer had applied our log when it logged that.
 	got  instruction
 	seen offsets.Vector
-	// before is the stage that the event has found.
-	before restore.Stage
+	// before is the state that the event has found.
+	before restore.State
 }
 
 // handle gives an event to the state machine, saves the peer and carries out the actions.
 func (a actor) handle(e restore.Event) error {
 	e.Now = cmp.Or(e.Now, a.tx.Now().UnixMilli())
 	before, actions := step(a.peer, e)
-	a.before = before.Stage
+	a.before = before
 	// A new epoch is saved with its first step, which must say how far the peer's log had been applied before.
 	// And the end of a recovery lets the log be pruned, from which the differences are read.
 	if !slices.Contains(actions, restore.Begin) && !slices.Contains(actions, restore.Finish) {
@@ -140,7 +140,7 @@ func (a actor) carryOut(action restore.Action) error {
 	case restore.SendProceed:
 		return a.send(instruction{Kind: stepResume, More: a.got.Origins != nil})
 	case restore.SendResume:
-		return a.send(instruction{Kind: stepResume})
+		return a.sendResume()
 	case restore.Finish:
 		tx.Logger.Infof("Recovery with %s is finished here.", p.Name)
 		return a.finish()
@@ -160,6 +160,11 @@ func (a actor) finish() error {
 	}
 	if err := peers.Save(a.tx.ControlTx, a.peer); err != nil {
 		return err
+	}
+	if a.got.Kind == stepResume {
+		if err := a.takeNames(); err != nil {
+			return err
+		}
 	}
 	if err := a.tx.Store.DiscardedTags.CountAsApplied(a.peer.Name); err != nil {
 		return err

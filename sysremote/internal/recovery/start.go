@@ -184,7 +184,7 @@ func (a actor) begin() error {
 	}
 	for _, st := range p.Streams {
 		from := st.ConfirmSent
-		if !p.Consolidated && (a.before == restore.Restarted || a.before == restore.Merging) {
+		if !p.Consolidated && (a.before.Stage == restore.Restarted || a.before.Stage == restore.Merging) {
 			from = st.Pruned // The backup was made in a recovery, in which a remote confirms what it discards.
 		}
 		if p.KeepDays > 0 {

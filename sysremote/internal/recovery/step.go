@@ -78,6 +78,7 @@ type instruction struct {
 	Had      map[string]int64 `json:"had,omitempty"`
 	Position offsets.Vector   `json:"position,omitempty"`
 	// Origins says which changes the sender has had from the restored site. A site of the first release leaves it out.
+	// In a resume, it says which the recipient has by now.
 	Origins store.OriginsByChannel `json:"origins,omitzero"`
 
 	// Table and Left are hashes of keys, eight bytes each.

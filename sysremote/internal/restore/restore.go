@@ -24,8 +24,8 @@ type State struct {
 	Drained bool
 	// Wary is set if a row that one of the two lacks need not have been deleted.
 	Wary bool
-	// Partial is set while what this site has from the peer is of a time when that was still recovering with others.
-	// It is then neither older nor newer than what those have.
+	// Partial is set while this site has only a part of the peer's recovery: the peer is recovering with others too, or has yet to
+	// send the rows that differ. What this site has is then neither older nor newer than what any other has.
 	Partial bool
 }
 
@@ -82,7 +82,7 @@ type Event struct {
 	Confirmed bool
 	// More says with GotResume that the rows which differ are yet to come.
 	More bool
-	// Partial says with GotRestart and GotResume that the peer is recovering with others too.
+	// Partial says with Forked, GotRestart and GotResume that the peer is recovering with others too.
 	Partial bool
 }
 

@@ -131,27 +131,29 @@ func advance(s State, f Facts, e Event) (State, []Action) {
 		s.Stage = stage
 		return s, actions
 	}
-	// From such a step on, this site has some of the peer's new log.
-	resume := func(stage Stage, actions ...Action) (State, []Action) {
+	finish := func(actions ...Action) (State, []Action) {
 		s.Partial = e.Partial
-		return to(stage, actions...)
+		return to(None, append(actions, Finish)...)
 	}
 	if f.Above {
 		switch {
 		case e.Kind == Forked && s.Stage == Seeking:
+			s.Partial = s.Partial || e.Partial
 			return to(Discarding, SendOffer)
 		case e.Kind == GotResume && e.More && s.Stage == Discarding:
-			return resume(Awaiting)
+			s.Partial = true // It applies changes to rows that are not yet the peer's.
+			return to(Awaiting)
 		case e.Kind == GotResume && (s.Stage == Restarted || s.Stage == Discarding || s.Stage == Awaiting):
-			return resume(None, Finish)
+			return finish()
 		}
 		return s, nil
 	}
 	switch {
 	case e.Kind == Forked && s.Stage == Seeking:
+		s.Partial = s.Partial || e.Partial
 		return to(Replaying, DropLog, SendDefinition)
 	case e.Kind == GotRestart && s.Stage == Replaying:
-		return resume(None, SendDifferences, SendSalts, SendResume, Finish)
+		return finish(SendDifferences, SendSalts, SendResume)
 	case e.Kind == GotOffer && s.Stage == Restarted:
 		return to(Merging, TakeOffer, SendProceed, SendDefinition)
 	case e.Kind == GotOffered && s.Stage == Merging:

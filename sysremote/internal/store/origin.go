@@ -54,8 +54,8 @@ func (s Origins) All(peer string) (OriginsByChannel, error) {
 		})
 }
 
-// Furthest returns how far this site has each origin's changes, from whichever peer, and its peers' own.
-func (s Origins) Furthest() (OriginsByChannel, error) {
+// Furthest returns how far this site has each origin's changes, from whichever peer but one, and its peers' own. except may be "".
+func (s Origins) Furthest(except string) (OriginsByChannel, error) {
 	all := OriginsByChannel{}
 	streams, err := Peers{s.conn}.All()
 	if err != nil {
@@ -66,11 +66,12 @@ func (s Origins) Furthest() (OriginsByChannel, error) {
 		if st.Stream == MainStream(st.Peer) {
 			main = st
 		}
-		if main != nil && st.LogReceived.Offset > 0 {
+		if main != nil && st.Peer != except && st.LogReceived.Offset > 0 {
 			all.Add(st.Channel, main.OriginIn(main.Recovery.Epoch, st.Peer, st.Channel), int64(st.LogReceived.Offset))
 		}
 	}
-	return all, s.db.Query("SELECT channel, origin, origin_offset FROM sysremoteorigin WHERE recovered = 0", nil, func(r change.Row) error {
+	const query = "SELECT channel, origin, origin_offset FROM sysremoteorigin WHERE recovered = 0 AND user_name <> ?"
+	return all, s.db.Query(query, []change.Value{change.String(except)}, func(r change.Row) error {
 		all.Add(r[0].Bytes(), change.Origin(r[1].Int()), r[2].Int())
 		return nil
 	})
