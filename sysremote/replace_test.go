@@ -181,3 +181,28 @@ func TestHeadOfficeThatHasForgottenAnAcceptanceGetsItAgain(t *testing.T) {
 	hq.recover("shop")
 	n.everywhere("t", "1 0 0")
 }
+
+func TestForgottenRemoteIsAProblemAtASiteThatKnowsOfItsRestore(t *testing.T) {
+	n := newNet(t)
+	hq := n.top(stocked, sysremote.Setup{})
+	ship, stolen := hq.extract("ship"), hq.extract("stolen")
+	hq.admin("REVOKE REMOTE FROM stolen")
+	n.lose(stolen)
+	shop := hq.forgets(func(*site) {})
+	for _, knows := range []bool{false, true} {
+		if knows {
+			hq.recover(ship.name)
+		}
+		for _, s := range []*site{shop, stolen} {
+			s.write("INSERT INTO t(a) VALUES('new')")
+			s.send()
+		}
+		hq.runRefusing()
+		n.equal(strings.Contains(hq.problems(), "extract shop shop.db --replace --existing keep"), knows)
+		n.equal(strings.Contains(hq.problems(), "stolen"), false)
+	}
+	n.must(shop.Close())
+	hq.extractInto(shop, sysremote.Extraction{Replace: true, Existing: sysremote.KeepExisting})
+	n.settleRefusing()
+	n.equal(hq.problems(), "[]")
+}

@@ -38,6 +38,8 @@ type shops struct {
 
 func shopsAreRestored(w *world) { tellOfShops(w, false) }
 
+func shopsAreRestoredTwice(w *world) { tellOfShops(w, true) }
+
 // tellOfShops has sites sell, issue tickets with picked ids, and add, move and delete customers.
 func tellOfShops(w *world, twice bool) {
 	hq := w.top(w.file("hq"), shopsSchema, sysremote.Setup{Empty: true})

@@ -131,7 +131,7 @@ func TestRestore(t *testing.T) {
 
 // TestSecondRestore requires the same of a site that is restored again, unless an exception says what is in doubt.
 func TestSecondRestore(t *testing.T) {
-	simulateSeeds(t, max(*seedCount/3, 1), func(w *world) { tellOfShops(w, true) })
+	simulateSeeds(t, max(*seedCount/3, 1), shopsAreRestoredTwice)
 }
 
 func TestRestoresThatOnceWentWrong(t *testing.T) {
@@ -140,5 +140,8 @@ func TestRestoresThatOnceWentWrong(t *testing.T) {
 	}
 	for _, seed := range []uint64{99, 186, 286, 20335, 20542, 31250, 31447, 31787, 32553, 33178} {
 		simulateSeed(t, seed, false, shopsAreRestored)
+	}
+	for _, seed := range []uint64{43, 52, 56, 57} {
+		simulateSeed(t, seed, false, shopsAreRestoredTwice)
 	}
 }

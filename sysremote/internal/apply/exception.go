@@ -13,7 +13,7 @@ import (
 // addException keeps a change that was held or has lost. site is where its values were written, and
 // kept is the row that stands in their place, or nil. The change may have values of dropped columns.
 func (s *Session) addException(kind, site string, t *route.Table, c *change.Change, kept change.Row, reason string) error {
-	return s.keep(s.newException(kind, site, t, c, kept, reason))
+	return s.keep(newException(s, kind, site, t, c, kept, reason))
 }
 
 func (s *Session) keep(e store.Exception) error {
@@ -23,7 +23,7 @@ func (s *Session) keep(e store.Exception) error {
 	return s.Store.Exceptions.Add(e)
 }
 
-func (s *Session) newException(kind, site string, t *route.Table, c *change.Change, kept change.Row, reason string) store.Exception {
+func newException(s *Session, kind, site string, t *route.Table, c *change.Change, kept change.Row, reason string) store.Exception {
 	return store.Exception{
 		Time: s.Now, Kind: kind, Site: site, Table: t.Name, TableID: t.ID, Op: c.Op, Reason: reason,
 		Old: store.CellsOf(t.Wide, c.Old), New: store.CellsOf(t.Wide, c.New), Kept: store.CellsOf(t.Wide, kept),

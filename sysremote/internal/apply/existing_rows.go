@@ -47,7 +47,7 @@ func (m *Merge) Add(row change.Row) error {
 		return err
 	}
 	if count < loaded && HadTable(m.former.OutOfStep, t.Name) && m.former.OutOfStep.Forgotten {
-		if err := m.session.doubtReturned(t, row); err != nil {
+		if err := m.session.Doubts().returned(t, row); err != nil {
 			return err
 		}
 	}
@@ -110,7 +110,7 @@ func (m *Merge) Close() error {
 		return m.session.log(t, changeTo(nil, row, 0))
 	})
 	if f := m.former.OutOfStep; err == nil && sent && HadTable(f, t.Name) && f.Removed {
-		err = m.session.doubtSentUp(t)
+		err = m.session.Doubts().sentUp(t)
 	}
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func (k keeper) Apply(changes []change.Change, _ LogPosition) error {
 
 func (k keeper) keep(t *route.Table, c *change.Change, stored change.Row) error {
 	s := k.session
-	e := s.newException(store.Conflict, k.peer.Name, t, c, stored, k.reason)
+	e := newException(s, store.Conflict, k.peer.Name, t, c, stored, k.reason)
 	if k.peer.Consolidated {
 		e.Site = s.siteName()
 	}
@@ -72,7 +72,7 @@ func findMade(t *route.Table, c *change.Change) (stored change.Row, made bool, e
 
 // DropCameBack removes the held exceptions from late messages whose values have since come by another way.
 // It reports whether any are left that may. The session needs no Log.
-func (s *Session) DropCameBack() (left bool, err error) {
+func DropCameBack(s *Session) (left bool, err error) {
 	for next := int64(0); ; {
 		e, err := s.Store.Exceptions.NextLate(next)
 		if e == nil {

@@ -129,7 +129,7 @@ func (m *recoveryMerge) doubtUnlogged(t *route.Table, rejected *change.Change, s
 	if err != nil {
 		return err
 	}
-	return m.session.doubtUnloggedRow(t, rejected, inBackup)
+	return m.session.Doubts().unloggedRow(t, rejected, inBackup)
 }
 
 func updateTo(v *route.View, stored, values change.Row) *change.Change {
@@ -162,7 +162,7 @@ func (m *recoveryMerge) doubtPartial(u *upload) error {
 		return nil
 	}
 	u.doubted = true
-	return m.session.DoubtPartial(u.view.Table)
+	return m.session.Doubts().Partial(u.view.Table)
 }
 
 // checkMoved looks at a stored row that may be outside the remote's share, of which its log says nothing.

@@ -18,16 +18,18 @@ func HadTable(f *store.OutOfStep, name string) bool {
 	return f != nil && slices.ContainsFunc(f.Tables, func(had string) bool { return catalog.SameName(had, name) })
 }
 
-// doubtReturned is for a row that only the consolidated site had.
-func (s *Session) doubtReturned(t *route.Table, row change.Row) error {
+// returned is for a row that only the consolidated site had.
+func (d Doubts) returned(t *route.Table, row change.Row) error {
+	s := d.session
 	reason := fmt.Sprintf("%s had this row and %s lacked it, so it has stayed. It may have been deleted in the time that %[1]s has lost",
 		s.Plan.Catalog().Parent().Name, s.siteName())
-	return s.doubtChange(t, &change.Change{Op: change.Delete, Old: row}, reason)
+	return d.unmade(t, &change.Change{Op: change.Delete, Old: row}, reason)
 }
 
-// doubtSentUp is for a table with rows that only the remote had.
-func (s *Session) doubtSentUp(t *route.Table) error {
-	return s.Doubt(t, fmt.Sprintf("rows that only %s had have gone up to %s. If %[2]s had deleted any of them, they are back",
+// sentUp is for a table with rows that only the remote had.
+func (d Doubts) sentUp(t *route.Table) error {
+	s := d.session
+	return d.Table(t, fmt.Sprintf("rows that only %s had have gone up to %s. If %[2]s had deleted any of them, they are back",
 		s.siteName(), s.Plan.Catalog().Parent().Name))
 }
 
@@ -43,7 +45,7 @@ type comparedLoad struct {
 }
 
 // WatchFirstLoad returns an Applier whose first transaction is that load.
-func (s *Session) WatchFirstLoad(next Applier, f *store.OutOfStep) (Applier, error) {
+func WatchFirstLoad(s *Session, next Applier, f *store.OutOfStep) (Applier, error) {
 	l := &comparedLoad{Applier: next, session: s, former: f, loaded: s.Store.Temp.SpillMap(), unmatched: map[*route.Table]int64{}}
 	for _, v := range s.Plan.Share(s.Plan.Catalog().Parent().Name).Views() {
 		if t := v.Table; f.Removed && HadTable(f, t.Name) {
@@ -87,7 +89,7 @@ func (l *comparedLoad) compare(c *change.Change) error {
 	if had > 0 {
 		l.unmatched[t]--
 	} else if err == nil && l.former.Forgotten {
-		err = l.session.doubtReturned(t, c.New)
+		err = l.session.Doubts().returned(t, c.New)
 	}
 	return err
 }
@@ -98,7 +100,7 @@ func (l *comparedLoad) Commit() error {
 	}
 	for _, v := range l.session.Plan.Share(l.session.Plan.Catalog().Parent().Name).Views() {
 		if l.unmatched[v.Table] > 0 {
-			if err := l.session.doubtSentUp(v.Table); err != nil {
+			if err := l.session.Doubts().sentUp(v.Table); err != nil {
 				return err
 			}
 		}

@@ -23,7 +23,7 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 	err = s.logUpload(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
 		return v.Table.Rows.Scan(func(row change.Row) error {
 			if row = v.Project(row); knowsUnlogged {
-				if unlogged, err := s.isUnlogged(v.Table, row, copies); err != nil {
+				if unlogged, err := isUnlogged(s, v.Table, row, copies); err != nil {
 					return err
 				} else if unlogged {
 					return send(row, change.Unlogged)
@@ -36,7 +36,7 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 }
 
 // isUnlogged reports whether the next row of a scan was written while capture was broken. copies counts those without a key so far.
-func (s *Session) isUnlogged(t *route.Table, row change.Row, copies *store.SpillMap) (bool, error) {
+func isUnlogged(s *Session, t *route.Table, row change.Row, copies *store.SpillMap) (bool, error) {
 	name := t.RowName(row)
 	if len(t.Key) == 0 {
 		n, err := copies.AddCount(name, +1)
@@ -184,7 +184,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 		}
 	}
 	if unlogged && u.session.Recovery.Stage == restore.Replaying {
-		if err := u.session.doubtUnloggedRow(t, c, false); err != nil {
+		if err := u.session.Doubts().unloggedRow(t, c, false); err != nil {
 			return err
 		}
 	}

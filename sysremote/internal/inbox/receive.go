@@ -34,6 +34,9 @@ func anyAuthentic(tx *site.ControlTx, messages [][]byte, verdicts []error) (foun
 		if _, verdicts[i], err = authenticate(tx, data); verdicts[i] == nil || err != nil {
 			return true, err
 		}
+		if sender, err := unknownSender(tx, data); sender != "" || err != nil {
+			return true, err
+		}
 		if a, err := asAcceptance(tx, data); a != nil || err != nil {
 			return true, err
 		}

@@ -11,8 +11,10 @@ import (
 // tryStranger looks again at a message that was refused, and returns the verdict on it.
 func tryStranger(tx *site.ControlTx, data []byte, refusal error) (verdict, err error) {
 	stranger, err := standby.Recognize(tx, data)
-	if stranger == nil || err != nil {
+	if err != nil {
 		return refusal, err
+	} else if stranger == nil {
+		return refusal, noteUnknown(tx, data)
 	}
 	return verdictFor(stranger.Receive(tx))
 }

@@ -42,6 +42,9 @@ func SyncWithCatalog(tx *site.ControlTx) error {
 		if err := tx.Store.Forget(revoked); err != nil {
 			return err
 		}
+		if err := tx.Store.Notes.Set(store.Note{Kind: store.Revoked, Name: revoked, Time: tx.Now()}); err != nil {
+			return err
+		}
 		if err := tx.Store.Makers.Forget(revoked); err != nil {
 			return err
 		}

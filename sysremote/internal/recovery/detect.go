@@ -225,6 +225,9 @@ func Prepare(tx *site.ControlTx) error {
 	if err := tx.LoadCatalog(); err != nil {
 		return err
 	}
+	if err := tx.Store.Notes.Set(store.Note{Kind: store.Restored, Time: tx.Now()}); err != nil {
+		return err
+	}
 	bringsBack := func(p *catalog.Peer) bool { return p.Extracted && !p.Consolidated && p.KeepDays == 0 }
 	if c := tx.Catalog(); c.Restored || !slices.ContainsFunc(c.Peers, bringsBack) {
 		return nil

@@ -19,7 +19,7 @@ func notePartial(tx *site.Tx, peer string, partial bool) error {
 	s := tx.NewSession(nil)
 	for _, v := range tx.Plan.Share(peer).Views() {
 		if t := v.Table; t.Counted && v.Target == nil {
-			if err := s.DoubtPartial(t); err != nil {
+			if err := s.Doubts().Partial(t); err != nil {
 				return err
 			}
 		}
@@ -53,7 +53,7 @@ func (a actor) doubtUnlogged() error {
 	for _, v := range a.copies() {
 		found, err := a.tx.Store.UnloggedRows.Has(v.Table.ID, store.Unexplained)
 		if found {
-			err = a.tx.NewSession(nil).Doubt(v.Table, reason)
+			err = a.tx.NewSession(nil).Doubts().Table(v.Table, reason)
 		}
 		if err != nil {
 			return err

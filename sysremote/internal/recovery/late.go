@@ -78,7 +78,7 @@ func KeepsLate(p *peers.State) bool { return p.Main().Recovery.LateKept }
 
 // DropCameBack removes the exceptions from late messages whose changes have since come by another way.
 func DropCameBack(tx *site.Tx) error {
-	if left, err := tx.NewSession(nil).DropCameBack(); left || err != nil {
+	if left, err := apply.DropCameBack(tx.NewSession(nil)); left || err != nil {
 		return err
 	}
 	all, err := peers.Extracted(tx.ControlTx)
@@ -300,5 +300,5 @@ func WatchFirstLoad(s *apply.Session, p *peers.State, next apply.Applier) (apply
 	if invited, err := s.Store.Invitations.Get(p.Name); invited == nil || invited.Loaded <= p.Main().LogReceived.Offset {
 		return next, err // The load was empty.
 	}
-	return s.WatchFirstLoad(next, notes.OutOfStep)
+	return apply.WatchFirstLoad(s, next, notes.OutOfStep)
 }

@@ -46,7 +46,7 @@ func countRepeated(tx *site.Tx, st *store.StreamState) (int64, error) {
 			return true, nil
 		}
 		doubted[t] = true
-		return true, tx.NewSession(nil).Doubt(t, reason)
+		return true, tx.NewSession(nil).Doubts().Table(t, reason)
 	})
 }
 

@@ -311,7 +311,7 @@ func (l *LogWriter) Pause(capture int64) error {
 	if err := l.blocks.drain(0); err != nil {
 		return err
 	}
-	if err := l.noteRemoved(); err != nil {
+	if err := noteRemoved(l); err != nil {
 		return err
 	}
 	l.end.Capture = capture

@@ -136,7 +136,7 @@ func (b *builder) load(caughtUp bool) error {
 		errs[6] = b.readReports()
 	}
 	if !tx.Outdated() {
-		errs[7] = b.readNotes()
+		errs[7] = cmp.Or(b.readNotes(), b.addUnknown())
 	}
 	return cmp.Or(errs[:]...)
 }

@@ -10,6 +10,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/recovery"
 	"example.org/dbremote/sysremote/internal/store"
 )
 
@@ -112,6 +113,18 @@ func (b *builder) addUnanswered(p *peers.State, st *store.StreamState, row *Peer
 	if StateOverdue.Worse(row.State) {
 		row.State = StateOverdue
 	}
+}
+
+// addUnknown is the same as seen from that site, once it knows of its restore.
+func (b *builder) addUnknown() error {
+	senders, err := recovery.Unknown(b.tx)
+	for _, name := range senders {
+		const cause = "the messages of %s are set aside: it may have been made after the backup that this site is from"
+		b.status.add(StateStopped, "", fmt.Sprintf(cause, name),
+			fmt.Sprintf("If it is a remote of this site, grant and subscribe it again. Then %s. If it is not, grant and revoke it",
+				peers.ExtractAgain(b.tx.Catalog(), &catalog.Peer{Name: name})))
+	}
+	return err
 }
 
 func resendRemedy(here string, st *store.StreamState) string {

@@ -28,6 +28,11 @@ const (
 	FailedOrder NoteKind = "failed order"
 	// Removed says when the top of a tree last logged that a row was deleted or got another key. It has no name.
 	Removed NoteKind = "removed"
+	// Restored says when this site last had cause to take itself for restored. It has no name.
+	Restored NoteKind = "restored"
+	// Revoked is a remote that this site has had, and Unknown a sender that it has not, first heard at a time after a restore.
+	Revoked NoteKind = "revoked"
+	Unknown NoteKind = "unknown"
 	// Database is the file of the consolidated site that has extracted this one, under that site's name.
 	Database NoteKind = "database"
 )

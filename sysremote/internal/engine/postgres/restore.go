@@ -64,7 +64,8 @@ const unloggedWritesSQL = `SELECT bool_or(uncounted OR pg_stat_get_tuples_update
 	FROM to_regclass($1) rel, pg_class, (SELECT NOT current_setting('track_counts')::bool AS uncounted) setting
 	WHERE oid IN (SELECT rel UNION SELECT relid FROM pg_partition_tree(rel))`
 
-func (c *capture) WritesSinceRestore(table *catalog.Table) (w engine.UnloggedWrites, err error) {
+func (k keySampler) WritesSinceRestore(table *catalog.Table) (w engine.UnloggedWrites, err error) {
+	c := k.of.db.capture
 	if state, err := c.load(); err != nil || state.intact || !state.exists {
 		return w, err
 	}
@@ -100,7 +101,7 @@ func (t *transactions) markWrites() error {
 	return t.db.main.exec("SAVEPOINT mark; UPDATE " + stateTable + " SET slot = slot; RELEASE mark")
 }
 
-// A keySampler is the part of capture that keeps [engine.KeySampler].
+// A keySampler is the part of capture that keeps [engine.KeySampler] and [engine.WriteCounter].
 type keySampler struct{ of samples }
 
 func (k keySampler) SampledKeys(table *catalog.Table) (hashes []uint32, all bool, err error) {
