@@ -74,7 +74,7 @@ func TestCapturedWritesCountOnceThoughThePeerWasRestoredSince(t *testing.T) {
 		eitherRestored(t, counted, summed, func(n *net, s, peer *site) {
 			peerBackup := peer.file()
 			s.tally(1)
-			s.write(fmt.Sprintf("WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1500) INSERT INTO bag SELECT 0 FROM n LIMIT %d", more))
+			s.write("BEGIN;" + strings.Repeat("INSERT INTO bag VALUES(0);", more) + "COMMIT")
 			backup := s.file()
 			s.tally(10)
 			n.settle()

@@ -96,7 +96,8 @@ func TestWritesBeforeARestoredServersFirstRunAreExactOrHeld(t *testing.T) {
 		CREATE TABLE emptied(v text); CREATE TABLE stock(id int PRIMARY KEY, n int);
 		CREATE TABLE one(id int PRIMARY KEY, a text, b text); CREATE TABLE two(id int PRIMARY KEY, a text, b text);
 		INSERT INTO added VALUES('x'), ('gone'); INSERT INTO untouched VALUES('x'), ('gone'); INSERT INTO thinned VALUES('x'), ('y');
-		INSERT INTO emptied VALUES('x'); INSERT INTO stock VALUES(1, 100); INSERT INTO one VALUES(1, 'a', 'b'); INSERT INTO two VALUES(1, 'a', 'b');`
+		INSERT INTO emptied VALUES('x'); INSERT INTO stock VALUES(1, 100);
+		INSERT INTO one VALUES(1, 'a', 'b'); INSERT INTO two VALUES(1, 'a', 'b');`
 	for restored, name := range []string{"hq", "shop"} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)

@@ -29,7 +29,8 @@ func (r *saltRecorder) add(c *change.Change) {
 // save comes after the log has stored the run, and before capture is cleared.
 func (r *saltRecorder) save(log *route.LogWriter) error {
 	tx := r.tx
-	if r.changes >= store.MaxSalts && slices.ContainsFunc(tx.Catalog().Tables, func(t *catalog.Table) bool { return t.Captured && t.Counted }) {
+	counted := func(t *catalog.Table) bool { return t.Captured && t.Counted }
+	if r.changes >= store.MaxSalts && slices.ContainsFunc(tx.Catalog().Tables, counted) {
 		r.list = r.list.With(0)
 	}
 	if r.list == nil {

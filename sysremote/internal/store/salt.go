@@ -48,8 +48,9 @@ func (s Salts) Like(peer string, tag offsets.Tag) (map[uint32]bool, error) {
 
 // EachOwn calls each for this site's runs that have logged past an offset.
 func (s Salts) EachOwn(after offsets.Offset, each func(offsets.Tag, SaltList) error) error {
-	return s.tags.scan("SELECT log_offset, tag, prints FROM sysremoteheard WHERE user_name = ? AND channel = ? AND log_offset > ? ORDER BY log_offset",
-		saltStream("").args(change.Int(after)), func(r change.Row) (bool, error) {
-			return true, each(offsets.Tag(r[1].Int()), SaltList(r[2].Bytes()))
-		})
+	const query = `SELECT log_offset, tag, prints FROM sysremoteheard
+		WHERE user_name = ? AND channel = ? AND log_offset > ? ORDER BY log_offset`
+	return s.tags.scan(query, saltStream("").args(change.Int(after)), func(r change.Row) (bool, error) {
+		return true, each(offsets.Tag(r[1].Int()), SaltList(r[2].Bytes()))
+	})
 }
