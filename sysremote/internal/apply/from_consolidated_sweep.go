@@ -21,7 +21,7 @@ type sweep struct {
 	view   *route.View
 	ranges *summary.Ranges
 	seed   maphash.Seed
-	sums   []uint64
+	sums   bucketSums
 	// waiting holds the rows that were put aside, and applied the names of those that were not.
 	waiting countedRows
 	applied *store.Spool
@@ -42,7 +42,8 @@ func (a *consolidatedApplier) beginSweep(t *route.Table, flags change.Flags) {
 		a.sweeps = map[change.TableID]*sweep{}
 	}
 	a.sweeps[t.ID] = &sweep{
-		table: t, flags: flags, view: v, ranges: a.session.Scope[t.ID], seed: maphash.MakeSeed(), sums: make([]uint64, sweepBuckets),
+		table: t, flags: flags, view: v, ranges: a.session.Scope[t.ID], seed: maphash.MakeSeed(),
+		sums:    bucketSums{sums: make([]uint64, sweepBuckets)},
 		waiting: countedRows{chunks: temp.Spool(), width: len(t.Columns)}, applied: temp.Spool(),
 	}
 }
@@ -58,8 +59,7 @@ func (a *consolidatedApplier) sweepFlags(t *route.Table) change.Flags {
 // add takes a restatement, and reports whether it has put that aside. Otherwise the caller must apply it.
 func (s *sweep) add(c *change.Change, mayWait bool) (waits bool, err error) {
 	if c.Count > 0 {
-		hash := c.New.Hash(s.seed)
-		s.sums[hash%sweepBuckets] += hash * uint64(c.Count)
+		s.sums.add(c.New.Hash(s.seed), c.Count)
 	}
 	if mayWait && isPlainRestatement(s.table, c) && c.New.Size() < maxWaitingRow+32*len(c.New) {
 		return true, s.waiting.add(c.New, c.Count)
@@ -79,12 +79,12 @@ func (s *sweep) scan(each func(stored, shared change.Row) error) error {
 
 // compare returns a function that tells whether a row is in a bucket where the table differs, or nil if it differs in none.
 func (s *sweep) compare() (differs func(change.Row) bool, err error) {
-	rest := slices.Clone(s.sums)
+	sums := bucketSums{sums: slices.Clone(s.sums.all())}
 	err = s.scan(func(_, shared change.Row) error {
-		hash := shared.Hash(s.seed)
-		rest[hash%sweepBuckets] -= hash
+		sums.add(shared.Hash(s.seed), -1)
 		return nil
 	})
+	rest := sums.all()
 	if err != nil || slices.Max(rest) == 0 {
 		return nil, err
 	}
@@ -177,6 +177,28 @@ func (a *consolidatedApplier) staysUnrestated(t *route.Table, row change.Row, se
 		return false, err
 	}
 	return a.spares(t, row, seen)
+}
+
+// bucketSums adds up hashes, each in the bucket that it picks.
+type bucketSums struct {
+	sums []uint64
+	// pending holds hashes with their factors. The buckets are seldom in the processor's cache, which fetches many at once faster.
+	pending [][2]uint64
+}
+
+func (b *bucketSums) add(hash uint64, times int64) {
+	const most = 1024
+	if b.pending = append(b.pending, [2]uint64{hash, uint64(times)}); len(b.pending) == most {
+		b.all()
+	}
+}
+
+func (b *bucketSums) all() []uint64 {
+	for _, p := range b.pending {
+		b.sums[p[0]%sweepBuckets] += p[0] * p[1]
+	}
+	b.pending = b.pending[:0]
+	return b.sums
 }
 
 // countedRows is a list of rows of one width, each with a number. Many share an entry of its spool, which costs more than a row.
