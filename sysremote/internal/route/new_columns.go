@@ -124,12 +124,11 @@ func viewsOf(all []*NewColumns) (views []*View) {
 }
 
 // SendNewColumns logs the values that differ from the initial ones, for some views of one table.
-// Nothing else may be added to the LogWriter.
-func (l *LogWriter) SendNewColumns(all []*NewColumns) error {
+func (g GroupWriter) SendNewColumns(all []*NewColumns) error {
 	all = slices.DeleteFunc(slices.Clone(all), func(n *NewColumns) bool { return !n.differs })
 	var to []*destination
 	for _, n := range all {
-		to = append(to, l.destinationFor(n.Remotes))
+		to = append(to, g.destinationFor(n.Remotes))
 	}
 	var old change.Row
 	var sent int64
@@ -139,7 +138,7 @@ func (l *LogWriter) SendNewColumns(all []*NewColumns) error {
 			return nil
 		}
 		if sent++; sent%valuesPerCommit == 0 {
-			if err := l.Commit(false); err != nil {
+			if err := g.log.Commit(false); err != nil {
 				return err
 			}
 		}

@@ -89,11 +89,11 @@ func (s *viewFinder) route(row change.Row) error {
 }
 
 // countRows is scanViews for the rows in some ranges, as each view has them. Equal rows are passed on once, with their number.
-func (l *LogWriter) countRows(views []*View, ranges *summary.Ranges, each func(at int, row change.Row, count int64) error) error {
+func countRows(views []*View, ranges *summary.Ranges, each func(at int, row change.Row, count int64) error) error {
 	if len(views) == 0 {
 		return nil
 	}
-	t, temp := views[0].Table, &l.plan.store.Temp
+	t, temp := views[0].Table, &views[0].Table.plan.store.Temp
 	scan := func(each func(int, change.Row) error) error {
 		return scanViews(views, func(at int, row change.Row) error {
 			if row = views[at].Project(row); !ranges.Has(t.Table, row) {

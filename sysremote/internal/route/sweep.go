@@ -27,12 +27,19 @@ func (l *LogWriter) SynchronizeRanges(id change.TableID, flags change.Flags, ran
 	if l.toOrigin.share.UploadsOnly(id) {
 		return nil
 	}
-	return l.sweep(Sweep{Table: id, Flags: flags}, []*destination{l.toOrigin}, ranges)
+	return Sweep{Table: id, Flags: flags}.log(l, []*destination{l.toOrigin}, ranges)
 }
 
-// SynchronizeRemotes logs sweeps for many remotes, by their names. It reads a table once for all, and the remotes of one share
-// that have the same sweeps get the same blocks. Nothing else may be added to the LogWriter.
-func (l *LogWriter) SynchronizeRemotes(sweeps map[string][]Sweep) error {
+// A GroupWriter logs what concerns whole tables, for groups of remotes that have one share.
+type GroupWriter struct{ log *LogWriter }
+
+// NewGroupWriter takes over a LogWriter without an origin. It serves one call, and nothing else may be added to the LogWriter.
+func NewGroupWriter(l *LogWriter) GroupWriter { return GroupWriter{log: l} }
+
+// Synchronize logs sweeps for many remotes, by their names. It reads a table once for all, and the remotes of one share
+// that have the same sweeps get the same blocks.
+func (g GroupWriter) Synchronize(sweeps map[string][]Sweep) error {
+	l := g.log
 	alike := map[string][]string{}
 	for _, remote := range slices.Sorted(maps.Keys(sweeps)) {
 		group := fmt.Sprint(l.plan.shareOf[remote].index, sweeps[remote])
@@ -40,7 +47,7 @@ func (l *LogWriter) SynchronizeRemotes(sweeps map[string][]Sweep) error {
 	}
 	destinations := map[Sweep][]*destination{}
 	for _, group := range slices.Sorted(maps.Keys(alike)) {
-		d := l.destinationFor(alike[group])
+		d := g.destinationFor(alike[group])
 		for _, s := range sweeps[d.peers[0]] {
 			if !d.share.UploadsOnly(s.Table) {
 				destinations[s] = append(destinations[s], d)
@@ -48,7 +55,7 @@ func (l *LogWriter) SynchronizeRemotes(sweeps map[string][]Sweep) error {
 		}
 	}
 	for _, s := range slices.SortedFunc(maps.Keys(destinations), Sweep.compare) {
-		if err := l.sweep(s, destinations[s], nil); err != nil {
+		if err := s.log(l, destinations[s], nil); err != nil {
 			return err
 		}
 	}
@@ -60,14 +67,15 @@ func (s Sweep) compare(other Sweep) int {
 }
 
 // destinationFor returns a destination for some peers of one share, which must be in no other.
-func (l *LogWriter) destinationFor(peers []string) *destination {
+func (g GroupWriter) destinationFor(peers []string) *destination {
+	l := g.log
 	d := l.newDestination("group of "+peers[0], l.plan.shareOf[peers[0]], peers)
 	l.destinations = append(l.destinations, d)
 	return d
 }
 
-// sweep names each row once, since the remote adds up the numbers of equal rows. Pending restatements therefore wait until Close.
-func (l *LogWriter) sweep(s Sweep, to []*destination, ranges *summary.Ranges) error {
+// log names each row once, since the remote adds up the numbers of equal rows. Pending restatements therefore wait until Close.
+func (s Sweep) log(l *LogWriter, to []*destination, ranges *summary.Ranges) error {
 	var readers []*destination
 	var views []*View
 	for _, d := range to {
@@ -79,7 +87,7 @@ func (l *LogWriter) sweep(s Sweep, to []*destination, ranges *summary.Ranges) er
 			readers, views = append(readers, d), append(views, v)
 		}
 	}
-	err := l.countRows(views, ranges, func(at int, row change.Row, count int64) error {
+	err := countRows(views, ranges, func(at int, row change.Row, count int64) error {
 		return readers[at].appendPresent(views[at], row, count)
 	})
 	if err != nil {

@@ -124,7 +124,8 @@ func (n *newColumns) send(tx *site.Tx, r Restating) error {
 				due = append(due, added)
 			}
 		}
-		if err := tx.Log("", func(log *route.LogWriter) error { return log.SendNewColumns(due) }); err != nil {
+		send := func(log *route.LogWriter) error { return route.NewGroupWriter(log).SendNewColumns(due) }
+		if err := tx.Log("", send); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func notifySome(tx *site.Tx, r Revision, columns *newColumns, remotes []*catalog
 	if len(n.sweeps) == 0 {
 		return nil
 	}
-	return tx.Log("", func(log *route.LogWriter) error { return log.SynchronizeRemotes(n.sweeps) })
+	return tx.Log("", func(log *route.LogWriter) error { return route.NewGroupWriter(log).Synchronize(n.sweeps) })
 }
 
 func (n *notifier) notify(remote *catalog.Peer) error {
