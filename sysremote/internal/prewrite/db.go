@@ -46,7 +46,7 @@ func (db *DB) Begin() error {
 // WrappingKey keeps the role of [engine.KeyHolder].
 func (db *DB) WrappingKey(create bool) ([]byte, error) { return db.fork.WrappingKey(create) }
 
-// Confirm ends the writing, and comes before the rules run. snapshot must have begun after the last write,
+// Confirm comes before the rules run, unless all was written in bulk. snapshot must have begun after the last write,
 // at the end of the log. The written rows are locked, so it has them exactly as the writes have found them.
 func (db *DB) Confirm(snapshot engine.ForkedDB) error {
 	db.snapshot = snapshot

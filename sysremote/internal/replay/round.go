@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.org/dbremote/sysremote/internal/engine"
@@ -24,6 +25,9 @@ type round struct {
 
 	// commitLock is full from catching up to the commit. Unlike a mutex, it can be given up on.
 	commitLock chan struct{}
+	// catchUps counts those that were begun. caughtUp is the number of the last that has succeeded, and commitLock guards it.
+	catchUps atomic.Int64
+	caughtUp int64
 	// mu guards the following.
 	mu         sync.Mutex
 	running    map[engine.ConnectionID]*workBatch

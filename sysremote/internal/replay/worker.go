@@ -1,7 +1,6 @@
 package replay
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -54,11 +53,17 @@ func (w *worker) run(r *round, b *workBatch) {
 		if err := w.write(tx, r, b); err != nil {
 			return err
 		}
+		written := r.catchUps.Load()
 		if err := r.beginCommit(b); err != nil {
 			return err
 		}
 		committing = true
-		if err := w.catchUp(tx, r, b); err != nil {
+		// The rules read no row for a streamed batch, so any catching up will do that has begun since its last write.
+		prepare := w.catchUp
+		if b.streamed && r.caughtUp > written {
+			prepare = w.lockWriter
+		}
+		if err := prepare(tx, r, b); err != nil {
 			return err
 		}
 		return w.judge(tx, b)
@@ -159,6 +164,7 @@ func (w *worker) catchUp(tx *site.Tx, r *round, b *workBatch) error {
 	snapshot := w.pool.snapshot
 	for range maxCatchUps {
 		var logged store.End
+		number := r.catchUps.Add(1)
 		err := w.pool.applier.writer.InTx(func(main *site.Tx) (err error) {
 			if logged, err = main.Store.Log.End(); err != nil {
 				return err
@@ -171,12 +177,9 @@ func (w *worker) catchUp(tx *site.Tx, r *round, b *workBatch) error {
 		if err != nil {
 			return err
 		}
-		b.hasWriter.Store(true)
-		if err := w.LockWriter(); err != nil {
+		r.caughtUp = number
+		if err := w.lockWriter(tx, r, b); err != nil {
 			return err
-		}
-		if stamp, err := tx.Store.Catalogs.Stamp(); err != nil || stamp != r.catalog {
-			return cmp.Or(err, prewrite.ErrUnforeseen)
 		}
 		if end, err := tx.Store.Log.End(); err != nil {
 			return err
@@ -189,6 +192,18 @@ func (w *worker) catchUp(tx *site.Tx, r *round, b *workBatch) error {
 		b.hasWriter.Store(false)
 	}
 	return engine.ErrRetry
+}
+
+// lockWriter shuts out the other agents. It fails if the catalog has changed since the batch was planned.
+func (w *worker) lockWriter(tx *site.Tx, r *round, b *workBatch) error {
+	b.hasWriter.Store(true)
+	if err := w.LockWriter(); err != nil {
+		return err
+	}
+	if stamp, err := tx.Store.Catalogs.Stamp(); err != nil || stamp == r.catalog {
+		return err
+	}
+	return prewrite.ErrUnforeseen
 }
 
 // judge applies the batch by the ordinary rules, which find its rows written already, and moves the streams on.
