@@ -191,13 +191,32 @@ func TestRoundTripsDoNotGrowWithTransactions(t *testing.T) {
 			}
 			trips(10) // This prepares the statements.
 			few, many := trips(10), trips(200)
-			if t.Log(few, many); many > few+38 {
+			if many > few+38 {
 				t.Errorf("%d round trips for 20 sales, and %d for 400", few, many)
 			}
 			n.equal(hq.query("SELECT CAST(sum(stock) AS int) FROM product"), "-440")
 			n.equal(strings.Contains(hq.lost(), "held"), false)
 		})
 	}
+}
+
+func TestRoundTripsForLoggingDoNotGrowWithTransactions(t *testing.T) {
+	n := newNet(t)
+	hq := n.postgres("hq", "CREATE TABLE sale(id int PRIMARY KEY, shop int); CREATE TABLE line(id int PRIMARY KEY, sale int REFERENCES sale)").top(";")
+	shops := hq.tills("TABLE sale WHERE id > 0 SUBSCRIBE BY shop, TABLE line FOLLOWS sale", "")
+	relay := hq.relayed()
+	trips := func(first, last int) int64 {
+		hq.write(fmt.Sprintf(`DO $$ BEGIN FOR i IN %d..%d LOOP
+			INSERT INTO sale VALUES(i, i %% 2); INSERT INTO line VALUES(i, i); COMMIT; END LOOP; END $$`, first, last))
+		before := relay.RoundTrips()
+		hq.send()
+		return relay.RoundTrips() - before
+	}
+	if few, many := trips(1, 10), trips(11, 310); many > few+29 {
+		t.Errorf("%d round trips for 10 sales, and %d for 300", few, many)
+	}
+	shops[1].receive()
+	shops[1].has("(SELECT count(*), sum(id % 2) FROM line)", "155 155")
 }
 
 func TestRoundTripsAtARemoteDoNotGrowWithTransactions(t *testing.T) {

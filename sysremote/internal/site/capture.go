@@ -46,6 +46,7 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 	}
 	w, picks := tx.writer, &pickFinder{tx: tx, tables: map[change.TableID]*tablePicks{}}
 	salts := saltRecorder{tx: tx}
+	collector := route.NewCollector(log)
 	position, done, err := capture.Read(log.Capture(), func(c *change.Change) (more bool, err error) {
 		if err := picks.flag(c); err != nil {
 			return false, err
@@ -56,15 +57,18 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		case o.Withhold:
 			return true, tx.Captured.withheld.Add(c.Pack())
 		case c.Op == change.Commit:
-			return !w.timeIsUp(), log.Commit(c.Flags&change.Atomic != 0)
+			return !w.timeIsUp(), collector.Add(c)
 		}
 		salts.add(c)
 		if w.logged++; w.logged%progressEvery != 0 {
-			return true, log.Add(c)
+			return true, collector.Add(c)
 		}
 		tx.Progress(Progress{Task: "Reading changes", Done: w.logged, Total: max(waiting, w.logged)})
-		return !w.timeIsUp(), log.Add(c)
+		return !w.timeIsUp(), collector.Add(c)
 	})
+	if err == nil {
+		err = collector.Flush()
+	}
 	if err != nil {
 		return false, err
 	}

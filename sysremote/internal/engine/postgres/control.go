@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -154,6 +156,10 @@ func (c *control) statement(sql string, args []change.Value) statement {
 // query is statement for one whose blobs are to come back as they are.
 func (c *control) query(sql string, args []change.Value) (statement, error) {
 	st := c.statement(sql, args)
+	if c.translate(sql).ours {
+		st.results = allBinary // The agent's tables have only types that binaryResultOf reads.
+		return st, nil
+	}
 	d, err := c.db.main.prepare(st.sql)
 	if err == nil {
 		st.results = mapped(d.Fields, func(f pgconn.FieldDescription) int16 { return formatOf(f.DataTypeOID == pgtype.ByteaOID) })
@@ -193,10 +199,10 @@ func argumentOf(v change.Value) []byte {
 func resultOf(field pgconn.FieldDescription, data []byte) change.Value {
 	if data == nil {
 		return change.NullValue()
+	} else if field.Format == pgtype.BinaryFormatCode {
+		return binaryResultOf(field.DataTypeOID, data)
 	}
 	switch field.DataTypeOID {
-	case pgtype.ByteaOID:
-		return change.Bytes(data)
 	case pgtype.BoolOID:
 		return change.Bool(string(data) == sqlTrue)
 	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID:
@@ -207,6 +213,25 @@ func resultOf(field pgconn.FieldDescription, data []byte) change.Value {
 		if f, err := strconv.ParseFloat(string(data), 64); err == nil {
 			return change.Float(f)
 		}
+	}
+	return change.String(string(data))
+}
+
+func binaryResultOf(oid uint32, data []byte) change.Value {
+	switch oid {
+	case pgtype.ByteaOID:
+		return change.Bytes(data)
+	case pgtype.BoolOID:
+		return change.Bool(data[0] != 0)
+	case pgtype.Int4OID:
+		return change.Int(int64(int32(binary.BigEndian.Uint32(data))))
+	case pgtype.Int8OID:
+		return change.Int(int64(binary.BigEndian.Uint64(data)))
+	case pgtype.Float8OID:
+		return change.Float(math.Float64frombits(binary.BigEndian.Uint64(data)))
+	case pgtype.NumericOID: // That is the type of a sum.
+		text, _ := pgtype.NumericCodec{}.DecodeDatabaseSQLValue(pgtype.NewMap(), oid, pgtype.BinaryFormatCode, data)
+		return resultOf(pgconn.FieldDescription{DataTypeOID: oid}, fmt.Append(nil, text))
 	}
 	return change.String(string(data))
 }

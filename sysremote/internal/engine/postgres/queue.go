@@ -21,6 +21,7 @@ type queue struct {
 }
 
 func (q *queue) add(s *session, st statement) error {
+	st.needsNoPreparing = true
 	q.statements = append(q.statements, st)
 	for _, arg := range st.args {
 		q.bytes += len(arg)

@@ -15,11 +15,16 @@ import (
 // maxPrepared bounds the statements that the server keeps for one connection.
 const maxPrepared = 512
 
+// usesBeforePreparing is how often a statement is sent with its text. Most are needed only a few times, and to prepare one costs a round trip.
+const usesBeforePreparing = 8
+
 // A session is one connection. Its errors have been explained.
 type session struct {
 	server   *server
 	conn     *pgx.Conn
 	prepared map[string]*pgconn.StatementDescription
+	// uses counts those of each statement that is not prepared.
+	uses map[string]int
 	// stale is set if the prepared statements may no longer fit the schema.
 	stale  bool
 	serial int
@@ -36,6 +41,8 @@ type statement struct {
 	results []int16
 	// inLocale has runInSavepoint run it with the database's own settings.
 	inLocale bool
+	// needsNoPreparing is set unless a fault in its text could be taken for a refusal of its arguments.
+	needsNoPreparing bool
 }
 
 func sqlOf(sql string, args ...string) statement {
@@ -137,9 +144,20 @@ func (s *session) prepare(sql string) (*pgconn.StatementDescription, error) {
 
 // batch prepares statements, to be sent together after those of the queue.
 func (s *session) batch(statements []statement) (*pgconn.Batch, error) {
+	if s.queue.failed != nil {
+		return nil, s.queue.failed
+	}
 	s.stale = s.stale || len(s.prepared) >= maxPrepared
 	batch := new(pgconn.Batch)
 	for _, st := range slices.Concat(s.queue.statements, statements) {
+		if st.needsNoPreparing && s.prepared[st.sql] == nil && s.uses[st.sql] < usesBeforePreparing {
+			if s.uses == nil || len(s.uses) >= maxPrepared {
+				s.uses = map[string]int{}
+			}
+			s.uses[st.sql]++
+			batch.ExecParams(st.sql, st.args, nil, st.formats, st.results)
+			continue
+		}
 		d, err := s.prepare(st.sql)
 		if err != nil {
 			return nil, err
@@ -156,6 +174,9 @@ func (s *session) send(batch *pgconn.Batch) ([]*pgconn.Result, error) {
 
 // run makes one round trip. Outside a transaction, the statements are one.
 func (s *session) run(statements ...statement) ([]*pgconn.Result, error) {
+	for i := range statements {
+		statements[i].needsNoPreparing = true
+	}
 	batch, err := s.batch(statements)
 	if err != nil {
 		return nil, err

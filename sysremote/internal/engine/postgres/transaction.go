@@ -43,6 +43,8 @@ type transaction struct {
 	// broken holds the unjudged foreign keys that were broken, by their oids.
 	broken  map[string]brokenKey
 	lookups lookups
+	// wrappingKey is nil until it has been read.
+	wrappingKey []byte
 	// hasConverters is set by createConverters.
 	hasConverters bool
 	// written holds the tables that the agent has written, or has read changes to.

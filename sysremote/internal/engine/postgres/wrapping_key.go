@@ -14,6 +14,9 @@ import (
 var wrappingSequences = mapped(strings.Split("abcdef", ""), func(letter string) string { return ourName + "." + ourName + "wrap" + letter })
 
 func (db *database) WrappingKey(create bool) ([]byte, error) {
+	if db.tx.wrappingKey != nil {
+		return db.tx.wrappingKey, nil
+	}
 	there, err := db.main.value("SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest($1::text[]) name",
 		"{"+commas(wrappingSequences)+"}")
 	if err != nil || there != sqlTrue && !create {
@@ -27,6 +30,9 @@ func (db *database) WrappingKey(create bool) ([]byte, error) {
 	parts := mapped(wrappingSequences, func(name string) string { return "(SELECT last_value >> 32 FROM " + name + ")" })
 	text, err := db.main.value("SELECT concat_ws(' ', " + commas(parts) + ")")
 	key := sha256.Sum256([]byte(text))
+	if db.tx.open && err == nil {
+		db.tx.wrappingKey = key[:]
+	}
 	return key[:], err
 }
 
