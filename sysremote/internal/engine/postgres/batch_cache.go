@@ -12,7 +12,7 @@ import (
 // One query fetches at most maxFetchedRows, and the values of about maxFetchedBytes. The others are read when they are needed.
 const (
 	maxFetchedRows  = 1 << 14
-	maxFetchedBytes = 16 << 20
+	maxFetchedBytes = 8 << 20
 )
 
 // A cachedTable is some of a table's rows, as they are once the buffered writes have been made.

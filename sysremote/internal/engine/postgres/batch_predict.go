@@ -11,6 +11,9 @@ import (
 
 var errUnforeseeable = errors.New("only the write itself can tell what it stores")
 
+// maxBufferedRow is the most bytes of one write that are foreseen. More would be copied several times, to save one round trip.
+const maxBufferedRow = 1 << 20
+
 func (b *batch) Predict(table *catalog.Table, stored, set change.Row) (change.Row, error) {
 	s, err := b.db.tableInfo(table)
 	if err != nil {
@@ -25,6 +28,9 @@ func (b *batch) Predict(table *catalog.Table, stored, set change.Row) (change.Ro
 
 // predict returns the row that a write is to leave. stored is nil for an insert. It goes on after an error, to gather all that it needs.
 func (t *cachedTable) predict(stored, set change.Row) (row change.Row, failed error) {
+	if set.Size() > maxBufferedRow {
+		return nil, errUnforeseeable
+	}
 	row = make(change.Row, len(set))
 	copy(row, stored)
 	for i, c := range t.info.table.Columns {

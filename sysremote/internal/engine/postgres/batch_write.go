@@ -76,7 +76,9 @@ func (t *cachedTable) foresee(identity, set change.Row) (w bufferedWrite, err er
 	}
 	if identity == nil && len(key) == 0 && slices.ContainsFunc(w.set, change.Value.Present) {
 		w.after, err = t.predict(nil, w.set)
-		w.name = w.set.Encode()
+		if err == nil {
+			w.name = w.set.Encode()
+		}
 		return w, err
 	}
 	row := identity
