@@ -210,3 +210,19 @@ func TestRemotesWritesCrossANewColumn(t *testing.T) {
 		})
 	}
 }
+
+// A standby is sent the whole old row with each value, and a large value in that stands for itself by its hash.
+func TestNewColumnBesideLargeValuesReachesAStandby(t *testing.T) {
+	n := newNet(t)
+	hq := n.top("CREATE TABLE t(id INTEGER PRIMARY KEY, photo BLOB);"+series(3)+"INSERT INTO t SELECT i, randomblob(20000) FROM n",
+		sysremote.Setup{})
+	hq.admin("GRANT REMOTE TO spare; GRANT STANDBY TO spare")
+	spare := hq.extract("spare")
+	n.settle()
+	hq.write("ALTER TABLE t ADD a; UPDATE t SET a = id")
+	hq.run()
+	spare.receive()
+	spare.has("(SELECT id, a FROM t)", "1 1; 2 2; 3 3")
+	// Each photo is kept as the base of its own row's old value, until the standby confirms.
+	hq.has("(SELECT count(*) FROM sysremotevalue)", "3")
+}
