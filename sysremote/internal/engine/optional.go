@@ -112,6 +112,12 @@ type Reopener interface {
 	Reopened() int64
 }
 
+// A Sharer is a [DB] that may know that it has its database to itself.
+type Sharer interface {
+	// OpenElsewhere is false only if no other connection is open, in any process, so that none can be waiting for a lock.
+	OpenElsewhere() bool
+}
+
 // A Recomputer is a [Capture] whose application has another copy of the database's code than the agent.
 type Recomputer interface {
 	// Miscomputed reports whether a waiting change shows that the two compute an index or a column

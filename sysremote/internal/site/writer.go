@@ -3,13 +3,15 @@ package site
 import (
 	"context"
 	"time"
+
+	"example.org/dbremote/sysremote/internal/engine"
 )
 
 // Long work is cut into transactions of about one time slice, so that the application can write between them.
 const (
 	TimeSlice = 500 * time.Millisecond
-	// Pause is longer than SQLite's longest sleep between two tries for the lock, so a waiting application is sure to get it.
-	Pause = 110 * time.Millisecond
+	// pause is longer than SQLite's longest sleep between two tries for the lock, so a waiting application is sure to get it.
+	pause = 110 * time.Millisecond
 	// maxTimeSlice is for an engine that is slow to catch up.
 	maxTimeSlice = 2 * time.Second
 )
@@ -79,8 +81,17 @@ func (w *Writer) pauseIfDue() {
 	if w.deadline.IsZero() || !w.timeIsUp() {
 		return
 	}
-	if !w.site.Facts().ConcurrentWrites {
-		w.site.Options.Clock.Sleep(Pause)
-	}
+	w.site.Pause()
 	w.deadline = time.Time{}
+}
+
+// Pause lets an application write that may have been waiting for a time slice to end. It is called between two transactions.
+func (s *Site) Pause() {
+	s.mu.Lock()
+	sharer, knows := s.db.(engine.Sharer)
+	mayWait := !s.Facts().ConcurrentWrites && (!knows || sharer.OpenElsewhere())
+	s.mu.Unlock()
+	if mayWait {
+		s.Options.Clock.Sleep(pause)
+	}
 }

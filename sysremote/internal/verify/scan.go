@@ -38,7 +38,7 @@ func (c *scan) run(s *site.Site) error {
 		if err := s.Read(c.readSome); err != nil || c.position == nil {
 			return err
 		}
-		s.Options.Clock.Sleep(site.Pause)
+		s.Pause()
 	}
 }
 

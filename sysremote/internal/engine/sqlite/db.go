@@ -216,6 +216,7 @@ var (
 	_ engine.Reindexer          = schemaManager{}
 	_ engine.Auditor            = (*capture)(nil)
 	_ engine.Reopener           = (*database)(nil)
+	_ engine.Sharer             = (*database)(nil)
 	_ engine.Recomputer         = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )

@@ -11,7 +11,7 @@ import (
 const (
 	// walLifetime is how long a connection that stays open leaves its commits in the WAL file.
 	walLifetime = time.Second
-	// checkpointWait is short, because the application cannot write while a checkpoint waits for readers.
+	// checkpointWait is short, since a run does not end before it, and a later one can do the same.
 	checkpointWait = 25 * time.Millisecond
 )
 
@@ -81,7 +81,7 @@ func (j *journals) truncateWAL() (done bool) {
 		return true
 	}
 	defer j.db.noteWrites()
-	return j.db.conn.TruncateWAL(checkpointWait)
+	return j.db.conn.Locks().TruncateWAL(checkpointWait)
 }
 
 // isEmpty is also true of a missing file.

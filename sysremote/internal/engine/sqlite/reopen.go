@@ -76,3 +76,5 @@ func (f *openFile) reopenIfReplaced() error {
 }
 
 func (f *openFile) Reopened() int64 { return f.reopened }
+
+func (f *openFile) OpenElsewhere() bool { return f.db.conn.Locks().OpenElsewhere() }

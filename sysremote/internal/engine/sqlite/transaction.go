@@ -6,21 +6,26 @@ import (
 )
 
 func (db *database) Begin() error {
-	err := db.begin("BEGIN IMMEDIATE")
+	err := db.begin(func() error { return db.conn.Locks().BeginWrite() })
 	if db.writing = db.conn.InTransaction(); db.writing {
 		db.journals.prepare()
 	}
 	return err
 }
 
-func (db *database) BeginRead() error { return db.begin("BEGIN") }
+func (db *database) BeginRead() error {
+	return db.begin(func() error {
+		_, err := db.conn.Exec("BEGIN")
+		return err
+	})
+}
 
-func (db *database) begin(sql string) error {
+func (db *database) begin(start func() error) error {
 	if err := db.reopenIfReplaced(); err != nil {
 		return err
 	}
 	db.began = time.Now()
-	if _, err := db.conn.Exec(sql); err != nil {
+	if err := start(); err != nil {
 		return err
 	}
 	db.speller.keys.Reset()

@@ -26,15 +26,22 @@ func (c *Conn) waitForLocks(limit time.Duration) {
 }
 
 func onBusy(_ *libc.TLS, state uintptr, tries int32) (again int32) {
-	p := at[busyWait](state)
+	if at[busyWait](state).sleep(tries) {
+		return 1
+	}
+	return 0
+}
+
+// sleep follows a try that has failed, counted from 0, and reports whether there is time for another.
+func (p *busyWait) sleep(tries int32) bool {
 	if tries == 0 {
 		p.deadline = time.Now().Add(p.limit)
 	}
 	left := time.Until(p.deadline)
 	if left <= 0 {
 		p.timedOut = true
-		return 0
+		return false
 	}
 	time.Sleep(min(time.Duration(tries+1)*time.Millisecond, longestPause, left))
-	return 1
+	return true
 }

@@ -118,19 +118,6 @@ func (c *Conn) InTransaction() bool {
 	return c.db != 0 && lib.Xsqlite3_get_autocommit(c.tls, c.db) == 0
 }
 
-// TruncateWAL moves the WAL's pages into the database and empties that file. It
-// reports false if other connections did not allow that within the wait.
-func (c *Conn) TruncateWAL(wait time.Duration) (done bool) {
-	if c.db == 0 || c.InTransaction() {
-		return false
-	}
-	defer func(limit time.Duration) { c.busy.limit = limit }(c.busy.limit)
-	c.busy.limit = wait
-	// The passive checkpoint does the copying without keeping writers out.
-	lib.Xsqlite3_wal_checkpoint_v2(c.tls, c.db, 0, lib.SQLITE_CHECKPOINT_PASSIVE, 0, 0)
-	return lib.Xsqlite3_wal_checkpoint_v2(c.tls, c.db, 0, lib.SQLITE_CHECKPOINT_TRUNCATE, 0, 0) == lib.SQLITE_OK
-}
-
 // Changes returns how many rows the last write changed, even if it then failed.
 func (c *Conn) Changes() int64 { return lib.Xsqlite3_changes64(c.tls, c.db) }
 
