@@ -1,7 +1,9 @@
 package sysremote_test
 
 import (
+	"encoding/binary"
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -33,6 +35,7 @@ func TestTheApplicationGetsTurnsWhileALongLogIsLookedThrough(t *testing.T) {
 	hq.write("UPDATE t SET v = 'hq' WHERE id = 0; UPDATE t SET v = 'old' WHERE id = 0")
 	hq.run()
 
+	// The agent pauses only if the database is open elsewhere, as it is here in hq.Site.
 	clock := &slowClock{net: n}
 	slow, err := sysremote.Open(hq.path, sysremote.Options{Clock: clock})
 	n.must(err)
@@ -62,4 +65,42 @@ func TestNoPauseFollowsTheLastTransaction(t *testing.T) {
 	shop.receive()
 	shop.has("t", "1")
 	n.equal(clock.pauses, 0)
+}
+
+func TestNoPauseIsMadeWhileNobodyElseHasTheFileOpen(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells")
+	}
+	n := newNet(t)
+	hq, shop := n.pair(plain)
+	hq.write(separately(5))
+	n.must(hq.Close())
+	clock := &slowClock{net: n}
+	slow, err := sysremote.Open(hq.path, sysremote.Options{Clock: clock})
+	n.must(err)
+	defer slow.Close()
+	hq.Site = slow
+	hq.send()
+	n.equal(shop.receive().Changes, 5)
+	n.equal(clock.pauses, 0)
+}
+
+// commits reads the counter in the header of a database with a rollback journal.
+func (s *site) commits() uint32 { return binary.BigEndian.Uint32(s.file()[24:]) }
+
+func TestAnOrdinaryRunCommitsOnceForEachDurableStep(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(plain)
+	n.settle()
+	for _, pair := range [][2]*site{{hq, shop}, {shop, hq}} {
+		from, to := pair[0], pair[1]
+		from.write("INSERT INTO t(v) VALUES('a')")
+		var counts []uint32
+		for _, s := range []*site{from, to, from, to} {
+			before := s.commits()
+			s.run()
+			counts = append(counts, s.commits()-before)
+		}
+		n.equal(counts, "[2 3 1 0]")
+	}
 }

@@ -20,7 +20,8 @@ type Auditor interface {
 	Tracks(table change.TableID) (bool, error)
 	// Forget drops a table's digest, so that Track makes it from the rows as they are.
 	Forget(table change.TableID) error
-	// AuditDue reports whether Audit has anything to write. It needs no write lock, and no captured change may be waiting.
+	// AuditDue reports whether Audit may have anything to write, once the waiting changes have been read. It is for a
+	// transaction that only reads. What it finds to agree, the next Audit need not compare while it has the write lock.
 	AuditDue() (bool, error)
 	// Audit compares the parts of the tables that are in doubt and, within a budget, the next of all others. It must come
 	// after Read has come to the end. It returns the tables that differ in a way that it cannot spell out.

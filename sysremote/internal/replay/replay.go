@@ -79,6 +79,9 @@ func applyStored(ctx context.Context, s *site.Site, o Options) (result Result, e
 	if err == nil && work.forgetCopies {
 		err = s.Write(ctx, schema.ForgetCopies)
 	}
+	if err == nil && len(work.jobs) > 0 {
+		err = schema.AuditAhead(s)
+	}
 	if err != nil {
 		return result, err
 	}

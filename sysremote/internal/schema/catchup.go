@@ -157,9 +157,22 @@ func behind(tx *site.ControlTx) (bool, error) {
 	case drift.Changed:
 		return true, nil
 	}
-	waiting, err := tx.DB.Capture().Waiting()
-	if auditor := auditorOf(tx.DB); err == nil && waiting == 0 && auditor != nil {
-		return auditor.AuditDue()
+	if auditor := auditorOf(tx.DB); auditor != nil {
+		if due, err := auditor.AuditDue(); due || err != nil {
+			return due, err
+		}
 	}
+	waiting, err := tx.DB.Capture().Waiting()
 	return waiting > 0, err
+}
+
+// AuditAhead does without the write lock what it can of the audit that the next catching up would do with it.
+func AuditAhead(s *site.Site) error {
+	if s.Facts().LogCapture {
+		return nil
+	}
+	if _, err := site.Get(s, behind); !IsObstacle(err) {
+		return err
+	}
+	return nil
 }

@@ -86,23 +86,6 @@ func (c *capture) Forget(id change.TableID) error { return c.db.digests.drop(id)
 
 func (c *capture) Checked() map[change.TableID]time.Time { return c.db.auditor.schedule.read().Checked }
 
-func (c *capture) AuditDue() (bool, error) {
-	if there, err := c.db.digests.stored(); !there {
-		return false, err
-	}
-	a := &audit{auditor: &c.db.auditor}
-	if suspect, err := a.firstSuspect(); suspect != nil || len(a.doubted) > 0 || err != nil {
-		return err == nil, err
-	}
-	// Most audits find nothing, and so need not take the write lock from the application.
-	err := a.compareNext()
-	if errors.Is(err, errDiffers) {
-		a.schedule.endTransaction(false)
-		return true, nil
-	}
-	return false, err
-}
-
 // firstSuspect returns the table and the first key of a page that is to be compared, or nil.
 func (a *auditor) firstSuspect() (change.Row, error) {
 	if err := a.db.digests.flush(); err != nil {

@@ -36,6 +36,8 @@ type digests struct {
 	tables map[change.TableID]*tableDigest
 	dirty  []*page
 	bytes  int
+	// unstored is set while pages change only in memory, in a transaction that does not write.
+	unstored bool
 	// epoch changes whenever tables is emptied.
 	epoch int
 	// pageMemory holds the table's own pages while a batch of its rows is written.
@@ -121,6 +123,9 @@ func (d *digests) drop(id change.TableID) error {
 
 // flush stores the pages that have changed.
 func (d *digests) flush() error {
+	if d.unstored {
+		return nil
+	}
 	small := map[*tableDigest]bool{}
 	for _, p := range d.dirty {
 		t := p.table
@@ -171,13 +176,21 @@ func (d *digests) release() error {
 func (d *digests) trim() error {
 	if d.bytes < maxCachedBytes {
 		return nil
+	} else if !d.unstored {
+		return d.release()
 	}
-	return d.release()
+	for _, t := range d.tables {
+		if t != nil {
+			t.pages, t.recent = slices.DeleteFunc(t.pages, func(p *page) bool { return !p.dirty }), nil
+		}
+	}
+	d.bytes = 0
+	return nil
 }
 
 // discard forgets all that is in memory, since the transaction has ended or was rolled back in part.
 func (d *digests) discard() {
-	d.tables, d.dirty, d.bytes = nil, nil, 0
+	d.tables, d.dirty, d.bytes, d.unstored = nil, nil, 0, false
 	d.epoch++
 }
 
@@ -261,6 +274,9 @@ func (t *tableDigest) insert(r *digest.Row) error {
 		next := t.newPage(t.shape.Separator(max(string(p.Last), p.First), string(r.Key), t.all.db.conn.Encoding()), p.End)
 		at := sort.Search(len(t.pages), func(i int) bool { return t.pages[i].First > p.First })
 		p.End, next.verified, next.Suspect = next.First, p.verified, p.Suspect
+		if t.all.unstored {
+			p.touch() // The stored pages do not show where it now ends.
+		}
 		t.pages, t.recent, p = slices.Insert(t.pages, at, next), next, next
 	}
 	before := p.Memory()
