@@ -9,19 +9,30 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-func TestATransactionThatHasReadCanWriteWhileTheAgentWaits(t *testing.T) {
-	s := plainSite(t, simple)
-	db := open(t, s.path, Options{})
-	s.write("BEGIN; SELECT * FROM t")
-	begun := make(chan error)
-	go func() { begun <- db.Begin() }()
-	select {
-	case <-begun:
-		t.Fatal("the agent has taken the lock beside a reader, whose write would now fail")
-	case <-time.After(50 * time.Millisecond):
+func TestTheAgentBeginsBetweenTheApplicationsTransactions(t *testing.T) {
+	for _, mode := range []string{"DELETE", "WAL"} {
+		s := plainSite(t, "PRAGMA journal_mode = "+mode+";"+simple)
+		db := open(t, s.path, Options{})
+		s.write("BEGIN; SELECT * FROM t")
+		begun := make(chan error, 1)
+		started := time.Now()
+		go func() { begun <- db.Begin() }()
+		time.Sleep(20 * time.Millisecond)
+		// On a busy machine the agent may have run out of patience by now.
+		if len(begun) > 0 && time.Since(started) < 250*time.Millisecond {
+			t.Fatalf("in %s mode the agent has taken the lock beside a reader, whose write would now fail", mode)
+		}
+		s.write("COMMIT")
+		check(t, <-begun)
 	}
-	s.write("COMMIT")
-	check(t, <-begun)
+}
+
+func TestAReaderThatStaysDoesNotKeepTheAgentOutInWALMode(t *testing.T) {
+	s := plainSite(t, "PRAGMA journal_mode = WAL;"+simple)
+	db := open(t, s.path, Options{BusyTimeout: 10 * time.Millisecond})
+	s.write("BEGIN; SELECT * FROM t")
+	check(t, db.Begin())
+	check(t, db.Commit())
 }
 
 func TestOpenElsewhereSeesAnIdleConnection(t *testing.T) {

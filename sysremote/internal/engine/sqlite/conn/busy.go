@@ -18,6 +18,8 @@ type busyWait struct {
 	// timedOut is set when a wait has run out. SQLite does not report that if it only wanted to
 	// make room in its cache: it lets the cache grow, and waits again at each statement.
 	timedOut bool
+	// readersStayed is when the write lock was last taken beside readers in WAL mode, after waiting for them.
+	readersStayed time.Time
 }
 
 func (c *Conn) waitForLocks(limit time.Duration) {
