@@ -6,8 +6,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"example.org/dbremote/sysremote"
+	"example.org/dbremote/sysremote/internal/message"
 )
 
 const (
@@ -68,7 +70,8 @@ func TestFleetSellsAtRandom(t *testing.T) {
 				var script string
 				for range random.IntN(6) {
 					sold++
-					script += fmt.Sprintf("INSERT INTO offer VALUES(%d, %d);", sold, random.IntN(2)) + sell(sold, random.IntN(4), 1+random.IntN(3))
+					script += fmt.Sprintf("INSERT INTO offer VALUES(%d, %d);", sold, random.IntN(2))
+					script += sell(sold, random.IntN(4), 1+random.IntN(3))
 					if random.IntN(4) == 0 {
 						script += fmt.Sprintf("UPDATE sale SET shop = (shop + 1) %% 4 WHERE id = %d;", 1+random.IntN(sold))
 					}
@@ -111,7 +114,8 @@ func TestCommonTablesAreLoggedOnceAndStayInOrder(t *testing.T) {
 	var want []string
 	for i := 1; i <= photos; i++ {
 		id := 10 * i
-		fmt.Fprintf(&script, "INSERT INTO sale VALUES(%d, %d); INSERT INTO product VALUES(%d, 0, randomblob(%d));", id, i%6, id+1, photoBytes)
+		fmt.Fprintf(&script, "INSERT INTO sale VALUES(%d, %d); INSERT INTO product VALUES(%d, 0, randomblob(%d));",
+			id, i%6, id+1, photoBytes)
 		fmt.Fprintf(&script, "INSERT INTO offer VALUES(%d, %d); INSERT INTO sale VALUES(%d, 1);", id+2, i%2, id+3)
 		for j, arrives := range []bool{i%6 == 1, true, i%2 == 1, true} {
 			if arrives {
@@ -175,5 +179,23 @@ func TestRemoteThatStopsHoldsUpNoOtherInItsBatch(t *testing.T) {
 	for _, i := range []int{0, 1, 3, 4} {
 		shops[i].receive()
 		shops[i].hasShareOf(hq, i)
+	}
+}
+
+func TestRemotesOfTheFirstReleaseGetBlocksOfOneSegment(t *testing.T) {
+	n := newNet(t)
+	hq, shops := tills(n, "", 0, 1, 2, 3)
+	n.Sleep(time.Minute)
+	for _, shop := range shops[:2] {
+		n.must(shop.Confirm(n.Context(), "hq"))
+		shop.send()
+		hq.apply(hq.resealed(shop.name, func(m *message.Message) { m.Upgraded = false })...)
+	}
+	hq.write(sell(0, 0, 1) + sell(1, 1, 1) + sell(2, 2, 1) + sell(3, 3, 1))
+	hq.send()
+	n.equal(hq.query("SELECT DISTINCT user_name FROM sysremotequeue JOIN sysremotesegment USING (block) ORDER BY 1"), "shop2; shop3")
+	for i, shop := range shops {
+		shop.receive()
+		shop.hasShareOf(hq, i)
 	}
 }

@@ -153,7 +153,8 @@ func BenchmarkCommonTable(b *testing.B) {
 		}
 		runs(hq.Write("BEGIN;"+script.String()+"COMMIT"), shops[0])
 		hq.Same(shops[0], "product")
-		const logPages = "SELECT sum(pgsize) FROM dbstat WHERE name GLOB '*sysremotelog*' OR name GLOB '*sysremotequeue*' OR name GLOB '*sysremotesegment*'"
+		const logPages = `SELECT sum(pgsize) FROM dbstat
+			WHERE name GLOB '*sysremotelog*' OR name GLOB '*sysremotequeue*' OR name GLOB '*sysremotesegment*'`
 		bytes, err := strconv.ParseInt(strings.TrimSpace(tool(n, "sqlite3", hq.Database, logPages)), 10, 64)
 		n.Must(err)
 		return bytes
@@ -176,7 +177,7 @@ func BenchmarkAbsentRemote(b *testing.B) {
 		// Each of these fills a message, and so is a block, as a run each minute would leave them.
 		var script strings.Builder
 		for i := 1; i <= backlog; i++ {
-			script.WriteString(fmt.Sprintf("INSERT INTO sale SELECT %d + value, 0 FROM json_each('[0,1,2,3,4,5,6,7,8,9]');", -10*i) + commitMark)
+			fmt.Fprintf(&script, "INSERT INTO sale SELECT %d + value, 0 FROM json_each('[0,1,2,3,4,5,6,7,8,9]');%s", -10*i, commitMark)
 		}
 		runs(hq.Write("BEGIN;" + script.String() + "COMMIT"))
 		sold := 0

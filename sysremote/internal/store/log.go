@@ -134,7 +134,8 @@ func (s Log) CommitUpTo(stream Stream, offset offsets.Offset) (offsets.Mark, err
 // CommitBefore is like CommitUpTo, for commits that were also logged before a time.
 func (s Log) CommitBefore(stream Stream, offset offsets.Offset, t time.Time) (offsets.Mark, error) {
 	// Times never go back, and the older entries have mostly been pruned, so the search starts from there.
-	later, err := s.entry(stream, "AND log_offset <= ? AND log_time >= ? ORDER BY log_offset", change.Int(offset), change.Int(t.UnixMilli()))
+	later, err := s.entry(stream, "AND log_offset <= ? AND log_time >= ? ORDER BY log_offset",
+		change.Int(offset), change.Int(t.UnixMilli()))
 	if err != nil {
 		return offsets.Mark{}, err
 	} else if later.Block != 0 {
