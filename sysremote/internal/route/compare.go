@@ -87,7 +87,7 @@ func (c *Comparison) differs(id change.TableID) bool {
 
 // scanPlaces calls each with the name of every row that some remote has, and the views that have it.
 func (t *Table) scanPlaces(each func(name string, views []*View) error) error {
-	var place placement
+	place := placement{everyShare: true}
 	defer place.clear()
 	return t.Rows.Scan(func(row change.Row) error {
 		if err := place.find(t, &change.Change{New: row}); err != nil || len(place.views) == 0 {

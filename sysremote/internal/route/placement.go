@@ -4,7 +4,9 @@ import "example.org/dbremote/sysremote/internal/change"
 
 // A placement is where the row of one change belongs.
 type placement struct {
-	views []*View
+	// everyShare is set to have the views of all shares, and not one for each audience.
+	everyShare bool
+	views      []*View
 	// partitions has one for each of the table's articles.
 	partitions []partitionChange
 }
@@ -25,7 +27,11 @@ func (p *placement) find(t *Table, c *change.Change) error {
 			return err
 		}
 		p.partitions = append(p.partitions, partitionChange{before, after})
-		views, err := a.viewsAmong(a.routed, before)
+		among := a.routed
+		if p.everyShare {
+			among = a.subscribers
+		}
+		views, err := a.viewsAmong(among, before)
 		if err != nil {
 			return err
 		}
@@ -35,7 +41,7 @@ func (p *placement) find(t *Table, c *change.Change) error {
 			}
 		}
 		if after != before {
-			if views, err = a.viewsAmong(a.routed, after); err != nil {
+			if views, err = a.viewsAmong(among, after); err != nil {
 				return err
 			}
 		}
