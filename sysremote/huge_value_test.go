@@ -27,7 +27,7 @@ func TestHugeValuesArriveExactly(t *testing.T) {
 			n := newNet(t)
 			hq := top(n).top()
 			shop := hq.extractInto(n.database("shop", ""), sysremote.Extraction{})
-			text, blob := make([]byte, 1<<20+1), make([]byte, 8<<20+12345)
+			text, blob := make([]byte, 8<<20+1), make([]byte, 8<<20+12345)
 			for i := range text {
 				text[i] = `ab\x'`[i%5]
 			}

@@ -3,6 +3,7 @@ package apply
 import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // A batch is worth fetching for from minBatchChanges on, and ends at either of the maximums.
@@ -61,7 +62,7 @@ func (b *batchedApplier) Commit() error {
 }
 
 func (b *batchedApplier) Flush() error {
-	calls, count := b.calls, b.changes
+	calls, count, isHuge := b.calls, b.changes, b.bytes >= memory.Huge
 	if count == 0 {
 		return nil
 	}
@@ -76,7 +77,7 @@ func (b *batchedApplier) Flush() error {
 		}
 		return err
 	}
-	if count < minBatchChanges {
+	if count < minBatchChanges || isHuge {
 		return replay()
 	}
 	if b.remote != nil {

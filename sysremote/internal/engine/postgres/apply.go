@@ -10,6 +10,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 const (
@@ -61,6 +62,11 @@ func newBulkWriter(db *database, table *catalog.Table) (w bulkWriter, err error)
 
 // applySome makes some of the changes, and none only if the first cannot be made.
 func (w bulkWriter) applySome(changes []change.Change) (int, error) {
+	// A huge value goes by itself, as it would be copied several times among others.
+	isHuge := func(c change.Change) bool { return c.New.Size() >= memory.Huge }
+	if at := slices.IndexFunc(changes, isHuge); at >= 0 {
+		changes = changes[:max(at, 1)]
+	}
 	if w.mayCombine(len(changes)) {
 		if netChanges, n := w.info.combine(changes); n >= minBatch {
 			if err := w.db.tx.batch.beforeWrite(w.info, false); err != nil {

@@ -17,6 +17,10 @@ type params struct {
 	mayBeRefused bool
 	// inLocale is set if the statement is to run with the database's own settings.
 	inLocale bool
+	// huge holds by column the values that are passed as they are. binary lists the arguments in that form, and results the formats asked for.
+	huge    map[int]hugeParam
+	binary  []int
+	results []int16
 }
 
 // plainTypes are those for which the server accepts every value that the codec does.
@@ -66,7 +70,7 @@ func (d *params) run(s *session, sql string) ([][][]byte, error) {
 	if d.err != nil {
 		return nil, d.err
 	}
-	result, err := s.runInSavepoint(statement{sql: sql, args: d.args, inLocale: d.inLocale})
+	result, err := s.runInSavepoint(statement{sql: sql, args: d.args, formats: d.formats(), results: d.results, inLocale: d.inLocale})
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +82,7 @@ func (d *params) read(s *session, sql string) ([][][]byte, error) {
 	if d.mayBeRefused || d.err != nil {
 		return d.run(s, sql)
 	}
-	results, err := s.run(statement{sql: sql, args: d.args})
+	results, err := s.run(statement{sql: sql, args: d.args, formats: d.formats(), results: d.results})
 	if err != nil {
 		return nil, err
 	}

@@ -128,12 +128,12 @@ func (r *rows) find(identity change.Row, counts bool) (row change.Row, count int
 	} else if s.byKey(identity) || !counts {
 		counted = "1"
 	}
-	found, err := d.read(r.db.tx.reader(), "SELECT "+s.all()+", "+counted+" FROM "+s.only+" t WHERE "+where+" LIMIT 1")
+	found, err := d.read(r.db.tx.reader(), "SELECT "+d.selectRow(counted)+" FROM "+s.only+" t WHERE "+where+" LIMIT 1")
 	if len(found) == 0 {
 		return nil, 0, ignoreConstraintError(err)
 	}
 	count, err = strconv.ParseInt(string(found[0][len(s.names)]), 10, 64)
-	return s.decode(found[0]), count, err
+	return d.decodeRow(found[0]), count, err
 }
 
 // A scan fetches more rows at a time while they are small.

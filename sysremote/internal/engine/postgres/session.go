@@ -10,6 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"example.org/dbremote/sysremote/internal/memory"
 )
 
 // maxPrepared bounds the statements that the server keeps for one connection.
@@ -30,6 +32,7 @@ type session struct {
 	serial int
 	locale locale
 	queue  queue
+	huge   memory.Interner
 }
 
 // A statement's arguments are in text form unless formats says otherwise. Nil is NULL.
@@ -162,13 +165,16 @@ func (s *session) batch(statements []statement) (*pgconn.Batch, error) {
 		if err != nil {
 			return nil, err
 		}
+		for _, arg := range st.args {
+			memory.MakeRoom(len(arg))
+		}
 		batch.ExecPrepared(d.Name, st.args, st.formats, st.results)
 	}
 	return batch, nil
 }
 
 func (s *session) send(batch *pgconn.Batch) ([]*pgconn.Result, error) {
-	results, err := s.conn.PgConn().ExecBatch(context.Background(), batch).ReadAll()
+	results, err := readAll(s.conn.PgConn().ExecBatch(context.Background(), batch), &s.huge)
 	return s.queue.sent(results, s.server.explain(err))
 }
 

@@ -152,12 +152,14 @@ func (l layout) terms(prefix string, positions []int) []string {
 }
 
 // all returns every column of the table as t.
-func (l layout) all() string {
+func (l layout) all() string { return commas(l.columnTerms()) }
+
+func (l layout) columnTerms() []string {
 	terms := mapped(l.names, func(name string) string { return "t." + name })
 	for _, i := range l.converted {
 		terms[i] = textFunction + "(" + terms[i] + ")"
 	}
-	return commas(terms)
+	return terms
 }
 
 // encode appends a column's value in text form. A value that does not fit is refused.
@@ -172,7 +174,7 @@ func (l layout) encode(dst []byte, column int, v change.Value) ([]byte, error) {
 func (l layout) decode(texts [][]byte) change.Row {
 	row := make(change.Row, len(l.codecs))
 	for i := range row {
-		row[i] = l.codecs[i].FromText(texts[i])
+		row[i] = l.codecs[i].FromOwnedText(texts[i])
 	}
 	return row
 }

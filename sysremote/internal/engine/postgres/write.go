@@ -67,11 +67,11 @@ func (r *rows) write(identity, set change.Row, compose func(*tableInfo, *params)
 			return err
 		}
 		run := func() error {
-			written, err := d.run(r.db.main, sql+" RETURNING "+d.all()+", t.ctid, t.tableoid")
+			written, err := d.run(r.db.main, sql+" RETURNING "+d.selectRow("t.ctid", "t.tableoid"))
 			if len(written) == 0 {
 				return r.db.tx.noteCollision(s.name, err)
 			}
-			if row = s.decode(written[0]); deletes {
+			if row = d.decodeRow(written[0]); deletes {
 				return judgeKeys(r, s, referring, nil, "", "")
 			}
 			place, part := written[0][len(row)], written[0][len(row)+1]
@@ -108,7 +108,7 @@ func (r *rows) Insert(row change.Row) (change.Row, error) {
 		if len(columns) == 0 {
 			return "INSERT INTO " + s.name + " AS t DEFAULT VALUES", nil
 		}
-		return s.insert(columns) + "VALUES (" + commas(mapped(columns, func(i int) string { return d.value(i, row[i]) })) + ")", nil
+		return s.insert(columns) + "VALUES (" + commas(mapped(columns, func(i int) string { return d.written(i, row[i]) })) + ")", nil
 	})
 	if err == nil && stored == nil {
 		return nil, &engine.ConstraintError{Reason: "a trigger of the table has skipped the row"}
@@ -136,14 +136,14 @@ func (r *rows) Rewrite(identity, set change.Row) (change.Row, error) {
 	row, err := r.write(identity, set, func(s *tableInfo, d *params) (string, error) {
 		one, err := whereOne(r, s, d, identity)
 		if !s.setsIdentity(set) {
-			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.value(i, set[i]) })
+			assignments := mapped(columns, func(i int) string { return s.names[i] + " = " + d.written(i, set[i]) })
 			return "UPDATE " + s.only + " t SET " + commas(assignments) + one, err
 		}
 		// No UPDATE may give such a column a value.
 		all := present(s.withoutComputed(slices.Repeat(change.Row{change.NullValue()}, len(set))))
 		selected := mapped(all, func(i int) string {
 			if set[i].Present() {
-				return d.value(i, set[i])
+				return d.written(i, set[i])
 			}
 			return "gone." + s.names[i]
 		})

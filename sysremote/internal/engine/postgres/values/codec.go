@@ -63,6 +63,14 @@ func (c Codec) FromOwnedText(owned []byte) change.Value {
 // IsBytea reports whether the type's binary form is the blob that it travels as.
 func (c Codec) IsBytea() bool { return c.cast == "bytea" }
 
+// TakesAsItIs reports whether the bytes of v are a form of it that the type accepts: the binary one of a bytea, or else its text.
+func (c Codec) TakesAsItIs(v change.Value) bool {
+	if t, isText := c.converter.(text); isText {
+		return v.Kind() == change.Text && checkStorable(v.Bytes()) == nil && (t.check == nil || t.check(v.Bytes()) == nil)
+	}
+	return c.IsBytea() && v.Kind() == change.Blob
+}
+
 // ToText appends the text form of v, which is not NULL. It fails if the type would cut or
 // round v. Text that is no value of the type at all may be left to the server to refuse.
 func (c Codec) ToText(dst []byte, v change.Value) ([]byte, error) {
