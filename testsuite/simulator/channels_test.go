@@ -89,3 +89,29 @@ func TestMovingTables(t *testing.T) {
 		w.agree(tables...)
 	})
 }
+
+// One transaction of the lowest site is passed up on two channels, of which the top has dropped one by the time that they arrive.
+func TestARelayedChangeIsNoRepeatOfOneOnAnotherChannel(t *testing.T) {
+	simulateSeed(t, 1, false, func(w *world) {
+		w.faulty = false
+		hq := w.top(w.file("hq"), "CREATE TABLE a(n); CREATE TABLE b(n)", sysremote.Setup{})
+		depot := w.extract(hq, "depot")
+		van := w.extract(depot, "van")
+		hq.admin("CREATE CHANNEL one (TABLE b)")
+		van.write("INSERT INTO a VALUES(1); INSERT INTO b VALUES(1)")
+		van.run(sendOnly)
+		hq.run(both)
+		waiting := depot.inbox
+		depot.inbox = slices.DeleteFunc(slices.Clone(waiting), func(p parcel) bool { return p.from == van })
+		depot.run(receiveOnly)
+		depot.inbox = waiting
+		depot.run(both)
+		hq.admin("DROP CHANNEL one")
+		hq.runChannel(receiveOnly, "main")
+		w.calm(func(*site) {})
+		if n := hq.number("SELECT count(*) FROM b"); n != 1 {
+			w.Fatalf("hq has %d rows in b", n)
+		}
+		w.agree("a", "b")
+	})
+}

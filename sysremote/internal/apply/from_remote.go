@@ -20,6 +20,8 @@ type remote struct {
 	unseen *UnseenIndex
 	// seen is how far the remote had applied our log when it made the present changes.
 	seen offsets.Vector
+	// channel is the one by which they have come. Their tables may have been moved to another since.
+	channel string
 	// historyLost is set if our log no longer has all entries after seen, so that the remote may be behind on any row.
 	historyLost bool
 	// resync holds the tables to be restated whole when the session ends.
@@ -95,6 +97,7 @@ func (a *remoteApplier) see(seen offsets.Vector) error {
 }
 
 func (a *remoteApplier) Apply(changes []change.Change, from LogPosition) error {
+	a.remote.channel = from.Channel
 	err := a.see(from.Seen)
 	if a.atomic = a.atomic || from.Atomic; err == nil && a.start == 0 {
 		err = a.begin(changes, from)

@@ -73,8 +73,7 @@ func (r *repeatRules) rest(t *route.Table, c *change.Change) (*change.Change, er
 	if v == nil || c.Name.Origin == 0 {
 		return c, nil
 	}
-	channel := r.session.Plan.Arrangement(r.remote.name).ChannelOf(t.ID)
-	if c.Name.Offset <= r.last.relayed[store.Stream{Peer: r.remote.name, Channel: channel}] {
+	if c.Name.Offset <= r.last.relayed[store.Stream{Peer: r.remote.name, Channel: r.remote.channel}] {
 		return nil, r.restate(t, c)
 	}
 	stored, covered, err := r.cover(v, c)
