@@ -34,9 +34,9 @@ func (s *site) annotate(word string) {
 	s.write(fmt.Sprintf("UPDATE doc SET v = substr(v, 1, 9000) || '[%s]' || substr(v, 9001) || '[%[1]s]'", word))
 }
 
-// annotated returns what annotate makes of a document.
-func annotated(id int, words ...string) string {
-	text := longText(uint64(id))
+// annotated returns what annotate makes of the first document.
+func annotated(words ...string) string {
+	text := longText(1)
 	for _, word := range words {
 		text = text[:9000] + "[" + word + "]" + text[9000:] + "[" + word + "]"
 	}
@@ -130,7 +130,7 @@ func TestSmallChangesToALargeValueTakeFewBytes(t *testing.T) {
 						t.Fatalf("a change at %s took %d bytes, and the insert %d", writer.name, bytes, whole)
 					}
 				}
-				n.holdDocuments(annotated(1, "unsent", "one", "two", "three"))
+				n.holdDocuments(annotated("unsent", "one", "two", "three"))
 				writer.write("DELETE FROM doc")
 				if bytes := n.carry(); bytes > whole/12 {
 					t.Fatalf("the delete at %s took %d bytes, and the insert %d", writer.name, bytes, whole)
@@ -155,9 +155,9 @@ func TestCrossingEditsAreDecidedAtOnce(t *testing.T) {
 		ends       []string
 		kept       string
 	}{
-		"remote wins":  {"REMOTE", "UPDATE doc SET v = v || '[hq]'", []string{annotated(1, "one", "two")}, longText(1) + "[hq]"},
-		"remote loses": {"CONSOLIDATED", "UPDATE doc SET v = 'short'", []string{"short"}, annotated(1, "one", "two")},
-		"deleted":      {"REMOTE", "DELETE FROM doc", nil, annotated(1, "one", "two")},
+		"remote wins":  {"REMOTE", "UPDATE doc SET v = v || '[hq]'", []string{annotated("one", "two")}, longText(1) + "[hq]"},
+		"remote loses": {"CONSOLIDATED", "UPDATE doc SET v = 'short'", []string{"short"}, annotated("one", "two")},
+		"deleted":      {"REMOTE", "DELETE FROM doc", nil, annotated("one", "two")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNet(t)
@@ -186,7 +186,7 @@ func TestEditOfAHeldValueIsKeptWhole(t *testing.T) {
 		shop.send()
 		n.equal(hq.receive().Held, 1)
 	}
-	hq.keeps(annotated(1, "refused", "again"))
+	hq.keeps(annotated("refused", "again"))
 	n.holdDocuments(longText(1))
 }
 
@@ -246,7 +246,7 @@ func TestEditsOutliveARestoreAbove(t *testing.T) {
 	shop.annotate("unsettled")
 	n.settle()
 	hq.recover("shop")
-	n.holdDocuments(annotated(1, "forgotten", "unsettled"))
+	n.holdDocuments(annotated("forgotten", "unsettled"))
 }
 
 func TestRespeltDocumentIsRestatedAsAnEdit(t *testing.T) {

@@ -29,12 +29,12 @@ func (n *net) filledSite(engine, key string, statements ...string) *site {
 	return hq
 }
 
-func (s *site) extractTo(engine, name string) *site {
+func (s *site) extractShop(engine string) *site {
 	s.net.Helper()
 	if engine == "postgres" {
-		return s.extractInto(s.net.postgres(name, ""), sysremote.Extraction{}).reopen(nil)
+		return s.extractInto(s.net.postgres("shop", ""), sysremote.Extraction{}).reopen(nil)
 	}
-	return s.extract(name)
+	return s.extract("shop")
 }
 
 // getsFewRows has a site apply its messages, which must be small. It must then have the consolidated site's rows without asking for any.
@@ -73,7 +73,7 @@ func eachEnginePair(t *testing.T, scenario func(n *net, above, below string)) {
 func TestOnlyTheValuesOfANewColumnThatDifferAreSent(t *testing.T) {
 	eachEnginePair(t, func(n *net, above, below string) {
 		hq := n.filledSite(above, "PRIMARY KEY")
-		shop := hq.extractTo(below, "shop")
+		shop := hq.extractShop(below)
 		for _, script := range []string{
 			"ALTER TABLE t ADD a text; UPDATE t SET a = 'new' WHERE id = 7; INSERT INTO t VALUES(1000, 0, 'x', 'inserted')",
 			"ALTER TABLE t ADD b integer NOT NULL DEFAULT 5; ALTER TABLE t ADD c text DEFAULT 'c';" +
@@ -96,7 +96,7 @@ func TestDefaultThatIsNotConstantGivesEqualRows(t *testing.T) {
 		t.Run(below, func(t *testing.T) {
 			n := newNet(t)
 			hq := n.filledSite("postgres", "PRIMARY KEY")
-			shop := hq.extractTo(below, "shop")
+			shop := hq.extractShop(below)
 			hq.write("ALTER TABLE t ADD made text DEFAULT now()::text")
 			hq.run()
 			shop.getsFewRows(hq, "")
@@ -139,7 +139,7 @@ func TestNewColumnOfATableWithoutAKey(t *testing.T) {
 	eachEnginePair(t, func(n *net, above, below string) {
 		hq := n.filledSite(above, "")
 		hq.write("INSERT INTO t VALUES(0, 0, 'twin'), (0, 0, 'twin')")
-		shop := hq.extractTo(below, "shop")
+		shop := hq.extractShop(below)
 		hq.write("ALTER TABLE t ADD a integer DEFAULT 1; UPDATE t SET a = 2 WHERE id IN (0, 5); INSERT INTO t VALUES(0, 0, 'twin', 2)")
 		hq.run()
 		shop.getsFewRows(hq, "")

@@ -9,7 +9,7 @@ func TestSweepMendsEveryKindOfDifference(t *testing.T) {
 				n := newNet(t)
 				hq := n.filledSite("sqlite", key)
 				hq.write("UPDATE t SET code = hex(randomblob(3000)) WHERE id % 100 = 0")
-				shop := hq.extractTo(engine, "shop")
+				shop := hq.extractShop(engine)
 				hq.admin("STOP SUBSCRIPTION TO everything FOR shop")
 				hq.write(`UPDATE t SET shop = 7 WHERE id % 20 = 0; DELETE FROM t WHERE id % 30 = 0;
 					INSERT INTO t SELECT id + 1000, shop, code FROM t WHERE id < 30`)

@@ -26,7 +26,7 @@ func lateFirstMessage(b *testing.B, engine string, database func(*rig.Net, strin
 		hq := n.SQLite("hq", randomTable).Init()
 		shop := hq.Extract(database(n, "shop"))
 		const transaction = "INSERT INTO t(v) VALUES(hex(randomblob(400))); INSERT INTO sysremotecommit DEFAULT VALUES;"
-		hq.Write("BEGIN;" + strings.Repeat(transaction, messages) + "COMMIT").Do("run", "-l", "1000")
+		hq.Write("BEGIN;"+strings.Repeat(transaction, messages)+"COMMIT").Do("run", "-l", "1000")
 		first, aside := shop.Inbox()[0], n.Path("late")
 		n.Must(os.Rename(first, aside))
 		shop.Do("run")

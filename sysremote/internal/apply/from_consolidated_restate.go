@@ -72,7 +72,7 @@ func (a *consolidatedApplier) restateBatch(t *route.Table, changes []change.Chan
 func (a *consolidatedApplier) restateDirectly(t *route.Table, changes []change.Change, seen offsets.Vector) ([]change.Change, error) {
 	found, err := a.findAll(t, changes)
 	if engine.AsConstraintError(err) != nil {
-		return changes, nil
+		return changes, nil //nolint:nilerr // Row by row, the value that was refused is found and held.
 	} else if err != nil {
 		return nil, err
 	}

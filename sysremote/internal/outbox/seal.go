@@ -199,13 +199,14 @@ func (s *Sending) fill(tx *site.ControlTx, m *message.Message, room int64) (chan
 // findPart brings parts to the next that the peer lacks. It leaves it nil if there is none.
 func (s *Sending) findPart(control *store.Store, room int64) error {
 	for s.after.Offset < s.upTo {
-		if s.parts == nil {
+		switch {
+		case s.parts == nil:
 			if err := s.openRange(control, room); err != nil {
 				return err
 			}
-		} else if s.parts.skipStored() {
+		case s.parts.skipStored():
 			return nil
-		} else {
+		default:
 			s.moveTo(s.parts.to)
 		}
 	}

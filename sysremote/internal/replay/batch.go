@@ -78,7 +78,7 @@ func (b *batcher) applyBatch(batch []*peerApplier) error {
 		return nil
 	case err != nil:
 		batch[applied].batched, b.size = false, max(applied, 1)
-		return nil
+		return nil //nolint:nilerr // The peer meets the cause again when it is applied alone.
 	}
 	var first, last []*peerApplier
 	for i, a := range batch[:len(more)] {

@@ -95,8 +95,8 @@ func (p *workerPool) run() error {
 			return unplanned
 		})
 		if unplanned != nil {
-			p.size = 0 // The main connection will meet the cause too, and knows what to make of it.
-			return nil
+			p.size = 0
+			return nil //nolint:nilerr // The main connection will meet the cause too, and knows what to make of it.
 		} else if err != nil {
 			return err
 		}

@@ -30,8 +30,9 @@ const (
 	Removed NoteKind = "removed"
 	// Restored says when this site last had cause to take itself for restored. It has no name.
 	Restored NoteKind = "restored"
-	// Revoked is a remote that this site has had, and Unknown a sender that it has not, first heard at a time after a restore.
+	// Revoked is a remote that this site has had.
 	Revoked NoteKind = "revoked"
+	// Unknown is a sender that this site has not had, first heard at a time after a restore.
 	Unknown NoteKind = "unknown"
 	// Database is the file of the consolidated site that has extracted this one, under that site's name.
 	Database NoteKind = "database"

@@ -34,8 +34,9 @@ const (
 	OurBase Purpose = iota
 	// TheirBase is a value that is not in its table, and that an edit of the peer's may start from.
 	TheirBase
-	// Asked is a request for values that we have logged, and Answered one of the peer's that we have met. Neither has a value.
+	// Asked is a request for values that we have logged. It has no value.
 	Asked
+	// Answered is a request of the peer's that we have met. It has no value.
 	Answered
 )
 
@@ -164,7 +165,7 @@ func (s Values) Release(stream Stream, upTo offsets.Offset) error {
 		return err
 	}
 	// A block that goes on past the offset stays, and must stay readable.
-	last, err := Log{conn: s.conn}.CommitUpTo(stream, upTo)
+	last, err := Log(s).CommitUpTo(stream, upTo)
 	if err != nil {
 		return err
 	}

@@ -150,13 +150,13 @@ func (t *cachedTable) replace(before, after change.Row) {
 	for _, x := range t.indexes {
 		from, to := t.name(x.columns, before), t.name(x.columns, after)
 		if rows, known := x.entries[from]; known {
-			at := slices.IndexFunc(rows, func(row change.Row) bool { return slices.Equal(row, before) })
-			if at >= 0 && from == to {
+			switch at := slices.IndexFunc(rows, func(row change.Row) bool { return slices.Equal(row, before) }); {
+			case at >= 0 && from == to:
 				rows[at] = after
 				continue
-			} else if at >= 0 {
+			case at >= 0:
 				x.entries[from] = slices.Delete(rows, at, at+1)
-			} else {
+			default:
 				delete(x.entries, from)
 			}
 		}

@@ -53,7 +53,7 @@ func (b *batch) write(r *rows, identity, set change.Row) (row change.Row, buffer
 	}
 	w, err := t.foresee(identity, set)
 	if errors.Is(err, errUnforeseeable) || engine.AsConstraintError(err) != nil || known.names[w.name] {
-		return nil, false, nil
+		return nil, false, nil //nolint:nilerr // The row is written directly, and the server decides.
 	} else if err != nil || w.before == nil && w.after == nil {
 		return nil, true, err
 	}

@@ -37,7 +37,7 @@ func (r *rows) Fill(set change.Row) (done bool, err error) {
 	r.args = appendPresent(r.args[:0], set)
 	_, err = w.exec("UPDATE OR ABORT " + r.schema.sql() + " SET " + commas(assignments) + where)
 	if engine.AsConstraintError(err) != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // Row by row, the one that was refused is found and held.
 	}
 	return err == nil, err
 }
