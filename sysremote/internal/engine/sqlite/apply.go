@@ -18,7 +18,8 @@ const (
 	insertValues = 512
 	minBatch     = 8
 	// rangeRows and rangeValues limit one UPDATE or DELETE. Across a gap of more than rangeGap rowids, a new search is quicker than a scan.
-	rangeRows   = 4096
+	// The pages of a batch must fit in the tenth of SQLite's cache that a large transaction leaves clean, or they are read twice.
+	rangeRows   = 2048
 	rangeValues = 8192
 	rangeGap    = 16
 	// largeValue is a size at which sharing a statement saves nothing, and costs memory.

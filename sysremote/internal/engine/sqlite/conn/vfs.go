@@ -14,6 +14,7 @@ import (
 // use a VFS that is the default one but for a [writeBuffer] on each journal, and on a database while it has a rollback journal.
 // That is safe as long as synchronous is not OFF. SQLite then syncs the journal before it writes to the database, and the
 // database before it removes the journal, and a sync fails unless the buffer has reached the file.
+// A buffered database also has a [readAhead].
 
 // buffersDatabase is set where SQLite reads with pread, so that it can do so while another goroutine writes to the file.
 const buffersDatabase = runtime.GOOS == "linux"
@@ -60,7 +61,7 @@ func openFile(tls *libc.TLS, _, name, file uintptr, flags int32, outFlags uintpt
 	}
 	if journal.database = lib.Xsqlite3_database_file_object(tls, name); buffersDatabase {
 		if database := startBuffering(tls, journal.database); database != nil {
-			database.methods.FxRead = addressOf(readBesideWrites)
+			database.methods.FxRead = addressOf(readDatabase)
 		}
 	}
 	return code

@@ -31,6 +31,8 @@ type writeBuffer struct {
 	// database is the file that a rollback journal is written for, and otherwise 0.
 	database  uintptr
 	writeback writeback
+	// ahead is used only for a database.
+	ahead readAhead
 }
 
 // A chunk holds length bytes that belong in the file at start.
@@ -53,13 +55,13 @@ func (b *writeBuffer) inner() *lib.Tsqlite3_io_methods {
 
 // startBuffering returns nil if memory is short.
 func startBuffering(tls *libc.TLS, file uintptr) *writeBuffer {
-	memory := lib.Xsqlite3_malloc(tls, 2*chunkBytes)
+	memory := lib.Xsqlite3_malloc(tls, 2*chunkBytes+readAheadBytes)
 	if memory == 0 {
 		return nil
 	}
 	methods, b := &at[lib.Tsqlite3_file](file).FpMethods, bufferOf(file)
 	*b = writeBuffer{methods: *at[lib.Tsqlite3_io_methods](*methods), innerMethods: *methods, memory: memory}
-	b.filling.data, b.full.data = memory, memory+chunkBytes
+	b.filling.data, b.full.data, b.ahead.data = memory, memory+chunkBytes, memory+2*chunkBytes
 	m := &b.methods
 	m.FxWrite, m.FxRead, m.FxSync = addressOf(writeBuffered), addressOf(readBuffered), addressOf(syncBuffered)
 	m.FxTruncate, m.FxFileSize = addressOf(truncateBuffered), addressOf(sizeBuffered)
@@ -76,6 +78,9 @@ func stopBuffering(tls *libc.TLS, file uintptr) int32 {
 
 func writeBuffered(tls *libc.TLS, file, data uintptr, n int32, offset int64) int32 {
 	b := bufferOf(file)
+	if b.ahead.overlaps(n, offset) {
+		b.ahead.length = 0
+	}
 	c := &b.filling
 	if offset < c.start || offset > c.start+c.length || offset+int64(n) > c.start+chunkBytes {
 		if offset/writebackBytes > c.start/writebackBytes && b.database != 0 {
@@ -150,15 +155,6 @@ func readBuffered(tls *libc.TLS, file, data uintptr, n int32, offset int64) int3
 	return functionAt[transferFunc](bufferOf(file).inner().FxRead)(tls, file, data, n, offset)
 }
 
-// readBesideWrites is readBuffered, but waits only for bytes that it reads.
-func readBesideWrites(tls *libc.TLS, file, data uintptr, n int32, offset int64) int32 {
-	b := bufferOf(file)
-	if b.filling.overlaps(n, offset) || b.handedOver.overlaps(n, offset) {
-		return readBuffered(tls, file, data, n, offset)
-	}
-	return functionAt[transferFunc](b.inner().FxRead)(tls, file, data, n, offset)
-}
-
 // afterFlush calls a method of the default VFS that has one argument.
 func afterFlush[A any](tls *libc.TLS, file, method uintptr, argument A) int32 {
 	if code := flush(tls, file); code != lib.SQLITE_OK {
@@ -172,6 +168,7 @@ func syncBuffered(tls *libc.TLS, file uintptr, flags int32) int32 {
 }
 
 func truncateBuffered(tls *libc.TLS, file uintptr, size int64) int32 {
+	bufferOf(file).ahead.length = 0
 	return afterFlush(tls, file, bufferOf(file).inner().FxTruncate, size)
 }
 
