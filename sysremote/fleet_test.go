@@ -199,3 +199,15 @@ func TestRemotesOfTheFirstReleaseGetBlocksOfOneSegment(t *testing.T) {
 		shop.hasShareOf(hq, i)
 	}
 }
+
+func TestRemoteCrossesSegmentsThatAreStoredInPieces(t *testing.T) {
+	n, shares := newNet(t), []int{0, 1}
+	hq, shops := tills(n, "", shares...)
+	hq.write("BEGIN; INSERT INTO sale VALUES(1, 0); INSERT INTO product VALUES(4, 0, randomblob(1200000)); COMMIT")
+	shops[0].write(sell(2, 0, 1))
+	shops[0].run()
+	hq.run()
+	n.equal(hq.query("SELECT id FROM sale ORDER BY 1"), "1; 2")
+	n.settle()
+	n.equal(shops[1].query("SELECT sum(stock), sum(length(photo)) FROM product"), "-1 1200000")
+}

@@ -163,16 +163,17 @@ func (s Log) Block(e Entry) (string, error) {
 	if err != nil || int64(len(first)) >= e.Size || *s.outdated {
 		return first, err
 	}
-	query := `SELECT s.segment, (SELECT l.block FROM sysremotelog l WHERE l.id = s.segment)
-		FROM sysremotesegment s WHERE s.block = ? ORDER BY s.segment`
-	segments, err := list(s.conn, slices.Clone[change.Row], query, change.Int(e.Block))
 	var block strings.Builder
 	memory.MakeRoom(int(e.Size))
 	block.Grow(int(e.Size))
-	for _, row := range append([]change.Row{{change.Int(e.Block), change.BlobOf(first)}}, segments...) {
-		if err == nil {
-			err = s.appendPieces(&block, row[0], row[1].Bytes())
-		}
+	if err := s.appendPieces(&block, change.Int(e.Block), first); err != nil || int64(block.Len()) >= e.Size {
+		return block.String(), err
+	}
+	query := `SELECT s.segment, (SELECT l.block FROM sysremotelog l WHERE l.id = s.segment)
+		FROM sysremotesegment s WHERE s.block = ? ORDER BY s.segment`
+	segments, err := list(s.conn, slices.Clone[change.Row], query, change.Int(e.Block))
+	for i := 0; err == nil && i < len(segments); i++ {
+		err = s.appendPieces(&block, segments[i][0], segments[i][1].Bytes())
 	}
 	return block.String(), err
 }
@@ -187,6 +188,7 @@ func (s Log) Split(entries []Entry) (map[int64][]Entry, error) {
 	}
 	err := inLists(ids, func(in string, ids []change.Value) error {
 		query := `SELECT s.block, s.segment, (SELECT length(l.block) FROM sysremotelog l WHERE l.id = s.segment)
+				+ (SELECT coalesce(sum(length(p.content)), 0) FROM sysremotepiece p WHERE p.id = s.segment)
 			FROM sysremotesegment s WHERE s.block IN ` + in
 		return s.db.Query(query, ids, func(r change.Row) error {
 			id := r[0].Int()
