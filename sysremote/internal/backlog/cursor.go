@@ -122,7 +122,7 @@ func (c *Cursor) peek() error {
 			isNew, ok = c.seek.Pass(t.Commit)
 		}
 		forgetful := isNew && c.options.Settled && c.block.Frame.Seen[c.Stream.Channel] < c.Stream.SeenBy(t.Commit)
-		if !ok || forgetful {
+		if !ok || forgetful || isNew && c.options.Watchful && c.Stream.PassesOver(t.Commit) {
 			return ErrDiverged
 		}
 		// An instruction is always a whole transaction by itself.

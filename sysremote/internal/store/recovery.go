@@ -71,6 +71,15 @@ func (u *StreamState) SeenBy(commit offsets.Mark) offsets.Offset {
 	return seen
 }
 
+// PassesOver reports whether the peer's next commit leaves out one that its confirmations have named as its last.
+// The two are then of different logs.
+func (u *StreamState) PassesOver(commit offsets.Mark) bool {
+	leavesOut := func(m offsets.Mark) bool {
+		return m.Tag != 0 && u.LogReceived.Offset < m.Offset && commit.Offset >= m.Offset && commit != m
+	}
+	return leavesOut(u.Settlement.ConfirmedAfter) || leavesOut(u.Settlement.ReleasedAfter)
+}
+
 // Former stands in the place of a peer's name for what a site has of a lost log other than through its remotes: from the
 // site above it, or because it was the standby.
 const Former = "(former)"
