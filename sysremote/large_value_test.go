@@ -216,6 +216,32 @@ func TestMissingBasesAreFetched(t *testing.T) {
 	hq.keeps("'hq'")
 }
 
+func TestBaseIsFetchedForAnotherChannel(t *testing.T) {
+	for name, senderHasIt := range map[string]bool{"the sender has it": true, "neither has it": false} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.documentPair("CREATE CHANNEL bulk (TABLE doc)")
+			hq.write("UPDATE doc SET v = 'short'")
+			hq.send()
+			hq.forgetBase(longText(1))
+			shop.annotate("edited")
+			shop.send()
+			hq.run()
+			n.equal(hq.query("SELECT v FROM doc"), "short")
+			if !senderHasIt {
+				shop.forgetBase(longText(1))
+			}
+			shop.run()
+			if hq.receive(); !senderHasIt {
+				n.refused(hq.stopped(), "neither site has")
+				return
+			}
+			n.equal(hq.query("SELECT length(v) FROM doc"), len(annotated("edited")))
+			n.holdDocuments(annotated("edited"))
+		})
+	}
+}
+
 func TestRestoredSenderEndsTheWaitForABase(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.documentPair()

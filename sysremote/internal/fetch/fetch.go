@@ -42,13 +42,17 @@ type request struct {
 func Base(tx *site.Tx, p *peers.State, missing *backlog.MissingError) (fetched bool, err error) {
 	st := p.Stream(missing.Channel)
 	encoded, _ := json.Marshal(request{st.Channel, st.LogReceived.Offset, recovery.Epoch(p), missing.Base[:]}) // Plain values always encode.
-	asking, answered := string(encoded), false
+	asking := string(encoded)
+	answered, err := tx.Store.Values.Noted(p.Main().Stream, store.Ended, delta.HashOf(asking))
+	if err != nil {
+		return false, err
+	}
 	err = backlog.EachInstruction(tx.ControlTx, p.Main(), func(op change.Op, blob string) error {
 		if !op.Is(change.Fetch, blob) {
 			return nil
 		}
 		answered = answered || blob == endStep+asking
-		return HandleStep(tx, p.Name, blob)
+		return answer(tx, p.Name, blob)
 	})
 	if err != nil {
 		return false, err
@@ -69,26 +73,43 @@ func Base(tx *site.Tx, p *peers.State, missing *backlog.MissingError) (fetched b
 	return fetched, err
 }
 
-// keepValues stores the values of the answers that have come. They last until our log is pruned to its present end.
-// That has the request, whose confirmation frees nothing before all that came before the answer is applied.
+// keepValues stores the values of the answers that wait on the main channel.
 func keepValues(tx *site.Tx, p *peers.State) error {
-	last, err := tx.Store.Log.Last(p.Main().Stream)
-	if err != nil {
-		return err
-	}
 	return backlog.EachInstruction(tx.ControlTx, p.Main(), func(op change.Op, blob string) error {
 		if !op.Is(valueStep, blob) {
 			return nil
 		}
-		content := blob[len(valueStep):]
-		use := store.Use{Hash: delta.HashOf(content), Purpose: store.TheirBase, Peers: []string{p.Name}, Channel: catalog.MainChannel}
-		use.Offset = last.Mark.Offset
-		return tx.Store.Values.Keep(use, content)
+		return keep(tx, p.Name, store.TheirBase, blob[len(valueStep):])
 	})
 }
 
-// HandleStep answers a request, unless that was done when it was read ahead. The steps of an answer have done their work by then.
-func HandleStep(tx *site.Tx, peer, blob string) error {
+// keep stores a value of an answer, or notes its end. That lasts until our log is pruned to its present end.
+// The log has the request, whose confirmation frees nothing before all that came before the answer is applied.
+func keep(tx *site.Tx, peer string, purpose store.Purpose, content string) error {
+	last, err := tx.Store.Log.Last(store.MainStream(peer))
+	if err != nil || last.Block == 0 {
+		return err
+	}
+	use := store.Use{Hash: delta.HashOf(content), Purpose: purpose, Peers: []string{peer}, Channel: catalog.MainChannel}
+	if use.Offset = last.Mark.Offset; purpose == store.Ended {
+		return tx.Store.Values.Note(use)
+	}
+	return tx.Store.Values.Keep(use, content)
+}
+
+// HandleStep carries out a step that the main channel has come to, and reports whether it ends an answer.
+// An answer is kept, since the edit that waits for it may be on another channel.
+func HandleStep(tx *site.Tx, peer, blob string) (ended bool, err error) {
+	if content, isValue := strings.CutPrefix(blob, valueStep); isValue {
+		return false, keep(tx, peer, store.TheirBase, content)
+	} else if asking, isEnd := strings.CutPrefix(blob, endStep); isEnd {
+		return true, keep(tx, peer, store.Ended, asking)
+	}
+	return false, answer(tx, peer, blob)
+}
+
+// answer meets a request, unless that was done when it was read ahead. It passes over any other step.
+func answer(tx *site.Tx, peer, blob string) error {
 	asking, isRequest := strings.CutPrefix(blob, requestStep)
 	if !isRequest {
 		return nil

@@ -17,6 +17,16 @@ func (a *peerApplier) noteMissing(cause error) {
 	}
 }
 
+// handleFetchStep has the halted channels tried again once an answer has ended.
+func (a *peerApplier) handleFetchStep(tx *site.Tx, blob string) error {
+	ended, err := fetch.HandleStep(tx, a.peer, blob)
+	if ended && len(a.missing) > 0 {
+		clear(a.missing)
+		clear(a.halted)
+	}
+	return err
+}
+
 // fetchMissing asks for the bases that channels have halted for. If any has come, they are tried again.
 func (a *peerApplier) fetchMissing() (again bool, err error) {
 	if len(a.missing) == 0 {

@@ -10,7 +10,6 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/channels"
-	"example.org/dbremote/sysremote/internal/fetch"
 	"example.org/dbremote/sysremote/internal/inherit"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/passthrough"
@@ -158,7 +157,7 @@ func (a *peerApplier) carryOut(tx *site.Tx, p *peers.State, in backlog.Instructi
 	case in.Op == change.Recover:
 		return 0, recovery.HandleStep(tx, p, in)
 	case in.Op.Is(change.Fetch, in.Blob):
-		return 0, fetch.HandleStep(tx, p.Name, in.Blob)
+		return 0, a.handleFetchStep(tx, in.Blob)
 	case recovery.Discarding(p):
 		return 0, nil
 	case in.Op.Is(change.MakerNews, in.Blob) && p.Consolidated:

@@ -38,6 +38,8 @@ const (
 	Asked
 	// Answered is a request of the peer's that we have met. It has no value.
 	Answered
+	// Ended is a request of ours whose answer the main channel has passed. It has no value.
+	Ended
 )
 
 // A Use is a hash on record for some peers, until their log on a channel is pruned up to an offset.
