@@ -88,7 +88,7 @@ func (s History) count(u *StreamState, before backlogCount) (backlogCount, error
 		}
 	}
 	added, err := s.one("SELECT coalesce(sum(changes), 0), coalesce(max(log_offset), 0)"+between,
-		u.args(change.Int(now.upTo), change.Int(math.MaxInt64))...)
+		u.args(change.Int(now.upTo), change.Int(int64(math.MaxInt64)))...)
 	if err != nil {
 		return now, err
 	}
