@@ -150,6 +150,16 @@ func TestNewColumnOfATableWithoutAKey(t *testing.T) {
 	})
 }
 
+func TestRowWithoutAKeyCrossesANewColumnOfItsTwins(t *testing.T) {
+	n := newNet(t)
+	hq := n.top("CREATE TABLE t(code text); INSERT INTO t VALUES('twin'), ('twin')", sysremote.Setup{})
+	shop := hq.extract("shop")
+	shop.write("INSERT INTO t VALUES('twin')")
+	hq.write("ALTER TABLE t ADD a integer; UPDATE t SET a = 1; INSERT INTO t VALUES('twin', 2)")
+	hq.run()
+	n.everywhere("(SELECT coalesce(a, 0), count(*) FROM t GROUP BY a) counted", "0 1; 1 2; 2 1")
+}
+
 func TestEachShareHasInitialValuesOfItsOwn(t *testing.T) {
 	for _, engine := range []string{"sqlite", "postgres"} {
 		t.Run(engine, func(t *testing.T) {

@@ -151,9 +151,14 @@ func readRestatement(v *View, r store.Restatement, present bool) (_ *change.Chan
 	var row change.Row
 	var count int64
 	if v != nil {
-		if row, count, err = v.Shared(r.Identity); err != nil {
-			return nil, err
-		}
+		row, count, err = v.Shared(r.Identity)
+	}
+	// A row without a key that is named without a new column stands for several different rows, of which only one is restated.
+	if present && count > 1 && err == nil && !v.Table.Keyed(row) && !v.MatchesColumns(r.Identity) {
+		row, count, err = v.Shared(v.Table.Identity(v.Project(row)))
+	}
+	if err != nil {
+		return nil, err
 	}
 	c := &change.Change{Op: change.Restate, Table: r.Table, Old: r.Identity}
 	if r.Answer {
