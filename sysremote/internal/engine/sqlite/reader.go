@@ -127,7 +127,7 @@ func (r *captureReader) run(until int64) (end bool, err error) {
 	r.values.queries = nil
 	for r.position < until && !r.stopped {
 		e, err := c.next()
-		if err == nil && e != nil && e.omits {
+		if err == nil && e != nil && e.omits && !r.delayed.fillCause(e) {
 			err = r.values.fill(e, scanner.Rowid)
 		}
 		if e == nil || err != nil {

@@ -50,6 +50,14 @@ func TestOmittedValuesAreThoseOfTheirTime(t *testing.T) {
 	}
 }
 
+func TestATemporaryTriggerMayOverwriteAnOmittedValue(t *testing.T) {
+	s := newSite(t, photos)
+	s.write("CREATE TEMP TRIGGER stamp AFTER UPDATE OF seen ON t BEGIN UPDATE t SET photo = " + photoB + " WHERE id = new.id; END;" +
+		"UPDATE t SET seen = 1 WHERE id = 1; DROP TRIGGER stamp;" +
+		"UPDATE t SET seen = 1, photo = " + photoA + " WHERE id = 2; UPDATE t SET seen = 0 WHERE id = 2")
+	equal(t, s.briefly(s.drain()), "t[1 0 'A']>[1 1 'A']; t[1 1 'A']>[1 1 'B']; t[2 0 'B']>[2 1 'A']; t[2 1 'A']>[2 0 'A']")
+}
+
 func TestTheApplicationMayOverwriteAnOmittedValueBetweenReads(t *testing.T) {
 	s := newSite(t, photos)
 	s.write(strings.Repeat("UPDATE t SET seen = seen + 1 WHERE id = 1;", 3))

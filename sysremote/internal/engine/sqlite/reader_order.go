@@ -34,6 +34,28 @@ func (r *captureReader) reorder(t *capturedTable, before, after change.Row, time
 	*d = delayedUpdate{table: t, before: append(d.before[:0], before...), after: append(d.after[:0], after...), time: time}
 }
 
+// fillCause gives an update its omitted values if it has set off the delayed one, and reports whether it has.
+// They are then those that the delayed update found, and no later entry has them.
+func (d *delayedUpdate) fillCause(e *entry) bool {
+	if d.table != e.table || len(d.after) != len(e.new) || e.kind != updated {
+		return false
+	}
+	before, after := slices.Clone(e.old), slices.Clone(e.new)
+	follows := true
+	for i := range before {
+		if e.omitted(i) {
+			before[i], after[i] = d.before[i], d.before[i]
+		} else if before[i] != d.after[i] {
+			follows = false
+		}
+	}
+	if follows || !slices.Equal(after, d.before) {
+		return false
+	}
+	e.old, e.new = before, after
+	return true
+}
+
 func (r *captureReader) passDelayed() {
 	if d := &r.delayed; d.table != nil {
 		t := d.table
