@@ -64,6 +64,20 @@ func TestATriggerRunsOnceInATree(t *testing.T) {
 	}
 }
 
+func TestKeyChangeUnderATriggerThatAlwaysFires(t *testing.T) {
+	n := newNet(t)
+	hq := n.top("CREATE TABLE t(id INT PRIMARY KEY); CREATE TABLE note(v INT); INSERT INTO t VALUES(1); INSERT INTO note VALUES(1), (1)",
+		sysremote.Setup{})
+	depot := hq.extractInto(n.postgres("depot", ""), sysremote.Extraction{}).reopen(nil)
+	for _, table := range []string{"t", "note"} {
+		depot.write(postgresTrigger("saw_"+table, "AFTER INSERT ON "+table, "") + "ALTER TABLE " + table + " ENABLE ALWAYS TRIGGER saw_" + table)
+	}
+	depot.extract("truck")
+	hq.write("UPDATE t SET id = 2; UPDATE note SET v = 2")
+	n.everywhere("t", "2")
+	n.everywhere("note", "2; 2")
+}
+
 func TestATriggerOfSQLiteRunsOnceForAPostgresRemote(t *testing.T) {
 	n := newNet(t)
 	hq, _ := n.pair(sqliteStock + `CREATE TRIGGER checked BEFORE INSERT ON sale WHEN new.id > 99 BEGIN SELECT RAISE(ROLLBACK, 'no'); END`)

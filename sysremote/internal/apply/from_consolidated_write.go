@@ -66,9 +66,9 @@ func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, written
 	}
 	fillAddedColumns(t, row)
 	return w.makeWay(t, row, nil, func() error {
-		return w.session.triggers().write(t, func() (*change.Change, error) {
+		return w.session.triggers().writeInPlaceOf(t, old, func() (*change.Change, error) {
 			stored, err := t.Rows.Insert(row)
-			return changeTo(old, stored, writtenAt), err
+			return changeTo(nil, stored, writtenAt), err
 		})
 	})
 }

@@ -51,6 +51,11 @@ func (r *triggerRules) fires(t *route.Table) bool {
 
 // write calls do, which writes one row and returns what it has done, or nil. It logs that, and then what triggers have done.
 func (r *triggerRules) write(t *route.Table, do func() (*change.Change, error)) error {
+	return r.writeInPlaceOf(t, nil, do)
+}
+
+// writeInPlaceOf is write for an insert that is logged as an update of a row which is out of the table already. removed may be nil.
+func (r *triggerRules) writeInPlaceOf(t *route.Table, removed change.Row, do func() (*change.Change, error)) error {
 	var made *change.Change
 	write := func() (err error) {
 		made, err = do()
@@ -63,7 +68,9 @@ func (r *triggerRules) write(t *route.Table, do func() (*change.Change, error)) 
 	} else {
 		err = write()
 	}
-	if err == nil && made != nil {
+	if err == nil && made != nil && removed != nil {
+		err = r.session.log(t, changeTo(removed, made.New, made.Time))
+	} else if err == nil && made != nil {
 		err = r.session.log(t, made)
 	}
 	if err != nil || !ran {
