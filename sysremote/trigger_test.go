@@ -69,13 +69,15 @@ func TestKeyChangeUnderATriggerThatAlwaysFires(t *testing.T) {
 	hq := n.top("CREATE TABLE t(id INT PRIMARY KEY); CREATE TABLE note(v INT); INSERT INTO t VALUES(1); INSERT INTO note VALUES(1), (1)",
 		sysremote.Setup{})
 	depot := hq.extractInto(n.postgres("depot", ""), sysremote.Extraction{}).reopen(nil)
-	for _, table := range []string{"t", "note"} {
-		depot.write(postgresTrigger("saw_"+table, "AFTER INSERT ON "+table, "") + "ALTER TABLE " + table + " ENABLE ALWAYS TRIGGER saw_" + table)
-	}
-	depot.extract("truck")
+	depot.write("CREATE TABLE gone(id int PRIMARY KEY);" + postgresTrigger("went", "AFTER DELETE ON t", "INSERT INTO gone VALUES(old.id);") +
+		postgresTrigger("noted", "AFTER INSERT ON note", "") +
+		"ALTER TABLE t ENABLE ALWAYS TRIGGER went; ALTER TABLE note ENABLE ALWAYS TRIGGER noted")
+	truck := depot.extract("truck")
 	hq.write("UPDATE t SET id = 2; UPDATE note SET v = 2")
 	n.everywhere("t", "2")
 	n.everywhere("note", "2; 2")
+	depot.has("gone", "1")
+	truck.has("gone", "1")
 }
 
 func TestATriggerOfSQLiteRunsOnceForAPostgresRemote(t *testing.T) {

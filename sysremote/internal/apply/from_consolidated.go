@@ -171,10 +171,11 @@ func (a *consolidatedApplier) delete(t *route.Table, c *change.Change, seen offs
 	if created == 0 && c.Flags&change.Pair == 0 {
 		return a.session.delete(t, stored)
 	}
-	if _, err := t.Rows.Delete(t.Identity(stored)); err != nil {
+	stored = slices.Clone(stored)
+	if err := a.writer.takeOut(t, stored); err != nil {
 		return err
 	}
-	a.removed = removedRow{table: t, row: slices.Clone(stored), isOwn: created != 0}
+	a.removed = removedRow{table: t, row: stored, isOwn: created != 0}
 	return nil
 }
 

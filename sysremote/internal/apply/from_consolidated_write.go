@@ -65,12 +65,22 @@ func (w consolidatedWriter) replace(t *route.Table, old, row change.Row, written
 		}
 	}
 	fillAddedColumns(t, row)
-	return w.makeWay(t, row, nil, func() error {
-		return w.session.triggers().writeInPlaceOf(t, old, func() (*change.Change, error) {
-			stored, err := t.Rows.Insert(row)
-			return changeTo(nil, stored, writtenAt), err
-		})
-	})
+	insert := func() (*change.Change, error) {
+		stored, err := t.Rows.Insert(row)
+		return changeTo(nil, stored, writtenAt), err
+	}
+	log := func(made *change.Change) error { return w.session.log(t, changeTo(old, made.New, writtenAt)) }
+	return w.makeWay(t, row, nil, func() error { return w.session.triggers().writeAndLog(t, insert, log) })
+}
+
+// takeOut deletes a row, and logs only what triggers make of that.
+func (w consolidatedWriter) takeOut(t *route.Table, stored change.Row) error {
+	return w.session.triggers().writeAndLog(t, func() (*change.Change, error) {
+		if found, err := t.Rows.Delete(t.Identity(stored)); !found || err != nil {
+			return nil, err
+		}
+		return &change.Change{Op: change.Delete, Old: stored}, nil
+	}, func(*change.Change) error { return nil })
 }
 
 func (w consolidatedWriter) update(t *route.Table, stored, set change.Row, writtenAt int64) error {

@@ -51,11 +51,11 @@ func (r *triggerRules) fires(t *route.Table) bool {
 
 // write calls do, which writes one row and returns what it has done, or nil. It logs that, and then what triggers have done.
 func (r *triggerRules) write(t *route.Table, do func() (*change.Change, error)) error {
-	return r.writeInPlaceOf(t, nil, do)
+	return r.writeAndLog(t, do, func(made *change.Change) error { return r.session.log(t, made) })
 }
 
-// writeInPlaceOf is write for an insert that is logged as an update of a row which is out of the table already. removed may be nil.
-func (r *triggerRules) writeInPlaceOf(t *route.Table, removed change.Row, do func() (*change.Change, error)) error {
+// writeAndLog is write for one that is not logged as it was made, such as either half of a key change.
+func (r *triggerRules) writeAndLog(t *route.Table, do func() (*change.Change, error), log func(made *change.Change) error) error {
 	var made *change.Change
 	write := func() (err error) {
 		made, err = do()
@@ -68,10 +68,8 @@ func (r *triggerRules) writeInPlaceOf(t *route.Table, removed change.Row, do fun
 	} else {
 		err = write()
 	}
-	if err == nil && made != nil && removed != nil {
-		err = r.session.log(t, changeTo(removed, made.New, made.Time))
-	} else if err == nil && made != nil {
-		err = r.session.log(t, made)
+	if err == nil && made != nil {
+		err = log(made)
 	}
 	if err != nil || !ran {
 		return err
