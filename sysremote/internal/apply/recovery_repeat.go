@@ -145,7 +145,10 @@ func (r *repeatRules) restate(t *route.Table, c *change.Change) error {
 func (r *repeatRules) notePassed(t *route.Table, c *change.Change, values change.Row) error {
 	rows := rowsOf(t, c)
 	if !t.Keyed(rows[0]) {
-		return nil
+		if err := r.countPassed(t, c.Old, -1); err != nil {
+			return err
+		}
+		return r.countPassed(t, writtenRow(c), +1)
 	}
 	sofar, _, _, err := getCounted(r.passed, t.RowName(rows[0]))
 	if err == nil {
@@ -169,16 +172,37 @@ func (r *repeatRules) notePassed(t *route.Table, c *change.Change, values change
 	return putCounted(r.passed, t.RowName(identity), sofar.With(identity), 0)
 }
 
+// countPassed keeps how many rows without a key the remote has added with these values. The row may be nil.
+func (r *repeatRules) countPassed(t *route.Table, row change.Row, step int64) error {
+	if row == nil || t.Keyed(row) {
+		return nil
+	}
+	_, count, listed, err := getCounted(r.passed, t.RowName(row))
+	if err == nil && !listed {
+		err = r.rows.Add(append(change.Row{change.Int(t.ID)}, row...))
+	}
+	if err != nil {
+		return err
+	}
+	return putCounted(r.passed, t.RowName(row), row, max(count+step, 0))
+}
+
 // settle keeps what the remote has written to a row, and this site has passed over and does not have.
 func (r *repeatRules) settle(t *route.Table, row change.Row) error {
 	name := t.RowName(row)
-	written, _, found, err := getCounted(r.passed, name)
+	written, added, found, err := getCounted(r.passed, name)
 	if !found {
 		return err
 	}
-	stored, _, err := t.Rows.Find(t.Identity(row))
+	stored, count, err := t.Rows.Find(t.Identity(row))
 	if err == nil {
 		err = r.passed.Put(name, "")
+	}
+	if !t.Keyed(row) {
+		for ; err == nil && count < added; count++ {
+			err = r.keepLost(t, &change.Change{Op: change.Insert, New: written}, nil)
+		}
+		return err
 	}
 	if err != nil || stored != nil && stored.Matches(written) {
 		return err
@@ -187,6 +211,10 @@ func (r *repeatRules) settle(t *route.Table, row change.Row) error {
 	if stored != nil {
 		lost = &change.Change{Op: change.Update, Old: t.Identity(stored), New: difference(stored, written)}
 	}
+	return r.keepLost(t, lost, stored)
+}
+
+func (r *repeatRules) keepLost(t *route.Table, lost *change.Change, stored change.Row) error {
 	reason := fmt.Sprintf("%s wrote this in the time that this site has lost, and it was then held, or replaced by a later write", r.remote.name)
 	return r.session.addException(store.Conflict, r.remote.name, t, lost, stored, reason)
 }
