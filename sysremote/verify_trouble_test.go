@@ -2,6 +2,7 @@ package sysremote_test
 
 import (
 	"bytes"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -25,6 +26,10 @@ func (c pausing) Sleep(d time.Duration) {
 func (s *site) pausing(pause func()) {
 	n := s.net
 	n.must(s.Close())
+	// The agent pauses only for an application that has the file open.
+	file, err := os.Open(s.path)
+	n.must(err)
+	n.Cleanup(func() { file.Close() })
 	opened, err := sysremote.Open(s.path, sysremote.Options{Clock: pausing{n, pause}, Progress: func(p sysremote.Progress) {
 		if strings.HasPrefix(p.Task, "Comparing") {
 			n.Sleep(time.Second)
