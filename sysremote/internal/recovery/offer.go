@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -92,7 +93,8 @@ func positionOf(st *store.StreamState, seen offsets.Offset) (position offsets.Of
 	}
 	if st.Settlement.Settled > seen {
 		// A confirmation is all that a site hears of its own changes. The first release does not say where in its log that is.
-		position = max(position, st.Settlement.At, st.LogReceived.Offset+1)
+		// The fork then has to do, though it is too far on if this site has applied what the peer logged after its restore.
+		position = max(position, cmp.Or(st.Settlement.At, st.LogReceived.Offset+1))
 	}
 	return position
 }
