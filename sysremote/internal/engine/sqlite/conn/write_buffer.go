@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"sync"
 
 	"modernc.org/libc"
@@ -164,7 +165,9 @@ func afterFlush[A any](tls *libc.TLS, file, method uintptr, argument A) int32 {
 }
 
 func syncBuffered(tls *libc.TLS, file uintptr, flags int32) int32 {
-	return afterFlush(tls, file, bufferOf(file).inner().FxSync, flags)
+	b := bufferOf(file)
+	code := afterFlush(tls, file, b.inner().FxSync, flags)
+	return cmp.Or(code, b.writeback.wait())
 }
 
 func truncateBuffered(tls *libc.TLS, file uintptr, size int64) int32 {
