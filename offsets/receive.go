@@ -37,6 +37,14 @@ func (s *State) Hear(r Report, inLog bool, now time.Time) (keep bool) {
 	return keep
 }
 
+// ForgetLost is told the peer's last unconfirmed commit on this channel, or 0, at a time when its log had reached asOf.
+// If a commit between the two is waited for, it was in a log that a restore has lost, and will never come.
+func (s *State) ForgetLost(unconfirmed, asOf Offset) {
+	if last := max(unconfirmed, s.LogReceived.Offset); last < s.PeerLogged && s.PeerLogged <= asOf {
+		s.PeerLogged, s.ReleaseAfter = last, min(s.ReleaseAfter, last)
+	}
+}
+
 // provesOurRestore reports whether the peer remembers us logging or applying something that we
 // do not. If it remembers less than we do, that proves nothing: r may be old.
 func (s *State) provesOurRestore(r Report, inLog bool) bool {

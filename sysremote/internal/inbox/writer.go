@@ -106,6 +106,14 @@ func noteRequest(tx *site.ControlTx, p *peers.State, st *store.StreamState, extr
 
 // noteOtherChannels records what a message on one stream says of the peer's other channels.
 func noteOtherChannels(p *peers.State, st *store.StreamState, m *message.Message) {
+	// On a one-way link a channel is also left out once its changes have expired.
+	if continues := m.Report.From == st.LogReceived; continues && !st.Diverged && p.KeepDays == 0 {
+		for _, other := range p.Streams {
+			if other != st {
+				other.ForgetLost(m.Others[other.Channel], m.Report.To.Offset)
+			}
+		}
+	}
 	for channel, logged := range m.Others {
 		if !st.Diverged && (p.Consolidated || p.Stream(channel) != nil) {
 			other := p.Open(channel)
