@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"encoding/json"
+	"math"
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -138,4 +139,16 @@ func Resume(tx *site.Tx, p *peers.State) error {
 	}
 	// The term serves as the epoch, so that a later promotion has a later one whatever the clocks say.
 	return actor{tx: tx, peer: p}.handle(restore.Event{Kind: restore.Promoted, Now: tx.Catalog().Succession.Term})
+}
+
+// passLostLog moves the end of the log past places in the one that was lost, so that a later place is always a later time.
+func passLostLog(tx *site.Tx, places offsets.Vector) error {
+	end, err := tx.Store.Log.End()
+	if err != nil {
+		return err
+	}
+	for _, place := range places {
+		end.Offset = max(end.Offset, min(place, math.MaxInt64/2))
+	}
+	return tx.Store.Log.SetEnd(end)
 }

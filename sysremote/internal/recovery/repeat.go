@@ -23,7 +23,7 @@ type repeatCount struct {
 	cut bool
 }
 
-// countRepeated returns that number.
+// countRepeated returns how many there are, and holds the tables for which that is not certain.
 func countRepeated(tx *site.Tx, st *store.StreamState) (int64, error) {
 	tag, count, err := countByChecksums(tx, st)
 	if err != nil || tag == 0 {

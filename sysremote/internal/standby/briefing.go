@@ -3,8 +3,8 @@
 // While all is well, briefing.go keeps each standby supplied with the catalog and with keys, and kept.go has remotes keep
 // their changes until the standbys have them. promote.go makes a standby the top. A site that gets its messages checks them
 // in claim.go. Then a remote turns to it (turn.go), and a former top stops (former.go) until it rejoins (rejoin.go).
-// From there on the new
-// top is like one that was restored from a backup, and package recovery brings back what only the remotes have.
+// From there on the new top is like one that was restored from a backup, and package recovery brings back what only the
+// remotes have.
 package standby
 
 import (

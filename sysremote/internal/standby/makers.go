@@ -19,7 +19,7 @@ import (
 // SendMakers logs, for each standby, what has changed in that record.
 func SendMakers(ctx context.Context, s *site.Site, limit int) error {
 	more, err := site.Get(s, func(tx *site.ControlTx) (bool, error) {
-		if len(catalog.StandbysOf(tx.Catalog())) == 0 || tx.Catalog().Succession.ReplacedBy != "" {
+		if len(catalog.StandbysOf(tx.Catalog())) == 0 || IsReplaced(tx.Catalog()) {
 			return false, nil
 		}
 		return tx.Store.MakerNews.Any()

@@ -1,7 +1,6 @@
 package standby
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,7 +57,8 @@ func plan(tx *site.ControlTx, edit Edit) (p *promotion, err error) {
 	var keyless []string
 	for _, remote := range p.next.Peers {
 		if _, has := p.keys[remote.Name]; remote.TakenOver && !has {
-			remote.Extracted, remote.TakenOver, keyless = false, false, append(keyless, remote.Name)
+			remote.Extracted, remote.TakenOver = false, false
+			keyless = append(keyless, remote.Name)
 		}
 	}
 	edited, err := edit(tx, p.next)
@@ -127,11 +127,14 @@ func Promote(tx *site.Tx, edit Edit) (notes []string, err error) {
 		return nil, err
 	}
 	for _, remote := range catalog.Remotes(tx.Catalog()) {
-		if remote.TakenOver {
-			err = cmp.Or(err, takeOver(tx, remote, p.keys[remote.Name]))
+		if !remote.TakenOver {
+			continue
+		}
+		if err := takeOver(tx, remote, p.keys[remote.Name]); err != nil {
+			return nil, err
 		}
 	}
-	return p.notes, err
+	return p.notes, nil
 }
 
 // leaveParent forgets the consolidated site, but for what it takes to tell it so and to let it rejoin.
