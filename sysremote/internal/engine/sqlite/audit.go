@@ -86,12 +86,23 @@ func (c *capture) Forget(id change.TableID) error { return c.db.digests.drop(id)
 
 func (c *capture) Checked() map[change.TableID]time.Time { return c.db.auditor.schedule.read().Checked }
 
-// firstSuspect returns the table and the first key of a page that is to be compared, or nil.
-func (a *auditor) firstSuspect() (change.Row, error) {
+// A pagePlace names a page of the digest by its table and its first key. The zero value is before all pages.
+type pagePlace struct {
+	table change.TableID
+	first string
+}
+
+// nextSuspect returns the first page after a place that is to be compared.
+func (a *auditor) nextSuspect(after pagePlace) (next pagePlace, found bool, err error) {
 	if err := a.db.digests.flush(); err != nil {
-		return nil, err
+		return next, false, err
 	}
-	return a.db.conn.First("SELECT table_id, first FROM main." + digestTable + " WHERE suspect LIMIT 1")
+	row, err := a.db.conn.First("SELECT table_id, first FROM main."+digestTable+" INDEXED BY "+digestTable+"_suspect "+
+		"WHERE suspect AND (table_id, first) > (?, ?) ORDER BY table_id, first LIMIT 1", change.Int(after.table), change.BlobOf(after.first))
+	if row == nil {
+		return next, false, err
+	}
+	return pagePlace{change.TableID(row[0].Int()), row[1].Bytes()}, true, nil
 }
 
 // An audit is one call of Audit.
@@ -133,16 +144,20 @@ func (a *audit) compareDoubted() error {
 	return nil
 }
 
+// compareSuspects compares each suspect page once. It has no budget: a captured change that did not fit
+// its page was dropped, and must be logged together with the rest of its transaction.
 func (a *audit) compareSuspects() error {
-	for {
-		suspect, err := a.firstSuspect()
-		if suspect == nil {
+	for place := (pagePlace{}); ; {
+		next, found, err := a.nextSuspect(place)
+		if !found {
 			return err
 		}
-		id, pages := change.TableID(suspect[0].Int()), 0
-		if _, err := a.compareTable(id, a.db.capture.table(id), suspect[1].Bytes(), func() bool { pages++; return pages == 1 }); err != nil {
+		pages := 0
+		onePage := func() bool { pages++; return pages == 1 }
+		if _, err := a.compareTable(next.table, a.db.capture.table(next.table), next.first, onePage); err != nil {
 			return err
 		}
+		place = next
 	}
 }
 
@@ -171,8 +186,10 @@ func (a *audit) compareNext() error {
 			// The other tables can still be replicated, though SQLite refuses to write in this transaction.
 			a.damaged = append(a.damaged, table.ID)
 			return fmt.Errorf("%w: %w", err, engine.ErrRetry)
-		} else if err != nil || key != "" {
-			return cmp.Or(err, s.pauseAt(table.ID, key))
+		} else if err != nil {
+			return err
+		} else if key != "" {
+			return s.pauseAt(table.ID, key)
 		}
 		s.setChecked(table.ID, s.state.Started)
 	}
@@ -234,8 +251,10 @@ func (c *capture) Compare(id change.TableID, now *catalog.Table, each func(*chan
 		if err != nil {
 			return false, c.Forget(id)
 		}
-		if exact, err = comparer.onlyRenumbered(); exact || err != nil {
-			return exact, cmp.Or(err, c.Forget(id))
+		if renumbered, err := comparer.onlyRenumbered(); err != nil {
+			return false, err
+		} else if renumbered {
+			return true, c.Forget(id)
 		}
 	}
 	comparer, err := newPageComparer(d, t, each)
@@ -244,9 +263,11 @@ func (c *capture) Compare(id change.TableID, now *catalog.Table, each func(*chan
 	}
 	if errors.Is(err, errInexact) {
 		return false, c.Forget(id)
+	} else if err != nil {
+		return false, err
 	}
 	c.db.auditor.schedule.setChecked(id, time.Now())
-	return true, err
+	return true, nil
 }
 
 // verify fails as a write would if any row of a table differs from its digest. It precedes work after which the digest is made anew.
@@ -272,10 +293,13 @@ func (a *auditor) verify(id change.TableID) error {
 		if err != nil {
 			return err
 		}
-		if agrees, err := c.agrees(p); err != nil || !agrees {
-			return cmp.Or(err, a.missedWrite(p))
+		if agrees, err := c.agrees(p); err != nil {
+			return err
+		} else if !agrees {
+			return a.missedWrite(p)
 		}
-		if key, err = p.End, a.db.digests.trim(); err != nil {
+		key = p.End
+		if err := a.db.digests.trim(); err != nil {
 			return err
 		}
 	}
@@ -293,7 +317,8 @@ func (a *auditor) missedWrite(p *page) error {
 	if a.doubted == nil {
 		a.doubted = map[change.TableID]bool{}
 	}
-	if a.doubted[p.table.id] = false; len(a.doubted) >= maxDoubted {
+	a.doubted[p.table.id] = false
+	if len(a.doubted) >= maxDoubted {
 		for _, t := range a.db.capture.tables {
 			a.doubted[t.ID] = false
 		}
@@ -304,8 +329,10 @@ func (a *auditor) missedWrite(p *page) error {
 // endTransaction keeps what was audited if the transaction has committed.
 func (a *auditor) endTransaction(committed bool) {
 	for id, audited := range a.doubted {
-		if a.doubted[id] = false; audited && committed {
+		if audited && committed {
 			delete(a.doubted, id)
+		} else {
+			a.doubted[id] = false
 		}
 	}
 	a.schedule.endTransaction(committed)

@@ -14,7 +14,7 @@ func (c *capture) AuditDue() (bool, error) {
 		return false, err
 	}
 	a := &audit{auditor: &c.db.auditor}
-	if suspect, err := a.firstSuspect(); suspect != nil || len(a.doubted) > 0 || err != nil {
+	if _, suspect, err := a.nextSuspect(pagePlace{}); suspect || len(a.doubted) > 0 || err != nil {
 		return err == nil, err
 	}
 	if !a.schedule.due() {

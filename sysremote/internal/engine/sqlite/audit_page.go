@@ -251,7 +251,10 @@ func (c *pageComparer) checkOnlyAdded() error {
 			return err
 		}
 		key = p.End
-		if err := cmp.Or(c.findDifference(&pageDifference{page: &p.Page}), c.digest.all.trim()); err != nil {
+		if err := c.findDifference(&pageDifference{page: &p.Page}); err != nil {
+			return err
+		}
+		if err := c.digest.all.trim(); err != nil {
 			return err
 		}
 	}
@@ -324,7 +327,10 @@ func (c *pageComparer) compareFrom(key string, more func() bool) (string, error)
 		if errors.Is(err, errMayHaveMoved) {
 			key, err = p.First, c.checkOnlyAdded()
 		}
-		if err := cmp.Or(err, c.digest.all.trim()); err != nil {
+		if err != nil {
+			return "", err
+		}
+		if err := c.digest.all.trim(); err != nil {
 			return "", err
 		}
 	}
@@ -340,14 +346,19 @@ func (c *pageComparer) sameRowsInAll() (bool, error) {
 	var digested, stored digest.Sums
 	for key := digest.Unkeyed; key != ""; {
 		p, err := c.digest.pageFor([]byte(key))
-		if err == nil {
-			digested.Merge(&p.Sums)
-			key, err = p.End, c.scan(&p.Page, func(change.Row) error {
-				stored.Add(&c.row, +1)
-				return nil
-			})
+		if err != nil {
+			return false, err
 		}
-		if err := cmp.Or(err, c.digest.all.trim()); err != nil {
+		digested.Merge(&p.Sums)
+		key = p.End
+		err = c.scan(&p.Page, func(change.Row) error {
+			stored.Add(&c.row, +1)
+			return nil
+		})
+		if err != nil {
+			return false, err
+		}
+		if err := c.digest.all.trim(); err != nil {
 			return false, err
 		}
 	}

@@ -117,28 +117,36 @@ func (v virtualSchema) whyNotKept(x *derivedIndex) (string, error) {
 	if reason, err := v.whyUnusable(x.schemaObject); reason != "" || err != nil {
 		return reason, err
 	}
-	var needed []string
-	if x.content != nil {
-		needed = append(needed, "SELECT * FROM main."+syntax.Quote(x.content.name))
-	}
-	for _, o := range x.feeders {
-		needed = append(needed, "SELECT "+syntax.WithoutRows(o.trigger.When()))
-		for _, step := range v.throughViews(v.stepsTo(o.trigger, x.isNamed), nameSet{}) {
-			if x.isNamed(step.Target) {
-				needed = append(needed, syntax.WithoutRows(step.Tokens))
-			}
-		}
-	}
-	for _, sql := range needed {
+	for _, sql := range v.statementsKeeping(x) {
 		// Outside its trigger a statement may fail for other reasons, which say nothing.
 		err := v.conn.Compiles(sql)
 		if reason, rejected := conn.Rejected(err); !rejected && err != nil {
 			return "", err
-		} else if strings.HasPrefix(reason, "no such function") {
+		} else if strings.HasPrefix(reason, "no such function") || strings.HasPrefix(reason, "no such collation") {
 			return "filling it needs something that only the application has (" + reason + ")", nil
 		}
 	}
 	return "", nil
+}
+
+// statementsKeeping returns, in a form that compiles by itself, all the SQL that must run for an index to follow its tables.
+func (v virtualSchema) statementsKeeping(x *derivedIndex) (statements []string) {
+	if x.content != nil {
+		statements = append(statements, "SELECT * FROM main."+syntax.Quote(x.content.name))
+	}
+	for _, o := range v.ofKind(kindTrigger) {
+		steps := v.stepsTo(o.trigger, x.isNamed)
+		if on := v.find(o.table); len(steps) == 0 || on == nil || on.kind != kindTable {
+			continue
+		}
+		statements = append(statements, "SELECT "+syntax.WithoutRows(o.trigger.When()))
+		for _, step := range v.throughViews(steps, nameSet{}) {
+			if x.isNamed(step.Target) {
+				statements = append(statements, syntax.WithoutRows(step.Tokens))
+			}
+		}
+	}
+	return statements
 }
 
 // whyUnusable says why the agent's SQLite cannot write a virtual table, or returns "".

@@ -136,8 +136,10 @@ func (d *digests) flush() error {
 				return err
 			}
 		}
+		// The audit cuts an overgrown page into several.
+		p.Suspect = p.Suspect || p.Overgrown()
 		// New rows mostly go to the last page, and a few rows say little of their size.
-		if err := t.put(p.First, p.Suspect || p.Overgrown(), p.Encode(small[t] || p.End == "")); err != nil {
+		if err := t.put(p.First, p.Suspect, p.Encode(small[t] || p.End == "")); err != nil {
 			return err
 		}
 		p.dirty = false

@@ -168,11 +168,11 @@ func (t firedTriggers) copyOne(ps *parsedSchema, o *schemaObject) error {
 		return nil
 	}
 	gate := "(SELECT max(name = " + syntax.Text(o.name) + ") FROM " + firingTable + ") = 0"
-	err := copies.copyTrigger(o, o.trigger.With(steps).If(gate))
+	_, err := copies.copyTrigger(o, o.trigger.With(steps).If(gate))
 	if reason, rejected := conn.Rejected(err); rejected && writes {
 		// To apply the row would lose what the trigger writes.
 		refusal := syntax.NewStep("SELECT RAISE(ABORT, " + syntax.Text("the trigger "+o.name+" cannot run here: "+reason) + ")")
-		err = copies.copyTrigger(o, o.trigger.Unconditional([]syntax.Step{refusal}).If(gate))
+		_, err = copies.copyTrigger(o, o.trigger.Unconditional([]syntax.Step{refusal}).If(gate))
 	} else if rejected {
 		err = nil
 	}

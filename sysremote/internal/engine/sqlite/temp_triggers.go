@@ -93,7 +93,7 @@ func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
 	if err != nil {
 		return nil, err
 	}
-	// TEMP triggers tend to fire oldest first, the others newest first.
+	// SQLite promises no order among triggers. In practice a table's own fire newest first, and a few TEMP ones oldest first.
 	triggers := ps.ofKind(kindTrigger)
 	slices.Reverse(triggers)
 	t.outdates = map[string][]string{}
@@ -144,15 +144,36 @@ func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writ
 		before = len(pending)
 		pending, err = t.copyEach(ps, pending, reasons)
 	}
-	// A statement that needs a function of the application's must not keep the others from running.
-	for _, c := range pending {
-		for _, step := range c.steps {
-			if err == nil && step.Target != "" {
-				_, err = t.copyEach(ps, []triggerCopy{{c.of, []syntax.Step{step}}}, skipReasons{})
-			}
-		}
+	for i := 0; i < len(pending) && err == nil; i++ {
+		err = t.copyWorkingSteps(ps, pending[i])
 	}
 	return reasons, err
+}
+
+// copyWorkingSteps keeps a statement that needs a function of the application's from stopping the trigger's others.
+// Those stay in one copy, since SQLite fires TEMP triggers in no fixed order.
+func (t *tempTriggers) copyWorkingSteps(ps *parsedSchema, c triggerCopy) error {
+	var working []syntax.Step
+	for _, step := range c.steps {
+		if step.Target == "" && !step.Ignores() {
+			continue // The check may rest on a write that is left out.
+		}
+		name, obstacle, err := t.tryCopy(ps, c.of, c.of.trigger.With([]syntax.Step{step}))
+		if err != nil {
+			return err
+		} else if obstacle != "" {
+			continue
+		}
+		if err := t.db.conn.Run("DROP TRIGGER temp." + name); err != nil {
+			return err
+		}
+		working = append(working, step)
+	}
+	if !slices.ContainsFunc(working, func(step syntax.Step) bool { return step.Target != "" }) {
+		return nil
+	}
+	_, err := t.copyEach(ps, []triggerCopy{{c.of, working}}, skipReasons{})
+	return err
 }
 
 // isWrittenOnApply reports whether a table's writes come from other sites, rather than from the copies.
@@ -192,19 +213,12 @@ func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool)
 func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons skipReasons) (failed []triggerCopy, err error) {
 	for _, c := range copies {
 		trigger := c.of.trigger.With(c.steps)
-		if reason, err := ps.whyUnstableIn(trigger.Writes); err != nil {
-			return nil, err
-		} else if reason != "" {
-			failed, reasons[c.of] = append(failed, c), reason
-			continue
-		}
-		err := t.copyTrigger(c.of, trigger)
-		if reason, rejected := conn.Rejected(err); rejected {
-			failed, reasons[c.of] = append(failed, c), reason
-			continue
-		}
+		_, obstacle, err := t.tryCopy(ps, c.of, trigger)
 		if err != nil {
 			return nil, err
+		} else if obstacle != "" {
+			failed, reasons[c.of] = append(failed, c), obstacle
+			continue
 		}
 		delete(reasons, c.of)
 		t.on.add(c.of.table)
@@ -213,21 +227,33 @@ func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons 
 	return failed, nil
 }
 
-// copyTrigger also compiles a write that fires the copy, since SQLite checks a trigger's body only then.
-func (t *tempTriggers) copyTrigger(o *schemaObject, trigger syntax.Trigger) error {
-	name := t.nextName()
+// tryCopy is copyTrigger, but says in obstacle why the agent cannot run the trigger, and then makes no copy.
+func (t *tempTriggers) tryCopy(ps *parsedSchema, o *schemaObject, trigger syntax.Trigger) (name, obstacle string, err error) {
+	if obstacle, err = ps.whyUnstableIn(trigger.Writes); obstacle != "" || err != nil {
+		return "", obstacle, err
+	}
+	name, err = t.copyTrigger(o, trigger)
+	if reason, rejected := conn.Rejected(err); rejected {
+		return "", reason, nil
+	}
+	return name, "", err
+}
+
+// copyTrigger returns the copy's name. It also compiles a write that fires the copy, since SQLite checks a trigger's body only then.
+func (t *tempTriggers) copyTrigger(o *schemaObject, trigger syntax.Trigger) (name string, err error) {
+	name = t.nextName()
 	fire, err := t.firingSQL(o)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if err := t.db.conn.Run(trigger.Temporary(name, "main."+syntax.Quote(o.table))); err != nil {
-		return err
+		return "", err
 	}
 	failure := t.db.conn.Compiles(fire)
 	if failure == nil {
-		return nil
+		return name, nil
 	}
-	return cmp.Or(t.db.conn.Run("DROP TRIGGER temp."+name), failure)
+	return "", cmp.Or(t.db.conn.Run("DROP TRIGGER temp."+name), failure)
 }
 
 // firingSQL returns a statement that fires a trigger.

@@ -71,7 +71,9 @@ func openFile(tls *libc.TLS, _, name, file uintptr, flags int32, outFlags uintpt
 // only in a transaction that has failed, whose journal stays to undo it.
 func closeJournal(tls *libc.TLS, file uintptr) int32 {
 	journal := bufferOf(file)
-	if journal.writeback.wait(); journal.database != 0 && isBuffered(journal.database) {
+	// The writeback uses both files' descriptors. If it has failed, so has the sync that a commit needs.
+	journal.writeback.wait()
+	if journal.database != 0 && isBuffered(journal.database) {
 		stopBuffering(tls, journal.database)
 	}
 	flushed := stopBuffering(tls, file)
