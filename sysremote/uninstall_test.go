@@ -88,26 +88,26 @@ func TestUninstallSaysWhatWouldBeLost(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(plainTable)
 	shop.write("INSERT INTO t VALUES(1, 'shop')")
-	shop.staysInstalled("1 change captured")
+	shop.staysInstalled("1 unsent change")
 	shop.send()
-	shop.staysInstalled("1 change unconfirmed by hq")
+	shop.staysInstalled("1 change without a confirmation from hq")
 	_, err := hq.Receive(n.Context(), dataOf(hq.take()))
 	n.must(err)
 	hq.write("INSERT INTO t VALUES(1, 'hq')")
-	hq.staysInstalled("1 change captured since the last run; 1 message from shop, stored but not applied. First run the agent")
+	hq.staysInstalled("1 unsent change and 1 unapplied message from shop. First run the agent")
 	n.settle()
 	hq.staysInstalled("1 exception")
-	hq.uninstalls(true, "This gave up the values kept in 1 exception")
+	hq.uninstalls(true, "It still had 1 exception, which will not be delivered or applied now")
 	shop.uninstalls(false, `REVOKE REMOTE FROM "shop"`)
 	shop.has("t", "1 hq")
 }
 
 func TestUninstallDoesWithoutAWholeSite(t *testing.T) {
 	for damage, refusal := range map[string]string{
-		"DROP TABLE sysremotecapture":              "writes to t that were missed",
-		"DROP TABLE t":                             "writes to t that were missed",
-		"DROP TABLE sysremoteuser":                 "cannot be told",
-		"UPDATE sysremotesite SET catalog = 'bad'": "cannot be told",
+		"DROP TABLE sysremotecapture":              "writes to t that capture may have missed",
+		"DROP TABLE t":                             "writes to t that capture may have missed",
+		"DROP TABLE sysremoteuser":                 "cannot be checked",
+		"UPDATE sysremotesite SET catalog = 'bad'": "cannot be checked",
 	} {
 		t.Run(damage, func(t *testing.T) {
 			n := newNet(t)
@@ -189,7 +189,7 @@ func TestUninstallLeavesPostgresAsItWasFound(t *testing.T) {
 	hq.reopen(nil).extract("shop")
 	n.equal(hq.query("SELECT last_value FROM t_id_seq"), "39")
 	hq.write("INSERT INTO parts VALUES(1)")
-	hq.staysInstalled("1 change captured")
+	hq.staysInstalled("1 unsent change")
 	n.settle()
 
 	hq.write("CREATE VIEW monitor AS SELECT * FROM sysremote.sysremoteuser")
@@ -208,7 +208,7 @@ func TestUninstallKeepsWhatPostgresTablesNeed(t *testing.T) {
 	shop := hq.extractInto(n.postgres("shop", ""), sysremote.Extraction{})
 	shop.write("CREATE PUBLICATION theirs FOR TABLE t")
 	shop.write("SELECT pg_drop_replication_slot(slot_name)" + ownSlots)
-	shop.staysInstalled("writes to t that were missed")
+	shop.staysInstalled("writes to t that capture may have missed")
 	shop.uninstalls(true, "Table t keeps REPLICA IDENTITY FULL: it is in the publication theirs, and could not be updated without. The domain public.sysremote_any stays: column v")
 	shop.write("UPDATE t SET v = 'b'")
 	n.equal(shop.query(postgresSchema), "information_schema; public; t f; theirs")

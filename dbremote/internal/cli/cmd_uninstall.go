@@ -27,6 +27,6 @@ while changes have not reached a peer, wait to be applied, or are kept as except
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&how.Force, "force", false, "give up what is unconfirmed, unapplied or kept as an exception")
+	cmd.Flags().BoolVar(&how.Force, "force", false, "go on although changes are unsent, unconfirmed or unapplied, or exceptions are kept")
 	return cmd
 }

@@ -27,7 +27,7 @@ func siteNotes(s *sysremote.Status) (sentences []string) {
 	}
 	for _, f := range s.Failures {
 		if !slices.ContainsFunc(s.Problems, func(p sysremote.Problem) bool { return strings.HasSuffix(p.Cause, f.Cause) }) {
-			sentences = append(sentences, fmt.Sprintf("The last run has failed, as first %s: %s", ago(&f.Since, s.Time), f.Cause))
+			sentences = append(sentences, fmt.Sprintf("The last run has failed (this began %s): %s", ago(&f.Since, s.Time), f.Cause))
 		}
 	}
 	sentences = append(sentences, auditNotes(s)...)
@@ -46,9 +46,9 @@ func auditNotes(s *sysremote.Status) []string {
 	checked := func(a sysremote.AuditStatus) time.Time { return *cmp.Or(a.Checked, new(time.Time)) }
 	oldest := slices.MinFunc(s.Audits, func(a, b sysremote.AuditStatus) int { return checked(a).Compare(checked(b)) })
 	if oldest.Checked == nil {
-		return []string{fmt.Sprintf("Table %s has not been checked whole yet for writes that no trigger saw.", oldest.Table)}
+		return []string{fmt.Sprintf("Table %s has not yet been checked in full for writes that bypass triggers.", oldest.Table)}
 	}
-	return []string{fmt.Sprintf("Every table has been checked whole for writes that no trigger saw; %s longest ago, %s.",
+	return []string{fmt.Sprintf("Every table has been checked for writes that bypass triggers. The oldest check, of %s, was %s.",
 		oldest.Table, ago(oldest.Checked, s.Time))}
 }
 

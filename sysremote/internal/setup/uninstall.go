@@ -16,7 +16,7 @@ import (
 
 // UninstallOptions say how a site is uninstalled.
 type UninstallOptions struct {
-	// Force gives up the changes that have not reached a peer or been applied here, and the exceptions.
+	// Force abandons the changes that have not reached a peer or been applied here, and the exceptions.
 	Force bool
 }
 
@@ -38,7 +38,7 @@ func uninstall(ctx context.Context, db engine.DB, database string, how Uninstall
 	damaged := err != nil && before.isSite && !errors.Is(err, engine.ErrBusy) && ctx.Err() == nil
 	switch {
 	case damaged && !how.Force:
-		return nil, site.Refusef(site.WouldLoseData, "what uninstalling would give up cannot be told (%v). First mend that", err)
+		return nil, site.Refusef(site.WouldLoseData, "%s is not uninstalled, because it cannot be checked for unsent changes (%v). First repair it", database, err)
 	case err != nil && !damaged:
 		return nil, err
 	case len(before.losses) > 0 && !how.Force:
@@ -68,14 +68,15 @@ func (v *inventory) refusal(database string) error {
 	if len(v.losses) == 0 {
 		return nil
 	}
-	return site.Refusef(site.WouldLoseData, "%s is not uninstalled, as that would give up %s. First %s",
-		database, strings.Join(v.losses, "; "), strings.Join(slices.Compact(v.remedies), ", and "))
+	return site.Refusef(site.WouldLoseData, "%s is not uninstalled, because it still has %s. First %s",
+		database, words.List(v.losses), strings.Join(slices.Compact(v.remedies), ", and "))
 }
 
-// caveats say what is given up, and what is left to do at other sites.
+// caveats say what is abandoned, and what is left to do at other sites.
 func (v *inventory) caveats() (sentences []string) {
 	if len(v.losses) > 0 {
-		sentences = append(sentences, "This gave up "+strings.Join(v.losses, "; ")+".")
+		sentences = append(sentences, "It still had "+words.List(v.losses)+
+			", which will not be delivered or applied now. The rows in your tables are unchanged.")
 	}
 	var remotes []string
 	for _, p := range v.catalog.Peers {

@@ -68,12 +68,12 @@ func (v *inventory) addCaptured(capture engine.Capture) error {
 	}
 	if len(drifts) > 0 {
 		why := cmp.Or(drifts[0].Doubt, "its schema has changed")
-		v.addLoss(fmt.Sprintf("any writes to %s that were missed (%s)", drifts[0].Table.Name, why), runAgents)
+		v.addLoss(fmt.Sprintf("writes to %s that capture may have missed (%s)", drifts[0].Table.Name, why), runAgents)
 		return nil
 	}
 	waiting, err := capture.Waiting()
 	if waiting > 0 {
-		v.addLoss(words.Count(waiting, "change")+" captured since the last run", runAgents)
+		v.addLoss(words.Count(waiting, "unsent change"), runAgents)
 	}
 	return err
 }
@@ -89,10 +89,10 @@ func (v *inventory) addMessages(control *store.Store) error {
 	}
 	inboxes, err := control.Inbox.Counts()
 	if n, who := sumOver(streams, func(st store.Stream) int64 { return queues[st].Unsent + queues[st].Unconfirmed }); n > 0 {
-		v.addLoss(fmt.Sprintf("%s unconfirmed by %s", words.Count(n, "change"), who), runAgents)
+		v.addLoss(fmt.Sprintf("%s without a confirmation from %s", words.Count(n, "change"), who), runAgents)
 	}
 	if n, who := sumOver(streams, func(st store.Stream) int64 { return inboxes[st] }); n > 0 {
-		v.addLoss(fmt.Sprintf("%s from %s, stored but not applied", words.Count(n, "message"), who), runAgents)
+		v.addLoss(fmt.Sprintf("%s from %s", words.Count(n, "unapplied message"), who), runAgents)
 	}
 	return err
 }
@@ -117,7 +117,7 @@ func (v *inventory) addExceptions(control *store.Store) error {
 		}
 	}
 	if sum > 0 {
-		v.addLoss("the values kept in "+words.Count(sum, "exception"), "to retry or discard them, run: dbremote exceptions")
+		v.addLoss(words.Count(sum, "exception"), "retry or discard the exceptions. To list them, run: dbremote exceptions")
 	}
 	return nil
 }

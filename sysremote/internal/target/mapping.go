@@ -81,7 +81,8 @@ func (r *remapping) dropOutdatedMapping() error {
 	switch {
 	case old.Kind == catalog.TargetProcedure:
 	case !samePlace:
-		r.notef("The table %s gets no more changes from %s, and stays as it is.", old.Name, source.Name)
+		r.notef("Changes to %s are now stored in %s. The table %s keeps its rows, and is no longer updated.",
+			source.Name, cmp.Or(t.Name, source.Name), old.Name)
 	case old.Made && t.Kind != catalog.TargetProcedure:
 		return r.moveAside(old.Name)
 	}
