@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"example.org/dbremote/internal/inboxname"
 )
 
 const (
@@ -183,7 +185,7 @@ func (f *fileInboxes) setAside(address string, item Item) error {
 		// The random part keeps an earlier item of the same name.
 		suffix := "." + rand.Text()[:6] + asideSuffix
 		dir, name := path.Split(file)
-		name = strings.ToValidUTF8(name[:min(len(name), maxNameSize-len(suffix))], "")
+		name = strings.ToValidUTF8(name[:min(len(name), inboxname.MaxSize-len(suffix))], "")
 		return f.rename(file, dir+name+suffix)
 	})
 }

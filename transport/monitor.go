@@ -23,7 +23,7 @@ type ioMonitor struct {
 	timeout        time.Duration
 	limiter        *rate.Limiter // nil for none
 	created        time.Time
-	lastActive     atomic.Int64 // when bytes last moved, as time since born
+	lastActive     atomic.Int64 // when bytes last moved, as time since created
 	moved          atomic.Int64 // bytes, in both directions
 	stalled        atomic.Bool  // the session was aborted since no byte moved
 	connectionLost atomic.Bool  // a socket failed or was closed by the server

@@ -12,12 +12,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"example.org/dbremote/internal/inboxname"
 )
 
 const (
 	natsNameHeader = "Dbremote-Name"
 	// natsOverhead holds the headers, with the longest name fully escaped.
-	natsOverhead = 3*maxNameSize + 64
+	natsOverhead = 3*inboxname.MaxSize + 64
 )
 
 // JetStream's error codes that its client does not name.

@@ -16,11 +16,13 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"example.org/dbremote/internal/inboxname"
 )
 
 func openNATS(at endpoint, s Settings, opts *sessionOptions) (Link, error) {
 	name := cmp.Or(strings.Trim(at.path, "/"), "dbremote")
-	if len(name) > maxNameSize || strings.ContainsFunc(name, func(r rune) bool { return !isNATSNameChar(r) }) {
+	if len(name) > inboxname.MaxSize || strings.ContainsFunc(name, func(r rune) bool { return !isNATSNameChar(r) }) {
 		return nil, newError(WrongAddress, fmt.Sprintf("%q cannot name a stream", name), "use only letters, digits, - and _ in the URL's path")
 	}
 	acct, err := newAccount(at, s)

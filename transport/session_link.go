@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-	"unicode"
-	"unicode/utf8"
+
+	"example.org/dbremote/internal/inboxname"
 )
 
 // A sender is a session that puts items in inboxes.
@@ -121,17 +120,9 @@ func (l *sessionLink[Out, In]) Close() error {
 // does not take a whole message within 10 s. In an AMQP queue, a message that cannot be taken holds up all behind it.
 const maxBrokerItem = 64 << 10
 
-// maxNameSize is the longest address or name, in bytes: what file systems allow.
-const maxNameSize = 255
-
-// checkName holds addresses and names to one rule on all kinds of link, so that
-// none can leave its folder, end a command or start a header.
 func checkName(what, text string) error {
-	leavesFolder := strings.Trim(text, ".") == "" || strings.ContainsAny(text, `/\`)
-	isPlainText := utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl) && strings.TrimSpace(text) == text
-	if leavesFolder || !isPlainText || len(text) > maxNameSize {
-		return newError(WrongAddress, fmt.Sprintf("%q is not a valid %s", shorten(text), what),
-			fmt.Sprintf("use up to %d bytes, with no slash, control character or outer space", maxNameSize))
+	if !inboxname.Valid(text) {
+		return newError(WrongAddress, fmt.Sprintf("%q is not a valid %s", shorten(text), what), inboxname.Remedy)
 	}
 	return nil
 }

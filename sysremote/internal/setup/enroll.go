@@ -126,12 +126,13 @@ func (e *enrollment) grant(c *catalog.Catalog) (*catalog.Peer, error) {
 	}
 	peer.Address, peer.Extracted, peer.Upgraded = cmp.Or(e.address, peer.Address), true, e.engine != ""
 	peer.Said, peer.ExpectedSince = catalog.Release{Upgraded: peer.Upgraded}, time.Time{}
-	if peer.Address == c.Address {
+	// Links find an inbox in any letter case.
+	if strings.EqualFold(peer.Address, c.Address) {
 		return nil, site.Refusef(site.AddressTaken, "%s and %s cannot share the address %q", e.remote, c.Site, c.Address)
 	}
 	for _, other := range c.Peers {
-		if other != peer && other.Extracted && other.Address == peer.Address && other.LinkName == peer.LinkName {
-			return nil, site.Refusef(site.AddressTaken, "%s has the address %q already, so %s cannot", other.Name, peer.Address, e.remote)
+		if other != peer && other.Extracted && strings.EqualFold(other.Address, peer.Address) && other.LinkName == peer.LinkName {
+			return nil, site.Refusef(site.AddressTaken, "%s has the address %q already, so %s cannot", other.Name, other.Address, e.remote)
 		}
 	}
 	return peer, nil

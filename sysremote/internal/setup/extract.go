@@ -162,7 +162,8 @@ func (x *extraction) clearFormerSite() error {
 		return err
 	}
 	if len(former.Peers) > 1 && !wasTop {
-		e.report.Statements = statement.Dump(former)
+		// A dump is for a site without publications, and a new remote has this one.
+		e.report.Statements = "DROP PUBLICATION " + catalog.Everything + ";\n\n" + statement.Dump(former)
 		e.report.Caveats = append(e.report.Caveats, fmt.Sprintf("%s had remotes of its own, which are now cut off. "+
 			"Give it the statements below again, and then extract each with --replace --existing keep.", former.Site))
 	}

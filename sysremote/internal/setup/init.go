@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode"
 
+	"example.org/dbremote/internal/inboxname"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/schema"
@@ -59,7 +60,7 @@ func Init(ctx context.Context, database string, how InitOptions, o site.Options)
 		if existing, err := storedCatalog(tx.Store); err != nil {
 			return err
 		} else if existing != nil {
-			return fmt.Errorf("%s is already the site %s, whose link dbremote link set changes. To see it, run: dbremote status", s.Database, existing.Site)
+			return fmt.Errorf("%s is already the site %s. The command link set changes its link. To see its state, run: dbremote status", s.Database, existing.Site)
 		}
 		if err := tx.Store.Create(); err != nil {
 			return err
@@ -149,9 +150,8 @@ func siteName(name, address string) (string, error) {
 	if err != nil {
 		return "", &site.UsageError{Reason: err.Error()}
 	}
-	leavesLink := strings.Contains(address, "://") || slices.Contains(strings.Split(strings.ReplaceAll(address, `\`, "/"), "/"), "..")
-	if leavesLink || strings.ContainsFunc(address, unicode.IsControl) {
-		return "", site.Usagef("%q cannot be an address: give the name of an inbox on the link, such as a folder's or a mail address", address)
+	if address != "" && !inboxname.Valid(address) {
+		return "", site.Usagef("%q cannot be an address, which names an inbox on the link: %s", address, inboxname.Remedy)
 	}
 	return name, nil
 }

@@ -30,7 +30,7 @@ type JoinOptions struct {
 
 // Join makes a database the remote that an invitation is for, and returns its catalog. If it fails, the database is left as it was.
 func Join(ctx context.Context, database string, how JoinOptions, o site.Options) (c *catalog.Catalog, err error) {
-	offer, err := parseInvitation(how.Invitation)
+	offer, err := invitation.Parse(how.Invitation)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", cmp.Or(how.Source, "the text"), err)
 	}
@@ -46,19 +46,6 @@ func Join(ctx context.Context, database string, how JoinOptions, o site.Options)
 		})
 	})
 	return c, err
-}
-
-func parseInvitation(text string) (*invitation.Invitation, error) {
-	offer, err := invitation.Parse(text)
-	if err != nil {
-		return nil, err
-	}
-	for _, p := range []invitation.Party{offer.Remote, offer.Consolidated} {
-		if _, err := siteName(p.Name, p.Address); err != nil {
-			return nil, invitation.ErrDamaged
-		}
-	}
-	return offer, nil
 }
 
 func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.Catalog, error) {
@@ -77,8 +64,11 @@ func join(tx *site.Tx, offer *invitation.Invitation, how JoinOptions) (*catalog.
 		return nil, fmt.Errorf("%s was the consolidated site of %s, and an invitation cannot take its unsent work: %s",
 			existing.Site, below.Name, peers.ExtractAgain(existing, &catalog.Peer{Name: below.Name, Consolidated: true}))
 	}
-	if !how.KeepExisting || offer.OneWay() || existing.Site != offer.Remote.Name || parent == nil {
+	if offer.OneWay() || existing.Site != offer.Remote.Name || parent == nil {
 		return nil, refusal
+	}
+	if !how.KeepExisting {
+		return nil, site.Refusef(site.RowsAtJoin, "%s is already the site %s, and may have unsent changes", tx.Site().Database, existing.Site)
 	}
 	switch former, err := readFormer(tx, offer.Former, offer.Removed); {
 	case err != nil:
