@@ -67,16 +67,18 @@ func TestEveryFormatGivesTheSameLink(t *testing.T) {
 
 func TestMistakesAreNamedAndShowNoSecret(t *testing.T) {
 	for text, want := range (words{
-		"databse: a.db":                              `unknown key "databse": did you mean "database"?`,
-		"colour: red":                                "the keys are database, link,",
-		"link: [a, b]":                               "link: it takes a single value",
-		"timeout: 5s":                                `"timeout" belongs to a link`,
-		"links: [{workers: 2}]":                      "move it to the top level",
-		"links: [{key-file: id}]":                    `did you mean "key_file"?`,
-		"links: {default: {url: drop}}":              "links must be a list",
-		"links: [drop]":                              "link 1: it must have keys",
-		"links: [{name: mail}]":                      `"mail" needs a url`,
-		"links: [{url: a}, {name: DEFAULT, url: b}]": `link 2: an earlier link is also called "default"`,
+		"databse: a.db":                                     `unknown key "databse": did you mean "database"?`,
+		"colour: red":                                       "the keys are database, link,",
+		"link: [a, b]":                                      "link: it takes a single value",
+		"timeout: 5s":                                       `"timeout" belongs to a link`,
+		"links: [{workers: 2}]":                             "move it to the top level",
+		"links: [{key-file: id}]":                           `did you mean "key_file"?`,
+		"links: {default: {url: drop}}":                     "links must be a list",
+		"links: [{addresses: hq}]":                          "addresses: give each site's name",
+		"links: [{addresses: {hq: a/b}}]":                   `"hq" has no valid address`,
+		"links: [drop]":                                     "link 1: it must have keys",
+		"links: [{name: mail}]":                             `"mail" needs a url`,
+		"links: [{url: a}, {name: DEFAULT, url: b}]":        `link 2: an earlier link is also called "default"`,
 		"links: [{url: 'gopher://a:hunter22@example.org'}]": "no kind of link",
 		"links: [{password: 0123}]":                         "password: put it in quotes",
 		"links:\n- password: #hunter22":                     "password: put it in quotes",
@@ -140,6 +142,15 @@ func TestCredentialsStayWithTheirServer(t *testing.T) {
 		if got, _ := link.Password(); got != want || link.Settings.URL != other {
 			t.Errorf("%s: %s gets the password %q", text, link.Settings.URL, got)
 		}
+	}
+}
+
+func TestLinkFlagTakesTheSettingsOfTheLinkWithItsURL(t *testing.T) {
+	const spare = "ftp://shop@example.org/spare"
+	file := write(t, t.TempDir(), "site.yaml", "links: [{password: usual}, {name: spare, url: '"+spare+"', password: other}]")
+	link := mustLoad(t, file, nil, words{"link": spare}).Default()
+	if got, _ := link.Password(); got != "other" || link.Name != DefaultLink || link.Settings.URL != spare {
+		t.Errorf("the link %s at %s gets the password %q", link.Name, link.Settings.URL, got)
 	}
 }
 

@@ -1,12 +1,16 @@
 package conf
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"example.org/dbremote/internal/inboxname"
 	"example.org/dbremote/transport"
 )
 
@@ -23,6 +27,8 @@ type Link struct {
 	// Settings lack the Password. Only the default link may lack a URL, and
 	// then the site's stored one is meant.
 	Settings transport.Settings
+	// Addresses holds the inboxes that sites have on this link in place of their stored addresses, by their names in lower case.
+	Addresses map[string]string
 
 	// readPassword is a function, so that printing a Link cannot show it.
 	readPassword func() (string, error)
@@ -37,19 +43,20 @@ func (l Link) Password() (string, error) {
 	return l.readPassword()
 }
 
-// Default returns the default link. If c.Link replaces a URL of the file, the
-// credentials for that URL are not used.
+// Default returns the default link. If c.Link is the URL of one of the file's links, it has that link's
+// settings. No other URL is given the credentials that belong to a URL of the file.
 func (c *Config) Default() Link {
-	link := newLink()
-	if i := indexOfLink(c.Links, DefaultLink); i >= 0 {
-		url := c.Links[i].Settings.URL
-		if c.Link == "" || url == "" || url == c.Link {
-			link = c.Links[i]
+	i := slices.IndexFunc(c.Links, func(l Link) bool { return c.Link != "" && l.Settings.URL == c.Link })
+	if own := indexOfLink(c.Links, DefaultLink); own >= 0 {
+		if url := c.Links[own].Settings.URL; c.Link == "" || url == c.Link || url == "" && i < 0 {
+			i = own
 		}
 	}
-	if c.Link != "" {
-		link.Settings.URL = c.Link
+	link := newLink()
+	if i >= 0 {
+		link = c.Links[i]
 	}
+	link.Name, link.Settings.URL = DefaultLink, cmp.Or(c.Link, link.Settings.URL)
 	return link
 }
 
@@ -83,7 +90,7 @@ func (l *Link) settings(base string, password *secret) []setting {
 }
 
 func (l *Link) keys() []string {
-	return append(keys(l.settings("", newSecret("password", "", nil))), "password", "oauth")
+	return append(keys(l.settings("", newSecret("password", "", nil))), "password", "oauth", "addresses")
 }
 
 func readLinks(value any, file string, getenv func(string) string) ([]Link, error) {
@@ -112,7 +119,7 @@ func readLinks(value any, file string, getenv func(string) string) ([]Link, erro
 
 func readLink(values section, file string, getenv func(string) string) (link Link, err error) {
 	link, password := newLink(), newSecret("password", file, getenv)
-	if err := applySection(link.settings(filepath.Dir(file), password), values, password.key, "oauth"); err != nil {
+	if err := applySection(link.settings(filepath.Dir(file), password), values, password.key, "oauth", "addresses"); err != nil {
 		return Link{}, err
 	}
 	link.Name = strings.ToLower(link.Name)
@@ -124,6 +131,24 @@ func readLink(values section, file string, getenv func(string) string) (link Lin
 			return Link{}, fmt.Errorf("oauth: %w", err)
 		}
 	}
+	if link.Addresses, err = readAddresses(values["addresses"]); err != nil {
+		return Link{}, fmt.Errorf("addresses: %w", err)
+	}
 	link.readPassword = password.read
 	return link, password.takeLiteral(values)
+}
+
+func readAddresses(value any) (map[string]string, error) {
+	sites, ok := value.(section)
+	if !ok && value != nil {
+		return nil, errors.New("give each site's name and address, as in {hq: hq@example.org}")
+	}
+	addresses := make(map[string]string, len(sites))
+	for _, site := range slices.Sorted(maps.Keys(sites)) {
+		// YAML has made 83 of 0123, so only a string can be trusted.
+		if addresses[site], _ = sites[site].(string); !inboxname.Valid(addresses[site]) {
+			return nil, fmt.Errorf("%.64q has no valid address: put it in quotes, and %s", site, inboxname.Remedy)
+		}
+	}
+	return addresses, nil
 }

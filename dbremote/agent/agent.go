@@ -25,6 +25,8 @@ type Link struct {
 	Name string
 	// Settings reach the link. If the default link has no URL, it gets the site's stored one.
 	Settings transport.Settings
+	// Addresses holds the inboxes that sites have on this link in place of their stored addresses, by their names in lower case.
+	Addresses map[string]string
 	// Password, if set, supplies Settings.Password each time that the link is opened.
 	Password func() (string, error)
 	// Open takes the place of [transport.Open], for a link of the caller's own kind.

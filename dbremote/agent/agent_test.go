@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"example.org/dbremote/dbremote/agent"
+	"example.org/dbremote/sysremote"
 	"example.org/dbremote/transport"
 )
 
@@ -201,6 +203,23 @@ func TestPeerHearsOfItsNewLinkByTheFormerOne(t *testing.T) {
 	hq.run(over(van, agent.Link{Name: "ferry", Settings: transport.Settings{URL: t.TempDir()}}))
 	if n := files(van.Settings.URL, "depot"); n != 1 {
 		t.Errorf("%d messages went by the van", n)
+	}
+}
+
+func TestLastMessagesAreReadBesideAnotherAgentAndDespiteOtherPeersLinks(t *testing.T) {
+	hq, shop, _ := pair(t)
+	hq.depot()
+	shop.write("INSERT INTO t VALUES(1, 'last')")
+	shop.run(agent.Options{})
+	release, err := hq.Lock(sysremote.MainChannel)
+	must(t, err)
+	defer release()
+	must(t, hq.agent(agent.Options{}).ReceiveFrom(t.Context(), "shop"))
+	if hq.rows() != 1 {
+		t.Error("the shop's last row was left on the link")
+	}
+	if err := hq.agent(agent.Options{}).ReceiveFrom(t.Context(), "depot"); err == nil || !strings.Contains(err.Error(), "not configured") {
+		t.Errorf("without the depot's link: %v", err)
 	}
 }
 

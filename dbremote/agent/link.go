@@ -123,11 +123,11 @@ func (a *Agent) linkIndex(name string) int {
 
 func (a *Agent) newWorker(topology sysremote.Topology, peer sysremote.Peer) *linkWorker {
 	name := a.linkNameFor(topology, peer)
-	w := &linkWorker{agent: a, site: topology.Name, address: topology.Address, receiveDue: byPoll}
+	w := &linkWorker{agent: a, site: topology.Name, receiveDue: byPoll}
 	if i := a.linkIndex(name); i >= 0 {
 		w.link = a.options.Links[i]
 	}
-	w.link.Name = name
+	w.link.Name, w.address = name, cmp.Or(w.link.Addresses[topology.Name], topology.Address)
 	settings := &w.link.Settings
 	if name == "" {
 		settings.URL = cmp.Or(settings.URL, topology.Link)
@@ -177,6 +177,10 @@ func (w *linkWorker) logger() *slog.Logger { return w.agent.options.Logger }
 func (w *linkWorker) logMessage(format, peer, channel string, header offsets.Header, size int) {
 	w.logger().Info(fmt.Sprintf(format, header, streamName(peer, channel), size),
 		"peer", peer, "channel", channel, "header", header.String(), "offset", int64(header.To), "bytes", size)
+}
+
+func (w *linkWorker) addressOf(peer sysremote.Peer) string {
+	return cmp.Or(w.link.Addresses[peer.Name], peer.Address)
 }
 
 func (w *linkWorker) sameInbox(other *linkWorker) bool {

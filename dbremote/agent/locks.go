@@ -17,7 +17,7 @@ type channelLocks struct {
 	only string
 	// held has the function that releases each lock.
 	held map[string]func()
-	// beside is set if a stick is served although another agent has some of the channels.
+	// beside is set if this agent goes on although another agent has some of the channels.
 	beside       bool
 	releaseStick func()
 }

@@ -102,7 +102,7 @@ func (s *scheduler) readTopology(ctx context.Context) bool {
 	}
 	s.topology, s.topologyDue, s.served = topology, false, s.locks.filter(topology)
 	wanted := s.agent.workersFor(topology, s.served, s.relinkedPeers...)
-	if s.locks.beside {
+	if s.locks.beside && s.agent.options.Stick {
 		maps.DeleteFunc(wanted, func(name string, _ *linkWorker) bool { return name != "" }) // The other agent has those.
 	}
 	for name, w := range s.workers {

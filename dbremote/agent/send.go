@@ -94,7 +94,7 @@ func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *s
 	if sending.Reminder && w.hasUnread(ctx, link, sending) {
 		return 0, false, nil
 	}
-	limit, err := messageLimit(ctx, link, sending.Peer.Address, sending.Limit)
+	limit, err := messageLimit(ctx, link, w.addressOf(sending.Peer), sending.Limit)
 	if err != nil {
 		return 0, false, err
 	}
@@ -107,7 +107,7 @@ func (w *linkWorker) sendTo(ctx context.Context, link transport.Link, sending *s
 			return sent, true, nil
 		}
 		message := next
-		go func() { put <- link.Put(ctx, sending.Peer.Address, message.Name, message.Data) }()
+		go func() { put <- link.Put(ctx, w.addressOf(sending.Peer), message.Name, message.Data) }()
 		next, err = sending.Next(limit)
 		if err := <-put; err != nil {
 			return sent, false, blameSize(err, len(message.Data), largest)

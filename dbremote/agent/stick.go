@@ -102,7 +102,7 @@ func (w *linkWorker) hasUnread(ctx context.Context, link transport.Link, sending
 	if _, isFolder := transport.Folder(w.link.Settings.URL); !isFolder {
 		return false
 	}
-	items, _ := link.List(ctx, sending.Peer.Address) // What cannot be listed gets its probe.
+	items, _ := link.List(ctx, w.addressOf(sending.Peer)) // What cannot be listed gets its probe.
 	return slices.ContainsFunc(items, func(item transport.Item) bool {
 		return messageName().MatchString(item.Name) && strings.HasPrefix(item.Name, w.site+"."+sending.Channel+".")
 	})

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -36,7 +34,7 @@ func (a *app) agentOptions() agent.Options {
 		Logger: a.console.logger(), Progress: a.console.progress, Hooks: agent.Hooks(c.Hooks),
 	}
 	for _, link := range a.links() {
-		options.Links = append(options.Links, agent.Link{Name: link.Name, Settings: link.Settings, Password: link.Password})
+		options.Links = append(options.Links, agent.Link{Name: link.Name, Settings: link.Settings, Addresses: link.Addresses, Password: link.Password})
 	}
 	return options
 }
@@ -107,20 +105,10 @@ func (a *app) sendNow(ctx context.Context, site *sysremote.Site, peer string) er
 
 // receiveLastMessages applies what a remote has sent, before it is replaced and its key forgotten.
 func (a *app) receiveLastMessages(ctx context.Context, site *sysremote.Site, remote string) error {
-	topology, err := site.Topology()
-	known := slices.ContainsFunc(topology.Peers, func(p sysremote.Peer) bool { return strings.EqualFold(p.Name, remote) })
-	if err != nil || !known {
+	err := agent.New(site, a.agentOptions()).ReceiveFrom(ctx, remote)
+	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	options := a.agentOptions()
-	options.NoSend = true
-	_, err = agent.New(site, options).Run(ctx)
-	// A stopped peer's changes are kept as exceptions, and an agent that is running reads the link itself.
-	for _, failure := range unjoin(err) {
-		if hasType[*transport.Error](failure) {
-			return fmt.Errorf("the last messages of %s may be waiting, and cannot be read: %w. Try again, or do without them: %s",
-				remote, failure, remedy.SQL("REVOKE REMOTE FROM "+remote+";"))
-		}
-	}
-	return ctx.Err()
+	return fmt.Errorf("the last messages of %s may be waiting, and cannot be read: %w. Try again, or do without them: %s",
+		remote, err, remedy.SQL("REVOKE REMOTE FROM "+remote+";"))
 }

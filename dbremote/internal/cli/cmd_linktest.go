@@ -62,7 +62,7 @@ func testLinks(ctx context.Context, a *app, site *sysremote.Site, names []string
 	}
 	var failures []error
 	for _, link := range links {
-		if err := testLink(ctx, a, link, topology.Address); err != nil {
+		if err := testLink(ctx, a, link, cmp.Or(link.Addresses[topology.Name], topology.Address)); err != nil {
 			failures = append(failures, fmt.Errorf("link %s: %w", link.Name, err))
 		} else if !a.quiet {
 			a.console.line("The link %s (%s) works: put, list, get and delete.", link.Name, transport.Redact(link.Settings.URL))

@@ -57,9 +57,13 @@ func (a *app) promote(ctx context.Context, site *sysremote.Site, options sysremo
 
 // receiveLast reads what the lost site has left on the link. The link may be lost too, which must not stop a promotion.
 func (a *app) receiveLast(ctx context.Context, site *sysremote.Site) {
-	options := a.agentOptions()
-	options.NoSend = true
-	if _, err := agent.New(site, options).Run(ctx); err != nil {
+	topology, err := site.Topology()
+	for _, peer := range topology.Peers {
+		if peer.Consolidated {
+			err = agent.New(site, a.agentOptions()).ReceiveFrom(ctx, peer.Name)
+		}
+	}
+	if err != nil {
 		a.console.logger().Warn(fmt.Sprintf("Not all that is on the link may have been applied before the promotion: %v.", err))
 	}
 }

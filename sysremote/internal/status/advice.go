@@ -30,8 +30,8 @@ func advice(c *catalog.Catalog, p *peers.State, st *store.StreamState, stored in
 	case isMain && recovery.InProgress(p) && !st.Diverged:
 		return recovery.Advice(p)
 	case isMain && p.Moving(st):
-		return fmt.Sprintf("Messages go to its former address %s until it has heard of the new one. To switch now, run: dbremote resend %s",
-			st.FormerAddress, p.Name)
+		return fmt.Sprintf("Messages go to its former link and address until it has heard of the move. If that link no longer works, "+
+			"name another with --link: in one run here, with --peer %s, and then in one run there.", p.Name)
 	case isMain && withheld != nil:
 		var names []string
 		for _, t := range withheld {

@@ -32,9 +32,7 @@ func (s *Status) MarkOverdue(maxAge time.Duration) {
 		if why == "" {
 			continue
 		}
-		if StateOverdue.Worse(row.State) {
-			row.State = StateOverdue
-		}
+		row.markOverdue()
 		// A peer that is away is overdue on every channel, which is one problem.
 		if reported != row.Name {
 			reported = row.Name
@@ -42,6 +40,12 @@ func (s *Status) MarkOverdue(maxAge time.Duration) {
 		}
 	}
 	s.sort()
+}
+
+func (p *PeerStatus) markOverdue() {
+	if StateOverdue.Worse(p.State) {
+		p.State = StateOverdue
+	}
 }
 
 func (s *Status) whyOverdue(row *PeerStatus, maxAge time.Duration) (why, mend string) {
@@ -72,9 +76,7 @@ func (b *builder) addDelays(p *peers.State, st *store.StreamState, row *PeerStat
 			const cause = "%s is overdue: it has been silent since %s, which is longer than its EXPECT EVERY allows"
 			// To the second, so that each silence is a problem of its own.
 			s.add(StateOverdue, p.Name, fmt.Sprintf(cause, p.Name, since.UTC().Format("2006-01-02 15:04:05 UTC")), checkAgentThere)
-			if StateOverdue.Worse(row.State) {
-				row.State = StateOverdue
-			}
+			row.markOverdue()
 		}
 	}
 	if p.Consolidated && !peers.Unreachable(p.Peer) {
@@ -110,9 +112,7 @@ func (b *builder) addUnanswered(p *peers.State, st *store.StreamState, row *Peer
 		return
 	}
 	s.add(StateOverdue, p.Name, fmt.Sprintf("%s is overdue: it has answered nothing for over a week", p.Name), checkAgentThere+row.ifForgotten)
-	if StateOverdue.Worse(row.State) {
-		row.State = StateOverdue
-	}
+	row.markOverdue()
 }
 
 // addUnknown is the same as seen from that site, once it knows of its restore.
