@@ -50,7 +50,7 @@ func (y *tally) tell(logger site.Logger, peer string, o Options) {
 		o.OnApplied(peer, slices.Sorted(maps.Keys(y.tables)))
 	}
 	for _, table := range slices.Sorted(maps.Keys(y.undone)) {
-		logger.Warnf("%s could not apply what was written here to %s of %s. It holds that, and has undone it here. "+
-			"To see more, run: dbremote status", peer, words.Count(y.undone[table], "row"), table)
+		logger.Warnf("%s could not apply what was written here to %s of %s, and has undone it here. "+
+			"It holds that, or has given it another id. To see more, run: dbremote status", peer, words.Count(y.undone[table], "row"), table)
 	}
 }
