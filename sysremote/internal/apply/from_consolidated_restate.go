@@ -144,9 +144,8 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 	}
 	for ; err == nil && count > c.Count; count-- {
 		if stored, err = t.Rows.FindOne(c.Old); err == nil && isAnswer {
-			err = a.session.Memory().noteWiped(t, stored, nil)
-		}
-		if err == nil {
+			err = a.removeAnswered(t, stored)
+		} else if err == nil {
 			err = a.remove(t, stored)
 		}
 	}
@@ -154,6 +153,17 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		err = a.writer.insert(t, c.New, 0)
 	}
 	return err
+}
+
+// removeAnswered removes a row that the consolidated site has held, or has under another key.
+func (a *consolidatedApplier) removeAnswered(t *route.Table, stored change.Row) error {
+	if err := a.session.Memory().noteWiped(t, stored, nil); err != nil {
+		return err
+	}
+	if err := a.keepUncaptured(t, stored, nil); err != nil {
+		return err
+	}
+	return a.session.evictForNow(t, stored, a.unseen.peer+" has held the row, or has it under another key")
 }
 
 func (a *consolidatedApplier) remove(t *route.Table, stored change.Row) error {

@@ -144,5 +144,5 @@ func (w consolidatedWriter) freeUniqueValue(t *route.Table, other engine.UniqueC
 			return err
 		}
 	}
-	return w.session.evict(t, row)
+	return w.session.evictForNow(t, row, "the row has made way for another with one of its unique values")
 }

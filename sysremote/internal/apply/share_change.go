@@ -158,6 +158,6 @@ func (u ShareChange) Withdraw(id change.TableID) error {
 		if err := u.writer.ask(t, row); err != nil {
 			return err
 		}
-		return u.session.evict(t, row)
+		return u.session.evictForNow(t, row, "the row was taken out until "+u.unseen.peer+" had judged its changes by a new unique constraint")
 	})
 }

@@ -222,7 +222,7 @@ func (u *upload) isBehind(row change.Row, unlogged bool) (bool, error) {
 // column looks which the remote has dropped and added again, so it is not taken for a write.
 func onlyEmpties(t *route.Table, set change.Row) bool {
 	for i, v := range set {
-		if v.Kind() > change.Null && v.String() != t.Columns[i].Default {
+		if !t.Columns[i].IsBlank(v) {
 			return false
 		}
 	}

@@ -118,6 +118,11 @@ func (c Column) Filling() (v change.Value, ok bool) {
 	return v, ok
 }
 
+// IsBlank reports whether a value is one that the column has if nobody writes it: NULL, or spelt like its default.
+func (c Column) IsBlank(v change.Value) bool {
+	return v.Kind() <= change.Null || c.Default != "" && v.String() == c.Default
+}
+
 // SetFilling sets what Filling returns.
 func (c *Column) SetFilling(v change.Value) { c.Fill = hex.EncodeToString(v.Append(nil)) }
 

@@ -155,22 +155,9 @@ func (a *definitionApplier) putBack(removed *removedRows) error {
 	})
 }
 
-// keepOwnValues keeps, as an exception, what a row that is about to go has in columns of this site's own.
 func (a *definitionApplier) keepOwnValues(t *catalog.Table, op change.Op, row change.Row, reason string) error {
-	own, shared := make(change.Row, len(row)), slices.Clone(row)
-	for i, c := range t.Columns {
-		if !a.next.Inherits(c.ID) {
-			if shared[i] = (change.Value{}); row[i].Kind() > change.Null && row[i].String() != c.Default && !c.Computed {
-				own[i] = row[i]
-			}
-		}
-	}
-	if !slices.ContainsFunc(own, change.Value.Present) {
-		return nil
-	}
-	a.held++
-	return a.tx.Store.Exceptions.Add(store.Exception{
-		Time: a.tx.Now(), Kind: store.Held, Site: a.next.Site, Table: t.Name, TableID: t.ID, Op: op,
-		Reason: reason + "; these are its values in this site's own columns", Old: store.CellsOf(t, shared), New: store.CellsOf(t, own),
-	})
+	session := a.tx.NewSession(nil)
+	err := session.KeepOwnValues(t, op, row, reason)
+	a.held += session.Held
+	return err
 }

@@ -214,7 +214,11 @@ func (a *definitionApplier) sendUp() error {
 }
 
 func (a *definitionApplier) withUnsent(work func(apply.ShareChange) error) error {
-	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error { return work(session.NewShareChange(a.unseen, a.seen)) })
+	return a.tx.InSession(a.parent.Name, func(session *apply.Session) error {
+		err := work(session.NewShareChange(a.unseen, a.seen))
+		a.held += session.Held
+		return err
+	})
 }
 
 // askForComputed is for a remote that has just joined or turned to a standby, whose engine the consolidated site cannot know.

@@ -69,7 +69,7 @@ func (f *findings) compareInherited(auditor engine.Auditor, t *catalog.Table) (s
 	updated, filled := make([]bool, len(t.Columns)), make([]int64, len(t.Columns))
 	countFilled := func(row change.Row, step int64) {
 		for i, v := range row {
-			if v.Kind() > change.Null && (t.Columns[i].Default == "" || v.String() != t.Columns[i].Default) {
+			if !t.Columns[i].IsBlank(v) {
 				filled[i] += step
 			}
 		}
