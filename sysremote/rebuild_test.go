@@ -177,6 +177,53 @@ func TestChangesAreKeptOnlyADayForABackupThatStays(t *testing.T) {
 	n.everywhere("sysremoteuncopied", "")
 }
 
+func TestAnOldCopyThatReplacesItsTableStopsThePeers(t *testing.T) {
+	const fill = "CREATE TABLE n(id INTEGER PRIMARY KEY, a, b); INSERT INTO n SELECT * FROM t"
+	const rename = "DROP TABLE t; ALTER TABLE n RENAME TO t"
+	for name, c := range map[string]struct {
+		script   string
+		atRemote bool
+	}{
+		"renamed":     {rename, false},
+		"copied back": {"DROP TABLE t;" + noRows + "INSERT INTO t SELECT * FROM n; DROP TABLE n", false},
+		"at a remote": {rename, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			rebuilder, writer := n.pair(twoRows)
+			if c.atRemote {
+				rebuilder, writer = writer, rebuilder
+			}
+			rebuilder.write(fill)
+			n.settle()
+			n.Sleep(25 * time.Hour)
+			writer.write(offlineWork)
+			n.settle()
+			rebuilder.write(c.script)
+			n.settle()
+			writer.has("t", withOffline)
+			n.refused(rebuilder.stopped(), "DECLARE REBUILD FINISHED")
+			rebuilder.write("INSERT INTO t VALUES(3, 'a3', 'b3')")
+			rebuilder.admin("DECLARE REBUILD FINISHED")
+			n.everywhere("t", "1 a1 b1; 2 a2 b2; 3 a3 b3")
+		})
+	}
+}
+
+func TestAnOldBackupDoesNotStopARebuildOfItsTable(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	hq.write("CREATE TABLE t_backup AS SELECT * FROM t")
+	n.settle()
+	n.Sleep(25 * time.Hour)
+	shop.write(offlineWork)
+	n.settle()
+	hq.write(rebuilt("id INTEGER PRIMARY KEY, a TEXT, b", "*") + "INSERT INTO t VALUES(4, 'a4', 'b4')")
+	n.everywhere("t", withOffline+"; 4 a4 b4")
+	hq.write("DROP TABLE t_backup; DELETE FROM t WHERE id = 4")
+	n.everywhere("t", withOffline)
+}
+
 func TestValuesShowTheRenamesThatARebuildHides(t *testing.T) {
 	for name, c := range map[string]struct{ script, rows string }{
 		"column":           {"ALTER TABLE t RENAME a TO c;" + rebuilt("id INTEGER PRIMARY KEY, b, d, c", "id, b, 0, c"), "(SELECT id, c, b FROM t)"},

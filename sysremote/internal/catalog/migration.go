@@ -27,12 +27,16 @@ type Migrations struct {
 // A Copy is a new table that may be about to take the place of another.
 type Copy struct {
 	Table change.TableID `json:"table"`
-	Of    change.TableID `json:"of"`
+	// Of is 0 once the copy is so old that the changes which it lacks are no longer kept.
+	Of change.TableID `json:"of"`
 	// Found is when it was first seen, in Unix seconds.
 	Found int64 `json:"found"`
 	// Likely is set if its name or its rows say so too, until changes have waited for it.
 	Likely bool `json:"likely,omitempty"`
 }
+
+// Old reports whether the changes that the copy lacks are no longer kept.
+func (c Copy) Old() bool { return c.Of == 0 }
 
 // HasCopy reports whether a table has one.
 func (m *Migrations) HasCopy(id change.TableID) bool {

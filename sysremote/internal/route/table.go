@@ -48,6 +48,11 @@ func (t *Table) NeedsLog() bool {
 	return t.subscribed || t.uploaded || t.hasCopy || t.InFollows() || t.Timed && t.plan.catalog.Succession.Ready
 }
 
+// PeersMayWrite reports whether any peer's changes to the table are applied here.
+func (t *Table) PeersMayWrite() bool {
+	return t.Inherited || slices.ContainsFunc(t.plan.shares, func(s *Share) bool { return s.View(t.ID) != nil && !s.View(t.ID).ReadOnly() })
+}
+
 // InFollows reports whether the table is at either end of a FOLLOWS, or of the join of a SUBSCRIBE BY.
 func (t *Table) InFollows() bool {
 	return len(t.joined) > 0 || slices.ContainsFunc(t.articles, func(a *article) bool { return a.via != nil || len(a.followers) > 0 })

@@ -16,6 +16,9 @@ import (
 func (s *syncer) holdUndone() error {
 	former := s.former.Catalog()
 	for _, copied := range former.Copies {
+		if copied.Old() {
+			continue
+		}
 		now := s.next.TableByID(copied.Of)
 		if now.Unfit == catalog.Gone {
 			now = s.next.TableByID(copied.Table)

@@ -17,7 +17,7 @@ import (
 // A rebuild that is not one transaction lets the agent in between its steps. While the rows are only in the copy, the agent does
 // nothing. Before that, a change that it applied to the table would be missing from the copy. But a copy may also be a backup that
 // is there to stay, so for that step it waits only until its next poll. What it applies later is kept, and held if
-// the rebuild undoes it (rebuild_undone.go).
+// the rebuild undoes it (rebuild_undone.go). After a day it keeps no more, and stops if the copy still takes the table's place.
 
 func unfinishedRebuild(table, state, workingCopy string) *Obstacle {
 	edit := remedy.SQL("DECLARE REBUILD FINISHED")
@@ -38,7 +38,12 @@ func (d *Drift) noteCopies(tx *site.ControlTx) error {
 	former, next, r := tx.Catalog(), d.Next, &rebuildTracer{tx: tx, auditor: auditorOf(tx.DB)}
 	fit := func(id change.TableID) bool { return next.TableByID(id) != nil && next.TableByID(id).Unfit == "" }
 	intact := func(id change.TableID) bool { return fit(id) && !d.madeAnew(next.TableByID(id)) }
-	next.Copies = slices.DeleteFunc(next.Copies, func(c catalog.Copy) bool { return !fit(c.Table) || !intact(c.Of) })
+	for _, c := range former.Copies {
+		if c.Old() && !fit(c.Table) && d.unfinished == nil {
+			d.unfinished = d.findReplacedBy(former.TableByID(c.Table), r)
+		}
+	}
+	next.Copies = slices.DeleteFunc(next.Copies, func(c catalog.Copy) bool { return !fit(c.Table) || !c.Old() && !intact(c.Of) })
 	for _, t := range next.Tables {
 		if known := former.TableByID(t.ID); t.Unfit != "" || known != nil && known.Unfit != catalog.Gone {
 			continue
@@ -54,6 +59,29 @@ func (d *Drift) noteCopies(tx *site.ControlTx) error {
 		}
 	}
 	return r.err
+}
+
+// findReplacedBy returns an obstacle if an old copy, which is gone, has taken the place of a table that peers may have written since.
+func (d *Drift) findReplacedBy(old *catalog.Table, r *rebuildTracer) *Obstacle {
+	for _, changed := range d.Tables {
+		if old == nil || changed.Now == nil || !changed.ByName || !provenance.Alike(old, changed.Table) {
+			continue
+		}
+		// Only a captured table has a digest, by which its rows can be recognized.
+		if r.tx.Plan.Table(changed.Table.ID).PeersMayWrite() && (!old.Captured || r.holdsRows(old, changed.Now)) {
+			return replacedByOldCopy(changed.Now.Name, old.Name)
+		}
+	}
+	return nil
+}
+
+func replacedByOldCopy(table, old string) *Obstacle {
+	edit := remedy.SQL("DECLARE REBUILD FINISHED")
+	return &Obstacle{
+		Cause: fmt.Sprintf("the table %s seems to have been replaced by %s, which is more than a day old and may lack other sites' changes",
+			table, old),
+		Remedy: "put back any such changes from a peer's database; then, to give every site the rows that are here, " + edit, Edit: edit,
+	}
 }
 
 func (d *Drift) madeAnew(t *catalog.Table) bool {
@@ -103,17 +131,20 @@ func CopiesOutlived(tx *site.ControlTx) bool {
 }
 
 func expired(tx *site.ControlTx) func(catalog.Copy) bool {
-	return func(c catalog.Copy) bool { return tx.Now().Sub(time.Unix(c.Found, 0)) > copyLifetime }
+	return func(c catalog.Copy) bool { return !c.Old() && tx.Now().Sub(time.Unix(c.Found, 0)) > copyLifetime }
 }
 
-// ForgetCopies ends that wait, at a poll, and forgets the copies that have proved to be there to stay.
+// ForgetCopies ends that wait, at a poll, and stops keeping changes for the copies that have proved to be there to stay.
 func ForgetCopies(tx *site.ControlTx) error {
 	former := tx.Catalog().Clone()
 	err := tx.EditCatalog(func(c *catalog.Catalog) {
-		for i := range c.Copies {
-			c.Copies[i].Likely = c.Copies[i].Likely && !c.CopiesAwaited
+		for i, copied := range c.Copies {
+			if c.Copies[i].Likely = copied.Likely && !c.CopiesAwaited; expired(tx)(copied) {
+				c.Copies[i] = catalog.Copy{Table: copied.Table}
+			}
 		}
-		c.Copies, c.CopiesAwaited = slices.DeleteFunc(c.Copies, expired(tx)), false
+		// A table's entries stand together, one for each that it is like. Once they are old, one is enough.
+		c.Copies, c.CopiesAwaited = slices.Compact(c.Copies), false
 	})
 	if err == nil {
 		err = tx.LoadCatalog()
