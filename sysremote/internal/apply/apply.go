@@ -11,9 +11,9 @@
 // Both need to know what this site had logged that the peer had not seen when it made a change (unseen*.go).
 //
 // The other files serve rarer events: changes made before a change of schema (old_schema.go), a remote's own rows when its
-// share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (upload.go)
-// or is UPLOAD ONLY (upload_only.go), a
-// consolidated site that was restored (recovery_*.go), and verify --repair (repair.go).
+// share changes (share_change.go) or is first loaded (existing_rows.go), a table that is sent up whole (whole_table.go)
+// or is UPLOAD ONLY (upload_only.go), a consolidated site that was restored (recovery_*.go), a site that is made anew
+// (unsent*.go), exceptions that are retried (retry.go), and verify --repair (repair.go).
 package apply
 
 import (
@@ -23,6 +23,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 	"example.org/dbremote/sysremote/internal/summary"
@@ -113,80 +114,12 @@ func (s *Session) NewApplier(peer *catalog.Peer, unseen *UnseenIndex) (Applier, 
 	return a, nil
 }
 
-// changeTo returns what has really happened to a row. old is nil for an insert.
-func changeTo(old, updated change.Row, writtenAt int64) *change.Change {
-	if old == nil {
-		return &change.Change{Op: change.Insert, New: updated, Time: writtenAt}
-	}
-	return &change.Change{Op: change.Update, Old: old, New: updated, Time: writtenAt}
-}
-
-func (s *Session) log(t *route.Table, c *change.Change) error {
-	c.Table = t.ID
-	if s.parents != nil {
-		s.parents.noteWrite(t, c.Old, c.New)
-	}
-	s.Dangling.note(t, c)
-	return s.Log.Add(c)
-}
-
-func (s *Session) insert(t *route.Table, row change.Row, writtenAt int64) (stored change.Row, err error) {
-	err = s.triggers().write(t, func() (_ *change.Change, err error) {
-		stored, err = t.Rows.Insert(row)
-		return changeTo(nil, stored, writtenAt), err
-	})
-	return stored, err
-}
-
-// update gives a stored row the values of set that it does not have yet, and returns the row as the table then has it.
-func (s *Session) update(t *route.Table, stored, set change.Row, writtenAt int64) (updated change.Row, err error) {
-	if stored.Matches(set) {
-		return stored, nil
-	}
-	err = s.triggers().write(t, func() (_ *change.Change, err error) {
-		var found bool
-		if rows, rewrites := t.Rows.(engine.Respeller); rewrites {
-			updated, err = rows.Rewrite(t.Identity(stored), difference(stored, set))
-		} else {
-			found, err = t.Rows.Update(t.Identity(stored), difference(stored, set))
-		}
-		if updated == nil && !found && s.triggers().fires(t) {
-			updated = stored // A trigger has skipped the write.
-			return nil, err
-		} else if updated == nil {
-			updated = stored.With(set)
-		}
-		return changeTo(stored, updated, writtenAt), err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return updated, nil
-}
-
-func (s *Session) delete(t *route.Table, stored change.Row) error { return s.remove(t, stored, 0) }
-
-// evict removes a row that nobody has deleted, and which may live on at the consolidated site.
-func (s *Session) evict(t *route.Table, stored change.Row) error {
-	if err := s.Memory().noteEvicted(t, stored); err != nil {
-		return err
-	}
-	return s.remove(t, stored, change.Left)
-}
-
-func (s *Session) remove(t *route.Table, stored change.Row, flags change.Flags) error {
-	skipped := false
-	err := s.triggers().write(t, func() (*change.Change, error) {
-		found, err := t.Rows.Delete(t.Identity(stored))
-		if skipped = !found && s.triggers().fires(t); skipped {
-			return nil, err
-		}
-		return &change.Change{Op: change.Delete, Flags: flags, Old: stored}, err
-	})
-	if err != nil || !skipped || s.triggers().author.Consolidated {
-		return err
-	}
-	return s.Log.TellOrigin(t, &change.Change{Old: stored})
-}
+// toPeer logs what is only for the peer whose changes these are.
+func (s *Session) toPeer() route.OriginLog { return s.Log.ToOrigin() }
 
 func (s *Session) siteName() string { return s.Plan.Catalog().Site }
+
+// isResending reports whether a recovery has the remote send again what this site may have had before.
+func (s *Session) isResending() bool {
+	return s.Recovery.Stage == restore.Replaying || s.Recovery.Stage == restore.Merging
+}

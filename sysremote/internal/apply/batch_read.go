@@ -84,7 +84,7 @@ func (a *readAhead) outcome(t *route.Table, c *change.Change, stored change.Row)
 		if respellOld(t, &local) != nil {
 			return nil
 		}
-		resolved, err := a.session.resolveUpdate(t, &local.Change, stored)
+		resolved, err := a.session.conflicts().resolveUpdate(t, &local.Change, stored)
 		if err != nil {
 			return nil
 		}
@@ -119,7 +119,7 @@ func (a *readAhead) readNames(t *route.Table, c *change.Change) {
 	}
 	_, _ = holds.onlyFreedSpace(t, c)
 	if c.Op == change.Update {
-		for _, name := range holds.columnNames(t, c) {
+		for _, name := range columnNames(t, c) {
 			_, _ = holds.isHeld(name)
 		}
 	}

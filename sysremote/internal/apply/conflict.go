@@ -2,11 +2,7 @@ package apply
 
 import (
 	"fmt"
-	"math"
-	"math/big"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -14,6 +10,11 @@ import (
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
+
+// conflictRules decides who wins where two sites have changed one row, and keeps what loses.
+type conflictRules struct{ session *Session }
+
+func (s *Session) conflicts() conflictRules { return conflictRules{s} }
 
 // A resolution is a remote's update with its conflicts decided.
 type resolution struct {
@@ -52,15 +53,15 @@ func (l *lostValues) add(width, column int, v change.Value, rule string) {
 
 // resolveUpdate decides each column that the remote changed. There is a conflict where this
 // site no longer has the value that the remote changed it from.
-func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.Row) (resolution, error) {
+func (x conflictRules) resolveUpdate(t *route.Table, c *change.Change, stored change.Row) (resolution, error) {
 	r := resolution{set: slices.Clone(c.New)}
 	for i, remote := range c.New {
 		old, local := c.Old[i], stored[i]
 		if !remote.Present() || old == local || retyped(t.Columns[i], old, local) || slices.Contains(t.Key, i) {
 			continue
 		}
-		if method := catalog.Summary(s.Plan.Catalog(), t.Table, t.Columns[i].ID); method != "" {
-			r.set[i], _, _ = s.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
+		if method := catalog.MergeMethod(x.session.Plan.Catalog(), t.Table, t.Columns[i].ID); method != "" {
+			r.set[i], _, _ = x.pickWinner(catalog.Rule{Method: method}, t, i, c, stored) // Comparing cannot fail.
 			continue
 		}
 		if !old.Present() {
@@ -68,14 +69,14 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 			r.remoteLost.add(len(stored), i, remote, "no trigger saw the remote's write, so the consolidated site's value wins")
 			continue
 		}
-		rule := s.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)
+		rule := x.session.Plan.Catalog().Rule(t.ID, t.Columns[i].ID)
 		if rule.Method == catalog.BySum {
 			if total, ok := addDifference(t.Columns[i], local, old, remote); ok {
 				r.set[i] = total
 				continue
 			}
 		}
-		if local == remote && s.mayBeTwoCounts(t, i) {
+		if local == remote && x.mayBeTwoCounts(t, i) {
 			if total, ok := addDifference(t.Columns[i], local, old, remote); ok && old.Kind() != change.Null {
 				if r.sums == nil {
 					r.sums = make(change.Row, len(stored))
@@ -83,7 +84,7 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 				r.sums[i] = total
 			}
 		}
-		winner, why, err := s.pickWinner(rule, t, i, c, stored)
+		winner, why, err := x.pickWinner(rule, t, i, c, stored)
 		if err != nil {
 			return r, err
 		}
@@ -99,13 +100,11 @@ func (s *Session) resolveUpdate(t *route.Table, c *change.Change, stored change.
 
 // mayBeTwoCounts reports whether it is worth telling that both sites made the same change to a column. It is not
 // for a flag or a reference, under a rule that somebody has chosen, or when a recovery may repeat changes.
-func (s *Session) mayBeTwoCounts(t *route.Table, column int) bool {
+func (x conflictRules) mayBeTwoCounts(t *route.Table, column int) bool {
 	isReference := slices.ContainsFunc(t.References, func(r *route.Reference) bool { return slices.Contains(r.Columns, column) })
-	hasRule := slices.ContainsFunc(s.Plan.Catalog().Rules, func(r catalog.Rule) bool {
-		return r.Table == t.ID && (r.Column == 0 || r.Column == t.Columns[column].ID)
-	})
+	hasRule := catalog.HasRule(x.session.Plan.Catalog(), t.ID, t.Columns[column].ID)
 	isFlag := strings.HasPrefix(catalog.Fold(t.Columns[column].Type), "bool")
-	return !isReference && !hasRule && !isFlag && !s.Recovery.InProgress()
+	return !isReference && !hasRule && !isFlag && !x.session.Recovery.InProgress()
 }
 
 // isSetNull reports whether ON DELETE SET NULL may have given a column its value.
@@ -116,7 +115,7 @@ func isSetNull(t *route.Table, column int, v change.Value) bool {
 }
 
 // pickWinner returns the value that a rule gives to a column in conflict, and the rule in words.
-func (s *Session) pickWinner(
+func (x conflictRules) pickWinner(
 	rule catalog.Rule, t *route.Table, column int, c *change.Change, stored change.Row,
 ) (winner change.Value, why string, err error) {
 	local, remote := stored[column], c.New[column]
@@ -126,7 +125,7 @@ func (s *Session) pickWinner(
 		localWins, why = true, "the consolidated site's value wins"
 	case catalog.ByLatest:
 		var writtenAt int64
-		writtenAt, err = s.Store.WriteTimes.Get(t.RowName(stored), t.Columns[column].ID)
+		writtenAt, err = x.session.Store.WriteTimes.Get(t.RowName(stored), t.Columns[column].ID)
 		localWins, why = writtenAt > c.Time, "the later write wins"
 	case catalog.ByMin:
 		localWins, why = beats(t, column, local, remote, -1), "the smaller value wins"
@@ -163,71 +162,37 @@ func beats(t *route.Table, column int, a, b change.Value, sign int) bool {
 	return t.Rows.Compare(column, a, b)*sign > 0
 }
 
-// decimal matches a numeric column's value, which travels as text if a real would lose digits of it.
-var decimal = regexp.MustCompile(`^-?\d+(?:\.(\d+))?$`)
-
-// addDifference returns base + to - from, and false if to is NULL or a value is no number. Otherwise NULL counts as 0.
-func addDifference(column catalog.Column, base, from, to change.Value) (change.Value, bool) {
-	var terms [3]big.Rat
-	integers, scale := true, -1
-	for i, v := range []change.Value{base, to, from} {
-		switch {
-		case v.Kind() == change.Integer:
-			terms[i].SetInt64(v.Int())
-		case v.Kind() == change.Real && !math.IsInf(v.Float(), 0) && !math.IsNaN(v.Float()):
-			// A real counts as its shortest decimal, so that 0.1 and 0.2 of money make 0.3.
-			terms[i].SetString(strconv.FormatFloat(v.Float(), 'g', -1, 64))
-			integers = false
-		case v.Kind() == change.Text && strings.HasPrefix(column.Type, "numeric") && decimal.MatchString(v.Bytes()):
-			terms[i].SetString(v.Bytes())
-			scale = max(scale, len(decimal.FindStringSubmatch(v.Bytes())[1]))
-		case v.Kind() != change.Null || to.Kind() == change.Null:
-			return change.Value{}, false
-		}
-	}
-	exact := new(big.Rat).Add(&terms[0], &terms[1])
-	exact.Sub(exact, &terms[2])
-	if scale >= 0 {
-		needed, _ := exact.FloatPrec()
-		return change.String(exact.FloatString(max(scale, needed))), true
-	}
-	if integers && exact.Num().IsInt64() {
-		return change.Int(exact.Num().Int64()), true
-	}
-	total, _ := exact.Float64()
-	return change.Float(total), true
-}
-
 // keepLosers keeps each site's values that lost, as the update that would bring them back.
-func (s *Session) keepLosers(t *route.Table, r resolution, kept change.Row, remote string) error {
+func (x conflictRules) keepLosers(t *route.Table, r resolution, kept change.Row, remote string) error {
 	keep := func(site string, lost lostValues) error {
 		if lost.values == nil {
 			return nil
 		}
 		rules := strings.Join(lost.rules, "; ")
-		reason := fmt.Sprintf("%s changed a value that had also been changed at %s; %s", remote, s.siteName(), rules)
+		reason := fmt.Sprintf("%s changed a value that had also been changed at %s; %s", remote, x.session.siteName(), rules)
 		undo := &change.Change{Op: change.Update, Old: t.Identity(kept), New: lost.values}
-		return s.addException(store.Conflict, site, t, undo, kept, reason)
+		return x.session.addException(store.Conflict, site, t, undo, kept, reason)
 	}
-	if err := keep(s.siteName(), r.localLost); err != nil {
+	if err := keep(x.session.siteName(), r.localLost); err != nil {
 		return err
 	}
 	if err := keep(remote, r.remoteLost); err != nil || r.sums == nil {
 		return err
 	}
 	reason := fmt.Sprintf("%s and %s changed a number from the same value to the same value, and that has counted once; "+
-		"if both should count, retry this and declare RESOLVE UPDATE ... BY SUM", remote, s.siteName())
-	return s.addException(store.Conflict, remote, t, &change.Change{Op: change.Update, Old: t.Identity(kept), New: r.sums}, kept, reason)
+		"if both should count, retry this and declare RESOLVE UPDATE ... BY SUM", remote, x.session.siteName())
+	both := &change.Change{Op: change.Update, Old: t.Identity(kept), New: r.sums}
+	return x.session.addException(store.Conflict, remote, t, both, kept, reason)
 }
 
 // localDeleteWins keeps a remote's update of a row that is no longer here.
-func (s *Session) localDeleteWins(t *route.Table, update *change.Change, remote string) error {
+func (x conflictRules) localDeleteWins(t *route.Table, update *change.Change, remote string) error {
 	reason := remote + " updated a row that was deleted here; the delete wins"
-	return s.addException(store.Conflict, remote, t, update, nil, reason)
+	return x.session.addException(store.Conflict, remote, t, update, nil, reason)
 }
 
 // remoteDeleteWins keeps a row that was changed here, and that a remote has deleted.
-func (s *Session) remoteDeleteWins(t *route.Table, stored change.Row, remote string) error {
+func (x conflictRules) remoteDeleteWins(t *route.Table, stored change.Row, remote string) error {
 	reason := remote + " deleted a row that was changed here; the delete wins"
-	return s.addException(store.Conflict, s.siteName(), t, undoOf(t, stored, nil), nil, reason)
+	return x.session.addException(store.Conflict, x.session.siteName(), t, undoOf(t, stored, nil), nil, reason)
 }

@@ -38,6 +38,14 @@ func undoOf(t *route.Table, was, now change.Row) *change.Change {
 	return &change.Change{Op: change.Update, Old: t.Identity(was), New: difference(was.With(now), was)}
 }
 
+// changeBackTo returns the change that would give a stored row, which may be nil, some values that it has lost.
+func changeBackTo(t *route.Table, stored, lost change.Row) *change.Change {
+	if stored == nil {
+		return &change.Change{Op: change.Insert, New: lost}
+	}
+	return &change.Change{Op: change.Update, Old: t.Identity(stored), New: difference(stored, lost[:len(stored)])}
+}
+
 // changeOf returns an exception's change, laid out as its table is now, or says why it can no longer be made.
 func (s *Session) changeOf(e *store.Exception) (*route.Table, *change.Change, error) {
 	t := s.Plan.Table(e.TableID)
@@ -78,7 +86,7 @@ func (s *Session) eachRetriable(peer string, id change.TableID, each func(*store
 	}
 }
 
-func countUndone(s *Session, t *route.Table) {
+func (s *Session) countUndone(t *route.Table) {
 	if s.Undone == nil {
 		s.Undone = map[string]int64{}
 	}

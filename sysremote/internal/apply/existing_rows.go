@@ -146,5 +146,5 @@ func (w *remoteWriter) findOffered(v *route.View, c *localChange) (change.Row, e
 	if offered, err := w.offered.AddCount(t.RowName(c.New), +1); offered > count || err != nil {
 		return nil, err
 	}
-	return stored, w.session.Log.Restate(t, c.New, false)
+	return stored, w.session.toPeer().Restate(t, c.New, false)
 }

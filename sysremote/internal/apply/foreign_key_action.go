@@ -144,6 +144,15 @@ func (p *actionPlan) discard() error {
 	return p.planned.Clear()
 }
 
+// abandon discards a plan, which may be nil, because of an error, and returns that. Only if the error is a reason to
+// hold the change does the transaction go on, so only then does a failure to discard matter.
+func (p *actionPlan) abandon(cause error) error {
+	if err := p.discard(); err != nil && holdErrorOf(cause) != nil {
+		return err
+	}
+	return cause
+}
+
 // run makes the steps of a plan, which may be nil, and keeps what they remove as exceptions.
 func (p *actionPlan) run() error {
 	if p == nil {
@@ -203,5 +212,5 @@ func (p *actionPlan) restate(t *route.Table, row change.Row) error {
 	if err := p.session.parents.orphans.noteCrossing(t); err != nil {
 		return err
 	}
-	return p.session.Log.Restate(t, row, false)
+	return p.session.toPeer().Restate(t, row, false)
 }

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -50,7 +49,7 @@ func (f *childRules) mustLook(r *route.Reference) bool {
 	if v == nil || !v.Whole() || v.ReadOnly() || v.UploadOnly() || f.remote.mayBeBehind(v) || f.deferred.len() > 0 {
 		return r.Readable()
 	}
-	return r.Readable() && (f.remote.unseen.touchedTable(r.From.ID, f.remote.seen) || f.session.Log.Restating(r.From.ID))
+	return r.Readable() && (f.remote.unseen.touchedTable(r.From.ID, f.remote.seen) || f.session.toPeer().Restating(r.From.ID))
 }
 
 // knows reports whether the remote had a child as it is here, and may write it.
@@ -68,7 +67,7 @@ func (f *childRules) knows(r *route.Reference, child change.Row, parentStays boo
 	if err != nil || slices.ContainsFunc(r.Columns, written.has) {
 		return false, err
 	}
-	pending, err := f.session.Log.WillRestate(v, child)
+	pending, err := f.session.toPeer().WillRestate(v, child)
 	return !pending, err
 }
 
@@ -83,14 +82,14 @@ func (f *childRules) plan(t *route.Table, stored, updated change.Row) (*actionPl
 			plan = f.newPlan(t, stored, updated)
 		}
 		if err := r.Children(stored, func(child change.Row) error { return f.planChild(plan, r, child, stored, updated) }); err != nil {
-			return nil, errors.Join(plan.discard(), err)
+			return nil, plan.abandon(err)
 		}
 	}
 	if plan == nil {
 		return nil, nil
 	}
 	if refusing, err := plan.complete(); err != nil || refusing != nil {
-		return nil, errors.Join(plan.discard(), cmp.Or(err, stillReferredError(refusing, stored)))
+		return nil, plan.abandon(cmp.Or(err, stillReferredError(refusing, stored)))
 	}
 	return plan, nil
 }

@@ -64,12 +64,12 @@ func (o *orphanRules) missingAtRemote(r *route.Reference, child change.Row) (boo
 		return false, nil
 	}
 	if !r.ToKey {
-		return !o.remote.unseen.touchedTable(r.To.ID, o.remote.seen) && !o.session.Log.Restating(r.To.ID), nil
+		return !o.remote.unseen.touchedTable(r.To.ID, o.remote.seen) && !o.session.toPeer().Restating(r.To.ID), nil
 	}
 	if touched, err := o.remote.unseen.touched(r.ParentOf(child), o.remote.seen); touched || err != nil {
 		return false, err
 	}
-	pending, err := o.session.Log.WillRestate(v, r.Wanted(child))
+	pending, err := o.session.toPeer().WillRestate(v, r.Wanted(child))
 	return !pending, err
 }
 

@@ -54,11 +54,6 @@ func addBounded(known map[string]bool, names ...string) {
 	}
 }
 
-// setsAny reports whether an insert or update writes any of some columns.
-func setsAny(c *change.Change, columns []int) bool {
-	return c.New != nil && slices.ContainsFunc(columns, func(i int) bool { return c.New[i].Present() })
-}
-
 func refersToItself(r *route.Reference, row change.Row) bool {
 	return r.From == r.To && r.ParentOf(row) != "" && r.ParentOf(row) == r.NameOf(row)
 }
@@ -221,7 +216,7 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 		case err != nil:
 			return err
 		case parent != nil && comes:
-			doubt := meaning{fate: fate{state: replaced}}.doubt(p.remote.name, parentWords(r))
+			doubt := meantRow{fate: fate{state: replaced}}.doubt(p.remote.name, parentWords(r))
 			return &holdError{reason: doubt, stored: c.stored, deferrable: true}
 		case parent != nil:
 			addBounded(p.known, name)

@@ -131,7 +131,7 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 	}
 	stored, count, err := t.Rows.Find(c.Old)
 	if isAnswer && (count != c.Count || count > 0 && !stored.Matches(c.New)) {
-		countUndone(a.session, t)
+		a.session.countUndone(t)
 	}
 	if err == nil && count > 0 && c.Count > 0 && t.Keyed(c.Old) {
 		if isAnswer {

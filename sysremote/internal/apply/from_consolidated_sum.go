@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"example.org/dbremote/offsets"
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
@@ -13,10 +12,6 @@ import (
 
 // Under SUM, an update from above is added to the differences that are on their way up, and does not wipe them out.
 // So the value here is always the consolidated site's plus those, and a recovery can tell the two apart.
-
-func bySum(s *Session, t *route.Table, column int) bool {
-	return t.Summed && s.Plan.Catalog().Rule(t.ID, t.Columns[column].ID).Method == catalog.BySum
-}
 
 // mayHaveDifferences reports whether a table has a column under SUM, and this site a change to it on its way up.
 func (a *consolidatedApplier) mayHaveDifferences(t *route.Table) (bool, error) {
@@ -43,7 +38,7 @@ func (a *consolidatedApplier) withDifferences(t *route.Table, stored change.Row,
 	}
 	set := slices.Clone(c.New)
 	for i, v := range set {
-		if v.Present() && c.Old[i].Present() && stored[i] != c.Old[i] && bySum(a.session, t, i) {
+		if v.Present() && c.Old[i].Present() && stored[i] != c.Old[i] && t.BySum(i) {
 			if total, ok := addDifference(t.Columns[i], stored[i], c.Old[i], v); ok {
 				set[i] = total
 			}
@@ -105,7 +100,7 @@ func (a *consolidatedApplier) ownEdit(t *route.Table, row change.Row, seen offse
 		a.own, a.ownSeen = &editIndex{session: a.session, rows: a.session.Store.Temp.SpillMap()}, seen
 		for _, q := range a.unseen.queues {
 			err := eachLogged(a.session, q.stream, seen[q.stream.Channel], func(c loggedChange) error {
-				if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
+				if !c.writesRow() {
 					return nil
 				}
 				return a.own.addWrite(c.table, c.Change)

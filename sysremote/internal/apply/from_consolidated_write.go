@@ -93,7 +93,7 @@ func (w consolidatedWriter) update(t *route.Table, stored, set change.Row, writt
 // ask has the consolidated site restate a row.
 func (w consolidatedWriter) ask(t *route.Table, row change.Row) error {
 	if v := w.share.View(t.ID); v != nil {
-		return w.session.Log.AddForOrigin(&change.Change{Op: change.Ask, Table: t.ID, Old: t.Identity(v.Project(row))})
+		return w.session.toPeer().Add(&change.Change{Op: change.Ask, Table: t.ID, Old: t.Identity(v.Project(row))})
 	}
 	return nil
 }

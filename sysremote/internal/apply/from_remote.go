@@ -47,9 +47,9 @@ type remoteApplier struct {
 	atomic  bool
 	early   *earlyChildren
 	repeats *repeatRules
-	// upload is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
-	upload   *upload
-	recovery *recoveryMerge
+	// comparison is set while the remote sends up a whole table, and recovery during the transaction that a restored site merges.
+	comparison *tableComparison
+	recovery   *recoveryMerge
 }
 
 func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteApplier, err error) {
@@ -84,8 +84,7 @@ func newRemoteApplier(s *Session, name string, unseen *UnseenIndex) (_ *remoteAp
 
 func (a *remoteApplier) setSeen(seen offsets.Vector) {
 	// In a recovery, one of the two logs has lost what the other site has applied.
-	stage := a.session.Recovery.Stage
-	recovering := stage == restore.Replaying || stage == restore.Merging || a.session.Late
+	recovering := a.session.isResending() || a.session.Late
 	a.remote.seen, a.remote.historyLost = seen, recovering || a.remote.unseen.prunedPast(seen)
 }
 
@@ -136,7 +135,7 @@ func (a *remoteApplier) applyChange(c *change.Change) error {
 	}
 	t = a.followRenames(a.translateIDs(t, c), c)
 	if c.Op == change.BeginSweep || c.Op == change.Restate || c.Op == change.EndSweep {
-		return a.receiveUpload(t, c)
+		return a.receiveTable(t, c)
 	}
 	return a.submitOutdated(t, c)
 }
@@ -201,7 +200,7 @@ func (a *remoteApplier) answerAsk(t *route.Table, identity change.Row) error {
 	if err := a.session.parents.orphans.noteCrossing(t); err != nil {
 		return err
 	}
-	return a.session.Log.Restate(t, identity, false)
+	return a.session.toPeer().Restate(t, identity, false)
 }
 
 func (a *remoteApplier) Commit() error {
@@ -227,7 +226,7 @@ func (a *remoteApplier) Close() error {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(a.remote.resync)) {
-		if err := log.Synchronize(id, 0); err != nil {
+		if err := log.ToOrigin().Synchronize(id, 0); err != nil {
 			return err
 		}
 	}

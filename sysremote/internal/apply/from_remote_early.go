@@ -30,7 +30,7 @@ func (e *earlyChildren) search(changes []change.Change, continues bool) (err err
 	coming := comingParents{}
 	for i := len(changes) - 1; i >= 0; i-- {
 		c, t := &changes[i], e.session.Plan.Table(changes[i].Table)
-		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
+		if !isCurrentWrite(t, c) {
 			continue
 		}
 		if len(coming) > 0 && slices.ContainsFunc(parentsOf(t, c), func(name string) bool { return coming[name] != nil }) {
@@ -84,14 +84,14 @@ func (e *earlyChildren) mustWait(t *route.Table, c *change.Change) (waits bool, 
 
 func (e *earlyChildren) hasUnsearchedPart(r *route.Reference) bool {
 	s := e.session
-	return e.continues || s.Log.Channel(r.From.ID) != s.Log.Channel(r.To.ID) && s.Plan.Catalog().Together(r.From.ID, r.To.ID)
+	return e.continues || s.toPeer().Channel(r.From.ID) != s.toPeer().Channel(r.To.ID) && s.Plan.Catalog().Together(r.From.ID, r.To.ID)
 }
 
 // mayHaveUnknownRows reports whether a table may have rows here that the remote lacks.
 func (e *earlyChildren) mayHaveUnknownRows(t *route.Table) bool {
 	r := e.remote
 	v := r.share.View(t.ID)
-	return v != nil && (!v.Unfiltered() || r.mayBeBehind(v) || r.unseen.touchedTable(t.ID, r.seen) || e.session.Log.Restating(t.ID))
+	return v != nil && (!v.Unfiltered() || r.mayBeBehind(v) || r.unseen.touchedTable(t.ID, r.seen) || e.session.toPeer().Restating(t.ID))
 }
 
 func (e *earlyChildren) mayNotKnowParent(r *route.Reference, child change.Row) (bool, error) {
@@ -118,7 +118,7 @@ func (e *earlyChildren) mayNotKnow(t *route.Table, stored change.Row) (bool, err
 	if written, err := e.remote.unseen.writtenUnseen(t.RowName(stored), e.remote.seen); written == allColumns || err != nil {
 		return true, err
 	}
-	return e.session.Log.WillRestate(v, stored)
+	return e.session.toPeer().WillRestate(v, stored)
 }
 
 // mayMeetOtherParent reports whether a change refers to a parent that is yet to come, and another row may have that name.

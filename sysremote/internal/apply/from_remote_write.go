@@ -2,12 +2,10 @@ package apply
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/delta"
-	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -85,7 +83,7 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 		return err
 	}
 	v := w.remote.share.View(t.ID)
-	if err := w.remote.rights.Wrote(v, result.row, c.signed); err != nil {
+	if err := w.remote.rights.Wrote(v, result.row, c.newGroup); err != nil {
 		return err
 	} else if v.UploadOnly() {
 		return w.finishUpload(t, c, result.row)
@@ -102,7 +100,7 @@ func (w *remoteWriter) finish(t *route.Table, c *localChange, result writeResult
 	// The row has another key here, or one that is spelt otherwise. The remote may have it under both.
 	if c.stored != nil && !c.stored.Matches(t.Identity(c.asked.Old)) && !w.remote.unsureOfSpelling(t, c) {
 		result.asAsked = false
-		if err := w.session.Log.Restate(t, c.stored, false); err != nil {
+		if err := w.session.toPeer().Restate(t, c.stored, false); err != nil {
 			return err
 		}
 	}
@@ -118,7 +116,7 @@ func (w *remoteWriter) keepTheirs(t *route.Table, c *localChange, result writeRe
 	if err != nil {
 		return err
 	}
-	return route.KeepTheirs(w.session.Log, t, c.asked.New, result.row, !touched && !w.remote.historyLost)
+	return w.session.toPeer().KeepTheirs(t, c.asked.New, result.row, !touched && !w.remote.historyLost)
 }
 
 // noteCrossing tells the orphan rules of a change that was translated or dropped, or that moved a row away
@@ -233,8 +231,7 @@ func (w *remoteWriter) tryInsert(v *route.View, c *localChange) (stored change.R
 
 // findRepeatedInsert returns the stored row if a recovery has sent it a second time.
 func (w *remoteWriter) findRepeatedInsert(t *route.Table, row change.Row) (change.Row, error) {
-	stage := w.session.Recovery.Stage
-	if resending := stage == restore.Replaying || stage == restore.Merging; !resending || !t.Keyed(row) {
+	if !w.session.isResending() || !t.Keyed(row) {
 		return nil, nil
 	}
 	stored, err := t.Rows.FindOne(t.Identity(row))
@@ -275,7 +272,7 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 	} else if taken {
 		return result, w.identity.keyError(t, c, true)
 	}
-	resolved, err := w.session.resolveUpdate(t, &c.Change, c.stored)
+	resolved, err := w.session.conflicts().resolveUpdate(t, &c.Change, c.stored)
 	if err != nil {
 		return result, err
 	}
@@ -285,7 +282,7 @@ func (w *remoteWriter) update(v *route.View, c *localChange) (result writeResult
 	if result.row, err = w.updateWithChildren(v, c, resolved.set); err != nil {
 		return result, err
 	}
-	if err := w.session.keepLosers(t, resolved, result.row, w.remote.name); err != nil {
+	if err := w.session.conflicts().keepLosers(t, resolved, result.row, w.remote.name); err != nil {
 		return result, err
 	}
 	if err := w.parents.keepLost(t, c, lost, result.row); err != nil {
@@ -306,7 +303,7 @@ func (w *remoteWriter) updateWithChildren(v *route.View, c *localChange, set cha
 	}
 	updated, err := w.session.update(t, c.stored, set, c.Time)
 	if err != nil {
-		return nil, cmp.Or(plan.discard(), w.holds.explainDuplicate(t, wanted, c.stored, err))
+		return nil, plan.abandon(w.holds.explainDuplicate(t, wanted, c.stored, err))
 	}
 	c.altered = c.altered || !updated.Matches(wanted) // A trigger or a generated column may have changed other values too.
 	if err := plan.run(); err != nil {
@@ -333,7 +330,7 @@ func (w *remoteWriter) updateMissing(v *route.View, c *localChange, isCascade bo
 		insert := change.Change{Op: change.Insert, Table: t.ID, New: updated, Time: c.Time}
 		return w.insert(v, &localChange{Change: insert, asked: &insert})
 	}
-	return result, w.session.localDeleteWins(t, &c.Change, w.remote.name)
+	return result, w.session.conflicts().localDeleteWins(t, &c.Change, w.remote.name)
 }
 
 func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult, err error) {
@@ -349,7 +346,7 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 		return result, err
 	}
 	if err := w.remote.rights.Deleted(v, c.stored); err != nil {
-		return result, errors.Join(err, plan.discard())
+		return result, plan.abandon(err)
 	}
 	if w.session.triggers().fires(t) {
 		err = w.deleteWithTriggers(t, c.stored, plan)
@@ -357,7 +354,7 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 		err = w.session.delete(t, c.stored)
 	}
 	if err != nil {
-		return result, cmp.Or(plan.discard(), err)
+		return result, plan.abandon(err)
 	}
 	changed := !c.stored.Matches(c.Old)
 	if lacksOldValues(v, c.asked) {
@@ -368,7 +365,7 @@ func (w *remoteWriter) delete(v *route.View, c *localChange) (result writeResult
 		changed = updated != 0
 	}
 	if changed {
-		if err := w.session.remoteDeleteWins(t, c.stored, w.remote.name); err != nil {
+		if err := w.session.conflicts().remoteDeleteWins(t, c.stored, w.remote.name); err != nil {
 			return result, err
 		}
 	}
@@ -391,7 +388,7 @@ func (w *remoteWriter) restateIfDifferent(v *route.View, c *localChange, outcome
 	if !c.altered && outcome.Matches(asked) {
 		return true, nil
 	}
-	return false, w.session.Log.Restate(v.Table, v.Project(outcome), false)
+	return false, w.session.toPeer().Restate(v.Table, v.Project(outcome), false)
 }
 
 // restateIfUnsure restates a change's rows, unless the remote is sure to have them as they are here. Equal values
@@ -410,7 +407,7 @@ func (w *remoteWriter) restateIfUnsure(t *route.Table, c *change.Change, asAsked
 		sure = !touched
 	}
 	for i := 0; !sure && i < len(rows); i++ {
-		if err := w.session.Log.Restate(t, rows[i], false); err != nil {
+		if err := w.session.toPeer().Restate(t, rows[i], false); err != nil {
 			return err
 		}
 	}

@@ -96,7 +96,7 @@ func (h *holdRules) checkLeaving(v *route.View, c *localChange, row change.Row, 
 	if may, err := h.remote.rights.MayHandOver(v, c.stored, c.New); may || err != nil {
 		return err
 	}
-	if c.signed, err = h.remote.rights.MaySign(v, row, row.With(c.asked.New), c.New); c.signed != "" || err != nil {
+	if c.newGroup, err = h.remote.rights.MayStartGroup(v, row, row.With(c.asked.New), c.New); c.newGroup != "" || err != nil {
 		return err
 	}
 	return denied
@@ -134,7 +134,7 @@ func (h *holdRules) explainDuplicate(t *route.Table, row, replaced change.Row, r
 func (h *holdRules) mayHaveRemoved(t *route.Table, stored change.Row) (bool, error) {
 	v := h.remote.share.View(t.ID)
 	touched, err := h.remote.unseen.touched(t.RowName(stored), h.remote.seen)
-	if err != nil || touched || v == nil || h.session.Log.Restating(t.ID) {
+	if err != nil || touched || v == nil || h.session.toPeer().Restating(t.ID) {
 		return false, err
 	}
 	return v.Contains(stored)
@@ -158,7 +158,7 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 	if err := s.addException(store.Held, h.remote.name, t, &c.Change, why.stored, why.reason); err != nil {
 		return err
 	}
-	if err := route.KeepTheirs(s.Log, t, c.asked.New, nil, false); err != nil {
+	if err := s.toPeer().KeepTheirs(t, c.asked.New, nil, false); err != nil {
 		return err
 	}
 	if err := h.holdNewValues(t, c.asked); err != nil {
@@ -175,7 +175,7 @@ func (h *holdRules) hold(t *route.Table, c *localChange, why *holdError) error {
 		if err != nil {
 			return err
 		}
-		if err := s.Log.Restate(t, row, !answered); err != nil {
+		if err := s.toPeer().Restate(t, row, !answered); err != nil {
 			return err
 		}
 		if answered {
@@ -203,15 +203,15 @@ func (h *holdRules) holdNewValues(t *route.Table, c *change.Change) error {
 
 func (h *holdRules) add(t *route.Table, name string) error {
 	h.anyHeld = true
-	return h.session.Store.Holds.Add(store.Stream{Peer: h.remote.name, Channel: h.session.Log.Channel(t.ID)}, name)
+	return h.session.Store.Holds.Add(store.Stream{Peer: h.remote.name, Channel: h.session.toPeer().Channel(t.ID)}, name)
 }
 
 // columnNames returns a name for each value that an update writes and that the next update would build on. Under SUM none does.
-func (h *holdRules) columnNames(t *route.Table, c *change.Change) (names []string) {
+func columnNames(t *route.Table, c *change.Change) (names []string) {
 	row := t.RowName(c.Old)
 	for i, v := range c.New {
-		if id := t.Columns[i].ID; v.Present() && h.session.Plan.Catalog().Rule(t.ID, id).Method != catalog.BySum {
-			names = append(names, "\x00column "+strconv.Itoa(int(id))+" "+row)
+		if v.Present() && !t.BySum(i) {
+			names = append(names, "\x00column "+strconv.Itoa(int(t.Columns[i].ID))+" "+row)
 		}
 	}
 	return names
@@ -221,7 +221,7 @@ func (h *holdRules) columnNames(t *route.Table, c *change.Change) (names []strin
 // or one held transaction would soon hold all that come after it.
 func (h *holdRules) holdColumns(t *route.Table, c *change.Change) error {
 	needsAnswer := false
-	for _, name := range h.columnNames(t, c) {
+	for _, name := range columnNames(t, c) {
 		answered, err := h.isHeld(name)
 		if err == nil && !answered {
 			needsAnswer, err = true, h.add(t, name)
@@ -230,7 +230,7 @@ func (h *holdRules) holdColumns(t *route.Table, c *change.Change) error {
 			return err
 		}
 	}
-	return h.session.Log.Restate(t, c.Old, needsAnswer)
+	return h.session.toPeer().Restate(t, c.Old, needsAnswer)
 }
 
 // checkColumns fails if a change is an update of a value that is under a hold.
@@ -238,7 +238,7 @@ func (h *holdRules) checkColumns(t *route.Table, c *change.Change, stored change
 	if !h.anyHeld || c.Op != change.Update {
 		return nil
 	}
-	for _, name := range h.columnNames(t, c) {
+	for _, name := range columnNames(t, c) {
 		if held, err := h.isHeld(name); held || err != nil {
 			reason := fmt.Sprintf("an earlier change by %s to this value is held", h.remote.name)
 			return cmp.Or[error](err, &holdError{reason: reason, stored: stored, byOthers: true})

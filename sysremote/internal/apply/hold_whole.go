@@ -62,7 +62,7 @@ func (cause *holdCause) errorFor(t *route.Table, c *change.Change) *holdError {
 func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 	for i := 0; a.holds.anyHeld && i < len(changes); i++ {
 		c, t := &changes[i], a.session.Plan.Table(changes[i].Table)
-		if t == nil || !isWrite(c) || mayPredateSchema(t, c) || !identifiesRow(t, c) {
+		if !isCurrentWrite(t, c) {
 			continue
 		}
 		err := a.holds.checkColumns(t, c, nil)
@@ -79,7 +79,7 @@ func (a *remoteApplier) findHeld(changes []change.Change) (*holdCause, error) {
 				if n > 0 {
 					what = "a row that it refers to"
 				}
-				return newHoldCause(t, c, &holdError{reason: meaning{held: true}.doubt(a.remote.name, what), byOthers: true}), nil
+				return newHoldCause(t, c, &holdError{reason: meantRow{held: true}.doubt(a.remote.name, what), byOthers: true}), nil
 			}
 		}
 	}

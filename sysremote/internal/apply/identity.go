@@ -26,15 +26,15 @@ func (k *identityRules) agreed() bool {
 	return k.keyIsLocal || !k.holds.anyHeld && !k.anyAlias && !k.remote.makers.AnyAlias() && k.remote.unseen.empty()
 }
 
-// A meaning is the row that the remote knows by a name.
-type meaning struct {
+// A meantRow is the row that the remote knows by a name.
+type meantRow struct {
 	fate
 	// held is set if an earlier change to the row is held, and aliased if an alias has led to it.
 	held, aliased bool
 }
 
 // doubt says why it is not known which row is meant, or returns "". what describes the row.
-func (m meaning) doubt(remote, what string) string {
+func (m meantRow) doubt(remote, what string) string {
 	switch {
 	case m.state == replaced:
 		return fmt.Sprintf("the key of %s is taken by a row that %s had not seen", what, remote)
@@ -45,10 +45,10 @@ func (m meaning) doubt(remote, what string) string {
 }
 
 // plain reports whether the name means the same at both sites.
-func (m meaning) plain() bool { return m.state == inPlace && !m.held && !m.aliased }
+func (m meantRow) plain() bool { return m.state == inPlace && !m.held && !m.aliased }
 
 // resolve finds what the remote means by a name of one of t's rows.
-func (k *identityRules) resolve(t *route.Table, name string) (m meaning, err error) {
+func (k *identityRules) resolve(t *route.Table, name string) (m meantRow, err error) {
 	if k.agreed() {
 		return m, nil
 	} else if k.remote.share.UploadsOnly(t.ID) {
@@ -92,11 +92,11 @@ type localChange struct {
 	asked *change.Change
 	// stored is the row that it updates or deletes, or nil, and meant is what has become of that row.
 	stored change.Row
-	meant  meaning
+	meant  meantRow
 	// altered is set once it differs from asked.
 	altered bool
-	// signed is what [route.Rights.MaySign] has returned, if the change needed that.
-	signed string
+	// newGroup is what [route.Rights.MayStartGroup] has returned, if the change needed that.
+	newGroup string
 	// replaces is set if it stands for a delete and an insert, in a table that is UPLOAD ONLY.
 	replaces bool
 }
@@ -199,7 +199,7 @@ func (k *identityRules) checkNewKey(t *route.Table, c *localChange) (taken bool,
 
 // keyError explains why a row cannot have its new key: that is taken, or else held.
 func (k *identityRules) keyError(t *route.Table, c *localChange, taken bool) error {
-	m, stored := meaning{held: true}, c.stored
+	m, stored := meantRow{held: true}, c.stored
 	if taken {
 		m.state = replaced
 	}
@@ -238,7 +238,7 @@ func (k *identityRules) holdContestedValues(t *route.Table, old, row change.Row)
 		contested, err := k.createdUnseen(t, name)
 		if contested {
 			if err = k.holds.add(t, name); err == nil {
-				err = k.session.Log.Restate(t, row, false)
+				err = k.session.toPeer().Restate(t, row, false)
 			}
 		}
 		if err != nil {
@@ -297,12 +297,12 @@ func (k *identityRules) setAlias(t *route.Table, theirs, ours change.Row) (err e
 		}
 	}
 	k.anyAlias = true
-	stream := store.Stream{Peer: k.remote.name, Channel: k.session.Log.Channel(t.ID)}
+	stream := store.Stream{Peer: k.remote.name, Channel: k.session.toPeer().Channel(t.ID)}
 	for _, name := range t.Names(theirs) {
 		if err := k.session.Store.Aliases.Set(stream, name, alias); err != nil {
 			return err
 		}
 	}
 	// The alias ends with this restatement, so the remote must not keep its row under that key any longer.
-	return k.session.Log.Restate(t, theirs, differs)
+	return k.session.toPeer().Restate(t, theirs, differs)
 }

@@ -72,6 +72,6 @@ func (w *remoteWriter) followsMissedWrite(v *route.View, c *localChange) (bool, 
 			return false, err
 		}
 	}
-	restated, err := w.session.Log.WillRestate(v, old)
+	restated, err := w.session.toPeer().WillRestate(v, old)
 	return !restated, err
 }

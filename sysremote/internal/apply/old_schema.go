@@ -16,6 +16,11 @@ func mayPredateSchema(t *route.Table, c *change.Change) bool {
 	return t.Rekeyed || len(t.Former) > 0 || t.Unfit != "" || c.Op == change.Insert && !c.New.Whole()
 }
 
+// isCurrentWrite reports whether a change is a write that can be read as it is, ahead of its turn. t may be nil.
+func isCurrentWrite(t *route.Table, c *change.Change) bool {
+	return t != nil && isWrite(c) && !mayPredateSchema(t, c) && identifiesRow(t, c)
+}
+
 // submitOutdated brings a remote's change up to date with the table's columns and key, and submits it.
 func (a *remoteApplier) submitOutdated(t *route.Table, c *change.Change) error {
 	if isWrite(c) && len(t.Former) > 0 && !hasValues(rowOf(c)[:len(t.Columns)]) {

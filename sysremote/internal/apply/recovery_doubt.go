@@ -55,13 +55,13 @@ func (d Doubts) unmade(t *route.Table, c *change.Change, reason string) error {
 	return s.keep(e)
 }
 
-// counts reports whether making a change twice would give another result than making it once.
-func counts(s *Session, t *route.Table, c *change.Change) bool {
+// isCumulative reports whether making a change twice would give another result than making it once.
+func isCumulative(t *route.Table, c *change.Change) bool {
 	if !t.Keyed(rowOf(c)) {
 		return true
 	}
 	for i := 0; c.Op == change.Update && i < len(t.Columns); i++ {
-		if c.New[i].Present() && bySum(s, t, i) {
+		if c.New[i].Present() && t.BySum(i) {
 			return true
 		}
 	}

@@ -246,7 +246,7 @@ func (x *editIndex) addUpdate(t *route.Table, e *edit, c *change.Change) {
 // addsUp reports whether the log tells the differences made to a column under SUM. It does not below a site of the
 // first release, since what a recovery has brought back from there cannot be told from what is new.
 func addsUp(s *Session, t *route.Table, column int) bool {
-	return bySum(s, t, column) && (!t.Inherited || s.Plan.Catalog().Parent().Upgraded)
+	return t.BySum(column) && (!t.Inherited || s.Plan.Catalog().Parent().Upgraded)
 }
 
 func (x *editIndex) modify(t *route.Table, row change.Row, modify func(*edit)) error {

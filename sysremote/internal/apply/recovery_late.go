@@ -29,7 +29,7 @@ func (k keeper) Apply(changes []change.Change, _ LogPosition) error {
 			continue
 		}
 		stored, made, err := findMade(t, c)
-		if err == nil && (!made || counts(k.session, t, c) && c.Op == change.Update && !k.mayComeBack) {
+		if err == nil && (!made || isCumulative(t, c) && c.Op == change.Update && !k.mayComeBack) {
 			err = k.keep(t, c, stored)
 		}
 		if err != nil {
@@ -47,7 +47,7 @@ func (k keeper) keep(t *route.Table, c *change.Change, stored change.Row) error 
 	}
 	// A row that is nowhere else needs a person, as do a count that may be short and all work of a database that is gone.
 	// A change with a name is not the peer's own, and the site that made it brings it back.
-	counted := counts(s, t, c)
+	counted := isCumulative(t, c)
 	if (c.Op == change.Insert && stored == nil || counted && c.Name.Origin == 0 || s.Log == nil) && k.peer.KeepDays == 0 {
 		e.Kind = store.Held
 	}
@@ -80,7 +80,7 @@ func DropCameBack(s *Session) (left bool, err error) {
 		}
 		next = e.ID + 1
 		t, c, gone := s.changeOf(e)
-		if gone != nil || t.Unfit != "" || !identifiesRow(t, c) || counts(s, t, c) {
+		if gone != nil || t.Unfit != "" || !identifiesRow(t, c) || isCumulative(t, c) {
 			continue
 		}
 		_, made, err := findMade(t, c)

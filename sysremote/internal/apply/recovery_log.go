@@ -19,6 +19,11 @@ type loggedChange struct {
 	place offsets.Offset
 }
 
+// writesRow reports whether it is an insert, update or delete of a known row, in a table that the site has.
+func (c loggedChange) writesRow() bool {
+	return c.table != nil && isWrite(c.Change) && identifiesRow(c.table, c.Change)
+}
+
 // nameUnder returns its name. own is the origin of the log's own changes.
 func (c loggedChange) nameUnder(own change.Origin) change.Name {
 	return cmp.Or(c.Name, change.Name{Origin: own, Offset: int64(c.place)})
@@ -56,7 +61,7 @@ func eachFormer(s *Session, each func(loggedChange) error) error {
 			break
 		}
 		err = eachLogged(s, store.Stream{Peer: store.Former, Channel: channel}, former.After[channel], func(c loggedChange) error {
-			if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
+			if !c.writesRow() {
 				return nil
 			}
 			c.Name = c.nameUnder(own)

@@ -160,11 +160,7 @@ func (m *Memory) takeWiped(parent string, seen offsets.Vector) (*store.SpillMap,
 		if err != nil || stored != nil && stored.Matches(row[:len(t.Columns)]) {
 			return true, err
 		}
-		lost := &change.Change{Op: change.Insert, New: row}
-		if stored != nil {
-			lost = &change.Change{Op: change.Update, Old: t.Identity(stored), New: difference(stored, row[:len(t.Columns)])}
-		}
 		reason := parent + " had undone this here, and has since lost its own exception with a restore or a promotion"
-		return true, m.session.addException(store.Conflict, m.session.siteName(), t, lost, stored, reason)
+		return true, m.session.addException(store.Conflict, m.session.siteName(), t, changeBackTo(t, stored, row), stored, reason)
 	})
 }

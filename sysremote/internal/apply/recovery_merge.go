@@ -55,7 +55,7 @@ func (m *recoveryMerge) beginTable(t *route.Table) (err error) {
 
 // mergeRow takes a remote's row, except for the columns that were written here since the backup or that a
 // fresher source has. surplus says how many more such rows the remote has sent so far than this site has.
-func (m *recoveryMerge) mergeRow(u *upload, row, stored change.Row, surplus int64) error {
+func (m *recoveryMerge) mergeRow(u *tableComparison, row, stored change.Row, surplus int64) error {
 	t := u.view.Table
 	// An equal row needs nothing, unless it may be equal by chance: a SUM, or the number of rows without a key.
 	mayBeChance := !m.edits.rows.Empty() && (!t.Keyed(row) || t.Summed)
@@ -89,7 +89,7 @@ func (m *recoveryMerge) mergeRow(u *upload, row, stored change.Row, surplus int6
 	return m.mergeColumns(u, row, stored, e, fresher)
 }
 
-func (m *recoveryMerge) mergeColumns(u *upload, row, stored change.Row, e edit, fresher coverage) error {
+func (m *recoveryMerge) mergeColumns(u *tableComparison, row, stored change.Row, e edit, fresher coverage) error {
 	t := u.view.Table
 	taken, rejected := make(change.Row, len(row)), make(change.Row, len(row))
 	for i, value := range row {
@@ -137,7 +137,7 @@ func updateTo(v *route.View, stored, values change.Row) *change.Change {
 }
 
 // take applies a difference. What that replaces is the backup's, and is kept only if it may have been written since.
-func (m *recoveryMerge) take(u *upload, c *change.Change, stored change.Row, e edit) error {
+func (m *recoveryMerge) take(u *tableComparison, c *change.Change, stored change.Row, e edit) error {
 	if err := m.doubtPartial(u); err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (m *recoveryMerge) take(u *upload, c *change.Change, stored change.Row, e e
 	return u.tx.apply(u.view.Table, c)
 }
 
-func (m *recoveryMerge) reject(u *upload, c *change.Change, stored change.Row) error {
+func (m *recoveryMerge) reject(u *tableComparison, c *change.Change, stored change.Row) error {
 	if m.assuming {
 		return nil // This site has had those values itself.
 	}
@@ -157,7 +157,7 @@ func (m *recoveryMerge) reject(u *upload, c *change.Change, stored change.Row) e
 	return u.settle(c, stored, true)
 }
 
-func (m *recoveryMerge) doubtPartial(u *upload) error {
+func (m *recoveryMerge) doubtPartial(u *tableComparison) error {
 	if !m.partial || u.doubted {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (m *recoveryMerge) doubtPartial(u *upload) error {
 
 // checkMoved looks at a stored row that may be outside the remote's share, of which its log says nothing.
 // It reports whether the remote can have had it, as it had moved there.
-func (m *recoveryMerge) checkMoved(u *upload, row, stored change.Row, e *edit) (allowed bool, err error) {
+func (m *recoveryMerge) checkMoved(u *tableComparison, row, stored change.Row, e *edit) (allowed bool, err error) {
 	s, t := m.session, u.view.Table
 	if u.view.Unfiltered() {
 		return true, nil
@@ -189,7 +189,7 @@ func (m *recoveryMerge) checkMoved(u *upload, row, stored change.Row, e *edit) (
 }
 
 // mergeMissing inserts a row that only the remote has, unless it was deleted here since or a fresher source lacks it.
-func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus int64) error {
+func (m *recoveryMerge) mergeMissing(u *tableComparison, row change.Row, e edit, surplus int64) error {
 	t, deleted := u.view.Table, e.written()
 	if m.isCounted(t, row) {
 		surplus, deleted = surplus+e.added, false
@@ -224,7 +224,7 @@ func (m *recoveryMerge) mergeMissing(u *upload, row change.Row, e edit, surplus 
 }
 
 // claimKey has a key mean the remote's row again, if this site has used it for a while.
-func (m *recoveryMerge) claimKey(u *upload, row change.Row) error {
+func (m *recoveryMerge) claimKey(u *tableComparison, row change.Row) error {
 	t, identity := u.view.Table, u.tx.writer.identity
 	if !t.Keyed(row) {
 		return nil
@@ -236,7 +236,7 @@ func (m *recoveryMerge) claimKey(u *upload, row change.Row) error {
 }
 
 // assumeOutdated merges the rows that have come back from elsewhere since the summary, in the ranges that the remote has found equal.
-func (m *recoveryMerge) assumeOutdated(u *upload) error {
+func (m *recoveryMerge) assumeOutdated(u *tableComparison) error {
 	t := u.view.Table
 	outdated, ranges := m.edits.outdated[t.ID], m.notes.Scope[t.ID]
 	if outdated == nil {
@@ -278,7 +278,7 @@ func (m *recoveryMerge) surplusOf(t *route.Table, row change.Row) (n int64, comp
 }
 
 // mergeAbsence deletes a row that the remote lacks, if that shows that it was deleted.
-func (m *recoveryMerge) mergeAbsence(u *upload, row, stored change.Row) error {
+func (m *recoveryMerge) mergeAbsence(u *tableComparison, row, stored change.Row) error {
 	t := u.view.Table
 	e, err := m.edits.of(t, row)
 	if alreadyCounted := m.isCounted(t, row) && e.written(); err != nil || e.touched && !alreadyCounted {
@@ -305,7 +305,7 @@ func (m *recoveryMerge) isCounted(t *route.Table, row change.Row) bool {
 }
 
 // moveAside gives a row another id, and reports whether it could. The database has picked this one a second time since the restore.
-func (m *recoveryMerge) moveAside(u *upload, stored change.Row) (bool, error) {
+func (m *recoveryMerge) moveAside(u *tableComparison, stored change.Row) (bool, error) {
 	s, t := m.session, u.view.Table
 	if !t.GlobalKeys || !t.AutoKey || s.PickID == nil || !s.Plan.Catalog().Keys.Holds(stored[t.Key[0]].Int()) {
 		return false, nil
@@ -339,7 +339,7 @@ func (m *recoveryMerge) rekey(t *route.Table, stored, set change.Row) error {
 		if err := m.edits.addWrite(t, updateTo(v, stored, v.Project(updated))); err != nil {
 			return err
 		}
-		if err := s.Log.Restate(t, updated, false); err != nil {
+		if err := s.toPeer().Restate(t, updated, false); err != nil {
 			return err
 		}
 	}

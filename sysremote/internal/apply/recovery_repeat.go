@@ -134,7 +134,7 @@ func (r *repeatRules) cover(v *route.View, c *change.Change) (stored change.Row,
 // restate has the rows restated, as the remote may have been sent its own change back.
 func (r *repeatRules) restate(t *route.Table, c *change.Change) error {
 	for _, row := range rowsOf(t, c) {
-		if err := r.session.Log.Restate(t, row, false); err != nil {
+		if err := r.session.toPeer().Restate(t, row, false); err != nil {
 			return err
 		}
 	}
@@ -162,7 +162,7 @@ func (r *repeatRules) notePassed(t *route.Table, c *change.Change, values change
 	}
 	identity := t.Identity(rows[len(rows)-1])
 	for i, v := range values {
-		if v.Present() && !bySum(r.session, t, i) {
+		if v.Present() && !t.BySum(i) {
 			sofar[i] = v
 		}
 	}
@@ -207,11 +207,7 @@ func (r *repeatRules) settle(t *route.Table, row change.Row) error {
 	if err != nil || stored != nil && stored.Matches(written) {
 		return err
 	}
-	lost := &change.Change{Op: change.Insert, New: written}
-	if stored != nil {
-		lost = &change.Change{Op: change.Update, Old: t.Identity(stored), New: difference(stored, written)}
-	}
-	return r.keepLost(t, lost, stored)
+	return r.keepLost(t, changeBackTo(t, stored, written), stored)
 }
 
 func (r *repeatRules) keepLost(t *route.Table, lost *change.Change, stored change.Row) error {

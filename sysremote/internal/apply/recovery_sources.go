@@ -138,14 +138,21 @@ func (x *sources) fresher(streams []*store.StreamState, remote string, t *route.
 		if st.Stream != store.MainStream(st.Peer) || st.Consolidate != "N" || st.Peer == remote {
 			continue
 		}
-		// A site of the first release tells only a time.
 		other := position(st.Peer)
 		if other.Position == theirs.Position && other.Position != 0 && st.Recovery.Stage == restore.Merging {
 			continue // Its rows may be yet to come, and each of the two would leave them to the other.
 		}
-		if byPlace := other.Position != 0 && theirs.Position != 0; byPlace && other.Position >= theirs.Position || !byPlace && other.AsOf > theirs.AsOf {
+		if isAsFresh(other, theirs) {
 			names = append(names, st.Peer)
 		}
 	}
 	return x.setOf(t, names), err
+}
+
+// isAsFresh reports whether one source has had at least as much of the lost log as another. A site of the first release tells only a time.
+func isAsFresh(source, other store.Recovery) bool {
+	if source.Position != 0 && other.Position != 0 {
+		return source.Position >= other.Position
+	}
+	return source.AsOf > other.AsOf
 }

@@ -47,8 +47,8 @@ func (a *remoteApplier) followRenames(t *route.Table, c *change.Change) *route.T
 }
 
 // asDeclared returns an exception as it is after the declared renames, and whether they concern it.
-func (s *Session) asDeclared(e *store.Exception) (_ *store.Exception, renamed bool) {
-	declared, translated := s.Plan.Catalog(), *e
+func (r *Retrier) asDeclared(e *store.Exception) (_ *store.Exception, renamed bool) {
+	declared, translated := r.session.Plan.Catalog(), *e
 	translated.TableID = declared.Renamed(catalog.Place{Table: e.TableID}).Table
 	for _, cells := range []*store.Cells{&translated.Old, &translated.New, &translated.Kept} {
 		*cells = slices.Clone(*cells)
@@ -62,8 +62,8 @@ func (s *Session) asDeclared(e *store.Exception) (_ *store.Exception, renamed bo
 }
 
 // holdWhatIsStillGone takes the values of dropped columns out of an exception, and keeps them as one of their own.
-func (s *Session) holdWhatIsStillGone(e *store.Exception) error {
-	t := s.Plan.Table(e.TableID)
+func (r *Retrier) holdWhatIsStillGone(e *store.Exception) error {
+	t := r.session.Plan.Table(e.TableID)
 	if t.Unfit == catalog.Gone {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (s *Session) holdWhatIsStillGone(e *store.Exception) error {
 		return row
 	}
 	c := &change.Change{Op: e.Op, Old: row(e.Old), New: row(e.New)}
-	_, err := holdDroppedColumns(s, e.Site, t, c)
+	_, err := holdDroppedColumns(r.session, e.Site, t, c)
 	e.Old, e.New = store.CellsOf(t.Table, c.Old), store.CellsOf(t.Table, c.New)
 	return err
 }
@@ -105,4 +105,54 @@ func columnRenameAdvice(t *route.Table, written change.Row) (advice string) {
 		return ""
 	}
 	return declareAndRetry(advice[1:])
+}
+
+// earlyValues holds retried updates of renamed columns until the inserts of their rows are retried.
+type earlyValues struct {
+	// The Time of each update is its exception's id. places gives each row's place among them, plus 1.
+	updates *store.Spool
+	places  *store.SpillMap
+}
+
+// add fails if the row has such an update already.
+func (v earlyValues) add(t *route.Table, update *change.Change, exception int64) error {
+	name := t.RowName(update.Old)
+	if place, err := v.places.Count(name); err != nil {
+		return err
+	} else if place != 0 {
+		return errRowGone
+	}
+	update.Time = exception
+	if err := v.updates.Add(update.Pack()); err != nil {
+		return err
+	}
+	_, err := v.places.AddCount(name, v.updates.Len())
+	return err
+}
+
+// complete returns a row that is about to be inserted, with the values that wait for it.
+func (v earlyValues) complete(t *route.Table, row change.Row) (change.Row, error) {
+	name := t.RowName(row)
+	place, err := v.places.Count(name)
+	if place == 0 || err != nil {
+		return row, err
+	}
+	packed, err := v.updates.Take(place - 1)
+	if err != nil {
+		return nil, err
+	}
+	_, err = v.places.AddCount(name, -place)
+	return row.With(change.Unpack(packed).New), err
+}
+
+// close fails if an update still waits.
+func (v earlyValues) close() error {
+	err := v.updates.Drain(func(packed change.Row) error {
+		return fmt.Errorf("exception %d still cannot be applied, so nothing was changed: its row is missing; "+
+			"retry it together with the exception that has the row", change.Unpack(packed).Time)
+	})
+	if err != nil {
+		return err
+	}
+	return v.places.Clear()
 }

@@ -22,40 +22,40 @@ type RowRepairer struct {
 
 // NewRowRepairer returns one for a step of the verification. seen is how far the peer had applied our log when it logged the step.
 func (s *Session) NewRowRepairer(t *route.Table, unseen *UnseenIndex, seen offsets.Vector) (*RowRepairer, error) {
-	j := &RowRepairer{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, table: t, seen: seen}
-	return j, unseen.Index(s.Plan, seen)
+	r := &RowRepairer{session: s, writer: newConsolidatedWriter(s, unseen.peer), unseen: unseen, table: t, seen: seen}
+	return r, unseen.Index(s.Plan, seen)
 }
 
 // InFlight reports whether our log holds something on a row that the peer had not seen.
 // If it does not, the two sites have applied the same changes to the row, and it must be equal.
-func (j *RowRepairer) InFlight(identity change.Row) (bool, error) {
-	inFlight, err := j.unseen.columnsInFlight(j.table, identity, j.seen)
+func (r *RowRepairer) InFlight(identity change.Row) (bool, error) {
+	inFlight, err := r.unseen.columnsInFlight(r.table, identity, r.seen)
 	return inFlight != 0, err
 }
 
 // Repair leaves count rows with an identity, each as wanted, and keeps what that replaces as exceptions.
 // It leaves alone the columns with changes on their way up. differing returns the values of
 // wanted that a stored row lacks. The error may be a [*engine.ConstraintError].
-func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing func(stored, wanted change.Row) change.Row) error {
-	t := j.table
-	inFlight, err := j.unseen.columnsInFlight(t, identity, j.seen)
+func (r *RowRepairer) Repair(identity, wanted change.Row, count int64, differing func(stored, wanted change.Row) change.Row) error {
+	t := r.table
+	inFlight, err := r.unseen.columnsInFlight(t, identity, r.seen)
 	if err != nil {
 		return err
 	}
 	stored, have, err := t.Rows.Find(identity)
 	if err == nil && have == 1 && count == 1 && t.Keyed(identity) {
-		return j.update(stored, differing(stored, wanted), inFlight)
+		return r.update(stored, differing(stored, wanted), inFlight)
 	}
 	if inFlight != 0 || have == count {
 		return err
 	}
 	for ; err == nil && have > count; have-- {
 		if stored, err = t.Rows.FindOne(identity); err == nil {
-			err = j.delete(stored)
+			err = r.delete(stored)
 		}
 	}
 	for ; err == nil && have < count; have++ {
-		err = j.keepDisplaced(wanted, nil, func() error { return j.writer.insert(t, wanted, 0) })
+		err = r.keepDisplaced(wanted, nil, func() error { return r.writer.insert(t, wanted, 0) })
 	}
 	if err == nil && stored == nil {
 		stored, err = t.Rows.FindOne(identity)
@@ -63,17 +63,17 @@ func (j *RowRepairer) Repair(identity, wanted change.Row, count int64, differing
 	if err != nil || stored == nil {
 		return err
 	}
-	return j.session.Log.Repaired(t, stored, count)
+	return r.session.Log.Repaired(t, stored, count)
 }
 
-func (j *RowRepairer) delete(stored change.Row) error {
-	if err := j.session.evict(j.table, stored); err != nil {
+func (r *RowRepairer) delete(stored change.Row) error {
+	if err := r.session.evict(r.table, stored); err != nil {
 		return err
 	}
-	return j.keep(stored, nil)
+	return r.keep(stored, nil)
 }
 
-func (j *RowRepairer) update(stored, set change.Row, except columnSet) error {
+func (r *RowRepairer) update(stored, set change.Row, except columnSet) error {
 	for i := range set {
 		if except.has(i) {
 			set[i] = change.Value{}
@@ -83,18 +83,18 @@ func (j *RowRepairer) update(stored, set change.Row, except columnSet) error {
 		return nil
 	}
 	updated := stored.With(set)
-	if err := j.keepDisplaced(updated, stored, func() error { return j.writer.update(j.table, stored, set, 0) }); err != nil {
+	if err := r.keepDisplaced(updated, stored, func() error { return r.writer.update(r.table, stored, set, 0) }); err != nil {
 		return err
 	}
-	if err := j.keep(stored, updated); err != nil {
+	if err := r.keep(stored, updated); err != nil {
 		return err
 	}
-	return j.session.Log.Repaired(j.table, updated, 1)
+	return r.session.Log.Repaired(r.table, updated, 1)
 }
 
 // keepDisplaced calls write, which stores row in place of replaced, and keeps the rows that make way for it.
-func (j *RowRepairer) keepDisplaced(row, replaced change.Row, write func() error) error {
-	t := j.table
+func (r *RowRepairer) keepDisplaced(row, replaced change.Row, write func() error) error {
+	t := r.table
 	others, err := uniqueConflicts(t, row, replaced)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (j *RowRepairer) keepDisplaced(row, replaced change.Row, write func() error
 	for _, other := range others {
 		now, _, err := t.Rows.Find(t.Identity(other.Row))
 		if err == nil && !slices.Equal(now, other.Row) {
-			err = j.keep(other.Row, now)
+			err = r.keep(other.Row, now)
 		}
 		if err != nil {
 			return err
@@ -117,11 +117,11 @@ func (j *RowRepairer) keepDisplaced(row, replaced change.Row, write func() error
 }
 
 // keep makes an exception of what a row was before the repair. now is nil if the row is gone.
-func (j *RowRepairer) keep(was, now change.Row) error {
-	undo := undoOf(j.table, was, now)
+func (r *RowRepairer) keep(was, now change.Row) error {
+	undo := undoOf(r.table, was, now)
 	if now != nil {
-		undo.Old = j.table.Identity(now) // The repair may have changed how the key is spelt.
+		undo.Old = r.table.Identity(now) // The repair may have changed how the key is spelt.
 	}
-	reason := "verify --repair put back what " + j.unseen.peer + " has"
-	return j.session.addException(store.Conflict, j.session.siteName(), j.table, undo, now, reason)
+	reason := "verify --repair put back what " + r.unseen.peer + " has"
+	return r.session.addException(store.Conflict, r.session.siteName(), r.table, undo, now, reason)
 }

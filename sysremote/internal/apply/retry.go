@@ -17,17 +17,13 @@ type Retrier struct {
 	// written holds what was done, with whole rows. The Time of each is its exception's id.
 	written *store.Spool
 	// early holds values of renamed columns whose rows are not there. The insert that lacked them may be held too, and comes next.
-	early map[earlyRow]*change.Change
-}
-
-type earlyRow struct {
-	table    change.TableID
-	identity string
+	early earlyValues
 }
 
 // NewRetrier returns one, which must be closed.
 func (s *Session) NewRetrier() *Retrier {
-	return &Retrier{session: s, written: s.Store.Temp.Spool(), early: map[earlyRow]*change.Change{}}
+	temp := &s.Store.Temp
+	return &Retrier{session: s, written: temp.Spool(), early: earlyValues{updates: temp.Spool(), places: temp.SpillMap()}}
 }
 
 var errRowGone = errors.New("its row is gone; insert the row again, then retry")
@@ -38,9 +34,9 @@ func (r *Retrier) Retry(e *store.Exception) error {
 	if r.session.triggers().author = r.session.Plan.Catalog().Peer(e.Site); e.Kind != store.Held {
 		r.session.triggers().author = nil
 	}
-	e, renamed := r.session.asDeclared(e)
+	e, renamed := r.asDeclared(e)
 	if renamed {
-		if err := r.session.holdWhatIsStillGone(e); err != nil {
+		if err := r.holdWhatIsStillGone(e); err != nil {
 			return err
 		}
 	}
@@ -50,9 +46,8 @@ func (r *Retrier) Retry(e *store.Exception) error {
 	}
 	done := change.Change{Op: c.Op, Table: t.ID, Time: e.ID}
 	if c.Op == change.Insert {
-		if row := (earlyRow{t.ID, t.Identity(c.New).Encode()}); r.early[row] != nil {
-			c.New = c.New.With(r.early[row].New)
-			delete(r.early, row)
+		if c.New, err = r.early.complete(t, c.New); err != nil {
+			return err
 		}
 		fillAddedColumns(t, c.New)
 		if done.New, err = r.session.insert(t, c.New, c.Time); err == nil {
@@ -62,10 +57,7 @@ func (r *Retrier) Retry(e *store.Exception) error {
 		done.Old, done.New, err = r.updateOrDelete(e, t, c)
 	}
 	if renamed && errors.Is(err, errRowGone) {
-		if row := (earlyRow{t.ID, t.Identity(c.Old).Encode()}); r.early[row] == nil {
-			r.early[row], c.Time = c, e.ID
-			return nil
-		}
+		return r.early.add(t, c, e.ID)
 	}
 	if err != nil || done.Old == nil && done.New == nil {
 		return err
@@ -96,7 +88,7 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 	if unresolved {
 		// A remote's held update has not been through the conflict rules yet.
 		c.Old = stored.With(c.Old)
-		if resolved, err = s.resolveUpdate(t, c, stored); err != nil {
+		if resolved, err = s.conflicts().resolveUpdate(t, c, stored); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -104,7 +96,7 @@ func (r *Retrier) updateOrDelete(e *store.Exception, t *route.Table, c *change.C
 		return nil, nil, err
 	}
 	if unresolved {
-		return stored, updated, s.keepLosers(t, resolved, updated, e.Site)
+		return stored, updated, s.conflicts().keepLosers(t, resolved, updated, e.Site)
 	}
 	return stored, updated, r.keepNewer(e, t, stored, updated)
 }
@@ -136,9 +128,8 @@ func (r *Retrier) keepNewer(e *store.Exception, t *route.Table, stored, updated 
 
 // Close enforces the foreign keys, as a database does for deferred ones at a commit. After an error the transaction must be given up.
 func (r *Retrier) Close() error {
-	for _, c := range r.early {
-		return fmt.Errorf("exception %d still cannot be applied, so nothing was changed: its row is missing; "+
-			"retry it together with the exception that has the row", c.Time)
+	if err := r.early.close(); err != nil {
+		return err
 	}
 	if err := r.session.triggers().finish(); err != nil {
 		return err

@@ -87,3 +87,17 @@ func writtenRow(c *change.Change) change.Row {
 	}
 	return c.New
 }
+
+// cloneChanges is needed because rows last only as long as the block that they were read from.
+func cloneChanges(changes []change.Change) []change.Change {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Old, changes[i].New = slices.Clone(changes[i].Old), slices.Clone(changes[i].New)
+	}
+	return changes
+}
+
+// setsAny reports whether an insert or update writes any of some columns.
+func setsAny(c *change.Change, columns []int) bool {
+	return c.New != nil && slices.ContainsFunc(columns, func(i int) bool { return c.New[i].Present() })
+}

@@ -27,5 +27,5 @@ func forge(s *scenario.Site, what string) error {
 		"delete without key": {Op: change.Delete, Old: rest},
 	}[what]
 	c.Table = s.Plan.Catalog().Tables[0].ID
-	return s.Session("hq", func(session *apply.Session) error { return session.Log.AddForOrigin(c) })
+	return s.Session("hq", func(session *apply.Session) error { return session.Log.ToOrigin().Add(c) })
 }

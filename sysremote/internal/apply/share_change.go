@@ -42,7 +42,7 @@ func (u ShareChange) scan(id change.TableID, inFlight bool, each func(change.Row
 // OfferRows sends up the rows that a table had before it joined the share.
 func (u ShareChange) OfferRows(id change.TableID) error {
 	return u.scan(id, false, func(row change.Row) error {
-		return u.session.Log.SendUp(&change.Change{Op: change.Insert, Flags: change.Offered, Table: id, New: row})
+		return u.session.toPeer().SendUp(&change.Change{Op: change.Insert, Flags: change.Offered, Table: id, New: row})
 	})
 }
 
@@ -53,7 +53,7 @@ func (u ShareChange) OfferTable(id change.TableID) error { return u.session.Send
 func (u ShareChange) OfferColumns(id change.TableID, columns []catalog.Column) error {
 	t := u.session.Plan.Table(id)
 	return t.Rows.Scan(func(row change.Row) error {
-		return u.session.Log.SendUp(&change.Change{Op: change.Update, Table: id, Old: unwritten(t, row, columns), New: row})
+		return u.session.toPeer().SendUp(&change.Change{Op: change.Update, Table: id, Old: unwritten(t, row, columns), New: row})
 	})
 }
 
@@ -76,7 +76,7 @@ func unwritten(t *route.Table, row change.Row, columns []catalog.Column) change.
 // before its own migration, which may then have made something else of the row. So the row is asked for too.
 func (u ShareChange) OfferSince(c *change.Change, columns []catalog.Column) error {
 	if columns == nil {
-		return u.session.Log.SendUp(c)
+		return u.session.toPeer().SendUp(c)
 	}
 	if c.New == nil {
 		return nil
@@ -88,7 +88,7 @@ func (u ShareChange) OfferSince(c *change.Change, columns []catalog.Column) erro
 			old[t.Position(column.ID)] = c.Old[t.Position(column.ID)]
 		}
 	}
-	if err := u.session.Log.SendUp(&change.Change{Op: change.Update, Table: c.Table, Old: old, New: c.New}); err != nil {
+	if err := u.session.toPeer().SendUp(&change.Change{Op: change.Update, Table: c.Table, Old: old, New: c.New}); err != nil {
 		return err
 	}
 	return u.writer.ask(t, c.New)

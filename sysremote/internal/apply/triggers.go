@@ -102,7 +102,7 @@ func (r *triggerRules) logEffects() error {
 		if err := r.session.log(t, c); err != nil {
 			return err
 		}
-		return r.session.Log.TellOrigin(t, c)
+		return r.session.toPeer().SendEffect(t, c)
 	})
 }
 

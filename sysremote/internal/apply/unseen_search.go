@@ -190,12 +190,3 @@ func (s *unseenSearch) wouldOverspend(changes []change.Change, continues bool) b
 	}
 	return cost > s.budget/2 || continues && hits >= manyHits
 }
-
-// cloneChanges is needed because rows last only as long as the block that they were read from.
-func cloneChanges(changes []change.Change) []change.Change {
-	changes = slices.Clone(changes)
-	for i := range changes {
-		changes[i].Old, changes[i].New = slices.Clone(changes[i].Old), slices.Clone(changes[i].New)
-	}
-	return changes
-}

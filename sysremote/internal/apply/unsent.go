@@ -35,7 +35,7 @@ func (u *Unsent) Add(t *catalog.Table, c *change.Change) error {
 // AddLogged appends the writes in a stream's log after a commit. own is the origin of the site's own, or 0 if they are to have no name.
 func (u *Unsent) AddLogged(s *Session, stream store.Stream, after offsets.Offset, own change.Origin) error {
 	return eachLogged(s, stream, after, func(c loggedChange) error {
-		if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) {
+		if !c.writesRow() {
 			return nil
 		}
 		if c.Flags &^= change.Recovered; own != 0 {
@@ -137,7 +137,7 @@ func (u *Unsent) Send(s *Session) error {
 				return err
 			}
 		}
-		err = s.Log.AddForOrigin(c)
+		err = s.toPeer().Add(c)
 		for _, row := range rowsOf(t, c) {
 			if err == nil {
 				err = writer.ask(t, row)

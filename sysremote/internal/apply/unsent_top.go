@@ -25,7 +25,7 @@ func EachLeftover(s *Session, stream store.Stream, after offsets.Offset, each fu
 	err = eachLogged(s, stream, after, func(c loggedChange) error {
 		complete = complete && c.Op != change.BeginSweep
 		// What that site had itself taken back from a remote, the remote brings back again.
-		if c.table == nil || !isWrite(c.Change) || !identifiesRow(c.table, c.Change) || c.Flags&change.Recovered != 0 {
+		if !c.writesRow() || c.Flags&change.Recovered != 0 {
 			return nil
 		}
 		return each(Leftover{Change: c.Change, Table: c.table.Table, Place: c.place})

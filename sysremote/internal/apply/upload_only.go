@@ -60,7 +60,7 @@ func EndUploadOnly(s *Session, remote string, tables []change.TableID) error {
 		return nil
 	}
 	for _, id := range tables {
-		if err := s.Store.Holds.Add(store.Stream{Peer: remote, Channel: s.Log.Channel(id)}, formerUploadName(id)); err != nil {
+		if err := s.Store.Holds.Add(store.Stream{Peer: remote, Channel: s.toPeer().Channel(id)}, formerUploadName(id)); err != nil {
 			return err
 		}
 	}
@@ -150,9 +150,9 @@ func recordMaker(s *Session, site string, t *route.Table, theirs, ours change.Ro
 	return makers.Add(t, theirs, ours)
 }
 
-// compareUploaded is [upload.compare] for such a table. A row that the remote has sent before may have been changed or
+// compareUploaded is [tableComparison.compare] for such a table. A row that the remote has sent before may have been changed or
 // removed here on purpose, which the remote cannot know.
-func (u *upload) compareUploaded(t *route.Table, row change.Row) error {
+func (u *tableComparison) compareUploaded(t *route.Table, row change.Row) error {
 	makers := u.remote.makers
 	theirs, err := u.counts.AddCount(t.RowName(row), +1)
 	if err != nil {

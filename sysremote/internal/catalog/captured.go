@@ -18,7 +18,7 @@ func TablesToCapture(c *Catalog) map[change.TableID]bool {
 		tables[t.ID] = t.Inherited && t.Unfit != Gone
 	}
 	// A remote without remotes of its own should not pay for capturing its private tables.
-	if c.Depth == 0 || len(c.Peers) > 1 {
+	if servesRemotes(c) {
 		for _, p := range c.Publications {
 			for _, a := range c.Articles(p) {
 				for _, id := range a.Reads() {
@@ -29,3 +29,6 @@ func TablesToCapture(c *Catalog) map[change.TableID]bool {
 	}
 	return tables
 }
+
+// servesRemotes reports whether a site is the top of its tree, or has granted a remote.
+func servesRemotes(c *Catalog) bool { return c.Depth == 0 || len(c.Peers) > 1 }

@@ -3,6 +3,7 @@
 package catalog
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -159,4 +160,22 @@ func SiteName(name string) (string, error) {
 		return folded, nil
 	}
 	return "", fmt.Errorf("%q cannot name a site: use 1 to 64 letters a to z, digits, _ and -", name)
+}
+
+// Clone returns a copy that shares nothing with c.
+func (c *Catalog) Clone() *Catalog {
+	clone := new(Catalog)
+	encoded, err := json.Marshal(c)
+	if err == nil {
+		err = json.Unmarshal(encoded, clone)
+	}
+	if err != nil {
+		panic(err) // A catalog holds only plain values.
+	}
+	return clone
+}
+
+// Remotes returns the remotes that have a database.
+func Remotes(c *Catalog) []*Peer {
+	return slices.DeleteFunc(slices.Clone(c.Peers), func(p *Peer) bool { return p.Consolidated || !p.Extracted })
 }

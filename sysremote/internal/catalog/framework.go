@@ -49,3 +49,10 @@ func (t *Table) MigrationName() (positions []int) {
 	}
 	return nil
 }
+
+// IsDjango reports whether the database has Django's record of migrations, published or not.
+func IsDjango(c *Catalog) bool {
+	return slices.ContainsFunc(c.Tables, func(t *Table) bool {
+		return t.Unfit != Gone && SameName(t.Name[strings.LastIndex(t.Name, ".")+1:], "django_migrations")
+	})
+}

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"encoding/json"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -149,15 +148,5 @@ func (t *Table) Narrowed(keep func(column int) bool) *Table {
 	return n
 }
 
-// Clone returns a copy that shares nothing with c.
-func (c *Catalog) Clone() *Catalog {
-	clone := new(Catalog)
-	encoded, err := json.Marshal(c)
-	if err == nil {
-		err = json.Unmarshal(encoded, clone)
-	}
-	if err != nil {
-		panic(err) // A catalog holds only plain values.
-	}
-	return clone
-}
+// MadeHere reports whether a table is this site's own, and not one that came from above and may since have left the share.
+func (c *Catalog) MadeHere(t *Table) bool { return !t.Inherited && t.ID >= change.TableID(c.firstID()) }

@@ -102,11 +102,6 @@ func TakeBlocks(c *Catalog, given KeyBlocks) {
 	}
 }
 
-// Remotes returns the remotes that have a database.
-func Remotes(c *Catalog) []*Peer {
-	return slices.DeleteFunc(slices.Clone(c.Peers), func(p *Peer) bool { return p.Consolidated || !p.Extracted })
-}
-
 // DealBlocks gives each remote its key blocks. If the seats are too few for that, or far too many, it cuts the
 // ids anew. It reports whether that has taken ids from some site, which may go on picking them until it is told.
 func DealBlocks(c *Catalog) (recut bool) {

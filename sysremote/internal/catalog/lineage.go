@@ -169,9 +169,9 @@ func (c *Catalog) Doubts(p *Publication, t *Table) (origins []*Table) {
 	return origins
 }
 
-// Exceptions returns p's patterns of EXCEPT, with one for each table that a site which is set up anew would not know
+// ExceptPatterns returns p's patterns of EXCEPT, with one for each table that a site which is set up anew would not know
 // to keep back: it is in doubt, or was excluded under another name.
-func (c *Catalog) Exceptions(p *Publication) []string {
+func (c *Catalog) ExceptPatterns(p *Publication) []string {
 	all := Publication{Except: slices.Clone(p.Except)}
 	for _, t := range c.Tables {
 		renamed := p.All && t.Excluded && t.Unfit != Gone && len(t.FormerNames) > 0 && !MatchAny(slices.Concat(c.Exclude, p.Except), t.Name)

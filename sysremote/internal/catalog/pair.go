@@ -180,16 +180,8 @@ func (c *Catalog) renumber(from, to change.TableID, columns map[change.ColumnID]
 			continue
 		}
 		t.Table = to
-		for i, column := range t.Columns {
-			t.Columns[i].Source = cmp.Or(columns[column.Source], column.Source)
-		}
-		for _, e := range t.Expressions {
-			for i, part := range e.Parts {
-				e.Parts[i].Column = cmp.Or(columns[part.Column], part.Column)
-			}
-		}
-		for _, page := range t.CodePages {
-			follow(page.Columns)
+		for _, id := range t.SourceColumns() {
+			*id = cmp.Or(columns[*id], *id)
 		}
 	}
 	c.ReplaceOrigin(from, to)

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"path"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -107,30 +106,6 @@ const (
 	Stopped State = "stopped"
 )
 
-// Method is how a conflict over one column is settled.
-type Method string
-
-// The methods of RESOLVE UPDATE.
-const (
-	ByRemote       Method = "REMOTE"
-	ByConsolidated Method = "CONSOLIDATED"
-	ByLatest       Method = "LATEST"
-	BySum          Method = "SUM"
-	ByMin          Method = "MIN"
-	ByMax          Method = "MAX"
-	ByExpression   Method = "EXPRESSION"
-)
-
-// A Rule settles conflicts over one column, or over all that have no rule of their own.
-type Rule struct {
-	Table change.TableID `json:"table"`
-	// Column is 0 for the whole table.
-	Column change.ColumnID `json:"column,omitempty"`
-	Method Method          `json:"method"`
-	// Expression may use :old, :local and :remote.
-	Expression string `json:"expression,omitempty"`
-}
-
 // Articles returns p's articles, with one for each table that ALL TABLES takes in.
 func (c *Catalog) Articles(p *Publication) []Article {
 	articles := slices.Clone(p.Articles)
@@ -143,27 +118,4 @@ func (c *Catalog) Articles(p *Publication) []Article {
 		}
 	}
 	return articles
-}
-
-// MatchAny reports whether name is one of the patterns or matches one as a glob,
-// in any letter case.
-func MatchAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(Fold(pattern), Fold(name))
-		return matched || SameName(pattern, name)
-	})
-}
-
-// Rule returns the rule for one column: its own, else its table's, else that the remote wins.
-func (c *Catalog) Rule(table change.TableID, column change.ColumnID) Rule {
-	rule := Rule{Table: table, Method: ByRemote}
-	for _, r := range c.Rules {
-		if r.Table == table && r.Column == column {
-			return r
-		}
-		if r.Table == table && r.Column == 0 {
-			rule = r
-		}
-	}
-	return rule
 }

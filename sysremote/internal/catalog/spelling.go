@@ -1,11 +1,10 @@
 package catalog
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // A site on Windows has no zones of its own.
+	_ "time/tzdata"
 )
 
 // A Meaning says what a column's values stand for, where they travel as PostgreSQL's text and can be written in other ways too.
@@ -89,13 +88,6 @@ func SpellingFor(c *Catalog, remote *Peer) Spelling {
 		return DjangoSpelling
 	}
 	return ""
-}
-
-// IsDjango reports whether the database has Django's record of migrations, published or not.
-func IsDjango(c *Catalog) bool {
-	return slices.ContainsFunc(c.Tables, func(t *Table) bool {
-		return t.Unfit != Gone && SameName(t.Name[strings.LastIndex(t.Name, ".")+1:], "django_migrations")
-	})
 }
 
 // Declared returns a column's type without the comment in which an engine notes a setting, such as the decimals of money.

@@ -242,17 +242,3 @@ func (t *Table) Identity(row change.Row) change.Row {
 	}
 	return row
 }
-
-// SameName compares names as SQL does, ignoring the case of ASCII letters.
-func SameName(a, b string) bool { return len(a) == len(b) && Fold(a) == Fold(b) }
-
-// Fold returns the one spelling of all the names that [SameName] takes as equal.
-func Fold(name string) string {
-	folded := []byte(name)
-	for i, c := range folded {
-		if 'A' <= c && c <= 'Z' {
-			folded[i] = c + 'a' - 'A'
-		}
-	}
-	return string(folded)
-}

@@ -96,6 +96,6 @@ func FiresOnApply(t *Table) bool {
 
 // MayRunTriggers reports whether a replicated write may fire a trigger at this site.
 func MayRunTriggers(c *Catalog) bool {
-	hasRemotes := c.Depth == 0 || len(c.Peers) > 1
+	hasRemotes := servesRemotes(c)
 	return slices.ContainsFunc(c.Tables, func(t *Table) bool { return t.Captured && (hasRemotes && len(t.Triggers) > 0 || FiresOnApply(t)) })
 }

@@ -39,7 +39,8 @@ func (n *counter) follow(former, next *catalog.Catalog, recut bool) error {
 	_, inherited := catalog.FindCounter(next, n.TableCounter)
 	hadRemotes := len(catalog.Remotes(former)) > 0
 	// The consolidated site has left a margin in the counters that come from there.
-	otherBlocks := recut || !inherited && (was.Scale != n.Scale || former.Fixed == nil && former.Dealing.Given != next.Dealing.Given)
+	dealtAnew := former.Fixed == nil && former.Dealing.Given != next.Dealing.Given
+	otherBlocks := recut || !inherited && (was.Scale != n.Scale || dealtAnew)
 	if was.Global && !otherBlocks || !was.Global && inherited {
 		return nil
 	}

@@ -89,7 +89,8 @@ func Start(tx *site.Tx, former, next *catalog.Catalog, floorOf func(catalog.Tabl
 	inherited := slices.DeleteFunc(catalog.CountersOf(next.Tables, next.Sequences), func(n catalog.TableCounter) bool {
 		_, given := floorOf(n)
 		was, inheritedBefore := catalog.FindCounter(former, n)
-		return !given || inheritedBefore && n.Global && was.Global && was.Scale == n.Scale && former.Dealing.Given == next.Dealing.Given
+		sameBlocks := was.Scale == n.Scale && former.Dealing.Given == next.Dealing.Given
+		return !given || inheritedBefore && n.Global && was.Global && sameBlocks
 	})
 	if err := prepare(tx, inherited); err != nil {
 		return err

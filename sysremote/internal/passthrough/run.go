@@ -91,7 +91,7 @@ func afterUncapturedWrites(tx *site.Tx, tables []change.TableID) error {
 	if err := globalkey.Advance(tx); err != nil {
 		return err
 	}
-	underFollows := slices.ContainsFunc(tables, func(id change.TableID) bool { return tx.Plan.Table(id).InFollows() })
+	underFollows := tx.Plan.AnyInFollows(tables)
 	if err := schema.RestateToRemotes(tx, schema.Restating{Tables: tables, Followers: underFollows}); err != nil {
 		return err
 	}

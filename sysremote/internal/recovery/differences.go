@@ -142,7 +142,7 @@ func (a actor) restate(scope summary.Scope, keep bool) error {
 	return a.tx.Log(a.peer.Name, func(log *route.LogWriter) error {
 		for _, v := range a.tx.Plan.Share(a.peer.Name).Views() {
 			if ranges := scope[v.Table.ID]; !ranges.Empty() {
-				if err := log.SynchronizeRanges(v.Table.ID, flags, ranges); err != nil {
+				if err := log.ToOrigin().SynchronizeRanges(v.Table.ID, flags, ranges); err != nil {
 					return err
 				}
 			}

@@ -105,9 +105,6 @@ func (d *destination) channelOf(table change.TableID) *channelBuffer {
 	return cmp.Or(d.byTable[table], d.channels[0])
 }
 
-// Channel names the channel that takes a table's entries to the origin.
-func (l *LogWriter) Channel(table change.TableID) string { return l.toOrigin.channelOf(table).name }
-
 // addHeartbeats gives a commit without changes to each channel of a group that is behind another, so that the
 // peer need not wait for it. A channel that is inside a transaction needs none, since that will end later still.
 func (d *destination) addHeartbeats() {

@@ -145,8 +145,8 @@ func (e *columnEdit) to(old, updated change.Value) change.Value {
 
 // KeepTheirs keeps the large values that the origin has written to a row, and this site has not stored as they are. The
 // origin's next edits start from them. If it will still have them when the row is restated, that starts from them too.
-func KeepTheirs(l *LogWriter, t *Table, written, stored change.Row, stillTheirs bool) error {
-	d := l.toOrigin
+func (o OriginLog) KeepTheirs(t *Table, written, stored change.Row, stillTheirs bool) error {
+	l, d := o.log, o.log.toOrigin
 	if v := d.share.View(t.ID); v == nil || !v.takesEdits() || v.UploadOnly() {
 		return nil
 	}
@@ -184,7 +184,7 @@ func (d *destination) appendRestatement(c *change.Change) error {
 	return d.append(c)
 }
 
-// editRestatement makes edits of the values that [KeepTheirs] was told of.
+// editRestatement makes edits of the values that [OriginLog.KeepTheirs] was told of.
 func (d *destination) editRestatement(c *change.Change) error {
 	l := d.log
 	if len(l.edits.theirs) == 0 || d != l.toOrigin || !slices.ContainsFunc(c.New, delta.Large) {

@@ -3,7 +3,6 @@ package route
 import (
 	"slices"
 
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 )
 
@@ -110,10 +109,10 @@ func (d *destination) sendUpdate(v *View, c *change.Change) error {
 	if pending, err := d.willRestate(v.Table, c.Old); err != nil || pending {
 		return err
 	}
-	b, t, cat := &d.log.entries, v.Table, d.log.plan.catalog
+	b, t := &d.log.entries, v.Table
 	// Under SUM the old value goes too. If this site is ever restored, its log must tell the differences made since.
-	for i := 0; len(cat.Rules) > 0 && i < len(b.set); i++ {
-		if b.set[i].Present() && cat.Rule(t.ID, t.Columns[i].ID).Method == catalog.BySum {
+	for i := 0; t.Summed && i < len(b.set); i++ {
+		if b.set[i].Present() && t.BySum(i) {
 			b.old[i] = c.Old[i]
 		}
 	}

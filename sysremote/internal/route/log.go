@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"example.org/dbremote/offsets"
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -131,113 +130,6 @@ func (l *LogWriter) Mark() offsets.Mark { return offsets.Mark{Offset: l.end.Offs
 // LastCommit returns the offset of the last commit that this LogWriter made, or 0.
 func (l *LogWriter) LastCommit() offsets.Offset { return l.lastCommit }
 
-// Add routes what has happened to a row, to every peer that it concerns: an insert, update or delete with whole rows.
-func (l *LogWriter) Add(c *change.Change) error {
-	t := l.plan.tables[c.Table]
-	if t.hasCopy {
-		if err := l.keepUncopied(t, c); err != nil {
-			return err
-		}
-	}
-	if t.watched && !l.Recovering && c.New != nil && t.Keyed(c.New) {
-		if err := l.plan.store.WrittenRows.Add(t.RowName(c.New), c.Op == change.Insert); err != nil {
-			return err
-		}
-	}
-	l.removed = l.removed || c.Old != nil && (c.New == nil || t.ChangesIdentity(c.Old, c.New))
-	err := l.add(t, c, c)
-	if l.blocks.wroteHuge {
-		l.entries, l.edits.made, l.blocks.wroteHuge = entryBuffer{}, nil, false // They would keep its values in memory.
-	}
-	return err
-}
-
-// add sends c wherever whole belongs. They differ only if c is partial.
-func (l *LogWriter) add(t *Table, c, whole *change.Change) error {
-	if err := l.sendUp(t, c); err != nil {
-		return err
-	}
-	if t.Timed && t.NeedsLog() {
-		if err := l.recordWriteTimes(t, c); err != nil {
-			return err
-		}
-	}
-	if err := t.trackMakers(l.origin, c); err != nil {
-		return err
-	}
-	if err := l.place.find(t, whole); err != nil {
-		return err
-	}
-	for _, v := range l.place.views {
-		var err error
-		switch {
-		case v.audience != nil:
-			err = v.audience.sendDown(l, v, c)
-		case v.Target != nil && c != whole:
-			err = l.destinationOf(v.share).restate(t, whole.Old, false) // A target is sent the whole old row with a change.
-		default:
-			err = l.destinationOf(v.share).sendDown(v, c)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	for i, a := range t.articles {
-		if err := l.trackFollowers(a, whole, l.place.partitions[i].before, l.place.partitions[i].after); err != nil {
-			return err
-		}
-	}
-	for _, a := range t.joined {
-		if err := a.join.track(l, whole); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// sendUp moves the offset on for a change, and logs it for the consolidated site, if that has the table and is not its origin.
-func (l *LogWriter) sendUp(t *Table, c *change.Change) error {
-	l.advance()
-	if up := t.consolidatedView; up != nil && l.origin != up.share.peers[0] {
-		return l.destinationOf(up.share).sendUp(up, c)
-	}
-	return nil
-}
-
-// recordWriteTimes keeps when the columns were written whose conflicts go by LATEST.
-func (l *LogWriter) recordWriteTimes(t *Table, c *change.Change) error {
-	sameRow := c.Old != nil && c.New != nil && !t.ChangesIdentity(c.Old, c.New)
-	if c.Old != nil && !sameRow {
-		if err := l.plan.store.WriteTimes.Drop(t.RowName(c.Old)); err != nil {
-			return err
-		}
-	}
-	for i, v := range c.New {
-		id, written := t.Columns[i].ID, !sameRow || v != c.Old[i]
-		if c.Time != 0 && written && l.plan.catalog.Rule(t.ID, id).Method == catalog.ByLatest {
-			if err := l.plan.store.WriteTimes.Set(t.RowName(c.New), id, c.Time); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// AddForOrigin logs an entry for the origin alone, as it is, unless that has the table UPLOAD ONLY.
-func (l *LogWriter) AddForOrigin(c *change.Change) error {
-	if l.toOrigin.share.UploadsOnly(c.Table) {
-		return nil
-	}
-	l.advance()
-	return l.toOrigin.append(c)
-}
-
-// SendUp logs a change to an inherited table for the consolidated site alone, which is the origin.
-func (l *LogWriter) SendUp(c *change.Change) error {
-	l.advance()
-	return l.toOrigin.sendUp(l.plan.tables[c.Table].consolidatedView, c)
-}
-
 // advance moves the offset on, so that no two blocks of a peer end at the same one.
 func (l *LogWriter) advance() {
 	l.edits.made = nil
@@ -311,7 +203,7 @@ func (l *LogWriter) Pause(capture int64) error {
 	if err := l.blocks.drain(0); err != nil {
 		return err
 	}
-	if err := noteRemoved(l); err != nil {
+	if err := l.noteRemoved(); err != nil {
 		return err
 	}
 	l.end.Capture = capture

@@ -156,7 +156,6 @@ func (g GroupWriter) SendNewColumns(all []*NewColumns) error {
 // sendChanged logs an update of a row that stays in the view.
 func (d *destination) sendChanged(v *View, old, updated change.Row) error {
 	d.log.advance()
-	d.log.edits.made = nil // They were made for another row.
 	v.hadRow, v.hasRow = true, true
 	defer func() { v.hadRow, v.hasRow = false, false }()
 	c := &change.Change{Op: change.Update, Table: v.Table.ID, Old: old, New: updated}

@@ -4,8 +4,8 @@
 // or in none (filter.go, follows.go, join.go). Remotes with the same subscriptions have one [Share], with a [View] of each of its
 // tables (share.go). The consolidated site has a share too: all that came from it.
 //
-// A [LogWriter] routes each change once, in log order, whatever the number of peers. [LogWriter.Add] finds the views that had the row
-// or have it now, and entry.go says what each is sent. Entries are collected for each destination
+// A [LogWriter] routes each change once, in log order, whatever the number of peers. add.go finds the views that had the row
+// or have it now, and entry.go says what each is sent. origin.go logs for the peer that the changes came from. Entries are collected for each destination
 // (destination.go) and channel (channel.go), and cut into blocks (cutter.go). What several shares have in common is collected
 // once (audience.go), and the changes of several peers may share a block (turn.go). Where a change will not do,
 // the row is restated: its present value is read at the end of the log, and sent whole (restate.go).
@@ -64,12 +64,8 @@ func NewPlan(c *catalog.Catalog, db Database, st *store.Store, logger *slog.Logg
 		wide := *t
 		wide.Columns = slices.Concat(t.Columns, t.Former)
 		p.tables[t.ID] = &Table{
-			Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1, RecordsMigrations: t.MigrationName() != nil, hasCopy: c.HasCopy(t.ID),
-		}
-	}
-	for _, r := range c.Rules {
-		if t := p.tables[r.Table]; t != nil && r.Method == catalog.BySum {
-			t.Summed = true
+			Table: t, Wide: &wide, plan: p, Rows: db.Rows(t), layerColumn: -1,
+			RecordsMigrations: t.MigrationName() != nil, hasCopy: c.HasCopy(t.ID), Summed: catalog.UsesMethod(c, t.ID, catalog.BySum),
 		}
 	}
 	p.maxMessage, p.audiences = map[string]int{}, sync.OnceValue(p.findAudiences)

@@ -8,20 +8,6 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// Restate has a row's present value, or its absence, logged for the origin when the LogWriter closes: only at the
-// end of the log can a row be read. An answer undoes a held change, so the origin may not skip it.
-func (l *LogWriter) Restate(t *Table, row change.Row, answer bool) error {
-	return l.toOrigin.restate(t, row, answer)
-}
-
-// WillRestate reports whether a row waits to be restated to the origin.
-func (l *LogWriter) WillRestate(v *View, row change.Row) (bool, error) {
-	return l.toOrigin.willRestate(v.Table, v.Project(row))
-}
-
-// Restating reports whether any row of a table may wait to be restated to the origin.
-func (l *LogWriter) Restating(id change.TableID) bool { return l.toOrigin.restatingTables[id] }
-
 func (d *destination) restate(t *Table, row change.Row, answer bool) error {
 	if len(d.peers) == 0 || d.share.UploadsOnly(t.ID) {
 		return nil

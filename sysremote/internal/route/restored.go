@@ -62,7 +62,7 @@ func (p *Plan) InAnyShare(t *Table, row change.Row) (bool, error) {
 
 // noteRemoved is for a remote that a restore has made this site forget. If no row has gone here since that last heard
 // from it, the rows that only the remote has are sure to be new.
-func noteRemoved(l *LogWriter) error {
+func (l *LogWriter) noteRemoved() error {
 	if !l.removed || l.plan.catalog.Parent() != nil {
 		return nil
 	}

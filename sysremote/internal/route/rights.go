@@ -133,9 +133,9 @@ func (r *Rights) Announce(t *Table, c *change.Change) error {
 	return nil
 }
 
-// MaySign finds out whether a row would be the first of a group that is nobody's, and for which the transaction has a joining
+// MayStartGroup finds out whether a row would be the first of a group that is nobody's, and for which the transaction has a joining
 // row. asked is the row with the remote's own ids. It returns what [Rights.Wrote] needs, or "" if the row may not be written.
-func (r *Rights) MaySign(v *View, row, asked, set change.Row) (string, error) {
+func (r *Rights) MayStartGroup(v *View, row, asked, set change.Row) (string, error) {
 	for _, s := range v.subscriptions {
 		a := s.article
 		if a.declared.Joins == 0 || a.via.From == a.table || !v.lets(a, set) {
@@ -162,10 +162,10 @@ func (r *Rights) MaySign(v *View, row, asked, set change.Row) (string, error) {
 }
 
 // Wrote takes the row that a change has left, or nil, once that is logged. If the row is outside the share, it is restated,
-// since the remote has it all the same. signed is what [Rights.MaySign] has returned, if it was asked.
-func (r *Rights) Wrote(v *View, row change.Row, signed string) error {
-	if signed != "" {
-		if err := r.kept.Put(signed, "signed"); err != nil {
+// since the remote has it all the same. newGroup is what [Rights.MayStartGroup] has returned, if it was asked.
+func (r *Rights) Wrote(v *View, row change.Row, newGroup string) error {
+	if newGroup != "" {
+		if err := r.kept.Put(newGroup, "started"); err != nil {
 			return err
 		}
 	}
@@ -182,7 +182,7 @@ func (r *Rights) Wrote(v *View, row change.Row, signed string) error {
 			return err
 		}
 	}
-	return r.log.Restate(v.Table, row, false)
+	return r.log.ToOrigin().Restate(v.Table, row, false)
 }
 
 const handedOver = "handed over"

@@ -17,19 +17,6 @@ type Sweep struct {
 	Flags change.Flags
 }
 
-// Synchronize logs a sweep for the origin.
-func (l *LogWriter) Synchronize(id change.TableID, flags change.Flags) error {
-	return l.SynchronizeRanges(id, flags, nil)
-}
-
-// SynchronizeRanges is [LogWriter.Synchronize] for the rows in some ranges, which the origin must have been told.
-func (l *LogWriter) SynchronizeRanges(id change.TableID, flags change.Flags, ranges *summary.Ranges) error {
-	if l.toOrigin.share.UploadsOnly(id) {
-		return nil
-	}
-	return Sweep{Table: id, Flags: flags}.log(l, []*destination{l.toOrigin}, ranges)
-}
-
 // A GroupWriter logs what concerns whole tables, for groups of remotes that have one share.
 type GroupWriter struct{ log *LogWriter }
 
@@ -108,10 +95,4 @@ func (d *destination) appendPresent(v *View, row change.Row, count int64) error 
 	b.first = change.Change{Op: change.Restate, Table: v.Table.ID, Old: b.setIdentity(v, row), New: row, Count: count}
 	d.log.advance()
 	return d.append(&b.first)
-}
-
-// Empty logs a sweep without rows, for a table that has become UPLOAD ONLY. The origin keeps those with changes on their way up.
-func (l *LogWriter) Empty(id change.TableID, flags change.Flags) error {
-	l.advance()
-	return l.toOrigin.append(&change.Change{Op: change.BeginSweep, Flags: flags, Table: id}, &change.Change{Op: change.EndSweep, Table: id})
 }

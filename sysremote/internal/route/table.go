@@ -48,6 +48,11 @@ func (t *Table) NeedsLog() bool {
 	return t.subscribed || t.uploaded || t.hasCopy || t.InFollows() || t.Timed && t.plan.catalog.Succession.Ready
 }
 
+// BySum reports whether a column's conflicts are settled by SUM.
+func (t *Table) BySum(column int) bool {
+	return t.Summed && t.plan.catalog.Rule(t.ID, t.Columns[column].ID).Method == catalog.BySum
+}
+
 // PeersMayWrite reports whether any peer's changes to the table are applied here.
 func (t *Table) PeersMayWrite() bool {
 	return t.Inherited || slices.ContainsFunc(t.plan.shares, func(s *Share) bool { return s.View(t.ID) != nil && !s.View(t.ID).ReadOnly() })
@@ -56,6 +61,11 @@ func (t *Table) PeersMayWrite() bool {
 // InFollows reports whether the table is at either end of a FOLLOWS, or of the join of a SUBSCRIBE BY.
 func (t *Table) InFollows() bool {
 	return len(t.joined) > 0 || slices.ContainsFunc(t.articles, func(a *article) bool { return a.via != nil || len(a.followers) > 0 })
+}
+
+// AnyInFollows reports whether [Table.InFollows] holds for any of some tables.
+func (p *Plan) AnyInFollows(ids []change.TableID) bool {
+	return slices.ContainsFunc(ids, func(id change.TableID) bool { return p.tables[id].InFollows() })
 }
 
 // RowName returns a short string that identifies a row among those of all tables. It is the

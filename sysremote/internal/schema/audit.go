@@ -142,8 +142,8 @@ func (f *findings) logAlone() error {
 	return f.tx.Log("", f.log)
 }
 
-// any reports whether anything was found.
-func (f *findings) any() bool { return len(f.tables)+len(f.unsure) > 0 }
+// anyFound reports whether anything was found.
+func (f *findings) anyFound() bool { return len(f.tables)+len(f.unsure) > 0 }
 
 // resend has the tables sent whole whose changes could not be logged one by one.
 func (f *findings) resend() error {
@@ -151,7 +151,7 @@ func (f *findings) resend() error {
 	if len(r.Tables) == 0 {
 		return nil
 	}
-	if r.Followers = slices.ContainsFunc(r.Tables, func(id change.TableID) bool { return f.tx.Plan.Table(id).InFollows() }); r.Followers {
+	if r.Followers = f.tx.Plan.AnyInFollows(r.Tables); r.Followers {
 		if err := f.tx.Plan.RebuildFollowers(); err != nil {
 			return err
 		}

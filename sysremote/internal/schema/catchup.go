@@ -111,7 +111,7 @@ func finishAudit(tx *site.Tx, found *findings, alone bool) error {
 	if err := watchReplaced(tx); err != nil {
 		return err
 	}
-	if err := found.resend(); err != nil || alone && !found.any() {
+	if err := found.resend(); err != nil || alone && !found.anyFound() {
 		return err
 	}
 	return globalkey.Advance(tx)

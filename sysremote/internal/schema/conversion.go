@@ -28,11 +28,3 @@ func recordConversions(tx *site.Tx, next *catalog.Catalog) error {
 	}
 	return err
 }
-
-func recordSupersededTriggers(tx *site.Tx, next *catalog.Catalog) {
-	for i := 0; tx.Plan != nil && i < len(next.Tables); i++ {
-		if was := tx.Plan.Describe(next.Tables[i].ID); was != nil {
-			next.Tables[i].NoteSuperseded(was)
-		}
-	}
-}

@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,7 +53,10 @@ func beginMigration(tx *site.Tx, local bool) (err error) {
 		}
 		if suspends {
 			tx.Progress(site.Progress{Task: "Copying " + t.Name})
-			if err := cmp.Or(tx.Store.TableCopies.Add(int64(t.ID), tx.DB.Rows(t).Scan), tx.Err()); err != nil {
+			if err := tx.Store.TableCopies.Add(int64(t.ID), tx.DB.Rows(t).Scan); err != nil {
+				return err
+			}
+			if err := tx.Err(); err != nil {
 				return err
 			}
 		}

@@ -111,9 +111,9 @@ func logWholeTables(tx *site.Tx, log *route.LogWriter, remote string, tables []c
 	var wereUploadOnly []change.TableID
 	for _, id := range tables {
 		was, had := before.Tables[id]
-		sweep := log.Synchronize
+		sweep := log.ToOrigin().Synchronize
 		if had && !was.UploadOnly && now.Tables[id].UploadOnly {
-			sweep = log.Empty
+			sweep = log.ToOrigin().Empty
 		} else if was.UploadOnly && !now.Tables[id].UploadOnly {
 			wereUploadOnly = append(wereUploadOnly, id)
 		}

@@ -176,8 +176,7 @@ func checkArticle(db engine.DB, c *catalog.Catalog, a catalog.Article) (cause, e
 	case a.Joins != 0 && c.TableByID(a.Joins).Unfit != "":
 		joining := c.TableByID(a.Joins)
 		return fmt.Sprintf("SUBSCRIBE BY of its table %s selects from %s, which cannot be read: %s", t.Name, joining.Name, joining.Unfit), ""
-	case a.To != nil && (lacksAny(t, a.Via...) || lacksAny(c.TableByID(a.Leader()), a.To...)) ||
-		a.Joins != 0 && lacksAny(c.TableByID(a.Joins), a.Selects):
+	case lacksJoinedColumn(c, a):
 		return fmt.Sprintf("a column is gone by which its table %s goes with %s", t.Name, c.TableByID(a.Leader()).Name), ""
 	case len(a.Columns) > 0 && (t.Position(a.Columns[0]) < 0 || slices.ContainsFunc(t.Key, unlisted)):
 		return fmt.Sprintf("its list of columns no longer holds the key of %s", t.Name), "ALTER TABLE " + name + " (COLUMNS...)"
@@ -212,6 +211,14 @@ func withdrawal(c *catalog.Catalog, articles []catalog.Article, broken func(cata
 		edits = append(edits, "DROP TABLE "+name)
 	}
 	return strings.Join(edits, ", ")
+}
+
+// lacksJoinedColumn reports whether a column is gone that an article names to follow or join another table.
+func lacksJoinedColumn(c *catalog.Catalog, a catalog.Article) bool {
+	if a.To != nil && (lacksAny(c.TableByID(a.Table), a.Via...) || lacksAny(c.TableByID(a.Leader()), a.To...)) {
+		return true
+	}
+	return a.Joins != 0 && lacksAny(c.TableByID(a.Joins), a.Selects)
 }
 
 func lacksAny(t *catalog.Table, columns ...change.ColumnID) bool {

@@ -54,7 +54,7 @@ func AskForTables(tx *site.Tx, ids []change.TableID) error {
 			if !tx.Plan.Table(id).Inherited {
 				continue
 			}
-			if err := log.AddForOrigin(&change.Change{Op: change.BeginSweep, Table: id}); err != nil {
+			if err := log.ToOrigin().Add(&change.Change{Op: change.BeginSweep, Table: id}); err != nil {
 				return err
 			}
 		}

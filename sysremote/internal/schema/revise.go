@@ -136,8 +136,8 @@ func installCapture(tx *site.Tx, c *catalog.Catalog) error {
 	for _, t := range c.Tables {
 		t.Captured = wanted[t.ID]
 		t.ReplaceAudited = t.Captured && auditorOf(tx.DB) != nil && auditFindsReplace(c, t)
-		t.Timed = slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.ByLatest })
-		t.Counted = len(t.Key) == 0 || slices.ContainsFunc(c.Rules, func(r catalog.Rule) bool { return r.Table == t.ID && r.Method == catalog.BySum })
+		t.Timed = catalog.UsesMethod(c, t.ID, catalog.ByLatest)
+		t.Counted = len(t.Key) == 0 || catalog.UsesMethod(c, t.ID, catalog.BySum)
 	}
 	watched := catalog.MayRunTriggers(c)
 	for _, t := range c.Tables {
@@ -166,4 +166,12 @@ func trackTables(tx *site.Tx, c *catalog.Catalog) error {
 		}
 	}
 	return auditor.Track()
+}
+
+func recordSupersededTriggers(tx *site.Tx, next *catalog.Catalog) {
+	for i := 0; tx.Plan != nil && i < len(next.Tables); i++ {
+		if was := tx.Plan.Describe(next.Tables[i].ID); was != nil {
+			next.Tables[i].NoteSuperseded(was)
+		}
+	}
 }

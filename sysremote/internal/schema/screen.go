@@ -1,16 +1,12 @@
 package schema
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
-	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/catalog/provenance"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
-	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/site"
 )
 
@@ -95,45 +91,4 @@ func (d *Drift) withhold(was *catalog.Table) {
 	}
 	now := *was
 	d.Tables = append(d.Tables, engine.Drift{Table: was, Now: &now, Withhold: true})
-}
-
-// Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a
-// table that cannot be kept. Both are empty for any other table.
-func Question(c *catalog.Catalog, t *catalog.Table) (cause, choices string) {
-	var origins, publish, leaveOut []string
-	for _, p := range c.Publications {
-		if p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
-			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s", t.Name, t.Unfit),
-				"Change or drop it. Or, to accept that, " + remedy.SQL(LeaveOut(p, t))
-		}
-		doubts := c.Doubts(p, t)
-		if doubts == nil || t.Screening == catalog.AwaitsLoad {
-			continue
-		}
-		for _, origin := range doubts {
-			origins = append(origins, origin.LastName())
-		}
-		publish = append(publish, fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE %s;", portable.Quote(p.Name), portable.Quote(t.Name)))
-		leaveOut = append(leaveOut, LeaveOut(p, t))
-	}
-	if origins == nil {
-		return "", ""
-	}
-	slices.Sort(origins)
-	why := "it may hold rows of " + strings.Join(slices.Compact(origins), " or ") + " that not every remote is to have"
-	if catalog.WasUnreplicated(c, t) {
-		why = "the former release did not replicate it, and the rows in any copy that a remote has would be added to this one"
-	}
-	return fmt.Sprintf("the table %s is kept back, since %s", t.Name, why), fmt.Sprintf("To publish it, %s. To leave it out for good, %s",
-		remedy.SQL(strings.Join(publish, " ")), remedy.SQL(strings.Join(leaveOut, " ")))
-}
-
-// LeaveOut returns the statement that takes a table out of a publication.
-func LeaveOut(p *catalog.Publication, t *catalog.Table) string {
-	return fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE %s;", portable.Quote(p.Name), portable.Quote(t.Name))
-}
-
-func isInQuestion(c *catalog.Catalog, t *catalog.Table) bool {
-	cause, _ := Question(c, t)
-	return cause != ""
 }

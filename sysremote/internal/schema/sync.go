@@ -2,9 +2,7 @@ package schema
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -194,44 +192,4 @@ func (s *syncer) dropCopies() error {
 		}
 	}
 	return nil
-}
-
-func (s *syncer) warn() {
-	logger := s.tx.Logger
-	logger.WarnAll(s.drift.notes)
-	for _, t := range s.next.Tables {
-		was := s.former.Describe(t.ID)
-		if cause, choices := Question(s.next, t); cause != "" && (was == nil || !isInQuestion(s.former.Catalog(), was)) {
-			logger.Warnf("For now %s. %s", cause, choices)
-		}
-	}
-	for _, d := range s.drift.Tables {
-		t := s.next.Table(d.Table.Name)
-		if nameReused := d.Now != nil && t != nil && t.ID != d.Table.ID; nameReused && t.Unfit == "" && !t.Captured {
-			logger.Warnf("Table %s was renamed to %s, and publications have followed it. The new table %[1]s is in none.", d.Table.Name, d.Now.Name)
-		}
-	}
-	if !s.tx.DB.Facts().SharedSchema {
-		return
-	}
-	// On a shared server, people who do not run dbremote make tables too. Each that would be replicated if it could is named once.
-	ideal := s.next.Clone()
-	for _, t := range ideal.Tables {
-		t.Unfit = ""
-	}
-	wanted := catalog.TablesToCapture(ideal)
-	for _, t := range s.next.Tables {
-		known := s.former.Describe(t.ID)
-		if sentence := UnfitWarning(t); sentence != "" && wanted[t.ID] && (known == nil || known.Unfit != t.Unfit) {
-			logger.Warn(sentence)
-		}
-	}
-}
-
-// UnfitWarning says why a table cannot be replicated, if it is there and nobody has excluded it. Otherwise it is "".
-func UnfitWarning(t *catalog.Table) string {
-	if t.Unfit == "" || t.Unfit == catalog.Gone || t.Excluded {
-		return ""
-	}
-	return fmt.Sprintf("Table %s is not replicated: %s.", t.Name, strings.TrimRight(t.Unfit, ".;"))
 }

@@ -84,7 +84,7 @@ func (s *syncer) logFound() error {
 	if err := s.found.logAlone(); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(s.found.tables, func(id change.TableID) bool { return s.tx.Plan.Table(id).InFollows() }) {
+	if !s.tx.Plan.AnyInFollows(s.found.tables) {
 		return nil
 	}
 	s.followersMoved = true // As in logDifferences.

@@ -144,7 +144,9 @@ func (r *rebuildTracer) findDropped(d *engine.Drift) {
 	}
 	at := only(len(r.described), func(i int) bool {
 		t := r.described[i]
-		if known := c.Table(t.Name); !r.isNew(t) && (known == nil || !known.Captured || known.ID < was.ID) || leftOutByName(c, t.Name) {
+		known := c.Table(t.Name)
+		madeLater := r.isNew(t) || known != nil && known.Captured && known.ID >= was.ID
+		if !madeLater || leftOutByName(c, t.Name) {
 			return false
 		}
 		return r.holdsRows(was, t) || r.isNew(t) && provenance.Alike(t, was) && r.takesReferences(was, t) && r.empty(t)
@@ -206,10 +208,10 @@ func (r *rebuildTracer) findColumns(d *engine.Drift) {
 		return
 	}
 	if d.ByName {
-		followParents(d, r.drift.Tables)
+		traceRenamedReferences(d, r.drift.Tables)
 	}
 	c := &columnTracer{was: d.Table, now: d.Now, same: r.match(d.Table, d.Now), empty: r.empty(d.Now)}
 	c.ownSchema = d.Table.Inherited || r.drift.migrated
-	c.placesMove = slices.ContainsFunc(r.described, func(t *catalog.Table) bool { return t.Name == "django_migrations" })
+	c.placesMove = catalog.IsDjango(&catalog.Catalog{Tables: r.described})
 	c.trace(d.ByName)
 }

@@ -8,9 +8,9 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 )
 
-// followParents finds the columns of a rebuilt table that were renamed along with the table that they refer to, as
+// traceRenamedReferences finds the columns of a rebuilt table that were renamed along with the table that they refer to, as
 // customer_id becomes client_id when Django renames a model. Such a column counts as having kept its name.
-func followParents(d *engine.Drift, all []engine.Drift) {
+func traceRenamedReferences(d *engine.Drift, all []engine.Drift) {
 	for _, parent := range all {
 		if parent.Now == nil || parent.Now.Name == parent.Table.Name {
 			continue

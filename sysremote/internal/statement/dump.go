@@ -111,7 +111,7 @@ func dumpPublications(c *catalog.Catalog) (statements []string) {
 				parts = append(parts, "\n  "+dumpArticle(c, t, a))
 			}
 		}
-		if except := c.Exceptions(p); len(except) > 0 {
+		if except := c.ExceptPatterns(p); len(except) > 0 {
 			parts = append(parts, "\n  ALL TABLES EXCEPT "+strings.Join(mapSlice(except, sqltoken.QuoteString), ", "))
 		} else if p.All {
 			parts = append(parts, "\n  ALL TABLES")

@@ -23,7 +23,7 @@ func (a *asker) askOfTarget(repair bool) error {
 		sweeps = []change.Flags{change.Answer, change.Comparing}
 	}
 	for _, flags := range sweeps {
-		if err := a.tx.Log(a.state.Peer, func(log *route.LogWriter) error { return log.Synchronize(a.state.Table, flags) }); err != nil {
+		if err := a.tx.Log(a.state.Peer, func(log *route.LogWriter) error { return log.ToOrigin().Synchronize(a.state.Table, flags) }); err != nil {
 			return err
 		}
 	}

@@ -109,7 +109,7 @@ func (s *Site) prune(peer string) error {
 func (s *Site) synchronize(argument string) error {
 	remote, table, _ := strings.Cut(argument, " ")
 	return s.Session(remote, func(session *apply.Session) error {
-		return session.Log.Synchronize(s.Plan.Catalog().Table(table).ID, 0)
+		return session.Log.ToOrigin().Synchronize(s.Plan.Catalog().Table(table).ID, 0)
 	})
 }
 

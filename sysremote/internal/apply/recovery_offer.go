@@ -155,7 +155,7 @@ func (o *Offer) withoutUpdate(t *route.Table, row change.Row, c *change.Change) 
 		case !c.New[i].Present():
 		case row[i] == c.New[i]:
 			row[i] = c.Old[i]
-		case bySum(o.session, t, i) && row[i].Present():
+		case t.BySum(i) && row[i].Present():
 			if total, ok := addDifference(t.Columns[i], row[i], c.New[i], c.Old[i]); ok {
 				row[i] = total
 			}
@@ -237,11 +237,11 @@ func (o *Offer) SendRows(s *Session, views []*route.View, scope summary.Scope, t
 		if c.Flags |= change.Recovered; !tell {
 			return nil
 		}
-		return s.Log.AddForOrigin(c)
+		return s.toPeer().Add(c)
 	})
 	for i := 0; err == nil && i < len(views); i++ {
 		v, ranges := views[i], scope[views[i].Table.ID]
-		err = s.logUpload(v.Table, 0, func(send func(change.Row, change.Flags) error) error {
+		err = s.logWholeTable(v.Table, 0, func(send func(change.Row, change.Flags) error) error {
 			if ranges.Empty() {
 				return nil
 			}
@@ -261,5 +261,5 @@ func (o *Offer) SendRows(s *Session, views []*route.View, scope summary.Scope, t
 
 // SendWork logs the unsettled changes again, under their names. That must be in a later transaction than the rows.
 func (o *Offer) SendWork(s *Session) error {
-	return o.unsettled.Drain(func(packed change.Row) error { return s.Log.AddForOrigin(change.UnpackNamed(packed)) })
+	return o.unsettled.Drain(func(packed change.Row) error { return s.toPeer().Add(change.UnpackNamed(packed)) })
 }

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"errors"
 	"fmt"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -20,7 +19,7 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 	}
 	v := s.Plan.Share(s.Plan.Catalog().Parent().Name).View(id)
 	copies := s.Store.Temp.SpillMap()
-	err = s.logUpload(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
+	err = s.logWholeTable(v.Table, flags, func(send func(change.Row, change.Flags) error) error {
 		return v.Table.Rows.Scan(func(row change.Row) error {
 			if row = v.Project(row); knowsUnlogged {
 				if unlogged, err := isUnlogged(s, v.Table, row, copies); err != nil {
@@ -32,7 +31,10 @@ func (s *Session) SendUp(id change.TableID, flags change.Flags) error {
 			return send(row, 0)
 		})
 	})
-	return errors.Join(err, copies.Clear())
+	if err != nil {
+		return err
+	}
+	return copies.Clear()
 }
 
 // isUnlogged reports whether the next row of a scan was written while capture was broken. copies counts those without a key so far.
@@ -47,31 +49,31 @@ func isUnlogged(s *Session, t *route.Table, row change.Row, copies *store.SpillM
 	return s.Store.UnloggedRows.Has(t.ID, name)
 }
 
-// logUpload logs the rows that scan sends, as a sweep. Rows whose changes are held here are
+// logWholeTable logs the rows that scan sends, as a sweep. Rows whose changes are held here are
 // asked for first, so that the consolidated site does not take their old values for writes.
-func (s *Session) logUpload(t *route.Table, flags change.Flags, scan func(send func(change.Row, change.Flags) error) error) error {
+func (s *Session) logWholeTable(t *route.Table, flags change.Flags, scan func(send func(change.Row, change.Flags) error) error) error {
 	if err := s.eachRetriable(s.Plan.Catalog().Parent().Name, t.ID, s.AskAgain); err != nil {
 		return err
 	}
-	if err := s.Log.AddForOrigin(&change.Change{Op: change.BeginSweep, Flags: change.Answer | flags, Table: t.ID}); err != nil {
+	if err := s.toPeer().Add(&change.Change{Op: change.BeginSweep, Flags: change.Answer | flags, Table: t.ID}); err != nil {
 		return err
 	}
 	err := scan(func(row change.Row, flags change.Flags) error {
 		if t.StaysHere(row) {
 			return nil
 		}
-		return s.Log.AddForOrigin(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
+		return s.toPeer().Add(&change.Change{Op: change.Restate, Flags: flags, Table: t.ID, Old: t.Identity(row), New: row, Count: 1})
 	})
 	if err != nil {
 		return err
 	}
-	return s.Log.AddForOrigin(&change.Change{Op: change.EndSweep, Table: t.ID})
+	return s.toPeer().Add(&change.Change{Op: change.EndSweep, Table: t.ID})
 }
 
-// An upload is a whole table that a remote sends up after its capture was broken, for this site to compare with its own.
+// A tableComparison takes a whole table that a remote sends up after its capture was broken, and compares it with this site's.
 // Where the remote had seen all that this site did to a row, a difference is a write that capture missed, and is
 // applied. Elsewhere the remote may only be behind, so its values are just kept as an exception.
-type upload struct {
+type tableComparison struct {
 	session *Session
 	remote  *remote
 	tx      *remoteTx
@@ -95,29 +97,32 @@ type upload struct {
 	counts *store.SpillMap
 }
 
-// receiveUpload takes one entry of an upload. A BeginSweep without the flag Answer starts none, but asks for the table.
-func (a *remoteApplier) receiveUpload(t *route.Table, c *change.Change) error {
-	switch u := a.upload; {
+// receiveTable takes one entry of such a table. A BeginSweep without the flag Answer starts none, but asks for the table.
+func (a *remoteApplier) receiveTable(t *route.Table, c *change.Change) error {
+	switch u := a.comparison; {
 	case c.Op == change.BeginSweep && c.Flags&change.Answer == 0:
 		a.remote.resync[t.ID] = true
 		return nil
 	case c.Op == change.BeginSweep:
-		return a.beginUpload(t, c.Flags)
+		return a.beginComparison(t, c.Flags)
 	case u == nil:
 		return message.ErrDamaged
 	case c.Op == change.EndSweep:
-		a.upload = nil
-		return errors.Join(u.findDeleted(), u.counts.Clear())
+		a.comparison = nil
+		if err := u.findDeleted(); err != nil {
+			return err
+		}
+		return u.counts.Clear()
 	case c.Count != 1 || u.view != nil && u.view.Table.ID != t.ID:
 		return message.ErrDamaged
 	}
-	return a.upload.compare(t, c.New, c.Flags&change.Unlogged != 0)
+	return a.comparison.compare(t, c.New, c.Flags&change.Unlogged != 0)
 }
 
-func (a *remoteApplier) beginUpload(t *route.Table, flags change.Flags) (err error) {
+func (a *remoteApplier) beginComparison(t *route.Table, flags change.Flags) (err error) {
 	s, r := a.session, a.remote
-	u := &upload{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
-	a.upload, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()
+	u := &tableComparison{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
+	a.comparison, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()
 	if s.Recovery.Stage == restore.Merging {
 		if err := a.beginMerge(); err != nil {
 			return err
@@ -134,7 +139,7 @@ func (a *remoteApplier) beginUpload(t *route.Table, flags change.Flags) (err err
 }
 
 // compare takes one row, which may have values of dropped columns. unlogged says that the remote is known to have written it.
-func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
+func (u *tableComparison) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	v, row := u.view, wide[:len(t.Columns)]
 	if v == nil || t.Rekeyed && !hasKey(t, row) {
 		u.mayBeBehind = true
@@ -179,7 +184,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 	}
 	c := &change.Change{Op: change.Update, Table: t.ID, Old: v.Project(stored), New: difference(stored, row)}
 	if !behind && !u.audited && onlyEmpties(t, c.New) {
-		if behind, err = true, u.session.Log.Restate(t, row, false); err != nil {
+		if behind, err = true, u.session.toPeer().Restate(t, row, false); err != nil {
 			return err
 		}
 	}
@@ -192,7 +197,7 @@ func (u *upload) compare(t *route.Table, wide change.Row, unlogged bool) error {
 }
 
 // idCollides reports whether the remote's row and a different one here have got the same id. A rebuild of a table resets its counter.
-func (u *upload) idCollides(t *route.Table, row, stored change.Row) (bool, error) {
+func (u *tableComparison) idCollides(t *route.Table, row, stored change.Row) (bool, error) {
 	if !t.GlobalKeys || stored == nil || stored.Matches(row) {
 		return false, nil
 	}
@@ -205,17 +210,17 @@ func (u *upload) idCollides(t *route.Table, row, stored change.Row) (bool, error
 }
 
 // isBehind reports whether the remote may not have had a row as this site left it, and sees to it that it gets the row.
-func (u *upload) isBehind(row change.Row, unlogged bool) (bool, error) {
+func (u *tableComparison) isBehind(row change.Row, unlogged bool) (bool, error) {
 	if unlogged && len(u.view.Table.Key) == 0 {
-		return false, u.session.Log.Restate(u.view.Table, row, false) // It is one more, however many there are here.
+		return false, u.session.toPeer().Restate(u.view.Table, row, false) // It is one more, however many there are here.
 	}
 	touched, err := u.remote.unseen.touched(u.view.Table.RowName(row), u.remote.seen)
 	if err == nil && touched {
-		return true, u.session.Log.Restate(u.view.Table, row, false)
+		return true, u.session.toPeer().Restate(u.view.Table, row, false)
 	} else if err != nil || u.mayBeBehind && !unlogged {
 		return true, err
 	}
-	return u.session.Log.WillRestate(u.view, row)
+	return u.session.toPeer().WillRestate(u.view, row)
 }
 
 // onlyEmpties reports whether an update sets nothing but NULLs and defaults. That is also how a
@@ -230,7 +235,7 @@ func onlyEmpties(t *route.Table, set change.Row) bool {
 }
 
 // findDeleted goes through the rows of the share that the remote did not send.
-func (u *upload) findDeleted() error {
+func (u *tableComparison) findDeleted() error {
 	if u.view == nil || u.mayBeBehind {
 		return nil
 	}
@@ -262,7 +267,7 @@ func (u *upload) findDeleted() error {
 	return missing.Drain(u.settleMissing)
 }
 
-func (u *upload) settleMissing(row change.Row) error {
+func (u *tableComparison) settleMissing(row change.Row) error {
 	t := u.view.Table
 	stored, _, err := u.view.FindForRemote(t.Identity(row))
 	if stored == nil {
@@ -285,7 +290,7 @@ func (u *upload) settleMissing(row change.Row) error {
 
 // settle applies a difference as the remote's write, and keeps what that replaces unless the write is certain.
 // With reject, it only keeps the difference.
-func (u *upload) settle(c *change.Change, stored change.Row, reject bool) error {
+func (u *tableComparison) settle(c *change.Change, stored change.Row, reject bool) error {
 	s, t := u.session, u.view.Table
 	if reject {
 		if c.Op == change.Update {
