@@ -121,7 +121,9 @@ func (a *remoteApplier) receiveTable(t *route.Table, c *change.Change) error {
 
 func (a *remoteApplier) beginComparison(t *route.Table, flags change.Flags) (err error) {
 	s, r := a.session, a.remote
-	u := &tableComparison{session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken"}
+	u := &tableComparison{
+		session: s, remote: r, tx: a.tx, view: r.share.View(t.ID), counts: s.Store.Temp.SpillMap(), cause: "its capture was broken",
+	}
 	a.comparison, u.mayBeBehind = u, r.historyLost || u.view == nil || u.view.Stopped()
 	if s.Recovery.Stage == restore.Merging {
 		if err := a.beginMerge(); err != nil {

@@ -5,10 +5,10 @@
 // tables (share.go). The consolidated site has a share too: all that came from it.
 //
 // A [LogWriter] routes each change once, in log order, whatever the number of peers. add.go finds the views that had the row
-// or have it now, and entry.go says what each is sent. origin.go logs for the peer that the changes came from. Entries are collected for each destination
-// (destination.go) and channel (channel.go), and cut into blocks (cutter.go). What several shares have in common is collected
-// once (audience.go), and the changes of several peers may share a block (turn.go). Where a change will not do,
-// the row is restated: its present value is read at the end of the log, and sent whole (restate.go).
+// or have it now, and entry.go says what each is sent. origin.go logs for the peer that the changes came from. Entries are collected
+// for each destination (destination.go) and channel (channel.go), and cut into blocks (cutter.go). What several shares have in
+// common is collected once (audience.go), and the changes of several peers may share a block (turn.go).
+// Where a change will not do, the row is restated: its present value is read at the end of the log, and sent whole (restate.go).
 // sweep.go does that for whole tables, and new_columns.go sends the values of columns that remotes have gained.
 //
 // rights.go and maker.go say what a remote may write beyond its share, and compare.go counts what two plans give each remote.
