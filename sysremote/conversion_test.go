@@ -18,7 +18,8 @@ func TestAValueOnItsWayIsHeldOnlyIfItsColumnHasChangedItsMeaning(t *testing.T) {
 		"wider":                {rows, "ALTER v TYPE bigint", false},
 		"more decimals":        {rows, "ALTER v TYPE numeric(12, 2)", false},
 		"wider while busy":     {many, "OWNER TO CURRENT_USER; " + busy + "ALTER TABLE t ALTER v TYPE bigint; " + busy, false},
-		"wider and large":      {tooMany, "OWNER TO CURRENT_USER; " + busy + "ALTER TABLE t ALTER v TYPE bigint; " + busy, false},
+		"wider key and large":  {tooMany, "OWNER TO CURRENT_USER; " + busy + "ALTER TABLE t ALTER id TYPE bigint; " + busy, false},
+		"wider, middle scaled": {tooMany, "ALTER v TYPE bigint USING CASE id WHEN 4000 THEN v * 100 ELSE v END", true},
 		"filled just before":   {"", "OWNER TO CURRENT_USER; " + rows + "; ALTER TABLE t ALTER v TYPE bigint", false},
 		"required, clustered":  {tooMany, "ALTER v SET NOT NULL; CLUSTER t USING t_pkey", false},
 		"required and empty":   {"", "ALTER v SET NOT NULL", false},
@@ -54,6 +55,15 @@ func TestAValueOnItsWayIsHeldOnlyIfItsColumnHasChangedItsMeaning(t *testing.T) {
 			n.equal(hq.query("SELECT v::int FROM t WHERE id = 4"), "800")
 		})
 	}
+}
+
+func TestAPlainCastHoldsNothingUnderAKeyInAnotherOrderThanItsColumns(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.mixedPair("CREATE TABLE t(a int, b int, v int, PRIMARY KEY (b, a)); INSERT INTO t VALUES(1, 2, 5)")
+	shop.write("INSERT INTO t VALUES(3, 4, 7)")
+	hq.write("ALTER TABLE t ALTER v TYPE bigint")
+	n.everywhere("t", "1 2 5; 3 4 7")
+	n.noExceptions()
 }
 
 func TestASampleFollowsTheAgentsWritesAfterAHarmlessAlter(t *testing.T) {

@@ -42,12 +42,44 @@ func TestLaterTableOfAnotherRoleWaitsForTheRight(t *testing.T) {
 			hq.admin("RESOLVE UPDATE ON t BY CONSOLIDATED")
 			n.settle()
 			n.equal(strings.Count(hq.log.String(), "is not replicated"), 1)
-			n.equal(strings.Count(strings.ReplaceAll(hq.log.String(), `\"`, `"`), c.remedy), 1)
+			n.contains(hq.questions(), c.remedy)
 			admin.write(c.remedy)
 			n.settle()
+			n.equal(hq.questions(), "")
 			shop.has(`"`+c.table+`"`, "7")
 		})
 	}
+}
+
+func TestATableThatCannotBeCapturedMustBeExcluded(t *testing.T) {
+	for name, create := range map[string]string{
+		"unlogged":     "CREATE UNLOGGED TABLE odd(i int)",
+		"hidden rows":  "CREATE TABLE odd(i int); ALTER TABLE odd ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+		"twin columns": `CREATE TABLE odd(i int, "I" int)`,
+		"twin table":   `CREATE TABLE "T"(i int)`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, _ := n.owned(plainTable + create)
+			n.refused(hq.initialize(sysremote.Setup{}), "--exclude")
+			hq.write(`DROP TABLE IF EXISTS odd, "T"`)
+			hq.top().extract("shop")
+			hq.write(create + "; INSERT INTO t VALUES(1, 'a')")
+			n.everywhere("t", "1 a")
+			n.contains(hq.questions(), "is not replicated")
+			hq.answer("DROP")
+		})
+	}
+}
+
+func TestARemotesOwnUnloggedTableMattersOnlyOnceItHasRemotes(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.postgresPair(plainTable)
+	shop.write("CREATE UNLOGGED TABLE cache(i int)")
+	n.settle()
+	n.equal(shop.questions(), "")
+	shop.extract("van")
+	n.contains(shop.questions(), "the table cache is not replicated")
 }
 
 func TestForeignPartitionOfACapturedTableIsNamed(t *testing.T) {

@@ -161,6 +161,26 @@ func TestTriggersThatWriteACommonRowRunInOrder(t *testing.T) {
 	})
 }
 
+func TestTriggersThatReadOtherRowsSeeAllEarlierTransactions(t *testing.T) {
+	const counter = `CREATE FUNCTION count_steps() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM step';
+		CREATE TABLE seen(step int, n bigint DEFAULT count_steps())`
+	for name, insert := range map[string]string{
+		"by a query":    "INSERT INTO noted VALUES(-new.id, (SELECT count(*) FROM step));",
+		"by a function": "INSERT INTO noted VALUES(-new.id, count_steps());",
+		"by a default":  "INSERT INTO seen VALUES(new.id);",
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			from, to := n.slowPair(false, insert)
+			to.write(counter)
+			from.takeSteps(1, steps, nothingMore)
+			to.startApplying(fourWorkers)()
+			const exact = "SELECT count(*) FROM (SELECT -step, pid FROM noted UNION ALL TABLE seen) counted(step, n) WHERE step = n"
+			n.equal(to.query(exact), fmt.Sprint(steps))
+		})
+	}
+}
+
 func TestWorkersOverwriteNothingUnseen(t *testing.T) {
 	inBothDirections(t, func(n *net, up bool) {
 		from, to := n.slowPair(up, "")

@@ -68,9 +68,6 @@ type Facts struct {
 	// is committed, Capture.Waiting costs as much as Capture.Read, and reading may give Capture.Check
 	// more to report.
 	LogCapture bool
-	// SharedSchema is set if tables are also made by people who do not run the site.
-	// They are warned of each new table that cannot be replicated.
-	SharedSchema bool
 	// Sequences is set if a key's counter takes no notice of the ids that the application chooses itself.
 	Sequences bool
 	// Typed is set if the database has types for what has a [catalog.Meaning], so that no spelling applies to it.

@@ -9,9 +9,10 @@ import (
 type Forker interface {
 	// Fork opens another connection to the same database. It may be called by several goroutines at once.
 	Fork() (ForkedDB, error)
-	// Forkable reports whether several forks can write a table at once without locking it. With searches,
+	// Forkable reports whether several forks can write a table at once without locking it, and with the same outcome
+	// as one after another, while its triggers fire as f says. With searches,
 	// they must also be able to find rows by their whole values, in many short transactions.
-	Forkable(table *catalog.Table, searches bool) (bool, error)
+	Forkable(table *catalog.Table, f Firing, searches bool) (bool, error)
 	// Connection identifies the connection of its transactions to a [LockMonitor].
 	Connection() (ConnectionID, error)
 }

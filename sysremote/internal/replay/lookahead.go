@@ -119,7 +119,8 @@ func (l *lookahead) suitsWorker(t *route.Table, c *change.Change) (suits bool, e
 	if !known {
 		isOrdinary := t.Unfit == "" && !t.Ahead && t.Screening != catalog.AwaitsWrites && l.tx.Catalog().LocalTarget(t.ID) == nil
 		if isOrdinary && (!inBulk || !t.Summed || !l.unsettled) {
-			suits, err = l.forker.Forkable(t.Table, use.searches)
+			firing, _ := apply.Firing(t.Table, l.peer.Peer)
+			suits, err = l.forker.Forkable(t.Table, firing, use.searches)
 		}
 		l.suits[use] = suits
 	}

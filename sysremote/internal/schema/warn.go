@@ -14,8 +14,10 @@ import (
 // table that cannot be kept. Both are empty for any other table.
 func Question(c *catalog.Catalog, t *catalog.Table) (cause, choices string) {
 	var origins, publish, leaveOut []string
+	// A remote's own table is owed to nobody until it has remotes itself. A virtual one may index a replicated table.
+	matters := c.Depth == 0 || len(c.Peers) > 1 || t.Virtual
 	for _, p := range c.Publications {
-		if p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
+		if matters && p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
 			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s", t.Name, t.Unfit),
 				"Change or drop it. Or, to accept that, " + remedy.SQL(LeaveOut(p, t))
 		}
@@ -64,21 +66,6 @@ func (s *syncer) warn() {
 		t := s.next.Table(d.Table.Name)
 		if nameReused := d.Now != nil && t != nil && t.ID != d.Table.ID; nameReused && t.Unfit == "" && !t.Captured {
 			logger.Warnf("Table %s was renamed to %s, and publications have followed it. The new table %[1]s is in none.", d.Table.Name, d.Now.Name)
-		}
-	}
-	if !s.tx.DB.Facts().SharedSchema {
-		return
-	}
-	// On a shared server, people who do not run dbremote make tables too. Each that would be replicated if it could is named once.
-	ideal := s.next.Clone()
-	for _, t := range ideal.Tables {
-		t.Unfit = ""
-	}
-	wanted := catalog.TablesToCapture(ideal)
-	for _, t := range s.next.Tables {
-		known := s.former.Describe(t.ID)
-		if sentence := UnfitWarning(t); sentence != "" && wanted[t.ID] && (known == nil || known.Unfit != t.Unfit) {
-			logger.Warn(sentence)
 		}
 	}
 }

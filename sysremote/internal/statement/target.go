@@ -167,14 +167,20 @@ func (ed targetEditor) set(given []targetClause) error {
 	return ed.checkTarget()
 }
 
+var (
+	targetKinds = map[string]catalog.TargetKind{
+		"TABLE": catalog.TargetTable, "STOREDPROC": catalog.TargetProcedure, "CCD": catalog.TargetCCD,
+	}
+	conflictActions = map[string]catalog.ConflictAction{"FORCE": catalog.Force, "IGNORE": catalog.Ignore, "STOP": catalog.Stop}
+)
+
 // setClause returns the name of the clause, unless it may be repeated.
 func (ed targetEditor) setClause(c targetClause) (string, error) {
 	switch t := ed.target; {
 	case c.Name != nil:
 		return "NAME", ed.setName(c.Name.Name)
 	case c.Kind != "":
-		t.Kind = map[string]catalog.TargetKind{"STOREDPROC": catalog.TargetProcedure,
-			"CCD": catalog.TargetCCD}[strings.ToUpper(c.Kind)]
+		t.Kind = targetKinds[strings.ToUpper(c.Kind)]
 		return "TYPE", nil
 	case c.Condensed:
 		t.Condensed = true
@@ -197,7 +203,7 @@ func (ed targetEditor) setClause(c targetClause) (string, error) {
 		t.KeepNames = strings.EqualFold(c.Rename, "OFF")
 		return "RENAME COLUMN", nil
 	default:
-		t.Action = map[string]catalog.ConflictAction{"IGNORE": catalog.Ignore, "STOP": catalog.Stop}[strings.ToUpper(c.Action)]
+		t.Action = conflictActions[strings.ToUpper(c.Action)]
 		return "CONFLICT ACTION", nil
 	}
 }

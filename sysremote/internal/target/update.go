@@ -9,7 +9,7 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// A Updater brings a remote's tables and catalog into line with the definitions of its targets.
+// An Updater brings a remote's tables and catalog into line with the definitions of its targets.
 type Updater struct {
 	DB    engine.DB
 	Store *store.Store

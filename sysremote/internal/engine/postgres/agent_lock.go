@@ -36,10 +36,7 @@ func (db *database) Lock(name string) (release func(), err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.held == nil {
-		c.held = map[*session]string{}
-	}
-	c.held[s] = name
+	put(&c.held, s, name)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()

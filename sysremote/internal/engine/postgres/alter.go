@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -57,7 +56,7 @@ func (s schema) Run(statements []string, captured bool) (written []*catalog.Tabl
 
 // writeCounters returns, by the name of each captured table, a text that changes when the transaction writes it.
 func (s schema) writeCounters() (map[string]string, error) {
-	lineages, err := s.db.capture.histories()
+	histories, err := s.db.capture.histories()
 	if err != nil {
 		return nil, err
 	}
@@ -66,8 +65,8 @@ func (s schema) writeCounters() (map[string]string, error) {
 	for _, row := range rows {
 		byOID[row[0]] = row[1]
 	}
-	for name, l := range lineages {
-		writes[name] = byOID[strconv.FormatUint(uint64(l.oid), 10)]
+	for name, h := range histories {
+		writes[name] = byOID[oidText(h.oid)]
 	}
 	return writes, err
 }

@@ -3,7 +3,6 @@ package postgres
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -135,8 +134,7 @@ func (t *cachedTable) take(x *cachedIndex, names []string, found [][][]byte) {
 		x.entries[name] = nil
 	}
 	for _, texts := range found {
-		n, _ := strconv.Atoi(string(texts[width])) // The query has made it.
-		name := names[n-1]
+		name := names[number(texts[width])-1]
 		if rows, complete := x.entries[name]; complete && string(texts[width+1]) == sqlTrue {
 			x.entries[name] = append(rows, t.info.decode(texts))
 		} else {

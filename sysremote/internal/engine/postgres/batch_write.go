@@ -112,15 +112,8 @@ func (t *cachedTable) add(w bufferedWrite) {
 			return
 		}
 	}
-	addAt(&t.lastWrite, w.name, len(t.writes))
+	put(&t.lastWrite, w.name, len(t.writes))
 	t.writes = append(t.writes, w)
-}
-
-func addAt(places *map[string]int, name string, at int) {
-	if *places == nil {
-		*places = map[string]int{}
-	}
-	(*places)[name] = at
 }
 
 func (t *cachedTable) setsUnique(set change.Row) bool {
@@ -210,8 +203,7 @@ func (g *writeGroup) check(count int64, written [][][]byte, suspect func(*cached
 	}
 	for n, texts := range written {
 		if len(texts) > len(s.names)+1 {
-			n, _ = strconv.Atoi(string(texts[len(s.names)+1])) // The statement has made it.
-			n--
+			n = int(number(texts[len(s.names)+1])) - 1
 		}
 		if !slices.Equal(s.decode(texts), g.writes[n].after) {
 			suspect(g.table, g.writes[n])
@@ -264,12 +256,9 @@ type flush struct {
 
 func (f *flush) suspect(t *cachedTable, w bufferedWrite) {
 	hints := &f.db.tx.hints
-	if hints.suspects == nil {
-		hints.suspects = map[string]suspects{}
-	}
 	if known := hints.suspects[t.info.name]; !known.tooMany() {
 		addTo(&known.names, w.name)
-		hints.suspects[t.info.name] = known
+		put(&hints.suspects, t.info.name, known)
 	}
 	addTo(&f.failed, t.info.name)
 }

@@ -3,18 +3,22 @@ package postgres
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
 )
 
+// usualTime leaves out 24:00, which the server makes the next day, and fractions that it rounds to microseconds.
+const usualTime = `([01]\d|2[0-3]):\d\d:\d\d(\.\d{0,5}[1-9])?`
+
 // usualForms match the values that the server would write back as they are, so that it need not be asked.
 var usualForms = map[string]*regexp.Regexp{
 	"uuid":                        regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`),
 	"date":                        regexp.MustCompile(`^\d{4}-\d\d-\d\d$`),
-	"timestamp without time zone": regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d*[1-9])?$`),
-	"timestamp with time zone":    regexp.MustCompile(`^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d*[1-9])?\+00:00$`),
+	"timestamp without time zone": regexp.MustCompile(`^\d{4}-\d\d-\d\d ` + usualTime + `$`),
+	"timestamp with time zone":    regexp.MustCompile(`^\d{4}-\d\d-\d\d ` + usualTime + `\+00:00$`),
 }
 
 // Canonical leaves a value alone that the column cannot hold, as it equals no other.
@@ -35,7 +39,7 @@ func (r *rows) Canonical(column int, v change.Value) change.Value {
 		return change.String(strings.ToLower(string(text)))
 	case kind == "text", kind == "character varying", kind == "bytea":
 		return codec.FromText(text)
-	case v.Kind() == change.Integer && (kind == "integer" || kind == "bigint" || kind == "smallint"),
+	case v.Kind() == change.Integer && slices.Contains(integerTypes, kind),
 		usualForms[kind] != nil && usualForms[kind].MatchString(v.Bytes()):
 		return v
 	}
@@ -86,14 +90,14 @@ func (r *rows) Compare(column int, a, b change.Value) int {
 	order := strings.Compare(string(a.Append(nil)), string(b.Append(nil)))
 	if found, done, err := r.db.tx.batch.recallIfPrepared(locale{}, statement{sql: sql, args: d.args}); done && d.err == nil {
 		if err == nil {
-			order, _ = strconv.Atoi(string(found[0][0])) // The query has made it.
+			order = int(number(found[0][0]))
 		}
 		return order
 	}
 	_ = r.db.main.withSavepoint(func() error {
 		found, err := d.run(r.db.main, sql)
 		if err == nil {
-			order, err = strconv.Atoi(string(found[0][0]))
+			order = int(number(found[0][0]))
 		}
 		return err
 	})

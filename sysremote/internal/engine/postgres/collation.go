@@ -19,7 +19,7 @@ func collationKey(r *rows, column int, v change.Value) (change.Value, error) {
 
 // describeCollation gives a column the collation of the expression's result, if that takes different texts as equal.
 func (f *rowExpression) describeCollation(column *catalog.Column) error {
-	if column.Type != "text" && column.Type != "character varying" && column.Type != "bpchar" {
+	if !slices.Contains(stringTypes, column.Type) {
 		return nil
 	}
 	of, d := *f, params{layout: f.layout}

@@ -36,6 +36,14 @@ func (a *textArray) bytes() []byte {
 	return a.data
 }
 
+func encodeTexts(texts []string) []byte {
+	a := newTextArray()
+	for _, text := range texts {
+		a.add(append([]byte{}, text...))
+	}
+	return a.bytes()
+}
+
 // columnArrays passes many rows to one statement, as an array for each of some columns.
 type columnArrays struct {
 	layout

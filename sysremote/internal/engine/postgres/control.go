@@ -1,9 +1,6 @@
 package postgres
 
 import (
-	"encoding/binary"
-	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,84 +26,6 @@ type translation struct {
 	sql string
 	// ours is set if it names a table of the agent's.
 	ours bool
-}
-
-var controlTypes = map[change.Kind]string{
-	change.Integer: "bigint", change.Real: "double precision", change.Text: `text COLLATE "C"`, change.Blob: "bytea",
-}
-
-func (c *control) CreateControl(table engine.ControlTable) error {
-	name := catalog.Fold(table.Name)
-	if !strings.HasPrefix(name, ourName) {
-		return c.db.server.errorf("the agent's table %s needs a name that starts with %s", table.Name, ourName)
-	}
-	full := ourName + "." + quote(name)
-	if table.Temporary {
-		full = "pg_temp." + quote(name)
-		if !c.temporary[name] {
-			addTo(&c.temporary, name)
-			clear(c.translated)
-		}
-	} else if err := c.createSchema(); err != nil {
-		return err
-	}
-	// Another tool's publication FOR ALL TABLES has ours too, and the server then wants to know each row that changes.
-	identity := ""
-	if len(table.Key) == 0 && !table.Temporary {
-		identity = "; ALTER TABLE " + full + " REPLICA IDENTITY FULL"
-	}
-	if there, err := c.HasControl(name); err != nil || there && identity == "" {
-		return err
-	} else if there {
-		return c.db.main.exec(identity)
-	}
-	parts := mapped(table.Columns, func(c engine.ControlColumn) string { return quote(c.Name) + " " + controlTypes[c.Kind] })
-	if len(table.Key) > 0 {
-		parts = append(parts, "PRIMARY KEY ("+commas(mapped(table.Key, quote))+")")
-	}
-	script := "CREATE TABLE " + full + " (" + commas(parts) + ")" + identity
-	if len(table.Index) > 0 {
-		script += fmt.Sprintf("; CREATE INDEX %s ON %s (%s)", quote(name+"_index"), full, commas(mapped(table.Index, quote)))
-	}
-	for _, column := range table.Columns {
-		if table.Large && column.Kind == change.Blob { // Blocks and messages are compressed already.
-			script += "; ALTER TABLE " + full + " ALTER " + quote(column.Name) + " SET STORAGE EXTERNAL"
-		}
-	}
-	if err := c.db.main.exec(script); err != nil {
-		return err
-	}
-	return c.keepPrivate("TABLE", full)
-}
-
-// keepPrivate takes back what default privileges gave away of a new TABLE, SEQUENCE or SCHEMA: ours hold keys.
-func (c *control) keepPrivate(kind, name string) error {
-	query := "SELECT relacl, relowner FROM pg_class WHERE oid = $1::text::regclass"
-	if kind == "SCHEMA" {
-		query = "SELECT nspacl, nspowner FROM pg_namespace WHERE nspname = $1"
-	}
-	others, err := c.db.main.value(`SELECT string_agg(DISTINCT ', ' || grantee::regrole::text, '')
-		FROM (`+query+`) object(rights, owner), aclexplode(rights) WHERE grantee NOT IN (0, owner)`, name)
-	if err != nil {
-		return err
-	}
-	return c.db.main.exec("REVOKE ALL ON " + kind + " " + name + " FROM PUBLIC" + others)
-}
-
-func (c *control) createSchema() error {
-	if there, err := c.db.main.value("SELECT 1 FROM pg_namespace WHERE nspname = $1", ourName); there != "" || err != nil {
-		return err
-	}
-	if err := c.db.main.exec("CREATE SCHEMA " + ourName); err != nil {
-		return err
-	}
-	return c.keepPrivate("SCHEMA", ourName)
-}
-
-func (c *control) HasControl(name string) (bool, error) {
-	there, err := c.db.main.value(`SELECT 1 FROM pg_class WHERE relname = $1 AND relkind = 'r'
-		AND relnamespace IN ((SELECT oid FROM pg_namespace WHERE nspname = $2), pg_my_temp_schema())`, catalog.Fold(name), ourName)
-	return there != "", err
 }
 
 // translate numbers the parameters and gives the agent's tables their schema, so
@@ -177,63 +96,6 @@ func (c *control) run(sql string, args []change.Value) (*pgconn.Result, error) {
 		return nil, err
 	}
 	return results[0], nil
-}
-
-// argumentOf mends text that PostgreSQL cannot hold. The agent's own text is for people to read, and may quote any value.
-func argumentOf(v change.Value) []byte {
-	switch v.Kind() {
-	case change.Integer:
-		return strconv.AppendInt(nil, v.Int(), 10)
-	case change.Real:
-		return strconv.AppendFloat(nil, v.Float(), 'g', -1, 64)
-	case change.Text:
-		return append([]byte{}, strings.ToValidUTF8(strings.ReplaceAll(v.Bytes(), "\x00", "\uFFFD"), "\uFFFD")...)
-	case change.Blob:
-		return append([]byte{}, v.Bytes()...)
-	default:
-		return nil
-	}
-}
-
-// resultOf reads a value that belongs to no column of the application's.
-func resultOf(field pgconn.FieldDescription, data []byte) change.Value {
-	if data == nil {
-		return change.NullValue()
-	} else if field.Format == pgtype.BinaryFormatCode {
-		return binaryResultOf(field.DataTypeOID, data)
-	}
-	switch field.DataTypeOID {
-	case pgtype.BoolOID:
-		return change.Bool(string(data) == sqlTrue)
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID:
-		if n, err := strconv.ParseInt(string(data), 10, 64); err == nil {
-			return change.Int(n)
-		}
-	case pgtype.Float4OID, pgtype.Float8OID:
-		if f, err := strconv.ParseFloat(string(data), 64); err == nil {
-			return change.Float(f)
-		}
-	}
-	return change.String(string(data))
-}
-
-func binaryResultOf(oid uint32, data []byte) change.Value {
-	switch oid {
-	case pgtype.ByteaOID:
-		return change.Bytes(data)
-	case pgtype.BoolOID:
-		return change.Bool(data[0] != 0)
-	case pgtype.Int4OID:
-		return change.Int(int64(int32(binary.BigEndian.Uint32(data))))
-	case pgtype.Int8OID:
-		return change.Int(int64(binary.BigEndian.Uint64(data)))
-	case pgtype.Float8OID:
-		return change.Float(math.Float64frombits(binary.BigEndian.Uint64(data)))
-	case pgtype.NumericOID: // That is the type of a sum.
-		text, _ := pgtype.NumericCodec{}.DecodeDatabaseSQLValue(pgtype.NewMap(), oid, pgtype.BinaryFormatCode, data)
-		return resultOf(pgconn.FieldDescription{DataTypeOID: oid}, fmt.Append(nil, text))
-	}
-	return change.String(string(data))
 }
 
 func (c *control) Exec(sql string, args ...change.Value) (changed int64, err error) {

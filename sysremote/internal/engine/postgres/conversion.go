@@ -11,15 +11,16 @@ import (
 )
 
 // A column that was altered has kept its meaning if the server has not rewritten the rows, or if the sample shows that
-// every value is as it was. In all other cases it counts as converted, with one exception: a wider integer is taken
-// for a plain cast if the table is larger than its sample, and all of that is as it was.
+// every value is as it was. In all other cases it counts as converted, with one exception: a wider integer in a key
+// or a foreign key is taken for a plain cast if the table is larger than its sample, and all of that is as it was.
+// An id has no unit to be converted, and to hold for it would hold every change to the table.
 
 // findConverted gives each drift the columns whose values may now mean something else.
 func (s samples) findConverted(drifts []engine.Drift, histories map[string]*tableHistory) error {
 	for i := range drifts {
 		d := &drifts[i]
-		if l := histories[d.Table.Name]; l != nil && d.Now != nil && d.Now.Unfit == "" && !d.Table.Inherited {
-			if err := s.judge(d, l); err != nil {
+		if h := histories[d.Table.Name]; h != nil && d.Now != nil && d.Now.Unfit == "" && !d.Table.Inherited {
+			if err := s.judge(d, h); err != nil {
 				return err
 			}
 		}
@@ -27,18 +28,18 @@ func (s samples) findConverted(drifts []engine.Drift, histories map[string]*tabl
 	return nil
 }
 
-func (s samples) judge(d *engine.Drift, l *tableHistory) error {
+func (s samples) judge(d *engine.Drift, h *tableHistory) error {
 	var altered, replaced []catalog.Column
 	for _, c := range d.Table.Columns {
-		at, logged := d.Now.Position(c.ID), named(l.was.Columns, c.Name)
+		at, logged := d.Now.Position(c.ID), named(h.was.Columns, c.Name)
 		if at < 0 || logged < 0 || c.Computed {
 			continue
 		}
 		// A table that was made anew has no column left, and only their types tell of a conversion.
-		switch survivor, survives := l.survivor(l.was.Columns[logged]); {
-		case !survives && (len(l.now.Columns) > 0 || c.Type != d.Now.Columns[at].Type):
+		switch survivor, survives := h.survivor(h.was.Columns[logged]); {
+		case !survives && (len(h.now.Columns) > 0 || c.Type != d.Now.Columns[at].Type):
 			replaced = append(replaced, c)
-		case survives && survivor != l.was.Columns[logged]:
+		case survives && survivor != h.was.Columns[logged]:
 			altered = append(altered, c)
 		}
 	}
@@ -95,8 +96,10 @@ func (s samples) kept(d *engine.Drift, was *sample, c catalog.Column) (bool, err
 	if was == nil || was.values[c.ID] == nil || was.values[c.ID].telling <= 0 {
 		return false, nil
 	}
-	positions := mapped(append(d.Table.IDs(witnessedKey(d.Table)), c.ID), d.Now.Position)
-	if slices.Contains(positions, -1) || !was.whole && !isWiderInteger(c.Type, d.Now.Columns[d.Now.Position(c.ID)].Type) {
+	// A witness hashes the key's columns in the key's own order.
+	positions := mapped(witnessedKey(d.Table), func(at int) int { return d.Now.Position(d.Table.Columns[at].ID) })
+	positions = append(positions, d.Now.Position(c.ID))
+	if slices.Contains(positions, -1) || !was.whole && !isWidenedID(d, c) {
 		return false, nil
 	}
 	missing, unknown := columnSample{counts: maps.Clone(was.values[c.ID].counts)}, false
@@ -113,9 +116,12 @@ func (s samples) kept(d *engine.Drift, was *sample, c catalog.Column) (bool, err
 	return read && len(missing.counts) == 0 && (!was.whole || !unknown), err
 }
 
-func isWiderInteger(from, to string) bool {
-	integers := []string{"smallint", "integer", "bigint"}
-	return slices.Contains(integers, from) && slices.Index(integers, to) > slices.Index(integers, from)
+// isWidenedID reports whether a column is in the table's key or in a foreign key, and has become a wider integer.
+func isWidenedID(d *engine.Drift, c catalog.Column) bool {
+	at := d.Table.Position(c.ID)
+	refers := slices.ContainsFunc(d.Table.ForeignKeys, func(k catalog.ForeignKey) bool { return slices.Contains(k.Columns, at) })
+	from, to := slices.Index(integerTypes, c.Type), slices.Index(integerTypes, d.Now.Columns[d.Now.Position(c.ID)].Type)
+	return (refers || slices.Contains(d.Table.Key, at)) && 0 <= from && from < to
 }
 
 // scan passes the texts of some columns of each row to a function for as long as that asks for more.

@@ -4,10 +4,7 @@ package postgres
 
 import (
 	"cmp"
-	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -67,7 +64,7 @@ func connect(sv *server, o engine.Options) (*database, error) {
 }
 
 func (*database) Facts() engine.Facts {
-	return engine.Facts{RoundTrips: true, ConcurrentWrites: true, LogCapture: true, SharedSchema: true, Sequences: true, Typed: true}
+	return engine.Facts{RoundTrips: true, ConcurrentWrites: true, LogCapture: true, Sequences: true, Typed: true}
 }
 
 // The optional roles that this engine keeps.
@@ -87,17 +84,4 @@ func (db *database) Close() error {
 		s.close()
 	}
 	return err
-}
-
-func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
-
-func commas(items []string) string { return strings.Join(items, ", ") }
-
-// mapped returns f of each item.
-func mapped[T, U any](items []T, f func(T) U) []U {
-	out := make([]U, 0, len(items))
-	for _, item := range items {
-		out = append(out, f(item))
-	}
-	return out
 }

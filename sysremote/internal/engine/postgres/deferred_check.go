@@ -43,7 +43,7 @@ type knownClashes struct {
 	rounds int
 }
 
-func (k knownClashes) refusesAll() bool { return k.rounds >= maxRounds }
+func (k knownClashes) refuses(pair string) bool { return k.rounds >= maxRounds || k.pairs[pair] }
 
 func (r *rows) deferredCheck(u uniqueIndex) *deferredCheck {
 	unchecked := r.db.tx.unchecked
@@ -80,7 +80,7 @@ func checkDeferred(r *rows, s *tableInfo, row, set change.Row, part, place strin
 			return err
 		}
 		known := r.db.tx.hints.clashes[u.OID]
-		if len(clashes) == maxClashes || slices.ContainsFunc(clashes, func(c []string) bool { return known.refusesAll() || known.pairs[c[0]] }) {
+		if len(clashes) == maxClashes || slices.ContainsFunc(clashes, func(c []string) bool { return known.refuses(c[0]) }) {
 			return u.refusal()
 		}
 		d := r.deferredCheck(u)
@@ -143,10 +143,7 @@ func (dc deferredChecks) learnClashes(d *deferredCheck) (found bool, err error) 
 		found, known.rounds = true, maxRounds
 	}
 	if found {
-		if hints.clashes == nil {
-			hints.clashes = map[string]knownClashes{}
-		}
-		hints.clashes[d.unique.OID] = known
+		put(&hints.clashes, d.unique.OID, known)
 	}
 	return found, err
 }
@@ -160,7 +157,7 @@ func (dc deferredChecks) checkConcurrent(d *deferredCheck) error {
 		return err
 	}
 	state, err := db.main.query(`SELECT pg_snapshot_xmin(pg_current_snapshot())::xid, EXISTS (SELECT FROM pg_locks
-		WHERE pid = pg_backend_pid() AND relation = $1 AND mode = 'AccessExclusiveLock')`, strconv.FormatUint(uint64(s.OID), 10))
+		WHERE pid = pg_backend_pid() AND relation = $1 AND mode = 'AccessExclusiveLock')`, oidText(s.OID))
 	if err != nil {
 		return err
 	} else if state[0][1] == sqlTrue {

@@ -14,36 +14,36 @@ func (c *capture) Check() ([]engine.Drift, error) {
 	if err != nil {
 		return nil, err
 	}
-	lineages, err := c.histories()
+	histories, err := c.histories()
 	if err != nil {
 		return nil, err
 	}
-	drifts, err := c.findTables(lineages)
+	drifts, err := c.findTables(histories)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.addDoubts(drifts, state, lineages); err != nil {
+	if err := c.addDoubts(drifts, state, histories); err != nil {
 		return nil, err
 	}
-	if err := c.db.samples.findConverted(drifts, lineages); err != nil {
+	if err := c.db.samples.findConverted(drifts, histories); err != nil {
 		return nil, err
 	}
 	return slices.DeleteFunc(drifts, func(d engine.Drift) bool { return d.Same() && d.Doubt == "" && !d.Withhold }), nil
 }
 
 // findTables finds each captured table by its oid. One whose oid is gone goes by its name, unless another has taken that.
-func (c *capture) findTables(lineages map[string]*tableHistory) ([]engine.Drift, error) {
+func (c *capture) findTables(histories map[string]*tableHistory) ([]engine.Drift, error) {
 	described, oids, err := c.db.describe()
 	if err != nil {
 		return nil, err
 	}
 	drifts := mapped(c.tables, func(t *catalog.Table) engine.Drift { return engine.Drift{Table: t} })
 	for i := range drifts {
-		d, l := &drifts[i], lineages[drifts[i].Table.Name]
-		if at := slices.IndexFunc(oids, func(oid uint32) bool { return l != nil && oid == l.oid }); at >= 0 {
+		d, h := &drifts[i], histories[drifts[i].Table.Name]
+		if at := slices.IndexFunc(oids, func(oid uint32) bool { return h != nil && oid == h.oid }); at >= 0 {
 			var names []string
 			d.Now, described[at] = described[at], nil
-			names, d.Doubt = l.presentNames(d.Table, d.Now)
+			names, d.Doubt = h.presentNames(d.Table, d.Now)
 			engine.Trace(d.Table, d.Now, names)
 			d.Now.Columns = catalog.WithComputed(d.Table, d.Now, false)
 		}
@@ -61,11 +61,11 @@ func (c *capture) findTables(lineages map[string]*tableHistory) ([]engine.Drift,
 
 // presentNames returns the names that a table's columns have now. A new column that has the name of a dropped one takes its
 // place, as at the end of a conversion by hand, and its values are in doubt.
-func (l *tableHistory) presentNames(was, now *catalog.Table) (names []string, doubt string) {
+func (h *tableHistory) presentNames(was, now *catalog.Table) (names []string, doubt string) {
 	names = make([]string, len(was.Columns))
 	for i, c := range was.Columns {
-		if at := named(l.was.Columns, c.Name); at >= 0 {
-			survivor, _ := l.survivor(l.was.Columns[at])
+		if at := named(h.was.Columns, c.Name); at >= 0 {
+			survivor, _ := h.survivor(h.was.Columns[at])
 			names[i] = survivor.Name
 		}
 	}
@@ -78,7 +78,7 @@ func (l *tableHistory) presentNames(was, now *catalog.Table) (names []string, do
 }
 
 // addDoubts gives the drifts of tables that are still there their doubts, and withholds changes that need the new schema.
-func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, lineages map[string]*tableHistory) error {
+func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, histories map[string]*tableHistory) error {
 	var present []*engine.Drift
 	for i := range drifts {
 		if d := &drifts[i]; d.Now != nil && d.Now.Unfit == "" {
@@ -91,20 +91,20 @@ func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, lineages
 		if len(f.parts) == 0 { // The server looks names up as they are now, and not in the snapshot.
 			return c.db.server.retry("table " + d.Now.Name + " is being altered")
 		}
-		l := cmp.Or(lineages[d.Table.Name], new(tableHistory))
-		d.Doubt = cmp.Or(f.doubt(state, l.signature), d.Doubt, conversion(d.Table, d.Now))
-		if d.Doubt == "" && l.ambiguous() {
+		h := cmp.Or(histories[d.Table.Name], new(tableHistory))
+		d.Doubt = cmp.Or(f.doubt(state, h.signature), d.Doubt, conversion(d.Table, d.Now))
+		if d.Doubt == "" && h.ambiguous() {
 			d.Doubt = "columns were added, dropped and altered, so that the server's log may not tell them apart"
 		}
 		// What goes up is the consolidated site's to judge.
-		recorded, _ := parseSignature(l.signature)
+		recorded, _ := parseSignature(h.signature)
 		repartitioned := recorded.Parts != nil && !slices.Equal(recorded.Parts, f.signature.Parts)
 		if d.Doubt == "" {
 			if d.Doubt, err = c.unloggedMeanwhile(f, recorded); err != nil {
 				return err
 			}
 		}
-		d.Withhold = !d.Table.Inherited && (l.constraintsLifted(len(d.Table.Key) > 0) || repartitioned)
+		d.Withhold = !d.Table.Inherited && (h.constraintsLifted(len(d.Table.Key) > 0) || repartitioned)
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (c *capture) addDoubts(drifts []engine.Drift, state *captureState, lineages
 // conversion names a column whose values may read otherwise in its new type. The server logs none of them.
 func conversion(was, now *catalog.Table) string {
 	spelt := func(c catalog.Column) string {
-		if cast := values.For(c.Type).Cast(); cast != "text" && cast != "character varying" {
+		if !slices.Contains(textTypes, values.For(c.Type).Cast()) {
 			return c.Type
 		}
 		return "text"

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
@@ -9,7 +8,6 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
-	"example.org/dbremote/sysremote/internal/engine/postgres/values"
 )
 
 // What the application's triggers write in the agent's transaction must be logged before the agent's next write, and the server's
@@ -22,15 +20,9 @@ const (
 )
 
 func effectFunctionSQL() string {
-	settings := ""
-	for _, name := range slices.Sorted(maps.Keys(values.SessionSettings)) {
-		if name != "client_encoding" {
-			settings += " SET " + name + " FROM CURRENT"
-		}
-	}
 	// Whoever makes a partition must be allowed to execute it. It has no rights of its own.
 	return `CREATE OR REPLACE FUNCTION ` + effectFunction + ` RETURNS trigger LANGUAGE plpgsql
-SET search_path = pg_catalog` + settings + ` AS $$
+SET search_path = pg_catalog` + functionSettingsSQL() + ` AS $$
 BEGIN
 	INSERT INTO ` + effectTable + ` VALUES (TG_RELID, OLD::text, NEW::text);
 	RETURN NULL;
@@ -39,35 +31,33 @@ END $$; GRANT EXECUTE ON FUNCTION ` + effectFunction + ` TO PUBLIC`
 
 // watchEffects gives the tables that are Watched their trigger, and takes it from those that are no longer captured.
 func (in installer) watchEffects(tables []*catalog.Table) error {
-	captured, watched := newTextArray(), newTextArray()
-	for _, t := range tables {
-		if captured.add([]byte(ddl.QuotedName(t))); t.Watched {
-			watched.add([]byte(ddl.QuotedName(t)))
-		}
-	}
+	watched := slices.DeleteFunc(slices.Clone(tables), func(t *catalog.Table) bool { return !t.Watched })
 	// The name differs for each table, so that one can be attached to another as a partition.
-	results, err := in.db.main.run(statement{args: [][]byte{captured.bytes(), watched.bytes()}, formats: allBinary, sql: `
-		WITH ours AS (SELECT * FROM pg_trigger WHERE tgfoid = to_regprocedure('` + effectFunction + `')),
+	steps, err := in.db.main.queryArrays(`
+		WITH ours AS (SELECT * FROM pg_trigger WHERE tgfoid = to_regprocedure('`+effectFunction+`')),
 		steps(id, drops, step) AS (
 			SELECT tgrelid, true, format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass) FROM ours
 			WHERE tgparentid = 0 AND tgrelid NOT IN (SELECT name::regclass FROM unnest($1::text[]) name)
 			UNION ALL SELECT tgrelid, false, format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', tgrelid::regclass, tgname) FROM ours
 			WHERE tgenabled <> 'A'
 			UNION ALL SELECT id, false, format('CREATE TRIGGER %I AFTER INSERT OR UPDATE OR DELETE ON %s FOR EACH ROW '
-				'WHEN (pg_catalog.current_setting(''` + effectSetting + `'', true) = ''on'') EXECUTE FUNCTION ` + effectFunction + `; '
-				'ALTER TABLE %2$s ENABLE ALWAYS TRIGGER %1$I', '` + effectTrigger + `_' || id::oid, id)
+				'WHEN (pg_catalog.current_setting(''`+effectSetting+`'', true) = ''on'') EXECUTE FUNCTION `+effectFunction+`; '
+				'ALTER TABLE %2$s ENABLE ALWAYS TRIGGER %1$I', '`+effectTrigger+`_' || id::oid, id)
 			FROM unnest($2::text[]::regclass[]) id WHERE id NOT IN (SELECT tgrelid FROM ours))
 		SELECT format('%I.%I', nspname, relname), drops, step FROM steps JOIN pg_class c ON c.oid = id
-		JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_has_role(relowner, 'USAGE') ORDER BY drops`})
-	if err != nil || len(results[0].Rows) == 0 {
+		JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_has_role(relowner, 'USAGE') ORDER BY drops`,
+		mapped(tables, ddl.QuotedName), mapped(watched, ddl.QuotedName))
+	if err != nil || len(steps) == 0 {
 		return err
 	}
 	script, locks := effectFunctionSQL(), tableLocks{}
-	for _, row := range results[0].Rows {
-		if locks.raise(string(row[0]), noWriters); string(row[1]) == sqlTrue {
-			locks.raise(string(row[0]), noReaders)
+	for _, step := range steps {
+		table, mode := step[0], noWriters
+		if drops := step[1] == sqlTrue; drops {
+			mode = noReaders
 		}
-		script += "; " + string(row[2])
+		locks.raise(table, mode)
+		script += "; " + step[2]
 	}
 	if err := in.db.locker.lockOrRetry(locks); err != nil {
 		return err
@@ -110,7 +100,7 @@ func (t triggers) drainEffects(each func(*change.Change) error) error {
 			return err
 		}
 		for _, row := range results[0].Rows {
-			state.drained, _ = strconv.ParseInt(string(row[3]), 10, 64) // The server has written it.
+			state.drained = number(row[3])
 			if err := t.passEffect(string(row[0]), row[1], row[2], each); err != nil {
 				return err
 			}
@@ -168,9 +158,9 @@ func (t triggers) layoutOf(part string) (*effectLayout, error) {
 	if err != nil || len(columns) == 0 {
 		return nil, err
 	}
-	root, _ := strconv.ParseUint(columns[0][0], 10, 32) // The server has written it.
-	if layouts[part] = nil; tables[uint32(root)] != nil {
-		l := &effectLayout{relation{capturedTable: tables[uint32(root)]}, newComputer(&t.db.capture)}
+	root := parseOID(columns[0][0])
+	if layouts[part] = nil; tables[root] != nil {
+		l := &effectLayout{relation{capturedTable: tables[root]}, newComputer(&t.db.capture)}
 		l.codecs, l.sources = codecsOf(l.Table), mapped(l.Columns, func(c catalog.Column) int {
 			return slices.IndexFunc(columns, func(column []string) bool { return column[1] == c.Name })
 		})

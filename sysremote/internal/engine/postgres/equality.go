@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
 )
 
@@ -18,7 +17,7 @@ const equalitiesSQL = `WITH RECURSIVE typed(name, type) AS (
 
 // equalities returns a table's by the names of its columns.
 func (s *session) equalities(table uint32) (map[string]string, error) {
-	rows, err := s.query(equalitiesSQL, strconv.FormatUint(uint64(table), 10))
+	rows, err := s.query(equalitiesSQL, oidText(table))
 	operators := map[string]string{}
 	for _, row := range rows {
 		operators[row[0]] = row[1]

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
 )
 
 // The server's error codes that are told apart.
@@ -159,11 +160,7 @@ func constraintErrorOf(err error) *engine.ConstraintError {
 // a lock, a full disk, a shutdown.
 func anyAsConstraintError(err error) error {
 	answer := serverError(err)
-	if answer == nil || answer.Code == codeLockTimeout {
-		return err
-	}
-	switch answer.Code[:2] {
-	case "08", "40", "53", "57", "58", "XX":
+	if answer == nil || ddl.IsTransient(answer) {
 		return err
 	}
 	return &engine.ConstraintError{Reason: strings.Join(strings.Fields(answer.Message), " ")}

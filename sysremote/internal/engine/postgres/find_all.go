@@ -1,8 +1,6 @@
 package postgres
 
 import (
-	"strconv"
-
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 )
@@ -30,11 +28,7 @@ func (db *database) FindAll(table *catalog.Table, keys []change.Row) ([]change.R
 	}
 	found := make([]change.Row, len(keys))
 	for _, texts := range result.Rows {
-		n, err := strconv.Atoi(string(texts[len(s.names)]))
-		if err != nil {
-			return nil, err
-		}
-		found[n-1] = s.decode(texts)
+		found[number(texts[len(s.names)])-1] = s.decode(texts)
 	}
 	return found, nil
 }

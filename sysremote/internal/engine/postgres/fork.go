@@ -26,23 +26,27 @@ func (db *database) Fork() (engine.ForkedDB, error) {
 const maxSearchedBytes = 4 << 20
 
 // Forkable refuses the constraints that the engine checks itself, which it does under a lock on the table.
-func (db *database) Forkable(table *catalog.Table, searches bool) (bool, error) {
+// It also refuses checks and triggers that may read other rows, since a fork does not see what the others have written.
+func (db *database) Forkable(table *catalog.Table, f engine.Firing, searches bool) (bool, error) {
 	s, err := db.tableInfo(table)
-	if err != nil || s.DeferrableUniques || len(s.unjudged) > 0 {
+	if err != nil || s.DeferrableUniques || len(s.unjudged) > 0 || s.checksReadTables {
+		return false, err
+	}
+	if reads, err := (triggers{db}).mayRead(s, f); reads || err != nil {
 		return false, err
 	} else if !searches {
 		return true, nil
 	}
 	small, err := db.main.value(`SELECT sum(pg_relation_size(part)) <= $2
-		FROM (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)) parts(part)`,
-		strconv.FormatUint(uint64(s.OID), 10), strconv.Itoa(maxSearchedBytes))
+		FROM (`+partsSQL+`) parts(part)`,
+		oidText(s.OID), strconv.Itoa(maxSearchedBytes))
 	return small == sqlTrue, err
 }
 
 // Connection asks the server, since a pooler makes up the number that it gives its client.
 func (db *database) Connection() (engine.ConnectionID, error) {
 	pid, err := db.main.value("SELECT pg_backend_pid()")
-	return engine.ConnectionID(number([]byte(pid))), err
+	return engine.ConnectionID(number(pid)), err
 }
 
 func (f forkedDB) BeginBeside() error {
@@ -65,21 +69,17 @@ func (f forkedDB) BeginBeside() error {
 func (f forkedDB) SeeCommits() { f.tx.lookups.forget() }
 
 func (f forkedDB) Overwritten(except []*catalog.Table) (int64, error) {
-	names := newTextArray()
-	for _, t := range except {
-		names.add([]byte(ddl.QuotedName(t)))
-	}
-	results, err := f.main.run(statement{args: [][]byte{names.bytes()}, formats: allBinary, sql: `
+	found, err := f.main.queryArrays(`
 		SELECT current_setting('track_counts')::bool,
 			coalesce(sum(pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)), 0)
 		FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't' AND relnamespace <> 'pg_catalog'::regnamespace
-			AND coalesce(pg_partition_root(oid), oid) <> ALL ($1::text[]::regclass[])`})
+			AND coalesce(pg_partition_root(oid), oid) <> ALL ($1::text[]::regclass[])`, mapped(except, ddl.QuotedName))
 	if err != nil {
 		return 0, err
-	} else if string(results[0].Rows[0][0]) != sqlTrue {
+	} else if found[0][0] != sqlTrue {
 		return 0, f.server.errorf("track_counts is off, so what triggers write cannot be counted")
 	}
-	return number(results[0].Rows[0][1]), nil
+	return number(found[0][1]), nil
 }
 
 func (f forkedDB) LockWriter() error {
@@ -124,8 +124,8 @@ func (m lockMonitor) Blockers(waiting []engine.ConnectionID) (map[engine.Connect
 		SELECT waiter, blocker FROM waits`, "{"+commas(pids)+"}")
 	blockers := map[engine.ConnectionID][]engine.ConnectionID{}
 	for _, pair := range pairs {
-		waiter := engine.ConnectionID(number([]byte(pair[0])))
-		blockers[waiter] = append(blockers[waiter], engine.ConnectionID(number([]byte(pair[1]))))
+		waiter := engine.ConnectionID(number(pair[0]))
+		blockers[waiter] = append(blockers[waiter], engine.ConnectionID(number(pair[1])))
 	}
 	return blockers, err
 }

@@ -32,10 +32,7 @@ func (d *params) written(column int, v change.Value) string {
 	if codec.IsBytea() {
 		name, d.binary = "$"+strconv.Itoa(len(d.args))+"::bytea", append(d.binary, len(d.args)-1)
 	}
-	if d.huge == nil {
-		d.huge = map[int]hugeParam{}
-	}
-	d.huge[column] = hugeParam{value: v, name: name}
+	put(&d.huge, column, hugeParam{value: v, name: name})
 	return d.typed(column, name)
 }
 

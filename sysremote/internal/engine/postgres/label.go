@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -34,7 +33,7 @@ func (r *rows) Label(sql string) (engine.Labeller, error) {
 	if l.column >= 0 {
 		column = r.table.Columns[l.column]
 	} else if l.expression, err = r.compile(sql, enclosed(sql)); err == nil {
-		column.Type, err = r.db.main.value("SELECT format_type($1, -1)", strconv.FormatUint(uint64(l.expression.result.DataTypeOID), 10))
+		column.Type, err = r.db.main.value("SELECT format_type($1, -1)", oidText(l.expression.result.DataTypeOID))
 		if err == nil {
 			err = l.expression.describeCollation(&column)
 		}

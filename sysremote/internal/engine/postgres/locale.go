@@ -106,34 +106,25 @@ func (t *transactions) needConverters() error {
 // holdersSQL gives the positions of those of some types that are, or are made of, one of some others.
 const holdersSQL = `WITH RECURSIVE used(place, type) AS (
 		SELECT place - 1, to_regtype(name)::oid FROM unnest($1::text[]) WITH ORDINALITY given(name, place)
-		UNION SELECT place, inner_type FROM used JOIN pg_type t ON t.oid = type, LATERAL (
-			VALUES (typelem), (typbasetype)
-			UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
-			UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) within(inner_type))
-	SELECT DISTINCT place FROM used WHERE type = ANY ($2::text::regtype[]::oid[]) ORDER BY 1`
+		UNION SELECT place, inner_type FROM used JOIN pg_type t ON t.oid = type, ` + innerTypesSQL + `)
+	SELECT DISTINCT place FROM used WHERE type = ANY ($2::text[]::regtype[]::oid[]) ORDER BY 1`
 
 // holders returns the positions of the columns that can hold a value of one of some types.
 func (s *session) holders(columns []catalog.Column, types ...string) ([]int, error) {
-	names := newTextArray()
-	for _, c := range columns {
-		names.add([]byte(c.Type))
-	}
-	results, err := s.run(statement{sql: holdersSQL, args: [][]byte{names.bytes(), []byte("{" + commas(types) + "}")}, formats: allBinary})
-	if err != nil {
-		return nil, err
-	}
-	return mapped(results[0].Rows, func(row [][]byte) int { n, _ := strconv.Atoi(string(row[0])); return n }), nil
+	found, err := s.queryArrays(holdersSQL, mapped(columns, func(c catalog.Column) string { return c.Type }), types)
+	return mapped(found, func(row []string) int { return int(number(row[0])) }), err
 }
 
 // affectedTypes are those whose text a setting changes.
-var affectedTypes = map[string]string{
-	"TimeZone": "timestamptz, timetz", "DateStyle": "date, timestamp, timestamptz", "lc_monetary": "money",
+var affectedTypes = map[string][]string{
+	"TimeZone": {"timestamptz", "timetz"}, "DateStyle": {"date", "timestamp", "timestamptz"}, "lc_monetary": {"money"},
 }
 
 // layoutInLocale returns the layout for statements that run with the database's own settings.
 func (s *session) layoutInLocale(l layout) (_ layout, err error) {
 	if len(s.locale.settings) > 0 {
-		l.converted, err = s.holders(l.table.Columns, mapped(s.locale.settings, func(name string) string { return affectedTypes[name] })...)
+		types := mapped(s.locale.settings, func(name string) []string { return affectedTypes[name] })
+		l.converted, err = s.holders(l.table.Columns, slices.Concat(types...)...)
 	}
 	return l, err
 }
@@ -144,47 +135,4 @@ func (l layout) typed(column int, text string) string {
 		return valueFunction + "(" + text + ", NULL::" + l.codecs[column].Cast() + ")"
 	}
 	return text + "::" + l.codecs[column].Cast()
-}
-
-// markMoney gives each money column its number of decimals, if that is not the usual one.
-func (s *session) markMoney(tables []*catalog.Table) error {
-	decimals := s.locale.moneyDecimals
-	if decimals == values.UsualMoneyDecimals {
-		return nil
-	}
-	mark := func(c *catalog.Column) {
-		c.Type = values.InLocale(c.Type, decimals)
-		c.Meaning = values.For(c.Type).Meaning()
-	}
-	for _, t := range tables {
-		holders, err := s.holders(t.Columns, "money")
-		if err != nil {
-			return err
-		}
-		for i := range t.Computations {
-			mark(&t.Computations[i].Column)
-		}
-		for _, i := range holders {
-			c := &t.Columns[i]
-			if c.Type != "money" {
-				refuse(t, "its column "+c.Name+" has money within an array or another type, which is replicated only where "+
-					"lc_monetary has two decimals; use numeric there")
-			}
-			mark(c)
-		}
-	}
-	return nil
-}
-
-// moneyDecimalsOf returns nil if the tables hold no money.
-func (s *session) moneyDecimalsOf(tables []*catalog.Table) (*int, error) {
-	var columns []catalog.Column
-	for _, t := range tables {
-		columns = append(columns, t.Columns...)
-	}
-	holders, err := s.holders(columns, "money")
-	if len(holders) == 0 {
-		return nil, err
-	}
-	return new(s.locale.moneyDecimals), nil
 }

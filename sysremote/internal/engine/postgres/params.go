@@ -23,8 +23,15 @@ type params struct {
 	results []int16
 }
 
-// plainTypes are those for which the server accepts every value that the codec does.
-var plainTypes = []string{"smallint", "integer", "bigint", "bytea", "boolean"}
+var (
+	// integerTypes go from the narrowest to the widest.
+	integerTypes = []string{"smallint", "integer", "bigint"}
+	// textTypes keep a text as it is, and stringTypes may also pad it.
+	textTypes   = []string{"text", "character varying"}
+	stringTypes = []string{"text", "character varying", "bpchar"}
+	// plainTypes are those for which the server accepts every value that the codec does.
+	plainTypes = slices.Concat(integerTypes, []string{"bytea", "boolean"})
+)
 
 // text adds an argument as it is, and returns its name.
 func (d *params) text(arg []byte) string {

@@ -28,9 +28,6 @@ type reference struct {
 	alike bool
 }
 
-// stringTypes are those that the server converts to the parent's, where it compares the others across types.
-var stringTypes = []string{"text", "character varying", "bpchar"}
-
 func (r *rows) reference(key catalog.ForeignKey) (*tableInfo, *reference, error) {
 	s, err := r.describe()
 	if err != nil {
@@ -80,8 +77,7 @@ func (ref *reference) compare(db *database, child *tableInfo) error {
 	ref.comparison = cmp.Or(ref.parent, child).comparison(ref.targets)
 	for i, at := range ref.key.Columns {
 		term, to := "t."+child.names[at], ref.targets[i]
-		if wanted, own := ref.typed.codecs[to].Cast(), child.codecs[at].Cast(); wanted != own && slices.Contains(stringTypes, wanted) &&
-			(wanted == "bpchar" || !slices.Contains(stringTypes[:2], own)) {
+		if wanted := ref.typed.codecs[to].Cast(); isCastForKey(child.codecs[at].Cast(), wanted) {
 			term += "::" + wanted
 		}
 		const usual = `"default"`
@@ -103,12 +99,12 @@ func (ref *reference) compare(db *database, child *tableInfo) error {
 	for i, at := range ref.key.Columns {
 		own, wanted := child.codecs[at].Cast(), ref.typed.codecs[ref.targets[i]].Cast()
 		among := func(types []string) bool { return slices.Contains(types, own) && slices.Contains(types, wanted) }
-		ref.alike = ref.alike && (own == wanted || among(plainTypes[:3]) || among(stringTypes[:2]))
+		ref.alike = ref.alike && (own == wanted || among(integerTypes) || among(textTypes))
 	}
 	// An index that starts with only some of the key's columns, such as a tenant's id, may narrow nothing.
 	indexes, err := db.main.query(`SELECT indexrelid, attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid
 		AND attnum = ANY ((indkey::int2[])[:least($2::int, indnkeyatts) - 1]) WHERE indrelid = $1::oid AND indisvalid AND indpred IS NULL`,
-		strconv.FormatUint(uint64(child.OID), 10), strconv.Itoa(len(ref.terms)))
+		oidText(child.OID), strconv.Itoa(len(ref.terms)))
 	served := map[string]int{}
 	for _, index := range indexes {
 		if slices.Contains(plain, index[1]) {
@@ -117,6 +113,13 @@ func (ref *reference) compare(db *database, child *tableInfo) error {
 		}
 	}
 	return err
+}
+
+// isCastForKey reports whether the server converts a foreign key's values to the parent's type.
+// It does so for strings, and compares all others across types.
+func isCastForKey(child, parent string) bool {
+	bothText := slices.Contains(textTypes, child) && slices.Contains(textTypes, parent)
+	return child != parent && slices.Contains(stringTypes, parent) && !bothText
 }
 
 // given adds the key's values to a statement.

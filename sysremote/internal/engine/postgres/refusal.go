@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -45,16 +44,9 @@ func (db *database) markRefused(tables []*catalog.Table, oids []uint32) error {
 		reasons[row[0]] = row[1]
 	}
 	for i, t := range tables {
-		refuse(t, reasons[strconv.FormatUint(uint64(oids[i]), 10)])
+		refuse(t, reasons[oidText(oids[i])])
 	}
 	return err
-}
-
-// refuse keeps a table from being replicated, or passed by without a word, if there is a reason.
-func refuse(t *catalog.Table, reason string) {
-	if reason != "" && t.Unfit == "" {
-		t.Unfit, t.MustBeExcluded = reason, true
-	}
 }
 
 // releaseRefused gives the application back the tables that have become unwritable. It has a transaction

@@ -24,12 +24,12 @@ type capturedTable struct {
 
 // capturedByOID goes by the oids that the tables had at Install, which outlast renaming and dropping.
 func (c *capture) capturedByOID() (map[uint32]*capturedTable, error) {
-	lineages, err := c.histories()
+	histories, err := c.histories()
 	tables := map[uint32]*capturedTable{}
 	for _, t := range c.tables {
-		if l := lineages[t.Name]; l != nil {
-			recorded, _ := parseSignature(l.signature) // Without one, the table is to be compared anyway.
-			tables[l.oid] = &capturedTable{Table: t, tableHistory: l, parts: recorded.Parts}
+		if h := histories[t.Name]; h != nil {
+			recorded, _ := parseSignature(h.signature) // Without one, the table is to be compared anyway.
+			tables[h.oid] = &capturedTable{Table: t, tableHistory: h, parts: recorded.Parts}
 		}
 	}
 	return tables, err

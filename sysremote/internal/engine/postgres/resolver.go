@@ -70,10 +70,7 @@ func (r *rows) Resolver(sql string) (func(old, local, remote change.Value) (chan
 		if failed != nil {
 			return nil, r.expressionError(sql, failed)
 		}
-		if r.resolvers == nil {
-			r.resolvers = map[string]*resolver{}
-		}
-		r.resolvers[sql] = f
+		put(&r.resolvers, sql, f)
 	}
 	return func(old, local, remote change.Value) (change.Value, error) {
 		kind := max(old.Kind(), local.Kind(), remote.Kind(), change.Integer)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -53,7 +54,7 @@ func (c *capture) SinceRestore(table *catalog.Table, each func(change.Row, bool)
 	if err := scan(after(last), true); err != nil {
 		return false, err
 	}
-	return true, scan(after(strconv.FormatUint(uint64(uint32(xid-1)), 10))+" AND NOT "+after(last), false)
+	return true, scan(after(fmt.Sprint(uint32(xid-1)))+" AND NOT "+after(last), false)
 }
 
 // unloggedWritesSQL goes by the server's statistics, which no backup brings back. They do not count TRUNCATE, which gives a table
@@ -65,7 +66,7 @@ const unloggedWritesSQL = `SELECT bool_or(uncounted OR pg_stat_get_tuples_update
 	WHERE oid IN (SELECT rel UNION SELECT relid FROM pg_partition_tree(rel))`
 
 func (k keySampler) WritesSinceRestore(table *catalog.Table) (w engine.UnloggedWrites, err error) {
-	c := k.of.db.capture
+	c := &k.of.db.capture
 	if state, err := c.load(); err != nil || state.intact || !state.exists {
 		return w, err
 	}
@@ -99,36 +100,6 @@ func (t *transactions) markWrites() error {
 		return err
 	}
 	return t.db.main.exec("SAVEPOINT mark; UPDATE " + stateTable + " SET slot = slot; RELEASE mark")
-}
-
-// A keySampler is the part of capture that keeps [engine.KeySampler] and [engine.WriteCounter].
-type keySampler struct{ of samples }
-
-func (k keySampler) SampledKeys(table *catalog.Table) (hashes []uint32, all bool, err error) {
-	found, err := k.of.stored(table)
-	key := witnessedKey(table)
-	if found == nil || len(key) == 0 || found.values[table.Columns[key[0]].ID] == nil {
-		return nil, false, err
-	}
-	for w := range found.values[table.Columns[key[0]].ID].counts {
-		hashes = append(hashes, uint32(w))
-	}
-	return hashes, found.whole, err
-}
-
-// SampleKey takes a value to be spelt as the server spells it. One that is not matches no sampled key.
-func (keySampler) SampleKey(table *catalog.Table, row change.Row) uint32 {
-	key, texts := witnessedKey(table), make([][]byte, len(row))
-	if len(key) == 0 {
-		return 0
-	}
-	for _, at := range key {
-		if texts[at] = []byte(row[at].Bytes()); row[at].Kind() == change.Integer {
-			texts[at] = strconv.AppendInt(nil, row[at].Int(), 10)
-		}
-	}
-	w, _ := witnessOf(texts, key, key[0])
-	return uint32(w)
 }
 
 // Salt is 0: waiting changes are in the replication slot, which no backup holds.

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"fmt"
-	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
@@ -71,22 +70,12 @@ func (s schema) Describe() ([]*catalog.Table, error) {
 	return tables, err
 }
 
-func (db *database) describe() (tables []*catalog.Table, oids []uint32, err error) {
-	if err := (triggers{db}).restore(); err != nil {
-		return nil, nil, err
-	}
-	tables, oids, err = db.describeWithLineages()
-	// A database that is being made a site is refused instead, while a person is there to read why.
-	if err != nil || db.tx.initializing {
-		return tables, oids, db.server.explain(err)
-	}
-	unpublishable, err := db.capture.unpublishable(tables)
-	for _, t := range tables {
-		if statements := unpublishable[t.Name]; statements != nil {
-			t.Unfit = notOwned + "it, or may not use its schema; " + askSuperuser + strings.Join(statements, " ")
-		}
-	}
-	return tables, oids, err
+// Mark has nothing to do, since every table has an oid.
+func (schema) Mark(_, _ []*catalog.Table) error { return nil }
+
+func (s schema) Sample(table *catalog.Table, keys []string, limit int) ([][]string, bool, error) {
+	rows, readable, err := s.Schema.Sample(table, keys, limit)
+	return rows, readable, s.db.server.explain(err)
 }
 
 func (s schema) Caveats(captured []*catalog.Table) ([]string, error) {

@@ -107,11 +107,6 @@ func (q sequences) Read(list []catalog.TableCounter) ([]engine.Position, error) 
 	return positions, nil
 }
 
-func number(text []byte) int64 {
-	n, _ := strconv.ParseInt(string(text), 10, 64) // The server has written it.
-	return n
-}
-
 func (q sequences) Highest(n catalog.TableCounter, limit int64) (highest int64, found bool, err error) {
 	s, err := q.find(n)
 	if s == nil {
@@ -165,7 +160,7 @@ func (q sequences) Draw(key catalog.TableCounter) (int64, error) {
 		return 0, err
 	}
 	id, err := q.db.main.value("SELECT nextval($1::text::regclass)", s.Name)
-	return number([]byte(id)), err
+	return number(id), err
 }
 
 // advanceAll keeps the application from being given an id that a replicated row has taken. Global keys see to that themselves.

@@ -89,5 +89,16 @@ func (sv *server) settingsSQL() string {
 		"SELECT set_config('synchronous_commit', 'local', false) WHERE current_setting('synchronous_commit') = 'off'"
 }
 
+// functionSettingsSQL returns the clauses by which a function writes values as the agent's session does, whoever calls it.
+func functionSettingsSQL() string {
+	settings := ""
+	for _, name := range slices.Sorted(maps.Keys(values.SessionSettings)) {
+		if name != "client_encoding" {
+			settings += " SET " + name + " FROM CURRENT"
+		}
+	}
+	return settings
+}
+
 // user returns the role that the agent logs in as, for a statement that a person is to run.
 func (sv *server) user() string { return quote(sv.config.User) }

@@ -68,16 +68,23 @@ func (s *session) open() error {
 		return s.server.explain(err)
 	}
 	s.conn, s.prepared, s.stale, s.queue = conn, map[string]*pgconn.StatementDescription{}, false, queue{}
-	if err = cmp.Or(s.checkEncoding(), s.server.refuseSharedSessions(conn.PgConn())); err == nil {
-		err = s.readLocale()
-	}
-	if err == nil {
-		err = s.exec(s.server.settingsSQL())
-	}
-	if err != nil {
+	if err = s.setUp(); err != nil {
 		s.close()
 	}
 	return err
+}
+
+func (s *session) setUp() error {
+	if err := s.checkEncoding(); err != nil {
+		return err
+	}
+	if err := s.server.refuseSharedSessions(s.conn.PgConn()); err != nil {
+		return err
+	}
+	if err := s.readLocale(); err != nil {
+		return err
+	}
+	return s.exec(s.server.settingsSQL())
 }
 
 // runReconnecting runs the first step of some work, on a new connection if the old one turns out to be dead.
@@ -192,7 +199,16 @@ func (s *session) run(statements ...statement) ([]*pgconn.Result, error) {
 
 // query returns a query's rows, with "" for NULL.
 func (s *session) query(sql string, args ...string) ([][]string, error) {
-	results, err := s.run(sqlOf(sql, args...))
+	return s.texts(sqlOf(sql, args...))
+}
+
+// queryArrays is query for arguments of the type text[].
+func (s *session) queryArrays(sql string, args ...[]string) ([][]string, error) {
+	return s.texts(statement{sql: sql, args: mapped(args, encodeTexts), formats: allBinary})
+}
+
+func (s *session) texts(st statement) ([][]string, error) {
+	results, err := s.run(st)
 	if err != nil {
 		return nil, err
 	}

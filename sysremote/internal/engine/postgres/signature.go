@@ -51,6 +51,12 @@ func (s signature) changedSince(was signature) string {
 	return ""
 }
 
+// innerTypesSQL joins to the type t each inner_type that it is directly made of.
+const innerTypesSQL = `LATERAL (
+	VALUES (typelem), (typbasetype)
+	UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+	UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) within(inner_type)`
+
 // The queries below are about the table whose oid is id.
 const (
 	// definitionsSQL goes by a column's default where it has one, which a conversion makes anew.
@@ -59,10 +65,8 @@ const (
 		LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum WHERE attrelid = id AND attnum > 0 AND NOT attisdropped`
 	// typesSQL finds the types of its columns, and those that they are made of.
 	typesSQL = `WITH RECURSIVE used(type) AS (
-		SELECT c.reltype UNION SELECT inner_type FROM used JOIN pg_type t ON t.oid = type, LATERAL (
-			VALUES (typelem), (typbasetype)
-			UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
-			UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) within(inner_type) WHERE inner_type >= 16384) `
+		SELECT c.reltype UNION SELECT inner_type FROM used JOIN pg_type t ON t.oid = type, ` + innerTypesSQL + `
+		WHERE inner_type >= 16384) `
 	columnsSQL = typesSQL + `SELECT string_agg(attrelid || ':' || attnum, ' ' ORDER BY attrelid, attnum) FROM used
 		JOIN pg_type t ON t.oid = type
 		JOIN pg_attribute ON attrelid = typrelid AND attrelid <> id AND attnum > 0 AND NOT attisdropped`

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/jackc/pglogrepl"
 
@@ -161,7 +160,7 @@ func (s *stream) take(message pglogrepl.Message) error {
 // describe also notices a partition that Install has not seen, and that may be gone again with its rows.
 // The server describes a partition right after its table, before the first change to it.
 func (s *stream) describe(m *pglogrepl.RelationMessage) {
-	oid := strconv.FormatUint(uint64(m.RelationID), 10)
+	oid := oidText(m.RelationID)
 	if root := s.described; root != nil && !s.skipping && !slices.Contains(root.parts, oid) {
 		s.incomplete = root.Table
 	}

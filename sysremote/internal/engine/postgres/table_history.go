@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/postgres/ddl"
@@ -73,18 +72,17 @@ func (c *capture) histories() (map[string]*tableHistory, error) {
 	rows, err := c.db.main.query(`SELECT name, id, signature, coalesce((SELECT NOT indimmediate ` + keyIndexSQL + `), false),
 		definition, coalesce(` + definitionSQL + `, '{}')
 		FROM ` + installedTable + `, LATERAL (SELECT CASE era WHEN ` + databaseIdentitySQL + ` THEN relation::oid ELSE 0 END) given(id)`)
-	lineages := map[string]*tableHistory{}
+	histories := map[string]*tableHistory{}
 	for _, row := range rows {
-		l := &tableHistory{signature: row[2], deferrableKey: row[3] == sqlTrue}
-		oid, _ := strconv.ParseUint(row[1], 10, 32) // The server has written it.
-		for i, d := range []*definition{&l.was, &l.now} {
+		h := &tableHistory{oid: parseOID(row[1]), signature: row[2], deferrableKey: row[3] == sqlTrue}
+		for i, d := range []*definition{&h.was, &h.now} {
 			if err := json.Unmarshal([]byte(row[4+i]), d); err != nil {
 				return nil, fmt.Errorf("%s is damaged: %w", installedTable, err)
 			}
 		}
-		l.oid, lineages[row[0]] = uint32(oid), l
+		histories[row[0]] = h
 	}
-	return lineages, err
+	return histories, err
 }
 
 // recorded returns a table's definition as Install found it, or nil.
@@ -100,9 +98,9 @@ func (c *capture) recorded(table *catalog.Table) (d *definition, err error) {
 }
 
 // survivor returns what has become of a column, and false if it was dropped.
-func (l *tableHistory) survivor(was attribute) (attribute, bool) {
-	if at := slices.IndexFunc(l.now.Columns, func(a attribute) bool { return a.Number == was.Number }); at >= 0 {
-		return l.now.Columns[at], true
+func (h *tableHistory) survivor(was attribute) (attribute, bool) {
+	if at := slices.IndexFunc(h.now.Columns, func(a attribute) bool { return a.Number == was.Number }); at >= 0 {
+		return h.now.Columns[at], true
 	}
 	return attribute{}, false
 }
@@ -116,32 +114,32 @@ func sameNames(a, b []attribute) bool {
 }
 
 // changes reports whether any column has left its place, and whether any that is still there was touched, or even renamed.
-func (l *tableHistory) changes() (shifted, touched, renamed bool) {
-	for i, was := range l.was.Columns {
-		now, survives := l.survivor(was)
-		shifted = shifted || !survives || i >= len(l.now.Columns) || l.now.Columns[i] != now
+func (h *tableHistory) changes() (shifted, touched, renamed bool) {
+	for i, was := range h.was.Columns {
+		now, survives := h.survivor(was)
+		shifted = shifted || !survives || i >= len(h.now.Columns) || h.now.Columns[i] != now
 		touched, renamed = touched || survives && now != was, renamed || survives && now.Name != was.Name
 	}
 	return shifted, touched, renamed
 }
 
 // ambiguous reports whether other columns may for a while have had the very names by which locateColumns goes.
-func (l *tableHistory) ambiguous() bool {
-	shifted, touched, _ := l.changes()
-	return shifted && touched && l.now.Numbered > l.was.Numbered
+func (h *tableHistory) ambiguous() bool {
+	shifted, touched, _ := h.changes()
+	return shifted && touched && h.now.Numbered > h.was.Numbered
 }
 
 // locateColumns finds each column that Install saw among those of a row in the log, or at -1. The log
 // has only their names at that moment, and several changes may lie on either side of it.
 // It reports false if the names leave any doubt, other than that of being ambiguous.
-func (l *tableHistory) locateColumns(logged []attribute) (places []int, sure bool) {
-	shifted, touched, renamed := l.changes()
-	before, after := sameNames(logged, l.was.Columns), sameNames(logged, l.now.Columns)
+func (h *tableHistory) locateColumns(logged []attribute) (places []int, sure bool) {
+	shifted, touched, renamed := h.changes()
+	before, after := sameNames(logged, h.was.Columns), sameNames(logged, h.now.Columns)
 	if shifted && renamed && before && after {
 		return nil, false
 	}
-	for i, was := range l.was.Columns {
-		now, survives := l.survivor(was)
+	for i, was := range h.was.Columns {
+		now, survives := h.survivor(was)
 		at := named(logged, was.Name)
 		switch {
 		case !shifted: // New columns come last, so it has kept its place under any name.
@@ -154,7 +152,7 @@ func (l *tableHistory) locateColumns(logged []attribute) (places []int, sure boo
 			return nil, false
 		case survives:
 			at = named(logged, now.Name)
-		case slices.ContainsFunc(l.was.Columns, func(other attribute) bool { heir, _ := l.survivor(other); return heir.Name == was.Name }):
+		case slices.ContainsFunc(h.was.Columns, func(other attribute) bool { heir, _ := h.survivor(other); return heir.Name == was.Name }):
 			at = -1
 		}
 		if at < 0 && survives {
@@ -166,10 +164,10 @@ func (l *tableHistory) locateColumns(logged []attribute) (places []int, sure boo
 }
 
 // constraintsLifted reports whether the log may have rows that the table, as it was, would not take or could not find.
-func (l *tableHistory) constraintsLifted(keyed bool) bool {
-	lostRule, gainedLabel := !subset(l.was.Rules, l.now.Rules), !subset(l.now.Labels, l.was.Labels)
-	return lostRule || gainedLabel || slices.ContainsFunc(l.was.Columns, func(was attribute) bool {
-		now, survives := l.survivor(was)
+func (h *tableHistory) constraintsLifted(keyed bool) bool {
+	lostRule, gainedLabel := !subset(h.was.Rules, h.now.Rules), !subset(h.now.Labels, h.was.Labels)
+	return lostRule || gainedLabel || slices.ContainsFunc(h.was.Columns, func(was attribute) bool {
+		now, survives := h.survivor(was)
 		if !survives {
 			return was.NotNull || !keyed
 		}

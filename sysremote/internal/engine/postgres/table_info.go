@@ -3,7 +3,6 @@ package postgres
 import (
 	"errors"
 	"slices"
-	"strconv"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
@@ -60,7 +59,10 @@ type tableInfo struct {
 	batchSize int
 }
 
-const writeFactsSQL = `WITH part(id) AS (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+// partsSQL selects the table whose oid is $1, and its partitions at all levels.
+const partsSQL = "SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)"
+
+const writeFactsSQL = `WITH part(id) AS (` + partsSQL + `)
 	SELECT EXISTS (SELECT FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND NOT starts_with(tgname, $2) AND tgrelid IN (TABLE part)),
 		EXISTS (SELECT FROM pg_constraint c JOIN pg_depend ON classid = 'pg_constraint'::regclass AND objid = c.oid
 			JOIN pg_proc p ON refclassid = 'pg_proc'::regclass AND refobjid = p.oid WHERE conrelid IN (TABLE part) AND provolatile <> 'i'),
@@ -82,7 +84,7 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}
-	found, err := db.main.query(writeFactsSQL, strconv.FormatUint(uint64(s.OID), 10), ourName)
+	found, err := db.main.query(writeFactsSQL, oidText(s.OID), ourName)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +111,7 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 }
 
 // hasSideEffects reports whether a write to the table would set off something of the application's.
-func (s *tableInfo) hasSideEffects() bool { return s.Triggers || s.ForeignKeys }
+func (s *tableInfo) hasSideEffects() bool { return s.Triggers || s.Rules || s.ForeignKeys }
 
 // positions returns where the table has those of the named columns that rows hold.
 func (l layout) positions(names []string) (positions []int) {

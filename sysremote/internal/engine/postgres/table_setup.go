@@ -3,7 +3,6 @@ package postgres
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -32,11 +31,7 @@ type physicalTable struct {
 }
 
 func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
-	names := newTextArray()
-	for _, t := range tables {
-		names.add([]byte(ddl.QuotedName(t)))
-	}
-	results, err := c.db.main.run(statement{args: [][]byte{names.bytes()}, formats: allBinary, sql: `
+	found, err := c.db.main.queryArrays(`
 		WITH RECURSIVE tree(place, id, depth) AS (
 			SELECT place, to_regclass(name)::oid, 0 FROM unnest($1::text[]) WITH ORDINALITY given(name, place)
 			UNION ALL SELECT place, inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = id
@@ -44,40 +39,39 @@ func (c *capture) setups(tables []*catalog.Table) ([]tableSetup, error) {
 		SELECT place - 1, id, format('%I.%I', nspname, relname), relreplident = 'f' OR relkind = 'f',
 			relkind <> 'r' OR g.tgenabled = 'A', r.oid IS NOT NULL, coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NOT NULL,
 			concat_ws(' ', id, relreplident, g.xmin, r.oid, p.xmin, (SELECT i.xmin FROM pg_inherits i WHERE inhrelid = id AND depth > 0)),
-			CASE depth WHEN 0 THEN concat((` + columnsSQL + `), '/', (` + keySQL + `)) END,
-			relfilenode, (` + definitionsSQL + `), CASE depth WHEN 0 THEN (` + labelsSQL + `) END,
+			CASE depth WHEN 0 THEN concat((`+columnsSQL+`), '/', (`+keySQL+`)) END,
+			relfilenode, (`+definitionsSQL+`), CASE depth WHEN 0 THEN (`+labelsSQL+`) END,
 			relkind = 'r',
 			relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = id AND indisprimary AND indimmediate AND indisvalid)
-				AND NOT ` + hasReleaseTriggerSQL + `,
-			` + ddl.PartitionStorageSQL + `, pg_snapshot_xmin(pg_current_snapshot())
+				AND NOT `+hasReleaseTriggerSQL+`,
+			`+ddl.PartitionStorageSQL+`, pg_snapshot_xmin(pg_current_snapshot())
 		FROM tree JOIN pg_class c ON c.oid = id AND relkind IN ('r', 'p', 'f') JOIN pg_namespace n ON n.oid = relnamespace
-		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '` + truncateTrigger + `'
-		LEFT JOIN pg_publication p ON pubname = '` + ourName + `' LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = p.oid
-		ORDER BY place, depth, id`})
+		LEFT JOIN pg_trigger g ON tgrelid = id AND tgname = '`+truncateTrigger+`'
+		LEFT JOIN pg_publication p ON pubname = '`+ourName+`' LEFT JOIN pg_publication_rel r ON prrelid = id AND prpubid = p.oid
+		ORDER BY place, depth, id`, mapped(tables, ddl.QuotedName))
 	if err != nil {
 		return nil, err
 	}
 	setups := mapped(tables, func(t *catalog.Table) tableSetup { return tableSetup{table: t} })
-	for _, row := range results[0].Rows {
-		is := func(i int) bool { return string(row[i]) == sqlTrue }
-		place, _ := strconv.Atoi(string(row[0]))
-		f := &setups[place]
+	for _, row := range found {
+		is := func(i int) bool { return row[i] == sqlTrue }
+		f := &setups[number(row[0])]
 		if len(f.parts) == 0 {
 			f.byPartition, f.signature.Storage = is(13), map[string]string{}
 		}
 		f.parts = append(f.parts, physicalTable{
-			id: string(row[1]), name: string(row[2]), fullIdentity: is(3), hasTrigger: is(4),
+			id: row[1], name: row[2], fullIdentity: is(3), hasTrigger: is(4),
 			published: is(5), filtered: is(6), holdsRows: is(12),
 		})
 		s := &f.signature
 		for i, sum := range []*int64{&s.Capture, &s.Columns, &s.Files, &s.Definitions} {
-			*sum = digest(fmt.Sprint(*sum, " ", string(row[7+i])))
+			*sum = digest(fmt.Sprint(*sum, " ", row[7+i]))
 		}
-		if row[14] != nil {
-			s.Storage[string(row[1])] = string(row[14])
-			s.Oldest, _ = strconv.ParseUint(string(row[15]), 10, 64) // The server has written it.
+		if row[14] != "" {
+			s.Storage[row[1]] = row[14]
+			s.Oldest = uint64(number(row[15]))
 		}
-		s.Parts, s.Labels = append(s.Parts, string(row[1])), append(s.Labels, strings.Fields(string(row[11]))...)
+		s.Parts, s.Labels = append(s.Parts, row[1]), append(s.Labels, strings.Fields(row[11])...)
 	}
 	for i := range setups {
 		slices.Sort(setups[i].signature.Labels)

@@ -128,20 +128,15 @@ func (p *procedure) actAsApplication() error {
 // writeCounters counts the rows that this transaction has written in each inherited table.
 func (p *procedure) writeCounters() (counts [][]string, err error) {
 	if p.inherited == "" {
-		names := newTextArray()
-		for _, t := range p.db.capture.tables {
-			if t.Inherited {
-				names.add([]byte(ddl.QuotedName(t)))
-			}
-		}
-		results, err := p.db.main.run(statement{args: [][]byte{names.bytes()}, formats: allBinary, sql: `SELECT ARRAY(SELECT id::oid
+		inherited := slices.DeleteFunc(slices.Clone(p.db.capture.tables), func(t *catalog.Table) bool { return !t.Inherited })
+		found, err := p.db.main.queryArrays(`SELECT ARRAY(SELECT id::oid
 			FROM unnest($1::text[]) name,
 			LATERAL (SELECT to_regclass(name) UNION SELECT relid FROM pg_partition_tree(to_regclass(name))) part(id)
-			WHERE id IS NOT NULL)`})
+			WHERE id IS NOT NULL)`, mapped(inherited, ddl.QuotedName))
 		if err != nil {
 			return nil, err
 		}
-		p.inherited = string(results[0].Rows[0][0])
+		p.inherited = found[0][0]
 	}
 	if p.inherited == "{}" {
 		return nil, nil

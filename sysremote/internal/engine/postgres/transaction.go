@@ -1,9 +1,6 @@
 package postgres
 
 import (
-	"cmp"
-	"errors"
-	"hash/fnv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -53,48 +50,6 @@ type transaction struct {
 	// batch is nil outside one. childFetches counts the batches that have scanned a table for children.
 	batch        *batch
 	childFetches map[*reference]int
-}
-
-// retryHints are what a transaction that has to be run again tells the next try.
-type retryHints struct {
-	// contended holds the tables in which the application got in the way, and collisions counts how often.
-	contended  map[string]bool
-	collisions int
-	// lock holds the tables that must be locked before the snapshot is taken.
-	lock tableLocks
-	// clashes holds those that a commit found, by their indexes' oids.
-	clashes map[string]knownClashes
-	// refusedCommits counts the commits at which the server found a deferred constraint broken.
-	refusedCommits int
-	// suspects holds those of each table, and batchFailures counts the tries that have met any.
-	suspects      map[string]suspects
-	batchFailures int
-}
-
-// plainRetries is how often a collision is met by only trying again.
-const plainRetries = 2
-
-func addTo(set *map[string]bool, member string) {
-	if *set == nil {
-		*set = map[string]bool{}
-	}
-	(*set)[member] = true
-}
-
-// noteCollision learns from a write's error. A row that is always being updated would otherwise starve the agent.
-func (t *transactions) noteCollision(table string, err error) error {
-	if l := &t.hints; errors.Is(err, engine.ErrRetry) {
-		addTo(&l.contended, table)
-		if l.collisions++; l.collisions > plainRetries {
-			for table := range l.contended {
-				l.lock.raise(table, noWriters)
-			}
-		}
-	} else if hasCode(err, codeLockTimeout) {
-		return t.db.server.newError(engine.ErrRowLocked, err,
-			"an open transaction keeps "+table+" or a row of it locked; try again later, or raise --busy-timeout")
-	}
-	return err
 }
 
 func writeTransaction() transaction {
@@ -192,28 +147,6 @@ func (t *transactions) currentSnapshot() (text string, err error) {
 		t.snapshot = text
 	}
 	return text, err
-}
-
-// excludeFromCapture keeps what the transaction writes from being captured. It must not be called
-// within a savepoint, whose rollback would take its message along.
-func (t *transactions) excludeFromCapture() error {
-	if !t.writing {
-		return t.db.server.errorf("the application's tables can be changed only in a write transaction")
-	}
-	if t.uncaptured {
-		return nil
-	}
-	err := t.emit(messageAgent)
-	t.uncaptured = err == nil
-	return err
-}
-
-const emitSQL = "SELECT pg_logical_emit_message(true, $1, $2::text)"
-
-// emit writes a message to the server's log, for capture to read.
-func (t *transactions) emit(kind byte) error {
-	_, err := t.db.main.value(emitSQL, t.db.capture.state.secret, string(kind))
-	return err
 }
 
 // inWrite runs work in the present transaction, or else in one of its own.
@@ -323,7 +256,10 @@ func (t *transactions) Snapshot() error {
 
 func (t *transactions) exportSnapshot() error {
 	id, err := t.db.main.value("SELECT quote_literal(pg_export_snapshot())")
-	if err = cmp.Or(err, t.db.snapshotReader.open()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := t.db.snapshotReader.open(); err != nil {
 		return err
 	}
 	return t.db.snapshotReader.exec(beginRead + "; SET TRANSACTION SNAPSHOT " + id)
@@ -350,10 +286,4 @@ func (t *transactions) Version() (version int64, err error) {
 	}
 	err = t.db.main.runReconnecting(read)
 	return version, err
-}
-
-func digest(text string) int64 {
-	h := fnv.New64a()
-	h.Write([]byte(text))
-	return int64(h.Sum64() >> 1)
 }

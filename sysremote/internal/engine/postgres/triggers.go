@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -39,6 +38,8 @@ type trigger struct {
 	declared, now string
 	// writes is set if it is seen to write what is replicated.
 	writes bool
+	// language and source are its function's, and definition is the statement that makes it.
+	language, source, definition string
 }
 
 const (
@@ -110,16 +111,24 @@ func (t triggers) choose(s *tableInfo, f engine.Firing) error {
 	if err != nil {
 		return err
 	}
-	return t.set(all, func(g *trigger) string {
-		switch {
-		case g.declared == firesOrdinarily && len(f.Due) > 0 && !slices.Contains(f.Due, g.name),
-			g.declared == firesAlways && g.writes && slices.Contains(f.Done, g.name):
-			return firesNever
-		case g.declared == firesAsReplica && len(f.Due) > 0:
-			return firesAlways
-		}
-		return g.declared
-	})
+	return t.set(all, func(g *trigger) string { return g.stateFor(f) })
+}
+
+// stateFor returns how a trigger must be enabled. A write fires ordinary triggers only if some are due.
+func (g *trigger) stateFor(f engine.Firing) string {
+	switch {
+	case g.declared == firesOrdinarily && len(f.Due) > 0 && !slices.Contains(f.Due, g.name),
+		g.declared == firesAlways && g.writes && slices.Contains(f.Done, g.name):
+		return firesNever
+	case g.declared == firesAsReplica && len(f.Due) > 0:
+		return firesAlways
+	}
+	return g.declared
+}
+
+func (g *trigger) fires(f engine.Firing) bool {
+	state := g.stateFor(f)
+	return state != firesNever && (state != firesOrdinarily || len(f.Due) > 0)
 }
 
 func (t triggers) of(s *tableInfo) ([]*trigger, error) {
@@ -128,12 +137,13 @@ func (t triggers) of(s *tableInfo) ([]*trigger, error) {
 		return all, nil
 	}
 	const beforeRow = "tgtype & 3 = 3 AND tgtype & 20 <> 0"
-	rows, err := t.db.main.query(`SELECT format('%I.%I', nspname, relname), tgname, tgenabled, `+beforeRow+`, lanname, prosrc
-		FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace
+	rows, err := t.db.main.query(`SELECT format('%I.%I', nspname, relname), tgname, tgenabled, `+beforeRow+`, lanname, prosrc,
+			pg_get_triggerdef(g.oid)
+		FROM pg_trigger g JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace
 		JOIN pg_proc p ON p.oid = tgfoid JOIN pg_language l ON l.oid = prolang
-		WHERE tgrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+		WHERE tgrelid IN (`+partsSQL+`)
 			AND NOT starts_with(tgname, $2) AND (NOT tgisinternal OR tgparentid <> 0 AND tgconstraint = 0)`,
-		strconv.FormatUint(uint64(s.OID), 10), ourName)
+		oidText(s.OID), ourName)
 	if err != nil {
 		return nil, err
 	}
@@ -143,14 +153,12 @@ func (t triggers) of(s *tableInfo) ([]*trigger, error) {
 		})
 	}
 	all := mapped(rows, func(row []string) *trigger {
-		tables, setsRow := ddl.Writes(row[5])
-		writes := slices.ContainsFunc(tables, isReplicated) || row[3] == sqlTrue && (setsRow || row[4] != "plpgsql")
-		return &trigger{table: row[0], name: row[1], declared: row[2], now: row[2], writes: writes}
+		g := &trigger{table: row[0], name: row[1], declared: row[2], now: row[2], language: row[4], source: row[5], definition: row[6]}
+		tables, setsRow := ddl.Writes(g.source)
+		g.writes = slices.ContainsFunc(tables, isReplicated) || row[3] == sqlTrue && (setsRow || g.language != "plpgsql")
+		return g
 	})
-	if state.tables == nil {
-		state.tables = map[string][]*trigger{}
-	}
-	state.tables[s.name] = all
+	put(&state.tables, s.name, all)
 	return all, nil
 }
 

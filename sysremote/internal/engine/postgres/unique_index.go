@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/catalog"
@@ -47,11 +46,11 @@ const uniqueIndexesSQL = `SELECT coalesce(json_agg(json_build_object(
 				SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = indrelid)))
 	) ORDER BY NOT indisprimary, indexrelid), '[]')
 	FROM pg_index x JOIN pg_class i ON i.oid = indexrelid JOIN pg_class t ON t.oid = indrelid JOIN pg_namespace n ON n.oid = t.relnamespace
-	WHERE indrelid = ANY (ARRAY(SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)))
+	WHERE indrelid = ANY (ARRAY(` + partsSQL + `))
 		AND (indisunique OR indisexclusion) AND indisready AND NOT i.relispartition`
 
 func (s *session) uniqueIndexes(table uint32) (indexes []uniqueIndex, err error) {
-	encoded, err := s.value(uniqueIndexesSQL, strconv.FormatUint(uint64(table), 10))
+	encoded, err := s.value(uniqueIndexesSQL, oidText(table))
 	if err != nil {
 		return nil, err
 	}

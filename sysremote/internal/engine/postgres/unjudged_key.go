@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
@@ -28,7 +27,7 @@ type unjudgedKey struct {
 	FromHere, ToHere bool
 }
 
-const unjudgedKeysSQL = `WITH part(id) AS (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+const unjudgedKeysSQL = `WITH part(id) AS (` + partsSQL + `)
 	SELECT coalesce(json_agg(listed ORDER BY name), '[]') FROM (
 		SELECT k.oid::text, conname AS name, conrelid IN (TABLE part) AS fromhere, confrelid IN (TABLE part) AS tohere,
 			concat(CASE WHEN c.relkind <> 'p' THEN 'ONLY ' END, conrelid::regclass) AS child,
@@ -49,7 +48,7 @@ const unjudgedKeysSQL = `WITH part(id) AS (SELECT $1::oid UNION SELECT relid FRO
 	WHERE NOT plain OR listed.full AND fromhere`
 
 func (s *session) unjudgedKeys(table uint32) (keys []unjudgedKey, err error) {
-	encoded, err := s.value(unjudgedKeysSQL, strconv.FormatUint(uint64(table), 10))
+	encoded, err := s.value(unjudgedKeysSQL, oidText(table))
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +130,7 @@ func (t *transactions) noteBroken(k unjudgedKey, among string, args ...string) e
 	found, err := t.db.main.query(k.brokenSQL(among), args...)
 	for _, row := range found {
 		broken, known := t.broken[k.OID], t.hints.clashes[k.OID]
-		if known.refusesAll() || known.pairs[row[0]] || len(broken.names) >= maxClashes {
+		if known.refuses(row[0]) || len(broken.names) >= maxClashes {
 			return &engine.ConstraintError{Reason: fmt.Sprintf("the foreign key %s of %s would be broken for (%s) = %s",
 				k.Name, strings.TrimPrefix(k.Child, "ONLY "), commas(k.Columns), row[0])}
 		}
@@ -146,25 +145,20 @@ func (t *transactions) noteBroken(k unjudgedKey, among string, args ...string) e
 func (t *transactions) checkBroken() error {
 	var still string
 	for _, oid := range slices.Sorted(maps.Keys(t.broken)) {
-		k, names := t.broken[oid], newTextArray()
-		for name := range k.names {
-			names.add([]byte(name))
-		}
-		sql := k.brokenSQL(k.nameSQL() + " = ANY ($1::text[])")
-		results, err := t.db.main.run(statement{sql: sql, args: [][]byte{names.bytes()}, formats: allBinary})
+		k := t.broken[oid]
+		found, err := t.db.main.queryArrays(k.brokenSQL(k.nameSQL()+" = ANY ($1::text[])"), slices.Collect(maps.Keys(k.names)))
 		if err != nil {
 			return err
-		} else if len(results[0].Rows) == 0 {
+		} else if len(found) == 0 {
 			continue
 		}
 		known := t.hints.clashes[oid]
-		for _, row := range results[0].Rows {
-			addTo(&known.pairs, string(row[0]))
+		for _, row := range found {
+			addTo(&known.pairs, row[0])
 		}
-		if known.rounds++; t.hints.clashes == nil {
-			t.hints.clashes = map[string]knownClashes{}
-		}
-		t.hints.clashes[oid], still = known, k.Name
+		known.rounds++
+		put(&t.hints.clashes, oid, known)
+		still = k.Name
 	}
 	if clear(t.broken); still != "" {
 		return t.db.server.retry("the foreign key " + still + " is broken")

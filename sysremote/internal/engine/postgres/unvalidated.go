@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -15,7 +14,7 @@ type unvalidatedCheck struct{ drop, add string }
 const unvalidatedSQL = `SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
 		format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(oid))
 	FROM pg_constraint WHERE contype IN ('c', 'n') AND NOT convalidated AND coalesce((to_jsonb(pg_constraint)->'conenforced')::bool, true)
-		AND conrelid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+		AND conrelid IN (` + partsSQL + `)
 		AND (coninhcount = 0 OR conrelid = $1::oid)`
 
 // tiesSQL gives the statements that untie a table from those that it inherits from, and tie it again.
@@ -27,7 +26,7 @@ func despiteUnvalidated(r *rows, s *tableInfo, refusal error, write func() error
 	if cause := constraintErrorOf(refusal); !r.table.Inherited || !s.Unvalidated || cause == nil || cause.Duplicate {
 		return refusal
 	}
-	main, oid := r.db.main, strconv.FormatUint(uint64(s.OID), 10)
+	main, oid := r.db.main, oidText(s.OID)
 	found, err := main.query(tiesSQL+" UNION ALL "+unvalidatedSQL, oid)
 	if err != nil {
 		return err

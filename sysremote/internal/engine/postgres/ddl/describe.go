@@ -31,9 +31,7 @@ func (s *Schema) Identify() (tables []*catalog.Table, oids []uint32, err error) 
 func (l relationList) describe(r *relation) *catalog.Table {
 	t := &catalog.Table{Name: r.catalogName(), Unfit: l.unfitReason(r), AutoKey: r.autoKey().Sequence != ""}
 	for _, part := range append(l.partitions(r), r) {
-		if form := part.unknownForm(); form != "" {
-			t.Unfit, t.MustBeExcluded = form, true
-		}
+		t.Unfit = cmp.Or(part.unknownForm(), t.Unfit)
 	}
 	if l.table(t.Name) != r {
 		// Its name differs only in letter case from an older table's, which the catalog would take it for.

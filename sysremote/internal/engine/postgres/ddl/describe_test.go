@@ -34,7 +34,7 @@ func TestDescribeColumnsAndKeys(t *testing.T) {
 	equal(t, fmt.Sprint(u.Key, u.AutoKey, u.ForeignKeys), "[2 1] false [{[1] t [id] false false   []}]")
 
 	facts := must(s.Facts(described))
-	equal(t, fmt.Sprint(facts.IdentityAlways, facts.Sequence, facts.ForeignKeys, facts.Triggers, facts.DeferrableUniques), "[id]public.t_id_seqtrue false false")
+	equal(t, fmt.Sprint(facts.IdentityAlways, facts.ForeignKeys, facts.Triggers, facts.DeferrableUniques), "[id] true false false")
 	equal(t, must(s.Facts(u)).DeferrableUniques, true)
 	_, err := s.Facts(&catalog.Table{Name: "missing"})
 	equal(t, errors.Is(err, ErrNoTable), true)
@@ -58,6 +58,9 @@ func TestFingerprintFollowsTheSchemaAndNotTheRows(t *testing.T) {
 	}{
 		{"INSERT INTO t DEFAULT VALUES; TRUNCATE t; ANALYZE t; CREATE TEMP TABLE scratch(a int PRIMARY KEY)", false},
 		{"CREATE SCHEMA sysremote; CREATE TABLE sysremote.log(a int PRIMARY KEY)", false},
+		{"ALTER TYPE mood RENAME TO feeling", true}, {"ALTER TYPE feeling RENAME TO mood", true},
+		{"ALTER TABLE t FORCE ROW LEVEL SECURITY", true}, {"ALTER TABLE t ENABLE ROW LEVEL SECURITY", true},
+		{"ALTER TABLE t DISABLE ROW LEVEL SECURITY", true},
 		{"ALTER TABLE t ADD n int", true}, {"ALTER TABLE t ALTER n TYPE bigint", true}, {"ALTER TABLE t RENAME v TO w", true},
 		{"ALTER TABLE t ALTER n SET DEFAULT 1", true}, {"CREATE INDEX ON t(n)", true}, {"ALTER TABLE t REPLICA IDENTITY FULL", true},
 		{"ALTER TYPE mood ADD VALUE 'rough'", true}, {"CREATE PUBLICATION p", true}, {"ALTER TABLE t RENAME TO u", true},

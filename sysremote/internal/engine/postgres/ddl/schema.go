@@ -57,7 +57,7 @@ func (s *Schema) Fingerprint() (string, error) {
 		WITH spaces AS (SELECT n.oid, n.nspname FROM pg_namespace n WHERE ` + isApplicationSchema + `),
 		relations AS MATERIALIZED (
 			SELECT c.oid, concat_ws(' ', c.oid, n.nspname, c.relname, c.relpersistence, c.relreplident, c.relispartition,
-				c.relforcerowsecurity, ` + PartitionStorageSQL + `,
+				c.relforcerowsecurity, CASE WHEN c.relrowsecurity THEN row_security_active(c.oid) END, ` + PartitionStorageSQL + `,
 				pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE')) AS state
 			FROM pg_class c JOIN spaces n ON n.oid = c.relnamespace WHERE c.oid >= 16384),
 		states(state) AS (
@@ -71,6 +71,10 @@ func (s *Schema) Fingerprint() (string, error) {
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_rewrite WHERE ev_class IN (SELECT oid FROM relations)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_constraint WHERE connamespace IN (SELECT oid FROM spaces)
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_proc WHERE oid >= 16384 AND pronamespace IN (SELECT oid FROM spaces)
+			UNION ALL SELECT concat_ws(' ', t.oid, t.xmin, nspname) FROM pg_type t JOIN spaces n ON n.oid = typnamespace
+				WHERE t.oid >= 16384 AND typrelid = 0 AND typelem = 0
+			UNION ALL SELECT concat_ws(' ', l.oid, l.xmin, nspname) FROM pg_collation l JOIN spaces n ON n.oid = collnamespace
+				WHERE l.oid >= 16384
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_enum
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_publication
 			UNION ALL SELECT concat_ws(' ', oid, xmin) FROM pg_publication_rel)

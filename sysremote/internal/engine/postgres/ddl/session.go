@@ -100,7 +100,8 @@ func (db session) tryFunc(do func() error) (why *rejection, err error) {
 	}
 	if err := do(); err != nil {
 		failure, ok := errors.AsType[*pgconn.PgError](err)
-		if !ok || isTransient(failure) {
+		// Class 25 blames the state of the transaction, as when it is read-only.
+		if !ok || IsTransient(failure) || failure.Code[:2] == "25" {
 			return nil, err
 		}
 		why = &rejection{code: failure.Code, text: oneLine(failure.Message), detail: oneLine(failure.Detail)}
@@ -113,10 +114,10 @@ func (db session) tryFunc(do func() error) (why *rejection, err error) {
 
 func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// isTransient reports whether the statement itself is not at fault: a lock, a deadlock, a full disk, a shutdown.
-func isTransient(failure *pgconn.PgError) bool {
+// IsTransient reports whether the statement itself is not at fault: a lock, a deadlock, a full disk, a shutdown.
+func IsTransient(failure *pgconn.PgError) bool {
 	switch failure.Code[:2] {
-	case "08", "25", "40", "53", "57", "58", "XX":
+	case "08", "40", "53", "57", "58", "XX":
 		return true
 	}
 	return failure.Code == "55P03"

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"slices"
 	"testing"
 
 	"example.org/dbremote/sysremote/internal/engine"
@@ -37,5 +38,29 @@ func TestDefaultsThatTranslate(t *testing.T) {
 		if got := [3]bool{isConstant(value), portable.ParseClock(Dialect().Scan(sql), readClock) != nil, isRandomUUID(value)}; got != want {
 			t.Errorf("%s is a constant, the clock, a UUID: %v", sql, got)
 		}
+	}
+}
+
+func TestWhatMayQuery(t *testing.T) {
+	for body, want := range map[string]bool{
+		`IF TG_OP = 'UPDATE' AND new.v IS DISTINCT FROM old.v THEN INSERT INTO audit VALUES(new.id); END IF`: false,
+		`new.year := extract(year FROM new.at); RAISE EXCEPTION 'not from here'`:                             false,
+		`new.total := (SELECT sum(v) FROM line)`:                                                             true,
+		`UPDATE stock SET qty = qty - 1`:                                                                     true,
+		`INSERT INTO seen VALUES(1) ON CONFLICT DO NOTHING`:                                                  true,
+		`EXECUTE 'anything'`:               true,
+		`new.number := nextval('invoice')`: true,
+	} {
+		if MayQuery(body) != want {
+			t.Errorf("MayQuery(%s) is not %t", body, want)
+		}
+	}
+}
+
+func TestCallsOfATriggersCondition(t *testing.T) {
+	const definition = `CREATE TRIGGER g AFTER UPDATE ON public.t FOR EACH ROW WHEN (public.is_due(new.id)) EXECUTE FUNCTION audit()`
+	code := Condition(definition) + "; INSERT INTO public.audit(id) SELECT new.id"
+	if calls := Calls(code); MayQuery(code) || !slices.Contains(calls, "is_due") || slices.Contains(calls, "audit") {
+		t.Errorf("%s calls %v", code, calls)
 	}
 }

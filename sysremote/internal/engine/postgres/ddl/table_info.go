@@ -15,31 +15,19 @@ var ErrNoTable = errors.New("no such table")
 // They are true until the schema changes, as it does in Build after the load.
 type Facts struct {
 	OID uint32
-	// Partitioned is set if the rows are in Partitions. If not, ONLY keeps out the rows of tables that inherit from it.
+	// Partitioned is set if the rows are in partitions. If not, ONLY keeps out the rows of tables that inherit from it.
 	Partitioned bool
-	// Partitions are those at all levels, each after its parent.
-	Partitions []Partition
 	// IdentityAlways names the columns that an INSERT sets only with OVERRIDING SYSTEM VALUE, and an UPDATE never.
 	IdentityAlways []string
 	Generated      []Generated
-	// Sequence is the SQL name of the one that picks an AutoKey, which the column need not own.
-	Sequence string
-	// Triggers is set if the table or a partition has a trigger or a rule of the application's that an ordinary session fires.
-	Triggers bool
+	// Triggers and Rules are set if the table or a partition has one of the application's that an ordinary session fires.
+	Triggers, Rules bool
 	// ForeignKeys is set if one leads from or to the table or a partition.
 	ForeignKeys bool
 	// DeferrableUniques is set if a key, a unique or an exclusion constraint is DEFERRABLE.
 	DeferrableUniques bool
 	// Unvalidated is set if a check is NOT VALID.
 	Unvalidated bool
-}
-
-// A Partition is one part of a table.
-type Partition struct {
-	OID        uint32
-	QuotedName string
-	// Leaf is set if it holds rows itself.
-	Leaf bool
 }
 
 // A Generated column is computed from the others by an expression.
@@ -55,10 +43,7 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 	if r == nil {
 		return Facts{}, fmt.Errorf("%w: %s", ErrNoTable, table.Name)
 	}
-	f := Facts{OID: r.OID, Partitioned: r.PartitionKey != "", Sequence: r.autoKey().Sequence}
-	for _, p := range l.partitions(r) {
-		f.Partitions = append(f.Partitions, Partition{OID: p.OID, QuotedName: p.sql(), Leaf: p.PartitionKey == ""})
-	}
+	f := Facts{OID: r.OID, Partitioned: r.PartitionKey != ""}
 	for _, a := range r.Columns {
 		if a.Identity == "a" {
 			f.IdentityAlways = append(f.IdentityAlways, a.Name)
@@ -82,7 +67,7 @@ func (s *Schema) Facts(table *catalog.Table) (Facts, error) {
 	if err != nil {
 		return Facts{}, err
 	}
-	f.ForeignKeys, f.Triggers = found[0].Keys, f.Triggers || found[0].Rules
+	f.ForeignKeys, f.Rules = found[0].Keys, found[0].Rules
 	return f, nil
 }
 
