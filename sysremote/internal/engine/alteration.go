@@ -52,7 +52,7 @@ func (a AlteredTable) Renamed() map[string]string {
 	return names
 }
 
-// A UnfitRowsError says that a table cannot be altered with the rows that it has: one breaks a new
+// An UnfitRowsError says that a table cannot be altered with the rows that it has: one breaks a new
 // constraint, or cannot be converted to a new type. Emptied, the table can be.
 type UnfitRowsError struct {
 	// Table is the table as the remote has it.
@@ -61,7 +61,7 @@ type UnfitRowsError struct {
 	Reason string
 }
 
-func (m *UnfitRowsError) Error() string { return "table " + m.Table.Name + ": " + m.Reason }
+func (e *UnfitRowsError) Error() string { return "table " + e.Table.Name + ": " + e.Reason }
 
 // A StatementError says that a statement which a person gave has failed.
 type StatementError struct {
@@ -71,4 +71,4 @@ type StatementError struct {
 	Reason string
 }
 
-func (f *StatementError) Error() string { return f.Reason }
+func (e *StatementError) Error() string { return e.Reason }

@@ -43,7 +43,7 @@ type ConstraintError struct {
 	Reason string
 }
 
-func (r *ConstraintError) Error() string { return r.Reason }
+func (e *ConstraintError) Error() string { return e.Reason }
 
 // AsConstraintError returns the one that err is or wraps, or nil.
 func AsConstraintError(err error) *ConstraintError {

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +8,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 // Running a statement costs more than writing a row, so changes of the same kind share one.
@@ -42,7 +42,7 @@ func applyStored(db *database, table *catalog.Table, changes []change.Change) (i
 		return 0, err
 	}
 	// When a STRICT table refuses a generated value, SQLite does not say how many rows it had written.
-	oneByOne := r.writer.triggered() || r.schema.virtual || r.schema.strict && len(r.schema.columns) != len(r.stored)
+	oneByOne := r.writer.triggered() || r.schema.Virtual || r.schema.Strict && len(r.schema.Columns) != len(r.stored)
 	for done := 0; done < len(changes); {
 		size, made := 1, 0
 		if !oneByOne && len(changes)-done >= minBatch {
@@ -77,10 +77,7 @@ func (w rowWriter) applyOne(c *change.Change) (ok bool, err error) {
 	if err == nil {
 		return ok, nil
 	}
-	if _, refused := errors.AsType[*engine.ConstraintError](err); refused {
-		err = nil
-	}
-	return false, err
+	return false, unlessRefused(err)
 }
 
 // apply takes the changes at the start that can share a statement. It returns their number, and how many of them it made.
@@ -98,7 +95,7 @@ func (b *batchWriter) apply(changes []change.Change) (size, made int, err error)
 	case (op == change.Update || op == change.Delete) && b.keyIsRowid():
 		size, n, err = b.writeRange(changes, tracker)
 	}
-	if _, refused := errors.AsType[*engine.ConstraintError](b.writer.classify(err, within)); refused {
+	if engine.AsConstraintError(b.writer.classify(err, within)) != nil {
 		// OR FAIL keeps and counts the rows before a broken constraint. Other errors undo them all, and count none.
 		n, err = b.db.conn.Changes(), nil
 	}
@@ -118,7 +115,7 @@ func (b *batchWriter) trackInserts(made []change.Change, tracker *writeTracker) 
 	first := b.db.conn.LastRowid() - int64(len(made)-1)
 	for i := range made {
 		rowid := first + int64(i)
-		if alias := slices.Index(b.stored, b.schema.rowidAlias); alias >= 0 && made[i].New[alias].Present() {
+		if alias := slices.Index(b.stored, b.schema.RowidAlias); alias >= 0 && made[i].New[alias].Present() {
 			rowid = made[i].New[alias].Int()
 		} else if given {
 			rowid, _ = made[i].Rowid()
@@ -171,7 +168,7 @@ func (b *batchWriter) insert(changes []change.Change) (size int, made int64, err
 
 // keyIsRowid reports whether the table's key is its rowid.
 func (b *batchWriter) keyIsRowid() bool {
-	return len(b.table.Key) == 1 && b.stored[b.table.Key[0]] == b.schema.rowidAlias
+	return len(b.table.Key) == 1 && b.stored[b.table.Key[0]] == b.schema.RowidAlias
 }
 
 // appends reports whether SQLite would pick exactly the ids that these inserts have. Leaving the
@@ -210,8 +207,8 @@ func (b *batchWriter) addArgs(row, like change.Row, omitted int) bool {
 		if !v.Present() || i == omitted {
 			continue
 		}
-		badRowid := b.stored[i] == b.schema.rowidAlias && v.Kind() != change.Integer
-		if badRowid || b.schema.strict && !b.schema.columns[b.stored[i]].strictAccepts(*v) {
+		badRowid := b.stored[i] == b.schema.RowidAlias && v.Kind() != change.Integer
+		if badRowid || b.schema.Strict && !b.schema.Columns[b.stored[i]].StrictAccepts(*v) {
 			return false
 		}
 		args = append(args, *v)
@@ -256,16 +253,16 @@ func (b *batchWriter) writeRange(changes []change.Change, tracker *writeTracker)
 
 func (b *batchWriter) rangeSQL(c *change.Change) string {
 	where := func() string {
-		return fmt.Sprintf(" WHERE %[1]s BETWEEN ?1 AND ?2 AND %[2]s(%[1]s)", b.schema.rowid, conn.InBatch)
+		return fmt.Sprintf(" WHERE %[1]s BETWEEN ?1 AND ?2 AND %[2]s(%[1]s)", b.schema.Rowid, conn.InBatch)
 	}
 	if c.Op == change.Delete {
-		return b.cachedSQL("walk to delete", nil, func() string { return "DELETE FROM " + b.schema.sql() + " NOT INDEXED" + where() })
+		return b.cachedSQL("walk to delete", nil, func() string { return "DELETE FROM " + b.schema.SQL() + " NOT INDEXED" + where() })
 	}
 	return b.cachedSQL("walk to update", c.New, func() string {
 		set := b.present(c.New)
 		for i := range set {
-			set[i] += fmt.Sprintf(" = %s(%s, %d)", conn.BatchValue, b.schema.rowid, i)
+			set[i] += fmt.Sprintf(" = %s(%s, %d)", conn.BatchValue, b.schema.Rowid, i)
 		}
-		return "UPDATE OR FAIL " + b.schema.sql() + " NOT INDEXED SET " + commas(set) + where()
+		return "UPDATE OR FAIL " + b.schema.SQL() + " NOT INDEXED SET " + syntax.Commas(set) + where()
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
@@ -280,7 +281,7 @@ func (a *auditor) verify(id change.TableID) error {
 	if err != nil {
 		return err
 	}
-	if drift, err := ps.drift(table, a.db.capture.tables); err != nil || !drift.Same() {
+	if drift, err := capturesql.DriftOf(ps, table, a.db.capture.tables); err != nil || !drift.Same() {
 		return err
 	}
 	d, t, err := a.open(id, table)

@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
 
@@ -96,7 +97,7 @@ func (d *digestedTable) vote(p *digest.Page, votes [][]int) error {
 			converted := slices.Clone(image)
 			for j := range d.stored {
 				if !d.shape.IsKey(j) {
-					converted[j] = convert(d.db.conn, a, image[j])
+					converted[j] = dbschema.Convert(d.db.conn, a, image[j])
 				}
 			}
 			row.Set(&d.shape, d.db.conn.Encoding(), converted)
@@ -126,6 +127,6 @@ func (d *digestedTable) vote(p *digest.Page, votes [][]int) error {
 }
 
 // formerAffinities undo what a change of type has done to the values.
-var formerAffinities = []affinity{noAffinity, textAffinity, numericAffinity, realAffinity}
+var formerAffinities = []dbschema.Affinity{dbschema.NoAffinity, dbschema.TextAffinity, dbschema.NumericAffinity, dbschema.RealAffinity}
 
 var usualValues = []change.Value{change.NullValue(), change.Int(0), change.Int(1), change.Float(0), change.String(""), change.BlobOf("")}

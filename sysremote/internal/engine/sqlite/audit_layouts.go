@@ -6,6 +6,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 // One write after a rebuild spoils a page's sums, and a small table has no other page. But it lists its rows' hashes, so that
@@ -34,7 +35,7 @@ func likelyLayouts(was, now *catalog.Table) (layouts [][]int) {
 	if len(now.Columns) < len(was.Columns) {
 		return nil // A row's hash covers the dropped column too.
 	}
-	complete(mapped(was.Columns, func(c catalog.Column) int { return now.Column(c.Name) }))
+	complete(lists.Map(was.Columns, func(c catalog.Column) int { return now.Column(c.Name) }))
 	for i := range was.Columns {
 		for j := 0; j < i && len(layouts) < maxLayouts; j++ {
 			swapped := slices.Clone(layouts[0])

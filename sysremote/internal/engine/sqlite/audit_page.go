@@ -7,7 +7,9 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 // A pageComparer compares pages of a digest with the rows of a table, which may have been altered since.
@@ -44,7 +46,7 @@ func newPageComparer(table *digestedTable, t *tableDigest, each func(*change.Cha
 	if was.Equal(now) {
 		return c, nil
 	}
-	c.layout = mapped(was.Columns, table.table.Position)
+	c.layout = lists.Map(was.Columns, table.table.Position)
 	sameTerm := func(a, b digest.KeyTerm) bool {
 		if a.Position == len(was.Columns) || b.Position == len(now.Columns) {
 			return a.Position == len(was.Columns) && b.Position == len(now.Columns)
@@ -275,7 +277,7 @@ func (c *pageComparer) noteInexact(err error) error {
 // emitInsert takes a row that comes after all others for one whose id was picked, as no trigger was there to tell.
 func (c *pageComparer) emitInsert(row change.Row, isLast bool) error {
 	insert := change.Change{Op: change.Insert, Table: c.digest.id, New: row}
-	if isLast && c.table.schema.rowidAlias >= 0 {
+	if isLast && c.table.schema.RowidAlias >= 0 {
 		insert.Flags = change.Picked
 	}
 	return c.each(&insert)
@@ -305,7 +307,7 @@ func (c *pageComparer) emitDelete(key string) error {
 		if k.Collation != "" && values[i].Kind() == change.Text && !told {
 			return errInexact
 		}
-		identity[k.Position] = convert(t.db.conn, t.schema.columns[t.stored[k.Position]].affinity, values[i])
+		identity[k.Position] = dbschema.Convert(t.db.conn, t.schema.Columns[t.stored[k.Position]].Affinity, values[i])
 	}
 	if row, _, err := (rowFinder{t.boundTable}).find(identity); row != nil || err != nil {
 		return cmp.Or(err, errInexact)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 const (
@@ -51,7 +52,7 @@ func BenchmarkApply(b *testing.B) {
 		b.Run(load.name, func(b *testing.B) {
 			s, remote := newSite(b, load.schema), newSite(b, load.schema)
 			s.write(load.script)
-			changes := mapped(s.drain(), func(c change.Change) change.Change { return asSent(s.tables[0], c) })
+			changes := lists.Map(s.drain(), func(c change.Change) change.Change { return asSent(s.tables[0], c) })
 			for b.Loop() {
 				check(b, remote.Begin())
 				for batch := range slices.Chunk(changes, 4096) {

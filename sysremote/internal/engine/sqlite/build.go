@@ -1,15 +1,15 @@
 package sqlite
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/schemadump"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -18,9 +18,9 @@ type schemaBuilder struct {
 	db   *database
 	dump engine.SchemaDump
 	// tables holds the names of the dump's replicated tables, and made those of the tables and virtual tables that were created.
-	tables, made nameSet
+	tables, made dbschema.NameSet
 	// madeTriggers holds the triggers that were created, and copied the indexes that have their content already.
-	madeTriggers, copied nameSet
+	madeTriggers, copied dbschema.NameSet
 	// hasCounts is set if the dump has a GeoPackage's feature counts, for this site to keep.
 	hasCounts bool
 	// failures are the virtual tables that could not be made, as for lack of a tokenizer, and the views that use them.
@@ -37,24 +37,16 @@ func (s schemaManager) Build(dump engine.SchemaDump, load func() error) (leftOut
 }
 
 func newBuilder(db *database, dump engine.SchemaDump) *schemaBuilder {
-	b := &schemaBuilder{db: db, dump: dump, tables: nameSet{}, made: nameSet{}, madeTriggers: nameSet{}, copied: nameSet{}}
-	if dump.Engine != engineName {
-		b.dump, b.leftOut = engine.SchemaDump{Objects: translate(dump.Portable)}, slices.Clone(dump.Portable.Lacks)
-	}
-	b.dump.Objects = slices.Clone(b.dump.Objects)
-	for i, o := range b.dump.Objects {
-		stable, notes := withoutUnstableStorage(o)
-		b.dump.Objects[i], b.leftOut = stable, append(b.leftOut, notes...)
-		if b.hasCounts = b.hasCounts || o.Column == countsColumn; isReplicated(o) {
-			b.tables.add(o.Name)
+	b := &schemaBuilder{db: db, tables: dbschema.NameSet{}, made: dbschema.NameSet{}}
+	b.madeTriggers, b.copied = dbschema.NameSet{}, dbschema.NameSet{}
+	b.dump, b.leftOut = schemadump.Import(dump)
+	for _, o := range b.dump.Objects {
+		b.hasCounts = b.hasCounts || o.Column == schemadump.CountsColumn
+		if schemadump.IsReplicated(o) {
+			b.tables.Add(o.Name)
 		}
 	}
 	return b
-}
-
-// isReplicated reports whether an object of a dump is a table whose rows are sent. A virtual table is one if it names itself as its Table.
-func isReplicated(o engine.Object) bool {
-	return o.Kind == kindTable && o.Column != countsColumn || o.Kind == kindVirtual && o.Table != ""
 }
 
 func (b *schemaBuilder) build(load func() error) error {
@@ -65,15 +57,15 @@ func (b *schemaBuilder) build(load func() error) error {
 	if err := s.tempTriggers.dropAll(); err != nil {
 		return err
 	}
-	s.building, s.sharedCounts = b, b.tables.has(countsTable)
+	s.building, s.sharedCounts = b, b.tables.Has(countsTable)
 	defer func() { s.building, s.tempTriggers.ready = nil, false }()
-	if err := b.each(b.makeTable, kindTable); err != nil {
+	if err := b.each(b.makeTable, dbschema.KindTable); err != nil {
 		return err
 	}
-	if err := b.each(b.makeVirtual, kindVirtual, kindShadow); err != nil {
+	if err := b.each(b.makeVirtual, dbschema.KindVirtual, dbschema.KindShadow); err != nil {
 		return err
 	}
-	if err := b.each(b.makeUniqueIndex, kindIndex); err != nil {
+	if err := b.each(b.makeUniqueIndex, dbschema.KindIndex); err != nil {
 		return err
 	}
 	if load != nil {
@@ -81,7 +73,7 @@ func (b *schemaBuilder) build(load func() error) error {
 			return err
 		}
 	}
-	for _, kind := range []string{kindIndex, kindView, kindTrigger} {
+	for _, kind := range []string{dbschema.KindIndex, dbschema.KindView, dbschema.KindTrigger} {
 		if err := b.each(b.makeDependant, kind); err != nil {
 			return err
 		}
@@ -93,7 +85,7 @@ func (b *schemaBuilder) build(load func() error) error {
 }
 
 // each calls do for the dump's objects of some kinds. All calls get the schema as it was before the first.
-func (b *schemaBuilder) each(do func(*parsedSchema, engine.Object) error, kinds ...string) error {
+func (b *schemaBuilder) each(do func(*dbschema.Schema, engine.Object) error, kinds ...string) error {
 	ps, err := b.db.loadSchema()
 	for _, o := range b.dump.Objects {
 		if err == nil && slices.Contains(kinds, o.Kind) {
@@ -105,19 +97,23 @@ func (b *schemaBuilder) each(do func(*parsedSchema, engine.Object) error, kinds 
 
 // create runs an object's SQL, and refuses any that does not create an object of the application's.
 func (b *schemaBuilder) create(o engine.Object) error {
-	if !hasPrefix(o.SQL, "CREATE ") || !isApplicationName(o.Name) {
+	if !dbschema.HasPrefix(o.SQL, "CREATE ") || !dbschema.IsApplicationName(o.Name) {
 		return b.db.errorf("the description of %s %s is not one that dbremote makes; extract the site again", o.Kind, o.Name)
 	}
-	if o.Kind == kindIndex {
+	if o.Kind == dbschema.KindIndex {
 		// An earlier release may send one. To stop at it would be for good, since its DROP INDEX could only come later.
-		if part, err := unstablePartOfIndex(b.db, o.SQL); err != nil {
+		ps, err := b.db.loadSchema()
+		if err != nil {
+			return err
+		}
+		if part, err := ps.UnstablePartOfIndex(o.SQL); err != nil {
 			return err
 		} else if part != "" {
 			b.leftOut = append(b.leftOut, fmt.Sprintf("The index %s is left out: versions of SQLite compute %s differently.", o.Name, part))
 			return nil
 		}
 	}
-	if o.Kind == kindIndex || o.Kind == kindVirtual {
+	if o.Kind == dbschema.KindIndex || o.Kind == dbschema.KindVirtual {
 		return b.db.ddl.try(o.SQL)
 	}
 	return b.db.ddl.run(o.SQL)
@@ -130,27 +126,27 @@ func (b *schemaBuilder) failed(o engine.Object, err error, remedy string) error 
 	return err
 }
 
-func (b *schemaBuilder) makeTable(ps *parsedSchema, o engine.Object) error {
-	s, err := ps.table(o.Name)
+func (b *schemaBuilder) makeTable(ps *dbschema.Schema, o engine.Object) error {
+	s, err := ps.Table(o.Name)
 	if err != nil {
 		return err
 	}
 	if s == nil {
-		b.made.add(o.Name)
+		b.made.Add(o.Name)
 		return b.failed(o, b.create(o), "rename or drop what is in its way")
 	}
 	wanted := syntax.ParseTable(o.SQL)
 	for _, c := range wanted.Columns {
-		if at := s.column(c.Name.Name()); at >= 0 {
-			has, theirs := s.columns[at], affinityOf(c.Type.String(), wanted.Options.Has("STRICT"))
-			if !b.wasInherited(o.Name, has.name) && !has.affinity.keeps(theirs) {
+		if at := s.Column(c.Name.Name()); at >= 0 {
+			has, theirs := s.Columns[at], dbschema.AffinityOf(c.Type.String(), wanted.Options.Has("STRICT"))
+			if !b.wasInherited(o.Name, has.Name) && !has.Affinity.Keeps(theirs) {
 				return b.db.errorf("the column %s.%s is declared %s, and would alter values of the type %q "+
-					"that it has at the consolidated site; declare it alike", s.name, has.name, has.declared, c.Type.String())
+					"that it has at the consolidated site; declare it alike", s.Name, has.Name, has.Declared, c.Type.String())
 			}
 			continue
 		}
 		if err := b.db.ddl.addColumn(s, c); err != nil {
-			return b.failed(engine.Object{Kind: "column", Name: s.name + "." + c.Name.Name()}, err, "add it by hand")
+			return b.failed(engine.Object{Kind: "column", Name: s.Name + "." + c.Name.Name()}, err, "add it by hand")
 		}
 	}
 	return nil
@@ -172,12 +168,12 @@ func (b *schemaBuilder) wasInherited(table, column string) bool {
 	return a != nil && a.Now.Column(column) >= 0 && a.Was.Position(a.Now.Columns[a.Now.Column(column)].ID) >= 0
 }
 
-func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
-	if ps.find(o.Name) != nil {
+func (b *schemaBuilder) makeVirtual(ps *dbschema.Schema, o engine.Object) error {
+	if ps.Find(o.Name) != nil {
 		return nil
 	}
 	virtual, ok := syntax.ParseVirtual(o.SQL)
-	known, err := hasModule(b.db.conn, virtual.Module)
+	known, err := dbschema.HasModule(b.db.conn, virtual.Module)
 	if err != nil {
 		return err
 	}
@@ -190,9 +186,9 @@ func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
 	}
 	switch {
 	case err == nil:
-		b.made.add(o.Name)
+		b.made.Add(o.Name)
 		b.db.stale.add(o.Name)
-	case isReplicated(o):
+	case schemadump.IsReplicated(o):
 		return b.failed(o, err, "rename or drop what is in its way")
 	default:
 		b.failures = append(b.failures, o.Name)
@@ -201,30 +197,30 @@ func (b *schemaBuilder) makeVirtual(ps *parsedSchema, o engine.Object) error {
 }
 
 // makeUniqueIndex creates a new table's unique indexes before the load, which may find rows by one.
-func (b *schemaBuilder) makeUniqueIndex(ps *parsedSchema, o engine.Object) error {
-	if index := syntax.ParseIndex(o.SQL); !index.Unique || !b.made.has(index.Table) {
+func (b *schemaBuilder) makeUniqueIndex(ps *dbschema.Schema, o engine.Object) error {
+	if index := syntax.ParseIndex(o.SQL); !index.Unique || !b.made.Has(index.Table) {
 		return nil
 	}
 	return b.makeDependant(ps, o)
 }
 
-func (b *schemaBuilder) makeDependant(ps *parsedSchema, o engine.Object) error {
-	if ps.nameTaken(o.Kind, o.Name) {
+func (b *schemaBuilder) makeDependant(ps *dbschema.Schema, o engine.Object) error {
+	if ps.NameTaken(o.Kind, o.Name) {
 		return nil
 	}
 	// SQLite would take such a trigger, and then refuse every write that fires it.
-	if at := slices.IndexFunc(b.failures, (&schemaObject{sql: o.SQL}).mentions); at >= 0 && o.Kind != kindIndex {
+	if at := slices.IndexFunc(b.failures, (&dbschema.Object{SQL: o.SQL}).Mentions); at >= 0 && o.Kind != dbschema.KindIndex {
 		b.leftOut = append(b.leftOut, fmt.Sprintf("The %s %s is left out: it needs %s.", o.Kind, o.Name, b.failures[at]))
-		if o.Kind == kindView {
+		if o.Kind == dbschema.KindView {
 			b.failures = append(b.failures, o.Name)
 		}
 		return nil
 	}
 	err := b.create(o)
-	if err == nil && o.Kind == kindTrigger {
-		b.madeTriggers.add(o.Name)
+	if err == nil && o.Kind == dbschema.KindTrigger {
+		b.madeTriggers.Add(o.Name)
 	}
-	if index := syntax.ParseIndex(o.SQL); o.Kind == kindIndex && index.Unique {
+	if index := syntax.ParseIndex(o.SQL); o.Kind == dbschema.KindIndex && index.Unique {
 		if a, refusal := b.alteration(index.Table), conn.Refused(err); a != nil && refusal != nil {
 			return &engine.UnfitRowsError{Table: a.Here, Reason: refusal.Reason}
 		}
@@ -239,11 +235,11 @@ func (b *schemaBuilder) fillIndexes() error {
 	if err != nil {
 		return err
 	}
-	for _, x := range ps.virtuals.keptIndexes() {
-		if b.copied.has(x.name) {
-			delete(b.db.stale.names, catalog.Fold(x.name))
-		} else if slices.ContainsFunc(x.feeders, func(o *schemaObject) bool { return b.madeTriggers.has(o.name) }) {
-			b.db.stale.add(x.name)
+	for _, x := range ps.Virtuals.KeptIndexes() {
+		if b.copied.Has(x.Name) {
+			delete(b.db.stale.names, catalog.Fold(x.Name))
+		} else if slices.ContainsFunc(x.Feeders, func(o *dbschema.Object) bool { return b.madeTriggers.Has(o.Name) }) {
+			b.db.stale.add(x.Name)
 		}
 	}
 	return b.db.stale.refill(func(name string, err error) error {
@@ -258,60 +254,4 @@ func (b *schemaBuilder) optional(o engine.Object, err error) error {
 		return nil
 	}
 	return err
-}
-
-// filePragmas are the settings that a new database takes from its parent, in the order in
-// which they must be set. The first three cannot be changed after the first write.
-var filePragmas = []string{"encoding", "page_size", "auto_vacuum", "journal_mode", "user_version", "application_id"}
-
-// firstTransactional is the position of the first of them that a rollback undoes.
-const firstTransactional = 4
-
-func readSettings(db *conn.Conn) (map[string]string, error) {
-	settings := map[string]string{}
-	for _, name := range filePragmas {
-		v, err := db.Value("PRAGMA " + name)
-		if err != nil {
-			return nil, err
-		}
-		settings[name] = cmp.Or(v.Bytes(), v.String())
-	}
-	// Of the journal modes, only this one belongs to the file.
-	if settings["journal_mode"] != "wal" {
-		delete(settings, "journal_mode")
-	}
-	return settings, nil
-}
-
-// applySettings sets the pragmas of a database that is still empty. Some cannot be set
-// once a transaction has begun, so it reconnects and begins the transaction again.
-func (e schemaEditor) applySettings(settings map[string]string) error {
-	ps, err := e.db.loadSchema()
-	if err != nil || len(settings) == 0 || len(ps.objects) > 0 {
-		return err
-	}
-	if info, err := os.Stat(e.db.file); err != nil || info.Size() > 0 {
-		return err
-	}
-	within := e.db.conn.InTransaction()
-	e.db.forgetSchema()
-	e.db.scratch.close()
-	e.db.conn.Close()
-	e.db.dataVersion = 0
-	if err := e.db.connect(); err != nil {
-		return err
-	}
-	for i, name := range filePragmas {
-		if i == firstTransactional && within {
-			if err := e.db.Begin(); err != nil {
-				return err
-			}
-		}
-		if value, ok := settings[name]; ok && value != "0" {
-			if err := e.db.conn.Run("PRAGMA " + name + " = " + syntax.Text(value)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -7,7 +7,10 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -23,7 +26,7 @@ type capture struct {
 }
 
 func (c *capture) Use(tables []*catalog.Table) {
-	if !maps.Equal(namesOf(tables), namesOf(c.tables)) {
+	if !maps.Equal(dbschema.NamesOf(tables), dbschema.NamesOf(c.tables)) {
 		c.db.tempTriggers.ready = false
 	}
 	c.tables = slices.Clone(tables)
@@ -38,36 +41,32 @@ func (c *capture) Install(tables []*catalog.Table) error {
 		return err
 	}
 	var create []string
-	for _, o := range captureObjects() {
-		if !ps.nameTaken(o.Kind, o.Name) {
+	for _, o := range capturesql.Objects() {
+		if !ps.NameTaken(o.Kind, o.Name) {
 			create = append(create, o.SQL)
 		}
 	}
-	keep := nameSet{}
+	keep := dbschema.NameSet{}
 	for _, table := range tables {
-		wanted, err := ps.captureTriggers(table)
+		wanted, err := capturesql.Triggers(ps, table)
 		if err != nil {
 			return err
 		}
 		if wanted == nil {
 			return c.db.errorf("table %s cannot be captured: it or one of its columns is gone; run again", table.Name)
 		}
-		whole := ps.captureFault(table, wanted, syntax.Same) == ""
+		whole := capturesql.Fault(ps, table, wanted, syntax.Same) == ""
 		for _, o := range wanted {
 			if keep[o.Name] = whole; !whole {
 				create = append(create, o.SQL)
 			}
 		}
 	}
-	outdated := filtered(ps.objects, func(o *schemaObject) bool { return isCaptureTrigger(o) && !keep.has(o.name) })
-	create = append(create, renewNameLists(ps, tables)...)
+	outdated := lists.Filter(ps.Objects, func(o *dbschema.Object) bool { return capturesql.IsTrigger(o) && !keep.Has(o.Name) })
+	create = append(create, capturesql.RenewNameLists(ps, tables)...)
 	c.Use(tables)
 	c.reader = nil
-	return c.db.ddl.run(append(mapped(outdated, (*schemaObject).dropSQL), create...)...)
-}
-
-func isCaptureTrigger(o *schemaObject) bool {
-	return o.kind == kindTrigger && hasPrefix(o.name, triggerPrefix)
+	return c.db.ddl.run(append(lists.Map(outdated, (*dbschema.Object).DropSQL), create...)...)
 }
 
 func (c *capture) Check() ([]engine.Drift, error) {
@@ -77,7 +76,7 @@ func (c *capture) Check() ([]engine.Drift, error) {
 	}
 	var drifts []engine.Drift
 	for _, table := range c.tables {
-		drift, err := ps.drift(table, c.tables)
+		drift, err := capturesql.DriftOf(ps, table, c.tables)
 		if err != nil {
 			return nil, err
 		}
@@ -96,7 +95,7 @@ func (c *capture) Check() ([]engine.Drift, error) {
 }
 
 func (c *capture) Waiting() (int64, error) {
-	n, err := c.db.conn.Int("SELECT max(n) FROM main." + captureTable)
+	n, err := c.db.conn.Int("SELECT max(n) FROM main." + capturesql.Table)
 	return n, c.unlessMissing(err)
 }
 
@@ -106,46 +105,18 @@ func (c *capture) Clear() error {
 		return err
 	}
 	// With no WHERE, SQLite frees whole pages instead of deleting row by row.
-	_, err := c.db.conn.Exec("DELETE FROM main." + captureTable)
+	_, err := c.db.conn.Exec("DELETE FROM main." + capturesql.Table)
 	return err
 }
 
 // unlessMissing ignores the error if the capture table is missing, so that it counts as empty. Check reports that.
 func (c *capture) unlessMissing(err error) error {
 	if _, rejected := conn.Rejected(err); rejected {
-		if there, err := c.db.HasControl(captureTable); !there {
+		if there, err := c.db.HasControl(capturesql.Table); !there {
 			return err
 		}
 	}
 	return err
-}
-
-// randomColumn gives each captured row a random number. By it a peer tells a change that
-// a backup has brought back from an equal one that was made after the restore.
-const randomColumn = "salt DEFAULT (random() >> 32)"
-
-func (c *capture) Salt() (uint32, error) {
-	salt, err := c.db.conn.Int("SELECT coalesce((SELECT salt FROM main." + captureTable + " ORDER BY n LIMIT 1), 0)")
-	return uint32(salt), c.unlessMissing(err)
-}
-
-// saltedRows is how many of the captured rows pass their random number on. Three bytes of it go with the change.
-const saltedRows = 1000
-
-// salt returns that of the row which was read last.
-func (r *captureReader) salt() int64 {
-	if r.salts == nil && r.err == nil {
-		r.salts = new([saltedRows + 1]int64)
-		query, last := "SELECT n, salt FROM main."+captureTable+" WHERE n BETWEEN 0 AND ?", []change.Value{change.Int(saltedRows)}
-		r.err = r.db.Query(query, last, func(row change.Row) error {
-			r.salts[row[0].Int()] = row[1].Int() & (1<<20 - 1)
-			return nil
-		})
-	}
-	if r.salts == nil || r.position < 0 {
-		return 0
-	}
-	return r.salts[r.position]
 }
 
 // SinceRestore has nothing to find: the triggers are part of every backup, so capture goes on.

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 const (
@@ -74,7 +77,7 @@ func TestValuesArriveExactly(t *testing.T) {
 			const raw = "SELECT typeof(v), hex(v) FROM t"
 			for _, script := range []string{"INSERT INTO t(v) VALUES " + values, "UPDATE t SET v = (SELECT v FROM t AS o WHERE o.id = t.id + 1)"} {
 				s.write(script)
-				changes := mapped(s.drain(), func(c change.Change) change.Change { return asSent(s.tables[0], c) })
+				changes := lists.Map(s.drain(), func(c change.Change) change.Change { return asSent(s.tables[0], c) })
 				remote.within(func() { equal(t, must(remote.Apply(s.tables[0], changes)), len(changes)) })
 				equal(t, remote.query(raw) == s.query(raw), true)
 				equal(t, remote.content() == s.content(), true)
@@ -85,7 +88,7 @@ func TestValuesArriveExactly(t *testing.T) {
 }
 
 func TestWidestTable(t *testing.T) {
-	s := newSite(t, "CREATE TABLE t("+commas(valueColumns(2000))+")")
+	s := newSite(t, "CREATE TABLE t("+syntax.Commas(capturesql.ValueColumns(2000))+")")
 	remote := s.extract(s.tables)
 	s.write("INSERT INTO t(v0, v1999) VALUES(1, 2), (3, 4); UPDATE t SET v1998 = 'x'; REPLACE INTO t(rowid, v7) VALUES(1, 7)")
 	remote.replay(t, s.drain())
@@ -159,7 +162,7 @@ func TestApplicationSeesNoDifference(t *testing.T) {
 }
 
 func TestAnEditedCaptureTableIsAnError(t *testing.T) {
-	s := newSite(t, "CREATE TABLE t("+commas(valueColumns(20))+")")
+	s := newSite(t, "CREATE TABLE t("+syntax.Commas(capturesql.ValueColumns(20))+")")
 	s.write("INSERT INTO t DEFAULT VALUES; DELETE FROM sysremotecapture WHERE n = 2")
 	check(t, s.Begin())
 	_, _, err := s.Capture().Read(0, collect(new([]change.Change), true))

@@ -8,14 +8,16 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 var controlTypes = map[change.Kind]string{change.Integer: "INTEGER", change.Real: "REAL", change.Text: "TEXT", change.Blob: "BLOB"}
 
 func (db *database) CreateControl(table engine.ControlTable) error {
-	if !hasPrefix(table.Name, prefix) {
-		return db.errorf("the agent's table %s needs a name that starts with %s", table.Name, prefix)
+	if !dbschema.HasPrefix(table.Name, dbschema.Prefix) {
+		return db.errorf("the agent's table %s needs a name that starts with %s", table.Name, dbschema.Prefix)
 	}
 	location := "main."
 	if table.Temporary {
@@ -26,17 +28,17 @@ func (db *database) CreateControl(table engine.ControlTable) error {
 		return err
 	}
 	return db.conn.Run(fmt.Sprintf("CREATE INDEX IF NOT EXISTS %s%s ON %s (%s)",
-		location, syntax.Quote(table.Name+"_index"), syntax.Quote(table.Name), commas(mapped(table.Index, syntax.Column))))
+		location, syntax.Quote(table.Name+"_index"), syntax.Quote(table.Name), syntax.Commas(lists.Map(table.Index, syntax.Column))))
 }
 
 func controlDefinition(table engine.ControlTable) string {
-	parts := mapped(table.Columns, func(c engine.ControlColumn) string {
+	parts := lists.Map(table.Columns, func(c engine.ControlColumn) string {
 		return strings.TrimSpace(syntax.Quote(c.Name) + " " + controlTypes[c.Kind])
 	})
 	if len(table.Key) == 0 {
-		return " (" + commas(parts) + ")"
+		return " (" + syntax.Commas(parts) + ")"
 	}
-	definition := " (" + commas(parts) + ", PRIMARY KEY (" + commas(mapped(table.Key, syntax.Quote)) + "))"
+	definition := " (" + syntax.Commas(parts) + ", PRIMARY KEY (" + syntax.Commas(lists.Map(table.Key, syntax.Quote)) + "))"
 	isRowid := len(table.Key) == 1 && slices.Contains(table.Columns, engine.ControlColumn{Name: table.Key[0], Kind: change.Integer})
 	if isRowid || table.Large {
 		return definition
@@ -52,9 +54,9 @@ func (db *database) HasControl(name string) (bool, error) {
 
 func (db *database) Exec(sql string, args ...change.Value) (int64, error) {
 	switch start := strings.TrimSpace(sql); {
-	case hasPrefix(start, "CREATE") || hasPrefix(start, "DROP") || hasPrefix(start, "ALTER"):
+	case dbschema.HasPrefix(start, "CREATE") || dbschema.HasPrefix(start, "DROP") || dbschema.HasPrefix(start, "ALTER"):
 		db.ddl.invalidate()
-	case len(db.scratch.lookups)+len(db.scratch.children) > 0 && !strings.Contains(catalog.Fold(sql), prefix):
+	case len(db.scratch.lookups)+len(db.scratch.children) > 0 && !strings.Contains(catalog.Fold(sql), dbschema.Prefix):
 		db.scratch.markIndexesPartial()
 	}
 	return db.conn.Exec(sql, args...)

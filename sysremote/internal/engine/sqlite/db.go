@@ -6,17 +6,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"example.org/dbremote/internal/fileperm"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
 // Options say how a database is opened.
@@ -45,7 +42,7 @@ type database struct {
 	sharedCounts bool
 
 	// These caches are valid until another connection changes the database, which the two versions reveal.
-	parsed                     *parsedSchema
+	parsed                     *dbschema.Schema
 	rows                       map[*catalog.Table]*rows
 	dataVersion, schemaVersion int64
 	// writing is set from Begin to Commit or Rollback, and altered if a schema has changed since.
@@ -81,47 +78,6 @@ func linkParts(db *database) {
 	db.stale.db, db.speller = db, speller{db: db}
 	db.digests.db, db.auditor.db, db.auditor.schedule.db = db, db, db
 }
-
-// locate returns the database's full path. It does not open the file, since closing it would drop this process's locks on it.
-func locate(path string, create bool) (string, error) {
-	if path == "" || strings.ContainsRune(path, 0) {
-		return "", fmt.Errorf("%q cannot be a database's path; name a SQLite file", path)
-	}
-	file := path
-	if !filepath.IsAbs(path) {
-		// Resolving links first keeps the meaning of "link/..".
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			file = target
-		}
-		var err error
-		if file, err = filepath.Abs(file); err != nil {
-			return "", fmt.Errorf("%s: the working folder is unusable (%w); give a full path", path, err)
-		}
-	}
-	info, err := os.Stat(file)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && !create:
-		return "", missingError{path}
-	case missing:
-		if _, err := os.Stat(filepath.Dir(file)); err != nil {
-			return "", fmt.Errorf("%s: its folder does not exist; create the folder first", path)
-		}
-	case err != nil:
-		return "", fmt.Errorf("%s: the database cannot be reached (%w); check the path and this user's permissions",
-			path, errors.Unwrap(err))
-	case info.IsDir():
-		return "", fmt.Errorf("%s: this is a folder, not a database; name a SQLite file", path)
-	case !info.Mode().IsRegular():
-		return "", fmt.Errorf("%s: this is not a regular file; name a SQLite file", path)
-	}
-	return file, nil
-}
-
-// A missingError is an [fs.ErrNotExist] with a message for the operator.
-type missingError struct{ path string }
-
-func (e missingError) Error() string { return e.path + ": no such database file; check the path" }
-func (e missingError) Unwrap() error { return fs.ErrNotExist }
 
 func (db *database) connect() error {
 	if !db.options.ReadOnly {
@@ -168,43 +124,10 @@ func (db *database) Close() error {
 func (db *database) Schema() engine.Schema   { return schemaManager{db} }
 func (db *database) Capture() engine.Capture { return &db.capture }
 
-// schemaManager is the database seen as an [engine.Schema].
-type schemaManager struct{ db *database }
-
 // errorf returns an error that names the database.
 func (db *database) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", db.name, fmt.Errorf(format, args...))
 }
-
-// prefix starts the name of everything that the agent adds.
-const prefix = "sysremote"
-
-func hasPrefix(name, start string) bool {
-	return catalog.SameName(name[:min(len(name), len(start))], start)
-}
-
-// isApplicationName reports whether an object of that name belongs to the application, and not to SQLite or the agent.
-func isApplicationName(name string) bool {
-	return !hasPrefix(name, prefix) && !hasPrefix(name, "sqlite_")
-}
-
-// mapped returns f of each item.
-func mapped[T, U any](items []T, f func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = f(item)
-	}
-	return out
-}
-
-// filtered returns the items for which keep is true.
-func filtered[T any](items []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
-}
-
-func commas(items []string) string { return strings.Join(items, ", ") }
-
-func repeated(item string, n int) string { return commas(slices.Repeat([]string{item}, n)) }
 
 // Facts are all false: SQLite runs in this process, has one writer at a time, and captures with triggers.
 func (*database) Facts() engine.Facts { return engine.Facts{} }
@@ -220,8 +143,3 @@ var (
 	_ engine.Recomputer         = (*capture)(nil)
 	_ engine.Suspender          = (*capture)(nil)
 )
-
-// insertInto returns an INSERT with a parameter for each column.
-func insertInto(table string, columns []string) string {
-	return fmt.Sprintf("INSERT INTO %s (%s) VALUES (%s)", table, commas(columns), repeated("?", len(columns)))
-}

@@ -14,6 +14,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
 func TestBadFilesGetOneClearLine(t *testing.T) {
@@ -128,7 +129,7 @@ func TestControlTables(t *testing.T) {
 		{engine.ControlTable{Key: []string{"a", "b"}}, false},
 		{engine.ControlTable{Key: []string{"a", "b"}, Large: true, Temporary: true, Index: []string{"b"}}, true},
 	} {
-		c.table.Name, c.table.Columns = prefix+strconv.Itoa(i), columns
+		c.table.Name, c.table.Columns = dbschema.Prefix+strconv.Itoa(i), columns
 		equal(t, must(s.HasControl(c.table.Name)), false)
 		check(t, errors.Join(s.CreateControl(c.table), s.CreateControl(c.table)))
 		equal(t, must(s.HasControl(strings.ToUpper(c.table.Name))), true)

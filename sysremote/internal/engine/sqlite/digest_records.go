@@ -6,6 +6,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
 // A recordReader takes the images of a table with rowids from its pages, at a third of the cost of
@@ -37,16 +38,16 @@ func (d *digestedTable) records(from int64, memory []byte) (*recordReader, error
 }
 
 func (d *digestedTable) newRecordReader() (*recordReader, error) {
-	pages, err := d.db.conn.Scan(d.schema.name, 0)
+	pages, err := d.db.conn.Scan(d.schema.Name, 0)
 	if err != nil {
 		return nil, err
 	}
 	r := &recordReader{digestedTable: d, pages: pages, image: make(change.Row, len(d.stored)+1), complete: 1, plain: d.hasPlainRecords()}
-	for i, c := range d.schema.columns {
-		if c.declaredDefault != "" {
+	for i, c := range d.schema.Columns {
+		if c.DeclaredDefault != "" {
 			r.complete = i + 1
 		}
-		if c.affinity == realAffinity {
+		if c.Affinity == dbschema.RealAffinity {
 			r.reals = append(r.reals, i)
 		}
 	}
@@ -56,7 +57,7 @@ func (d *digestedTable) newRecordReader() (*recordReader, error) {
 
 // hasPlainRecords reports whether a record has the values of an image, in order.
 func (d *digestedTable) hasPlainRecords() bool {
-	return !d.schema.virtual && d.schema.rowid != "" && len(d.schema.columns) == len(d.stored) && slices.IsSorted(d.stored)
+	return !d.schema.Virtual && d.schema.Rowid != "" && len(d.schema.Columns) == len(d.stored) && slices.IsSorted(d.stored)
 }
 
 // A storedRow is a row as its page has it or, if that is not enough, as SQLite gives it.
@@ -104,16 +105,16 @@ func (r *recordReader) imageOf(row *storedRow) (change.Row, error) {
 			*v = change.Float(float64(v.Int()))
 		}
 	}
-	if r.image[len(r.stored)] = change.Int(row.rowid); r.schema.rowidAlias >= 0 {
-		r.image[r.schema.rowidAlias] = change.Int(row.rowid)
+	if r.image[len(r.stored)] = change.Int(row.rowid); r.schema.RowidAlias >= 0 {
+		r.image[r.schema.RowidAlias] = change.Int(row.rowid)
 	}
 	return r.image, nil
 }
 
 // read returns the stored image of the row that has the rowid of an image or, without rowids, its key.
 func (d *digestedTable) read(image change.Row) (change.Row, error) {
-	if d.schema.rowid != "" {
-		return d.db.conn.First(d.selectImages+" WHERE "+d.schema.rowid+" = ?", image[len(d.stored)])
+	if d.schema.Rowid != "" {
+		return d.db.conn.First(d.selectImages+" WHERE "+d.schema.Rowid+" = ?", image[len(d.stored)])
 	}
 	return d.db.conn.First(d.selectImages+" WHERE "+d.byKey, d.appendKey(nil, image)...)
 }

@@ -7,7 +7,10 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 // A digestedTable is a table with the SQL that reads it for its digest.
@@ -30,23 +33,23 @@ func (t *boundTable) digested() *digestedTable {
 	d := &digestedTable{boundTable: t}
 	for i, c := range t.table.Columns {
 		d.shape.Columns = append(d.shape.Columns, c.ID)
-		d.shape.Types = append(d.shape.Types, s.columns[t.stored[i]].affinity.String())
+		d.shape.Types = append(d.shape.Types, s.Columns[t.stored[i]].Affinity.String())
 	}
-	key := s.key()
-	positions := s.positions(mapped(key.terms, func(k indexTerm) int { return k.column }), t.table)
+	key := s.Key()
+	positions := s.Positions(lists.Map(key.Terms, func(k dbschema.IndexTerm) int { return k.Column }), t.table)
 	identifies := len(positions) > 0 && slices.Equal(slices.Sorted(slices.Values(positions)), slices.Sorted(slices.Values(t.table.Key)))
 	switch d.shape.Counted = !identifies; {
-	case d.shape.Counted && s.rowid != "":
-		d.addTerm(len(names), s.rowid, "", "")
+	case d.shape.Counted && s.Rowid != "":
+		d.addTerm(len(names), s.Rowid, "", "")
 	case !slices.Contains(positions, -1):
-		for i, k := range key.terms {
-			d.addTerm(positions[i], names[positions[i]], k.collation, s.columns[k.column].collation)
+		for i, k := range key.Terms {
+			d.addTerm(positions[i], names[positions[i]], k.Collation, s.Columns[k.Column].Collation)
 		}
 	}
-	if s.rowid != "" {
-		names = append(slices.Clip(names), s.rowid)
+	if s.Rowid != "" {
+		names = append(slices.Clip(names), s.Rowid)
 	}
-	d.selectImages, t.forDigest = "SELECT "+commas(names)+" FROM "+s.orderedSQL(), d
+	d.selectImages, t.forDigest = "SELECT "+syntax.Commas(names)+" FROM "+s.OrderedSQL(), d
 	return d
 }
 
@@ -57,7 +60,7 @@ func (d *digestedTable) addTerm(position int, sql, collation, declared string) {
 	}
 	d.shape.Key = append(d.shape.Key, term)
 	// On the left of a comparison of row values, COLLATE would keep SQLite from using the index.
-	d.terms, d.bounds = append(d.terms, sql), append(d.bounds, "?"+collate(collation))
+	d.terms, d.bounds = append(d.terms, sql), append(d.bounds, "?"+syntax.Collate(collation))
 }
 
 // scan calls each with the image of every row whose sort key is from first up to end, in order. An empty end is no bound.
@@ -71,14 +74,15 @@ func (d *digestedTable) scanRange(first, end string, again bool, each func(image
 		return d.scanUnkeyed(each)
 	} else if len(d.terms) == 0 {
 		return nil
-	} else if at := d.shape.Key[0].Position; d.hasPlainRecords() && (at == len(d.stored) || at == d.schema.rowidAlias) {
+	} else if at := d.shape.Key[0].Position; d.hasPlainRecords() && (at == len(d.stored) || at == d.schema.RowidAlias) {
 		return d.scanRecords(first, end, again, each)
 	}
 	var args change.Row
-	conditions := mapped(d.terms, func(term string) string { return term + " IS NOT NULL" })
+	conditions := lists.Map(d.terms, func(term string) string { return term + " IS NOT NULL" })
 	for _, bound := range [...]struct{ key, operator string }{{first, ">="}, {end, "<"}} {
 		if values := d.shape.KeyValues(bound.key, d.db.conn.Encoding()); values != nil {
-			conditions = append(conditions, "("+commas(d.terms[:len(values)])+") "+bound.operator+" ("+commas(d.bounds[:len(values)])+")")
+			terms, parameters := syntax.Commas(d.terms[:len(values)]), syntax.Commas(d.bounds[:len(values)])
+			conditions = append(conditions, "("+terms+") "+bound.operator+" ("+parameters+")")
 			args = append(args, values...)
 		}
 	}
@@ -86,13 +90,13 @@ func (d *digestedTable) scanRange(first, end string, again bool, each func(image
 	for i, term := range d.terms {
 		order[i] = term + strings.TrimPrefix(d.bounds[i], "?")
 	}
-	return d.db.conn.Query(d.selectImages+" WHERE "+strings.Join(conditions, " AND ")+" ORDER BY "+commas(order), args, each)
+	return d.db.conn.Query(d.selectImages+" WHERE "+strings.Join(conditions, " AND ")+" ORDER BY "+syntax.Commas(order), args, each)
 }
 
 func (d *digestedTable) scanUnkeyed(each func(change.Row) error) error {
 	if len(d.terms) == 0 {
 		return d.db.conn.Query(d.selectImages, nil, each)
-	} else if d.shape.Counted || !d.schema.nullable(d.schema.key()) {
+	} else if d.shape.Counted || !d.schema.Nullable(d.schema.Key()) {
 		return nil
 	}
 	return d.db.conn.Query(d.selectImages+" WHERE "+strings.Join(d.terms, " IS NULL OR ")+" IS NULL", nil, each)

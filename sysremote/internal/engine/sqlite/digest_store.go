@@ -8,12 +8,13 @@ import (
 	"sort"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
 
 // The digest table has a row for each page, and one for each table's shape. Those of tables that it lacks are not kept.
 const (
-	digestTable = prefix + "digest"
+	digestTable = dbschema.Prefix + "digest"
 	// shapeKey stands for the first key in a shape's row.
 	shapeKey = "\x00"
 	// maxCachedBytes is about how much memory the pages may take.
@@ -65,7 +66,7 @@ type page struct {
 
 func (d *digests) stored() (bool, error) {
 	ps, err := d.db.loadSchema()
-	return err == nil && ps.find(digestTable) != nil, err
+	return err == nil && ps.Find(digestTable) != nil, err
 }
 
 // of returns a table's digest, or nil.

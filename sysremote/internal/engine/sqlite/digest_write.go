@@ -10,6 +10,7 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/digest"
 )
 
@@ -71,26 +72,36 @@ func (t *boundTable) newTracker() (*writeTracker, error) {
 // storesAsGiven reports whether the table is sure to store exactly the values that are present in a row.
 func (w *writeTracker) storesAsGiven(row change.Row) bool {
 	for i := range row {
-		v, a := &row[i], w.schema.columns[w.stored[i]].affinity
+		v, a := &row[i], w.schema.Columns[w.stored[i]].Affinity
 		var asGiven bool
 		switch v.Kind() {
 		case change.Absent, change.Blob:
 			asGiven = true
 		case change.Null:
-			asGiven = w.stored[i] != w.schema.rowidAlias
+			asGiven = w.stored[i] != w.schema.RowidAlias
 		case change.Integer:
-			asGiven = a != textAffinity && a != realAffinity
+			asGiven = a != dbschema.TextAffinity && a != dbschema.RealAffinity
 		case change.Real:
-			f := v.Float()
-			asGiven = !math.IsNaN(f) && a != textAffinity && (a == noAffinity || a == realAffinity && f != 0 || f != math.Trunc(f))
+			asGiven = keepsReal(a, v.Float())
 		case change.Text:
-			asGiven = w.encoding == conn.UTF8 && (a <= textAffinity || !mayBeNumeral(v.Bytes()))
+			asGiven = w.encoding == conn.UTF8 && (a <= dbschema.TextAffinity || !mayBeNumeral(v.Bytes()))
 		}
 		if !asGiven {
 			return false
 		}
 	}
 	return true
+}
+
+// keepsReal reports whether a column is sure to store a real as it is. NaN becomes NULL, and a whole number may become an integer.
+func keepsReal(a dbschema.Affinity, f float64) bool {
+	switch {
+	case math.IsNaN(f), a == dbschema.TextAffinity:
+		return false
+	case a == dbschema.RealAffinity:
+		return f != 0 // -0 loses its sign.
+	}
+	return a == dbschema.NoAffinity || f != math.Trunc(f)
 }
 
 // mayBeNumeral is false for most text, dates among it, at less cost than a regular expression.
@@ -212,7 +223,7 @@ func (w *writeTracker) expectImage(image, set change.Row) {
 	w.updated = append(w.updated[:0], image...)
 	for i := range set {
 		if v := &set[i]; v.Present() {
-			if w.updated[i] = *v; w.stored[i] == w.schema.rowidAlias {
+			if w.updated[i] = *v; w.stored[i] == w.schema.RowidAlias {
 				w.updated[len(w.stored)] = *v
 			}
 		}

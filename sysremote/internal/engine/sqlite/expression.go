@@ -12,6 +12,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -19,26 +20,27 @@ import (
 type expressions struct{ *boundTable }
 
 // currentSchema returns the table's schema. Logged rows may outlive their table, and then it is derived from the catalog.
-func (e expressions) currentSchema() *tableSchema {
+func (e expressions) currentSchema() *dbschema.Table {
 	sameType := func(at int, c catalog.Column) bool {
-		return e.schema.columns[at].declared == c.Type && e.schema.columns[at].collation == c.Collation
+		return e.schema.Columns[at].Declared == c.Type && e.schema.Columns[at].Collation == c.Collation
 	}
 	redefined := func(c catalog.Column) bool {
-		at := e.schema.column(c.Name)
-		return at < 0 || e.schema.columns[at].generated.String() != c.Default
+		at := e.schema.Column(c.Name)
+		return at < 0 || e.schema.Columns[at].Generated.String() != c.Default
 	}
 	if e.bind() == nil && slices.EqualFunc(e.stored, e.table.Columns, sameType) && !slices.ContainsFunc(e.table.Generated, redefined) {
 		return e.schema
 	}
-	s := &tableSchema{name: e.table.Name, rowidAlias: -1}
+	s := &dbschema.Table{Name: e.table.Name, RowidAlias: -1}
 	for i, c := range slices.Concat(e.table.Columns, e.table.Generated) {
-		s.columns = append(s.columns, column{name: c.Name, comparison: comparison{affinityOf(c.Type, false), c.Collation}})
+		comparison := dbschema.Comparison{Affinity: dbschema.AffinityOf(c.Type, false), Collation: c.Collation}
+		s.Columns = append(s.Columns, dbschema.Column{Name: c.Name, Comparison: comparison})
 		if i >= len(e.table.Columns) {
-			s.columns[i].generated = syntax.Scan(c.Default)
+			s.Columns[i].Generated = syntax.Scan(c.Default)
 		}
 	}
 	if e.table.AutoKey && len(e.table.Key) == 1 {
-		s.rowidAlias = e.table.Key[0]
+		s.RowidAlias = e.table.Key[0]
 	}
 	return s
 }
@@ -62,7 +64,7 @@ func scanExpression(sql string) (syntax.Tokens, error) {
 	return tokens, err
 }
 
-func (s *tableSchema) parse(sql string) (syntax.Tokens, error) {
+func parseExpression(s *dbschema.Table, sql string) (syntax.Tokens, error) {
 	tokens, err := scanExpression(sql)
 	if err != nil {
 		return nil, err
@@ -72,9 +74,9 @@ func (s *tableSchema) parse(sql string) (syntax.Tokens, error) {
 	}
 	for _, ref := range tokens.References() {
 		switch {
-		case ref.Qualifier.IsName() && !catalog.SameName(ref.Qualifier.Name(), s.name):
+		case ref.Qualifier.IsName() && !catalog.SameName(ref.Qualifier.Name(), s.Name):
 			return nil, fmt.Errorf("it reads table %s, and may use only the row's own values", ref.Qualifier.Name())
-		case s.resolve(ref.Name()) >= 0 || ref.Is("TRUE", "FALSE"):
+		case s.Resolve(ref.Name()) >= 0 || ref.Is("TRUE", "FALSE"):
 		case ref.Kind == syntax.Quoted:
 			return nil, fmt.Errorf("there is no column %s; text goes in single quotes", ref.Name())
 		default:
@@ -87,7 +89,7 @@ func (s *tableSchema) parse(sql string) (syntax.Tokens, error) {
 // compile returns a user's expression as a function of a row. With asCondition, its value is 1 or 0.
 func (e expressions) compile(sql string, asCondition bool) (func(change.Row) (change.Value, error), error) {
 	s := e.currentSchema()
-	tokens, err := s.parse(sql)
+	tokens, err := parseExpression(s, sql)
 	if err != nil {
 		return nil, e.expressionError(sql, err)
 	}
@@ -129,7 +131,7 @@ func resolverSQL(sql string) (string, error) {
 	}
 	for _, ref := range tokens.References() {
 		if !ref.Is("TRUE", "FALSE") {
-			return "", fmt.Errorf("it names %s, and may use only %s", ref.Name(), commas(resolverParameters))
+			return "", fmt.Errorf("it names %s, and may use only %s", ref.Name(), syntax.Commas(resolverParameters))
 		}
 	}
 	for i, t := range tokens {
@@ -138,7 +140,7 @@ func resolverSQL(sql string) (string, error) {
 		}
 		at := slices.Index(resolverParameters, catalog.Fold(t.Text))
 		if at < 0 {
-			return "", fmt.Errorf("it names %s, and may use only %s", t.Text, commas(resolverParameters))
+			return "", fmt.Errorf("it names %s, and may use only %s", t.Text, syntax.Commas(resolverParameters))
 		}
 		tokens[i].Text = "?" + strconv.Itoa(at+1)
 	}
@@ -173,7 +175,7 @@ func (e expressions) Resolver(sql string) (func(old, local, remote change.Value)
 // A labeller's labels are values as text, so that '7' and 7 have the same one.
 type labeller struct {
 	db *database
-	comparison
+	dbschema.Comparison
 	// column is the position of a bare column, which needs no SQL. If it is -1, value gives the row's value.
 	column int
 	value  func(change.Row) (change.Value, error)
@@ -182,21 +184,21 @@ type labeller struct {
 func (e expressions) Label(sql string) (engine.Labeller, error) {
 	l := &labeller{db: e.db, column: -1}
 	s := e.currentSchema()
-	tokens, err := s.parse(sql)
+	tokens, err := parseExpression(s, sql)
 	if err != nil {
 		return nil, e.expressionError(sql, err)
 	}
 	if n := len(tokens); tokens.At(n - 2).Is("COLLATE") {
-		l.collation, tokens = tokens[n-1].Name(), tokens[:n-2]
+		l.Collation, tokens = tokens[n-1].Name(), tokens[:n-2]
 	}
 	if refs := tokens.References(); len(refs) == 1 && (len(tokens) == 1 || len(tokens) == 3 && refs[0].Qualifier.IsName()) {
-		if at := s.resolve(refs[0].Name()); at >= 0 {
-			c := s.columns[at]
-			l.affinity, l.collation, l.column = c.affinity, cmp.Or(l.collation, c.collation), e.table.Column(c.name)
+		if at := s.Resolve(refs[0].Name()); at >= 0 {
+			c := s.Columns[at]
+			l.Affinity, l.Collation, l.column = c.Affinity, cmp.Or(l.Collation, c.Collation), e.table.Column(c.Name)
 		}
 	}
-	if !l.builtIn() {
-		return nil, e.expressionError(sql, fmt.Errorf("there is no collation %s", l.collation))
+	if !l.BuiltIn() {
+		return nil, e.expressionError(sql, fmt.Errorf("there is no collation %s", l.Collation))
 	}
 	if l.column < 0 {
 		if l.value, err = e.compile(sql, false); err != nil {
@@ -222,7 +224,7 @@ func (l *labeller) Row(row change.Row) (label string, ok bool, err error) {
 func (l *labeller) Value(value string) string { return l.label(change.String(value)) }
 
 func (l *labeller) label(v change.Value) string {
-	switch v = canonical(l.db.conn, l.comparison, v); v.Kind() {
+	switch v = dbschema.Canonical(l.db.conn, l.Comparison, v); v.Kind() {
 	case change.Text:
 		return v.Bytes()
 	case change.Blob:

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
-	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 func (r *rows) Fill(set change.Row) (done bool, err error) {
@@ -25,24 +25,17 @@ func (r *rows) Fill(set change.Row) (done bool, err error) {
 	}
 	where := " WHERE " + strings.Join(differences, " OR ")
 	// A statement must name its last parameter.
-	query := fmt.Sprintf("SELECT ?%d FROM %s%s LIMIT 1", len(values), r.schema.sql(), where)
+	query := fmt.Sprintf("SELECT ?%d FROM %s%s LIMIT 1", len(values), r.schema.SQL(), where)
 	if other, err := r.db.conn.First(query, values...); other == nil {
 		return err == nil, err
 	}
 	// A digest and a hash index follow only the writes to single rows.
-	byRow := w.triggered() || r.schema.virtual || r.finder.indexed() || r.hashesChildren()
+	byRow := w.triggered() || r.schema.Virtual || r.finder.indexed() || r.hashesChildren()
 	if tracker, err := r.tracker(); err != nil || tracker != nil || byRow {
 		return false, err
 	}
 	r.args = appendPresent(r.args[:0], set)
-	_, err = w.exec("UPDATE OR ABORT " + r.schema.sql() + " SET " + commas(assignments) + where)
-	if engine.AsConstraintError(err) != nil {
-		return false, nil //nolint:nilerr // Row by row, the one that was refused is found and held.
-	}
-	return err == nil, err
-}
-
-func (r speltRows) Fill(set change.Row) (done bool, err error) {
-	done, err = calling(r.spelt.Store, r.rows.Fill)(set)
-	return done, unlessRefused(err)
+	_, err = w.exec("UPDATE OR ABORT " + r.schema.SQL() + " SET " + syntax.Commas(assignments) + where)
+	// If a row is refused, the caller goes row by row, and holds that one.
+	return err == nil, unlessRefused(err)
 }

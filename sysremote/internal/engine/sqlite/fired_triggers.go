@@ -9,6 +9,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -26,17 +27,7 @@ func (firedTriggers) Finish(func(*change.Change) error) error { return nil }
 var errSkipped = &engine.ConstraintError{Reason: "a trigger of the table has skipped the row"}
 
 // firingTable is empty outside Run. Then it has an empty name, and those of the triggers that are not to fire.
-const firingTable = prefix + "firing"
-
-func (ps *parsedSchema) describeTriggers(table string) (found []catalog.Trigger) {
-	for _, o := range ps.triggersOn(table) {
-		if isApplicationName(o.name) {
-			found = append(found, catalog.Trigger{Name: o.name, Action: o.trigger.Digest()})
-		}
-	}
-	slices.SortFunc(found, func(a, b catalog.Trigger) int { return cmp.Compare(a.Name, b.Name) })
-	return found
-}
+const firingTable = dbschema.Prefix + "firing"
 
 func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() error, each func(*change.Change) error) (bool, error) {
 	db := t.db
@@ -48,18 +39,18 @@ func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() e
 		return false, err
 	}
 	// Like a table's name, the key is in tempTriggers.on for as long as the copies last.
-	key := prefix + "due " + table.Name + " " + commas(f.Due)
-	if !db.tempTriggers.on.has(key) {
-		if db.tempTriggers.idle.has(key) {
+	key := dbschema.Prefix + "due " + table.Name + " " + syntax.Commas(f.Due)
+	if !db.tempTriggers.on.Has(key) {
+		if db.tempTriggers.idle.Has(key) {
 			return false, write()
 		}
 		if acts, err := t.copyRest(ps, table.Name, f.Due); err != nil {
 			return false, err
 		} else if !acts {
-			db.tempTriggers.idle.add(key)
+			db.tempTriggers.idle.Add(key)
 			return false, write()
 		}
-		db.tempTriggers.on.add(key)
+		db.tempTriggers.on.Add(key)
 	}
 	if err := t.firing(key, f.Done, write); err != nil {
 		return false, err
@@ -79,7 +70,7 @@ func (t firedTriggers) Run(table *catalog.Table, f engine.Firing, write func() e
 
 // firing runs write with the copies switched on. The digest follows it through capture, so nothing else may track it.
 func (t firedTriggers) firing(key string, done []string, write func() error) error {
-	const savepoint = prefix + "triggers"
+	const savepoint = dbschema.Prefix + "triggers"
 	db := t.db
 	_, err := db.conn.Exec("SAVEPOINT " + savepoint)
 	for _, name := range append([]string{""}, done...) {
@@ -92,7 +83,7 @@ func (t firedTriggers) firing(key string, done []string, write func() error) err
 	}
 	db.tempTriggers.firing = true
 	failure := write()
-	if failure == nil && !db.tempTriggers.on.has(key) {
+	if failure == nil && !db.tempTriggers.on.Has(key) {
 		// The copies were replaced in the middle of the write, so that it was not captured.
 		failure = &engine.ConstraintError{Reason: "an index that its triggers keep had to be filled anew; retry it"}
 		defer func() { db.tempTriggers.ready = false }()
@@ -117,12 +108,11 @@ func (t firedTriggers) firing(key string, done []string, write func() error) err
 }
 
 // rest returns the statements of a trigger that its usual copy leaves out, and whether any of them writes.
-func (t firedTriggers) rest(ps *parsedSchema, o *schemaObject) (steps []syntax.Step, writes bool) {
-	captured := namesOf(t.db.capture.tables)
-	for _, step := range o.trigger.Steps() {
-		target := ps.find(step.Target)
-		isView := target != nil && target.kind == kindView && !t.db.tempTriggers.written.has(step.Target)
-		if step.Target == "" || isView || captured.has(step.Target) || !isApplicationName(step.Target) {
+func (t firedTriggers) rest(ps *dbschema.Schema, o *dbschema.Object) (steps []syntax.Step, writes bool) {
+	captured := dbschema.NamesOf(t.db.capture.tables)
+	for _, step := range o.Trigger.Steps() {
+		isView := ps.IsKind(step.Target, dbschema.KindView) && !t.db.tempTriggers.written.Has(step.Target)
+		if step.Target == "" || isView || captured.Has(step.Target) || !dbschema.IsApplicationName(step.Target) {
 			steps, writes = append(steps, step), writes || step.Target != ""
 		}
 	}
@@ -130,27 +120,27 @@ func (t firedTriggers) rest(ps *parsedSchema, o *schemaObject) (steps []syntax.S
 }
 
 // copyRest makes the copies that a write to a table may fire, and reports whether the triggers that are due need any.
-func (t firedTriggers) copyRest(ps *parsedSchema, table string, due []string) (acts bool, err error) {
-	copies, reached := &t.db.tempTriggers, nameSet{}
-	for _, o := range ps.triggersOn(table) {
-		if slices.Contains(due, o.name) {
+func (t firedTriggers) copyRest(ps *dbschema.Schema, table string, due []string) (acts bool, err error) {
+	copies, reached := &t.db.tempTriggers, dbschema.NameSet{}
+	for _, o := range ps.TriggersOn(table) {
+		if slices.Contains(due, o.Name) {
 			steps, _ := t.rest(ps, o)
 			acts = acts || len(steps) > 0
-			maps.Copy(reached, ps.reachable(o.trigger.Writes, nil))
+			maps.Copy(reached, ps.Reachable(o.Trigger.Writes, nil))
 		}
 	}
-	if acts = acts || slices.ContainsFunc(t.db.capture.tables, func(c *catalog.Table) bool { return reached.has(c.Name) }); !acts {
+	if acts = acts || slices.ContainsFunc(t.db.capture.tables, func(c *catalog.Table) bool { return reached.Has(c.Name) }); !acts {
 		return false, nil
 	}
 	if err := t.db.conn.Run("CREATE TEMP TABLE IF NOT EXISTS " + firingTable + " (name TEXT)"); err != nil {
 		return false, err
 	}
 	maps.Copy(copies.written, reached)
-	reached.add(table)
+	reached.Add(table)
 	// A trigger that writes to a view compiles only once the view has its own.
-	for _, kind := range []string{kindView, kindTable} {
-		for _, o := range slices.Backward(ps.objects) {
-			if on := ps.find(o.table); o.kind == kindTrigger && on != nil && on.kind == kind && reached.has(o.table) {
+	for _, kind := range []string{dbschema.KindView, dbschema.KindTable} {
+		for _, o := range slices.Backward(ps.Objects) {
+			if o.Kind == dbschema.KindTrigger && ps.IsKind(o.Table, kind) && reached.Has(o.Table) {
 				if err := t.copyOne(ps, o); err != nil {
 					return false, err
 				}
@@ -160,25 +150,25 @@ func (t firedTriggers) copyRest(ps *parsedSchema, table string, due []string) (a
 	return true, nil
 }
 
-func (t firedTriggers) copyOne(ps *parsedSchema, o *schemaObject) error {
-	copies, key := &t.db.tempTriggers, prefix+"rest "+o.name
-	o = &schemaObject{name: o.name, table: o.table, trigger: syntax.ParseTrigger(o.sql)} // Capture's own are not kept in parts.
+func (t firedTriggers) copyOne(ps *dbschema.Schema, o *dbschema.Object) error {
+	copies, key := &t.db.tempTriggers, dbschema.Prefix+"rest "+o.Name
+	o = &dbschema.Object{Name: o.Name, Table: o.Table, Trigger: syntax.ParseTrigger(o.SQL)} // Capture's own are not kept in parts.
 	steps, writes := t.rest(ps, o)
-	if len(steps) == 0 || copies.on.has(key) {
+	if len(steps) == 0 || copies.on.Has(key) {
 		return nil
 	}
-	gate := "(SELECT max(name = " + syntax.Text(o.name) + ") FROM " + firingTable + ") = 0"
-	_, err := copies.copyTrigger(o, o.trigger.With(steps).If(gate))
+	gate := "(SELECT max(name = " + syntax.Text(o.Name) + ") FROM " + firingTable + ") = 0"
+	_, err := copies.copyTrigger(o, o.Trigger.With(steps).If(gate))
 	if reason, rejected := conn.Rejected(err); rejected && writes {
 		// To apply the row would lose what the trigger writes.
-		refusal := syntax.NewStep("SELECT RAISE(ABORT, " + syntax.Text("the trigger "+o.name+" cannot run here: "+reason) + ")")
-		_, err = copies.copyTrigger(o, o.trigger.Unconditional([]syntax.Step{refusal}).If(gate))
+		refusal := syntax.NewStep("SELECT RAISE(ABORT, " + syntax.Text("the trigger "+o.Name+" cannot run here: "+reason) + ")")
+		_, err = copies.copyTrigger(o, o.Trigger.Unconditional([]syntax.Step{refusal}).If(gate))
 	} else if rejected {
 		err = nil
 	}
 	if err == nil {
-		copies.on.add(key)
-		copies.on.add(o.table)
+		copies.on.Add(key)
+		copies.on.Add(o.Table)
 	}
 	return err
 }

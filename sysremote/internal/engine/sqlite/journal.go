@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"os"
-	"path/filepath"
 	"time"
 
 	"example.org/dbremote/internal/fileperm"
@@ -22,14 +21,6 @@ type journals struct {
 	truncateAt time.Time
 	// prepared is the rollback journal that was made for this transaction, or "".
 	prepared string
-}
-
-// companionPath names a file beside the database. It follows symbolic links, as SQLite does.
-func companionPath(file, suffix string) string {
-	if target, err := filepath.EvalSymlinks(file); err == nil {
-		file = target
-	}
-	return file + suffix
 }
 
 // prepare gives a journal the database's group before a transaction writes to it.
@@ -82,10 +73,4 @@ func (j *journals) truncateWAL() (done bool) {
 	}
 	defer j.db.noteWrites()
 	return j.db.conn.Locks().TruncateWAL(checkpointWait)
-}
-
-// isEmpty is also true of a missing file.
-func isEmpty(path string) bool {
-	info, err := os.Stat(path)
-	return err != nil || info.Size() == 0
 }

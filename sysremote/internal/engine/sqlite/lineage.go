@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -10,23 +9,10 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
-
-// markerPrefix starts the name of a marker: a trigger that gives a table an identity, since SQLite moves it along with
-// every rename and VACUUM keeps it. It is on the update of a column that no table has, so it is never compiled or run.
-const markerPrefix = prefix + "marker_"
-
-func isMarker(o *schemaObject) bool { return o.kind == kindTrigger && hasPrefix(o.name, markerPrefix) }
-
-// markerOf returns the name of a table's marker, or "".
-func (ps *parsedSchema) markerOf(table string) string {
-	triggers := ps.triggers[catalog.Fold(table)]
-	if at := slices.IndexFunc(triggers, isMarker); at >= 0 {
-		return triggers[at].name
-	}
-	return ""
-}
 
 func (s schemaManager) Mark(tables, traced []*catalog.Table) error {
 	ps, err := s.db.loadSchema()
@@ -39,22 +25,22 @@ func (s schemaManager) Mark(tables, traced []*catalog.Table) error {
 		}
 	}
 	var drop, create []string
-	kept := nameSet{}
+	kept := dbschema.NameSet{}
 	for _, t := range traced {
-		if o := ps.find(t.Name); o == nil || o.kind != kindTable {
+		if !ps.IsKind(t.Name, dbschema.KindTable) {
 			continue
 		}
-		t.ObjectID = fmt.Sprint(markerPrefix, t.ID)
-		if ps.markerOf(t.Name) == t.ObjectID {
-			kept.add(t.ObjectID)
+		t.ObjectID = fmt.Sprint(dbschema.MarkerPrefix, t.ID)
+		if ps.MarkerOf(t.Name) == t.ObjectID {
+			kept.Add(t.ObjectID)
 		} else {
 			create = append(create, fmt.Sprintf("CREATE TRIGGER main.%s AFTER UPDATE OF %[1]s ON %s WHEN 0 BEGIN SELECT 0; END",
 				t.ObjectID, syntax.Quote(t.Name)))
 		}
 	}
-	for _, o := range ps.objects {
-		if isMarker(o) && !kept.has(o.name) {
-			drop = append(drop, o.dropSQL())
+	for _, o := range ps.Objects {
+		if dbschema.IsMarker(o) && !kept.Has(o.Name) {
+			drop = append(drop, o.DropSQL())
 		}
 	}
 	return s.db.ddl.run(append(drop, create...)...)
@@ -65,20 +51,20 @@ func (s schemaManager) Sample(table *catalog.Table, keys []string, limit int) (r
 	if err := r.bind(); err != nil {
 		return nil, false, err
 	}
-	values := mapped(r.names, func(name string) string {
+	values := lists.Map(r.names, func(name string) string {
 		return fmt.Sprintf("iif(octet_length(%[1]s) > %d, 'bytes: ' || octet_length(%[1]s), %[1]s)", name, engine.LargestSampled)
 	})
-	query := "SELECT " + commas(values) + " FROM " + r.schema.sql()
+	query := "SELECT " + syntax.Commas(values) + " FROM " + r.schema.SQL()
 	read := func(clause string, args []change.Value) error {
 		return s.db.conn.Query(query+clause+" LIMIT "+strconv.Itoa(limit), args, func(row change.Row) error {
-			rows = append(rows, mapped(row, sampled))
+			rows = append(rows, lists.Map(row, sampled))
 			return nil
 		})
 	}
 	if keys != nil {
-		err = read(" WHERE "+r.names[table.Key[0]]+" IN ("+repeated("?", len(keys))+")", mapped(keys, change.String))
+		err = read(" WHERE "+r.names[table.Key[0]]+" IN ("+syntax.Repeated("?", len(keys))+")", lists.Map(keys, change.String))
 	} else if err = read(" NOT INDEXED", nil); err == nil && len(rows) == limit && r.storageOrder() != nil {
-		err = read(" ORDER BY "+commas(mapped(r.storageOrder(), func(term string) string { return term + " DESC" })), nil)
+		err = read(" ORDER BY "+syntax.Commas(lists.Map(r.storageOrder(), func(term string) string { return term + " DESC" })), nil)
 	}
 	if _, rejected := conn.Rejected(err); rejected {
 		return nil, false, nil // It needs a collation or a function that only the application has.

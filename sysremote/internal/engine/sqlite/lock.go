@@ -12,9 +12,10 @@ import (
 	"example.org/dbremote/internal/fileperm"
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
-const lockInfix = "-" + prefix + "-"
+const lockInfix = "-" + dbschema.Prefix + "-"
 
 // Lock uses a file of its own, which is never removed: one agent could then lock
 // the old file and another a new one.

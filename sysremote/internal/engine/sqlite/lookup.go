@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 // A rowFinder finds rows by key, by whole value and by unique index.
@@ -54,7 +55,7 @@ type rowVisitor func(rowid int64, row change.Row) bool
 
 // search calls each for the rows that hold exactly the values present in identity.
 func (f rowFinder) search(identity change.Row, each rowVisitor) error {
-	if f.schema.rowid == "" {
+	if f.schema.Rowid == "" {
 		return nil // Such a table's key is never NULL.
 	}
 	k := f.lookup(identity)
@@ -62,7 +63,7 @@ func (f rowFinder) search(identity change.Row, each rowVisitor) error {
 		return f.searchIndex(k, identity, each)
 	}
 	// What triggers write would be missing from an index.
-	if !k.complete() && k.work > k.budget && f.db.conn.InTransaction() && !f.db.tempTriggers.written.has(f.table.Name) {
+	if !k.complete() && k.work > k.budget && f.db.conn.InTransaction() && !f.db.tempTriggers.written.Has(f.table.Name) {
 		if err := f.indexIfWorthwhile(k); err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func (f rowFinder) searchOne(identity change.Row) (rowid int64, found bool, err 
 
 func (f rowFinder) lookup(identity change.Row) *lookup {
 	columns := f.present(identity)
-	for _, k := range f.db.scratch.lookups[f.schema.name] {
+	for _, k := range f.db.scratch.lookups[f.schema.Name] {
 		if slices.Equal(k.columns, columns) {
 			return k
 		}
@@ -110,7 +111,7 @@ func (f rowFinder) lookup(identity change.Row) *lookup {
 		f.db.scratch.lookups = map[string][]*lookup{}
 	}
 	k := &lookup{columns: columns, budget: leastBudget}
-	f.db.scratch.lookups[f.schema.name] = append(f.db.scratch.lookups[f.schema.name], k)
+	f.db.scratch.lookups[f.schema.Name] = append(f.db.scratch.lookups[f.schema.Name], k)
 	return k
 }
 
@@ -118,12 +119,12 @@ func (f rowFinder) lookup(identity change.Row) *lookup {
 func (f rowFinder) searchTable(k *lookup, identity change.Row, each rowVisitor, between ...change.Value) (int64, error) {
 	n := min(len(k.columns), maxCompared)
 	sql := f.cachedSQL("search"+strconv.Itoa(len(between)), identity, func() string {
-		from := f.schema.sql() + " WHERE 1"
+		from := f.schema.SQL() + " WHERE 1"
 		if between != nil {
-			from = f.schema.sql() + " NOT INDEXED WHERE " + f.schema.rowid + " BETWEEN ? AND ?"
+			from = f.schema.SQL() + " NOT INDEXED WHERE " + f.schema.Rowid + " BETWEEN ? AND ?"
 		}
-		conditions := mapped(k.columns[:n], func(name string) string { return " AND " + f.schema.comparable(name) + " IS ?" })
-		return "SELECT " + f.schema.rowid + " FROM " + from + strings.Join(conditions, "")
+		conditions := lists.Map(k.columns[:n], func(name string) string { return " AND " + f.schema.Comparable(name) + " IS ?" })
+		return "SELECT " + f.schema.Rowid + " FROM " + from + strings.Join(conditions, "")
 	})
 	stmt, err := f.db.conn.Start(sql, appendPresent(between, identity)[:len(between)+n])
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 )
 
 // A captureReader turns entries into changes. Its state derives only from the
@@ -46,7 +47,7 @@ type captureReader struct {
 type capturedTable struct {
 	*catalog.Table
 	// compact is set once an entry of the table has been met.
-	compact    *compactLayout
+	compact    *capturesql.CompactLayout
 	candidates []replaceCandidate
 	listed     bool
 	// parsedPositions caches the results of parsePositions.
@@ -93,7 +94,8 @@ func (c *capture) resume(from int64) (*captureReader, error) {
 		return nil, err
 	}
 	if r.position != from {
-		return nil, c.db.errorf("%s has lost rows that were being read; have the consolidated site verify and repair its remotes", captureTable)
+		return nil, c.db.errorf("%s has lost rows that were being read; have the consolidated site verify and repair its remotes",
+			capturesql.Table)
 	}
 	return r, nil
 }
@@ -110,7 +112,7 @@ func (c *capture) newReader() *captureReader {
 }
 
 func (r *captureReader) lastRow() (change.Row, error) {
-	scanner, err := r.db.conn.Scan(captureTable, r.position-1)
+	scanner, err := r.db.conn.Scan(capturesql.Table, r.position-1)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func (r *captureReader) lastRow() (change.Row, error) {
 
 // run reads until it is at that position, is stopped, or finds the end.
 func (r *captureReader) run(until int64) (end bool, err error) {
-	scanner, err := r.db.conn.Scan(captureTable, r.position)
+	scanner, err := r.db.conn.Scan(capturesql.Table, r.position)
 	if err != nil {
 		return false, err
 	}
@@ -148,16 +150,16 @@ func (r *captureReader) handle(e *entry) {
 		}
 		r.total = e.total.Int()
 	}
-	if e.kind == commitMark && len(r.pending) == 0 {
+	if e.kind == capturesql.CommitMark && len(r.pending) == 0 {
 		r.commit(change.Atomic)
 	}
-	if e.table == nil || e.kind == intended {
+	if e.table == nil || e.kind == capturesql.Intended {
 		return
 	}
 	if e.table.Counted && e.time == 0 && r.position <= saltedRows {
 		e.time = r.salt()
 	}
-	if e.kind == updateEnded || e.kind == deleteEnded {
+	if e.kind == capturesql.UpdateEnded || e.kind == capturesql.DeleteEnded {
 		r.endWrite(e)
 		return
 	}
@@ -165,9 +167,9 @@ func (r *captureReader) handle(e *entry) {
 		r.emitProvenWrites(e)
 	}
 	switch e.kind {
-	case mayBeReplaced:
+	case capturesql.MayBeReplaced:
 		r.addCandidate(e)
-	case updatesAtOnce, updatesLater, deletesLater:
+	case capturesql.UpdatesAtOnce, capturesql.UpdatesLater, capturesql.DeletesLater:
 		r.beginWrite(e)
 	default:
 		r.emitWithReplaced(e.table, e.old, e.new, e.time)
@@ -271,4 +273,20 @@ func sameAt(positions []int, a, b change.Row) bool {
 		}
 	}
 	return true
+}
+
+// isNumbering reports whether a write is the capture trigger's own, by which the row that was
+// just inserted gets the numbers that it was logged with. It must see each of the table's writes.
+func (t *capturedTable) isNumbering(before, after change.Row) bool {
+	if len(t.Counters) == 0 {
+		return false
+	}
+	last := t.lastInserted
+	if t.lastInserted = nil; before == nil {
+		t.lastInserted = slices.Clone(after)
+	}
+	return before != nil && last != nil && slices.Equal(last, after) && slices.ContainsFunc(t.Counters, func(n catalog.Counter) bool {
+		at := t.Position(n.Column)
+		return at >= 0 && before[at].Kind() == change.Null
+	})
 }

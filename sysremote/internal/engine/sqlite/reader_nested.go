@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 )
 
 // A pendingWrite is an update or delete whose intent has been read, and whose end has not. The entries in
@@ -22,7 +23,7 @@ type pendingWrite struct {
 
 func (r *captureReader) beginWrite(e *entry) {
 	w := pendingWrite{table: e.table, row: slices.Clone(e.old), time: e.time}
-	if e.kind != deletesLater {
+	if e.kind != capturesql.DeletesLater {
 		w.incoming = slices.Clone(e.new)
 		for i, v := range w.incoming {
 			w.incoming[i] = r.asStored(e.table, i, v)
@@ -30,7 +31,7 @@ func (r *captureReader) beginWrite(e *entry) {
 	}
 	r.pending = append(r.pending, w)
 	// Rows that REPLACE removes go first, and their removal may have effects of its own.
-	if e.kind == updatesAtOnce && e.table.replacedBy(w.row, w.incoming) == nil {
+	if e.kind == capturesql.UpdatesAtOnce && e.table.replacedBy(w.row, w.incoming) == nil {
 		r.emitEarly(&r.pending[len(r.pending)-1], w.incoming)
 	}
 }
@@ -43,7 +44,7 @@ func (r *captureReader) emitProvenWrites(e *entry) {
 		case w.emitted || w.table != t || w.row == nil || slices.Equal(e.old, w.row):
 		case t.sameRow(e.old, w.incoming) && !t.hasCandidate(e.old):
 			r.emitEarly(w, slices.Clone(e.old)) // e found the row as written
-		case e.kind != deletesLater && t.sameRow(e.new, w.row) && !t.hasCandidate(w.row):
+		case e.kind != capturesql.DeletesLater && t.sameRow(e.new, w.row) && !t.hasCandidate(w.row):
 			r.emitEarly(w, w.incoming) // e took the place that the row has left
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -37,7 +39,7 @@ func (f *valueFinder) fill(e *entry, rowid int64) error {
 		}
 		f.queries = map[tableColumn]string{}
 	}
-	for _, i := range e.table.compact.long {
+	for _, i := range e.table.compact.Long {
 		if e.omitted(i) {
 			v, err := f.find(e, i, rowid)
 			if err != nil {
@@ -66,7 +68,7 @@ func (f *valueFinder) extendIndex(from int64) error {
 			break
 		}
 		// The row was written before the entries that precede its end, and its intent has the same old image.
-		if err == nil && e.table != nil && e.old != nil && e.kind != updateEnded {
+		if err == nil && e.table != nil && e.old != nil && e.kind != capturesql.UpdateEnded {
 			err = f.addToIndex(e)
 		}
 		f.indexed = c.scanner.Rowid
@@ -75,14 +77,14 @@ func (f *valueFinder) extendIndex(from int64) error {
 }
 
 func (f *valueFinder) cursor(after int64) (*entryCursor, error) {
-	scanner, err := f.db.conn.Scan(captureTable, after)
+	scanner, err := f.db.conn.Scan(capturesql.Table, after)
 	return &entryCursor{db: f.db, scanner: scanner, tables: f.tables}, err
 }
 
 func (f *valueFinder) addToIndex(e *entry) error {
-	for _, i := range e.table.compact.long {
+	for _, i := range e.table.compact.Long {
 		passedOver := e.omits && e.omitted(i) && e.table.sameKey(e.old, e.new)
-		if v := e.old[i]; len(v.Bytes()) > omittedLength || v == omitted && !passedOver {
+		if v := e.old[i]; len(v.Bytes()) > capturesql.OmittedLength || v == capturesql.Omitted && !passedOver {
 			if _, err := f.index.Exec("REPLACE INTO old_value VALUES (?, ?)", valueName(e.table, e.old, i), change.Int(f.indexed)); err != nil {
 				return err
 			}
@@ -129,7 +131,7 @@ func (f *valueFinder) stored(e *entry, position int) (_ change.Value, err error)
 	if query == "" || err != nil {
 		return change.Value{}, err
 	}
-	row, err := f.db.conn.First(query, mapped(e.table.Key, func(i int) change.Value { return e.new[i] })...)
+	row, err := f.db.conn.First(query, lists.Map(e.table.Key, func(i int) change.Value { return e.new[i] })...)
 	if row == nil {
 		return change.Value{}, err
 	}
@@ -142,8 +144,8 @@ func (f *valueFinder) query(t *capturedTable, position int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	name, renamed := ps.currentNames(t.Table)
-	s, err := ps.table(name)
+	name, renamed := capturesql.CurrentNames(ps, t.Table)
+	s, err := ps.Table(name)
 	if s == nil {
 		return "", err
 	}
@@ -153,10 +155,11 @@ func (f *valueFinder) query(t *capturedTable, position int) (string, error) {
 		if renamed != nil {
 			column = renamed[i]
 		}
-		if s.column(column) < 0 {
+		if s.Column(column) < 0 {
 			return "", nil
 		}
 		columns = append(columns, column)
 	}
-	return "SELECT " + syntax.Column(columns[0]) + " FROM " + s.sql() + " WHERE " + strings.Join(mapped(columns[1:], s.equalsSQL), " AND "), nil
+	byKey := strings.Join(lists.Map(columns[1:], s.EqualsSQL), " AND ")
+	return "SELECT " + syntax.Column(columns[0]) + " FROM " + s.SQL() + " WHERE " + byKey, nil
 }

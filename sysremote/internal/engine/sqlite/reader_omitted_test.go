@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 )
 
 const photos = "CREATE TABLE t(id INTEGER PRIMARY KEY, seen INT, photo BLOB); INSERT INTO t VALUES(1, 0, " + photoA + "), (2, 0, " + photoB + ");"
@@ -93,7 +94,7 @@ func TestAnUpdateWhoseOmittedValueIsGoneIsLeftToTheAudit(t *testing.T) {
 }
 
 func TestAValueThatLooksOmittedStaysAsItIs(t *testing.T) {
-	s := newSite(t, "CREATE TABLE t(id PRIMARY KEY, v, n); INSERT INTO t VALUES(1, "+omitted.String()+", 0), (7, "+photoA+", 0)")
+	s := newSite(t, "CREATE TABLE t(id PRIMARY KEY, v, n); INSERT INTO t VALUES(1, "+capturesql.Omitted.String()+", 0), (7, "+photoA+", 0)")
 	remote := s.extract(s.tables)
 	s.write("UPDATE t SET n = 1; UPDATE t SET id = id + 1; UPDATE t SET id = id + 0.0; UPDATE t SET n = 2; UPDATE t SET v = 0")
 	remote.replay(t, s.drain())

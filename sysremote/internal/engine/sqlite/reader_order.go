@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 )
 
 // A TEMP trigger, or one that is newer than ours, fires before capture does. If it updates the row that has set it off,
@@ -37,7 +38,7 @@ func (r *captureReader) reorder(t *capturedTable, before, after change.Row, time
 // fillCause gives an update its omitted values if it has set off the delayed one, and reports whether it has.
 // They are then those that the delayed update found, and no later entry has them.
 func (d *delayedUpdate) fillCause(e *entry) bool {
-	if d.table != e.table || len(d.after) != len(e.new) || e.kind != updated {
+	if d.table != e.table || len(d.after) != len(e.new) || e.kind != capturesql.Updated {
 		return false
 	}
 	before, after := slices.Clone(e.old), slices.Clone(e.new)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
 // A replaceCandidate is a stored row that an incoming row clashes with. A BEFORE trigger cannot
@@ -73,7 +74,7 @@ func (r *captureReader) asStored(t *capturedTable, position int, v change.Value)
 	if position >= len(t.Columns) || t.Columns[position].Default == "" {
 		return v
 	}
-	return convert(r.db.conn, r.db.rowsOf(t.Table).comparisons()[position].affinity, v)
+	return dbschema.Convert(r.db.conn, r.db.rowsOf(t.Table).comparisons()[position].Affinity, v)
 }
 
 func (c *replaceCandidate) clashesWith(row change.Row) bool {

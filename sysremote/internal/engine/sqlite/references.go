@@ -7,6 +7,8 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -14,7 +16,7 @@ import (
 type reference struct {
 	key catalog.ForeignKey
 	// compared holds how the parent compares each of the key's columns.
-	compared []comparison
+	compared []dbschema.Comparison
 	// findParent takes the key's values. It is empty if the parent is gone.
 	findParent string
 	// findChildren takes them too. It gives every row that refers to them, and may give others.
@@ -30,32 +32,32 @@ func (t *boundTable) reference(key catalog.ForeignKey) (*reference, error) {
 			return ref, nil
 		}
 	}
-	parent, err := t.boundTo.table(key.Table)
+	parent, err := t.boundTo.Table(key.Table)
 	if err != nil {
 		return nil, err
 	}
-	if parent != nil && parent.parentColumns(key.References) == nil {
+	if parent != nil && parent.ParentColumns(key.References) == nil {
 		parent = nil
 	}
 	ref := &reference{key: key}
 	var ofParent, ofChild []string
 	for i, at := range key.Columns {
-		child := t.schema.columns[t.stored[at]].comparison
+		child := t.schema.Columns[t.stored[at]].Comparison
 		compared := child
 		if parent != nil {
-			compared = parent.columns[parent.column(key.References[i])].comparison
+			compared = parent.Columns[parent.Column(key.References[i])].Comparison
 		}
-		if compared.collation == "" || !compared.builtIn() {
-			compared.collation = "BINARY"
+		if compared.Collation == "" || !compared.BuiltIn() {
+			compared.Collation = "BINARY"
 		}
-		value := fmt.Sprintf("?%d%s", i+1, collate(compared.collation))
+		value := fmt.Sprintf("?%d%s", i+1, syntax.Collate(compared.Collation))
 		ref.compared = append(ref.compared, compared)
 		ofParent = append(ofParent, syntax.Column(key.References[i])+" = "+value)
-		ofChild = append(ofChild, mayReferSQL(t.names[at], value, child.affinity, compared))
+		ofChild = append(ofChild, mayReferSQL(t.names[at], value, child.Affinity, compared))
 	}
 	if parent != nil {
-		names := mapped(parent.describe().Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
-		ref.findParent = "SELECT " + commas(names) + " FROM " + parent.sql() + " WHERE " + strings.Join(ofParent, " AND ")
+		names := lists.Map(parent.Describe().Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
+		ref.findParent = "SELECT " + syntax.Commas(names) + " FROM " + parent.SQL() + " WHERE " + strings.Join(ofParent, " AND ")
 	}
 	ref.findChildren = t.selectAll() + " WHERE " + strings.Join(ofChild, " AND ")
 	t.references = append(t.references, ref)
@@ -64,12 +66,12 @@ func (t *boundTable) reference(key catalog.ForeignKey) (*reference, error) {
 
 // mayReferSQL returns a condition that an index on the child's column can serve. Besides the
 // value itself, it lets through the class of values that the parent's affinity would convert.
-func mayReferSQL(column, value string, child affinity, parent comparison) string {
-	equal, collation := column+" = "+value, collate(parent.collation)
+func mayReferSQL(column, value string, child dbschema.Affinity, parent dbschema.Comparison) string {
+	equal, collation := column+" = "+value, syntax.Collate(parent.Collation)
 	switch {
-	case parent.affinity == textAffinity && child != textAffinity:
+	case parent.Affinity == dbschema.TextAffinity && child != dbschema.TextAffinity:
 		return fmt.Sprintf("(%s OR %s < ''%s)", equal, column, collation)
-	case parent.affinity >= numericAffinity && child < numericAffinity:
+	case parent.Affinity >= dbschema.NumericAffinity && child < dbschema.NumericAffinity:
 		return fmt.Sprintf("(%s OR %[2]s >= ''%[3]s AND %[2]s < x''%[3]s)", equal, column, collation)
 	}
 	return equal

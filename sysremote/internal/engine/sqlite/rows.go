@@ -6,6 +6,8 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -24,8 +26,8 @@ type boundTable struct {
 	db    *database
 	table *catalog.Table
 	// boundTo is the state of the schema that the fields below were derived from.
-	boundTo *parsedSchema
-	schema  *tableSchema
+	boundTo *dbschema.Schema
+	schema  *dbschema.Table
 	// stored holds the position in schema of each of the table's columns, and names their SQL.
 	stored []int
 	names  []string
@@ -34,7 +36,7 @@ type boundTable struct {
 	// sqlCache holds the statements made so far, by their purpose and columns.
 	sqlCache map[string]string
 	// compared is what comparisons returns.
-	compared []comparison
+	compared []dbschema.Comparison
 	// references are the foreign keys that have been searched by.
 	references []*reference
 	// forDigest and tracking are what digested and tracker return.
@@ -71,31 +73,22 @@ func (t *boundTable) bind() error {
 	if err != nil || ps == t.boundTo && len(t.stored) == len(t.table.Columns) {
 		return err
 	}
-	s, err := ps.table(t.table.Name)
+	s, err := ps.Table(t.table.Name)
 	if err != nil {
 		return err
 	}
 	if s == nil {
 		return t.db.errorf("table %s is gone; create it again, or rename it back", t.table.Name)
 	}
-	stored := mapped(t.table.Columns, func(c catalog.Column) int { return s.column(c.Name) })
+	stored := lists.Map(t.table.Columns, func(c catalog.Column) int { return s.Column(c.Name) })
 	if at := slices.Index(stored, -1); at >= 0 {
 		return t.db.errorf("table %s has lost its column %s; add it again, or rename it back", t.table.Name, t.table.Columns[at].Name)
 	}
 	t.boundTo, t.schema, t.stored, t.sqlCache, t.compared = ps, s, stored, map[string]string{}, nil
 	t.references, t.forDigest, t.tracking = nil, nil, nil
-	t.names = mapped(t.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
-	t.byKey = strings.Join(mapped(t.table.Key, func(i int) string { return s.equalsSQL(t.table.Columns[i].Name) }), " AND ")
+	t.names = lists.Map(t.table.Columns, func(c catalog.Column) string { return syntax.Column(c.Name) })
+	t.byKey = strings.Join(lists.Map(t.table.Key, func(i int) string { return s.EqualsSQL(t.table.Columns[i].Name) }), " AND ")
 	return nil
-}
-
-// equalsSQL compares a column with a parameter, in a way that the key's index can serve.
-func (s *tableSchema) equalsSQL(column string) string {
-	terms := s.key().terms
-	if at := slices.IndexFunc(terms, func(k indexTerm) bool { return k.column == s.column(column) }); at >= 0 {
-		return syntax.Column(column) + " = ?" + collate(terms[at].collation)
-	}
-	return s.comparable(syntax.Column(column)) + " = ?"
 }
 
 // cachedSQL returns the statement for one purpose and the columns present in row. It calls write only the first time.
@@ -141,7 +134,7 @@ func (t *boundTable) present(row change.Row) []string {
 }
 
 func (t *boundTable) selectAll() string {
-	return "SELECT " + commas(t.names) + " FROM " + t.schema.sql()
+	return "SELECT " + syntax.Commas(t.names) + " FROM " + t.schema.SQL()
 }
 
 // keyed reports whether an identity is a key, rather than a whole value.
@@ -162,7 +155,7 @@ func (r *rows) FindOne(identity change.Row) (change.Row, error) {
 	if err := r.bind(); err != nil {
 		return nil, err
 	}
-	if r.keyed(identity) || r.schema.rowid == "" {
+	if r.keyed(identity) || r.schema.Rowid == "" {
 		row, _, err := r.finder.find(identity)
 		return row, err
 	}
@@ -197,17 +190,6 @@ func (f rowFinder) find(identity change.Row) (change.Row, int64, error) {
 }
 
 func (t *boundTable) byRowid(rowid int64) (change.Row, error) {
-	sql := t.cachedSQL("by rowid", nil, func() string { return t.selectAll() + " WHERE " + t.schema.rowid + " = ?" })
+	sql := t.cachedSQL("by rowid", nil, func() string { return t.selectAll() + " WHERE " + t.schema.Rowid + " = ?" })
 	return t.db.conn.First(sql, change.Int(rowid))
-}
-
-func (r *rows) Scan(each func(change.Row) error) error {
-	if err := r.bind(); err != nil {
-		return err
-	}
-	if d := r.digested(); d.hasPlainRecords() && r.db.conn.InTransaction() {
-		return d.scanPages(each)
-	}
-	// A covering index would give the rows in an order that is slow to load.
-	return r.db.conn.Query(r.selectAll()+" NOT INDEXED", nil, each)
 }

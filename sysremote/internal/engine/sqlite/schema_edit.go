@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -57,7 +57,7 @@ func (e schemaEditor) try(sql string) error {
 
 // withSavepoint rolls back work that fails. If needsUndo is given, it does so only if that returns true.
 func (e schemaEditor) withSavepoint(work func() error, needsUndo func() bool) error {
-	const savepoint = prefix + "attempt"
+	const savepoint = dbschema.Prefix + "attempt"
 	if err := e.db.digests.flush(); err != nil {
 		return err
 	}
@@ -88,17 +88,12 @@ func (e schemaEditor) runWithPragma(pragma string, statements ...string) error {
 
 // addColumn leaves out only the constraints that ADD COLUMN refuses. It adds no key and no
 // stored generated column, nor, to a table with rows, NOT NULL without a constant default.
-func (e schemaEditor) addColumn(s *tableSchema, c syntax.ColumnDefinition) error {
-	c = c.Without(func(k syntax.Constraint) bool { return k.Is("PRIMARY", "UNIQUE") })
-	for i, k := range c.Constraints {
-		if last := len(k.Body) - 1; k.Is("GENERATED", "AS") && k.Body[last].Is("STORED") {
-			c.Constraints[i].Body = k.Body[:last]
-		}
-	}
+func (e schemaEditor) addColumn(s *dbschema.Table, c syntax.ColumnDefinition) error {
+	c = c.Without(func(k syntax.Constraint) bool { return k.Is("PRIMARY", "UNIQUE") }).Virtual()
 	var err error
 	for _, relaxed := range [][]string{nil, {"NOT"}, {"NOT", "CHECK"}, {"NOT", "CHECK", "DEFAULT"}} {
 		definition := c.Without(func(k syntax.Constraint) bool { return k.Is(relaxed...) })
-		err = e.try("ALTER TABLE " + s.sql() + " ADD COLUMN " + definition.String())
+		err = e.try("ALTER TABLE " + s.SQL() + " ADD COLUMN " + definition.String())
 		if _, rejected := conn.Rejected(err); !rejected {
 			break
 		}
@@ -106,42 +101,37 @@ func (e schemaEditor) addColumn(s *tableSchema, c syntax.ColumnDefinition) error
 	return err
 }
 
-// mentions reports whether the object's SQL has that name in it.
-func (o *schemaObject) mentions(name string) bool {
-	return slices.ContainsFunc(syntax.Scan(o.sql), func(t syntax.Token) bool { return t.IsName() && catalog.SameName(t.Name(), name) })
-}
-
 // emptyColumn sets a column to NULL in all rows. It first removes the constraints
 // that would refuse NULL, since new rows will arrive without the column too.
-func (e schemaEditor) emptyColumn(s *tableSchema, column string) error {
-	at := s.column(column)
-	if key := s.key(); key.primary && slices.Contains(s.uniqueColumns(key), at) {
+func (e schemaEditor) emptyColumn(s *dbschema.Table, column string) error {
+	at := s.Column(column)
+	if key := s.Key(); key.Primary && slices.Contains(s.UniqueColumns(key), at) {
 		return e.db.errorf("the column %s of %s is part of its primary key, and cannot be removed; extract the site again",
-			column, s.name)
+			column, s.Name)
 	}
 	checks := func(k syntax.Constraint) bool {
-		return k.Is("CHECK") && slices.Contains(s.addReferenced(nil, k.Inside()), at)
+		return k.Is("CHECK") && slices.Contains(s.AddReferenced(nil, k.Inside()), at)
 	}
-	relaxed := syntax.Table{Options: s.definition.Options}
-	relaxed.Constraints = slices.DeleteFunc(slices.Clone(s.definition.Constraints), checks)
-	for i, c := range s.definition.Columns {
-		emptied := slices.Contains(s.addWithSources(nil, i), at)
+	relaxed := syntax.Table{Options: s.Definition.Options}
+	relaxed.Constraints = slices.DeleteFunc(slices.Clone(s.Definition.Constraints), checks)
+	for i, c := range s.Definition.Columns {
+		emptied := slices.Contains(s.AddWithSources(nil, i), at)
 		refusesNull := func(k syntax.Constraint) bool { return checks(k) || emptied && k.Is("NOT") }
 		relaxed.Columns = append(relaxed.Columns, c.Without(refusesNull))
 	}
-	if len(relaxed.All()) != len(s.definition.All()) {
-		if err := e.redefine(s.name, relaxed.SQL(s.name)); err != nil {
+	if len(relaxed.All()) != len(s.Definition.All()) {
+		if err := e.redefine(s.Name, relaxed.SQL(s.Name)); err != nil {
 			return err
 		}
 	}
-	if s.columns[at].generated != nil {
+	if s.Columns[at].Generated != nil {
 		return nil
 	}
 	// A full-text index should forget the values too.
 	if err := e.db.tempTriggers.ensure(); err != nil {
 		return err
 	}
-	return e.db.conn.Run(fmt.Sprintf("UPDATE %[1]s SET %[2]s = NULL WHERE %[2]s IS NOT NULL", s.sql(), syntax.Column(column)))
+	return e.db.conn.Run(fmt.Sprintf("UPDATE %[1]s SET %[2]s = NULL WHERE %[2]s IS NOT NULL", s.SQL(), syntax.Column(column)))
 }
 
 // redefine replaces a table's CREATE statement with one under which its rows are stored in the same way.

@@ -9,6 +9,9 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 // foreign adds to the schema what only a program with more functions, collations or modules could make.
@@ -24,7 +27,7 @@ func TestDescribe(t *testing.T) {
 		CREATE TABLE descending(id INTEGER PRIMARY KEY DESC);
 		CREATE TABLE indexed(a, b NOT NULL, c NOT NULL, UNIQUE(a)); CREATE UNIQUE INDEX z ON indexed(c, b); CREATE UNIQUE INDEX y ON indexed(b);
 		CREATE VIEW w AS SELECT 1; CREATE VIRTUAL TABLE box USING rtree(id, a, b); CREATE TABLE box_notes(a); ANALYZE;`+fts4)
-	told := mapped(s.tables, func(t *catalog.Table) string {
+	told := lists.Map(s.tables, func(t *catalog.Table) string {
 		return fmt.Sprint(t.Name, t.Key, t.AutoKey, t.Uniques, t.ForeignKeys, t.Unfit)
 	})
 	equal(t, strings.Join(told, "\n"), "auto[0] true [{[0]}] []\ndescending[0] false [{[0]}] []\nindexed[2 1] false [{[0]} {[2 1]} {[1]}] []\nbox_notes[] false [] []"+
@@ -93,11 +96,11 @@ func TestNothingHiddenIsExported(t *testing.T) {
 		CREATE TRIGGER t2 AFTER UPDATE OF secret ON t BEGIN SELECT 1; END; CREATE TRIGGER t3 AFTER DELETE ON t BEGIN INSERT INTO p VALUES(1, 2); END`)
 	share := []*catalog.Table{s.table("t"), s.table("p")}
 	for _, table := range share {
-		table.Columns = slices.DeleteFunc(table.Columns, func(c catalog.Column) bool { return hasPrefix(c.Name, "secret") })
+		table.Columns = slices.DeleteFunc(table.Columns, func(c catalog.Column) bool { return dbschema.HasPrefix(c.Name, "secret") })
 	}
 	dump := must(s.Schema().Export(share))
 	equal(t, strings.Contains(string(must(json.Marshal(dump))), "secret"), false)
-	equal(t, commas(mapped(dump.Objects, func(o engine.Object) string { return o.Name })), "p, t, by_name, names, star, kept")
+	equal(t, syntax.Commas(lists.Map(dump.Objects, func(o engine.Object) string { return o.Name })), "p, t, by_name, names, star, kept")
 	equal(t, strings.Join(strings.Fields(dump.Objects[1].SQL), " "), `CREATE TABLE "t" ( id INTEGER PRIMARY KEY AUTOINCREMENT, `+
 		`name TEXT NOT NULL DEFAULT 'n' CHECK (name <> ''), loud AS (upper(name)), boss, p REFERENCES p ON DELETE SET DEFAULT, code, CHECK (id > 0) )`)
 	remote := s.extract(share)

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -9,6 +10,9 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/schemadump"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -35,9 +39,15 @@ func indexObjects(objects []engine.Object) objectSQL {
 // sql is empty if there is no such object.
 func (b objectSQL) sql(kind, name string) string { return b[[2]string{kind, catalog.Fold(name)}] }
 
+// anyTable is sql for a table that may be virtual.
+func (b objectSQL) anyTable(name string) string {
+	return cmp.Or(b.sql(dbschema.KindVirtual, name), b.sql(dbschema.KindTable, name))
+}
+
 func (s schemaManager) ApplyAlteration(a engine.Alteration) (leftOut []string, err error) {
-	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != engineName}
-	f.from, f.to, f.altered = indexObjects(newBuilder(s.db, a.From).dump.Objects), indexObjects(f.dump.Objects), storedFillings(a.Tables)
+	f := &schemaUpdater{schemaBuilder: newBuilder(s.db, a.To), translated: a.To.Engine != schemadump.Engine}
+	from, _ := schemadump.Import(a.From)
+	f.from, f.to, f.altered = indexObjects(from.Objects), indexObjects(f.dump.Objects), storedFillings(a.Tables)
 	for _, t := range a.Tables {
 		if err := s.retireDigest(t); err != nil {
 			return nil, err
@@ -61,30 +71,16 @@ func (s schemaManager) retireDigest(t engine.AlteredTable) error {
 	return s.db.digests.drop(t.Here.ID)
 }
 
-// followUserVersion takes the consolidated site's user_version if that has changed, unless this site's application has gone further.
-func followUserVersion(db *conn.Conn, a engine.Alteration) error {
-	was, unknown := strconv.ParseInt(a.From.Settings["user_version"], 10, 32)
-	now, lacking := strconv.ParseInt(a.To.Settings["user_version"], 10, 32)
-	if known := unknown == nil && lacking == nil; !known || was == now {
-		return nil
-	}
-	here, err := db.Int("PRAGMA user_version")
-	if err != nil || here != was && here >= now {
-		return err
-	}
-	return db.Run("PRAGMA user_version = " + strconv.FormatInt(now, 10))
-}
-
 func (f *schemaUpdater) run() error {
 	steps := []func() error{
 		f.db.tempTriggers.dropAll,
 		// A trigger that names what is about to go would make SQLite refuse a rename.
-		func() error { return f.dropOutdated(kindTrigger, kindView, kindVirtual) },
+		func() error { return f.dropOutdated(dbschema.KindTrigger, dbschema.KindView, dbschema.KindVirtual) },
 		f.dropTables, f.renameTables,
 		func() error { return f.eachTable(f.remakeVirtual) },
 		func() error { return f.eachTable(f.renameColumns) },
 		// An index that has followed a rename need not be built again.
-		func() error { return f.dropOutdated(kindIndex) },
+		func() error { return f.dropOutdated(dbschema.KindIndex) },
 		func() error { return f.eachTable(f.updateTable) },
 		func() error { return f.build(nil) },
 	}
@@ -119,22 +115,22 @@ func (f *schemaUpdater) dropOutdated(kinds ...string) error {
 	}
 	var statements []string
 	for _, kind := range kinds {
-		for _, o := range ps.ofKind(kind) {
-			was, now := f.from.sql(kind, o.name), f.to.sql(kind, o.name)
-			outdated := was != "" && !syntax.Same(was, now) && !syntax.Same(o.sql, now)
-			if outdated && ps.virtuals.canBeRemade(o) {
-				statements = append(statements, o.dropSQL())
+		for _, o := range ps.OfKind(kind) {
+			was, now := f.from.sql(kind, o.Name), f.to.sql(kind, o.Name)
+			outdated := was != "" && !syntax.Same(was, now) && !syntax.Same(o.SQL, now)
+			if outdated && canBeRemade(ps.Virtuals, o) {
+				statements = append(statements, o.DropSQL())
 			}
 		}
 	}
 	return f.db.ddl.run(statements...)
 }
 
-func (v virtualSchema) canBeRemade(o *schemaObject) bool {
-	if o.kind == kindVirtual {
-		return !v.isListed(o)
+func canBeRemade(v dbschema.Virtuals, o *dbschema.Object) bool {
+	if o.Kind == dbschema.KindVirtual {
+		return !v.IsListed(o)
 	}
-	return !slices.ContainsFunc(o.trigger.Writes, func(name string) bool { return v.derived(name) != nil && v.derived(name).unfit != "" })
+	return !slices.ContainsFunc(o.Trigger.Writes, func(name string) bool { return v.Derived(name) != nil && v.Derived(name).Unfit != "" })
 }
 
 func (f *schemaUpdater) dropTables() error {
@@ -148,7 +144,7 @@ func (f *schemaUpdater) dropTables() error {
 }
 
 // temporaryName is for a table or column while another takes its name.
-func temporaryName(n int) string { return prefix + "spare" + strconv.Itoa(n) }
+func temporaryName(n int) string { return dbschema.Prefix + "spare" + strconv.Itoa(n) }
 
 func (f *schemaUpdater) renameTables() error {
 	names := map[string]string{}
@@ -161,7 +157,7 @@ func (f *schemaUpdater) renameTables() error {
 }
 
 func (f *schemaUpdater) renameColumns(a engine.AlteredTable) error {
-	if a.Here.Virtual || f.to.sql(kindVirtual, a.Now.Name) != "" {
+	if a.Here.Virtual || f.to.sql(dbschema.KindVirtual, a.Now.Name) != "" {
 		return nil
 	}
 	names := a.Renamed()
@@ -218,7 +214,7 @@ func (e schemaEditor) renameOne(table, from, to string) error {
 	sql := "ALTER TABLE main." + syntax.Quote(from) + " RENAME TO " + syntax.Quote(to)
 	if table != "" {
 		// This version of SQLite refuses to rename a column to these. The temporary name occurs nowhere else in the schema.
-		if slices.Contains(rowidNames, catalog.Fold(to)) {
+		if slices.Contains(dbschema.RowidNames, catalog.Fold(to)) {
 			return e.editMaster("UPDATE main.sqlite_master SET sql = replace(sql, ?, ?)",
 				change.String(syntax.Quote(from)), change.String(syntax.Quote(to)))
 		}
@@ -226,4 +222,37 @@ func (e schemaEditor) renameOne(table, from, to string) error {
 	}
 	// Under this pragma, a view of the remote's own that is broken anyway does not stand in the way.
 	return e.runWithPragma("writable_schema", sql)
+}
+
+// remakeVirtual follows a change to a replicated table that is virtual, or was. SQLite
+// cannot alter one, so it is made anew with the values of the columns that stay.
+func (f *schemaUpdater) remakeVirtual(a engine.AlteredTable) error {
+	ps, err := f.db.loadSchema()
+	if err != nil {
+		return err
+	}
+	here, name := ps.Find(a.Now.Name), a.Now.Name
+	was := f.from.anyTable(a.Was.Name)
+	now := engine.Object{Kind: dbschema.KindVirtual, Name: name, SQL: f.to.anyTable(name)}
+	if here == nil || here.Kind != dbschema.KindVirtual && f.to.sql(dbschema.KindVirtual, name) == "" {
+		return nil
+	}
+	if syntax.Same(was, now.SQL) || syntax.Same(here.SQL, now.SQL) {
+		return nil
+	}
+	staying := lists.Filter(a.Now.Columns, func(c catalog.Column) bool { return a.Here.Column(c.Name) >= 0 })
+	if len(staying) == 0 {
+		return f.db.ddl.run(here.DropSQL())
+	}
+	columns := syntax.Commas(lists.Map(staying, func(c catalog.Column) string { return syntax.Column(c.Name) }))
+	table, rows := "main."+syntax.Quote(name), "temp."+temporaryName(0)
+	err = f.db.ddl.run("CREATE TABLE "+rows+" ("+columns+")", "INSERT INTO "+rows+" SELECT "+columns+" FROM "+table, here.DropSQL())
+	if err != nil {
+		return err
+	}
+	if err := f.create(now); err != nil {
+		return f.failed(now, err, "rename or drop what is in its way")
+	}
+	err = f.db.ddl.run("INSERT INTO "+table+" ("+columns+") SELECT * FROM "+rows, "DROP TABLE "+rows)
+	return (&tableUpdater{AlteredTable: a}).unfitRows(err)
 }

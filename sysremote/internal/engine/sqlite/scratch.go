@@ -1,13 +1,8 @@
 package sqlite
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"strconv"
-	"strings"
 
-	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
@@ -55,68 +50,30 @@ func (s *scratch) close() {
 	s.conn, s.evaluators, s.indexes = nil, nil, 0
 }
 
-// An evaluator computes an expression over a row. The expression is a generated column in a scratch
-// table of one row, so SQLite itself refuses subqueries and functions that are not deterministic.
-type evaluator struct {
-	db                   *database
-	create, store, fetch string
-	// inputs are the positions in a row of the values that store takes.
-	inputs []int
-	args   []change.Value
-}
-
-// newEvaluator makes the value 1 or 0 if asCondition is set.
-func newEvaluator(db *database, s *tableSchema, table *catalog.Table, expression syntax.Tokens, asCondition bool) *evaluator {
-	f := &evaluator{db: db}
-	name := func(i int) string { return "c" + strconv.Itoa(i) }
-	definitions, stored := []string{"id INTEGER PRIMARY KEY"}, []string{"id"}
-	for _, i := range s.addReferenced(nil, expression) {
-		c := s.columns[i]
-		definition := name(i) + " " + c.affinity.String() + collate(c.collation)
-		if at := table.Column(c.name); c.generated != nil {
-			definition += " AS " + s.rewrite(c.generated, name)
-		} else if at >= 0 {
-			f.inputs, stored = append(f.inputs, at), append(stored, name(i))
-		} else {
-			definition += " DEFAULT " + c.defaultSQL()
+func (s *scratch) markIndexesPartial() {
+	for _, list := range s.lookups {
+		for _, k := range list {
+			k.markPartial()
 		}
-		definitions = append(definitions, definition)
 	}
-	value := s.rewrite(expression, name)
-	if asCondition {
-		value = "(CASE WHEN " + value + " THEN 1 ELSE 0 END)"
+	for _, list := range s.children {
+		for _, x := range list {
+			if x.filled {
+				x.filled, x.work = false, 0
+			}
+		}
 	}
-	body := commas(definitions) + ", value AS " + value + " STORED"
-	location := fmt.Sprintf("f%x", sha256.Sum256([]byte(body)))[:25]
-	f.create = "CREATE TABLE " + location + " (" + body + ")"
-	f.store = "REPLACE INTO " + location + " (" + commas(stored) + ") VALUES (1" + strings.Repeat(", ?", len(f.inputs)) + ")"
-	f.fetch = "SELECT value FROM " + location
-	return f
 }
 
-func (f *evaluator) prepare() (*conn.Conn, error) {
-	c, err := f.db.scratch.open()
-	if err != nil || f.db.scratch.evaluators[f.fetch] {
-		return c, err
+func (s *scratch) forgetLookups() {
+	if s.indexes > 0 {
+		s.close()
 	}
-	if err := c.Run(f.create); err != nil {
-		return nil, err
-	}
-	f.db.scratch.evaluators[f.fetch] = true
-	return c, nil
+	s.lookups, s.children = nil, nil
 }
 
-func (f *evaluator) value(row change.Row) (change.Value, error) {
-	c, err := f.prepare()
-	if err != nil {
-		return change.Value{}, err
-	}
-	f.args = f.args[:0]
-	for _, i := range f.inputs {
-		f.args = append(f.args, row[i])
-	}
-	if _, err := c.Exec(f.store, f.args...); err != nil {
-		return change.Value{}, err
-	}
-	return c.Value(f.fetch)
+// nextIndexName returns a name for the table of a new hash index.
+func (s *scratch) nextIndexName() string {
+	s.indexes++
+	return "h" + strconv.Itoa(s.indexes)
 }

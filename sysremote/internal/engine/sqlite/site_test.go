@@ -13,6 +13,8 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 // A site is a database file with its agent's connection and its application's.
@@ -96,7 +98,7 @@ func newSite(t testing.TB, schema string) *site {
 }
 
 func (s *site) describe() {
-	s.tables = slices.DeleteFunc(must(s.Schema().Describe()), func(t *catalog.Table) bool { return hasPrefix(t.Name, "local") })
+	s.tables = slices.DeleteFunc(must(s.Schema().Describe()), func(t *catalog.Table) bool { return dbschema.HasPrefix(t.Name, "local") })
 	for i, table := range s.tables {
 		table.ID = change.TableID(i + 1)
 	}
@@ -173,7 +175,7 @@ func (s *site) drain() (changes []change.Change) {
 
 // story tells changes as "+t[1 2]; t[1 2]>[1 3]; -t[1 3]; commit".
 func (s *site) story(changes []change.Change) string {
-	return strings.Join(mapped(changes, func(c change.Change) string {
+	return strings.Join(lists.Map(changes, func(c change.Change) string {
 		if c.Op == change.Commit {
 			return "commit"
 		}
@@ -253,7 +255,7 @@ type absent struct{}
 
 // row makes a row of ints, floats, strings, byte slices, nil and absent{}.
 func row(values ...any) change.Row {
-	return mapped(values, func(v any) change.Value {
+	return lists.Map(values, func(v any) change.Value {
 		switch v := v.(type) {
 		case int:
 			return change.Int(v)

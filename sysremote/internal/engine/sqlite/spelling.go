@@ -7,8 +7,8 @@ import (
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
-	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/spelling"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -35,10 +35,8 @@ func (s *speller) holds(t *catalog.Table, values change.Row) (bool, error) {
 	}
 	sql := "SELECT 1 FROM main." + syntax.Quote(t.Name) + " WHERE " + strings.Join(terms, " AND ") + " LIMIT 1"
 	row, err := s.db.conn.First(sql, appendPresent(nil, values)...)
-	if engine.AsConstraintError(asRefusal(err)) != nil {
-		return false, nil //nolint:nilerr // The table has been altered since the write.
-	}
-	return row != nil, err
+	// The query is refused if the table has been altered since the write.
+	return row != nil, unlessRefused(asRefusal(err))
 }
 
 // loader returns what translates the changes that the application has made. now is a newer state of one of the captured tables, or nil.
@@ -115,12 +113,12 @@ func (db *database) Apply(table *catalog.Table, changes []change.Change) (done i
 
 // storedFillings returns the altered tables with their new columns' fillings as they are stored.
 func storedFillings(altered []engine.AlteredTable) []engine.AlteredTable {
-	return mapped(altered, func(a engine.AlteredTable) engine.AlteredTable {
+	return lists.Map(altered, func(a engine.AlteredTable) engine.AlteredTable {
 		if a.Now == nil || !slices.ContainsFunc(a.Now.Columns, func(c catalog.Column) bool { return a.Now.Spelling.Translates(c.Meaning) }) {
 			return a
 		}
 		a.Now = new(*a.Now)
-		a.Now.Columns = mapped(a.Now.Columns, func(c catalog.Column) catalog.Column {
+		a.Now.Columns = lists.Map(a.Now.Columns, func(c catalog.Column) catalog.Column {
 			if v, filled := c.Filling(); filled && a.Now.Spelling.Translates(c.Meaning) {
 				v, _ = spelling.Store(a.Now.Spelling, c.Meaning, v) // The rows that follow are held for such a value.
 				c.SetFilling(v)
@@ -129,33 +127,4 @@ func storedFillings(altered []engine.AlteredTable) []engine.AlteredTable {
 		})
 		return a
 	})
-}
-
-// djangoTypes are those by which Django's own migrations would declare the columns.
-var djangoTypes = map[catalog.Meaning]string{
-	catalog.UUID: "char(32)", catalog.Date: "date", catalog.TimeOfDay: "time", catalog.Timestamp: "datetime", catalog.Instant: "datetime",
-	catalog.Interval: "bigint", catalog.MACAddress: "TEXT",
-}
-
-// inDjango returns the type and the default of a column that holds Django's spelling.
-func inDjango(c portable.Column) (declared string, d portable.Default) {
-	meaning := catalog.Meaning(c.Django)
-	declared, d = djangoTypes[meaning], c.Default
-	if _, isMoney := meaning.MoneyDecimals(); isMoney {
-		declared = "TEXT"
-	} else if declared == "" {
-		declared = "decimal"
-	}
-	switch v, constant := d.Value(); {
-	case constant:
-		v, _ = spelling.ToDjango(meaning, v) // SQLite then rounds it, as it would Django's own.
-		d = portable.Constant(v)
-	case d.Made == portable.Instant:
-		d.Made = portable.Timestamp
-	case d.Made == portable.UUID:
-		d.Made = bareUUID
-	case d.Clock != nil && meaning == catalog.Instant:
-		d.Clock = d.Clock.WithFormat(strings.TrimSuffix(d.Clock.Format, "+00:00"))
-	}
-	return declared, d
 }

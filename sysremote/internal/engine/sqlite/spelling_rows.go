@@ -7,6 +7,7 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/spelling"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 )
 
 // speltRows are those of a table whose values may be stored otherwise than they travel.
@@ -20,14 +21,6 @@ func (db *database) Rows(table *catalog.Table) engine.Rows {
 		return speltRows{db.rowsOf(table), spelt}
 	}
 	return db.rowsOf(table)
-}
-
-// unlessRefused is for searches: a value that the site cannot hold matches no row.
-func unlessRefused(err error) error {
-	if engine.AsConstraintError(err) != nil {
-		return nil //nolint:nilerr // That is the purpose.
-	}
-	return err
 }
 
 // calling returns a function that translates a row and passes it on.
@@ -144,7 +137,7 @@ func (r speltRows) storeAt(columns []int, values change.Row) (change.Row, error)
 	if err != nil {
 		return nil, err
 	}
-	return mapped(columns, func(i int) change.Value { return row[i] }), nil
+	return lists.Map(columns, func(i int) change.Value { return row[i] }), nil
 }
 
 func (r speltRows) Orphans(key catalog.ForeignKey, among []change.Row) (int64, error) {
@@ -232,4 +225,9 @@ func (l speltLabeller) Row(row change.Row) (string, bool, error) {
 		return "", false, err
 	}
 	return l.Labeller.Row(row)
+}
+
+func (r speltRows) Fill(set change.Row) (done bool, err error) {
+	done, err = calling(r.spelt.Store, r.rows.Fill)(set)
+	return done, unlessRefused(err)
 }

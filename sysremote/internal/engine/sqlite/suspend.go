@@ -1,15 +1,6 @@
 package sqlite
 
-import (
-	"fmt"
-
-	"example.org/dbremote/sysremote/internal/catalog"
-	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
-)
-
-// While capture is suspended, a table has a placeholder trigger that does nothing. It lists the columns after UPDATE OF, where
-// SQLite rewrites a renamed column and does not refuse to drop one. The text is its name's suffix in users' files.
-const placeholderSuffix = "witness"
+import "example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
 
 func (c *capture) Suspend() error {
 	for _, table := range c.tables {
@@ -26,17 +17,5 @@ func (c *capture) suspend(picks func(table string) bool) error {
 	if err != nil {
 		return err
 	}
-	var statements []string
-	for _, table := range c.tables {
-		name, columns := ps.currentNames(table)
-		placeholder := triggerPrefixOf(table) + placeholderSuffix
-		if columns == nil || !picks(name) || ps.nameTaken(kindTrigger, placeholder) {
-			continue
-		}
-		triggers := filtered(ps.triggers[catalog.Fold(name)], isCaptureTrigger)
-		statements = append(statements, mapped(triggers, (*schemaObject).dropSQL)...)
-		statements = append(statements, fmt.Sprintf("CREATE TRIGGER %s AFTER UPDATE OF %s ON %s WHEN 0 BEGIN SELECT 0; END",
-			placeholder, commas(mapped(columns, syntax.Quote)), syntax.Quote(name)))
-	}
-	return c.db.ddl.run(statements...)
+	return c.db.ddl.run(capturesql.SuspendSQL(ps, c.tables, picks)...)
 }

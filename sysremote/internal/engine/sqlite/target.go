@@ -10,7 +10,9 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
-	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/schemadump"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -19,51 +21,43 @@ type targets struct{ db *database }
 
 func (db *database) Targets() engine.Targets { return targets{db} }
 
-// asRefusal turns an error that blames a statement into the contract's error for that.
-func asRefusal(err error) error {
-	if reason, rejected := conn.Rejected(err); rejected {
-		return &engine.ConstraintError{Reason: reason}
-	}
-	return err
-}
-
 func (t targets) Encoding() (string, error) {
 	return strings.ToUpper(t.db.conn.Encoding().String()), nil
 }
 
 func (t targets) Table(name string) (*engine.TargetTable, error) {
 	ps, err := t.db.loadSchema()
-	if err != nil || ps.find(name) == nil {
+	if err != nil || ps.Find(name) == nil {
 		return nil, err
 	}
-	if kind := ps.find(name).kind; kind != kindTable {
+	if kind := ps.Find(name).Kind; kind != dbschema.KindTable {
 		return nil, &engine.ConstraintError{Reason: "the name is that of a " + kind + ", not of a table"}
 	}
-	s, err := ps.table(name)
+	s, err := ps.Table(name)
 	if err != nil {
 		return nil, err
 	}
-	if unfit, err := ps.unfitReason(s); err != nil {
+	if unfit, err := ps.UnfitReason(s); err != nil {
 		return nil, err
 	} else if unfit != "" {
 		return nil, &engine.ConstraintError{Reason: unfit}
 	}
-	table := &engine.TargetTable{Table: s.describe()}
-	stored := mapped(table.Columns, func(c catalog.Column) column { return s.columns[s.column(c.Name)] })
-	table.Types = mapped(stored, column.portableType)
-	table.Stored = func(i int, v change.Value) change.Value { return convert(t.db.conn, stored[i].affinity, v) }
-	table.Indexes, err = ps.indexes(s, table.Table)
+	table := &engine.TargetTable{Table: s.Describe()}
+	stored := lists.Map(table.Columns, func(c catalog.Column) dbschema.Column { return s.Columns[s.Column(c.Name)] })
+	table.Types = lists.Map(stored, dbschema.Column.PortableType)
+	table.Stored = func(i int, v change.Value) change.Value { return dbschema.Convert(t.db.conn, stored[i].Affinity, v) }
+	table.Indexes, err = indexesOf(ps, s, table.Table)
 	return table, err
 }
 
-// indexes returns the table's indexes. Each is cut off before the first
+// indexesOf returns the table's indexes. Each is cut off before the first
 // column that it sorts by another collation than the column's.
-func (ps *parsedSchema) indexes(s *tableSchema, table *catalog.Table) (all []engine.Index, err error) {
-	if s.rowidAlias >= 0 {
+func indexesOf(ps *dbschema.Schema, s *dbschema.Table, table *catalog.Table) (all []engine.Index, err error) {
+	if s.RowidAlias >= 0 {
 		all = append(all, engine.Index{Columns: table.Key, Unique: true})
 	}
-	terms, err := ps.conn.All("SELECT seqno, `unique`, x.name, coll, origin FROM pragma_index_list(?, 'main') list, "+
-		"pragma_index_xinfo(list.name, 'main') x WHERE key AND NOT partial ORDER BY seq, seqno", change.String(s.name))
+	terms, err := ps.Conn.All("SELECT seqno, `unique`, x.name, coll, origin FROM pragma_index_list(?, 'main') list, "+
+		"pragma_index_xinfo(list.name, 'main') x WHERE key AND NOT partial ORDER BY seq, seqno", change.String(s.Name))
 	usable := true
 	for _, term := range terms {
 		if term[0].Int() == 0 {
@@ -81,10 +75,10 @@ func (ps *parsedSchema) indexes(s *tableSchema, table *catalog.Table) (all []eng
 
 func (t targets) Type(typing engine.SourceType) (string, error) {
 	// Outside a STRICT table, ANY would turn text into numbers.
-	if typing.Engine == engineName && !catalog.SameName(typing.Declared, "any") {
+	if typing.Engine == schemadump.Engine && !catalog.SameName(typing.Declared, "any") {
 		return typing.Declared, nil
 	}
-	return typeNames[typing.Portable], nil
+	return schemadump.TypeNames[typing.Portable], nil
 }
 
 func (targets) Spelling(name string) string { return name }
@@ -101,8 +95,8 @@ func (t targets) IndexSQL(table string, columns []string, unique bool) (string, 
 		return "", err
 	}
 	x := portable.Index{Name: table + "_key", Unique: unique,
-		Columns: mapped(columns, func(name string) portable.Term { return portable.Term{Name: name} })}
-	for n := 2; ps.find(x.Name) != nil; n++ {
+		Columns: lists.Map(columns, func(name string) portable.Term { return portable.Term{Name: name} })}
+	for n := 2; ps.Find(x.Name) != nil; n++ {
 		x.Name = table + "_key" + strconv.Itoa(n)
 	}
 	return x.SQL(syntax.Quote(table)), nil

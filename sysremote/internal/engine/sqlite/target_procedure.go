@@ -11,6 +11,8 @@ import (
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -27,15 +29,15 @@ func (t targets) Procedures(name string) ([]engine.Procedure, error) {
 	if err != nil {
 		return nil, err
 	}
-	onInsert := func(o *schemaObject) bool { return o.trigger.Event == "insert" }
-	if o := ps.find(name); o == nil || o.kind != kindView || !slices.ContainsFunc(ps.triggersOn(name), onInsert) {
+	onInsert := func(o *dbschema.Object) bool { return o.Trigger.Event == "insert" }
+	if !ps.IsKind(name, dbschema.KindView) || !slices.ContainsFunc(ps.TriggersOn(name), onInsert) {
 		return nil, &engine.ConstraintError{
 			Reason: "there is no view of that name with an INSTEAD OF INSERT trigger, which is what a procedure is in SQLite"}
 	}
-	columns, err := columnNames(ps.conn, name)
+	columns, err := dbschema.ColumnNames(ps.Conn, name)
 	p := &procedure{db: t.db, view: name}
-	p.parameters = mapped(columns, func(name string) engine.Parameter { return engine.Parameter{Name: name, Type: portable.Any} })
-	p.sql = fmt.Sprintf("INSERT INTO main.%s VALUES (%s)", syntax.Quote(name), repeated("?", len(p.parameters)))
+	p.parameters = lists.Map(columns, func(name string) engine.Parameter { return engine.Parameter{Name: name, Type: portable.Any} })
+	p.sql = fmt.Sprintf("INSERT INTO main.%s VALUES (%s)", syntax.Quote(name), syntax.Repeated("?", len(p.parameters)))
 	return []engine.Procedure{p}, asRefusal(err)
 }
 
@@ -46,7 +48,7 @@ func (p *procedure) Vet() error {
 }
 
 func (p *procedure) Calls(work func(engine.Call) error) error {
-	if copies := p.db.tempTriggers; !copies.ready || !copies.on.has(p.readyKey()) {
+	if copies := p.db.tempTriggers; !copies.ready || !copies.on.Has(p.readyKey()) {
 		if err := p.copyTriggers(); err != nil {
 			return err
 		}
@@ -55,7 +57,7 @@ func (p *procedure) Calls(work func(engine.Call) error) error {
 }
 
 // readyKey is a name that no table has. It is in tempTriggers.on as long as all of the procedure's triggers have copies.
-func (p *procedure) readyKey() string { return prefix + p.view }
+func (p *procedure) readyKey() string { return dbschema.Prefix + p.view }
 
 // copyTriggers copies every trigger that a call may fire. If those include capture triggers, the
 // copies are not marked ready, so that the usual ones replace them before any other write.
@@ -65,11 +67,11 @@ func (p *procedure) copyTriggers() error {
 	if err != nil {
 		return err
 	}
-	reached, start := ps.reachable([]string{p.view}, nil), db.tempTriggers.ensure
+	reached, start := ps.Reachable([]string{p.view}, nil), db.tempTriggers.ensure
 	for _, t := range db.capture.tables {
-		if reached.has(t.Name) && t.Inherited {
+		if reached.Has(t.Name) && t.Inherited {
 			return engine.WritesInherited(t.Name)
-		} else if reached.has(t.Name) {
+		} else if reached.Has(t.Name) {
 			start = db.tempTriggers.dropAll
 		}
 	}
@@ -82,21 +84,21 @@ func (p *procedure) copyTriggers() error {
 	}
 	db.scratch.markIndexesPartial()
 	maps.Copy(db.tempTriggers.written, reached)
-	db.tempTriggers.on.add(p.readyKey())
+	db.tempTriggers.on.Add(p.readyKey())
 	return nil
 }
 
 // copyAll replaces whatever copies the reached tables have with those of all their triggers.
-func (p *procedure) copyAll(ps *parsedSchema, reached nameSet) error {
+func (p *procedure) copyAll(ps *dbschema.Schema, reached dbschema.NameSet) error {
 	db := p.db
-	if err := db.tempTriggers.dropWhere(reached.has); err != nil {
+	if err := db.tempTriggers.dropWhere(reached.Has); err != nil {
 		return err
 	}
 	var statements []string
-	for _, o := range slices.Backward(ps.objects) {
-		if o.kind == kindTrigger && reached.has(o.table) {
-			db.tempTriggers.on.add(o.table)
-			statements = append(statements, syntax.ParseTrigger(o.sql).Temporary(db.tempTriggers.nextName(), "main."+syntax.Quote(o.table)))
+	for _, o := range slices.Backward(ps.Objects) {
+		if o.Kind == dbschema.KindTrigger && reached.Has(o.Table) {
+			db.tempTriggers.on.Add(o.Table)
+			statements = append(statements, syntax.ParseTrigger(o.SQL).Temporary(db.tempTriggers.nextName(), "main."+syntax.Quote(o.Table)))
 		}
 	}
 	return db.conn.Run(statements...)

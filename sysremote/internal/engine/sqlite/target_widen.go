@@ -5,6 +5,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -15,17 +16,17 @@ func (t targets) Widen(table string, c catalog.Column, wanted string) error {
 	if err != nil {
 		return err
 	}
-	s, err := ps.table(table)
+	s, err := ps.Table(table)
 	if err != nil {
 		return err
 	}
-	has := s.columns[s.column(c.Name)].affinity
-	if has.keeps(affinityOf(wanted, false)) {
+	has := s.Columns[s.Column(c.Name)].Affinity
+	if has.Keeps(dbschema.AffinityOf(wanted, false)) {
 		return nil
-	} else if has == textAffinity {
+	} else if has == dbschema.TextAffinity {
 		wanted = ""
 	}
-	definition := s.definition
+	definition := s.Definition
 	definition.Columns = slices.Clone(definition.Columns)
 	definition.Columns[definition.Column(c.Name)].Type = syntax.Scan(wanted)
 	if err := t.db.tempTriggers.dropAll(); err != nil {
@@ -34,12 +35,12 @@ func (t targets) Widen(table string, c catalog.Column, wanted string) error {
 	return asRefusal(t.rebuild(s, definition))
 }
 
-func (t targets) rebuild(s *tableSchema, definition syntax.Table) error {
-	described := s.describe()
+func (t targets) rebuild(s *dbschema.Table, definition syntax.Table) error {
+	described := s.Describe()
 	for i := range described.Columns {
 		described.Columns[i].ID = change.ColumnID(i + 1)
 	}
 	r := &tableUpdater{schemaBuilder: &schemaBuilder{db: t.db}, live: s}
 	r.Here, r.Was, r.Now = described, described, described
-	return r.rebuild(definition.SQL(s.name), definition)
+	return r.rebuild(definition.SQL(s.Name), definition)
 }

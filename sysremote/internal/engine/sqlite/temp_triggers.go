@@ -9,10 +9,12 @@ import (
 
 	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
-const copyPrefix = prefix + "copy_"
+const copyPrefix = dbschema.Prefix + "copy_"
 
 // tempTriggers are TEMP copies of the application's triggers, cut down to the statements that write
 // to unreplicated tables, and the triggers that derived indexes need besides. No other trigger fires on the agent's connection.
@@ -23,10 +25,10 @@ type tempTriggers struct {
 	// made counts all copies so far, so that each has a new name.
 	made int
 	// on holds the tables that have a copy, and written those that one may write.
-	on, written nameSet
+	on, written dbschema.NameSet
 	// firing is set during a write whose triggers all run, and idle names the writes for which the usual copies do all of that.
 	firing bool
-	idle   nameSet
+	idle   dbschema.NameSet
 	// outdates holds, by a table's folded name, the indexes that any write to it makes stale.
 	outdates map[string][]string
 }
@@ -47,7 +49,7 @@ func (t *tempTriggers) ensure() error {
 	if t.ready {
 		return nil
 	}
-	replicated := namesOf(t.db.capture.tables)
+	replicated := dbschema.NamesOf(t.db.capture.tables)
 	if t.db.building != nil {
 		maps.Copy(replicated, t.db.building.tables)
 	}
@@ -58,7 +60,7 @@ func (t *tempTriggers) ensure() error {
 
 // dropAll drops the copies. It asks the database which there are, since a rollback may have brought some back.
 func (t *tempTriggers) dropAll() error {
-	t.ready, t.on, t.written, t.idle = false, nameSet{}, nameSet{}, nameSet{}
+	t.ready, t.on, t.written, t.idle = false, dbschema.NameSet{}, dbschema.NameSet{}, dbschema.NameSet{}
 	if t.made == 0 {
 		return nil
 	}
@@ -85,55 +87,55 @@ func (t *tempTriggers) nextName() string {
 }
 
 // skipReasons says of each trigger why some of its writes to unreplicated tables cannot run on apply.
-type skipReasons map[*schemaObject]string
+type skipReasons map[*dbschema.Object]string
 
 // copyTriggers makes the copies, given which tables are replicated.
-func (t *tempTriggers) copyTriggers(replicated nameSet) (skipReasons, error) {
+func (t *tempTriggers) copyTriggers(replicated dbschema.NameSet) (skipReasons, error) {
 	ps, err := t.db.loadSchema()
 	if err != nil {
 		return nil, err
 	}
 	// SQLite promises no order among triggers. In practice a table's own fire newest first, and a few TEMP ones oldest first.
-	triggers := ps.ofKind(kindTrigger)
+	triggers := ps.OfKind(dbschema.KindTrigger)
 	slices.Reverse(triggers)
 	t.outdates = map[string][]string{}
-	for _, x := range ps.virtuals.keptIndexes() {
-		supplied, err := ps.virtuals.suppliedTriggers(x)
+	for _, x := range ps.Virtuals.KeptIndexes() {
+		supplied, err := ps.Virtuals.SuppliedTriggers(x)
 		if err != nil {
 			return nil, err
 		}
 		triggers = append(triggers, supplied...)
-		tables, err := ps.virtuals.outdatedBy(x)
+		tables, err := ps.Virtuals.OutdatedBy(x)
 		if err != nil {
 			return nil, err
 		}
 		for table := range tables {
-			t.outdates[table] = append(t.outdates[table], x.name)
+			t.outdates[table] = append(t.outdates[table], x.Name)
 		}
 	}
 	return t.copyOnly(ps, triggers, func(table string) bool {
-		if x := ps.virtuals.derived(table); x != nil {
-			return x.unfit == "" && !t.db.stale.names.has(table)
+		if x := ps.Virtuals.Derived(table); x != nil {
+			return x.Unfit == "" && !t.db.stale.names.Has(table)
 		}
-		return !replicated.has(table) && ps.find(table) != nil && isApplicationName(table)
+		return !replicated.Has(table) && ps.Find(table) != nil && dbschema.IsApplicationName(table)
 	})
 }
 
 // A triggerCopy is some of a trigger's statements.
 type triggerCopy struct {
-	of    *schemaObject
+	of    *dbschema.Object
 	steps []syntax.Step
 }
 
 // copyOnly replaces all copies with those of the triggers' statements that write to a writable table.
-func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writable func(table string) bool) (skipReasons, error) {
+func (t *tempTriggers) copyOnly(ps *dbschema.Schema, triggers []*dbschema.Object, writable func(table string) bool) (skipReasons, error) {
 	err := t.dropAll()
 	reasons := skipReasons{}
 	var pending []triggerCopy
 	for _, o := range triggers {
-		switch steps := ps.virtuals.stepsOnApply(o, writable); {
+		switch steps := stepsOnApply(ps.Virtuals, o, writable); {
 		case len(steps) == 0:
-		case o.trigger.With(steps).Ignores() && ps.virtuals.isWrittenOnApply(o.table, writable):
+		case o.Trigger.With(steps).Ignores() && isWrittenOnApply(ps.Virtuals, o.Table, writable):
 			reasons[o] = "may ignore the write"
 		default:
 			pending = append(pending, triggerCopy{o, steps})
@@ -152,13 +154,13 @@ func (t *tempTriggers) copyOnly(ps *parsedSchema, triggers []*schemaObject, writ
 
 // copyWorkingSteps keeps a statement that needs a function of the application's from stopping the trigger's others.
 // Those stay in one copy, since SQLite fires TEMP triggers in no fixed order.
-func (t *tempTriggers) copyWorkingSteps(ps *parsedSchema, c triggerCopy) error {
+func (t *tempTriggers) copyWorkingSteps(ps *dbschema.Schema, c triggerCopy) error {
 	var working []syntax.Step
 	for _, step := range c.steps {
 		if step.Target == "" && !step.Ignores() {
 			continue // The check may rest on a write that is left out.
 		}
-		name, obstacle, err := t.tryCopy(ps, c.of, c.of.trigger.With([]syntax.Step{step}))
+		name, obstacle, err := t.tryCopy(ps, c.of, c.of.Trigger.With([]syntax.Step{step}))
 		if err != nil {
 			return err
 		} else if obstacle != "" {
@@ -177,26 +179,26 @@ func (t *tempTriggers) copyWorkingSteps(ps *parsedSchema, c triggerCopy) error {
 }
 
 // isWrittenOnApply reports whether a table's writes come from other sites, rather than from the copies.
-func (v virtualSchema) isWrittenOnApply(table string, writable func(string) bool) bool {
-	return !writable(table) && v.find(table).kind != kindView
+func isWrittenOnApply(v dbschema.Virtuals, table string, writable func(string) bool) bool {
+	return !writable(table) && v.Find(table).Kind != dbschema.KindView
 }
 
 // stepsOnApply returns what is to run of a trigger, which is nothing unless it writes to a writable table.
-func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool) (steps []syntax.Step) {
-	all, writes := o.trigger.Steps(), false
-	partial := slices.ContainsFunc(all, func(s syntax.Step) bool { return s.Target != "" && !v.stepWrites(s, writable) })
+func stepsOnApply(v dbschema.Virtuals, o *dbschema.Object, writable func(string) bool) (steps []syntax.Step) {
+	all, writes := o.Trigger.Steps(), false
+	partial := slices.ContainsFunc(all, func(s syntax.Step) bool { return s.Target != "" && !v.StepWrites(s, writable) })
 	for _, step := range all {
 		switch {
-		case v.stepWrites(step, writable):
+		case v.StepWrites(step, writable):
 			// An entry that is left over in an index must not make it refuse the row.
-			if writes = true; v.derived(step.Target) != nil {
+			if writes = true; v.Derived(step.Target) != nil {
 				step = step.Replacing()
 			}
 		case step.Target != "":
 			continue
 		case step.Ignores():
 			// The write was not ignored where it was made. After the write, this only skips the statements that follow.
-			if !o.trigger.After && v.isWrittenOnApply(o.table, writable) {
+			if !o.Trigger.After && isWrittenOnApply(v, o.Table, writable) {
 				continue
 			}
 		case partial:
@@ -210,9 +212,9 @@ func (v virtualSchema) stepsOnApply(o *schemaObject, writable func(string) bool)
 	return steps
 }
 
-func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons skipReasons) (failed []triggerCopy, err error) {
+func (t *tempTriggers) copyEach(ps *dbschema.Schema, copies []triggerCopy, reasons skipReasons) (failed []triggerCopy, err error) {
 	for _, c := range copies {
-		trigger := c.of.trigger.With(c.steps)
+		trigger := c.of.Trigger.With(c.steps)
 		_, obstacle, err := t.tryCopy(ps, c.of, trigger)
 		if err != nil {
 			return nil, err
@@ -221,15 +223,15 @@ func (t *tempTriggers) copyEach(ps *parsedSchema, copies []triggerCopy, reasons 
 			continue
 		}
 		delete(reasons, c.of)
-		t.on.add(c.of.table)
-		maps.Copy(t.written, ps.reachable(trigger.Writes, nil))
+		t.on.Add(c.of.Table)
+		maps.Copy(t.written, ps.Reachable(trigger.Writes, nil))
 	}
 	return failed, nil
 }
 
 // tryCopy is copyTrigger, but says in obstacle why the agent cannot run the trigger, and then makes no copy.
-func (t *tempTriggers) tryCopy(ps *parsedSchema, o *schemaObject, trigger syntax.Trigger) (name, obstacle string, err error) {
-	if obstacle, err = ps.whyUnstableIn(trigger.Writes); obstacle != "" || err != nil {
+func (t *tempTriggers) tryCopy(ps *dbschema.Schema, o *dbschema.Object, trigger syntax.Trigger) (name, obstacle string, err error) {
+	if obstacle, err = ps.WhyUnstableIn(trigger.Writes); obstacle != "" || err != nil {
 		return "", obstacle, err
 	}
 	name, err = t.copyTrigger(o, trigger)
@@ -240,13 +242,13 @@ func (t *tempTriggers) tryCopy(ps *parsedSchema, o *schemaObject, trigger syntax
 }
 
 // copyTrigger returns the copy's name. It also compiles a write that fires the copy, since SQLite checks a trigger's body only then.
-func (t *tempTriggers) copyTrigger(o *schemaObject, trigger syntax.Trigger) (name string, err error) {
+func (t *tempTriggers) copyTrigger(o *dbschema.Object, trigger syntax.Trigger) (name string, err error) {
 	name = t.nextName()
 	fire, err := t.firingSQL(o)
 	if err != nil {
 		return "", err
 	}
-	if err := t.db.conn.Run(trigger.Temporary(name, "main."+syntax.Quote(o.table))); err != nil {
+	if err := t.db.conn.Run(trigger.Temporary(name, "main."+syntax.Quote(o.Table))); err != nil {
 		return "", err
 	}
 	failure := t.db.conn.Compiles(fire)
@@ -257,13 +259,13 @@ func (t *tempTriggers) copyTrigger(o *schemaObject, trigger syntax.Trigger) (nam
 }
 
 // firingSQL returns a statement that fires a trigger.
-func (t *tempTriggers) firingSQL(o *schemaObject) (string, error) {
-	table := "main." + syntax.Quote(o.table)
-	names, err := columnNames(t.db.conn, o.table)
-	columns := mapped(names, syntax.Quote)
-	switch o.trigger.Event {
+func (t *tempTriggers) firingSQL(o *dbschema.Object) (string, error) {
+	table := "main." + syntax.Quote(o.Table)
+	names, err := dbschema.ColumnNames(t.db.conn, o.Table)
+	columns := lists.Map(names, syntax.Quote)
+	switch o.Trigger.Event {
 	case "insert":
-		return insertInto(table, columns), err
+		return syntax.InsertInto(table, columns), err
 	case "update":
 		return "UPDATE " + table + " SET " + strings.Join(columns, " = ?, ") + " = ?", err
 	default:

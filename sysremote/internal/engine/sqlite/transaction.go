@@ -123,7 +123,7 @@ func (db *database) refreshCaches() error {
 	}
 	db.scratch.markIndexesPartial()
 	// New entries may show that an index does not follow the table that it seemed to.
-	changed := version != db.schemaVersion || db.parsed != nil && len(db.parsed.virtuals.implied()) > 0
+	changed := version != db.schemaVersion || db.parsed != nil && len(db.parsed.Virtuals.Implied()) > 0
 	db.dataVersion, db.schemaVersion = data, version
 	if !changed {
 		return nil

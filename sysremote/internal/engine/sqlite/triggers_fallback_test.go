@@ -1,6 +1,10 @@
 package sqlite
 
-import "testing"
+import (
+	"testing"
+
+	"example.org/dbremote/sysremote/internal/engine/sqlite/capturesql"
+)
 
 func TestTriggersOutliveAColumn(t *testing.T) {
 	const rows = "INSERT INTO t(k, a, b) VALUES(1, 1, 1), (2, 2, 2);"
@@ -34,9 +38,7 @@ func TestARenamedColumnCanBeDroppedOnceTheTriggersAreMadeAnew(t *testing.T) {
 func TestTriggersWithoutFallbacksAreReplacedAndRaiseNoDoubt(t *testing.T) {
 	s := newSite(t, withUnique)
 	db := s.DB.(*database)
-	builder := must(must(db.loadSchema()).triggerBuilder(s.tables[0]))
-	builder.plain = true
-	for _, o := range builder.triggers() {
+	for _, o := range must(capturesql.PlainTriggers(must(db.loadSchema()), s.tables[0])) {
 		s.write("DROP TRIGGER " + o.Name + ";" + o.SQL)
 	}
 	equal(t, len(must(s.Capture().Check())), 0)

@@ -8,6 +8,7 @@ import (
 
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
@@ -16,11 +17,11 @@ import (
 const addedAutoincrement = " AUTOINCREMENT /* added by dbremote */"
 
 // agentTableName matches the names of the agent's tables and views, and not a person's sysremoteuser_copy.
-var agentTableName = regexp.MustCompile(`^` + prefix + `[a-z]+$`)
+var agentTableName = regexp.MustCompile(`^` + dbschema.Prefix + `[a-z]+$`)
 
 // isAgents reports whether the object belongs to the agent, by itself or through its table.
-func (o *schemaObject) isAgents() bool {
-	return agentTableName.MatchString(o.table) || o.kind == kindTrigger && hasPrefix(o.name, prefix)
+func isAgents(o *dbschema.Object) bool {
+	return agentTableName.MatchString(o.Table) || o.Kind == dbschema.KindTrigger && dbschema.HasPrefix(o.Name, dbschema.Prefix)
 }
 
 // An uninstaller removes all that the agent added to a database.
@@ -61,7 +62,7 @@ func (u uninstaller) removeAll(how engine.Uninstallation) (done engine.Uninstall
 	if err != nil {
 		return done, err
 	}
-	if done.Found = slices.ContainsFunc(ps.objects, (*schemaObject).isAgents); !done.Found {
+	if done.Found = slices.ContainsFunc(ps.Objects, isAgents); !done.Found {
 		return done, nil
 	}
 	leaps, err := how.Approve()
@@ -69,18 +70,18 @@ func (u uninstaller) removeAll(how engine.Uninstallation) (done engine.Uninstall
 		return done, err
 	}
 	var drops []string
-	for _, o := range ps.objects {
+	for _, o := range ps.Objects {
 		switch {
-		case o.isAgents() && o.kind == kindTrigger:
-			drops = slices.Insert(drops, 0, o.dropSQL())
-		case o.isAgents() && o.kind != kindIndex:
-			drops = append(drops, o.dropSQL())
-		case o.isAgents():
-		case ps.usesAgentTable(o):
+		case isAgents(o) && o.Kind == dbschema.KindTrigger:
+			drops = slices.Insert(drops, 0, o.DropSQL())
+		case isAgents(o) && o.Kind != dbschema.KindIndex:
+			drops = append(drops, o.DropSQL())
+		case isAgents(o):
+		case usesAgentTable(ps, o):
 			return done, u.db.errorf("the %s %s uses a table of dbremote's, and would break without it; drop or change it first",
-				o.kind, o.name)
-		case hasPrefix(o.name, prefix) && o.kind != kindIndex:
-			done.Kept = append(done.Kept, fmt.Sprintf("The %s %s stays: dbremote did not make it.", o.kind, o.name))
+				o.Kind, o.Name)
+		case dbschema.HasPrefix(o.Name, dbschema.Prefix) && o.Kind != dbschema.KindIndex:
+			done.Kept = append(done.Kept, fmt.Sprintf("The %s %s stays: dbremote did not make it.", o.Kind, o.Name))
 		}
 	}
 	if err := u.undoLeaps(ps, leaps); err != nil {
@@ -96,14 +97,17 @@ func (u uninstaller) removeAll(how engine.Uninstallation) (done engine.Uninstall
 }
 
 // usesAgentTable reports whether a view or a trigger names a table or a view of the agent's.
-func (ps *parsedSchema) usesAgentTable(o *schemaObject) bool {
-	return (o.kind == kindView || o.kind == kindTrigger) && slices.ContainsFunc(syntax.Scan(o.sql), func(t syntax.Token) bool {
-		return t.IsName() && ps.find(t.Name()) != nil && ps.find(t.Name()).isAgents()
+func usesAgentTable(ps *dbschema.Schema, o *dbschema.Object) bool {
+	if o.Kind != dbschema.KindView && o.Kind != dbschema.KindTrigger {
+		return false
+	}
+	return slices.ContainsFunc(syntax.Scan(o.SQL), func(t syntax.Token) bool {
+		return t.IsName() && ps.Find(t.Name()) != nil && isAgents(ps.Find(t.Name()))
 	})
 }
 
-func (u uninstaller) undoLeaps(ps *parsedSchema, leaps []engine.CounterLeap) error {
-	if ps.find(sequenceTable) == nil {
+func (u uninstaller) undoLeaps(ps *dbschema.Schema, leaps []engine.CounterLeap) error {
+	if ps.Find(sequenceTable) == nil {
 		return nil
 	}
 	for _, leap := range leaps {
@@ -122,27 +126,27 @@ func (u uninstaller) undoLeaps(ps *parsedSchema, leaps []engine.CounterLeap) err
 // sequenceTable is SQLite's table for AUTOINCREMENT.
 const sequenceTable = "sqlite_sequence"
 
-func (u uninstaller) removeAutoincrements(ps *parsedSchema) error {
+func (u uninstaller) removeAutoincrements(ps *dbschema.Schema) error {
 	removed, needed := false, false
-	for _, o := range ps.objects {
-		if o.kind != kindTable && o.kind != kindShadow || o.isAgents() {
+	for _, o := range ps.Objects {
+		if o.Kind != dbschema.KindTable && o.Kind != dbschema.KindShadow || isAgents(o) {
 			continue
 		}
-		tokens := syntax.Scan(o.sql)
+		tokens := syntax.Scan(o.SQL)
 		word := slices.IndexFunc(tokens, func(t syntax.Token) bool { return t.Is("AUTOINCREMENT") })
 		if word < 0 {
 			continue
 		}
 		at := tokens[word].Offset - 1
-		rest, added := strings.CutPrefix(o.sql[at:], addedAutoincrement)
+		rest, added := strings.CutPrefix(o.SQL[at:], addedAutoincrement)
 		if !added {
 			needed = true
 			continue
 		}
-		if err := u.db.ddl.redefine(o.name, o.sql[:at]+rest); err != nil {
+		if err := u.db.ddl.redefine(o.Name, o.SQL[:at]+rest); err != nil {
 			return err
 		}
-		if _, err := u.db.conn.Exec("DELETE FROM main."+sequenceTable+" WHERE name = ?", change.String(o.name)); err != nil {
+		if _, err := u.db.conn.Exec("DELETE FROM main."+sequenceTable+" WHERE name = ?", change.String(o.Name)); err != nil {
 			return err
 		}
 		removed = true
@@ -151,7 +155,7 @@ func (u uninstaller) removeAutoincrements(ps *parsedSchema) error {
 		return nil
 	}
 	// SQLite drops that table only under another name.
-	const alias = prefix + "sequence"
+	const alias = dbschema.Prefix + "sequence"
 	err := u.db.ddl.editMaster("UPDATE main.sqlite_master SET name = ?1, tbl_name = ?1, "+
 		"sql = 'CREATE TABLE ' || ?1 || '(name, seq)' WHERE name = ?2", change.String(alias), change.String(sequenceTable))
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/lists"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/syntax"
 )
 
 // A rowWriter inserts, updates and deletes one row at a time.
@@ -27,7 +29,7 @@ func (w rowWriter) prepare() error {
 
 // triggered reports whether a write to the table may fire a copy of a trigger.
 func (w rowWriter) triggered() bool {
-	return len(w.db.tempTriggers.on) > 0 && w.db.tempTriggers.on.has(w.table.Name)
+	return len(w.db.tempTriggers.on) > 0 && w.db.tempTriggers.on.Has(w.table.Name)
 }
 
 // conflictClause keeps the table's own ON CONFLICT clauses from replacing a row, ignoring the write or ending the
@@ -41,21 +43,21 @@ func (w rowWriter) conflictClause() string {
 
 // needsPrecheck is also true of a virtual table, which does not say what kind of constraint a row breaks.
 func (w rowWriter) needsPrecheck() bool {
-	return w.schema.virtual || w.schema.hasOnConflict && w.triggered()
+	return w.schema.Virtual || w.schema.HasOnConflict && w.triggered()
 }
 
 // precheck refuses a row that would set off an ON CONFLICT clause. old is the row that is being updated, or nil.
 func (w rowWriter) precheck(row, old change.Row) error {
 	for i, v := range w.withDefaults(row) {
-		if c := w.schema.columns[w.stored[i]]; c.notNull && v.Kind() == change.Null && w.stored[i] != w.schema.rowidAlias {
-			return &engine.ConstraintError{Reason: "NOT NULL constraint failed: " + w.schema.name + "." + c.name}
+		if c := w.schema.Columns[w.stored[i]]; c.NotNull && v.Kind() == change.Null && w.stored[i] != w.schema.RowidAlias {
+			return &engine.ConstraintError{Reason: "NOT NULL constraint failed: " + w.schema.Name + "." + c.Name}
 		}
 	}
 	conflicts, err := w.finder.uniqueConflicts(row)
 	for _, conflict := range conflicts {
 		if !slices.Equal(conflict.Row, old) {
-			names := mapped(conflict.Unique.Columns, func(i int) string { return w.schema.name + "." + w.table.Columns[i].Name })
-			return &engine.ConstraintError{Duplicate: true, Reason: "UNIQUE constraint failed: " + commas(names)}
+			names := lists.Map(conflict.Unique.Columns, func(i int) string { return w.schema.Name + "." + w.table.Columns[i].Name })
+			return &engine.ConstraintError{Duplicate: true, Reason: "UNIQUE constraint failed: " + syntax.Commas(names)}
 		}
 	}
 	return err
@@ -119,13 +121,13 @@ func (w rowWriter) insertSQL(row change.Row, count int, withRowid bool) string {
 	return w.cachedSQL("insert"+clause+strconv.Itoa(count)+strconv.FormatBool(withRowid), row, func() string {
 		names := w.present(row)
 		if withRowid {
-			names = append(names, w.schema.rowid)
+			names = append(names, w.schema.Rowid)
 		}
 		if len(names) == 0 {
-			return "INSERT" + clause + " INTO " + w.schema.sql() + " DEFAULT VALUES"
+			return "INSERT" + clause + " INTO " + w.schema.SQL() + " DEFAULT VALUES"
 		}
-		values := repeated("("+repeated("?", len(names))+")", count)
-		return fmt.Sprintf("INSERT%s INTO %s (%s) VALUES %s", clause, w.schema.sql(), commas(names), values)
+		values := syntax.Repeated("("+syntax.Repeated("?", len(names))+")", count)
+		return fmt.Sprintf("INSERT%s INTO %s (%s) VALUES %s", clause, w.schema.SQL(), syntax.Commas(names), values)
 	})
 }
 
@@ -133,7 +135,7 @@ func (r *rows) Insert(row change.Row) (change.Row, error) {
 	if err := r.writer.prepare(); err != nil {
 		return nil, err
 	}
-	if r.schema.rowid == "" {
+	if r.schema.Rowid == "" {
 		return r.writer.insertReturning(row)
 	}
 	if err := r.writer.insert(&change.Change{New: row}); err != nil {
@@ -155,7 +157,7 @@ func (w rowWriter) prepareInsert(row change.Row) error {
 // hiddenRowid returns the one that an insert asks for, if the table has such.
 func (w rowWriter) hiddenRowid(c *change.Change) (int64, bool) {
 	rowid, given := c.Rowid()
-	return rowid, given && w.schema.hiddenRowid()
+	return rowid, given && w.schema.HiddenRowid()
 }
 
 func (w rowWriter) insert(c *change.Change) error {
@@ -229,7 +231,7 @@ func (w rowWriter) insertReturning(row change.Row) (change.Row, error) {
 func (w rowWriter) locate(identity, set change.Row) (where string, rowid int64, err error) {
 	if w.keyed(identity) {
 		if set != nil && w.finder.indexed() {
-			rowid, err = w.db.conn.Int("SELECT "+w.schema.rowid+" FROM "+w.schema.sql()+" WHERE "+w.byKey,
+			rowid, err = w.db.conn.Int("SELECT "+w.schema.Rowid+" FROM "+w.schema.SQL()+" WHERE "+w.byKey,
 				w.appendKey(nil, identity)...)
 		}
 		w.args = w.appendKey(appendPresent(w.args[:0], set), identity)
@@ -237,7 +239,7 @@ func (w rowWriter) locate(identity, set change.Row) (where string, rowid int64, 
 	}
 	rowid, found, err := w.finder.searchOne(identity)
 	if found {
-		where = w.schema.rowid + " = ?"
+		where = w.schema.Rowid + " = ?"
 	}
 	w.args = append(appendPresent(w.args[:0], set), change.Int(rowid))
 	return where, rowid, err
@@ -266,7 +268,7 @@ func (w rowWriter) update(identity, set change.Row) (bool, error) {
 	}
 	clause := w.conflictClause()
 	sql := w.cachedSQL("update"+clause+where, set, func() string {
-		return "UPDATE" + clause + " " + w.schema.sql() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
+		return "UPDATE" + clause + " " + w.schema.SQL() + " SET " + strings.Join(w.present(set), " = ?, ") + " = ? WHERE " + where
 	})
 	n, err := w.tracked(where, set, func() (int64, error) { return w.store(sql) })
 	if err != nil || n == 0 {
@@ -287,7 +289,7 @@ func (w rowWriter) delete(identity change.Row) (bool, error) {
 	if where == "" || err != nil {
 		return false, err
 	}
-	sql := w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.sql() + " WHERE " + where })
+	sql := w.cachedSQL(where, nil, func() string { return "DELETE FROM " + w.schema.SQL() + " WHERE " + where })
 	n, err := w.tracked(where, nil, func() (int64, error) { return w.exec(sql) })
 	return n > 0, err
 }

@@ -5,9 +5,9 @@ import (
 	"math"
 	"strings"
 
-	"example.org/dbremote/sysremote/internal/catalog"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine/sqlite/conn"
+	"example.org/dbremote/sysremote/internal/engine/sqlite/dbschema"
 )
 
 // A sort key is a row's key as bytes that compare as SQLite compares the values. Each value starts with one of these tags.
@@ -79,9 +79,7 @@ func appendReal(key []byte, f float64) []byte {
 func collated(s string, collation Collation, encoding conn.Encoding) string {
 	switch collation {
 	case NoCase:
-		// SQLite compares no further than a NUL, and then only the lengths.
-		before, _, _ := strings.Cut(s, "\x00")
-		return catalog.Fold(before) + strings.Repeat("\x00", len(s)-len(before))
+		return dbschema.FoldNoCase(s)
 	case RTrim:
 		return strings.TrimRight(s, " ")
 	}

@@ -131,6 +131,17 @@ func (c ColumnDefinition) Without(drop func(Constraint) bool) ColumnDefinition {
 	return c
 }
 
+// Virtual returns a generated column without its STORED, and any other as it is.
+func (c ColumnDefinition) Virtual() ColumnDefinition {
+	c.Constraints = slices.Clone(c.Constraints)
+	for i, k := range c.Constraints {
+		if last := len(k.Body) - 1; k.Is("GENERATED", "AS") && k.Body[last].Is("STORED") {
+			c.Constraints[i].Body = k.Body[:last]
+		}
+	}
+	return c
+}
+
 func (c ColumnDefinition) String() string {
 	text := strings.TrimSpace(c.Name.Text + " " + c.Type.String())
 	for _, constraint := range c.Constraints {
