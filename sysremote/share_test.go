@@ -182,8 +182,14 @@ func TestRowOnWhichAFilterFailsIsReportedAndHoldsUpNothing(t *testing.T) {
 			if !strings.Contains(hq.log.String(), "fails on the row [1] of t (malformed JSON)") {
 				t.Errorf("the head office said %q", hq.log.String())
 			}
+			held := hq.exceptions()
+			if len(held) != 1 || held[0].Kind != "held" || held[0].Row.String() != "id = 1" {
+				t.Fatalf("the exceptions are %v", held)
+			}
+			n.must(hq.Discard(t.Context(), held[0].ID))
 			hq.write(`UPDATE t SET v = v || '"shop"}' WHERE id = 1`)
 			n.everywhere("(SELECT id FROM t)", "1; 2")
+			n.noExceptions()
 		})
 	}
 }

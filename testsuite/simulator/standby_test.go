@@ -34,13 +34,13 @@ func (k *till) sell(s *site) {
 }
 
 func (k *till) check(top *site) {
-	counts := []string{
-		"SELECT count(*) FROM sale", "SELECT count(DISTINCT n) FROM sale", "SELECT count(*) FROM receipt", "SELECT count(DISTINCT n) FROM receipt",
-	}
-	if doubted := k.w.doubted("product"); doubted && !k.hasty {
-		k.w.Fatal("the stock is in doubt, though no recovery was cut short")
-	} else if !doubted {
-		counts = append(counts, "SELECT -stock FROM product")
+	counts := []string{"SELECT count(*) FROM sale", "SELECT count(DISTINCT n) FROM sale", "SELECT count(DISTINCT n) FROM receipt"}
+	for table, count := range map[string]string{"product": "SELECT -stock FROM product", "receipt": "SELECT count(*) FROM receipt"} {
+		if doubted := k.w.doubted(table); doubted && !k.hasty {
+			k.w.Fatalf("%s is in doubt, though no recovery was cut short", table)
+		} else if !doubted {
+			counts = append(counts, count)
+		}
 	}
 	for _, count := range counts {
 		if got := top.number(count); got != k.sold {
@@ -77,6 +77,9 @@ func (w *world) promote(standby *site) {
 			s.inbox = nil
 		}
 	}
+	// Promoting begins with this, which may bring the news of the last promotion.
+	_, err := standby.Apply(context.Background(), sysremote.ApplyOptions{Prompt: true})
+	w.must(err)
 	topology, err := standby.Topology()
 	w.must(err)
 	var options sysremote.PromoteOptions
@@ -101,49 +104,55 @@ func (w *world) rejoin(former *site) {
 
 // TestStandby loses the top at a random moment. Then either the promoted standby is lost too, or the former top
 // comes back. A site that is lost for good sells nothing, as that would be lost with it.
-func TestStandby(t *testing.T) {
-	simulateSeeds(t, max(*seedCount/2, 1), func(w *world) {
-		hq := w.top(w.file("hq"), salesSchema, sysremote.Setup{Empty: true})
-		hq.admin(`CREATE PUBLICATION p (TABLE product, TABLE sale SUBSCRIBE BY region, TABLE receipt SUBSCRIBE BY region);
+func TestStandby(t *testing.T) { simulateSeeds(t, max(*seedCount/2, 1), loseTheTop) }
+
+func TestStandbysThatOnceWentWrong(t *testing.T) {
+	for _, seed := range []uint64{110022, 110213} {
+		simulateSeed(t, seed, false, loseTheTop)
+	}
+}
+
+func loseTheTop(w *world) {
+	hq := w.top(w.file("hq"), salesSchema, sysremote.Setup{Empty: true})
+	hq.admin(`CREATE PUBLICATION p (TABLE product, TABLE sale SUBSCRIBE BY region, TABLE receipt SUBSCRIBE BY region);
 			RESOLVE UPDATE OF stock ON product BY SUM; GRANT REMOTE TO north, south, depot, vault; GRANT STANDBY TO depot, vault;
 			CREATE SUBSCRIPTION TO p ('north') FOR north; CREATE SUBSCRIPTION TO p ('south') FOR south`)
-		if w.chance(0.7) {
-			w.arranger(hq, "product", "sale", "receipt").deal()
+	if w.chance(0.7) {
+		w.arranger(hq, "product", "sale", "receipt").deal()
+	}
+	north := w.extract(hq, "north")
+	w.extract(hq, "south")
+	if w.chance(0.3) {
+		w.extract(north, "van")
+	}
+	var heirs []*site
+	for _, name := range []string{"depot", "vault"}[:1+w.dice.IntN(2)] {
+		heirs = append(heirs, w.extract(hq, name))
+	}
+	w.calm(nothing)
+	w.faulty = true
+	heirs = heirs[:1+w.dice.IntN(len(heirs))]
+	k := &till{w: w}
+	comesBack := len(heirs) == 1 && w.chance(0.7)
+	write := func(s *site) {
+		if (s != hq || comesBack) && !slices.Contains(heirs[:len(heirs)-1], s) {
+			k.sell(s)
 		}
-		north := w.extract(hq, "north")
-		w.extract(hq, "south")
-		if w.chance(0.3) {
-			w.extract(north, "van")
-		}
-		var heirs []*site
-		for _, name := range []string{"depot", "vault"}[:1+w.dice.IntN(2)] {
-			heirs = append(heirs, w.extract(hq, name))
-		}
-		w.calm(nothing)
-		w.faulty = true
-		heirs = heirs[:1+w.dice.IntN(len(heirs))]
-		k := &till{w: w}
-		comesBack := len(heirs) == 1 && w.chance(0.7)
-		write := func(s *site) {
-			if (s != hq || comesBack) && !slices.Contains(heirs[:len(heirs)-1], s) {
-				k.sell(s)
-			}
-		}
-		for i, heir := range heirs {
-			if k.hasty = i > 0 && w.chance(0.3); i > 0 && !k.hasty {
-				w.scuffle(w.dice.IntN(30), write, nothing)
-				w.calm(nothing)
-				w.faulty = true
-			}
-			w.scuffle(w.dice.IntN(70), write, nothing)
-			w.promote(heir)
-		}
-		w.scuffle(w.dice.IntN(50), write, nothing)
-		w.calm(nothing)
-		if comesBack {
-			w.rejoin(hq)
+	}
+	for i, heir := range heirs {
+		if k.hasty = i > 0 && w.chance(0.3); i > 0 && !k.hasty {
+			w.scuffle(w.dice.IntN(30), write, nothing)
 			w.calm(nothing)
+			w.faulty = true
 		}
-		k.check(w.sites[0])
-	})
+		w.scuffle(w.dice.IntN(70), write, nothing)
+		w.promote(heir)
+	}
+	w.scuffle(w.dice.IntN(50), write, nothing)
+	w.calm(nothing)
+	if comesBack {
+		w.rejoin(hq)
+		w.calm(nothing)
+	}
+	k.check(w.sites[0])
 }

@@ -11,7 +11,7 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-var errByHand = errors.New("after a restore, nothing shows whether it is still needed: " +
+var errByHand = errors.New("it holds no change that is known to be right: " +
 	"look at its rows, put them right by hand if need be, and discard it")
 
 // retry makes the exceptions' changes as if they were written here now, in the order of their ids, and removes them.

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -28,6 +27,7 @@ type article struct {
 	subscribers map[string][]*View
 	// routed is the same, but one view stands for all of an audience.
 	routed map[string][]*View
+	// warned is set once a person has been told of a row on which a clause fails.
 	warned bool
 }
 
@@ -119,22 +119,6 @@ func (a *article) passesWhere(row change.Row) (bool, error) {
 		return false, a.tolerate(err, "WHERE "+a.declared.Where, row)
 	}
 	return passes, nil
-}
-
-// tolerate turns an expression's failure on one row into a warning, and the row is then in no share.
-// To stop instead would block the log for good, since the row is already captured.
-func (a *article) tolerate(err error, clause string, row change.Row) error {
-	refusal, refused := errors.AsType[*engine.ConstraintError](err)
-	if !refused {
-		return err
-	}
-	if !a.warned && !a.table.plan.gathering {
-		a.warned = true
-		key := slices.DeleteFunc(slices.Clone(a.table.Identity(row)), func(v change.Value) bool { return !v.Present() })
-		const format = "%s fails on the row %.200s of %s (%s). Such rows are not published: mend them, or the publication."
-		a.table.plan.logger.Warn(fmt.Sprintf(format, clause, fmt.Sprint(key), a.table.Name, refusal.Reason))
-	}
-	return nil
 }
 
 // viewsOf returns the views that are sent the rows of a partition.

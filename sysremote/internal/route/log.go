@@ -206,6 +206,9 @@ func (l *LogWriter) Pause(capture int64) error {
 	if err := l.noteRemoved(); err != nil {
 		return err
 	}
+	if err := l.holdFailures(); err != nil {
+		return err
+	}
 	l.end.Capture = capture
 	return l.plan.store.Log.SetEnd(l.end)
 }

@@ -18,7 +18,7 @@ type partitionChange struct{ before, after partition }
 func (p *placement) find(t *Table, c *change.Change) error {
 	p.clear()
 	for _, a := range t.articles {
-		before, err := a.partitionOf(c.Old)
+		before, err := a.formerPartitionOf(c.Old)
 		if err != nil {
 			return err
 		}

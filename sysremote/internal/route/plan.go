@@ -43,6 +43,8 @@ type Plan struct {
 	shareOf            map[string]*Share
 	// followers holds the articles that have a FOLLOWS or a join, each after the one that it follows.
 	followers []*article
+	// failures are those that no exception has been held for yet.
+	failures []filterFailure
 	// maxMessage holds the MAX MESSAGE of each peer that has one.
 	maxMessage map[string]int
 	// audiences are worked out when first asked for, since only logging needs them.
