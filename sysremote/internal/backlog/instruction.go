@@ -12,9 +12,8 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// An Instruction is an entry of a peer's log that is not a row: a definition, a PASSTHROUGH, a wait, or a step of
-// a verification or a recovery. Each but a wait is carried out in a database transaction of its own, in
-// which its stream has been saved as applied already.
+// An Instruction is an entry of a peer's log that is not a row, such as a definition. Each but a wait is
+// carried out in a database transaction of its own, in which its stream has been saved as applied already.
 type Instruction struct {
 	Op   change.Op
 	Blob string

@@ -10,18 +10,18 @@ import (
 	"example.org/dbremote/sysremote/internal/memory"
 )
 
-// zstd holds its dictionary in memory and indexes only so much of it. So a value is compressed a segment at a
+// zstd holds its dictionary in memory and indexes only so much of it. So a value is compressed a chunk at a
 // time, each against the span of the base in which it is likely to be found.
 const (
-	segmentSize = 1 << 20
-	// margin is how far that span goes beyond the segment's place, on each side.
+	chunkSize = 1 << 20
+	// margin is how far that span goes beyond the chunk's place, on each side.
 	margin    = 1 << 20
 	maxWindow = 4 << 20
 	// minCopy is the shortest equal stretch that is worth a piece.
 	minCopy = 64
-	// anchorSize is how much of the end of a segment is looked for in the base, to find the place of the next.
+	// anchorSize is how much of the end of a chunk is looked for in the base, to find the place of the next.
 	anchorSize = 128
-	// maxUnrelated is how many segments in a row may gain nothing before the value is taken to be another altogether.
+	// maxUnrelated is how many chunks in a row may gain nothing before the value is taken to be another altogether.
 	maxUnrelated = 8
 	dictionaryID = 1
 )
@@ -54,22 +54,22 @@ func difference(base, target string) (pieces []byte) {
 			at, rest, alone = at+n, rest[n:], alone+n/typicalRatio
 			continue
 		}
-		segment := rest[:min(len(rest), segmentSize)]
-		tail := findTail(segment, base, at)
-		head := segment[:len(segment)-(tail.end-tail.start)]
+		chunk := rest[:min(len(rest), chunkSize)]
+		tail := findTail(chunk, base, at)
+		head := chunk[:len(chunk)-(tail.end-tail.start)]
 		if head != "" {
 			p, plain := compressAt(head, base, at)
-			if unrelated++; saves(len(p.frame), plain) || head != segment {
+			if unrelated++; saves(len(p.frame), plain) || head != chunk {
 				unrelated = 0
 			} else if unrelated > maxUnrelated {
 				return nil
 			}
 			pieces, alone = p.encode(pieces), alone+plain
 		}
-		if head != segment {
+		if head != chunk {
 			pieces, alone = tail.encode(pieces), alone+(tail.end-tail.start)/typicalRatio
 		}
-		at, rest = tail.end, rest[len(segment):]
+		at, rest = tail.end, rest[len(chunk):]
 	}
 	if suffix > 0 {
 		pieces = piece{start: len(base) - suffix, end: len(base)}.encode(pieces)
@@ -85,17 +85,17 @@ const typicalRatio = 8
 
 func saves(edited, alone int) bool { return edited <= alone-alone/4 }
 
-// findTail returns the span of the base with which a segment ends, that is expected at a place. It may be empty.
-func findTail(segment, base string, at int) piece {
-	end := min(at+len(segment), len(base))
-	if len(segment) < segmentSize {
+// findTail returns the span of the base with which a chunk ends, that is expected at a place. It may be empty.
+func findTail(chunk, base string, at int) piece {
+	end := min(at+len(chunk), len(base))
+	if len(chunk) < chunkSize {
 		return piece{start: end, end: end}
 	}
-	anchor := segment[len(segment)-anchorSize:]
+	anchor := chunk[len(chunk)-anchorSize:]
 	for _, from := range []int{max(end-anchorSize, 0), 0} {
 		if i := strings.Index(base[from:], anchor); i >= 0 {
 			end = from + i + anchorSize
-			return piece{start: end - commonSuffix(base[:end], segment), end: end}
+			return piece{start: end - commonSuffix(base[:end], chunk), end: end}
 		}
 	}
 	return piece{start: end, end: end}
@@ -111,8 +111,8 @@ func compressAt(stretch, base string, at int) (p piece, plain int) {
 	return p, plain
 }
 
-func compress(segment, dictionary string) []byte {
-	window := min(max(1<<bits.Len(uint(len(segment)+len(dictionary))), zstd.MinWindowSize), maxWindow)
+func compress(chunk, dictionary string) []byte {
+	window := min(max(1<<bits.Len(uint(len(chunk)+len(dictionary))), zstd.MinWindowSize), maxWindow)
 	options := []zstd.EOption{
 		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(window), zstd.WithLowerEncoderMem(true),
 		zstd.WithEncoderCRC(false), zstd.WithSingleSegment(false),
@@ -128,7 +128,7 @@ func compress(segment, dictionary string) []byte {
 	if err != nil {
 		panic(err) // Only a wrong option is refused.
 	}
-	return z.EncodeAll(memory.Bytes(segment), nil)
+	return z.EncodeAll(memory.Bytes(chunk), nil)
 }
 
 // stride is how much is compared at once while two strings agree.

@@ -50,7 +50,8 @@ func open(tx *site.ControlTx, data []byte, peer string) (m *message.Message, ver
 	case err != nil:
 		return nil, nil, err
 	case key == nil:
-		return nil, badf("%s is not a peer of %s: it was revoked, was made after the backup that this site is from, or belongs to another installation", peer, tx.Catalog().Site), nil
+		return nil, badf("%s is not a peer of %s: it was revoked, was made after the backup that this site is from, "+
+			"or belongs to another installation", peer, tx.Catalog().Site), nil
 	}
 	m, verdict = message.Open(data, key)
 	if errors.Is(verdict, message.ErrOtherKey) {

@@ -19,17 +19,17 @@ const (
 
 	// stagedHeaderSize is the op byte, the table and two numbers.
 	stagedHeaderSize = 1 + 4 + 8 + 8
-	// A value of heldSize or more is not copied. heldKind stands for it among the staged ones.
-	heldSize = 1 << 20
-	heldKind = 0xff
+	// A value of borrowedSize or more is not copied. borrowedKind stands for it among the staged ones.
+	borrowedSize = 1 << 20
+	borrowedKind = 0xff
 )
 
 // A Builder collects the changes of a block, row by row and at little cost.
 // Regrouping and compressing them is left to [Draft.Encode], which may run on another core.
 type Builder struct {
-	staged []byte
-	held   []change.Value
-	// changes counts those added, and unstaged the bytes of the held values and of the results of edits.
+	staged   []byte
+	borrowed []change.Value
+	// changes counts those added, and unstaged the bytes of the borrowed values and of the results of edits.
 	changes  int64
 	unstaged int
 	// The last commit, and the place after it.
@@ -67,10 +67,10 @@ func (b *Builder) appendRow(row change.Row) {
 		if v.Kind() == change.Edit {
 			b.unstaged += delta.OutlineOf(*v).Size
 		}
-		if len(v.Bytes()) < heldSize {
+		if len(v.Bytes()) < borrowedSize {
 			staged = v.Append(staged)
 		} else {
-			staged, b.held, b.unstaged = append(staged, heldKind), append(b.held, *v), b.unstaged+len(v.Bytes())
+			staged, b.borrowed, b.unstaged = append(staged, borrowedKind), append(b.borrowed, *v), b.unstaged+len(v.Bytes())
 		}
 	}
 	b.staged = staged
@@ -98,18 +98,18 @@ func (b *Builder) HasCommit() bool { return b.afterCommit.bytes > 0 }
 // Clone returns a builder that has collected the same.
 func (b *Builder) Clone() Builder {
 	clone := *b
-	clone.staged, clone.held = slices.Clone(b.staged), slices.Clone(b.held)
+	clone.staged, clone.borrowed = slices.Clone(b.staged), slices.Clone(b.borrowed)
 	return clone
 }
 
 // A Position is a place between two transactions of a [Builder], and of the next [Draft] that is taken from it.
 type Position struct {
-	bytes, held, unstaged int
-	changes               int64
+	bytes, borrowed, unstaged int
+	changes                   int64
 }
 
 func (b *Builder) end() Position {
-	return Position{bytes: len(b.staged), held: len(b.held), unstaged: b.unstaged, changes: b.changes}
+	return Position{bytes: len(b.staged), borrowed: len(b.borrowed), unstaged: b.unstaged, changes: b.changes}
 }
 
 // AfterCommit returns the place after the last commit.
@@ -121,7 +121,8 @@ func (b *Builder) Take() Draft {
 	if !b.HasCommit() {
 		end, b.name, b.rank = b.end(), change.Name{}, 0
 	}
-	d := Draft{Commit: b.commit, Changes: end.changes, held: append([]change.Value(nil), b.held[:end.held]...), unstaged: end.unstaged}
+	d := Draft{Commit: b.commit, Changes: end.changes, unstaged: end.unstaged}
+	d.borrowed = append(d.borrowed, b.borrowed[:end.borrowed]...)
 	var rest []byte
 	if cap(b.staged) > 1<<20 {
 		// The draft takes over a huge buffer, so that it is neither copied nor kept by the builder.
@@ -130,7 +131,7 @@ func (b *Builder) Take() Draft {
 		d.staged, rest = string(b.staged[:end.bytes]), b.staged[:0]
 	}
 	*b = Builder{
-		staged: append(rest, b.staged[end.bytes:]...), held: append([]change.Value(nil), b.held[end.held:]...),
+		staged: append(rest, b.staged[end.bytes:]...), borrowed: append([]change.Value(nil), b.borrowed[end.borrowed:]...),
 		changes: b.changes - end.changes, unstaged: b.unstaged - end.unstaged, name: b.name, rank: b.rank,
 	}
 	return d
@@ -142,7 +143,7 @@ type Draft struct {
 	Commit   offsets.Offset
 	Changes  int64
 	staged   string
-	held     []change.Value
+	borrowed []change.Value
 	unstaged int
 }
 
@@ -152,6 +153,7 @@ func (d Draft) Len() int { return len(d.staged) + d.unstaged }
 // From returns the transactions after a place.
 func (d Draft) From(p Position) Draft {
 	return Draft{
-		Commit: d.Commit, Changes: d.Changes - p.changes, staged: d.staged[p.bytes:], held: d.held[p.held:], unstaged: d.unstaged - p.unstaged,
+		Commit: d.Commit, Changes: d.Changes - p.changes,
+		staged: d.staged[p.bytes:], borrowed: d.borrowed[p.borrowed:], unstaged: d.unstaged - p.unstaged,
 	}
 }

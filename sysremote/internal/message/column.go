@@ -24,15 +24,15 @@ var powersOfTen = [...]float64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7}
 type columnEncoder struct {
 	kinds, numbers, lengths, content []byte
 	integers                         []int64
-	// gaps are those of all columns so far.
-	gaps []gap
+	// insertions are those of all columns so far.
+	insertions []insertion
 }
 
 // append writes so many absent values, and then the others.
 func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []byte {
 	e.kinds, e.lengths, e.content, e.integers = append(e.kinds[:0], make([]byte, absent)...), e.lengths[:0], e.content[:0], e.integers[:0]
 	places := decimalPlaces(values)
-	previous, firstGap, gapBytes := "", len(e.gaps), 0
+	previous, first, inserted := "", len(e.insertions), 0
 	for _, v := range values {
 		kind := byte(v.Kind())
 		switch v.Kind() {
@@ -46,9 +46,10 @@ func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []
 			}
 		case change.Text, change.Blob, change.Edit:
 			s := v.Bytes()
-			if len(s) >= heldSize {
+			if len(s) >= borrowedSize {
 				e.lengths = binary.AppendUvarint(append(e.lengths, 0), uint64(len(s)))
-				e.gaps, gapBytes, previous = append(e.gaps, gap{at: len(e.content), content: s}), gapBytes+len(s), s
+				e.insertions = append(e.insertions, insertion{at: len(e.content), content: s})
+				inserted, previous = inserted+len(s), s
 				break
 			}
 			shared := sharedPrefix(previous, s)
@@ -62,9 +63,9 @@ func (e *columnEncoder) append(raw []byte, absent int, values []change.Value) []
 	for _, stream := range [][]byte{e.kinds, e.numbers, e.lengths} {
 		raw = appendSection(raw, stream)
 	}
-	raw = binary.AppendUvarint(raw, uint64(len(e.content)+gapBytes))
-	for i := range e.gaps[firstGap:] {
-		e.gaps[firstGap+i].at += len(raw)
+	raw = binary.AppendUvarint(raw, uint64(len(e.content)+inserted))
+	for i := range e.insertions[first:] {
+		e.insertions[first+i].at += len(raw)
 	}
 	return append(raw, e.content...)
 }
@@ -220,7 +221,7 @@ func (d *columnDecoder) string() string {
 	return d.previous
 }
 
-// finished reports whether the streams held exactly the values that were read.
+// finished reports whether the streams borrowed exactly the values that were read.
 func (d *columnDecoder) finished() bool {
 	return d.kinds.done() && d.numbers.done() && d.lengths.done() && d.content.done()
 }

@@ -82,10 +82,10 @@ func TestAClaimedSizeIsNotAllocated(t *testing.T) {
 }
 
 func TestFramesEndOnlyBetweenFrames(t *testing.T) {
-	payload := AppendFrame(nil, goldenOrigin, "block")
+	payload := AppendFrame(nil, goldenHead, "block")
 	r := bytes.NewReader(slices.Concat(payload, payload))
 	for range 2 {
-		if f, err := ReadFrame(r, 0); err != nil || !reflect.DeepEqual(f.Origin, goldenOrigin) || string(f.Block) != "block" {
+		if f, err := ReadFrame(r, 0); err != nil || !reflect.DeepEqual(f.FrameHead, goldenHead) || string(f.Block) != "block" {
 			t.Fatalf("got %v, %v", f, err)
 		}
 	}

@@ -37,8 +37,8 @@ type encoder struct {
 	groups       []*groupEncoder
 	spareColumns [][]change.Value
 	column       columnEncoder
-	// held are the draft's values that have not been met yet.
-	held []change.Value
+	// borrowed are the draft's values that have not been met yet.
+	borrowed []change.Value
 }
 
 // A groupEncoder is one table's values: of the old rows, then of the new, a list for each column.
@@ -63,7 +63,7 @@ var encoders = sync.Pool{New: func() any {
 
 // Encode returns the compressed block. Its commits all carry the tag.
 func (d Draft) Encode(tag offsets.Tag, tables Tables) []byte {
-	if len(d.held) > 0 {
+	if len(d.borrowed) > 0 {
 		var block bytes.Buffer
 		_ = d.EncodeTo(&block, tag, tables) // Writing to a buffer cannot fail.
 		return block.Bytes()
@@ -79,7 +79,7 @@ func (d Draft) EncodeTo(w io.Writer, tag offsets.Tag, tables Tables) error {
 	defer e.release()
 	var stretches [][]byte
 	from, size := 0, len(e.raw)
-	for _, g := range e.column.gaps {
+	for _, g := range e.column.insertions {
 		stretches, from, size = append(stretches, e.raw[from:g.at], memory.Bytes(g.content)), g.at, size+len(g.content)
 	}
 	e.zstd.ResetContentSize(w, int64(size))
@@ -92,8 +92,8 @@ func (d Draft) EncodeTo(w io.Writer, tag offsets.Tag, tables Tables) error {
 	return e.zstd.Close()
 }
 
-// A gap is a place in a block's content where a held value belongs, which has not been copied there.
-type gap struct {
+// An insertion is a place in a block's content where a borrowed value belongs, which has not been copied there.
+type insertion struct {
 	at      int
 	content string
 }
@@ -101,7 +101,7 @@ type gap struct {
 // layOut returns an encoder that has the block's content.
 func layOut(d Draft, tag offsets.Tag, tables Tables) *encoder {
 	e := encoders.Get().(*encoder)
-	e.ops, e.numbers, e.held = e.ops[:0], e.numbers[:0], d.held
+	e.ops, e.numbers, e.borrowed = e.ops[:0], e.numbers[:0], d.borrowed
 	e.regroup(d.staged, tables)
 	e.raw = appendSection(appendSection(appendInt64s(e.raw[:0], int64(tag)), e.ops), e.numbers)
 	for _, g := range e.groups {
@@ -111,7 +111,7 @@ func layOut(d Draft, tag offsets.Tag, tables Tables) *encoder {
 }
 
 func (e *encoder) release() {
-	if e.groups, e.held, e.column.gaps = nil, nil, nil; len(e.raw) < 4<<20 {
+	if e.groups, e.borrowed, e.column.insertions = nil, nil, nil; len(e.raw) < 4<<20 {
 		encoders.Put(e)
 	}
 }
@@ -191,8 +191,8 @@ func (e *encoder) emptyColumn() (values []change.Value) {
 func (e *encoder) splitIntoColumns(staged string, columns []columnValues) string {
 	for i := range columns {
 		var v change.Value
-		if staged[0] == heldKind {
-			v, e.held, staged = e.held[0], e.held[1:], staged[1:]
+		if staged[0] == borrowedKind {
+			v, e.borrowed, staged = e.borrowed[0], e.borrowed[1:], staged[1:]
 		} else {
 			v, staged, _ = change.CutValue(staged)
 		}

@@ -14,13 +14,13 @@ const frameHeaderSize = 8 + 8 + 2 + 4
 
 // A Frame is one block of the log as one peer gets it.
 type Frame struct {
-	Origin
+	FrameHead
 	Block []byte
 	limit Limit
 }
 
-// An Origin says where and when a block was logged.
-type Origin struct {
+// A FrameHead says where and when a block was logged.
+type FrameHead struct {
 	// Place is the block's last commit. For a piece of a transaction it is an offset
 	// below that one's commit, and above every earlier commit.
 	Place offsets.Offset
@@ -31,14 +31,14 @@ type Origin struct {
 }
 
 // FrameSize returns the bytes that a frame takes, with a block of the given size.
-func (o Origin) FrameSize(block int64) int64 {
-	return frameHeaderSize + int64(len(AppendVector(nil, o.Seen))) + block
+func (h FrameHead) FrameSize(block int64) int64 {
+	return frameHeaderSize + int64(len(AppendVector(nil, h.Seen))) + block
 }
 
 // AppendFrame appends a frame to a payload.
-func AppendFrame(payload []byte, o Origin, block string) []byte {
-	seen := AppendVector(nil, o.Seen)
-	payload = binary.BigEndian.AppendUint16(appendInt64s(payload, int64(o.Place), o.Time), uint16(len(seen)))
+func AppendFrame(payload []byte, h FrameHead, block string) []byte {
+	seen := AppendVector(nil, h.Seen)
+	payload = binary.BigEndian.AppendUint16(appendInt64s(payload, int64(h.Place), h.Time), uint16(len(seen)))
 	payload = binary.BigEndian.AppendUint32(payload, uint32(len(block)))
 	memory.MakeRoom(len(block))
 	return append(append(payload, seen...), block...)

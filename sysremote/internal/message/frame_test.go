@@ -12,7 +12,7 @@ import (
 
 // FuzzReadFrame reads a payload such as only a peer with the key could send.
 func FuzzReadFrame(f *testing.F) {
-	f.Add(AppendFrame(nil, Origin{Place: 9, Time: 5, Seen: offsets.Vector{"main": 4, "bulk": 1 << 40}}, "block"))
+	f.Add(AppendFrame(nil, FrameHead{Place: 9, Time: 5, Seen: offsets.Vector{"main": 4, "bulk": 1 << 40}}, "block"))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		var frame Frame
 		var err error
@@ -24,7 +24,7 @@ func FuzzReadFrame(f *testing.F) {
 		} else if err != nil {
 			t.Fatal(err)
 		}
-		again, err := ReadFrame(bytes.NewReader(AppendFrame(nil, frame.Origin, string(frame.Block))), 0)
+		again, err := ReadFrame(bytes.NewReader(AppendFrame(nil, frame.FrameHead, string(frame.Block))), 0)
 		if err != nil || again.Place != frame.Place || again.Time != frame.Time || !maps.Equal(again.Seen, frame.Seen) || !bytes.Equal(again.Block, frame.Block) {
 			t.Fatalf("%+v is read again as %+v, %v", frame, again, err)
 		}

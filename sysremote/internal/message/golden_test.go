@@ -43,12 +43,12 @@ func goldenBlock() []Transaction {
 	}
 }
 
-var goldenOrigin = Origin{Place: 923357, Time: 1_700_000_000_250, Seen: offsets.Vector{"main": 41, "bulk": 300}}
+var goldenHead = FrameHead{Place: 923357, Time: 1_700_000_000_250, Seen: offsets.Vector{"main": 41, "bulk": 300}}
 
 func goldenMessage() *Message {
 	block := goldenBlock()
 	return &Message{
-		Sender: "hq", Recipient: "shop", Channel: "main", Payload: AppendFrame(nil, goldenOrigin, string(encode(block, known))),
+		Sender: "hq", Recipient: "shop", Channel: "main", Payload: AppendFrame(nil, goldenHead, string(encode(block, known))),
 		Others: offsets.Vector{"bulk": 923380}, TimeLogged: 1_700_000_000_250, TimeSealed: 1_700_000_001_000,
 		Epoch: 1_690_000_000_000, Restart: &offsets.Mark{Offset: 923100, Tag: 6},
 		Report: offsets.Report{
@@ -73,8 +73,8 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 	payload := bytes.NewReader(m.Payload)
 	frame, err := ReadFrame(payload, 0)
-	if err != nil || !reflect.DeepEqual(frame.Origin, goldenOrigin) || payload.Len() > 0 {
-		t.Fatalf("a frame from %v and %d bytes after it: %v", frame.Origin, payload.Len(), err)
+	if err != nil || !reflect.DeepEqual(frame.FrameHead, goldenHead) || payload.Len() > 0 {
+		t.Fatalf("a frame from %v and %d bytes after it: %v", frame.FrameHead, payload.Len(), err)
 	}
 	holds(t, new(Block), frame.Block, known, false, goldenBlock())
 }

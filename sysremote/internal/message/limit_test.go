@@ -28,7 +28,7 @@ func column(id byte, kinds, lengths, content []byte) []byte {
 }
 
 func decodeWithin(limit Limit, block []byte, tables Tables) (bytesAllocated uint64, err error) {
-	payload := bytes.NewReader(AppendFrame(nil, Origin{}, string(block)))
+	payload := bytes.NewReader(AppendFrame(nil, FrameHead{}, string(block)))
 	return allocated(func() {
 		for _, err = range DecodeAhead(payload, tables, limit) {
 			break

@@ -125,6 +125,6 @@ func (p *parts) load(control *store.Store, e store.Entry) error {
 	if err != nil || int64(len(block)) != e.Size {
 		return cmp.Or(err, errLogLost(p.stream.Peer))
 	}
-	p.carry, p.skip = message.AppendFrame(p.carry, e.Origin(), block)[p.skip:], 0
+	p.carry, p.skip = message.AppendFrame(p.carry, e.FrameHead(), block)[p.skip:], 0
 	return nil
 }

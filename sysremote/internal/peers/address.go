@@ -5,8 +5,8 @@ import (
 	"example.org/dbremote/sysremote/internal/store"
 )
 
-// AppliedByRemote returns how far the remote of the two sites is taken to have applied the main channel, and so its definitions.
-func (p *State) AppliedByRemote() offsets.Offset {
+// appliedByRemote returns how far the remote of the two sites is taken to have applied the main channel, and so its definitions.
+func (p *State) appliedByRemote() offsets.Offset {
 	switch {
 	case p.Consolidated:
 		return p.Main().LogReceived.Offset
@@ -17,7 +17,7 @@ func (p *State) AppliedByRemote() offsets.Offset {
 }
 
 // Moving reports whether a remote may not have learnt yet of a stream's new link or, for main, its own new address.
-func (p *State) Moving(st *store.StreamState) bool { return p.AppliedByRemote() < st.MovedAt }
+func (p *State) Moving(st *store.StreamState) bool { return p.appliedByRemote() < st.MovedAt }
 
 // RecordMoves notes that the definition at a commit gives a remote another address or link, or gives one to a channel.
 func (p *State) RecordMoves(defined offsets.Offset, before, now *store.SentDefinition) {

@@ -29,7 +29,7 @@ func (p *State) JoinStage(tx *site.ControlTx) (JoinStage, *store.Invitation, err
 	switch {
 	case !accepted:
 		return Invited, invited, nil
-	case p.AppliedByRemote() < invited.Loaded:
+	case p.appliedByRemote() < invited.Loaded:
 		return Loading, invited, nil
 	}
 	return "", invited, nil

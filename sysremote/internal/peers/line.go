@@ -33,14 +33,10 @@ func SmallerThan(size, moved int) int {
 	return max(min(size/4, cmp.Or(moved/2, size)), size/16, minLineLimit)
 }
 
-// LimitLine lowers a stream's limit, and reports whether it was higher.
-func LimitLine(st *store.StreamState, limit int, now time.Time) bool {
-	if limit = min(limit, site.MaxMessage); limit < minLineLimit {
-		return false
+// LimitLine lowers a stream's limit, unless it is lower already.
+func LimitLine(st *store.StreamState, limit int, now time.Time) {
+	limit = min(limit, site.MaxMessage)
+	if present := LineLimit(st, now); limit >= minLineLimit && (present == 0 || limit < present) {
+		st.LineLimit, st.TimeLimited = int64(limit), now
 	}
-	if present := LineLimit(st, now); present != 0 && present <= limit {
-		return false
-	}
-	st.LineLimit, st.TimeLimited = int64(limit), now
-	return true
 }

@@ -112,7 +112,7 @@ func (r *lateReader) close(p *peers.State, unseen *apply.UnseenIndex) error {
 	if err := unseen.Close(); err != nil {
 		return err
 	}
-	if err := tx.Store.Late.DropOld(tx.Now()); err != nil {
+	if err := tx.Store.Late.DropOld(p.Name, tx.Now()); err != nil {
 		return err
 	}
 	return globalkey.Advance(tx)

@@ -1,8 +1,6 @@
 package site
 
 import (
-	"cmp"
-
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/store"
@@ -73,7 +71,13 @@ func (tx *Tx) LogCaptured(o CaptureOptions) (done bool, err error) {
 		return false, err
 	}
 	if !done {
-		return false, cmp.Or(log.Pause(position), picks.save(), salts.save(log))
+		if err := log.Pause(position); err != nil {
+			return false, err
+		}
+		if err := picks.save(); err != nil {
+			return false, err
+		}
+		return false, salts.save(log)
 	}
 	if o.Finish != nil {
 		if err := o.Finish(log); err != nil {

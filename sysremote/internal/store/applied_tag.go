@@ -46,12 +46,12 @@ type AppliedTag struct {
 type AppliedTags struct{ conn }
 
 // Add records that a stream was applied up to a commit.
-func (s AppliedTags) Add(stream Stream, h AppliedTag) error {
-	err := s.setTag(appliedTagTable, stream, h)
-	if err == nil && len(h.Checksums) > shortChecksums {
+func (s AppliedTags) Add(stream Stream, commit AppliedTag) error {
+	err := s.setTag(appliedTagTable, stream, commit)
+	if err == nil && len(commit.Checksums) > shortChecksums {
 		err = s.shorten(stream)
 	}
-	if err != nil || h.Tag%pruneEvery != 0 {
+	if err != nil || commit.Tag%pruneEvery != 0 {
 		return err
 	}
 	horizon, err := s.Horizon(stream)
@@ -131,8 +131,8 @@ func (s AppliedTags) Foreign(stream Stream, commit offsets.Mark, time int64) (bo
 type DiscardedTags struct{ conn }
 
 // Add records that a stream was discarded up to a commit.
-func (s DiscardedTags) Add(stream Stream, h AppliedTag) error {
-	return s.setTag(discardedTagTable, stream, h)
+func (s DiscardedTags) Add(stream Stream, commit AppliedTag) error {
+	return s.setTag(discardedTagTable, stream, commit)
 }
 
 // Checksums returns those that are stored under a tag, whose first commits may have been applied.
@@ -159,9 +159,9 @@ func (s DiscardedTags) Forget(peer string) error {
 	return s.exec("DELETE FROM sysremotediscarded WHERE user_name = ?", change.String(peer))
 }
 
-func (s conn) setTag(table engine.ControlTable, stream Stream, h AppliedTag) error {
+func (s conn) setTag(table engine.ControlTable, stream Stream, commit AppliedTag) error {
 	return s.upsert(table, []string{"log_offset", "prints"},
-		stream.args(change.Int(int64(h.Tag)), change.Int(h.Offset), change.Int(h.Time), change.Bytes(h.Checksums)))
+		stream.args(change.Int(int64(commit.Tag)), change.Int(commit.Offset), change.Int(commit.Time), change.Bytes(commit.Checksums)))
 }
 
 func (s conn) checksumsIn(table engine.ControlTable, stream Stream, tag offsets.Tag) (string, error) {

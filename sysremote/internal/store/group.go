@@ -85,13 +85,13 @@ func (s Groups) Memberships() (map[Stream]Membership, error) {
 }
 
 // SetMembership puts a stream in a group or, given the zero value, takes it out.
-func (s Groups) SetMembership(stream Stream, seat Membership, now time.Time) error {
-	if seat == (Membership{}) {
+func (s Groups) SetMembership(stream Stream, m Membership, now time.Time) error {
+	if m == (Membership{}) {
 		return s.exec("DELETE FROM sysremotemcgsync WHERE user_name = ? AND channel = ?", stream.args()...)
 	}
 	null, zero := change.NullValue(), change.Int(0)
 	return s.upsert(syncTable, []string{"mcgname", "state", "state_change_time", "update_time"}, change.Row{
-		change.String(seat.Group), change.String(stream.Channel), change.String(string(seat.State)), timeValue(now), timeValue(now),
+		change.String(m.Group), change.String(stream.Channel), change.String(string(m.State)), timeValue(now), timeValue(now),
 		zero, null, null, null, zero, zero, change.String(stream.Peer),
 	})
 }

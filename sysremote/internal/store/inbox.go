@@ -96,6 +96,11 @@ func (s Inbox) Ahead(stream Stream, start offsets.Offset) ([]Range, error) {
 	return s.ranges(stream, "AND from_offset >= ?", " ORDER BY from_offset, to_offset", change.Int(start))
 }
 
+// Passed returns the stream's ranges that end at or before an offset.
+func (s Inbox) Passed(stream Stream, upTo offsets.Offset) ([]Range, error) {
+	return s.ranges(stream, "AND from_offset < ? AND to_offset <= ?", "", change.Int(upTo), change.Int(upTo))
+}
+
 // EndingAt returns the commit with which a stored range ends at an offset, or the zero Mark.
 func (s Inbox) EndingAt(stream Stream, end offsets.Offset) (offsets.Mark, error) {
 	row, err := s.first("SELECT to_tag FROM "+s.table.Name+" WHERE user_name = ? AND channel = ? AND from_offset < ? AND to_offset = ?"+

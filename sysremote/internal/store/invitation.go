@@ -50,12 +50,12 @@ func (s Invitations) Set(peer string, i *Invitation) error {
 
 // Peers returns the peers that are known through an invitation.
 func (s Invitations) Peers() (map[string]bool, error) {
-	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation")
+	return s.names("SELECT user_name FROM sysremoteinvitation")
 }
 
 // Unaccepted returns the remotes whose acceptance has not arrived.
 func (s Invitations) Unaccepted() (map[string]bool, error) {
-	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, 1 FROM sysremoteinvitation WHERE accepted = 0")
+	return s.names("SELECT user_name FROM sysremoteinvitation WHERE accepted = 0")
 }
 
 // Drop forgets a peer's invitation.

@@ -54,12 +54,12 @@ func (s PeerKeys) Replace(peer string, key message.Key) error {
 
 // Peers returns those that have a key.
 func (s PeerKeys) Peers() (map[string]bool, error) {
-	return byName(s.conn, change.Value.Present, "SELECT user_name, 1 FROM sysremotekey")
+	return s.names("SELECT user_name FROM sysremotekey")
 }
 
 // All returns each peer's key.
 func (s PeerKeys) All() (map[string]*message.Key, error) {
-	stored, err := byName(s.conn, change.Value.Bytes, "SELECT user_name, secret FROM sysremotekey")
+	stored, err := s.secrets(keyTable.Name)
 	keys, w := map[string]*message.Key{}, &wrapper{db: s.db}
 	for peer, secret := range stored {
 		if keys[peer], err = readKey(w, change.String(secret)); err != nil {

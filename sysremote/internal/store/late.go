@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/change"
 	"example.org/dbremote/sysremote/internal/engine"
 )
@@ -54,12 +53,7 @@ func (s LateMessages) Drop(r Range) error {
 	return s.exec("DELETE FROM sysremotelate"+whereRange, r.args()...)
 }
 
-// DropOld removes the parts that have waited in vain for the rest of their transaction.
-func (s LateMessages) DropOld(now time.Time) error {
-	return s.exec("DELETE FROM sysremotelate WHERE received < ?", backupHorizon(now))
-}
-
-// Passed returns the stream's ranges that end at or before an offset.
-func (s Inbox) Passed(stream Stream, upTo offsets.Offset) ([]Range, error) {
-	return s.ranges(stream, "AND from_offset < ? AND to_offset <= ?", "", change.Int(upTo), change.Int(upTo))
+// DropOld removes the parts that have waited in vain for the rest of their transaction. The peer's whole ranges must have been taken.
+func (s LateMessages) DropOld(peer string, now time.Time) error {
+	return s.exec("DELETE FROM sysremotelate WHERE user_name = ? AND received < ?", change.String(peer), backupHorizon(now))
 }

@@ -63,8 +63,7 @@ func (s LeftRows) Any(table change.TableID) (bool, error) {
 
 // Peers returns the names under which a row is recorded.
 func (s LeftRows) Peers(table change.TableID, hash uint64) (map[string]bool, error) {
-	return byName(s.conn, func(change.Value) bool { return true },
-		"SELECT user_name, 1 FROM sysremoteleft WHERE table_id = ? AND key_hash = ?", change.Int(table), change.Int(int64(hash)))
+	return s.names("SELECT user_name FROM sysremoteleft WHERE table_id = ? AND key_hash = ?", change.Int(table), change.Int(int64(hash)))
 }
 
 // Each calls each for the rows of a table that have left after a place in the log.

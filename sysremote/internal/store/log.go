@@ -70,13 +70,13 @@ type Entry struct {
 	Seen offsets.Vector
 }
 
-// Origin returns the place, time and Seen that a message gives with the block.
-func (e Entry) Origin() message.Origin {
-	return message.Origin{Place: e.Mark.Offset, Time: e.Time, Seen: e.Seen}
+// FrameHead returns the place, time and Seen that a message gives with the block.
+func (e Entry) FrameHead() message.FrameHead {
+	return message.FrameHead{Place: e.Mark.Offset, Time: e.Time, Seen: e.Seen}
 }
 
 // FrameSize returns the bytes that the block takes in a payload.
-func (e Entry) FrameSize() int64 { return e.Origin().FrameSize(e.Size) }
+func (e Entry) FrameSize() int64 { return e.FrameHead().FrameSize(e.Size) }
 
 const selectEntry = `SELECT log_offset, tag, committed, block, size, changes, log_time, seen
 	FROM sysremotequeue WHERE user_name = ? AND channel = ? `

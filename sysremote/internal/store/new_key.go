@@ -30,13 +30,13 @@ type KeyExchange struct {
 // Switching reports whether the peer is not yet known to seal with the present key.
 func (x *KeyExchange) Switching() bool { return x.Former != nil && x.Retired == 0 }
 
-// KeyExchanges stores one for each peer. A site of the first format has none, and may be read before it is upgraded.
+// KeyExchanges stores one for each peer.
 type KeyExchanges struct{ conn }
 
 // Get returns a peer's, which is zero if there has been none.
 func (s KeyExchanges) Get(peer string) (x KeyExchange, err error) {
-	if exists, err := s.db.HasControl(newKeyTable.Name); !exists {
-		return x, err
+	if *s.outdated {
+		return x, nil
 	}
 	row, err := s.one("SELECT secret FROM sysremotenewkey WHERE user_name = ?", change.String(peer))
 	if row == nil {
@@ -62,8 +62,8 @@ func (s KeyExchanges) Set(peer string, x KeyExchange) error {
 
 // Switching returns the peers with which a key is agreed, and not yet known to be in use at both sites.
 func (s KeyExchanges) Switching() (map[string]bool, error) {
-	if exists, err := s.db.HasControl(newKeyTable.Name); !exists {
-		return nil, err
+	if *s.outdated {
+		return nil, nil
 	}
-	return byName(s.conn, func(change.Value) bool { return true }, "SELECT user_name, switching FROM sysremotenewkey WHERE switching <> 0")
+	return s.names("SELECT user_name FROM sysremotenewkey WHERE switching <> 0")
 }

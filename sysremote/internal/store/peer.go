@@ -209,23 +209,6 @@ func (s Peers) selectUser() string {
 	return selectAllColumns
 }
 
-// addLaterColumns gives them to a table of the first format.
-func (s Peers) addLaterColumns() error {
-	*s.outdated = false
-	// The outer join gives a row, and so the number of columns, even if the table is empty.
-	row, err := s.one("SELECT u.* FROM (SELECT 1 AS one) x LEFT JOIN sysremoteuser u ON 1 = 0")
-	if err != nil || len(row) >= len(userTable.Columns) {
-		return err
-	}
-	types := map[change.Kind]string{change.Integer: "BIGINT", change.Text: "TEXT"}
-	for _, column := range userTable.Columns[len(row):] {
-		if err := s.exec("ALTER TABLE sysremoteuser ADD COLUMN " + column.Name + " " + types[column.Kind]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 const mainFirst = " ORDER BY user_name, CASE WHEN channel = 'main' THEN 0 ELSE 1 END, channel"
 
 func readStreamState(row change.Row) *StreamState {

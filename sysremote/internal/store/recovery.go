@@ -137,7 +137,8 @@ func (s Recoveries) Get(peer string) (notes RecoveryNotes, err error) {
 	if encoded == "" {
 		return notes, err
 	}
-	return notes, json.Unmarshal([]byte(encoded), &notes)
+	err = json.Unmarshal([]byte(encoded), &notes)
+	return notes, err
 }
 
 // Edit changes a peer's notes.

@@ -12,7 +12,8 @@ import (
 // A conn runs the SQL of the control tables.
 type conn struct {
 	db engine.Control
-	// outdated is set while the tables are those of an older format, going by the last [Catalogs.Stamp].
+	// outdated is set while the tables are those of format 1, going by the last [Catalogs.Stamp]. Commands
+	// that only read do not upgrade a site, so what they call must then do without the later tables.
 	outdated *bool
 	// pipeline is db, if that is one. batch is empty outside a [Batch].
 	pipeline engine.Pipeliner
@@ -222,11 +223,11 @@ func (s conn) bytes(sql string, args ...change.Value) (string, error) {
 	return row[0].Bytes(), err
 }
 
-// byName runs a query whose first column is a name, and gives read the second.
-func byName[T any](s conn, read func(change.Value) T, sql string, args ...change.Value) (map[string]T, error) {
-	all := map[string]T{}
+// names returns the set of those that a query gives.
+func (s conn) names(sql string, args ...change.Value) (map[string]bool, error) {
+	all := map[string]bool{}
 	return all, s.db.Query(sql, args, func(r change.Row) error {
-		all[r[0].Bytes()] = read(r[1])
+		all[r[0].Bytes()] = true
 		return nil
 	})
 }

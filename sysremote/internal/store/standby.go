@@ -62,16 +62,16 @@ func (s Briefings) Get() (*Briefing, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := new(Briefing)
-	return h, json.Unmarshal(encoded, h)
+	b := new(Briefing)
+	return b, json.Unmarshal(encoded, b)
 }
 
 // Set replaces the briefing. With nil, it removes it.
-func (s Briefings) Set(h *Briefing) error {
-	if h == nil {
+func (s Briefings) Set(b *Briefing) error {
+	if b == nil {
 		return s.exec("DELETE FROM sysremotebriefing")
 	}
-	encoded, err := json.Marshal(h)
+	encoded, err := json.Marshal(b)
 	if err != nil {
 		return err
 	}
@@ -159,17 +159,4 @@ func (s Claims) Take() ([]byte, error) {
 		return nil, err
 	}
 	return []byte(sealed), s.exec("DELETE FROM sysremoteclaim WHERE id = ?", row[0])
-}
-
-// RenamePeer gives all that is kept for a peer another name.
-func (s *Store) RenamePeer(from, to string) error {
-	for _, table := range tables() {
-		if !slices.Contains(table.Columns, text("user_name")) {
-			continue
-		}
-		if err := s.exec("UPDATE "+table.Name+" SET user_name = ? WHERE user_name = ?", change.String(to), change.String(from)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -10,9 +10,6 @@ import (
 	"example.org/dbremote/sysremote/internal/engine/spelling"
 )
 
-// Format is the version of the control tables that this package writes. It reads the older ones too, until [Store.Upgrade].
-const Format = 2
-
 // A Store is the control tables of one database, with a field for each group of them.
 type Store struct {
 	conn
@@ -130,10 +127,10 @@ func tables() []engine.ControlTable {
 
 // Create makes the control tables, and empties those that are there.
 func (s *Store) Create() error {
+	if err := s.createMissing(); err != nil {
+		return err
+	}
 	for _, table := range tables() {
-		if err := s.db.CreateControl(table); err != nil {
-			return err
-		}
 		if table.Name == exceptionTable.Name || table.Name == spelling.KeysTable().Name {
 			continue // These are kept even when a site is extracted anew.
 		}
@@ -141,38 +138,10 @@ func (s *Store) Create() error {
 			return err
 		}
 	}
-	if err := s.Peers.addLaterColumns(); err != nil {
-		return err
-	}
 	if err := s.exec("INSERT INTO sysremotesite VALUES(1, ?, 0, '', '')", change.Int(Format)); err != nil {
 		return err
 	}
 	return s.exec("INSERT INTO sysremotecounter SELECT 1, 0, 0, 0, coalesce(max(id), 0) FROM sysremoteexception")
-}
-
-// Upgrade brings the control tables of an older format to this one. It forgets the
-// fingerprint, so that the schema is described afresh, with all that this program knows to ask.
-func (s *Store) Upgrade() error {
-	for _, table := range tables() {
-		if err := s.db.CreateControl(table); err != nil {
-			return err
-		}
-	}
-	if err := s.Peers.addLaterColumns(); err != nil {
-		return err
-	}
-	if err := s.wrapStored(); err != nil {
-		return err
-	}
-	// The first format leaves a block until the next confirmation, from any peer.
-	if err := s.exec("DELETE FROM sysremotelog WHERE " + notQueued("sysremotelog.id")); err != nil {
-		return err
-	}
-	// Each peer is sent a message, which says that this site has been upgraded.
-	if err := s.exec("UPDATE sysremoteuser SET owed = 1 WHERE channel = 'main'"); err != nil {
-		return err
-	}
-	return s.exec("UPDATE sysremotesite SET format = ?, revision = revision + 1, fingerprint = ''", change.Int(Format))
 }
 
 // DropReceived removes a peer's stored messages, and the verifications that they may be part of.
@@ -201,15 +170,27 @@ func (s *Store) Forget(peer string) error {
 	if err := s.Values.Forget(peer); err != nil {
 		return err
 	}
-	return s.forget(peer, tables())
+	return s.forget(peer, perPeer())
 }
 
-// forget deletes a peer's rows from those of the tables that have a user_name.
+// RenamePeer gives all that is kept for a peer another name.
+func (s *Store) RenamePeer(from, to string) error {
+	for _, table := range perPeer() {
+		if err := s.exec("UPDATE "+table.Name+" SET user_name = ? WHERE user_name = ?", change.String(to), change.String(from)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// perPeer returns the tables in which each row belongs to a peer.
+func perPeer() []engine.ControlTable {
+	return slices.DeleteFunc(tables(), func(t engine.ControlTable) bool { return !slices.Contains(t.Columns, text("user_name")) })
+}
+
+// forget deletes a peer's rows from some of those tables.
 func (s conn) forget(peer string, in []engine.ControlTable) error {
 	for _, table := range in {
-		if !slices.Contains(table.Columns, text("user_name")) {
-			continue
-		}
 		if err := s.exec("DELETE FROM "+table.Name+" WHERE user_name = ?", change.String(peer)); err != nil {
 			return err
 		}

@@ -161,6 +161,17 @@ func TestAWalkTakesTheRangeSealedFirstAndKeepsThoseThatReachFurther(t *testing.T
 	want(t, must(walk.Next(after)), nil)
 }
 
+func TestALateMessageWaitsForItsOwnPeersRecoveryHoweverLong(t *testing.T) {
+	s := newStore(t)
+	for _, stream := range []Stream{shop, depot} {
+		report := offsets.Report{To: offsets.Mark{Offset: 9}, Part: offsets.Part{Count: 1}}
+		check(s.Late.Add(&message.Message{Sender: stream.Peer, Channel: stream.Channel, Report: report, Payload: []byte("x")}, noon))
+	}
+	check(s.Late.DropOld(shop.Peer, noon.AddDate(1, 0, 0)))
+	want(t, must(s.Late.First(shop)), nil)
+	want(t, must(s.Late.First(depot)).To.Offset, 9)
+}
+
 func TestAHoldLastsUntilTheRemoteHasSeenItsAnswer(t *testing.T) {
 	s := newStore(t)
 	held := func(seen offsets.Vector) bool { return must(s.Holds.IsHeld("shop", "row", seen)) }

@@ -63,25 +63,13 @@ func (w *wrapper) unwrap(stored change.Value) ([]byte, error) {
 	return secret, nil
 }
 
-// wrapStored wraps the secrets that an earlier release has left.
-func (s conn) wrapStored() error {
-	if _, ok := s.db.(engine.KeyHolder); !ok {
+// secrets returns each peer's in a table, as they are stored.
+func (s conn) secrets(table string) (map[string]string, error) {
+	all := map[string]string{}
+	return all, s.db.Query("SELECT user_name, secret FROM "+table, nil, func(r change.Row) error {
+		all[r[0].Bytes()] = r[1].Bytes()
 		return nil
-	}
-	for _, table := range []string{keyTable.Name, invitationTable.Name} {
-		secrets, err := byName(s, change.Value.Bytes, "SELECT user_name, secret FROM "+table)
-		if err != nil {
-			return err
-		}
-		for peer, secret := range secrets {
-			if !strings.HasPrefix(secret, wrappedMark) {
-				if err := s.setSecret(table, peer, []byte(secret)); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
+	})
 }
 
 func (s conn) setSecret(table, peer string, secret []byte) error {
