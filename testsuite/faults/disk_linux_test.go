@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +21,7 @@ func TestFullDisk(t *testing.T) {
 	if whyNoMounts != nil {
 		t.Skipf("a small disk needs a mount namespace, which is not allowed here: %v", whyNoMounts)
 	}
-	for _, s := range stories {
+	for _, s := range slices.Concat(stories, upgrades) {
 		for _, d := range s.disks {
 			t.Run(s.name+"/"+string(d), func(t *testing.T) {
 				t.Parallel()

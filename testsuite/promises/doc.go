@@ -5,4 +5,8 @@
 // longer holds. What is new is promised once it is recorded:
 //
 //	go test ./testsuite/promises -record
+//
+// The formats have samples there: sites in the middle of their work, with their messages. Sites are upgraded
+// late and one at a time, so every release must open them all. Their keys are those of no real site.
+// -record writes only the samples that are missing. Never delete one whose format has been released.
 package promises

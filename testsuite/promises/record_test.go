@@ -10,7 +10,7 @@ import (
 	"example.org/dbremote/testsuite/rig"
 )
 
-var record = flag.Bool("record", false, "record the API, the commands and their JSON as they are")
+var record = flag.Bool("record", false, "record the API, the commands and their JSON as they are, and the samples that are missing")
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 

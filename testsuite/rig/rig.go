@@ -130,7 +130,7 @@ func (n *Net) Settle(sites ...*Site) {
 	const rounds, needsPerson = 24, 3
 	for range rounds {
 		for _, s := range sites {
-			if o := n.Try(s.Args("run")...); !o.Success() && o.ExitCode() != needsPerson {
+			if o := s.net.Try(s.Args("run")...); !o.Success() && o.ExitCode() != needsPerson {
 				n.Fatalf("the run at %s: %v\n%s", s.Name, o.ProcessState, o.Stderr)
 			}
 		}

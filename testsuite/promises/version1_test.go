@@ -4,21 +4,12 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
-	"flag"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"example.org/dbremote/testsuite/rig"
 )
-
-// version1 holds a pair of sites in the middle of their work, and an invitation, as the first
-// release left them. Sites are upgraded late and one at a time, so every release must open it.
-// Its keys are those of no real site.
-const version1 = "testdata/version1"
-
-var makeVersion1 = flag.Bool("make-version1", false, "write "+version1+" anew, which must never be done once the format is released")
 
 const (
 	items = "SELECT group_concat(id || ' ' || quote(name) || ' ' || quote(price) || ' ' || stock, '; ') FROM item"
@@ -26,52 +17,52 @@ const (
 	agreedItems = "1 'green tea' 2.5 93; 3 X'00FF' NULL 1; 10001 'føde' 0.1 5"
 )
 
+// writeVersion1 leaves a pair of sites in the middle of their work, and an invitation.
 func writeVersion1(n *rig.Net) {
+	n.Program = rig.FirstRelease(n)
 	hq := n.SQLite("hq", `PRAGMA page_size = 512;
 		CREATE TABLE item(id INTEGER PRIMARY KEY, name, price REAL, stock INT); INSERT INTO item VALUES(1, 'tea', 2.5, 100), (2, 'gone', 1, 1);
 		CREATE TABLE scan(id INTEGER PRIMARY KEY, content BLOB)`)
-	// No link is stored, as its path would be this machine's.
 	hq.Do("init", "--name", "hq", "--global-keys")
 	hq.Do("sql", "-e", "RESOLVE UPDATE OF stock ON item BY SUM; CREATE CHANNEL bulk (TABLE scan); CREATE MCG NAME g (CHANNEL main, CHANNEL bulk)")
 	shop := hq.Extract(n.SQLite("shop"))
 	hq.Do("invite", "depot", "depot.invitation")
-	n.Must(os.Mkdir(n.Drop, 0o700))
 
 	// One transaction in parts, of which the shop has stored all but the first.
-	hq.Write("INSERT INTO scan VALUES(1, CAST('scan' AS BLOB) || randomblob(2500))").Do("run", "--link", n.Drop, "-l", "1000")
+	hq.Write("INSERT INTO scan VALUES(1, CAST('scan' AS BLOB) || randomblob(2500))").Do("run", "-l", "1000")
 	late := n.Path("late.msg")
 	n.Must(os.Rename(shop.Inbox()[0], late))
-	shop.Do("run", "--link", n.Drop, "-r", "-rp", "9")
+	shop.Do("run", "-r", "-rp", "9")
 	n.Must(os.Rename(late, n.Path("drop/shop/late.msg")))
 	// Messages on their way in both directions.
-	hq.Write("UPDATE item SET name = 'green tea', stock = stock - 3 WHERE id = 1", "INSERT INTO item VALUES(3, x'00ff', NULL, 1)").Do("run", "--link", n.Drop)
-	shop.Write("UPDATE item SET stock = stock - 4 WHERE id = 1").Do("run", "--link", n.Drop, "-s")
+	hq.Write("UPDATE item SET name = 'green tea', stock = stock - 3 WHERE id = 1", "INSERT INTO item VALUES(3, x'00ff', NULL, 1)").Do("run")
+	shop.Write("UPDATE item SET stock = stock - 4 WHERE id = 1").Do("run", "-s")
 	// Changes that are only captured.
 	hq.Write("DELETE FROM item WHERE id = 2")
 	shop.Write("INSERT INTO item VALUES(10001, 'føde', 0.1, 5)")
-
-	n.Must(os.RemoveAll(version1))
-	n.Must(os.CopyFS(version1, os.DirFS(n.Dir)))
-	locks, err := filepath.Glob(version1 + "/*.lock")
-	n.Must(err)
-	for _, lock := range locks {
-		n.Must(os.Remove(lock))
-	}
 }
 
 func openVersion1(t *testing.T) (n *rig.Net, hq, shop *rig.Site) {
-	n = rig.New(t)
-	n.Must(os.CopyFS(n.Dir, os.DirFS(version1)))
-	hq, shop = n.SQLite("hq"), n.SQLite("shop")
-	hq.Do("link", "set", n.Drop)
-	shop.Do("link", "set", n.Drop)
-	return n, hq, shop
+	n = openSample(t, "version1/work", writeVersion1)
+	return n, n.SQLite("hq"), n.SQLite("shop")
+}
+
+func TestVersion1CanBeReadWithoutBeingUpgraded(t *testing.T) {
+	n, hq, shop := openVersion1(t)
+	before, err := os.ReadFile(hq.Database)
+	n.Must(err)
+	mentions(t, hq.Do("status").Stdout, "shop", "depot")
+	mentions(t, hq.Do("sql", "--dump").Stdout, "BY SUM", "CREATE CHANNEL bulk")
+	mentions(t, hq.Do("inspect", shop.Inbox()[1]).Stdout, "green tea")
+	hq.Do("exceptions")
+	hq.Do("run", "--dry-run")
+	after, err := os.ReadFile(hq.Database)
+	if n.Must(err); !bytes.Equal(before, after) {
+		t.Error("the site was written to, so the first release may refuse it")
+	}
 }
 
 func TestVersion1CarriesOn(t *testing.T) {
-	if *makeVersion1 {
-		writeVersion1(rig.New(t))
-	}
 	n, hq, shop := openVersion1(t)
 	// The old messages themselves must be read, not made up for by a resend.
 	shop.Do("run", "-r")
@@ -81,13 +72,9 @@ func TestVersion1CarriesOn(t *testing.T) {
 	hq.Want("SELECT stock FROM item WHERE id = 1", "93")
 
 	depot := n.SQLite("depot")
-	depot.Do("join", "depot.invitation", "--link", n.Drop)
-	n.Settle(depot, hq, shop)
-	for _, site := range []*rig.Site{hq, shop, depot} {
-		site.Want(items, agreedItems)
-		site.Same(hq, "scan")
-		site.Do("status", "--check")
-	}
+	depot.Do("join", "depot.invitation")
+	endsWell(n, []*rig.Site{depot, hq, shop}, "item", "scan")
+	hq.Want(items, agreedItems)
 }
 
 func TestNewerFormatsAreRefusedByName(t *testing.T) {
