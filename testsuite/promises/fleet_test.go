@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"example.org/dbremote/testsuite/rig"
@@ -89,6 +90,24 @@ func TestTheFirstReleaseJoinsAnUpgradedSite(t *testing.T) {
 	}
 	endsWell(n, []*rig.Site{hq, shop}, "item", "line")
 	hq.Want("SELECT count(*) FROM line", "2")
+}
+
+func TestAStandbyThatIsUpgradedLateLearnsWhoHasUploadedARow(t *testing.T) {
+	n := rig.New(t)
+	hq := newShop(n, n.SQLite).Write(readings)
+	depot := hq.Extract(n.SQLite("depot").Use(rig.FirstRelease(t)))
+	hq.Use(n.Program).Do("sql", "-e", "GRANT REMOTE TO shop; "+standbyAndUploads)
+	shop := hq.Extract(n.SQLite("shop"))
+	sell(shop.Write("INSERT INTO reading VALUES(1, 0.5)"), 3)
+	shop.Do("run")
+	hq.Do("run")
+	if warned := depot.Do("run").Stderr; strings.Contains(warned, "malformed") {
+		t.Errorf("the first release was sent what it cannot read:\n%s", warned)
+	}
+	n.Settle(depot.Use(n.Program), hq, shop)
+	uses(depot, "maker")
+	depot.Do("promote")
+	wantTakeover(n, depot, shop)
 }
 
 func TestASiteGoesBackToTheFirstReleaseWithItsBackup(t *testing.T) {

@@ -187,10 +187,15 @@ func TestVersion2Recovery(t *testing.T) {
 	wantSales(hq, 3)
 }
 
+const (
+	readings          = "CREATE TABLE reading(id INTEGER PRIMARY KEY, value REAL)"
+	standbyAndUploads = `GRANT STANDBY TO depot;
+		CREATE PUBLICATION p (TABLE item, TABLE line, TABLE visit, TABLE reading UPLOAD ONLY); CREATE SUBSCRIPTION TO p FOR shop`
+)
+
 // writeStandby loses the top site. Its last message tells the standby who has uploaded a row.
 func writeStandby(n *rig.Net) {
-	hq := newTop(n, "CREATE TABLE reading(id INTEGER PRIMARY KEY, value REAL)", `GRANT REMOTE TO shop, depot; GRANT STANDBY TO depot;
-		CREATE PUBLICATION p (TABLE item, TABLE line, TABLE visit, TABLE reading UPLOAD ONLY); CREATE SUBSCRIPTION TO p FOR shop`)
+	hq := newTop(n, readings, "GRANT REMOTE TO shop, depot; "+standbyAndUploads)
 	shop, depot := hq.Extract(n.SQLite("shop")), hq.Extract(n.SQLite("depot"))
 	n.Settle(hq, shop, depot)
 	sell(shop, 3)
@@ -222,6 +227,7 @@ func TestVersion2Promotion(t *testing.T) {
 	wantTakeover(n, depot, shop)
 }
 
+// wantTakeover has the shop, which has made one sale and uploaded one row, go on with the promoted depot.
 func wantTakeover(n *rig.Net, depot, shop *rig.Site) {
 	sell(shop.Write("UPDATE reading SET value = 1.5"), 4)
 	endsWell(n, []*rig.Site{depot, shop}, "item", "line", "visit")

@@ -112,11 +112,12 @@ func adoptCatalog(tx *site.Tx, r Revision) (request report, err error) {
 	return request, channels.SyncGroupTables(tx.ControlTx, store.NewMember)
 }
 
-// hasNewStandby reports whether a standby has been granted, or given a new database.
+// hasNewStandby reports whether a standby has been granted, given a new database, or upgraded.
 func hasNewStandby(before, after *catalog.Catalog) bool {
 	return slices.ContainsFunc(catalog.StandbysOf(after), func(p *catalog.Peer) bool {
 		was := before.Peer(p.Name)
-		return was == nil || !was.Standby || !was.Extracted || before.Succession.Withdrawn[p.Name] != after.Succession.Withdrawn[p.Name]
+		return was == nil || !was.Standby || !was.Extracted || p.Upgraded && !was.Upgraded ||
+			before.Succession.Withdrawn[p.Name] != after.Succession.Withdrawn[p.Name]
 	})
 }
 

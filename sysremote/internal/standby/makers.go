@@ -42,6 +42,9 @@ func logMakers(tx *site.Tx) (bool, error) {
 		return false, err
 	}
 	for _, p := range catalog.StandbysOf(tx.Catalog()) {
+		if !p.Upgraded {
+			continue // It would ignore the news. It is sent the whole record once it is upgraded.
+		}
 		err := tx.Log(p.Name, func(log *route.LogWriter) error {
 			return log.AddInstruction(catalog.MainChannel, change.Compare, entries.Append([]byte(change.MakerNews)))
 		})
