@@ -166,9 +166,9 @@ func (w *world) scuffle(steps int, write func(*site), check func(*site)) {
 func (w *world) calm(check func(*site)) {
 	w.faulty = false
 	w.notef("calm")
-	for round, sent := 0, -1; sent != w.sent || !w.settled(); round++ {
+	for round, sent := 0, -1; sent != w.sent || w.unsettled() != ""; round++ {
 		if round == 100 {
-			w.Fatal("the sites are still busy after 100 rounds")
+			w.Fatal("the sites are still busy after 100 rounds:", w.unsettled())
 		}
 		sent = w.sent
 		w.release()
@@ -196,20 +196,21 @@ func (w *world) round(check func(*site)) {
 	}
 }
 
-func (w *world) settled() bool {
+// unsettled says what is left to do, or returns "".
+func (w *world) unsettled() string {
 	for _, s := range w.sites {
 		status, err := s.Status()
 		w.must(err)
 		if len(s.inbox) > 0 || len(w.delayed) > 0 || status.Captured > 0 {
-			return false
+			return fmt.Sprintf("%s has %d messages and %d captured changes, and %d messages are delayed", s.name, len(s.inbox), status.Captured, len(w.delayed))
 		}
 		for _, p := range status.Peers {
 			if p.Unsent > 0 || p.ConfirmSent < p.LogSent || p.ConfirmReceived < p.LogReceived || p.Waiting > 0 {
-				return false
+				return fmt.Sprintf("%s has %+v", s.name, p)
 			}
 		}
 	}
-	return true
+	return ""
 }
 
 func nothing(*site) {}

@@ -107,7 +107,9 @@ func heard(s State, f Facts, e Event) (_ State, actions []Action) {
 	if next.Wary = f.Restored || s.Stage == Restarted || s.Stage == Merging; next.Cut == 0 {
 		next.Cut = s.Epoch + 1
 	}
-	return next, []Action{Enter, Accept}
+	// The message may be left over from a recovery that a second restore has cut short, with a clock that was ahead.
+	// Nothing more then comes in its epoch, and only an answer shows that to the peer.
+	return next, []Action{Enter, Accept, Answer}
 }
 
 func polled(s State, f Facts, e Event) (_ State, actions []Action) {
