@@ -27,7 +27,7 @@ func (db *database) describe() (tables []*catalog.Table, oids []uint32, err erro
 	if err := db.markRefused(tables, oids); err != nil {
 		return nil, nil, err
 	}
-	for _, mark := range []func([]*catalog.Table) error{db.main.markMoney, db.markLargeObjects, db.markUnowned} {
+	for _, mark := range []func([]*catalog.Table) error{db.inspect().markMoney, db.markLargeObjects, db.markUnowned} {
 		if err := mark(tables); err != nil {
 			return nil, nil, err
 		}

@@ -16,8 +16,8 @@ const equalitiesSQL = `WITH RECURSIVE typed(name, type) AS (
 	JOIN pg_operator o ON o.oid = amopopr WHERE type >= 16384`
 
 // equalities returns a table's by the names of its columns.
-func (s *session) equalities(table uint32) (map[string]string, error) {
-	rows, err := s.query(equalitiesSQL, oidText(table))
+func (in inspector) equalities(table uint32) (map[string]string, error) {
+	rows, err := in.on.query(equalitiesSQL, oidText(table))
 	operators := map[string]string{}
 	for _, row := range rows {
 		operators[row[0]] = row[1]

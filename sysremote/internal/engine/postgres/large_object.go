@@ -14,7 +14,7 @@ import (
 func holdsOID(c catalog.Column) bool { return strings.TrimSuffix(c.Type, "[]") == "oid" }
 
 // refersToLargeObject scans the table only if the database has some. One that cannot be read is taken to refer to them.
-func (s *session) refersToLargeObject(t *catalog.Table) (bool, error) {
+func (in inspector) refersToLargeObject(t *catalog.Table) (bool, error) {
 	var numbers []string
 	for _, c := range t.Columns {
 		if column := quote(c.Name); c.Type == "oid" {
@@ -26,12 +26,12 @@ func (s *session) refersToLargeObject(t *catalog.Table) (bool, error) {
 	if numbers == nil {
 		return false, nil
 	}
-	if exist, err := s.value("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)"); exist != sqlTrue {
+	if exist, err := in.on.value("SELECT EXISTS (SELECT FROM pg_largeobject_metadata)"); exist != sqlTrue {
 		return false, err
 	}
 	var found [][][]byte
-	err := s.withSavepoint(func() (err error) {
-		found, err = s.unprepared("SELECT EXISTS (SELECT FROM (" + strings.Join(numbers, " UNION ALL ") +
+	err := in.on.withSavepoint(func() (err error) {
+		found, err = in.on.unprepared("SELECT EXISTS (SELECT FROM (" + strings.Join(numbers, " UNION ALL ") +
 			") used(id) JOIN pg_largeobject_metadata m ON m.oid = id)")
 		return err
 	})
@@ -49,7 +49,7 @@ func (db *database) markLargeObjects(tables []*catalog.Table) error {
 		}
 		t.Risk = "its column " + t.Columns[at].Name + " may refer to large objects, which do not travel; " +
 			"keep their content in a bytea column, or other numbers in a bigint one"
-		if refers, err := db.main.refersToLargeObject(t); err != nil {
+		if refers, err := db.inspect().refersToLargeObject(t); err != nil {
 			return err
 		} else if refers {
 			refuse(t, t.Risk)
@@ -61,7 +61,7 @@ func (db *database) markLargeObjects(tables []*catalog.Table) error {
 // largeObjectsInDoubt changes when a large object would make a captured table unfit.
 func (c *capture) largeObjectsInDoubt() (names string, err error) {
 	for _, t := range c.tables {
-		if refers, err := c.db.main.refersToLargeObject(t); err != nil {
+		if refers, err := c.db.inspect().refersToLargeObject(t); err != nil {
 			return "", err
 		} else if refers {
 			names += " large objects in " + t.Name

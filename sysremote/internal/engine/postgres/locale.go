@@ -110,8 +110,8 @@ const holdersSQL = `WITH RECURSIVE used(place, type) AS (
 	SELECT DISTINCT place FROM used WHERE type = ANY ($2::text[]::regtype[]::oid[]) ORDER BY 1`
 
 // holders returns the positions of the columns that can hold a value of one of some types.
-func (s *session) holders(columns []catalog.Column, types ...string) ([]int, error) {
-	found, err := s.queryArrays(holdersSQL, mapped(columns, func(c catalog.Column) string { return c.Type }), types)
+func (in inspector) holders(columns []catalog.Column, types ...string) ([]int, error) {
+	found, err := in.on.queryArrays(holdersSQL, mapped(columns, func(c catalog.Column) string { return c.Type }), types)
 	return mapped(found, func(row []string) int { return int(number(row[0])) }), err
 }
 
@@ -121,10 +121,10 @@ var affectedTypes = map[string][]string{
 }
 
 // layoutInLocale returns the layout for statements that run with the database's own settings.
-func (s *session) layoutInLocale(l layout) (_ layout, err error) {
-	if len(s.locale.settings) > 0 {
-		types := mapped(s.locale.settings, func(name string) []string { return affectedTypes[name] })
-		l.converted, err = s.holders(l.table.Columns, slices.Concat(types...)...)
+func (in inspector) layoutInLocale(l layout) (_ layout, err error) {
+	if len(in.on.locale.settings) > 0 {
+		types := mapped(in.on.locale.settings, func(name string) []string { return affectedTypes[name] })
+		l.converted, err = in.holders(l.table.Columns, slices.Concat(types...)...)
 	}
 	return l, err
 }

@@ -6,8 +6,8 @@ import (
 )
 
 // markMoney gives each money column its number of decimals, if that is not the usual one.
-func (s *session) markMoney(tables []*catalog.Table) error {
-	decimals := s.locale.moneyDecimals
+func (in inspector) markMoney(tables []*catalog.Table) error {
+	decimals := in.on.locale.moneyDecimals
 	if decimals == values.UsualMoneyDecimals {
 		return nil
 	}
@@ -16,7 +16,7 @@ func (s *session) markMoney(tables []*catalog.Table) error {
 		c.Meaning = values.For(c.Type).Meaning()
 	}
 	for _, t := range tables {
-		holders, err := s.holders(t.Columns, "money")
+		holders, err := in.holders(t.Columns, "money")
 		if err != nil {
 			return err
 		}
@@ -36,14 +36,14 @@ func (s *session) markMoney(tables []*catalog.Table) error {
 }
 
 // moneyDecimalsOf returns nil if the tables hold no money.
-func (s *session) moneyDecimalsOf(tables []*catalog.Table) (*int, error) {
+func (in inspector) moneyDecimalsOf(tables []*catalog.Table) (*int, error) {
 	var columns []catalog.Column
 	for _, t := range tables {
 		columns = append(columns, t.Columns...)
 	}
-	holders, err := s.holders(columns, "money")
+	holders, err := in.holders(columns, "money")
 	if len(holders) == 0 {
 		return nil, err
 	}
-	return new(s.locale.moneyDecimals), nil
+	return new(in.on.locale.moneyDecimals), nil
 }

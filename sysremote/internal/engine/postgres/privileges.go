@@ -12,8 +12,8 @@ import (
 )
 
 // checkServer names all that stands in the way of a slot and a publication, with the statements that mend it.
-func (s *session) checkServer() error {
-	rows, err := s.query(`SELECT NOT pg_is_in_recovery(), current_setting('wal_level') = 'logical',
+func (in inspector) checkServer() error {
+	rows, err := in.on.query(`SELECT NOT pg_is_in_recovery(), current_setting('wal_level') = 'logical',
 		rolreplication OR rolsuper OR EXISTS (SELECT FROM pg_roles r WHERE r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'MEMBER')),
 		has_database_privilege(current_database(), 'CREATE') AND has_database_privilege(current_database(), 'TEMPORARY'),
 		current_database(), current_setting('server_version_num')::int >= 140000 FROM pg_roles WHERE rolname = current_user`)
@@ -22,17 +22,17 @@ func (s *session) checkServer() error {
 	}
 	has := rows[0]
 	if has[0] != sqlTrue {
-		return s.server.errorf("the server is a standby; connect to its primary")
+		return in.on.server.errorf("the server is a standby; connect to its primary")
 	}
 	if has[5] != sqlTrue {
-		return s.server.errorf("the server is older than PostgreSQL 14; upgrade it")
+		return in.on.server.errorf("the server is older than PostgreSQL 14; upgrade it")
 	}
 	var causes, remedies []string
 	for i, need := range [][2]string{
 		{"wal_level is not logical", "ALTER SYSTEM SET wal_level = logical; (then restart the server)"},
-		{"the user may not make a replication slot", "ALTER ROLE " + s.server.user() + " REPLICATION;"},
+		{"the user may not make a replication slot", "ALTER ROLE " + in.on.server.user() + " REPLICATION;"},
 		{"the user may not create a schema, a publication or temporary tables",
-			"GRANT CREATE, TEMPORARY ON DATABASE " + quote(has[4]) + " TO " + s.server.user() + ";"},
+			"GRANT CREATE, TEMPORARY ON DATABASE " + quote(has[4]) + " TO " + in.on.server.user() + ";"},
 	} {
 		if has[i+1] != sqlTrue {
 			causes, remedies = append(causes, need[0]), append(remedies, need[1])
@@ -41,7 +41,7 @@ func (s *session) checkServer() error {
 	if len(causes) == 0 {
 		return nil
 	}
-	return s.server.needsSuperuser(strings.Join(causes, ", and "), strings.Join(remedies, " "))
+	return in.on.server.needsSuperuser(strings.Join(causes, ", and "), strings.Join(remedies, " "))
 }
 
 const notOwned = "only its owner can publish a table, and the user does not own "

@@ -86,7 +86,7 @@ func (s schema) Caveats(captured []*catalog.Table) ([]string, error) {
 func (s schema) Export(tables []*catalog.Table) (engine.SchemaDump, error) {
 	plan, err := s.Schema.Export(tables)
 	if err == nil {
-		plan.MoneyDecimals, err = s.db.main.moneyDecimalsOf(tables)
+		plan.MoneyDecimals, err = s.db.inspect().moneyDecimalsOf(tables)
 	}
 	return plan, s.db.server.explain(err)
 }

@@ -79,7 +79,7 @@ func (c *capture) begin() (founding bool, err error) {
 	if err != nil || s.intact {
 		return false, err
 	}
-	if err := c.db.main.checkServer(); err != nil {
+	if err := c.db.inspect().checkServer(); err != nil {
 		return false, err
 	}
 	s.secret = cmp.Or(s.secret, ourName+" "+rand.Text())

@@ -88,18 +88,18 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.writing, err = db.main.layoutInLocale(s.layout); err != nil {
+	if s.writing, err = db.inspect().layoutInLocale(s.layout); err != nil {
 		return nil, err
 	}
 	if s.ForeignKeys && !table.Inherited {
-		if s.unjudged, err = db.main.unjudgedKeys(s.OID); err != nil {
+		if s.unjudged, err = db.inspect().unjudgedKeys(s.OID); err != nil {
 			return nil, err
 		}
 	}
-	if s.equalities, err = db.main.equalities(s.OID); err != nil {
+	if s.equalities, err = db.inspect().equalities(s.OID); err != nil {
 		return nil, err
 	}
-	if s.uniques, err = db.main.uniqueIndexes(s.OID); err != nil {
+	if s.uniques, err = db.inspect().uniqueIndexes(s.OID); err != nil {
 		return nil, err
 	}
 	for _, u := range s.uniques {

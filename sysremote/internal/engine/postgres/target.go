@@ -113,7 +113,7 @@ func (t targets) Formula(e engine.Expression, into string) (engine.Formula, erro
 	q.given = layoutOf(table)
 	q.sql = formulaSQL(e, q.given, into, "")
 	if len(t.db.main.locale.settings) > 0 {
-		local, err := t.db.main.layoutInLocale(q.given)
+		local, err := t.db.inspect().layoutInLocale(q.given)
 		if err != nil {
 			return nil, err
 		}

@@ -87,7 +87,7 @@ func (p *procedure) Calls(work func(engine.Call) error) error {
 	if err != nil {
 		return err
 	}
-	if p.calling, err = db.main.layoutInLocale(p.given); err != nil {
+	if p.calling, err = db.inspect().layoutInLocale(p.given); err != nil {
 		return err
 	}
 	if err := db.tx.createConverters(p.calling); err != nil {

@@ -49,8 +49,8 @@ const uniqueIndexesSQL = `SELECT coalesce(json_agg(json_build_object(
 	WHERE indrelid = ANY (ARRAY(` + partsSQL + `))
 		AND (indisunique OR indisexclusion) AND indisready AND NOT i.relispartition`
 
-func (s *session) uniqueIndexes(table uint32) (indexes []uniqueIndex, err error) {
-	encoded, err := s.value(uniqueIndexesSQL, oidText(table))
+func (in inspector) uniqueIndexes(table uint32) (indexes []uniqueIndex, err error) {
+	encoded, err := in.on.value(uniqueIndexesSQL, oidText(table))
 	if err != nil {
 		return nil, err
 	}

@@ -47,8 +47,8 @@ const unjudgedKeysSQL = `WITH part(id) AS (` + partsSQL + `)
 			AND coalesce((to_jsonb(k)->'conenforced')::bool, true)) listed
 	WHERE NOT plain OR listed.full AND fromhere`
 
-func (s *session) unjudgedKeys(table uint32) (keys []unjudgedKey, err error) {
-	encoded, err := s.value(unjudgedKeysSQL, oidText(table))
+func (in inspector) unjudgedKeys(table uint32) (keys []unjudgedKey, err error) {
+	encoded, err := in.on.value(unjudgedKeysSQL, oidText(table))
 	if err != nil {
 		return nil, err
 	}
