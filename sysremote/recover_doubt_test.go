@@ -69,6 +69,24 @@ func TestLateChangeThatNobodyElseHasIsRetriedAsADifference(t *testing.T) {
 	n.everywhere("bag", "1; 10; 100")
 }
 
+func TestLateMessageThatCannotBeReadHoldsItsTables(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(counted, summed)
+	backup := hq.file()
+	hq.tally(1)
+	n.settle()
+	hq.tally(10)
+	hq.send()
+	late := shop.take()
+	hq.restore(backup)
+	hq.recover("shop")
+	n.settle()
+	shop.apply(late...)
+	shop.write("UPDATE sysremotelate SET payload = substr(payload, 1, length(payload) - 3) || x'ffffff'")
+	n.settle()
+	n.equal(shop.held(), "bag ; t ")
+}
+
 func TestCapturedWritesCountOnceThoughThePeerWasRestoredSince(t *testing.T) {
 	for _, more := range []int{0, 1500} {
 		eitherRestored(t, counted, summed, func(n *net, s, peer *site) {

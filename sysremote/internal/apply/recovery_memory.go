@@ -2,7 +2,6 @@ package apply
 
 import (
 	"cmp"
-	"math"
 	"strconv"
 
 	"example.org/dbremote/offsets"
@@ -35,8 +34,8 @@ func (m *Memory) remembers() string {
 	return ""
 }
 
-// place is the present one in the consolidated site's log. Where that is not known it is after any backup.
-func (m *Memory) place() offsets.Offset { return cmp.Or(m.at, math.MaxInt64) }
+// place is the present one in the consolidated site's log.
+func (m *Memory) place() offsets.Offset { return cmp.Or(m.at, store.Unplaced) }
 
 // Leaves reports whether the first of some changes from above takes a row out of the share without deleting it.
 func Leaves(changes []change.Change) bool {

@@ -3,6 +3,7 @@ package recovery
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 
 	"example.org/dbremote/offsets"
@@ -127,8 +128,7 @@ func (r *lateReader) readStream(stream store.Stream) error {
 		}
 		err = r.readRange(*span)
 		if _, tooLarge := errors.AsType[*message.TooLargeError](err); tooLarge || errors.Is(err, message.ErrDamaged) {
-			r.tx.Logger.Warnf("A message of %s from before its restore cannot be read, and is passed over: %v.", stream, err)
-			err = r.changes.Clear()
+			err = r.passOver(stream, err)
 		}
 		if err != nil {
 			return err
@@ -137,6 +137,21 @@ func (r *lateReader) readStream(stream store.Stream) error {
 			return err
 		}
 	}
+}
+
+// passOver gives up on a message that cannot be read, and holds the tables that it may have had changes to.
+func (r *lateReader) passOver(stream store.Stream, cause error) error {
+	reason := fmt.Sprintf("a message that %s had forgotten cannot be read (%v), so some changes to this table may be lost", stream.Peer, cause)
+	arrangement, doubts := r.tx.Plan.Arrangement(stream.Peer), r.tx.NewSession(nil).Doubts()
+	for _, v := range r.tx.Plan.Share(stream.Peer).Views() {
+		if arrangement.ChannelOf(v.Table.ID) != stream.Channel {
+			continue
+		}
+		if err := doubts.Table(v.Table, reason); err != nil {
+			return err
+		}
+	}
+	return r.changes.Clear()
 }
 
 func (r *lateReader) readRange(span store.Range) error {

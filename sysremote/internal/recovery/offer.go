@@ -156,6 +156,9 @@ func (a actor) sendLeft(v *route.View, work *apply.Offer, fork offsets.Offset) e
 	if err != nil {
 		return err
 	}
+	if err := left.Unplace(a.peer.Name, id, fork); err != nil {
+		return err
+	}
 	in := instruction{Kind: stepLeft, Table: id}
 	err = left.Each(a.peer.Name, id, fork, func(hash uint64) (err error) {
 		if in.Left = binary.BigEndian.AppendUint64(in.Left, hash); len(in.Left) == hashesPerStep*hashSize {
@@ -167,6 +170,15 @@ func (a actor) sendLeft(v *route.View, work *apply.Offer, fork offsets.Offset) e
 		return err
 	}
 	return a.send(in)
+}
+
+// placeLeft is due when a recovery ends. Only a backup from then on knows what became of the rows that left in the lost log.
+func (a actor) placeLeft() error {
+	var applied offsets.Offset
+	for _, st := range a.peer.Streams {
+		applied = max(applied, st.LogReceived.Offset)
+	}
+	return a.tx.Store.LeftRows.Place(a.peer.Name, applied+1)
 }
 
 func (a actor) takeLeft() error {

@@ -165,6 +165,9 @@ func (a actor) finish() error {
 		if err := a.takeNames(); err != nil {
 			return err
 		}
+		if err := a.placeLeft(); err != nil {
+			return err
+		}
 	}
 	if err := a.tx.Store.DiscardedTags.CountAsApplied(a.peer.Name); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"time"
 
 	"example.org/dbremote/offsets"
@@ -49,6 +50,21 @@ func (s LeftRows) Drop(peer string, table change.TableID, hashes []uint64) error
 		}
 		return s.exec("DELETE FROM sysremoteleft WHERE user_name = ? AND table_id = ? AND key_hash IN "+placeholders(len(batch)), args...)
 	})
+}
+
+// Unplaced stands for a place in the log that is not known, and so counts as later than any backup.
+const Unplaced offsets.Offset = math.MaxInt64
+
+// Unplace takes the places from a table's rows that have left after a fork, since they are places in a log that is lost.
+func (s LeftRows) Unplace(peer string, table change.TableID, fork offsets.Offset) error {
+	return s.exec("UPDATE sysremoteleft SET log_offset = ? WHERE user_name = ? AND table_id = ? AND log_offset > ?",
+		change.Int(Unplaced), change.String(peer), change.Int(table), change.Int(fork))
+}
+
+// Place gives a place to the rows that have none.
+func (s LeftRows) Place(peer string, at offsets.Offset) error {
+	return s.exec("UPDATE sysremoteleft SET log_offset = ? WHERE user_name = ? AND log_offset = ?",
+		change.Int(at), change.String(peer), change.Int(Unplaced))
 }
 
 // Forget forgets all of a peer's.
