@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata"
+	_ "time/tzdata" // Windows and small systems have no time zone files.
 )
 
 // A Meaning says what a column's values stand for, where they travel as PostgreSQL's text and can be written in other ways too.

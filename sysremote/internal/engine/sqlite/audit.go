@@ -183,13 +183,14 @@ func (a *audit) compareNext() error {
 		if err == nil {
 			key, err = a.compareTable(table.ID, table, key, func() bool { return a.bytes < budget })
 		}
-		if conn.Damaged(err) {
+		switch {
+		case conn.Damaged(err):
 			// The other tables can still be replicated, though SQLite refuses to write in this transaction.
 			a.damaged = append(a.damaged, table.ID)
 			return fmt.Errorf("%w: %w", err, engine.ErrRetry)
-		} else if err != nil {
+		case err != nil:
 			return err
-		} else if key != "" {
+		case key != "":
 			return s.pauseAt(table.ID, key)
 		}
 		s.setChecked(table.ID, s.state.Started)
