@@ -58,7 +58,9 @@ func (c *control) CreateControl(table engine.ControlTable) error {
 }
 
 // keepPrivate takes back what default privileges gave away of a new TABLE, SEQUENCE or SCHEMA: ours hold keys.
+// Unless it is temporary, the commit hands it over to the site's owner.
 func (c *control) keepPrivate(kind, name string) error {
+	c.db.tx.created = c.db.tx.created || !strings.HasPrefix(name, "pg_temp.")
 	query := "SELECT relacl, relowner FROM pg_class WHERE oid = $1::text::regclass"
 	if kind == "SCHEMA" {
 		query = "SELECT nspacl, nspowner FROM pg_namespace WHERE nspname = $1"

@@ -56,6 +56,7 @@ func (in installer) createShared() error {
 
 func (in installer) install(tables []*catalog.Table) error {
 	in.db.capture.Use(tables)
+	in.db.tx.created = true
 	if err := in.createShared(); err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ type transaction struct {
 	lookups lookups
 	// wrappingKey is nil until it has been read.
 	wrappingKey []byte
+	// created is set if it may have added to the agent's schema.
+	created bool
 	// hasConverters is set by createConverters.
 	hasConverters bool
 	// written holds the tables that the agent has written, or has read changes to.
@@ -186,7 +188,7 @@ func (t *transactions) commit(script string) error {
 	if t.writing {
 		steps := []func() error{
 			triggers{t.db}.restore, t.checkBroken, t.db.deferred.check, t.db.sequences.advanceAll, t.db.samples.refresh,
-			t.db.capture.raiseIdleLimit, t.db.capture.persistSlot, t.markWrites,
+			t.handOver, t.db.capture.raiseIdleLimit, t.db.capture.persistSlot, t.markWrites,
 		}
 		for _, step := range steps {
 			if err := step(); err != nil {
