@@ -32,6 +32,14 @@ func codecsOf(table *catalog.Table) []values.Codec {
 	return mapped(table.Columns, func(c catalog.Column) values.Codec { return values.For(c.Type) })
 }
 
+// checkedLayout is layoutOf for values that are to be stored. Its codecs also know what the application's types are made of.
+func (db *database) checkedLayout(table *catalog.Table) (layout, error) {
+	types, err := ddl.New(db.main.conn).UserTypes(table.Columns)
+	l := layoutOf(table)
+	l.codecs = mapped(table.Columns, func(c catalog.Column) values.Codec { return types.For(c.Type) })
+	return l, db.server.explain(err)
+}
+
 // A tableInfo adds to a layout what the server says of the table.
 type tableInfo struct {
 	layout
@@ -80,7 +88,10 @@ func (db *database) tableInfo(table *catalog.Table) (*tableInfo, error) {
 	} else if err != nil {
 		return nil, db.server.explain(err)
 	}
-	s := &tableInfo{layout: layoutOf(table), Facts: facts, batchSize: maxBatch}
+	s := &tableInfo{Facts: facts, batchSize: maxBatch}
+	if s.layout, err = db.checkedLayout(table); err != nil {
+		return nil, err
+	}
 	if s.only = s.name; !s.Partitioned {
 		s.only = "ONLY " + s.name
 	}

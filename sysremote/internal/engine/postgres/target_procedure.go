@@ -34,7 +34,11 @@ func (t targets) Procedures(name string) (found []engine.Procedure, err error) {
 			columns := mapped(r.Parameters, func(p ddl.RoutineParameter) catalog.Column {
 				return catalog.Column{Name: p.Name, Type: values.InLocale(p.Type, t.db.main.locale.moneyDecimals)}
 			})
-			found = append(found, &procedure{targets: t, Routine: r, given: layoutOf(&catalog.Table{Columns: columns})})
+			given, err := t.db.checkedLayout(&catalog.Table{Columns: columns})
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, &procedure{targets: t, Routine: r, given: given})
 		}
 	}
 	switch {

@@ -84,14 +84,20 @@ func (r Routine) Result() int {
 }
 
 // Routines returns those of a name, in any letter case.
-func (s *Schema) Routines(name string) ([]Routine, error) {
+func (s *Schema) Routines(name string) (routines []Routine, err error) {
 	schema, bare := splitName(name)
-	return queryRows[Routine](s.db, `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
+	err = s.db.withQualifiedNames(func() error {
+		routines, err = queryRows[Routine](s.db, routinesSQL, schema, bare)
+		return err
+	})
+	return routines, err
+}
+
+const routinesSQL = `SELECT format('%I.%I', nspname, proname) AS name, prokind = 'p' AS procedure,
 		has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE') AS callable,
 		(SELECT json_agg(json_build_object('name', coalesce(nullif(proargnames[place], ''), '$' || place), 'type',
 			format_type(id, -1),
 				'mode', coalesce(proargmodes[place], 'i')) ORDER BY place)
 			FROM unnest(coalesce(proallargtypes, proargtypes::oid[])) WITH ORDINALITY given(id, place)) AS parameters
 		FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace WHERE lower(nspname) = lower($1)
-			AND lower(proname) = lower($2) ORDER BY p.oid`, schema, bare)
-}
+			AND lower(proname) = lower($2) ORDER BY p.oid`

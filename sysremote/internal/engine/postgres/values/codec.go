@@ -99,10 +99,13 @@ func excerpt(v change.Value) string {
 var modifiers = regexp.MustCompile(`^(.*)\(([^()"]*)\)([^"]*)$`)
 
 // For returns the codec of a type as format_type spells it. Any that it does not know travels as text.
-func For(declaredType string) Codec {
+func For(declaredType string) Codec { return UserTypes(nil).For(declaredType) }
+
+// For is [For] with a codec that also refuses what a part of one of these types would cut or round.
+func (types UserTypes) For(declaredType string) Codec {
 	if element, ok := strings.CutSuffix(declaredType, "[]"); ok {
-		inner := For(element)
-		return Codec{converter: arrayOf(inner), declared: declaredType, cast: inner.cast + "[]", portable: portable.Text}
+		array := text{arrayCheck(types.partCheck(element))}
+		return Codec{converter: array, declared: declaredType, cast: For(element).cast + "[]", portable: portable.Text}
 	}
 	c := Codec{declared: declaredType, cast: declaredType, portable: portable.Text}
 	var size []int
@@ -114,11 +117,11 @@ func For(declaredType string) Codec {
 			}
 		}
 	}
-	c.setConverter(size)
+	c.setConverter(size, types)
 	return c
 }
 
-func (c *Codec) setConverter(size []int) {
+func (c *Codec) setConverter(size []int, types UserTypes) {
 	first := func(otherwise int) int { return append(size[:len(size):len(size)], otherwise)[0] }
 	switch name := c.cast; name {
 	case "boolean":
@@ -162,11 +165,9 @@ func (c *Codec) setConverter(size []int) {
 	case "timestamp with time zone":
 		c.converter = zonedTimestamp{text{dateTime{date: true, time: true, zone: true, decimals: first(microseconds)}.check}}
 	default:
-		c.converter = text{}
+		c.converter = text{types.nestedCheck(name)}
 		if fields, ok := strings.CutPrefix(name+" ", "interval "); ok {
 			c.converter, c.cast = text{intervalOf(fields, first(microseconds)).check}, "interval"
-		} else if bound, ok := rangeBounds[name]; ok {
-			c.converter = rangeOf(For(bound))
 		} else if m, ok := moneyOf(name); ok {
 			c.converter, c.cast = m, "money"
 		}

@@ -13,8 +13,8 @@ import (
 	"example.org/dbremote/sysremote/internal/change"
 )
 
-// A text travels as the server writes it. Its check, if any, refuses what the server would quietly alter.
-type text struct{ check func(string) error }
+// A text travels as the server writes it.
+type text struct{ check check }
 
 func (text) read(text []byte) change.Value { return change.String(string(text)) }
 
