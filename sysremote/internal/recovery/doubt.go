@@ -11,6 +11,27 @@ import (
 // Merging relies on the sources having one lost log, each up to some place. That does not hold if the log was lost in the
 // middle of a recovery: some have the log before it, and others a new one with part of that. Nothing tells what they have in common.
 
+// isPartial reports whether what this site has of the peer's lost log, whose fork it has found, is from the middle of a recovery.
+func (a actor) isPartial() (bool, error) {
+	notes, err := a.tx.Store.Recoveries.Get(a.peer.Name)
+	// A site that has applied the question had nothing of the log that was lost then, so what it has now is of another.
+	hasLost := a.peer.Any(func(st *store.StreamState) bool { return st.Recovery.Reached > st.LogReceived.Offset })
+	return a.before.Partial || notes.Asked && hasLost, err
+}
+
+// tellAsking follows a question to one of several peers, since the others may turn out to have a lost log.
+func (a actor) tellAsking() error {
+	if !a.relays() || !a.peer.Upgraded {
+		return nil
+	}
+	a.peer.Main().Recovery.ToldPartial = true
+	return a.send(instruction{Kind: stepAsking})
+}
+
+func (a actor) noteAsked(asked bool) error {
+	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Asked = asked })
+}
+
 // notePartial is told whether a peer has only a part of an earlier recovery.
 func notePartial(tx *site.Tx, peer string, partial bool) error {
 	if !partial {

@@ -19,10 +19,12 @@ import (
 // which changes they hold by that way, and the changes that were made to them besides, which a remote with more of it may lack.
 
 // dropLog drops what was logged for a restored remote. One with remotes of its own is first told what this site has.
-func (a actor) dropLog() error {
+func (a actor) dropLog() (err error) {
 	tx, p := a.tx, a.peer
 	known := instruction{Kind: stepKnown, Position: offsets.Vector{}, After: offsets.Vector{}, Own: map[string]change.Origin{}}
-	known.Partial = a.before.Partial
+	if known.Partial, err = a.isPartial(); err != nil {
+		return err
+	}
 	for _, st := range p.Streams {
 		known.Position[st.Channel], known.Own[st.Channel] = positionOf(st, a.seen[st.Channel]), st.Recovery.Origin
 		known.After[st.Channel] = max(st.Settlement.Settled, a.seen[st.Channel])

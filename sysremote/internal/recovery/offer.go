@@ -50,7 +50,10 @@ func (a actor) sendOffer() error {
 		return err
 	}
 	for _, st := range p.Streams {
-		st.Settlement = store.Settlement{}
+		// Where no rows are offered, the changes that the peer has applied leave the log for good. A second restore may lose them.
+		if st.Settlement = (store.Settlement{}); st.Recovery.Position == 0 {
+			st.Settlement.Settled = a.seen[st.Channel]
+		}
 	}
 	if err := peers.Save(tx.ControlTx, p); err != nil {
 		return err
@@ -63,8 +66,9 @@ func (a actor) sendOffer() error {
 
 func (a actor) describeOffer() (offer instruction, err error) {
 	tx, p, main := a.tx, a.peer, a.peer.Main()
-	offer = instruction{
-		Kind: stepOffer, Wary: main.Recovery.Wary, Partial: a.before.Partial, Had: map[string]int64{}, Position: offsets.Vector{},
+	offer = instruction{Kind: stepOffer, Wary: main.Recovery.Wary, Had: map[string]int64{}, Position: offsets.Vector{}}
+	if offer.Partial, err = a.isPartial(); err != nil {
+		return offer, err
 	}
 	for _, st := range p.Streams {
 		if offer.Had[st.Channel], err = countRepeated(tx, st); err != nil {

@@ -127,15 +127,19 @@ func (a actor) ask() error {
 	if err := a.noteQuestion(); err != nil {
 		return err
 	}
-	if err := peers.Save(a.tx.ControlTx, a.peer); err != nil {
-		return err
-	}
-	return peers.WithBarrier(a.tx, a.peer.Name, func(b *peers.Barrier) error {
+	err := peers.WithBarrier(a.tx, a.peer.Name, func(b *peers.Barrier) error {
 		if err := b.Wait(catalog.MainChannel, nil); err != nil {
 			return err
 		}
 		return b.WaitForMain(b.Log.LastCommit(), nil)
 	})
+	if err == nil {
+		err = a.tellAsking()
+	}
+	if err != nil {
+		return err
+	}
+	return peers.Save(a.tx.ControlTx, a.peer)
 }
 
 func (a actor) noteQuestion() error {

@@ -42,8 +42,9 @@ const (
 	stepRejoined stepKind = "rejoined"
 	// stepSalts has those of the sender's captured writes.
 	stepSalts stepKind = "salts"
-	// stepOver says that the sender has recovered with all its peers.
-	stepOver stepKind = "over"
+	// stepAsking says that the sender asks all its peers whether it was restored, and stepOver that it has recovered with all.
+	stepAsking stepKind = "asking"
+	stepOver   stepKind = "over"
 )
 
 var events = map[stepKind]restore.Kind{
@@ -139,6 +140,11 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 		return err
 	}
 	a, stage := actor{tx: tx, peer: p, got: in, seen: from.Seen}, stateOf(p).Stage
+	if in.Kind == stepAsking || in.Kind == stepOver {
+		if err := a.noteAsked(in.Kind == stepAsking); err != nil {
+			return err
+		}
+	}
 	if kind, moves := events[in.Kind]; moves {
 		return a.handle(restore.Event{Kind: kind, More: in.More, Partial: in.Partial})
 	}
