@@ -210,6 +210,44 @@ func TestAnOldCopyThatReplacesItsTableStopsThePeers(t *testing.T) {
 	}
 }
 
+func TestAStagingTableReplacesATableThatNoPeerHasWritten(t *testing.T) {
+	const stage = "CREATE TABLE stage(id INTEGER PRIMARY KEY, a, b)"
+	for name, before := range map[string]string{"alone": "", "beside a backup": "CREATE TABLE t_backup AS SELECT * FROM t;"} {
+		t.Run(name, func(t *testing.T) {
+			n := newNet(t)
+			hq, shop := n.pair(twoRows)
+			hq.write(before + stage)
+			for _, week := range []string{"3", "4", "5"} {
+				n.settle()
+				n.Sleep(7 * 24 * time.Hour)
+				hq.write("UPDATE t SET a = 'local'; INSERT INTO stage VALUES(" + week + ", 'a', 'b')")
+				n.settle()
+				hq.write("DROP TABLE t; ALTER TABLE stage RENAME TO t")
+				n.settle()
+				n.must(hq.stopped())
+				shop.has("t", week+" a b")
+				hq.write(stage)
+			}
+			n.noExceptions()
+		})
+	}
+}
+
+func TestAnOldCopyStopsThePeersThoughItsTableWasRebuiltMeanwhile(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(twoRows)
+	hq.write("CREATE TABLE old(id INTEGER PRIMARY KEY, a, b); INSERT INTO old SELECT * FROM t")
+	n.settle()
+	n.Sleep(25 * time.Hour)
+	hq.write(rebuilt("id INTEGER PRIMARY KEY, a TEXT, b", "*"))
+	shop.write(offlineWork)
+	n.everywhere("t", withOffline)
+	hq.write("DROP TABLE t; ALTER TABLE old RENAME TO t")
+	n.settle()
+	shop.has("t", withOffline)
+	n.refused(hq.stopped(), "DECLARE REBUILD FINISHED")
+}
+
 func TestAnOldBackupDoesNotStopARebuildOfItsTable(t *testing.T) {
 	n := newNet(t)
 	hq, shop := n.pair(twoRows)

@@ -194,6 +194,35 @@ func TestRowOnWhichAFilterFailsIsReportedAndHoldsUpNothing(t *testing.T) {
 	}
 }
 
+func TestAFilterThatFailsIsHeldOnlyForRowsThatAreStored(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair(`CREATE TABLE t(id INTEGER PRIMARY KEY, v); INSERT INTO t VALUES(1, '{"to": ')`,
+		"CREATE PUBLICATION p (TABLE t WHERE v ->> 'to' = 'shop'); GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO p FOR shop")
+	held := hq.exceptions()
+	if len(held) != 1 || held[0].Row.String() != "id = 1" {
+		t.Fatalf("after the extraction, the exceptions are %v", held)
+	}
+	n.must(hq.Discard(t.Context(), held[0].ID))
+	shop.write("INSERT INTO t VALUES(7, 'no JSON')")
+	n.settle()
+	if held = hq.exceptions(); len(held) != 1 || held[0].Site != "shop" {
+		t.Errorf("after the shop's insert, the exceptions are %v", held)
+	}
+}
+
+func TestMendingAFollowerOnWhichAFilterFailedHoldsNothing(t *testing.T) {
+	n := newNet(t)
+	hq, shop := n.pair("CREATE TABLE a(id INTEGER PRIMARY KEY); CREATE TABLE t(id INTEGER PRIMARY KEY, a REFERENCES a, v)",
+		"CREATE PUBLICATION p (TABLE a, TABLE t WHERE v ->> 'to' = 'shop' FOLLOWS a); GRANT REMOTE TO shop; CREATE SUBSCRIPTION TO p FOR shop")
+	hq.write(`INSERT INTO a VALUES(1); INSERT INTO t VALUES(1, 1, '{"to": ')`)
+	n.settle()
+	n.must(hq.Discard(t.Context(), hq.exceptions()[0].ID))
+	hq.write(`UPDATE t SET v = v || '"shop"}'`)
+	n.settle()
+	shop.has("(SELECT id FROM t)", "1")
+	n.noExceptions()
+}
+
 func TestFollowersWhoseKeyHoldsTheReferenceAreNotMovedTwice(t *testing.T) {
 	for name, key := range map[string]string{"composite key": ", PRIMARY KEY(invoice, n)", "no key": ""} {
 		t.Run(name, func(t *testing.T) {

@@ -38,6 +38,14 @@ type Copy struct {
 // Old reports whether the changes that the copy lacks are no longer kept.
 func (c Copy) Old() bool { return c.Of == 0 }
 
+// AsOld returns the copy as it is listed once it is old.
+func (c Copy) AsOld() Copy { return Copy{Table: c.Table, Found: c.Found} }
+
+// KeepsChangesSince reports whether all peers' changes to a table since a time, in Unix seconds, are kept for a copy of it.
+func (m *Migrations) KeepsChangesSince(id change.TableID, since int64) bool {
+	return slices.ContainsFunc(m.Copies, func(c Copy) bool { return c.Of == id && c.Found <= since })
+}
+
 // HasCopy reports whether a table has one.
 func (m *Migrations) HasCopy(id change.TableID) bool {
 	return slices.ContainsFunc(m.Copies, func(c Copy) bool { return c.Of == id })

@@ -68,7 +68,9 @@ func findWork(tx *site.ControlTx, o Options) (work workList, err error) {
 		return work, nil
 	}
 	if !o.Prompt {
-		work.forgetCopies = schema.CopiesOutlived(tx)
+		if work.forgetCopies, err = schema.CopiesOutlived(tx); err != nil {
+			return work, err
+		}
 		started, err := channels.GroupsStarted(tx)
 		if work.startGroups = !started; err != nil {
 			return work, err

@@ -42,24 +42,22 @@ func (a *article) tolerate(err error, clause string, row change.Row) error {
 	return nil
 }
 
-// formerPartitionOf is partitionOf for a row that is no longer so, and therefore needs no mending.
-func (a *article) formerPartitionOf(row change.Row) (partition, error) {
-	p := a.table.plan
+// withoutHolding evaluates clauses on a row that needs no mending: it is no longer so, or a remote only asks to write it.
+func withoutHolding[T partition | follower | bool](p *Plan, row change.Row, evaluate func(change.Row) (T, error)) (T, error) {
 	noted := len(p.failures)
-	at, err := a.partitionOf(row)
+	result, err := evaluate(row)
 	p.failures = p.failures[:noted]
-	return at, err
+	return result, err
 }
 
-// holdFailures keeps one exception for each clause that has failed.
-func (l *LogWriter) holdFailures() error {
-	p := l.plan
+// HoldFailures keeps one exception for each clause that has failed.
+func (p *Plan) HoldFailures(exceptions store.Exceptions, now time.Time) error {
 	for _, f := range p.failures {
 		t := f.article.table
-		held, err := p.store.Exceptions.Has(t.ID, f.reason)
+		held, err := exceptions.Has(t.ID, f.reason)
 		if err == nil && !held {
-			err = p.store.Exceptions.Add(store.Exception{
-				Time: time.UnixMilli(l.end.Time), Kind: store.Held, Site: p.catalog.Site, Table: t.Name, TableID: t.ID,
+			err = exceptions.Add(store.Exception{
+				Time: now, Kind: store.Held, Site: p.catalog.Site, Table: t.Name, TableID: t.ID,
 				Op: change.Update, Old: f.key, Reason: f.reason, ByHand: true,
 			})
 		}

@@ -98,7 +98,7 @@ func (a *article) followerOf(row change.Row) (follower, error) {
 
 // recordFollower replaces the store's record of a row. Either row may be nil.
 func (a *article) recordFollower(old, updated change.Row) error {
-	was, err := a.followerOf(old)
+	was, err := withoutHolding(a.table.plan, old, a.followerOf)
 	if err != nil {
 		return err
 	}

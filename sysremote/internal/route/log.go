@@ -46,6 +46,8 @@ type LogWriter struct {
 	removed bool
 	// rights is set once the origin's writes are being judged.
 	rights *Rights
+	// noneUncopied holds the tables with a copy for which no change is kept, so that the store is asked only once.
+	noneUncopied map[change.TableID]bool
 
 	// These describe the change that is being routed. They are kept so that routing allocates nothing.
 	place   placement
@@ -68,6 +70,7 @@ func (p *Plan) Open(origin string, messageLimit int, now time.Time) (*LogWriter,
 	l := &LogWriter{
 		plan: p, origin: origin, tag: tag, end: end, messageLimit: messageLimit, blocks: blockWriter{plan: p, tag: tag},
 		destinations: make([]*destination, len(p.shares)), audiences: make([]*destination, len(p.audiences())),
+		noneUncopied: map[change.TableID]bool{},
 	}
 	if origin != "" {
 		l.toOrigin = newOriginDestination(l)
@@ -206,7 +209,7 @@ func (l *LogWriter) Pause(capture int64) error {
 	if err := l.noteRemoved(); err != nil {
 		return err
 	}
-	if err := l.holdFailures(); err != nil {
+	if err := l.plan.HoldFailures(l.plan.store.Exceptions, time.UnixMilli(l.end.Time)); err != nil {
 		return err
 	}
 	l.end.Capture = capture

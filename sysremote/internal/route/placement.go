@@ -18,7 +18,7 @@ type partitionChange struct{ before, after partition }
 func (p *placement) find(t *Table, c *change.Change) error {
 	p.clear()
 	for _, a := range t.articles {
-		before, err := a.formerPartitionOf(c.Old)
+		before, err := withoutHolding(t.plan, c.Old, a.partitionOf)
 		if err != nil {
 			return err
 		}

@@ -65,7 +65,8 @@ func (r *Rights) MayHandOver(v *View, stored, set change.Row) (bool, error) {
 }
 
 func (r *Rights) writesThrough(v *View, row change.Row, eligible func(*article) bool) (may bool, err error) {
-	if may, err = v.containsThrough(row, eligible); may || err != nil || row == nil || r.kept.Empty() {
+	contains := func(row change.Row) (bool, error) { return v.containsThrough(row, eligible) }
+	if may, err = withoutHolding(r.log.plan, row, contains); may || err != nil || row == nil || r.kept.Empty() {
 		return may, err
 	}
 	for i := 0; !may && err == nil && i < len(v.subscriptions); i++ {
@@ -81,7 +82,7 @@ func (r *Rights) keeps(a *article, row change.Row) (bool, error) {
 	if a.declared.Handover {
 		names = append(names, keptRowName(a.table, row))
 	}
-	at, err := a.partitionOf(row)
+	at, err := withoutHolding(r.log.plan, row, a.partitionOf)
 	if at.published && a.join != nil {
 		names = append(names, groupName(a.join, at.label))
 	}

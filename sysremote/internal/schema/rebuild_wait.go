@@ -18,6 +18,7 @@ import (
 // nothing. Before that, a change that it applied to the table would be missing from the copy. But a copy may also be a backup that
 // is there to stay, so for that step it waits only until its next poll. What it applies later is kept, and held if
 // the rebuild undoes it (rebuild_undone.go). After a day it keeps no more, and stops if the copy still takes the table's place.
+// That does not hold for a table that no peer has written since, such as one that is swapped for a staging table every week.
 
 func unfinishedRebuild(table, state, workingCopy string) *Obstacle {
 	edit := remedy.SQL("DECLARE REBUILD FINISHED")
@@ -40,7 +41,12 @@ func (d *Drift) noteCopies(tx *site.ControlTx) error {
 	intact := func(id change.TableID) bool { return fit(id) && !d.madeAnew(next.TableByID(id)) }
 	for _, c := range former.Copies {
 		if c.Old() && !fit(c.Table) && d.unfinished == nil {
-			d.unfinished = d.findReplacedBy(former.TableByID(c.Table), r)
+			d.unfinished = d.findReplacedBy(c, r)
+		}
+	}
+	for i, c := range next.Copies {
+		if expired(tx, c) && !intact(c.Of) {
+			next.Copies[i] = c.AsOld()
 		}
 	}
 	next.Copies = slices.DeleteFunc(next.Copies, func(c catalog.Copy) bool { return !fit(c.Table) || !c.Old() && !intact(c.Of) })
@@ -62,10 +68,15 @@ func (d *Drift) noteCopies(tx *site.ControlTx) error {
 }
 
 // findReplacedBy returns an obstacle if an old copy, which is gone, has taken the place of a table that peers may have written since.
-func (d *Drift) findReplacedBy(old *catalog.Table, r *rebuildTracer) *Obstacle {
+func (d *Drift) findReplacedBy(copied catalog.Copy, r *rebuildTracer) *Obstacle {
+	former := r.tx.Catalog()
+	old := former.TableByID(copied.Table)
 	for _, changed := range d.Tables {
 		if old == nil || changed.Now == nil || !changed.ByName || !provenance.Alike(old, changed.Table) {
 			continue
+		}
+		if former.KeepsChangesSince(changed.Table.ID, copied.Found) {
+			continue // Those that are undone will be held.
 		}
 		// Only a captured table has a digest, by which its rows can be recognized.
 		if r.tx.Plan.Table(changed.Table.ID).PeersMayWrite() && (!old.Captured || r.holdsRows(old, changed.Now)) {
@@ -126,21 +137,48 @@ func AwaitCopies(ctx context.Context, s *site.Site) error {
 }
 
 // CopiesOutlived reports whether [ForgetCopies] has anything to do.
-func CopiesOutlived(tx *site.ControlTx) bool {
-	return tx.Catalog().CopiesAwaited || slices.ContainsFunc(tx.Catalog().Copies, expired(tx))
+func CopiesOutlived(tx *site.ControlTx) (bool, error) {
+	outlived, err := outlivedCopies(tx)
+	overdue := func(c catalog.Copy) bool { return c.Likely && expired(tx, c) }
+	return tx.Catalog().CopiesAwaited || len(outlived) > 0 || slices.ContainsFunc(tx.Catalog().Copies, overdue), err
 }
 
-func expired(tx *site.ControlTx) func(catalog.Copy) bool {
-	return func(c catalog.Copy) bool { return !c.Old() && tx.Now().Sub(time.Unix(c.Found, 0)) > copyLifetime }
+func expired(tx *site.ControlTx, c catalog.Copy) bool {
+	return !c.Old() && tx.Now().Sub(time.Unix(c.Found, 0)) > copyLifetime
+}
+
+// outlivedCopies returns the expired copies, except the first of each table that no peer has written since.
+// That one stays, so that a peer's first change to the table is noticed.
+func outlivedCopies(tx *site.ControlTx) (map[catalog.Copy]bool, error) {
+	outlived, seen := map[catalog.Copy]bool{}, map[change.TableID]bool{}
+	for _, c := range tx.Catalog().Copies {
+		if !expired(tx, c) {
+			continue
+		}
+		written, err := tx.Store.Uncopied.Any(c.Of)
+		if err != nil {
+			return nil, err
+		}
+		if written || seen[c.Of] {
+			outlived[c] = true
+		}
+		seen[c.Of] = true
+	}
+	return outlived, nil
 }
 
 // ForgetCopies ends that wait, at a poll, and stops keeping changes for the copies that have proved to be there to stay.
 func ForgetCopies(tx *site.ControlTx) error {
 	former := tx.Catalog().Clone()
-	err := tx.EditCatalog(func(c *catalog.Catalog) {
+	outlived, err := outlivedCopies(tx)
+	if err != nil {
+		return err
+	}
+	err = tx.EditCatalog(func(c *catalog.Catalog) {
 		for i, copied := range c.Copies {
-			if c.Copies[i].Likely = copied.Likely && !c.CopiesAwaited; expired(tx)(copied) {
-				c.Copies[i] = catalog.Copy{Table: copied.Table}
+			c.Copies[i].Likely = copied.Likely && !c.CopiesAwaited && !expired(tx, copied)
+			if outlived[copied] {
+				c.Copies[i] = copied.AsOld()
 			}
 		}
 		// A table's entries stand together, one for each that it is like. Once they are old, one is enough.

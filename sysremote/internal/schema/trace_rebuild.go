@@ -24,6 +24,7 @@ type rebuildTracer struct {
 func (d *Drift) traceRebuilds(tx *site.ControlTx, described []*catalog.Table) error {
 	r := &rebuildTracer{tx: tx, auditor: auditorOf(tx.DB), drift: d, described: described}
 	r.followRenames()
+	found := slices.Clone(d.Tables)
 	if findRebuilds(tx.Catalog(), d.Tables); r.auditor == nil {
 		return nil
 	}
@@ -31,9 +32,10 @@ func (d *Drift) traceRebuilds(tx *site.ControlTx, described []*catalog.Table) er
 		r.findOriginalName(t)
 	}
 	for i := range d.Tables {
-		if changed := &d.Tables[i]; changed.Now == nil {
+		// A table that was found, and is gone now, has taken another's place. Its rows are there.
+		if changed := &d.Tables[i]; changed.Now == nil && found[i].Now == nil {
 			r.findDropped(changed)
-		} else if changed.ByName && r.empty(changed.Now) {
+		} else if changed.Now != nil && changed.ByName && r.empty(changed.Now) {
 			r.findBackup(changed)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"example.org/dbremote/sysremote/internal/invitation"
 	"example.org/dbremote/sysremote/internal/message"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/route"
 	"example.org/dbremote/sysremote/internal/schema"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/standby"
@@ -39,6 +40,8 @@ type enrollment struct {
 	// committed is set once this site has committed the enrollment.
 	committed bool
 	report    Report
+	// scannedBy has read the remote's first rows, and knows those on which a filter has failed.
+	scannedBy *route.Plan
 }
 
 var errSuperseded = errors.New("the remote was revoked, extracted or invited anew meanwhile")
@@ -162,6 +165,7 @@ func (e *enrollment) commit(tx *site.Tx) error {
 	if err := tx.Err(); err != nil {
 		return err
 	}
+	e.scannedBy = tx.Plan
 	err := tx.DB.Snapshot()
 	e.committed = e.committed || err == nil
 	return err
@@ -172,6 +176,11 @@ func (e *enrollment) handOver(ctx context.Context, s *site.Site) error {
 	err := s.Write(context.WithoutCancel(ctx), func(tx *site.ControlTx) error {
 		if same, err := peers.HasKey(tx, e.remote, e.key); !same {
 			return cmp.Or(err, errSuperseded)
+		}
+		if e.scannedBy != nil {
+			if err := e.scannedBy.HoldFailures(tx.Store.Exceptions, tx.Now()); err != nil {
+				return err
+			}
 		}
 		return tx.Store.PeerKeys.SetPending(e.remote, false)
 	})
