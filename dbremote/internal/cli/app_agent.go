@@ -109,6 +109,7 @@ func (a *app) receiveLastMessages(ctx context.Context, site *sysremote.Site, rem
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("the last messages of %s may be waiting, and cannot be read: %w. Try again, or do without them: %s",
+	return fmt.Errorf("the last messages of %s may be waiting, and cannot be read: %w. Try again. "+
+		"Or, to do without them and end its subscriptions, %s",
 		remote, err, remedy.SQL("REVOKE REMOTE FROM "+remote+";"))
 }
