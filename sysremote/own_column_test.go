@@ -41,3 +41,14 @@ func TestOwnValuesAreKeptWhenAnInsertIsHeld(t *testing.T) {
 	n.must(shop.retryAll())
 	shop.has("t", "1 x a1 NULL; 2 y a2 NULL; 3 z a1 mine")
 }
+
+func TestAnOwnTableThatCannotBeWrittenMattersOnceATriggerMayFillIt(t *testing.T) {
+	n := newNet(t)
+	_, shop := n.pair(withCodes)
+	shop.write("CREATE TABLE own(x REAL); CREATE INDEX rounded ON own(round(x))")
+	n.settle()
+	n.equal(shop.questions(), "")
+	shop.write("CREATE TRIGGER fill AFTER INSERT ON t BEGIN INSERT INTO own VALUES(new.id); END")
+	n.settle()
+	n.contains(shop.questions(), "the table own is not replicated, and does not follow other sites' changes")
+}

@@ -72,6 +72,8 @@ type Facts struct {
 	Sequences bool
 	// Typed is set if the database has types for what has a [catalog.Meaning], so that no spelling applies to it.
 	Typed bool
+	// LocalTriggers is set if a trigger's writes to tables that are not replicated run on every replicated change.
+	LocalTriggers bool
 }
 
 // Transactions are a DB's, one at a time.

@@ -7,17 +7,16 @@ import (
 
 	"example.org/dbremote/internal/remedy"
 	"example.org/dbremote/sysremote/internal/catalog"
+	"example.org/dbremote/sysremote/internal/engine"
 	"example.org/dbremote/sysremote/internal/engine/portable"
 )
 
 // Question asks what is to become of a table that ALL TABLES passes by for its origins, or as a
 // table that cannot be kept. Both are empty for any other table.
-func Question(c *catalog.Catalog, t *catalog.Table) (cause, choices string) {
+func Question(c *catalog.Catalog, t *catalog.Table, facts engine.Facts) (cause, choices string) {
 	var origins, publish, leaveOut []string
-	// A remote's own table is owed to nobody until it has remotes itself. A virtual one may index a replicated table.
-	matters := c.Depth == 0 || len(c.Peers) > 1 || t.Virtual
 	for _, p := range c.Publications {
-		if matters && p.Unkept(t) && !t.Captured { // One that was replicated until now is an obstacle.
+		if p.Unkept(t) && !t.Captured && matters(c, t, facts) { // One that was replicated until now is an obstacle.
 			return fmt.Sprintf("the table %s is not replicated, and does not follow other sites' changes: %s", t.Name, t.Unfit),
 				"Change or drop it. Or, to accept that, " + remedy.SQL(LeaveOut(p, t))
 		}
@@ -43,22 +42,29 @@ func Question(c *catalog.Catalog, t *catalog.Table) (cause, choices string) {
 		remedy.SQL(strings.Join(publish, " ")), remedy.SQL(strings.Join(leaveOut, " ")))
 }
 
+// matters reports whether anything is lost by a table that cannot be kept. A remote's own table is owed to nobody until it has
+// remotes itself. But it may have to follow a replicated table, as an index or by a trigger.
+func matters(c *catalog.Catalog, t *catalog.Table, facts engine.Facts) bool {
+	hasTriggers := func(other *catalog.Table) bool { return other.Captured && len(other.Triggers) > 0 }
+	return c.Depth == 0 || len(c.Peers) > 1 || t.Virtual || facts.LocalTriggers && slices.ContainsFunc(c.Tables, hasTriggers)
+}
+
 // LeaveOut returns the statement that takes a table out of a publication.
 func LeaveOut(p *catalog.Publication, t *catalog.Table) string {
 	return fmt.Sprintf("ALTER PUBLICATION %s DROP TABLE %s;", portable.Quote(p.Name), portable.Quote(t.Name))
 }
 
-func isInQuestion(c *catalog.Catalog, t *catalog.Table) bool {
-	cause, _ := Question(c, t)
+func isInQuestion(c *catalog.Catalog, t *catalog.Table, facts engine.Facts) bool {
+	cause, _ := Question(c, t, facts)
 	return cause != ""
 }
 
 func (s *syncer) warn() {
-	logger := s.tx.Logger
+	logger, facts := s.tx.Logger, s.tx.DB.Facts()
 	logger.WarnAll(s.drift.notes)
 	for _, t := range s.next.Tables {
 		was := s.former.Describe(t.ID)
-		if cause, choices := Question(s.next, t); cause != "" && (was == nil || !isInQuestion(s.former.Catalog(), was)) {
+		if cause, choices := Question(s.next, t, facts); cause != "" && (was == nil || !isInQuestion(s.former.Catalog(), was, facts)) {
 			logger.Warnf("For now %s. %s", cause, choices)
 		}
 	}

@@ -129,7 +129,7 @@ func (b *builder) addProblems() {
 		latest = b.drift.Next
 	}
 	for _, t := range latest.Tables {
-		if cause, choices := schema.Question(latest, t); cause != "" {
+		if cause, choices := schema.Question(latest, t, b.tx.DB.Facts()); cause != "" {
 			status.add(StateHeld, "", cause, choices)
 		}
 	}

@@ -130,7 +130,7 @@ func (db *database) errorf(format string, args ...any) error {
 }
 
 // Facts are all false: SQLite runs in this process, has one writer at a time, and captures with triggers.
-func (*database) Facts() engine.Facts { return engine.Facts{} }
+func (*database) Facts() engine.Facts { return engine.Facts{LocalTriggers: true} }
 
 // The optional roles that this engine implements.
 var (
