@@ -3,6 +3,7 @@ package recovery
 import (
 	"fmt"
 
+	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/peers"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
@@ -14,9 +15,12 @@ import (
 // isPartial reports whether what this site has of the peer's lost log, whose fork it has found, is from the middle of a recovery.
 func (a actor) isPartial() (bool, error) {
 	notes, err := a.tx.Store.Recoveries.Get(a.peer.Name)
-	// A site that has applied the question had nothing of the log that was lost then, so what it has now is of another.
-	hasLost := a.peer.Any(func(st *store.StreamState) bool { return st.Recovery.Reached > st.LogReceived.Offset })
-	return a.before.Partial || notes.Asked && hasLost, err
+	// A stream that has applied the question had nothing of the log that was lost then, so what it has lost now is of another.
+	lostAgain := a.peer.Any(func(st *store.StreamState) bool {
+		wasAsked := notes.Asked != 0 && (st == a.peer.Main() || st.LogReceived.Offset >= notes.Asked)
+		return wasAsked && st.Recovery.Reached > st.LogReceived.Offset
+	})
+	return a.before.Partial || lostAgain, err
 }
 
 // tellAsking follows a question to one of several peers, since the others may turn out to have a lost log.
@@ -28,8 +32,8 @@ func (a actor) tellAsking() error {
 	return a.send(instruction{Kind: stepAsking})
 }
 
-func (a actor) noteAsked(asked bool) error {
-	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Asked = asked })
+func (a actor) noteAsked(at offsets.Offset) error {
+	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Asked = at })
 }
 
 // notePartial is told whether a peer has only a part of an earlier recovery.

@@ -173,7 +173,7 @@ func (a actor) finish() error {
 		return err
 	}
 	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) {
-		if notes.Scope, notes.Asked = nil, false; a.got.Kind == stepOffered {
+		if notes.Scope, notes.Asked = nil, 0; a.got.Kind == stepOffered {
 			notes.Offered = a.peer.Main().CommitTime
 		}
 	})

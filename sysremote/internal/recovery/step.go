@@ -140,8 +140,8 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 		return err
 	}
 	a, stage := actor{tx: tx, peer: p, got: in, seen: from.Seen}, stateOf(p).Stage
-	if in.Kind == stepAsking || in.Kind == stepOver {
-		if err := a.noteAsked(in.Kind == stepAsking); err != nil {
+	if in.Kind == stepOver {
+		if err := a.noteAsked(0); err != nil {
 			return err
 		}
 	}
@@ -149,6 +149,8 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 		return a.handle(restore.Event{Kind: kind, More: in.More, Partial: in.Partial})
 	}
 	switch {
+	case in.Kind == stepAsking:
+		return a.noteAsked(p.Main().LogReceived.Offset)
 	case in.Kind == stepLeft && !p.Consolidated && stage == restore.Restarted:
 		return a.takeLeft()
 	case in.Kind == stepSalts && InProgress(p):

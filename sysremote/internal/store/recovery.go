@@ -95,8 +95,8 @@ type RecoveryNotes struct {
 	Offered int64 `json:"offered,omitempty"`
 	// Relays is set if the restored peer has other peers too.
 	Relays bool `json:"relays,omitempty"`
-	// Asked is set from when the peer has asked whether it was restored, until it has recovered with all its peers or with this site.
-	Asked bool `json:"asked,omitempty"`
+	// Asked is where in its log the peer has asked whether it was restored, until it has recovered with all its peers or with this site.
+	Asked offsets.Offset `json:"asked,omitempty"`
 
 	// KeptAfter and KeptUpTo enclose the exceptions that were made of a replaced database's waiting changes.
 	KeptAfter int64 `json:"kept_after,omitempty"`
