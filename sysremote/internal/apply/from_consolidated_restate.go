@@ -130,6 +130,10 @@ func (a *consolidatedApplier) restate(t *route.Table, c *change.Change, seen off
 		}
 	}
 	stored, count, err := t.Rows.Find(c.Old)
+	// What a restored middle site has lost comes in sweeps. This is one of its own rows under a new id, which its remotes cannot have.
+	if isRenumbered := count == 0 && t.AutoKey && a.sweeps[t.ID] == nil; isRenumbered {
+		a.session.Log.Recovering = false
+	}
 	if isAnswer && (count != c.Count || count > 0 && !stored.Matches(c.New)) {
 		a.session.countUndone(t)
 	}
