@@ -28,6 +28,17 @@ func (s *site) restore(backup []byte) {
 	s.start()
 }
 
+// awaitsLostCommit reports whether the site was told of a commit in the lost log that the restored site's present one has yet
+// to pass. It keeps its own log until then.
+func (s *site) awaitsLostCommit() bool {
+	victim := s.w.restored
+	if victim == nil {
+		return false
+	}
+	told := s.number("SELECT coalesce(max(peer_logged), 0) FROM sysremoteuser WHERE user_name = '" + victim.name + "'")
+	return told > victim.number("SELECT max(log_sent) FROM sysremoteuser WHERE user_name = '"+s.name+"'")
+}
+
 // recoverAll is what an operator does who finds the restored site stopped.
 func (s *site) recoverAll() {
 	s.w.notef("%s recovers", s.name)
@@ -138,7 +149,7 @@ func TestRestoresThatOnceWentWrong(t *testing.T) {
 	for _, seed := range []uint64{70038, 70120, 70285, 70811, 70922, 104072, 105688} {
 		simulateSeed(t, seed, false, insertsAreRestored)
 	}
-	for _, seed := range []uint64{99, 186, 286, 20335, 20542, 31250, 31447, 31787, 32553, 33178, 101891, 105495, 130447, 140485} {
+	for _, seed := range []uint64{99, 186, 286, 20335, 20542, 31250, 31447, 31787, 32553, 33178, 101891, 105495, 130447, 140485, 142083} {
 		simulateSeed(t, seed, false, shopsAreRestored)
 	}
 	for _, seed := range []uint64{43, 52, 56, 57, 110022, 120058, 120124, 120170, 200000} {

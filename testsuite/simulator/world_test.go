@@ -182,7 +182,7 @@ func (w *world) calm(check func(*site)) {
 	}
 	for _, s := range w.sites {
 		for _, table := range []string{"sysremotelog", "sysremotequeue", "sysremoteinbox", "sysremoterestate"} {
-			if n := s.number("SELECT count(*) FROM " + s.control + table); n != 0 {
+			if n := s.number("SELECT count(*) FROM " + s.control + table); n != 0 && !s.awaitsLostCommit() {
 				w.Fatalf("%s keeps %d rows in %s", s.name, n, table)
 			}
 		}
