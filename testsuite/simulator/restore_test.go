@@ -146,7 +146,7 @@ func TestSecondRestore(t *testing.T) {
 }
 
 func TestRestoresThatOnceWentWrong(t *testing.T) {
-	for _, seed := range []uint64{70038, 70120, 70285, 70811, 70922, 104072, 105688} {
+	for _, seed := range []uint64{70038, 70120, 70285, 70811, 70922, 104072, 105688, 144936} {
 		simulateSeed(t, seed, false, insertsAreRestored)
 	}
 	for _, seed := range []uint64{99, 186, 286, 20335, 20542, 31250, 31447, 31787, 32553, 33178, 101891, 105495, 130447, 140485, 142083} {

@@ -237,7 +237,10 @@ func (a *peerApplier) committed() {
 		return
 	}
 	a.unseenStreams = len(t.peer.Streams)
-	a.heldWhole.Forget(peers.LastApplied(t.set.Streams))
+	// A pause before a transaction that is being redone must keep what the first try has found, or the tries would never end.
+	if t.transactions > 0 {
+		a.heldWhole.Forget(peers.LastApplied(t.set.Streams))
+	}
 	if a.tally.add(t); t.instruction != nil {
 		a.orderFailure = nil
 	}
