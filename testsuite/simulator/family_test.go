@@ -292,8 +292,14 @@ func (w *world) tellFamily(h history) {
 }
 
 // TestFamilies has three sites that each keep their foreign keys write rows that refer to each other's.
-func TestFamilies(t *testing.T) {
-	simulate(t, func(w *world) { w.tellFamily(w.drawHistory()) })
+func TestFamilies(t *testing.T) { simulate(t, tellAnyFamily) }
+
+func tellAnyFamily(w *world) { w.tellFamily(w.drawHistory()) }
+
+func TestFamiliesThatOnceWentWrong(t *testing.T) {
+	for _, seed := range []uint64{300205, 300517} {
+		simulateSeed(t, seed, false, tellAnyFamily)
+	}
 }
 
 func TestPostgresFamilies(t *testing.T) {

@@ -156,7 +156,8 @@ func (o *shops) check() {
 	for _, s := range w.sites {
 		for _, e := range s.exceptions() {
 			w.notef("%s has the exception: %s", s.name, describe(e))
-			kept += fmt.Sprintf("%s %v;", e.Table, e.Row)
+			key, _, _ := strings.Cut(e.Row.String(), ",")
+			kept += e.Table + " " + key + ";"
 			if harmless := e.Table == "customer" || strings.Contains(e.Reason, "picked the id") || strings.Contains(e.Reason, "before it was restored") ||
 				e.Table == "stock" && !strings.Contains(e.Lost.String(), "qty"); !harmless {
 				w.Errorf("%s has an exception though nothing conflicts: %s", s.name, describe(e))

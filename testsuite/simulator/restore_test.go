@@ -152,7 +152,7 @@ func TestRestoresThatOnceWentWrong(t *testing.T) {
 	for _, seed := range []uint64{99, 186, 286, 20335, 20542, 31250, 31447, 31787, 32553, 33178, 101891, 105495, 130447, 140485, 142083} {
 		simulateSeed(t, seed, false, shopsAreRestored)
 	}
-	for _, seed := range []uint64{43, 52, 56, 57, 110022, 120058, 120124, 120170, 200000} {
+	for _, seed := range []uint64{43, 52, 56, 57, 110022, 120058, 120124, 120170, 200000, 300039} {
 		simulateSeed(t, seed, false, shopsAreRestoredTwice)
 	}
 }

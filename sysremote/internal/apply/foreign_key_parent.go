@@ -21,7 +21,8 @@ type parentRules struct {
 	// known holds names of parents that are stored, to save looking them up for each child.
 	known map[string]bool
 	// acceptOrphans is set once it is too late for a missing parent to be inserted.
-	acceptOrphans bool
+	// It does not hold for a parent on another channel while beforeEnd is set, as that part of the transaction may be yet to come.
+	acceptOrphans, beforeEnd bool
 	// coming holds the deferred changes while they are tried again. With inCircle, the parents that they create count as present.
 	coming   *deferredChanges
 	inCircle bool
@@ -225,7 +226,7 @@ func (p *parentRules) checkPresent(v *route.View, c *localChange) error {
 			continue
 		}
 		missing := &holdError{reason: parentWords(r) + " is missing", stored: c.stored, deferrable: true}
-		if !p.acceptOrphans {
+		if !p.acceptOrphans || p.beforeEnd && comesInParts(p.session, r) {
 			return missing
 		} else if own, err := p.orphans.isOwn(r, c); !own {
 			return cmp.Or[error](err, missing)

@@ -83,8 +83,12 @@ func (e *earlyChildren) mustWait(t *route.Table, c *change.Change) (waits bool, 
 }
 
 func (e *earlyChildren) hasUnsearchedPart(r *route.Reference) bool {
-	s := e.session
-	return e.continues || s.toPeer().Channel(r.From.ID) != s.toPeer().Channel(r.To.ID) && s.Plan.Catalog().Together(r.From.ID, r.To.ID)
+	return e.continues || comesInParts(e.session, r)
+}
+
+// comesInParts reports whether one transaction has a reference's two tables on different channels, and so in either order.
+func comesInParts(s *Session, r *route.Reference) bool {
+	return s.toPeer().Channel(r.From.ID) != s.toPeer().Channel(r.To.ID) && s.Plan.Catalog().Together(r.From.ID, r.To.ID)
 }
 
 // mayHaveUnknownRows reports whether a table may have rows here that the remote lacks.

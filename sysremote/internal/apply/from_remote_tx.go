@@ -228,6 +228,9 @@ func (tx *remoteTx) retryEarly(acceptOrphans bool) error {
 		return nil
 	}
 	tx.retries += tx.deferred.len()
+	parents := tx.writer.parents
+	parents.beforeEnd = true
+	defer func() { parents.beforeEnd = false }()
 	return tx.retry(retryMode{acceptOrphans: acceptOrphans})
 }
 
