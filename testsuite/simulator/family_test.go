@@ -297,7 +297,7 @@ func TestFamilies(t *testing.T) { simulate(t, tellAnyFamily) }
 func tellAnyFamily(w *world) { w.tellFamily(w.drawHistory()) }
 
 func TestFamiliesThatOnceWentWrong(t *testing.T) {
-	for _, seed := range []uint64{300205, 300517} {
+	for _, seed := range []uint64{300205, 300517, 310583, 310785} {
 		simulateSeed(t, seed, false, tellAnyFamily)
 	}
 }

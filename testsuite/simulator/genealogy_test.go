@@ -151,7 +151,8 @@ func (g *genealogy) watch(s *site) {
 func (g *genealogy) judge() map[string][]string {
 	hq := g.w.sites[0]
 	// Rows that an exception names may be otherwise than somebody wanted, and those whose values it keeps may be missing.
-	var named, kept string
+	// A middle site holds a new child whose parent the top has renumbered meanwhile, and then what builds on that.
+	var named, kept, heldInTheMiddle string
 	for _, s := range g.w.sites {
 		for _, table := range familyTables {
 			if all := "SELECT * FROM " + table; !slices.Equal(s.rows(all), hq.rows(all)) {
@@ -161,6 +162,9 @@ func (g *genealogy) judge() map[string][]string {
 		for _, e := range s.exceptions() {
 			g.w.notef("%s has the exception: %s", s.name, describe(e))
 			named += g.heldDeleteOf(e)
+			if byKey := strings.Contains(e.Reason, "is taken by a row") || strings.Contains(e.Reason, "an earlier change"); byKey && s != hq {
+				heldInTheMiddle += e.Lost.String()
+			}
 			named, kept = named+e.Row.String()+e.Lost.String()+e.Kept.String(), kept+e.Row.String()+e.Lost.String()
 		}
 	}
@@ -172,7 +176,7 @@ func (g *genealogy) judge() map[string][]string {
 		case f.column == "up" || present[f] || g.superseded[f]:
 		case !strings.Contains(kept, quoted):
 			g.breach("nothing vanishes", "%s of %s", f.value, f.born)
-		case f.column == "born" && g.history.conduct != clashing && !g.lostAncestor(f.born):
+		case f.column == "born" && g.history.conduct != clashing && !g.lostAncestor(f.born) && !strings.Contains(heldInTheMiddle, quoted):
 			g.breach("every picked row is present", "%s", f.born)
 		}
 	}
