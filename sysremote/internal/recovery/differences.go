@@ -54,7 +54,7 @@ func (a actor) sendRestart() (err error) {
 			return err
 		}
 	}
-	if err := a.noteQuestion(); err != nil {
+	if err := noteQuestion(a.tx, a.peer); err != nil {
 		return err
 	}
 	if err := a.send(restart); err != nil {

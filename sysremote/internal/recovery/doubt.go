@@ -5,6 +5,7 @@ import (
 
 	"example.org/dbremote/offsets"
 	"example.org/dbremote/sysremote/internal/peers"
+	"example.org/dbremote/sysremote/internal/restore"
 	"example.org/dbremote/sysremote/internal/site"
 	"example.org/dbremote/sysremote/internal/store"
 )
@@ -13,14 +14,14 @@ import (
 // middle of a recovery: some have the log before it, and others a new one with part of that. Nothing tells what they have in common.
 
 // isPartial reports whether what this site has of the peer's lost log, whose fork it has found, is from the middle of a recovery.
-func (a actor) isPartial() (bool, error) {
-	notes, err := a.tx.Store.Recoveries.Get(a.peer.Name)
+func isPartial(tx *site.Tx, p *peers.State, before restore.State) (bool, error) {
+	notes, err := tx.Store.Recoveries.Get(p.Name)
 	// A stream that has applied the question had nothing of the log that was lost then, so what it has lost now is of another.
-	lostAgain := a.peer.Any(func(st *store.StreamState) bool {
-		wasAsked := notes.Asked != 0 && (st == a.peer.Main() || st.LogReceived.Offset >= notes.Asked)
+	lostAgain := p.Any(func(st *store.StreamState) bool {
+		wasAsked := notes.Asked != 0 && (st == p.Main() || st.LogReceived.Offset >= notes.Asked)
 		return wasAsked && st.Recovery.Reached > st.LogReceived.Offset
 	})
-	return a.before.Partial || lostAgain, err
+	return before.Partial || lostAgain, err
 }
 
 // tellAsking follows a question to one of several peers, since the others may turn out to have a lost log.
@@ -32,8 +33,8 @@ func (a actor) tellAsking() error {
 	return a.send(instruction{Kind: stepAsking})
 }
 
-func (a actor) noteAsked(at offsets.Offset) error {
-	return a.tx.Store.Recoveries.Edit(a.peer.Name, func(notes *store.RecoveryNotes) { notes.Asked = at })
+func noteAsked(tx *site.Tx, p *peers.State, at offsets.Offset) error {
+	return tx.Store.Recoveries.Edit(p.Name, func(notes *store.RecoveryNotes) { notes.Asked = at })
 }
 
 // notePartial is told whether a peer has only a part of an earlier recovery.

@@ -22,7 +22,7 @@ import (
 func (a actor) dropLog() (err error) {
 	tx, p := a.tx, a.peer
 	known := instruction{Kind: stepKnown, Position: offsets.Vector{}, After: offsets.Vector{}, Own: map[string]change.Origin{}}
-	if known.Partial, err = a.isPartial(); err != nil {
+	if known.Partial, err = isPartial(tx, p, a.before); err != nil {
 		return err
 	}
 	for _, st := range p.Streams {

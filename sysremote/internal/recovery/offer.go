@@ -67,7 +67,7 @@ func (a actor) sendOffer() error {
 func (a actor) describeOffer() (offer instruction, err error) {
 	tx, p, main := a.tx, a.peer, a.peer.Main()
 	offer = instruction{Kind: stepOffer, Wary: main.Recovery.Wary, Had: map[string]int64{}, Position: offsets.Vector{}}
-	if offer.Partial, err = a.isPartial(); err != nil {
+	if offer.Partial, err = isPartial(tx, p, a.before); err != nil {
 		return offer, err
 	}
 	for _, st := range p.Streams {
@@ -177,12 +177,12 @@ func (a actor) sendLeft(v *route.View, work *apply.Offer, fork offsets.Offset) e
 }
 
 // placeLeft is due when a recovery ends. Only a backup from then on knows what became of the rows that left in the lost log.
-func (a actor) placeLeft() error {
+func placeLeft(tx *site.Tx, p *peers.State) error {
 	var applied offsets.Offset
-	for _, st := range a.peer.Streams {
+	for _, st := range p.Streams {
 		applied = max(applied, st.LogReceived.Offset)
 	}
-	return a.tx.Store.LeftRows.Place(a.peer.Name, applied+1)
+	return tx.Store.LeftRows.Place(p.Name, applied+1)
 }
 
 func (a actor) takeLeft() error {

@@ -165,7 +165,7 @@ func (a actor) finish() error {
 		if err := a.takeNames(); err != nil {
 			return err
 		}
-		if err := a.placeLeft(); err != nil {
+		if err := placeLeft(a.tx, a.peer); err != nil {
 			return err
 		}
 	}

@@ -124,7 +124,7 @@ func (a actor) askAbove() error {
 
 // ask logs an empty wait on each channel.
 func (a actor) ask() error {
-	if err := a.noteQuestion(); err != nil {
+	if err := noteQuestion(a.tx, a.peer); err != nil {
 		return err
 	}
 	err := peers.WithBarrier(a.tx, a.peer.Name, func(b *peers.Barrier) error {
@@ -142,9 +142,9 @@ func (a actor) ask() error {
 	return peers.Save(a.tx.ControlTx, a.peer)
 }
 
-func (a actor) noteQuestion() error {
-	end, err := a.tx.Store.Log.End()
-	a.peer.Main().Recovery.Asked = end.Offset + 1
+func noteQuestion(tx *site.Tx, p *peers.State) error {
+	end, err := tx.Store.Log.End()
+	p.Main().Recovery.Asked = end.Offset + 1
 	return err
 }
 

@@ -141,7 +141,7 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 	}
 	a, stage := actor{tx: tx, peer: p, got: in, seen: from.Seen}, stateOf(p).Stage
 	if in.Kind == stepOver {
-		if err := a.noteAsked(0); err != nil {
+		if err := noteAsked(tx, p, 0); err != nil {
 			return err
 		}
 	}
@@ -150,7 +150,7 @@ func HandleStep(tx *site.Tx, p *peers.State, from backlog.Instruction) error {
 	}
 	switch {
 	case in.Kind == stepAsking:
-		return a.noteAsked(p.Main().LogReceived.Offset)
+		return noteAsked(tx, p, p.Main().LogReceived.Offset)
 	case in.Kind == stepLeft && !p.Consolidated && stage == restore.Restarted:
 		return a.takeLeft()
 	case in.Kind == stepSalts && InProgress(p):
