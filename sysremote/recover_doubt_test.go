@@ -49,17 +49,23 @@ func TestLateChangeThatComesBackOtherwiseIsNotMadeAgain(t *testing.T) {
 	n.everywhere("bag", "1; 10")
 }
 
-func TestLateChangeThatNobodyElseHasIsRetriedAsADifference(t *testing.T) {
-	n := newNet(t)
-	hq, shop := n.pair(counted, summed)
+// recoveringWithALateMessage restores hq to before two tallies. The shop has the first, and the second is in the late messages.
+func (n *net) recoveringWithALateMessage() (hq, shop *site, late []*sysremote.Message) {
+	hq, shop = n.pair(counted, summed)
 	backup := hq.file()
 	hq.tally(1)
 	n.settle()
 	hq.tally(10)
 	hq.send()
-	late := shop.take()
+	late = shop.take()
 	hq.restore(backup)
 	hq.recover("shop")
+	return hq, shop, late
+}
+
+func TestLateChangeThatNobodyElseHasIsRetriedAsADifference(t *testing.T) {
+	n := newNet(t)
+	hq, shop, late := n.recoveringWithALateMessage()
 	hq.tally(100)
 	n.settle()
 	shop.apply(late...)
@@ -71,15 +77,7 @@ func TestLateChangeThatNobodyElseHasIsRetriedAsADifference(t *testing.T) {
 
 func TestLateMessageThatCannotBeReadHoldsItsTables(t *testing.T) {
 	n := newNet(t)
-	hq, shop := n.pair(counted, summed)
-	backup := hq.file()
-	hq.tally(1)
-	n.settle()
-	hq.tally(10)
-	hq.send()
-	late := shop.take()
-	hq.restore(backup)
-	hq.recover("shop")
+	_, shop, late := n.recoveringWithALateMessage()
 	n.settle()
 	shop.apply(late...)
 	shop.write("UPDATE sysremotelate SET payload = substr(payload, 1, length(payload) - 3) || x'ffffff'")

@@ -178,11 +178,7 @@ func (a actor) sendLeft(v *route.View, work *apply.Offer, fork offsets.Offset) e
 
 // placeLeft is due when a recovery ends. Only a backup from then on knows what became of the rows that left in the lost log.
 func placeLeft(tx *site.Tx, p *peers.State) error {
-	var applied offsets.Offset
-	for _, st := range p.Streams {
-		applied = max(applied, st.LogReceived.Offset)
-	}
-	return tx.Store.LeftRows.Place(p.Name, applied+1)
+	return tx.Store.LeftRows.Place(p.Name, peers.LastApplied(p.Streams)+1)
 }
 
 func (a actor) takeLeft() error {

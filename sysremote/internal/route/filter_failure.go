@@ -1,7 +1,6 @@
 package route
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,14 +22,15 @@ type filterFailure struct {
 
 // tolerate notes a clause's failure on one row, and returns any other error.
 func (a *article) tolerate(err error, clause string, row change.Row) error {
-	refusal, refused := errors.AsType[*engine.ConstraintError](err)
-	if !refused {
+	refusal := engine.AsConstraintError(err)
+	if refusal == nil {
 		return err
 	}
-	p, identity := a.table.plan, a.table.Identity(row)
+	p := a.table.plan
 	if p.gathering || slices.ContainsFunc(p.failures, func(f filterFailure) bool { return f.article == a }) {
 		return nil
 	}
+	identity := a.table.Identity(row)
 	reason := clause + " fails on this row, and perhaps on others. Such rows are not published: mend them or the publication, and discard this"
 	p.failures = append(p.failures, filterFailure{article: a, key: store.CellsOf(a.table.Table, identity), reason: reason})
 	if !a.warned {
